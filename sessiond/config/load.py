@@ -1,0 +1,135 @@
+"""Reads settings from flags, the environment and the file, and explains what is wrong in them."""
+
+import codecs
+import os
+import tomllib
+import typing
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from sessiond.config.resolve import agent_names, nearest, resolve_agent, resolve_provider
+from sessiond.config.settings import Settings
+from sessiond.core.errors import ConfigError, SessiondError
+
+_PREFIX = "SESSIOND_"
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
+
+
+def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
+    chosen = _read_file(file)
+    try:
+        Settings.model_validate(chosen, strict=True)
+    except ValidationError as error:
+        key, problem, hint = _explain(error)
+        raise ConfigError(f"{file}: {'.'.join(key)} {problem}.", hint) from None
+    for layer in (_read_environment(), flags or {}):
+        chosen = _merged(chosen, layer)
+    settings = Settings.model_validate(chosen)
+    _check_references(settings, file)
+    return settings
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        data = file.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}.", "Make it a readable file.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(
+            f"{file} is not valid TOML: {error}.",
+            'Mend that line. Text goes in straight quotes, as in model = "ollama/llama3.2".',
+        ) from None
+
+
+def _read_environment() -> dict[str, Any]:
+    for variable in os.environ:
+        section, nested, _ = variable.removeprefix(_PREFIX).lower().partition("__")
+        if variable.startswith(_PREFIX) and nested and section not in Settings.model_fields:
+            meant = nearest(section, Settings.model_fields).upper()
+            raise ConfigError(f"{variable} is not a setting.", f"Did you mean {_PREFIX}{meant}__…?")
+    try:
+        return _Environment().model_dump(exclude_unset=True)
+    except ValidationError as error:
+        key, problem, hint = _explain(error)
+        raise ConfigError(f"{_PREFIX}{'__'.join(key).upper()} {problem}.", hint) from None
+    except SettingsError as error:
+        raise ConfigError(
+            f"A {_PREFIX} variable cannot be read: {error}.",
+            f"Set one key at a time, as in {_PREFIX}CONTEXT__IDLE_AFTER_S=60.",
+        ) from None
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_tables else value
+    return merged
+
+
+def _explain(error: ValidationError) -> tuple[list[str], str, str]:
+    """The key at fault, what is wrong with it, and what to do."""
+    errors = error.errors()
+    first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
+    key, siblings = _follow([str(part) for part in first["loc"]])
+    if first["type"] == "extra_forbidden":
+        return key, "is not a setting", _suggest(key[-1], siblings)
+    hint = f"{first['msg']}."
+    if first["type"] == "literal_error" and isinstance(first["input"], str):
+        allowed = first["ctx"]["expected"].split("'")[1::2]
+        hint = f"Did you mean {nearest(first['input'], allowed)!r}? {hint}"
+    return key, "has a bad value", hint
+
+
+def _follow(location: list[str]) -> tuple[list[str], list[str]]:
+    """The keys along an error's location, and the names that are valid at its last step."""
+    key: list[str] = []
+    siblings: list[str] = []
+    kind: Any = Settings
+    for part in location:
+        if typing.get_origin(kind) is dict:
+            kind = typing.get_args(kind)[1]
+        elif isinstance(kind, type) and issubclass(kind, BaseModel):
+            siblings = list(kind.model_fields)
+            kind = kind.model_fields[part].annotation if part in siblings else None
+        else:  # pydantic names the member of a union that it tried.
+            members = {getattr(member, "__name__", ""): member for member in typing.get_args(kind)}
+            kind = members.get(part)
+            continue
+        key.append(part)
+    return key, siblings
+
+
+def _suggest(word: str, siblings: list[str]) -> str:
+    for section in ("context", "memory", "daemon", "limits", "database"):
+        if word in type(getattr(Settings(), section)).model_fields:
+            per_agent = f" or [agents.NAME.{section}]" if section in ("context", "memory") else ""
+            return f"It belongs under [{section}]{per_agent}."
+    return f"Did you mean {nearest(word, siblings)!r}?"
+
+
+def _check_references(settings: Settings, file: Path) -> None:
+    for table, names, resolve in (
+        ("providers", list(settings.providers), resolve_provider),
+        ("agents", agent_names(settings), resolve_agent),
+    ):
+        for name in names:
+            try:
+                resolve(settings, name)
+            except SessiondError as error:
+                raise ConfigError(f"{file}: {table}.{name}: {error.message}", error.hint) from None

@@ -1,0 +1,59 @@
+"""Where sessiond keeps its files, and finds those that it ships."""
+
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_SOCKET_PATH = 100
+"""Kernels stop at 104 to 108 bytes."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    config: Path
+    data: Path
+    cache: Path
+    socket: Path
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str] = os.environ) -> "Paths":
+        if chosen := environ.get("SESSIOND_HOME"):
+            config = data = runtime = Path(chosen).expanduser().absolute()
+            cache = data / "cache"
+        else:
+            import platformdirs
+
+            config = platformdirs.user_config_path("sessiond")
+            data = platformdirs.user_data_path("sessiond")
+            cache = platformdirs.user_cache_path("sessiond")
+            session = Path(environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
+            runtime = session / "sessiond" if session.is_dir() else data
+        socket = Path(environ.get("SESSIOND_SOCKET") or runtime / "sessiond.sock")
+        return cls(config / "config.toml", data, cache, socket.expanduser().absolute())
+
+    @property
+    def database(self) -> Path:
+        return self.data / "sessiond.db"
+
+    @property
+    def log(self) -> Path:
+        """Written only by a daemon that a command started in the background."""
+        return self.data / "sessiond.log"
+
+
+def private_folder(folder: Path) -> Path:
+    """Make a folder that only this user can enter. A shared one, such as /tmp, is left alone."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = folder.stat()
+    if found.st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX:
+        folder.chmod(0o700)
+    return folder
+
+
+def shipped(name: str) -> Path:
+    """A top-level folder of the project, in a wheel or in a checkout."""
+    package = Path(__file__).parent.parent
+    in_wheel = package / "_data" / name
+    return in_wheel if in_wheel.is_dir() else package.parent / name

@@ -1,0 +1,30 @@
+"""Time. Instants are whole milliseconds since the epoch, and the clock is always passed in."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import anyio
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Clock:
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def utc_offset(self) -> int:
+        """Minutes east of UTC, here and now."""
+        return time.localtime().tm_gmtoff // 60
+
+    async def sleep(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+
+def to_datetime(instant: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=instant)
+
+
+def to_instant(moment: datetime) -> int:
+    """A moment with no zone is taken as UTC."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(milliseconds=1)

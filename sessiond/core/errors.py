@@ -1,0 +1,140 @@
+"""Every error that sessiond raises, in the daemon and in the client alike.
+
+SessiondError
+ ├─ InvalidParams          the request is wrong; resending it cannot help
+ │   ├─ ParseError
+ │   ├─ InvalidRequest
+ │   └─ MethodNotFound
+ ├─ NotFound
+ ├─ Busy
+ ├─ Conflict
+ ├─ LimitExceeded
+ ├─ StorageFull
+ ├─ Unavailable            the daemon or its database cannot be reached
+ ├─ ConfigError
+ └─ ProviderError          a model call failed; seen as a turn's `error`
+     ├─ ProviderUnavailable
+     ├─ RateLimited
+     ├─ ContextOverflow
+     └─ RequestRejected
+"""
+
+import traceback
+from typing import Any, ClassVar
+
+
+class SessiondError(Exception):
+    """`message` names the cause, `hint` the next step, and `details` holds ids and numbers."""
+
+    kind: ClassVar[str] = "internal"
+    code: ClassVar[int] = -32603
+    retryable: ClassVar[bool] = False
+
+    def __init__(self, message: str, hint: str, **details: Any) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}"
+
+    def data(self) -> dict[str, Any]:
+        return {"kind": self.kind, "hint": self.hint, "retryable": self.retryable, **self.details}
+
+
+class InvalidParams(SessiondError):
+    kind, code = "invalid_params", -32602
+
+
+class ParseError(InvalidParams):
+    kind, code = "parse_error", -32700
+
+
+class InvalidRequest(InvalidParams):
+    kind, code = "invalid_request", -32600
+
+
+class MethodNotFound(InvalidParams):
+    kind, code = "method_not_found", -32601
+
+
+class NotFound(SessiondError):
+    kind, code = "not_found", -32001
+
+
+class Busy(SessiondError):
+    kind, code, retryable = "busy", -32002, True
+
+
+class Conflict(SessiondError):
+    kind, code = "conflict", -32003
+
+
+class LimitExceeded(SessiondError):
+    kind, code = "limit_exceeded", -32004
+
+
+class StorageFull(SessiondError):
+    kind, code, retryable = "storage_full", -32005, True
+
+
+class Unavailable(SessiondError):
+    kind, code, retryable = "unavailable", -32006, True
+
+
+class ConfigError(SessiondError):
+    kind, code = "config", -32007
+
+
+class ProviderError(SessiondError):
+    kind, code = "provider_error", -32010
+
+
+class ProviderUnavailable(ProviderError):
+    kind, retryable = "provider_unavailable", True
+
+
+class RateLimited(ProviderError):
+    kind, retryable = "rate_limited", True
+
+
+class ContextOverflow(ProviderError):
+    kind = "context_overflow"
+
+
+class RequestRejected(ProviderError):
+    kind = "request_rejected"
+
+
+def error_class(kind: str) -> type[SessiondError]:
+    """The class for a `kind`. One from a later release maps to the root."""
+    classes = [SessiondError]
+    for candidate in classes:
+        if candidate.kind == kind:
+            return candidate
+        classes.extend(candidate.__subclasses__())
+    return SessiondError
+
+
+def thread_not_found(thread_id: str) -> NotFound:
+    return NotFound(f"There is no thread {thread_id[:80]!r}.", "List threads with thread/list.")
+
+
+def internal_error() -> SessiondError:
+    return SessiondError("sessiond met an unexpected error.", "The daemon's log has the traceback.")
+
+
+def sole(error: Exception) -> Exception:
+    """The error itself, out of the groups that task groups wrap it in."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def loggable(error: Exception) -> str:
+    """An error without its message, which may quote a user's text or a provider's body."""
+    error = sole(error)
+    if isinstance(error, SessiondError):
+        return error.kind
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip()

@@ -1,0 +1,105 @@
+"""What the model sees for a stretch of a thread, and the one step that changes it.
+
+A generation is a frozen prefix, a fold (what stands in for the messages before some depth) and a
+reference to the rest of its branch. While it is the head, it only ever gains messages. Anything
+else seals it and opens a successor.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from sessiond.core.branches import Branch
+from sessiond.core.toolsets import Toolset
+from sessiond.core.usage import Usage
+
+Reason = Literal[
+    "start", "compact", "uncompact", "rewind", "fork", "prompt", "tools", "model", "repair"
+]
+BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
+Ledger = Mapping[str, Sequence[float]]
+"""Identifiers from folded messages, each with its weight and the depth of its last use."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    model: str
+    tools: Toolset
+    instructions: Mapping[str, str]
+    """By tier, in the order sent: stable, context, volatile."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryBlock:
+    state: BlockState = "pending"
+    text: str = ""
+    memory_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    end: int = 0
+    """Messages before this depth are folded."""
+    kept: tuple[int, ...] = ()
+    """Folded messages that are sent all the same: pins, and the request being answered."""
+    summary: str = ""
+    ledger: Ledger = field(default_factory=dict)
+    digest: str = ""
+    """The text that is sent in place of the folded messages."""
+    undo_to: int | None = None
+    """The generation whose fold this one grew from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A fold that is ready to be applied, and how it was made."""
+
+    fold: Fold
+    method: Literal["summary", "trim"]
+    model: str | None = None
+    fallback_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    duration_ms: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    number: int
+    reason: Reason
+    created_at: int
+    prefix: Prefix
+    branch: Branch
+    block: MemoryBlock = MemoryBlock()
+    fold: Fold = Fold()
+    set_aside: tuple[int, ...] = ()
+    """Messages that a provider refuses, and that are no longer sent."""
+    segments: Mapping[str, int] = field(default_factory=dict)
+    """The tokens of everything but the messages, by segment."""
+    receipt: Mapping[str, Any] | None = None
+    """How the compaction that opened it went."""
+    final_length: int | None = None
+    """The length of its branch when it was sealed."""
+    final_tokens: int | None = None
+
+    def successor(self, reason: Reason, now: int, **changes: Any) -> "Generation":
+        number = self.number + 1
+        return replace(self, number=number, reason=reason, created_at=now, receipt=None, **changes)
+
+    def shows(self, depth: int) -> bool:
+        folded = depth < self.fold.end and depth not in self.fold.kept
+        return not folded and depth not in self.set_aside
+
+    def visible(self, length: int) -> list[range]:
+        """The depths that the model sees when the branch is `length` long, in order."""
+        runs: list[range] = []
+        for run in (*(range(d, d + 1) for d in self.fold.kept), range(self.fold.end, length)):
+            runs += _without(run, self.set_aside)
+        return runs
+
+
+def _without(run: range, holes: Iterable[int]) -> list[range]:
+    pieces, start = [], run.start
+    for hole in sorted(hole for hole in holes if hole in run):
+        pieces.append(range(start, hole))
+        start = hole + 1
+    return [piece for piece in (*pieces, range(start, run.stop)) if piece]

@@ -1,0 +1,8 @@
+"""Public ids: random, so that they reveal nothing and their first characters differ."""
+
+import secrets
+from typing import Literal
+
+
+def new_id(kind: Literal["thr", "msg", "turn", "call", "mem"]) -> str:
+    return f"{kind}_{secrets.token_hex(8)}"

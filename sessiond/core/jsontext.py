@@ -1,0 +1,70 @@
+"""The one JSON dialect that sessiond reads and writes: compact, finite and free of bad text."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+from sessiond.core.text import clean
+
+_UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+
+
+class TooDeep(ValueError):
+    pass
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    if not math.isfinite(number):
+        raise ValueError(f"{literal[:20]} is not a finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def dumps(value: Any) -> str:
+    return _ENCODER.encode(value)
+
+
+def loads(text: str, max_depth: int = 128) -> Any:
+    """Parse JSON from outside and clean every string in it. Raises ValueError."""
+    try:
+        value = _DECODER.decode(text)
+    except RecursionError:
+        raise TooDeep from None
+    if text.count("[") + text.count("{") > max_depth:
+        _check_depth(value, max_depth)
+    return _cleaned(value) if _UNSTORABLE_ESCAPE.search(text) else value
+
+
+def fingerprint(value: Any) -> str:
+    """A digest that is equal for equal values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _check_depth(value: Any, max_depth: int) -> None:
+    level = [value]
+    for _ in range(max_depth + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        level = [
+            child
+            for item in containers
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise TooDeep
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, list):
+        return list(map(_cleaned, value))
+    if isinstance(value, dict):
+        return dict(zip(map(clean, value), map(_cleaned, value.values()), strict=True))
+    return value

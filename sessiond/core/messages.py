@@ -1,0 +1,86 @@
+"""A transcript's rows, and the groups of them that must stay together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sessiond.core import jsontext
+
+Role = Literal["system", "user", "assistant", "tool"]
+Author = Literal["human", "model", "tool", "daemon"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which may not be JSON."""
+
+    def parsed_arguments(self) -> dict[str, Any] | None:
+        """None unless the arguments are a JSON object."""
+        try:
+            value = jsontext.loads(self.arguments, max_depth=64)
+        except ValueError:
+            return None
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    role: Role
+    author: Author
+    text: str
+    created_at: int
+    tokens: int = 0
+    turn_id: str | None = None
+    parent_id: str | None = None
+    depth: int = 0
+    """The number of its ancestors: its index on every branch that holds it."""
+
+    utc_offset: int | None = None
+    """Set on a turn's request, which is sent with its local time."""
+    name: str | None = None
+    parts: tuple[dict[str, Any], ...] = ()
+    """The content in chat-completions form, when it holds more than text."""
+    context: str | None = None
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    is_error: bool = False
+    interrupted: bool = False
+
+    @property
+    def whole_text(self) -> str:
+        """Its text and its calls, as search and the history tool show them."""
+        calls = (f"[used {call.name}: {call.arguments}]" for call in self.calls)
+        return "\n".join(filter(None, (self.text, *calls)))
+
+
+def groups(messages: Iterable[Message]) -> list[list[Message]]:
+    """Split messages so that each tool result stays with the message before it."""
+    found: list[list[Message]] = []
+    for message in messages:
+        if message.role == "tool" and found:
+            found[-1].append(message)
+        else:
+            found.append([message])
+    return found
+
+
+def pair_results(
+    calls: Iterable[ToolCall], results: Iterable[Message]
+) -> list[tuple[ToolCall, Message | None]]:
+    """Each call with its result. Calls that share an id take that id's results in order."""
+    waiting: dict[str | None, list[Message]] = {}
+    for result in results:
+        waiting.setdefault(result.call_id, []).append(result)
+    return [(call, waiting[call.id].pop(0) if waiting.get(call.id) else None) for call in calls]
+
+
+def awaits_results(group: list[Message]) -> bool:
+    return any(result is None for _, result in pair_results(group[0].calls, group[1:]))
+
+
+def total_tokens(messages: Iterable[Message]) -> int:
+    return sum(message.tokens for message in messages)

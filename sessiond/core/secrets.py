@@ -1,0 +1,35 @@
+"""Masks text that has the shape of a key, before it is copied anywhere."""
+
+import re
+
+MASK = "[secret]"
+
+_SHAPES = re.compile(
+    r"""
+      -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----[\w\s+/=\\:,]*(?:-----END[ A-Z]{0,40}-----)?
+    | (?<![A-Za-z0-9])(?<![A-Za-z0-9]-) (?:
+        (?:sk|pk|rk)[-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}
+      | (?:gh[pousr]|github_pat|hf|npm|gsk|whsec)_(?=\w{0,200}[0-9A-Z])\w{20,}
+      | (?:glpat|xox[abeprs]|xapp|xai|pypi)-(?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}
+      | (?:AKIA|ASIA)[0-9A-Z]{16}
+      | AIza[\w-]{30,}
+      | eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]{8,}
+    )
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_VALUES = re.compile(
+    r"""
+      (?P<label> \b(?:bearer|basic)\ (?=[\w.~+/=-]{16})
+               | (?:api[_-]?key|access[_-]?key|secret[_-]?key|secret|token|passw(?:or)?d)
+                 \\?["']?\ ?[:=]\ ?\\?["']? )
+      (?=[^\s"'\\,;&]{0,200}\d) [^\s"'\\,;&()<>\[\]{}]{8,}
+    | (?P<user> ://[^\s/:@]{1,64}: ) [^\s/@]{1,200} (?=@)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def mask_secrets(text: str) -> str:
+    text = _SHAPES.sub(MASK, text)
+    return _VALUES.sub(lambda found: (found["label"] or found["user"]) + MASK, text)

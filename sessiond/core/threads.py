@@ -1,0 +1,42 @@
+"""A thread's own record. Its text lives in messages and generations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    pk: int
+    id: str
+    identity: str
+    agent: str
+    created_at: int
+    last_write_at: int
+    app: str = ""
+    external_id: str | None = None
+    title: str | None = None
+    metadata: dict[str, Any] | None = None
+    model: str | None = None
+    """Set when the thread overrides its agent's model."""
+    use_memory: bool = True
+    archived: bool = False
+    forked_from: str | None = None
+    pins: tuple[int, ...] = ()
+
+    head: int = 0
+    length: int = 0
+    tip_id: str | None = None
+    last_seq: int = 0
+    tokens: int = 0
+    """The size of the next request, by our count."""
+    token_scale: float = 1.0
+    """The provider's count over ours, as last reported."""
+    last_turn_at: int | None = None
+
+    lock_holder: str | None = None
+    fence: int = 0
+
+    idle_mark: int = 0
+    """Idle compaction has nothing to do until the branch is longer than this."""
+    idle_failures: int = 0
+    idle_retry_at: int = 0

@@ -1,0 +1,54 @@
+"""Turns text into search terms, the same way for the index, a query and ranking.
+
+Words are case-folded, stripped of accents and Porter-stemmed. Scripts without spaces become
+overlapping pairs of characters, so that a two-character word is found.
+"""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+MAX_QUERY_TERMS = 48
+
+_ACCENT = re.compile("[\u0300-\u036f]")
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])"  # Indic vowel signs are not \w.
+_WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}{{1,64}})")
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a about after again all also am an and any are as at be because been before being both
+        but by can could d did didn do does doesn doing don for from had has have having he hello
+        her here hers hey hi him his how i if in into is isn it its just ll m me more most my no
+        nor not of off ok okay on once only or other our ours out over own please re s she should
+        so some such t than thank thanks that the their theirs them then there these they this
+        those through to too up us ve very was wasn we were what when where which while who whom
+        why will with would yes you your yours""",
+    )
+)
+_per_thread = threading.local()  # A stemmer must not be shared between threads.
+
+
+def terms(text: str) -> list[str]:
+    """Every term of a text, in order. Stop words are left out."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    words: list[str] = []
+    for run, word in _WORD.findall(text.casefold()):
+        if run:
+            words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+        elif word not in _STOP_WORDS:
+            words.append(word)
+    if not hasattr(_per_thread, "stemmer"):
+        _per_thread.stemmer = Stemmer.Stemmer("porter")
+    return list(_per_thread.stemmer.stemWords(words))
+
+
+def query_terms(text: str) -> list[str]:
+    """The distinct terms of a query. Of a long one, those at its two ends, where people ask."""
+    ends = text if len(text) <= 4000 else f"{text[:2000]} {text[-2000:]}"
+    distinct = list(dict.fromkeys(terms(ends)))
+    half = MAX_QUERY_TERMS // 2
+    return distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]

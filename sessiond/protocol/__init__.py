@@ -1,0 +1,1 @@
+"""What travels over the socket: framing, parameters, results and events."""

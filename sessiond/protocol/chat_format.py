@@ -1,0 +1,70 @@
+"""Messages and tools in OpenAI's chat format, as apps hand them in."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+def _check_part(part: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(part.get("type"), str):
+        raise ValueError("a content part needs a `type`")
+    if part["type"] == "text" and not isinstance(part.get("text"), str):
+        raise ValueError("a text part needs `text`")
+    return part
+
+
+def _check_tools(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Accept whole tool objects or bare function schemas, and return the former."""
+    checked: dict[str, dict[str, Any]] = {}
+    for index, tool in enumerate(tools):
+        function = tool.get("function", {k: v for k, v in tool.items() if k != "type"})
+        name = function.get("name") if isinstance(function, dict) else None
+        if tool.get("type", "function") != "function" or not isinstance(name, str) or not name:
+            raise ValueError(
+                f'tool {index} must look like {{"type": "function", "function": {{"name": ...}}}}'
+            )
+        for key, kind in (("parameters", dict), ("description", str)):
+            if not isinstance(function.get(key), kind | None):
+                raise ValueError(f"the `{key}` of tool {index} has the wrong type")
+        if name in checked:
+            raise ValueError(f"two tools are named {name[:80]!r}")
+        checked[name] = {"type": "function", "function": function}
+    return list(checked.values())
+
+
+def _check_year(moment: datetime) -> datetime:
+    if not 1 < moment.year < 9999:
+        raise ValueError("the year must be between 2 and 9998")
+    return moment
+
+
+Content = str | list[Annotated[dict[str, Any], AfterValidator(_check_part)]]
+Tools = Annotated[list[dict[str, Any]], AfterValidator(_check_tools)]
+Moment = Annotated[datetime, Field(strict=False), AfterValidator(_check_year)]
+
+
+class _Foreign(BaseModel):
+    """Transcripts come from many programs, so fields that we do not know are passed over."""
+
+    model_config = ConfigDict(strict=True, extra="ignore", defer_build=True)
+
+
+class ChatFunction(_Foreign):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ChatToolCall(_Foreign):
+    id: str | None = None
+    function: ChatFunction
+
+
+class ChatMessage(_Foreign):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Content | None = None
+    name: str | None = None
+    tool_calls: list[ChatToolCall] | None = None
+    tool_call_id: str | None = None
+    is_error: bool = False
+    created_at: Moment | None = None

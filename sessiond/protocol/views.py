@@ -1,0 +1,86 @@
+"""How the daemon's own records look on the wire."""
+
+from dataclasses import asdict
+
+from sessiond.core.clock import to_datetime
+from sessiond.core.generations import Generation
+from sessiond.core.memories import Memory
+from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.core.turns import Turn
+from sessiond.protocol import results
+
+
+def message(source: Message) -> results.Message:
+    return results.Message(
+        id=source.id,
+        role=source.role,
+        author=source.author,
+        text=source.text,
+        created_at=to_datetime(source.created_at),
+        tokens=source.tokens,
+        parent_id=source.parent_id,
+        turn_id=source.turn_id,
+        name=source.name,
+        content=list(source.parts) or None,
+        context=source.context,
+        tool_calls=[
+            results.ToolCall(call_id=call.id, name=call.name, arguments=call.arguments)
+            for call in source.calls
+        ],
+        call_id=source.call_id,
+        is_error=source.is_error,
+        interrupted=source.interrupted,
+    )
+
+
+def thread(source: Thread) -> results.ThreadInfo:
+    return results.ThreadInfo(
+        thread_id=source.id,
+        identity=source.identity,
+        agent=source.agent,
+        app=source.app or None,
+        external_id=source.external_id,
+        title=source.title,
+        metadata=source.metadata or {},
+        model=source.model,
+        memory=source.use_memory,
+        archived=source.archived,
+        forked_from=source.forked_from,
+        created_at=to_datetime(source.created_at),
+        updated_at=to_datetime(source.last_write_at),
+        generation=source.head,
+        message_count=source.length,
+        tokens=source.tokens,
+        seq=source.last_seq,
+    )
+
+
+def generation(source: Generation, head_tokens: int) -> results.Generation:
+    return results.Generation(
+        number=source.number,
+        sealed=source.final_length is not None,
+        reason=source.reason,
+        tokens=head_tokens if source.final_tokens is None else source.final_tokens,
+        created_at=to_datetime(source.created_at),
+        model=source.prefix.model,
+        memory_block=source.block.text,
+        summary=source.fold.summary,
+        receipt=results.Receipt.model_validate(source.receipt) if source.receipt else None,
+    )
+
+
+def turn_result(source: Turn) -> results.TurnResult:
+    return results.TurnResult(
+        turn_id=source.id,
+        status=source.status,
+        text=source.text,
+        error=results.TurnError(**source.error) if source.error else None,
+        usage=results.Usage(**source.usage or {}),
+        timing=results.Timing(**source.timing or {}),
+    )
+
+
+def memory(source: Memory) -> results.MemoryInfo:
+    renamed = {"memory_id": source.id, "created_at": to_datetime(source.created_at)}
+    return results.MemoryInfo.model_validate(asdict(source) | renamed)

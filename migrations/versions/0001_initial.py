@@ -1,0 +1,264 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "blobs",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name=op.f("pk_blobs")),
+    )
+    op.create_table(
+        "index_progress",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("last_pk", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_index_progress")),
+    )
+    op.create_table(
+        "memories",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("confidence", sa.Float(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_memories")),
+        sa.UniqueConstraint("id", name=op.f("uq_memories_id")),
+        sa.UniqueConstraint(
+            "identity", "fingerprint", name=op.f("uq_memories_identity_fingerprint")
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_memories_identity_kind_confidence"),
+        "memories",
+        ["identity", "kind", "confidence"],
+        unique=False,
+    )
+    op.create_table(
+        "threads",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("external_id", sa.Text(), nullable=True),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("metadata", sa.JSON(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("tools_hash", sa.Text(), nullable=True),
+        sa.Column("use_memory", sa.Boolean(), nullable=False),
+        sa.Column("archived", sa.Boolean(), nullable=False),
+        sa.Column("forked_from", sa.Text(), nullable=True),
+        sa.Column("pins", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("last_write_at", sa.BigInteger(), nullable=False),
+        sa.Column("last_turn_at", sa.BigInteger(), nullable=True),
+        sa.Column("head", sa.Integer(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("tip_id", sa.Text(), nullable=True),
+        sa.Column("last_seq", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("token_scale", sa.Float(), nullable=False),
+        sa.Column("lock_holder", sa.Text(), nullable=True),
+        sa.Column("fence", sa.BigInteger(), nullable=False),
+        sa.Column("idle_mark", sa.Integer(), nullable=False),
+        sa.Column("idle_failures", sa.Integer(), nullable=False),
+        sa.Column("idle_retry_at", sa.BigInteger(), nullable=False),
+        sa.Column("deleted", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["tools_hash"], ["blobs.hash"], name=op.f("fk_threads_tools_hash")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_threads")),
+        sa.UniqueConstraint("id", name=op.f("uq_threads_id")),
+        sa.UniqueConstraint(
+            "identity", "app", "external_id", name=op.f("uq_threads_identity_app_external_id")
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_threads_identity_last_write_at"),
+        "threads",
+        ["identity", "last_write_at"],
+        unique=False,
+    )
+    op.create_index(op.f("ix_threads_tools_hash"), "threads", ["tools_hash"], unique=False)
+    op.create_table(
+        "events",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("seq", sa.BigInteger(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("message_id", sa.Text(), nullable=True),
+        sa.Column("data", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_events_thread_pk")),
+        sa.PrimaryKeyConstraint("thread_pk", "seq", name=op.f("pk_events")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "generations",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("tools_hash", sa.Text(), nullable=False),
+        sa.Column("instructions_hash", sa.Text(), nullable=False),
+        sa.Column("final_length", sa.Integer(), nullable=True),
+        sa.Column("final_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("branch", sa.JSON(), nullable=False),
+        sa.Column("set_aside", sa.JSON(), nullable=False),
+        sa.Column("segments", sa.JSON(), nullable=False),
+        sa.Column("receipt", sa.JSON(), nullable=True),
+        sa.Column("block", sa.JSON(), nullable=False),
+        sa.Column("fold", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["instructions_hash"], ["blobs.hash"], name=op.f("fk_generations_instructions_hash")
+        ),
+        sa.ForeignKeyConstraint(
+            ["thread_pk"], ["threads.pk"], name=op.f("fk_generations_thread_pk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["tools_hash"], ["blobs.hash"], name=op.f("fk_generations_tools_hash")
+        ),
+        sa.PrimaryKeyConstraint("thread_pk", "number", name=op.f("pk_generations")),
+    )
+    op.create_index(
+        op.f("ix_generations_instructions_hash"), "generations", ["instructions_hash"], unique=False
+    )
+    op.create_index(op.f("ix_generations_tools_hash"), "generations", ["tools_hash"], unique=False)
+    op.create_table(
+        "held_folds",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("data", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["thread_pk"], ["threads.pk"], name=op.f("fk_held_folds_thread_pk")
+        ),
+        sa.PrimaryKeyConstraint("thread_pk", name=op.f("pk_held_folds")),
+    )
+    op.create_table(
+        "idempotency_keys",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["thread_pk"], ["threads.pk"], name=op.f("fk_idempotency_keys_thread_pk")
+        ),
+        sa.PrimaryKeyConstraint("thread_pk", "key", name=op.f("pk_idempotency_keys")),
+    )
+    op.create_table(
+        "loans",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("source_pk", KEY, nullable=False),
+        sa.Column("strand", sa.Integer(), nullable=False),
+        sa.Column("end_depth", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["source_pk"], ["threads.pk"], name=op.f("fk_loans_source_pk")),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_loans_thread_pk")),
+        sa.PrimaryKeyConstraint("thread_pk", "source_pk", "strand", name=op.f("pk_loans")),
+    )
+    op.create_index(op.f("ix_loans_source_pk"), "loans", ["source_pk"], unique=False)
+    op.create_table(
+        "messages",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("strand", sa.Integer(), nullable=False),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("tokens", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("detail", sa.JSON(), nullable=True),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_messages_thread_pk")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_messages")),
+        sa.UniqueConstraint("id", name=op.f("uq_messages_id")),
+        sa.UniqueConstraint(
+            "thread_pk", "strand", "depth", name=op.f("uq_messages_thread_pk_strand_depth")
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "model_calls",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("finished_at", sa.BigInteger(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cached_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost", sa.Float(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["thread_pk"], ["threads.pk"], name=op.f("fk_model_calls_thread_pk")
+        ),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_model_calls")),
+    )
+    op.create_index(op.f("ix_model_calls_thread_pk"), "model_calls", ["thread_pk"], unique=False)
+    op.create_table(
+        "notes",
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("tokens", sa.Integer(), nullable=False),
+        sa.Column("hit_ids", sa.JSON(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_notes_thread_pk")),
+        sa.PrimaryKeyConstraint("thread_pk", "depth", name=op.f("pk_notes")),
+    )
+    op.create_table(
+        "tool_calls",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["thread_pk"], ["threads.pk"], name=op.f("fk_tool_calls_thread_pk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tool_calls")),
+    )
+    op.create_index(op.f("ix_tool_calls_thread_pk"), "tool_calls", ["thread_pk"], unique=False)
+    op.create_table(
+        "turns",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("reply_id", sa.Text(), nullable=True),
+        sa.Column("error", sa.JSON(), nullable=True),
+        sa.Column("usage", sa.JSON(), nullable=True),
+        sa.Column("timing", sa.JSON(), nullable=True),
+        sa.Column("queued_message", sa.JSON(), nullable=True),
+        sa.Column("draft", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_turns_thread_pk")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_turns")),
+        sa.UniqueConstraint("id", name=op.f("uq_turns_id")),
+    )
+    op.create_index(op.f("ix_turns_thread_pk"), "turns", ["thread_pk"], unique=False)
+    op.create_index(
+        "ix_turns_unfinished",
+        "turns",
+        ["pk"],
+        unique=False,
+        sqlite_where=sa.text("status IN ('queued', 'running')"),
+        postgresql_where=sa.text("status IN ('queued', 'running')"),
+    )
+    op.execute("INSERT INTO index_progress (name, last_pk) VALUES ('words', 0)")
+    if op.get_bind().dialect.name == "sqlite":
+        for name in ("message_words", "memory_words"):
+            op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5(terms, content='', tokenize=ascii)")

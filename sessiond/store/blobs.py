@@ -1,0 +1,26 @@
+"""Large texts that many rows share, stored once under their hash."""
+
+import hashlib
+
+import sqlalchemy as sa
+
+from sessiond.store.tables import blobs, generations, threads
+
+_FIND = sa.select(blobs.c.hash).where(blobs.c.hash == sa.bindparam("hash"))
+_REFERENCES = (threads.c.tools_hash, generations.c.tools_hash, generations.c.instructions_hash)
+
+
+def put(connection: sa.Connection, text: str) -> str:
+    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+    if not connection.scalar(_FIND, {"hash": digest}):
+        connection.execute(blobs.insert(), {"hash": digest, "text": text})
+    return digest
+
+
+def text_of(reference: sa.ColumnElement[str]) -> sa.ScalarSelect[str]:
+    return sa.select(blobs.c.text).where(blobs.c.hash == reference).scalar_subquery()
+
+
+def drop_unused(connection: sa.Connection) -> None:
+    unused = [~sa.exists().where(reference == blobs.c.hash) for reference in _REFERENCES]
+    connection.execute(blobs.delete().where(*unused))

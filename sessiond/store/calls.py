@@ -1,0 +1,52 @@
+"""The state of each tool call. Its name and arguments stay in the message that made it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from sessiond.core.messages import ToolCall
+from sessiond.core.turns import CALL_COMES_FROM, CallState, CallStatus
+from sessiond.store.tables import tool_calls
+
+
+def insert(connection: sa.Connection, thread_pk: int, states: Sequence[CallState]) -> None:
+    rows = [
+        {
+            "id": state.call.id,
+            "thread_pk": thread_pk,
+            "status": state.status,
+            "output": state.output,
+            "is_error": state.is_error,
+        }
+        for state in states
+    ]
+    connection.execute(tool_calls.insert(), rows)
+
+
+def move(connection: sa.Connection, call_id: str, status: CallStatus, **values: Any) -> bool:
+    """Whether the call could make this transition. Of racing callers, one is told yes."""
+    allowed = (tool_calls.c.id == call_id, tool_calls.c.status.in_(CALL_COMES_FROM[status]))
+    update = tool_calls.update().where(*allowed).values(status=status, **values)
+    return connection.execute(update).rowcount == 1
+
+
+def mark_recorded(connection: sa.Connection, call_ids: Sequence[str]) -> None:
+    update = tool_calls.update().where(tool_calls.c.id.in_(call_ids))
+    connection.execute(update.values(status="recorded", output=None))
+
+
+def exists(connection: sa.Connection, call_id: str) -> bool:
+    return bool(connection.scalar(sa.select(tool_calls.c.id).where(tool_calls.c.id == call_id)))
+
+
+def unrecorded(connection: sa.Connection, calls: Sequence[ToolCall]) -> list[CallState]:
+    query = tool_calls.select().where(
+        tool_calls.c.id.in_([call.id for call in calls]), tool_calls.c.status != "recorded"
+    )
+    rows = {row.id: row for row in connection.execute(query)}
+    return [
+        CallState(call, row.status, row.output, row.is_error)
+        for call in calls
+        if (row := rows.get(call.id))
+    ]

@@ -1,0 +1,53 @@
+"""The durable event log. It stores references, and rebuilds whole events for a replay."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from sessiond.core.threads import Thread
+from sessiond.protocol import views
+from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
+from sessiond.store import messages, turns
+from sessiond.store.tables import events
+
+_INSERT = events.insert()
+_COMMON = {"type", "thread_id", "seq", "turn_id"}
+
+
+def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Sequence[Event]) -> None:
+    for start in range(0, len(new), messages.BATCH):
+        rows = [
+            {"thread_pk": thread_pk, "seq": seq, "type": event.type, "turn_id": event.turn_id}
+            | _references(event)
+            for seq, event in enumerate(new[start : start + messages.BATCH], first_seq + start)
+        ]
+        connection.execute(_INSERT, rows)
+
+
+def replay(connection: sa.Connection, thread: Thread, after: int, through: int) -> list[Event]:
+    query = events.select().where(
+        events.c.thread_pk == thread.pk, events.c.seq > after, events.c.seq <= through
+    )
+    rows = connection.execute(query.order_by(events.c.seq)).all()
+    added = messages.by_id(connection, [r.message_id for r in rows if r.type == "message.added"])
+    ended = turns.by_id(connection, [r.turn_id for r in rows if r.type == "turn.finished"])
+    rebuilt = []
+    for row in rows:
+        fields = dict(row.data or {})
+        if row.type == "message.added":
+            fields["message"] = views.message(added[row.message_id])
+        elif row.type == "turn.finished":
+            fields |= dict(views.turn_result(ended[row.turn_id]))
+        elif row.message_id:
+            fields["message_id"] = row.message_id
+        common = {"type": row.type, "thread_id": thread.id, "seq": row.seq, "turn_id": row.turn_id}
+        rebuilt.append(read_event(fields | common))
+    return rebuilt
+
+
+def _references(event: Event) -> dict[str, Any]:
+    if isinstance(event, MessageAdded):
+        return {"message_id": event.message.id, "data": None}
+    data = {} if isinstance(event, TurnFinished) else event.model_dump(exclude=_COMMON)
+    return {"message_id": data.pop("message_id", None), "data": data or None}

@@ -1,0 +1,147 @@
+"""Generation rows, and what is held beside the head: recall notes and a waiting summary."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from sessiond.core import jsontext
+from sessiond.core.branches import Branch, Strand
+from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix
+from sessiond.core.memories import Note
+from sessiond.core.toolsets import Toolset
+from sessiond.core.usage import Usage
+from sessiond.store import blobs
+from sessiond.store.tables import generations, held_folds, notes
+
+_SELECT = (
+    sa.select(
+        generations,
+        blobs.text_of(generations.c.tools_hash).label("tools"),
+        blobs.text_of(generations.c.instructions_hash).label("instructions"),
+    )
+    .where(
+        generations.c.thread_pk == sa.bindparam("thread_pk"),
+        generations.c.number >= sa.bindparam("first"),
+    )
+    .order_by(generations.c.number)
+    .limit(sa.bindparam("limit"))
+)
+_AMEND = generations.update().where(
+    generations.c.thread_pk == sa.bindparam("of_thread"),
+    generations.c.number == sa.bindparam("of_number"),
+    generations.c.final_length.is_(None),
+)
+
+
+def insert(connection: sa.Connection, thread_pk: int, generation: Generation) -> None:
+    row = _to_row(connection, generation) | {"thread_pk": thread_pk, "number": generation.number}
+    connection.execute(generations.insert(), row)
+
+
+def amend(connection: sa.Connection, thread_pk: int, head: Generation) -> None:
+    """Rewrite a head that no request was sent from. A sealed generation cannot be amended."""
+    row = _to_row(connection, head) | {"of_thread": thread_pk, "of_number": head.number}
+    connection.execute(_AMEND, row)
+
+
+def seal(connection: sa.Connection, thread_pk: int, number: int, length: int, tokens: int) -> None:
+    final = {"final_length": length, "final_tokens": tokens}
+    connection.execute(_AMEND, final | {"of_thread": thread_pk, "of_number": number})
+    for table in (notes, held_folds):
+        connection.execute(table.delete().where(table.c.thread_pk == thread_pk))
+
+
+def page(connection: sa.Connection, thread_pk: int, first: int, limit: int) -> list[Generation]:
+    rows = connection.execute(_SELECT, {"thread_pk": thread_pk, "first": first, "limit": limit})
+    return [_from_row(row) for row in rows]
+
+
+def get(connection: sa.Connection, thread_pk: int, number: int) -> Generation | None:
+    return next(iter(page(connection, thread_pk, number, 1)), None)
+
+
+def newest_holding(
+    connection: sa.Connection, thread_pk: int, place: tuple[int, int, int]
+) -> Generation | None:
+    """The newest generation whose branch passes through the message at `place`."""
+    query = sa.select(generations.c.number, generations.c.branch, generations.c.final_length)
+    query = query.filter_by(thread_pk=thread_pk).order_by(generations.c.number.desc())
+    for number, branch, length in connection.execute(query):
+        if (length is None or place[2] < length) and _branch(branch).holds(*place):
+            return get(connection, thread_pk, number)
+    return None
+
+
+def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: int) -> Fold:
+    """Undo compactions, newest first, until the message at `depth` is not folded."""
+    while fold.end > depth:
+        earlier = None if fold.undo_to is None else get(connection, thread_pk, fold.undo_to)
+        fold = earlier.fold if earlier else Fold()
+    return fold
+
+
+def add_note(connection: sa.Connection, thread_pk: int, note: Note) -> None:
+    connection.execute(notes.insert(), asdict(note) | {"thread_pk": thread_pk})
+
+
+def head_notes(connection: sa.Connection, thread_pk: int) -> list[Note]:
+    rows = connection.execute(notes.select().where(notes.c.thread_pk == thread_pk))
+    return [Note(row.depth, row.text, row.tokens, tuple(row.hit_ids)) for row in rows]
+
+
+def hold(connection: sa.Connection, thread_pk: int, draft: Draft) -> None:
+    connection.execute(held_folds.delete().where(held_folds.c.thread_pk == thread_pk))
+    connection.execute(held_folds.insert(), {"thread_pk": thread_pk, "data": asdict(draft)})
+
+
+def held(connection: sa.Connection, thread_pk: int) -> Draft | None:
+    query = sa.select(held_folds.c.data).where(held_folds.c.thread_pk == thread_pk)
+    data = connection.scalar(query)
+    if data is None:
+        return None
+    return Draft(**data | {"fold": _fold(data["fold"]), "usage": Usage(**data["usage"])})
+
+
+def _branch(value: list[list[int]]) -> Branch:
+    return Branch(tuple(Strand(*strand) for strand in value))
+
+
+def _fold(data: dict[str, Any]) -> Fold:
+    data["kept"] = tuple(data["kept"])
+    return Fold(**data)
+
+
+def _to_row(connection: sa.Connection, generation: Generation) -> dict[str, Any]:
+    prefix = generation.prefix
+    return {
+        "reason": generation.reason,
+        "created_at": generation.created_at,
+        "model": prefix.model,
+        "tools_hash": blobs.put(connection, prefix.tools.text),
+        "instructions_hash": blobs.put(connection, jsontext.dumps(prefix.instructions)),
+        "branch": generation.branch.strands,
+        "set_aside": generation.set_aside,
+        "segments": generation.segments,
+        "receipt": generation.receipt,
+        "block": asdict(generation.block),
+        "fold": asdict(generation.fold),
+    }
+
+
+def _from_row(row: sa.Row[Any]) -> Generation:
+    return Generation(
+        number=row.number,
+        reason=row.reason,
+        created_at=row.created_at,
+        prefix=Prefix(row.model, Toolset(row.tools), json.loads(row.instructions)),
+        branch=_branch(row.branch),
+        block=MemoryBlock(**row.block | {"memory_ids": tuple(row.block["memory_ids"])}),
+        fold=_fold(row.fold),
+        set_aside=tuple(row.set_aside),
+        segments=row.segments,
+        receipt=row.receipt,
+        final_length=row.final_length,
+        final_tokens=row.final_tokens,
+    )

@@ -1,0 +1,77 @@
+"""Searches past messages by their words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core.branches import Branch
+from sessiond.core.messages import Message
+from sessiond.store import messages as message_rows
+from sessiond.store import text_index
+from sessiond.store.tables import loans, messages, threads
+from sessiond.store.text_index import message_words
+
+
+class Found(NamedTuple):
+    thread_id: str
+    message: Message
+
+
+class Within(NamedTuple):
+    """A stretch of one thread's current branch."""
+
+    thread_id: str
+    branch: Branch
+    depths: range
+
+
+def search(
+    connection: sa.Connection,
+    identity: str,
+    terms: Sequence[str],
+    within: Within | None,
+    offset: int,
+    limit: int,
+) -> list[Found]:
+    """The best matches first."""
+    if not terms:
+        return []
+    holder = sa.literal(within.thread_id) if within else _holder()
+    query = (
+        sa.select(messages.c.id, holder)
+        .select_from(message_words.join(messages, messages.c.pk == message_words.c.rowid))
+        .join(threads)
+        .where(
+            text_index.matches(message_words, identity, terms),
+            threads.c.identity == identity,
+            _inside(within) if within else holder.is_not(None),
+        )
+        .order_by(text_index.rank(message_words), messages.c.pk.desc())
+    )
+    rows = connection.execute(query.offset(offset).limit(limit)).all()
+    found = message_rows.by_id(connection, [message_id for message_id, _ in rows])
+    return [Found(thread_id, found[id_]) for id_, thread_id in rows if id_ in found]
+
+
+def _holder() -> sa.ColumnElement[str]:
+    """The thread that a message can be read in: its own or, once that is deleted, a fork."""
+    fork = threads.alias()
+    borrower = sa.select(sa.func.min(fork.c.id)).where(
+        fork.c.pk == loans.c.thread_pk,
+        loans.c.source_pk == messages.c.thread_pk,
+        loans.c.strand == messages.c.strand,
+        loans.c.end_depth > messages.c.depth,
+    )
+    return sa.case((threads.c.deleted, borrower.scalar_subquery()), else_=threads.c.id)
+
+
+def _inside(within: Within) -> sa.ColumnElement[bool]:
+    # A CASE, where a chain of ORs would pass SQLite's limit on depth after many rewinds.
+    shares = within.branch.locate(within.depths)
+    place = sa.tuple_(messages.c.thread_pk, messages.c.strand)
+    cases = [
+        (place == (strand.thread_pk, strand.number), messages.c.depth < share.stop)
+        for strand, share in shares
+    ]
+    return sa.case(*cases, else_=False) if cases else sa.false()

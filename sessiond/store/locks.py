@@ -1,0 +1,66 @@
+"""The turn lock, as the database enforces it.
+
+Every write to a thread begins by updating its row through `advance`. Taking the lock raises the
+row's fencing number, and the holder's later writes must name that number, so a holder that was
+replaced can write nothing. They also name the head and length that they were computed from.
+"""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core.errors import Conflict, thread_not_found
+from sessiond.core.threads import Thread
+from sessiond.store.tables import threads, turns
+
+
+class Guard(NamedTuple):
+    fence: int
+    taking: bool
+    """Whether the lock must be free. If not, it must be held."""
+
+
+_ADVANCE = (
+    threads.update()
+    .where(threads.c.pk == sa.bindparam("of_thread"), ~threads.c.deleted)
+    .values(last_seq=threads.c.last_seq + sa.bindparam("events"))
+    .returning(threads.c.last_seq)
+)
+_AS_READ = _ADVANCE.where(
+    threads.c.fence == sa.bindparam("at_fence"),
+    threads.c.head == sa.bindparam("at_head"),
+    threads.c.length == sa.bindparam("at_length"),
+)
+_TAKING = _AS_READ.where(threads.c.lock_holder.is_(None))
+_HOLDING = _AS_READ.where(threads.c.lock_holder.is_not(None))
+
+
+def advance(
+    connection: sa.Connection,
+    thread: Thread,
+    guard: Guard | None,
+    values: dict[str, Any],
+    events: int,
+) -> int:
+    """Set `values`, reserve sequence numbers for `events` events, and return the last of them."""
+    statement, parameters = _ADVANCE, values | {"of_thread": thread.pk, "events": events}
+    if guard:
+        statement = _TAKING if guard.taking else _HOLDING
+        parameters |= {"at_fence": guard.fence, "at_head": thread.head, "at_length": thread.length}
+    last_seq: int | None = connection.scalar(statement, parameters)
+    if last_seq is not None:
+        return last_seq
+    if not connection.scalar(sa.select(~threads.c.deleted).where(threads.c.pk == thread.pk)):
+        raise thread_not_found(thread.id)
+    raise Conflict(
+        f"Thread {thread.id} changed, or its lock was taken, since it was read.",
+        "Nothing was written. Read the thread and try again.",
+    )
+
+
+def release_all(connection: sa.Connection) -> None:
+    """At start-up every holder is gone. Running turns keep their locks, under a new number."""
+    locked = threads.update().where(threads.c.lock_holder.is_not(None))
+    running = sa.exists().where(turns.c.id == threads.c.lock_holder, turns.c.status == "running")
+    connection.execute(locked.values(fence=threads.c.fence + 1))
+    connection.execute(locked.where(~running).values(lock_holder=None))

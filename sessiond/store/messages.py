@@ -1,0 +1,116 @@
+"""Message rows: written once, and read by id or along a branch."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from sessiond.core.branches import Branch, Strand
+from sessiond.core.messages import Message, ToolCall
+from sessiond.store.tables import messages
+
+BATCH = 500
+"""Rows per statement. The event loop runs between statements."""
+
+_COLUMNS = ("id", "role", "author", "text", "created_at", "tokens", "turn_id", "parent_id", "depth")
+_DETAILS = ("name", "parts", "context", "call_id", "is_error", "interrupted")
+
+_INSERT = messages.insert()
+SELECT = sa.select(*(messages.c[name] for name in _COLUMNS), messages.c.detail)
+_IN_STRAND = (
+    messages.c.thread_pk == sa.bindparam("thread_pk"),
+    messages.c.strand == sa.bindparam("strand"),
+    messages.c.depth >= sa.bindparam("start"),
+    messages.c.depth < sa.bindparam("stop"),
+)
+_READ = SELECT.where(*_IN_STRAND).order_by(messages.c.depth)
+_TOKENS = sa.select(sa.func.coalesce(sa.func.sum(messages.c.tokens), 0)).where(*_IN_STRAND)
+
+
+def to_row(message: Message) -> dict[str, Any]:
+    detail = {name: value for name in _DETAILS if (value := getattr(message, name))}
+    if message.utc_offset is not None:
+        detail["utc_offset"] = message.utc_offset
+    if message.calls:
+        detail["calls"] = [asdict(call) for call in message.calls]
+    return {name: getattr(message, name) for name in _COLUMNS} | {"detail": detail or None}
+
+
+def from_row(row: Mapping[Any, Any]) -> Message:
+    detail = dict(row["detail"] or {})
+    if "parts" in detail:
+        detail["parts"] = tuple(detail["parts"])
+    if "calls" in detail:
+        detail["calls"] = tuple(ToolCall(**call) for call in detail["calls"])
+    return Message(**{name: row[name] for name in _COLUMNS}, **detail)
+
+
+def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) -> None:
+    place = {"thread_pk": strand.thread_pk, "strand": strand.number}
+    for start in range(0, len(new), BATCH):
+        connection.execute(_INSERT, [to_row(m) | place for m in new[start : start + BATCH]])
+
+
+def read(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> list[Message]:
+    return [
+        from_row(row)
+        for place in _places(branch, runs)
+        for row in connection.execute(_READ, place).mappings()
+    ]
+
+
+def tokens(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> int:
+    return sum(connection.execute(_TOKENS, place).scalar_one() for place in _places(branch, runs))
+
+
+def by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]:
+    rows = connection.execute(SELECT.where(messages.c.id.in_(ids))).mappings()
+    return {row["id"]: from_row(row) for row in rows}
+
+
+def on_branch(connection: sa.Connection, branch: Branch, message_id: str) -> Message | None:
+    query = SELECT.add_columns(messages.c.thread_pk, messages.c.strand)
+    row = connection.execute(query.where(messages.c.id == message_id)).mappings().first()
+    if row and branch.holds(row["thread_pk"], row["strand"], row["depth"]):
+        return from_row(row)
+    return None
+
+
+def place_of(connection: sa.Connection, message_id: str) -> tuple[int, int, int] | None:
+    """A message's thread, strand and depth."""
+    query = sa.select(messages.c.thread_pk, messages.c.strand, messages.c.depth)
+    row = connection.execute(query.where(messages.c.id == message_id)).first()
+    return (row.thread_pk, row.strand, row.depth) if row else None
+
+
+def group_at(connection: sa.Connection, branch: Branch, depth: int) -> list[Message]:
+    """The message at `depth`, with the call and the results that belong with it."""
+
+    def at(depth: int) -> list[Message]:
+        return read(connection, branch, [range(depth, depth + 1)])
+
+    group = at(depth)
+    while group[0].role == "tool" and group[0].depth:
+        group = at(group[0].depth - 1) + group
+    while (following := at(group[-1].depth + 1)) and following[0].role == "tool":
+        group += following
+    return group
+
+
+def last_request(connection: sa.Connection, branch: Branch, length: int) -> Message | None:
+    """The newest message on a branch that a human wrote."""
+    query = SELECT.where(*_IN_STRAND, messages.c.author == "human")
+    query = query.order_by(messages.c.depth.desc()).limit(1)
+    for place in reversed(_places(branch, [range(length)])):
+        if row := connection.execute(query, place).mappings().first():
+            return from_row(row)
+    return None
+
+
+def _places(branch: Branch, runs: Iterable[range]) -> list[dict[str, int]]:
+    return [
+        {"thread_pk": s.thread_pk, "strand": s.number, "start": share.start, "stop": share.stop}
+        for run in runs
+        for s, share in branch.locate(run)
+    ]

@@ -1,0 +1,241 @@
+"""The schema. migrations/ must build exactly this, and a test checks that it does.
+
+Instants are milliseconds since the epoch. `pk` is internal and `id` is public.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite makes a key its rowid only when it is spelt INTEGER.
+Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+Instant = sa.BigInteger()
+Json = sa.JSON(none_as_null=True)
+
+
+def _required(name: str, kind: Any, *args: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *args, nullable=False, **options)
+
+
+def _of_thread(name: str = "thread_pk", **options: Any) -> sa.Column[Any]:
+    return _required(name, Key, sa.ForeignKey("threads.pk"), **options)
+
+
+# Tool lists and instructions, stored once however many generations use them.
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    _required("hash", sa.Text, primary_key=True),
+    _required("text", sa.Text),
+)
+
+threads = sa.Table(
+    "threads",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("id", sa.Text, unique=True),
+    _required("identity", sa.Text),
+    _required("agent", sa.Text),
+    _required("app", sa.Text),
+    sa.Column("external_id", sa.Text),
+    sa.Column("title", sa.Text),
+    sa.Column("metadata", Json),
+    sa.Column("model", sa.Text),
+    sa.Column("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    _required("use_memory", sa.Boolean),
+    _required("archived", sa.Boolean),
+    sa.Column("forked_from", sa.Text),
+    _required("pins", Json),
+    _required("created_at", Instant),
+    _required("last_write_at", Instant),
+    sa.Column("last_turn_at", Instant),
+    _required("head", sa.Integer),
+    _required("length", sa.Integer),
+    sa.Column("tip_id", sa.Text),
+    _required("last_seq", sa.BigInteger),
+    _required("tokens", sa.BigInteger),
+    _required("token_scale", sa.Float),
+    sa.Column("lock_holder", sa.Text),
+    _required("fence", sa.BigInteger),
+    _required("idle_mark", sa.Integer),
+    _required("idle_failures", sa.Integer),
+    _required("idle_retry_at", Instant),
+    # A deleted thread keeps an emptied row for as long as a fork needs its messages.
+    _required("deleted", sa.Boolean),
+    sa.UniqueConstraint("identity", "app", "external_id"),
+    sa.Index(None, "identity", "last_write_at"),
+    sqlite_autoincrement=True,
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("id", sa.Text, unique=True),
+    _of_thread(),
+    _required("strand", sa.Integer),
+    _required("depth", sa.Integer),
+    sa.Column("parent_id", sa.Text),
+    sa.Column("turn_id", sa.Text),
+    _required("role", sa.Text),
+    _required("author", sa.Text),
+    _required("tokens", sa.Integer),
+    _required("created_at", Instant),
+    sa.Column("detail", Json),
+    _required("text", sa.Text),
+    sa.UniqueConstraint("thread_pk", "strand", "depth"),
+    sqlite_autoincrement=True,
+)
+
+# The messages of other threads that a fork refers to: those of a strand, before `end_depth`.
+loans = sa.Table(
+    "loans",
+    metadata,
+    _of_thread(primary_key=True),
+    _of_thread("source_pk", primary_key=True, index=True),
+    _required("strand", sa.Integer, primary_key=True),
+    _required("end_depth", sa.Integer),
+)
+
+generations = sa.Table(
+    "generations",
+    metadata,
+    _of_thread(primary_key=True),
+    _required("number", sa.Integer, primary_key=True),
+    _required("reason", sa.Text),
+    _required("created_at", Instant),
+    _required("model", sa.Text),
+    _required("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    _required("instructions_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    sa.Column("final_length", sa.Integer),
+    sa.Column("final_tokens", sa.BigInteger),
+    _required("branch", Json),
+    _required("set_aside", Json),
+    _required("segments", Json),
+    sa.Column("receipt", Json),
+    _required("block", Json),
+    _required("fold", Json),
+)
+
+# A summary that is finished, but waits because the provider's cache is still warm.
+held_folds = sa.Table(
+    "held_folds",
+    metadata,
+    _of_thread(primary_key=True),
+    _required("data", Json),
+)
+
+# The head generation's recall notes. They are dropped when it is sealed.
+notes = sa.Table(
+    "notes",
+    metadata,
+    _of_thread(primary_key=True),
+    _required("depth", sa.Integer, primary_key=True),
+    _required("tokens", sa.Integer),
+    _required("hit_ids", Json),
+    _required("text", sa.Text),
+)
+
+turns = sa.Table(
+    "turns",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("id", sa.Text, unique=True),
+    _of_thread(index=True),
+    _required("status", sa.Text),
+    _required("message_id", sa.Text),
+    _required("created_at", Instant),
+    sa.Column("reply_id", sa.Text),
+    sa.Column("error", Json),
+    sa.Column("usage", Json),
+    sa.Column("timing", Json),
+    sa.Column("queued_message", Json),
+    sa.Column("draft", sa.Text),
+    sa.Index(
+        "ix_turns_unfinished",
+        "pk",
+        sqlite_where=sa.text("status IN ('queued', 'running')"),
+        postgresql_where=sa.text("status IN ('queued', 'running')"),
+    ),
+)
+
+tool_calls = sa.Table(
+    "tool_calls",
+    metadata,
+    _required("id", sa.Text, primary_key=True),
+    _of_thread(index=True),
+    _required("status", sa.Text),
+    _required("is_error", sa.Boolean),
+    sa.Column("output", sa.Text),
+)
+
+model_calls = sa.Table(
+    "model_calls",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _of_thread(index=True),
+    sa.Column("turn_id", sa.Text),
+    _required("purpose", sa.Text),
+    _required("model", sa.Text),
+    _required("finished_at", Instant),
+    sa.Column("input_tokens", sa.BigInteger),
+    sa.Column("cached_tokens", sa.BigInteger),
+    sa.Column("output_tokens", sa.BigInteger),
+    sa.Column("cost", sa.Float),
+)
+
+# An event refers to its message or turn, and holds no copy of either.
+events = sa.Table(
+    "events",
+    metadata,
+    _of_thread(primary_key=True),
+    _required("seq", sa.BigInteger, primary_key=True),
+    _required("type", sa.Text),
+    sa.Column("turn_id", sa.Text),
+    sa.Column("message_id", sa.Text),
+    sa.Column("data", Json),
+    sqlite_with_rowid=False,
+)
+
+idempotency_keys = sa.Table(
+    "idempotency_keys",
+    metadata,
+    _of_thread(primary_key=True),
+    _required("key", sa.Text, primary_key=True),
+    _required("fingerprint", sa.Text),
+    _required("result", Json),
+)
+
+memories = sa.Table(
+    "memories",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("id", sa.Text, unique=True),
+    _required("identity", sa.Text),
+    _required("kind", sa.Text),
+    _required("confidence", sa.Float),
+    _required("tags", Json),
+    _required("created_at", Instant),
+    _required("fingerprint", sa.Text),
+    _required("text", sa.Text),
+    sa.UniqueConstraint("identity", "fingerprint"),
+    sa.Index(None, "identity", "kind", "confidence"),
+    sqlite_autoincrement=True,
+)
+
+# How far a derived index has read: the pk of the last message in it.
+index_progress = sa.Table(
+    "index_progress",
+    metadata,
+    _required("name", sa.Text, primary_key=True),
+    _required("last_pk", sa.BigInteger),
+)

@@ -1,0 +1,100 @@
+"""Thread rows: creating, finding and listing them."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core.branches import Strand
+from sessiond.core.generations import Draft, Generation
+from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
+from sessiond.store import blobs, generations
+from sessiond.store.tables import loans, threads
+
+_FIELDS = [field.name for field in fields(Thread)]
+_SELECT = sa.select(*(threads.c[name] for name in _FIELDS)).where(~threads.c.deleted)
+_LOAD = _SELECT.add_columns(blobs.text_of(threads.c.tools_hash).label("tools")).where(
+    threads.c.id == sa.bindparam("id")
+)
+
+
+class Stored(NamedTuple):
+    thread: Thread
+    tools: Toolset
+    """The tools that the app runs."""
+    head: Generation
+    held: Draft | None = None
+
+
+def create(connection: sa.Connection, new: Stored) -> Stored:
+    """Insert a thread, or return the one that has its external id.
+
+    `new.head` holds the strands that a fork shares; the thread's own strand is added here.
+    """
+    thread, tools, head, _ = new
+    if thread.external_id is not None:
+        query = sa.select(threads.c.id).filter_by(
+            identity=thread.identity, app=thread.app, external_id=thread.external_id
+        )
+        if existing := load(connection, connection.scalar(query) or ""):
+            return existing
+    row = asdict(thread) | {"tools_hash": blobs.put(connection, tools.text), "deleted": False}
+    del row["pk"]
+    pk: int = connection.execute(threads.insert().returning(threads.c.pk), row).scalar_one()
+    head = replace(head, branch=head.branch.diverge(Strand(pk, 0, thread.length)))
+    generations.insert(connection, pk, head)
+    for strand, share in head.branch.locate(range(thread.length)):
+        loan = {"source_pk": strand.thread_pk, "strand": strand.number, "end_depth": share.stop}
+        connection.execute(loans.insert(), loan | {"thread_pk": pk})
+    return Stored(replace(thread, pk=pk), tools, head)
+
+
+def load(connection: sa.Connection, thread_id: str) -> Stored | None:
+    row = connection.execute(_LOAD, {"id": thread_id}).first()
+    head = row and generations.get(connection, row.pk, row.head)
+    if not row or not head:
+        return None
+    return Stored(_from_row(row), Toolset(row.tools), head, generations.held(connection, row.pk))
+
+
+def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None:
+    values = {"tools_hash": blobs.put(connection, tools.text)}
+    connection.execute(threads.update().where(threads.c.pk == thread_pk), values)
+
+
+def page(
+    connection: sa.Connection,
+    equal: dict[str, Any],
+    id_prefix: str | None,
+    before: tuple[int, ...] | None,
+    limit: int,
+) -> list[Thread]:
+    """Threads whose columns match `equal`, the most recently written first."""
+    order = (threads.c.last_write_at, threads.c.pk)
+    query = _SELECT.filter_by(**equal).order_by(*(column.desc() for column in order))
+    if id_prefix:
+        query = query.where(threads.c.id.startswith(id_prefix, autoescape=True))
+    if before:
+        query = query.where(sa.tuple_(*order) < before)
+    return [_from_row(row) for row in connection.execute(query.limit(limit))]
+
+
+def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int) -> list[Thread]:
+    """The threads that idle compaction may have work on."""
+    query = _SELECT.where(
+        threads.c.last_turn_at.is_not(None),
+        threads.c.length > threads.c.idle_mark,
+        threads.c.pk > after_pk,
+    )
+    return [_from_row(row) for row in connection.execute(query.order_by(threads.c.pk).limit(limit))]
+
+
+def count(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(~threads.c.deleted)).scalar_one()
+
+
+def _from_row(row: sa.Row[Any]) -> Thread:
+    values = dict(zip(_FIELDS, row, strict=False))
+    values["pins"] = tuple(values["pins"])
+    return Thread(**values)

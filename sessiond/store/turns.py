@@ -1,0 +1,107 @@
+"""Turn rows, the model calls that they made, and idempotency keys."""
+
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from sessiond.core.errors import Conflict
+from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
+from sessiond.core.usage import ModelCall, Usage
+from sessiond.store import messages as message_rows
+from sessiond.store.tables import idempotency_keys, messages, model_calls, threads, turns
+
+_INSERT = turns.insert()
+_INSERT_CALL = model_calls.insert()
+_UPDATE = turns.update().where(turns.c.id == sa.bindparam("of_turn"))
+_MOVE = {
+    status: _UPDATE.where(sa.or_(*(turns.c.status == source for source in sources)))
+    for status, sources in TURN_COMES_FROM.items()
+}
+_SELECT = sa.select(turns, threads.c.id.label("thread_id"), messages.c.text).select_from(
+    turns.join(threads).outerjoin(messages, messages.c.id == turns.c.reply_id)
+)
+
+
+def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
+    row = {
+        "id": turn.id,
+        "thread_pk": thread_pk,
+        "status": turn.status,
+        "message_id": turn.message_id,
+        "created_at": turn.created_at,
+        "queued_message": turn.queued_message and message_rows.to_row(turn.queued_message),
+    }
+    connection.execute(_INSERT, row)
+
+
+def move(
+    connection: sa.Connection, turn_id: str, status: TurnStatus, values: dict[str, Any]
+) -> None:
+    result = connection.execute(_MOVE[status], values | {"of_turn": turn_id, "status": status})
+    if result.rowcount != 1:
+        raise Conflict(f"Turn {turn_id} cannot become {status}.", "Read it with turn/wait.")
+
+
+def set_reply(
+    connection: sa.Connection, turn_id: str, reply_id: str | None, draft: str | None
+) -> None:
+    connection.execute(_UPDATE, {"of_turn": turn_id, "reply_id": reply_id, "draft": draft})
+
+
+def by_id(connection: sa.Connection, turn_ids: list[str]) -> dict[str, Turn]:
+    rows = connection.execute(_SELECT.where(turns.c.id.in_(turn_ids)))
+    return {row.id: _from_row(row) for row in rows}
+
+
+def unfinished(connection: sa.Connection) -> list[Turn]:
+    # Spelt as the partial index is, so that the index is used.
+    query = _SELECT.where(sa.text("turns.status IN ('queued', 'running')")).order_by(turns.c.pk)
+    return [_from_row(row) for row in connection.execute(query)]
+
+
+def record_call(connection: sa.Connection, thread_pk: int, call: ModelCall) -> None:
+    row = asdict(call)
+    connection.execute(_INSERT_CALL, row.pop("usage") | row | {"thread_pk": thread_pk})
+
+
+def usages(connection: sa.Connection, thread_pk: int, turn_id: str) -> list[Usage]:
+    columns = model_calls.c["input_tokens", "cached_tokens", "output_tokens", "cost"]
+    query = sa.select(*columns).filter_by(thread_pk=thread_pk, turn_id=turn_id, purpose="turn")
+    return [Usage(*row) for row in connection.execute(query)]
+
+
+def remember_key(
+    connection: sa.Connection, thread_pk: int, key: str, fingerprint: str, result: dict[str, Any]
+) -> None:
+    row = {"thread_pk": thread_pk, "key": key, "fingerprint": fingerprint, "result": result}
+    connection.execute(idempotency_keys.insert(), row)
+
+
+def earlier_result(
+    connection: sa.Connection, thread_pk: int, key: str, fingerprint: str
+) -> dict[str, Any] | None:
+    query = idempotency_keys.select().filter_by(thread_pk=thread_pk, key=key)
+    row = connection.execute(query).first()
+    if row and row.fingerprint != fingerprint:
+        raise Conflict(
+            f"The idempotency key {key!r} was already used in this thread, with other content.",
+            "Use a new key for a new request.",
+        )
+    return row.result if row else None
+
+
+def _from_row(row: sa.Row[Any]) -> Turn:
+    return Turn(
+        id=row.id,
+        thread_id=row.thread_id,
+        status=row.status,
+        message_id=row.message_id,
+        created_at=row.created_at,
+        queued_message=row.queued_message and message_rows.from_row(row.queued_message),
+        reply_id=row.reply_id,
+        text=row.draft or row.text or "",
+        error=row.error,
+        usage=row.usage,
+        timing=row.timing,
+    )

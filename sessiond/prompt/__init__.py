@@ -1,0 +1,1 @@
+"""What the model is sent, and how many tokens that is."""

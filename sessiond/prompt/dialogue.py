@@ -1,0 +1,128 @@
+"""Turns whatever was stored into a dialogue that the strictest provider accepts. No I/O.
+
+- User and assistant alternate, and the user begins. A filler stands where one is missing.
+- Each call is followed by exactly one result, in the order of the calls. A missing result is
+  supplied, and a result with no call is left out.
+- Call ids are unique, names are legal and arguments are a JSON object.
+- No message is empty.
+
+Every repair adds to the end and none looks ahead, so what was sent once is sent the same again.
+"""
+
+import re
+from collections.abc import Sequence
+
+from sessiond.config.settings import ProviderSettings
+from sessiond.core.messages import Message, Role, ToolCall, pair_results
+from sessiond.core.text import fence
+from sessiond.core.toolsets import Toolset
+from sessiond.prompt.content import time_stamp, user_content
+from sessiond.providers.exchange import Outgoing
+
+NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
+
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_STAMP_AFTER_MS = 5 * 60_000
+
+
+class Dialogue:
+    def __init__(self, profile: ProviderSettings, tools: Toolset) -> None:
+        self._profile = profile
+        self._tools = tools
+        self._last_role: Role | None = None
+        self._request_unanswered = False
+        self._call_ids: set[str] = set()
+        self._stamped_at: int | None = None
+        self._stamped: set[int] = set()
+
+    def copy(self) -> "Dialogue":
+        twin = Dialogue(self._profile, self._tools)
+        twin.__dict__ |= vars(self)
+        twin._call_ids, twin._stamped = set(self._call_ids), set(self._stamped)
+        return twin
+
+    def notice(self, text: str) -> list[Outgoing]:
+        """Something from the daemon. It takes the user's role, as later system messages cannot."""
+        return self._in_turn(Outgoing("user", text))
+
+    def take(self, group: Sequence[Message], note: str = "") -> list[Outgoing]:
+        """The next message, with any tool results that follow it."""
+        message, results = group[0], group[1:]
+        if message.role == "user":
+            self._stamp_if_due(message)
+            sent = self._in_turn(self.request(message, note))
+            self._request_unanswered = True
+            return sent
+        if message.role == "assistant" and message.calls:
+            pairs = pair_results(message.calls, results)
+            return (self._calls if self._profile.tools else self._calls_as_text)(message, pairs)
+        if message.role == "tool" or not message.text.strip():
+            return []
+        if message.role == "system":
+            return self.notice(fence("system_note", message.text))
+        return self._in_turn(Outgoing("assistant", message.text))
+
+    def request(self, message: Message, note: str) -> Outgoing:
+        stamp = time_stamp(message) if message.depth in self._stamped else ""
+        return Outgoing("user", user_content(message, [stamp, note], self._profile))
+
+    def _stamp_if_due(self, message: Message) -> None:
+        """The time travels with a request, unless one carried it in the last few minutes."""
+        if message.utc_offset is None or not self._profile.timestamps:
+            return
+        if (
+            self._stamped_at is None
+            or abs(message.created_at - self._stamped_at) >= _STAMP_AFTER_MS
+        ):
+            self._stamped_at = message.created_at
+            self._stamped.add(message.depth)
+
+    def _in_turn(self, message: Outgoing) -> list[Outgoing]:
+        sent = [message]
+        if message.role == "user" and self._last_role in ("user", "tool"):
+            sent.insert(0, Outgoing("assistant", "…" if self._request_unanswered else "Noted."))
+        elif message.role == "assistant" and self._last_role in (None, "assistant"):
+            sent.insert(0, Outgoing("user", "(continue)"))
+        self._last_role, self._request_unanswered = message.role, False
+        return sent
+
+    def _calls(
+        self, message: Message, pairs: list[tuple[ToolCall, Message | None]]
+    ) -> list[Outgoing]:
+        calls = tuple(
+            ToolCall(
+                self._unique_id(call.id, message.depth),
+                self._tools.to_wire(call.name),
+                "{}" if call.parsed_arguments() is None else call.arguments,
+            )
+            for call in message.calls
+        )
+        text = message.text if message.text.strip() else ""
+        sent = self._in_turn(Outgoing("assistant", text, calls))
+        self._last_role = "tool"
+        return sent + [
+            Outgoing("tool", _output(result), call_id=call.id)
+            for call, (_, result) in zip(calls, pairs, strict=True)
+        ]
+
+    def _calls_as_text(
+        self, message: Message, pairs: list[tuple[ToolCall, Message | None]]
+    ) -> list[Outgoing]:
+        used = [f"[used {call.name}: {call.arguments}]" for call in message.calls]
+        outputs = [fence("message", _output(result), author="tool") for _, result in pairs]
+        said = Outgoing("assistant", "\n".join([message.text, *used]).strip())
+        return self._in_turn(said) + self.notice("\n".join(outputs))
+
+    def _unique_id(self, wanted: str, depth: int) -> str:
+        attempt = len(self._call_ids)
+        while wanted in self._call_ids or not _LEGAL_ID.fullmatch(wanted):
+            wanted, attempt = f"call_{depth}_{attempt}", attempt + 1
+        self._call_ids.add(wanted)
+        return wanted
+
+
+def _output(result: Message | None) -> str:
+    if result is None:
+        return NO_RESULT
+    text = result.text if result.text.strip() else "(no output)"
+    return f"Error: {text}" if result.is_error and not text.lower().startswith("error") else text

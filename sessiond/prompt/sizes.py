@@ -1,0 +1,52 @@
+"""Stamps messages and generations with their token counts, so that nothing is counted twice."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sessiond.core.generations import Generation
+from sessiond.core.messages import Message
+from sessiond.prompt.tokens import TokenCounter
+
+PER_MESSAGE = 4
+PER_IMAGE = 1000
+"""Providers charge from a few hundred to about 1,600; reported usage corrects the total."""
+
+
+async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Message]:
+    counts = await counter.count([_countable(message) for message in messages])
+    return [
+        replace(message, tokens=count + PER_MESSAGE + PER_IMAGE * _images(message))
+        for message, count in zip(messages, counts, strict=True)
+    ]
+
+
+async def measured(
+    generation: Generation, counter: TokenCounter, like: Generation | None = None
+) -> Generation:
+    """Count its segments. Those that are the same in `like` keep their counts."""
+    texts, known = _segments(generation), _segments(like) if like else {}
+    reused = like.segments if like else {}
+    new = [name for name in texts if name not in reused or texts[name] != known.get(name)]
+    counts = dict(zip(new, await counter.count([texts[name] for name in new]), strict=True))
+    return replace(generation, segments={name: {**reused, **counts}[name] for name in texts})
+
+
+def _segments(generation: Generation) -> dict[str, str]:
+    tools = generation.prefix.tools.text
+    texts = {
+        "tools": "" if tools == "[]" else tools,
+        **generation.prefix.instructions,
+        "memory": generation.block.text,
+        "summary": generation.fold.digest,
+    }
+    return {name: text for name, text in texts.items() if text}
+
+
+def _countable(message: Message) -> str:
+    calls = (f"{call.id} {call.name} {call.arguments}" for call in message.calls)
+    extras = (message.context, message.call_id, *calls)
+    return "\n".join([message.text, *filter(None, extras)])
+
+
+def _images(message: Message) -> int:
+    return sum(part["type"] == "image_url" for part in message.parts)

@@ -1,0 +1,99 @@
+"""Counts tokens: with o200k_base once its vocabulary is loaded, and by estimate until then."""
+
+import hashlib
+import logging
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+import tiktoken
+
+from sessiond.core.errors import SessiondError, loggable
+from sessiond.core.words import UNSPACED
+from sessiond.providers import http
+
+log = logging.getLogger(__name__)
+
+ENCODING = "o200k_base"
+VOCABULARY_URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
+_VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+
+_SLICE = 16_000
+"""tiktoken overflows its stack on a very long run of one kind of character."""
+_INLINE_CHARS = 2000
+"""Less than this is counted faster than a worker thread can be woken."""
+
+# Each match costs about one token.
+_PIECE = re.compile(
+    r"[A-Z]?[a-z]{1,10}|[A-Z]{1,4}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}\n*|\s{2,64}|\n"
+    r"|[\u00c0-\u052f]{1,4}|[\u0530-\u0e7f]{1,3}"
+)
+_WIDE = re.compile(f"[{UNSPACED[3:]}\u3000-\u303f\uff00-\uffef]")
+_SYMBOL = re.compile("[\u2000-\u2fff\U00010000-\U0010ffff]")
+
+
+def estimate(text: str) -> int:
+    pieces = sum(1 for _ in _PIECE.finditer(text))
+    if text.isascii():
+        return pieces
+    return pieces + math.ceil(0.8 * _WIDE.subn("", text)[1] + 1.5 * _SYMBOL.subn("", text)[1])
+
+
+class TokenCounter:
+    def __init__(self) -> None:
+        self._encoding: tiktoken.Encoding | None = None
+        self._disk_checked = anyio.Event()
+
+    @property
+    def name(self) -> str:
+        return ENCODING if self._encoding else "estimate"
+
+    def count_now(self, text: str) -> int:
+        """For a worker thread, or a short text."""
+        encoding = self._encoding
+        size = (lambda piece: len(encoding.encode_ordinary(piece))) if encoding else estimate
+        return sum(size(text[start : start + _SLICE]) for start in range(0, len(text), _SLICE))
+
+    async def count(self, texts: Sequence[str]) -> list[int]:
+        def each() -> list[int]:
+            return [self.count_now(text) for text in texts]
+
+        if sum(map(len, texts)) <= _INLINE_CHARS:
+            return each()
+        return await anyio.to_thread.run_sync(each)
+
+    async def settled(self) -> None:
+        """Wait for a vocabulary that is on disk to load. Turns do not; bulk work does."""
+        await self._disk_checked.wait()
+
+    async def load(self, folder: Path, offline: bool) -> None:
+        file = folder / hashlib.sha1(VOCABULARY_URL.encode()).hexdigest()  # tiktoken's own name.
+        try:
+            self._encoding = await anyio.to_thread.run_sync(_load, file)
+            self._disk_checked.set()
+            if not self._encoding and not offline:
+                data = await http.download(VOCABULARY_URL)
+                await anyio.to_thread.run_sync(_save, file, data)
+                self._encoding = await anyio.to_thread.run_sync(_load, file)
+        except (OSError, SessiondError) as error:
+            log.info("[tokens] the vocabulary is not available: %s", loggable(error).split()[0])
+        self._disk_checked.set()
+        log.info("[tokens] counting with %s", self.name)
+
+
+def _load(file: Path) -> tiktoken.Encoding | None:
+    # Given a file that is missing or damaged, tiktoken would download one by itself.
+    if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != _VOCABULARY_SHA256:
+        return None
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(file.parent)  # It can be told in no other way.
+    return tiktoken.get_encoding(ENCODING)
+
+
+def _save(file: Path, data: bytes) -> None:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = file.with_suffix(f".{os.getpid()}")
+    partial.write_bytes(data)
+    partial.replace(file)

@@ -1,0 +1,110 @@
+"""One attempt at a model call over HTTP, and plain downloads."""
+
+import ipaddress
+from contextlib import aclosing
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import anyio
+import httpx
+from httpx_sse import EventSource
+
+from sessiond.core.clock import Clock
+from sessiond.core.errors import ProviderUnavailable
+from sessiond.core.secrets import MASK
+from sessiond.core.version import __version__
+from sessiond.providers import failures
+from sessiond.providers.chat_stream import Assembler
+from sessiond.providers.exchange import Listener, Reply
+
+_MAX_ERROR_BYTES = 64 * 1024
+_MAX_WHOLE_REPLY_BYTES = 32 * 2**20
+_AFTER_FINISH_S = 2.0
+"""How long to wait for the usage report, once the reply itself is whole."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    client: httpx.AsyncClient
+    key: str | None
+
+
+def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
+    """Slow when it loads certificates, so call it in a worker thread."""
+    parts = urlsplit(base_url)
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
+    return httpx.AsyncClient(
+        base_url=base_url,
+        headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
+        timeout=httpx.Timeout(None, connect=15),
+        limits=limits,
+        verify=parts.scheme == "https",
+        trust_env=not _is_loopback(parts.hostname or ""),  # No proxy for this machine's servers.
+        transport=httpx.AsyncHTTPTransport(uds=unix_socket, verify=False) if unix_socket else None,
+    )
+
+
+async def attempt(
+    endpoint: Endpoint, body: bytes, listener: Listener, stall_timeout_s: float, clock: Clock
+) -> Reply:
+    assembler = Assembler(listener)
+    headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    request = endpoint.client.stream("POST", "chat/completions", content=body, headers=headers)
+    try:
+        with anyio.move_on_after(stall_timeout_s) as stall:
+            async with request as response:
+                if not response.is_success:
+                    said = await _read(response, _MAX_ERROR_BYTES)
+                    said = said.replace(endpoint.key, MASK) if endpoint.key else said
+                    retry_after = response.headers.get("retry-after")
+                    raise failures.from_response(
+                        response.status_code, said, retry_after, clock.now()
+                    )
+                if "text/event-stream" not in response.headers.get("content-type", ""):
+                    assembler.feed(await _read(response, _MAX_WHOLE_REPLY_BYTES))
+                    return assembler.reply()
+                async with aclosing(EventSource(response).aiter_sse()) as events:
+                    async for event in events:
+                        if assembler.feed(event.data):
+                            allowed = _AFTER_FINISH_S if assembler.finished else stall_timeout_s
+                            stall.deadline = anyio.current_time() + allowed
+    except httpx.HTTPError as error:
+        if not assembler.finished:
+            url = endpoint.client.base_url
+            raise ProviderUnavailable(
+                f"The connection to {url.netloc.decode()} failed ({type(error).__name__}).",
+                failures.TRY_LATER,
+            ) from None
+    if stall.cancelled_caught and not assembler.finished:
+        raise ProviderUnavailable(
+            f"The provider made no progress for {stall_timeout_s:g} s.",
+            "Try again, or raise the provider's stall_timeout_s.",
+        )
+    return assembler.reply()
+
+
+async def download(url: str) -> bytes:
+    async with await anyio.to_thread.run_sync(new_client, url) as client:
+        try:
+            response = await client.get(url, follow_redirects=True, timeout=30)
+            return response.raise_for_status().content
+        except httpx.HTTPError as error:
+            raise ProviderUnavailable(
+                f"{url} could not be fetched ({type(error).__name__}).", "Check the network."
+            ) from None
+
+
+async def _read(response: httpx.Response, limit: int) -> str:
+    data = bytearray()
+    async for piece in response.aiter_bytes():
+        data += piece
+        if len(data) >= limit:
+            break
+    return data[:limit].decode(errors="replace")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,115 @@
+"""Starts a worker process for each embedded model on first use, and ends it with the daemon."""
+
+import importlib.util
+import json
+import logging
+import secrets
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process, TaskGroup
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from sessiond.config.resolve import Model
+from sessiond.core.errors import ProviderError, loggable
+from sessiond.providers import http
+from sessiond.providers.exchange import Listener
+
+log = logging.getLogger(__name__)
+
+_NEEDS = ("xllamacpp", "huggingface_hub", "gguf")
+
+
+@dataclass
+class _Worker:
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    listeners: list[Listener] = field(default_factory=list)
+    endpoint: http.Endpoint | None = None
+    error: ProviderError = field(
+        default_factory=lambda: ProviderError(
+            "The embedded model's process ended before it was ready.",
+            "Check that the model is a GGUF file that llama.cpp supports, and fits in memory.",
+        )
+    )
+
+
+class LocalModels:
+    def __init__(self, tasks: TaskGroup, folder: Path, offline: bool) -> None:
+        self._tasks = tasks
+        self._folder = folder
+        self._offline = offline
+        self._workers: dict[str, _Worker] = {}
+
+    async def endpoint(self, model: Model, listener: Listener) -> http.Endpoint:
+        """A caller that gives up does not stop the download."""
+        if model.id not in self._workers:
+            self._workers[model.id] = _Worker()
+            self._tasks.start_soon(self._supervise, model, self._workers[model.id])
+        worker = self._workers[model.id]
+        worker.listeners.append(listener)
+        try:
+            await worker.settled.wait()
+        finally:
+            worker.listeners.remove(listener)
+        if worker.endpoint is None:
+            raise worker.error
+        return worker.endpoint
+
+    async def _supervise(self, model: Model, worker: _Worker) -> None:
+        try:
+            if not all(importlib.util.find_spec(name) for name in _NEEDS):
+                raise ProviderError(
+                    "The embedded model needs the `local` extra.",
+                    "Run `pip install '.[local]'` in sessiond's folder, or name another model.",
+                )
+            command = [sys.executable, "-P", "-m", "sessiond.providers.local.worker"]
+            # llama.cpp's log can quote prompts. A session of its own keeps Ctrl-C from it.
+            process = await anyio.open_process(
+                command, stderr=subprocess.DEVNULL, start_new_session=True
+            )
+            try:
+                await self._follow(process, model, worker)
+            finally:
+                await _end(process)
+        except ProviderError as error:
+            worker.error = error
+        except Exception as error:
+            log.warning("[local] the worker for %r ended: %s", model.id, loggable(error))
+        finally:
+            del self._workers[model.id]  # The next call starts a new one.
+            worker.settled.set()
+
+    async def _follow(self, process: Process, model: Model, worker: _Worker) -> None:
+        assert process.stdin and process.stdout
+        key = secrets.token_hex(16)
+        orders = {
+            "model": model.id,
+            "folder": str(self._folder),
+            "offline": self._offline,
+            "context_window": model.context_window,
+            "key": key,
+        }
+        await process.stdin.send(json.dumps(orders).encode() + b"\n")
+        reports = BufferedByteReceiveStream(process.stdout)
+        while "socket" not in (report := json.loads(await reports.receive_until(b"\n", 65536))):
+            if "error" in report:
+                raise ProviderError(report["error"], report["hint"])
+            for listener in worker.listeners:
+                listener.loading(report["stage"], report["done"], report["total"])
+        log.info("[local] ready model=%r pid=%d", model.id, process.pid)
+        client = await anyio.to_thread.run_sync(
+            http.new_client, "http://localhost/v1", report["socket"]
+        )
+        async with client:
+            worker.endpoint = http.Endpoint(client, key)
+            worker.settled.set()
+            await process.wait()
+
+
+async def _end(process: Process) -> None:
+    """Closing its input is the worker's cue to tidy up and leave. If it lingers, it is killed."""
+    with anyio.move_on_after(3, shield=True):
+        await process.aclose()

@@ -1,0 +1,84 @@
+"""The embedded model's own process.
+
+It reads its orders as one JSON line, and reports progress, then a socket or an error, as JSON
+lines. The socket is in a private folder and wants a key that only the daemon has. The process
+ends when its input closes, which also happens when the daemon is killed.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import xllamacpp
+
+from sessiond.config.paths import MAX_SOCKET_PATH
+from sessiond.core.errors import ProviderError
+from sessiond.providers.local.fetch import fetch_model
+
+_MAX_REPLY_TOKENS = 1024
+"""Small models can ramble without end."""
+
+
+def main() -> None:
+    reports = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Libraries print.
+
+    def report(**fields: Any) -> None:
+        print(json.dumps(fields), file=reports)
+
+    orders = json.loads(sys.stdin.readline())
+    short_enough = len(tempfile.gettempdir()) < MAX_SOCKET_PATH - 40
+    private = Path(tempfile.mkdtemp(prefix="sessiond-", dir=None if short_enough else "/tmp"))
+    watcher = threading.Thread(target=_leave_with_parent, args=(private,))
+    watcher.start()
+    try:
+        file = fetch_model(
+            orders["model"],
+            Path(orders["folder"]),
+            orders["offline"],
+            lambda stage, done, total: report(stage=stage, done=done, total=total),
+        )
+        report(stage="starting", done=0, total=0)
+        server = _serve(file, private / "model.sock", orders["context_window"], orders["key"])
+        report(socket=server.listening_address.removeprefix("unix://"))
+    except ProviderError as error:
+        report(error=error.message, hint=error.hint)
+    except Exception as error:
+        report(
+            error=f"The embedded model {orders['model']} could not be started: {error}.",
+            hint="Check that it is a model that llama.cpp supports, and the disk's free space.",
+        )
+    watcher.join()
+
+
+def _leave_with_parent(private: Path) -> None:
+    sys.stdin.read()
+    shutil.rmtree(private, ignore_errors=True)
+    os._exit(0)
+
+
+def _serve(file: Path, socket: Path, context_window: int, key: str) -> Any:
+    params = xllamacpp.CommonParams()
+    params.model.path = str(file)
+    params.hostnames = [str(socket)]
+    params.api_keys = [key]
+    params.ui = False
+    params.use_jinja = True
+    params.n_ctx = context_window
+    params.n_parallel = 1
+    params.n_predict = min(_MAX_REPLY_TOKENS, context_window // 4)
+    params.cache_ram_mib = 512
+    params.sampling.temp = 0.3
+    # Its threads spin while they wait, so it is far slower when they must share a core.
+    threads = max(1, min(8, (os.cpu_count() or 1) // 2))
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    return xllamacpp.Server(params)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Carries exact identifiers across compactions, because summaries drop or misspell them.
+
+An identifier gains weight each time it appears, by who wrote it, and fades with the number of
+messages since it last did. The ledger shows those that are worth the most for their tokens.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from sessiond.core.generations import Ledger
+from sessiond.core.messages import Message
+from sessiond.core.secrets import mask_secrets
+
+MAX_ENTRIES = 400
+"""More are stored than are shown, so that one which keeps recurring can rise."""
+
+_WEIGHTS = {"human": 8.0, "call": 6.0, "model": 4.0, "daemon": 2.0, "tool": 1.0}
+_HALF_WEIGHT_AFTER = 40
+_CROWD = 20
+"""In a message with more identifiers than this, such as a listing, each counts for less."""
+_MAX_SCANNED_CHARS = 100_000
+
+_CANDIDATE = re.compile(r"https?://[^\s\"'`<>\\|)\]}]{4,300}|[\w./@:#~+-]{4,}", re.ASCII)
+_SHAPES = re.compile(
+    r"""
+      ^https?://
+    | ^[~.]{0,2}/[^/]+/ | /.*[/.]\w                 # a path
+    | \w\w\.[A-Za-z]\w{0,4}$                        # a file or host name
+    | [A-Za-z].*\d | \d.*[A-Za-z]                   # letters with digits
+    | \d{4} | \d\.\d+\.\d | \d\.\d\d$ | \d-\d{3}    # a long number, a version or an amount
+    """,
+    re.VERBOSE,
+)
+
+
+def identifiers(text: str) -> list[str]:
+    """The distinct identifiers of a text, in order."""
+    if len(text) > _MAX_SCANNED_CHARS:
+        text = f"{text[: _MAX_SCANNED_CHARS // 2]} {text[-_MAX_SCANNED_CHARS // 2 :]}"
+    words = (word.rstrip(".:,;-#").lstrip(":-") for word in _CANDIDATE.findall(mask_secrets(text)))
+    return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
+
+
+def updated(ledger: Ledger, messages: Iterable[Message], now: int) -> Ledger:
+    """The ledger with `messages` entered. `now` is the depth of the newest message."""
+    entries = {word: (entry[0], entry[1]) for word, entry in ledger.items()}
+    for message in messages:
+        for author, text in _sources(message):
+            found = identifiers(text)
+            gain = _WEIGHTS[author] * min(1.0, _CROWD / max(1, len(found))) ** 0.5
+            for word in found:
+                weight, _ = entries.get(word, (0.0, 0))
+                entries[word] = (round((weight**2 + gain**2) ** 0.5, 2), message.depth)
+    ranked = sorted(entries, key=lambda word: -_worth(entries[word], now))
+    return {word: entries[word] for word in ranked[:MAX_ENTRIES]}
+
+
+def shown(
+    ledger: Ledger,
+    still_visible: Sequence[Message],
+    now: int,
+    max_tokens: int,
+    count: Callable[[str], int],
+) -> list[str]:
+    """The identifiers to send. Those that the model can see anyway take no room."""
+    seen = {w for m in still_visible for _, text in _sources(m) for w in identifiers(text)}
+    costs = {word: count(f" {word}") for word in ledger if word not in seen}
+    chosen = []
+    for word in sorted(costs, key=lambda word: -_worth(ledger[word], now) / costs[word] ** 0.5):
+        if costs[word] <= max_tokens:
+            chosen.append(word)
+            max_tokens -= costs[word]
+    return sorted(chosen, key=lambda word: ledger[word][1])
+
+
+def _worth(entry: Sequence[float], now: int) -> float:
+    weight, last_used = entry
+    return weight / (1 + max(0, now - last_used) / _HALF_WEIGHT_AFTER)
+
+
+def _sources(message: Message) -> Iterator[tuple[str, str]]:
+    yield message.author, message.text
+    for call in message.calls:
+        yield "call", "\n".join(_leaves(call.parsed_arguments() or call.arguments))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(child)
+    else:
+        yield str(value)

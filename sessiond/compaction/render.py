@@ -1,0 +1,59 @@
+"""Writes messages out for a model that reads about a conversation and takes no part in it.
+
+Each passage is fenced and names its author, so no text can pass for the user's word.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from sessiond.core.messages import Message, ToolCall, groups, pair_results
+from sessiond.core.secrets import mask_secrets
+from sessiond.core.text import fence, one_line, shorten
+
+MAX_MARKER_ARGUMENTS = 120
+
+_AUTHORS = {"human": "user", "model": "assistant", "tool": "tool", "daemon": "system"}
+# Transcripts from elsewhere carry no error flag, only the tool's words.
+_READS_AS_FAILURE = re.compile(r"\s*(?:<tool_use_)?error\b", re.IGNORECASE)
+
+
+class Passage(NamedTuple):
+    author: str
+    text: str
+
+
+def passages(messages: Iterable[Message], tools: Literal["markers", "full"]) -> list[Passage]:
+    found = (passage for group in groups(messages) for passage in _group(group, tools))
+    return [Passage(author, mask_secrets(text)) for author, text in found if text.strip()]
+
+
+def transcript(found: Iterable[Passage]) -> str:
+    runs = groupby(found, key=lambda passage: passage.author)
+    fenced = (fence("message", "\n".join(p.text for p in run), author=by) for by, run in runs)
+    return "<transcript>\n{}\n</transcript>".format("\n".join(fenced))
+
+
+def _group(group: list[Message], tools: str) -> Iterator[Passage]:
+    message = group[0]
+    if message.role == "tool" and tools == "markers":
+        return
+    attached = " [attachment]" * sum(part["type"] != "text" for part in message.parts)
+    yield Passage(_AUTHORS[message.author], message.text + attached)
+    for call, result in pair_results(message.calls, group[1:]):
+        yield Passage("assistant", _marker(call, result, capped=tools == "markers"))
+        if result and tools == "full":
+            yield Passage("tool", result.text)
+
+
+def _marker(call: ToolCall, result: Message | None, capped: bool) -> str:
+    arguments = call.arguments
+    if capped:  # Masked first, as a key that was cut short might not be known for one.
+        arguments = shorten(one_line(mask_secrets(arguments[:2000])), MAX_MARKER_ARGUMENTS)
+    marker = f"[used {one_line(call.name)}: {arguments}]"
+    if result is None:
+        return f"{marker} (no result)"
+    return (
+        f"{marker} (failed)" if result.is_error or _READS_AS_FAILURE.match(result.text) else marker
+    )

@@ -1,0 +1,1 @@
+"""What is remembered about an identity, and how it reaches the model."""

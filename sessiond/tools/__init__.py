@@ -1,0 +1,1 @@
+"""The tools that sessiond runs itself."""

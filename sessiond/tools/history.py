@@ -1,0 +1,79 @@
+"""The `history` tool: lets the model search and read what compaction folded away."""
+
+from typing import Any
+
+import anyio
+
+from sessiond.core import words
+from sessiond.core.clock import to_datetime
+from sessiond.core.messages import Message
+from sessiond.core.passages import best_passage
+from sessiond.core.text import fence
+from sessiond.store import history, messages
+from sessiond.tools.builtin import Caller, ToolError
+
+_HITS = 8
+_PASSAGE_CHARS = 300
+_READ_CHARS = 8000
+
+SCHEMA = {
+    "type": "function",
+    "function": {
+        "name": "history",
+        "description": "Search this conversation's folded earlier messages, or read one by id.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "query": {"type": "string", "description": "Words to search for"},
+                "id": {"type": "string"},
+                "offset": {"type": "integer", "description": "Character to read from"},
+                "length": {"type": "integer"},
+            },
+        },
+    },
+}
+
+
+async def run(caller: Caller, arguments: dict[str, Any]) -> str:
+    query, message_id = arguments.get("query"), arguments.get("id")
+    offset, length = arguments.get("offset") or 0, arguments.get("length") or _READ_CHARS
+    if message_id and isinstance(message_id, str):
+        if not all(isinstance(number, int) and number >= 0 for number in (offset, length)):
+            raise ToolError("`offset` and `length` must be whole numbers, 0 or more.")
+        return await _read(caller, message_id, offset, min(length, _READ_CHARS))
+    if query and isinstance(query, str):
+        return await _search(caller, query)
+    raise ToolError('Give {"query": "words"} to search, or {"id": "msg_..."} to read.')
+
+
+async def _search(caller: Caller, query: str) -> str:
+    thread, head = caller.thread, caller.head
+    if not head.fold.end:
+        return "Nothing has been folded: you can see the whole conversation."
+    await caller.flush_index()
+    terms = words.query_terms(query)
+    within = history.Within(thread.id, head.branch, range(head.fold.end))
+    found = await caller.database.read(history.search, thread.identity, terms, within, 0, _HITS * 2)
+    hits = [hit.message for hit in found if hit.message.depth not in head.set_aside][:_HITS]
+
+    def quote(message: Message) -> str:
+        offset, passage = best_passage(message.whole_text, terms, _PASSAGE_CHARS)
+        return _fenced(message, passage, offset)
+
+    quoted = await anyio.to_thread.run_sync(lambda: "\n".join(map(quote, hits)))
+    return quoted or "No folded message has those words. Try others."
+
+
+async def _read(caller: Caller, message_id: str, offset: int, length: int) -> str:
+    message = await caller.database.read(messages.on_branch, caller.head.branch, message_id)
+    if message is None or message.depth in caller.head.set_aside:
+        raise ToolError("This conversation has no message with that id. Search for it first.")
+    text, end = message.whole_text, offset + length
+    more = f"\n{len(text) - end} characters remain; read on from offset {end}."
+    return _fenced(message, text[offset:end], offset) + more * (end < len(text))
+
+
+def _fenced(message: Message, text: str, offset: int) -> str:
+    date = str(to_datetime(message.created_at).date())
+    place = {"offset": str(offset)} if offset else {}
+    return fence("message", text, id=message.id, author=message.author, date=date, **place)

@@ -1,0 +1,126 @@
+"""Wires the daemon together, and handles its start, its readiness and its stop."""
+
+import fcntl
+import logging
+import os
+import pkgutil
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from sessiond.config.paths import Paths, private_folder
+from sessiond.config.settings import Settings
+from sessiond.core.clock import Clock
+from sessiond.core.errors import ConfigError, Conflict, sole
+from sessiond.core.version import __version__
+from sessiond.memory.backend import DatabaseBackend, MemoryBackend
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.gateway import Gateway
+from sessiond.providers.local.supervisor import LocalModels
+from sessiond.runtime.host import Host
+from sessiond.runtime.services import Services
+from sessiond.server import listener
+from sessiond.server.handlers import METHODS
+from sessiond.server.methods import Daemon
+from sessiond.store.database import Database, open_database
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings, paths: Paths) -> None:
+    """Run until SIGTERM, SIGINT or `daemon/stop`."""
+    try:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async with (
+                running(settings, paths, Clock()) as stop,
+                anyio.create_task_group() as tasks,
+            ):
+
+                async def watch() -> None:
+                    async for _ in signals:
+                        stop.set()
+
+                tasks.start_soon(watch)
+                _notify_systemd("READY=1")
+                await stop.wait()
+                _notify_systemd("STOPPING=1")
+                tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise sole(group) from None
+
+
+@asynccontextmanager
+async def running(settings: Settings, paths: Paths, clock: Clock) -> AsyncIterator[anyio.Event]:
+    """A daemon that is ready to serve. Yields the event that asks it to stop."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(_sole_daemon(paths))
+        database = await stack.enter_async_context(open_database(paths.database, settings.database))
+        listening = listener.inherited_socket() or stack.enter_context(
+            listener.bound_socket(paths.socket)
+        )
+        closing = await stack.enter_async_context(AsyncExitStack())
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        stack.callback(tasks.cancel_scope.cancel)
+
+        gateway = Gateway(LocalModels(tasks, paths.cache / "models", settings.offline), clock)
+        closing.push_async_callback(gateway.close)  # Once no task can be using it.
+        services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
+        host, stop = Host(services, _memory_backend(settings, database)), anyio.Event()
+        await host.start()
+        daemon = Daemon(host, METHODS, str(paths.database), stop.set)
+        tasks.start_soon(listener.accept_forever, listening, daemon)
+        vocabulary = Path(os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache / "tiktoken")
+        services.spawn("tokens", lambda: services.counter.load(vocabulary, settings.offline))
+        log.info(
+            "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
+        )
+        yield stop
+        log.info("[daemon] stopping")
+        await host.turns.drain(settings.daemon.shutdown_grace_s)
+
+
+@contextmanager
+def _sole_daemon(paths: Paths) -> Iterator[None]:
+    """The kernel holds this lock, so it ends with the process, however that ends."""
+    try:
+        private_folder(paths.data)
+        lock = os.open(f"{paths.database.resolve()}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
+        ) from None
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(
+                f"A daemon is already running on {paths.database}.",
+                "Use that one, or stop it with `sessiond stop`.",
+            ) from None
+        yield
+    finally:
+        os.close(lock)
+
+
+def _memory_backend(settings: Settings, database: Database) -> MemoryBackend:
+    built_in = DatabaseBackend(database)
+    if (name := settings.daemon.memory_backend) is None:
+        return built_in
+    try:
+        backend: MemoryBackend = pkgutil.resolve_name(name)(built_in)
+    except Exception as error:
+        raise ConfigError(
+            f"daemon.memory_backend {name!r} cannot be loaded: {error!r}.",
+            "Name an installed `module:factory` that takes the built-in backend and returns one.",
+        ) from None
+    return backend
+
+
+def _notify_systemd(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)

@@ -1,0 +1,1 @@
+"""What happens when: turns, events, compactions and the idle scheduler."""

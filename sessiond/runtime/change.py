@@ -1,0 +1,78 @@
+"""Everything that one step does to a thread, gathered so that it commits whole or not at all."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Concatenate, ParamSpec
+
+from sessiond.core.generations import Generation
+from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.protocol import views
+from sessiond.protocol.events import Event, GenerationOpened, MessageAdded
+from sessiond.store import events, generations, locks, messages
+from sessiond.store.database import Connection
+
+P = ParamSpec("P")
+
+
+class Change:
+    def __init__(self, thread: Thread, head: Generation, now: int) -> None:
+        self.thread = thread
+        """The thread as it was read."""
+        self.head = head
+        self.now = now
+        self.values: dict[str, Any] = {}
+        """The thread's fields that change."""
+        self.messages: list[Message] = []
+        self.events: list[Event] = []
+        self.effects: list[Callable[[], object]] = []
+        """Run after the commit, before anyone is told."""
+        self._writes: list[Callable[[Connection], object]] = []
+
+    def set(self, **values: Any) -> None:
+        self.values |= values
+
+    def add_tokens(self, tokens: int) -> None:
+        self.set(tokens=self._current("tokens") + tokens)
+
+    def also(
+        self,
+        query: Callable[Concatenate[Connection, P], object],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        self._writes.append(lambda connection: query(connection, *args, **kwargs))
+
+    def append(self, message: Message) -> Message:
+        """Put a message at the tip of the branch, and return it as placed."""
+        placed = replace(message, depth=self._current("length"), parent_id=self._current("tip_id"))
+        self.set(length=placed.depth + 1, tip_id=placed.id, last_write_at=self.now)
+        self.add_tokens(placed.tokens)
+        self.messages.append(placed)
+        self.events.append(MessageAdded(turn_id=placed.turn_id, message=views.message(placed)))
+        return placed
+
+    def set_head(self, head: Generation, message_tokens: int) -> None:
+        """Seal the head and open its successor. Given the same number, amend the head in place."""
+        thread, tokens = self.thread, sum(head.segments.values()) + message_tokens
+        self.set(head=head.number, tokens=tokens)
+        if head.number == thread.head:
+            self.also(generations.amend, thread.pk, head)
+        else:
+            self.also(generations.seal, thread.pk, thread.head, thread.length, thread.tokens)
+            self.also(generations.insert, thread.pk, head)
+            opened = GenerationOpened(generation=head.number, reason=head.reason, tokens=tokens)
+            self.events.append(opened)
+        self.head = head
+
+    def write(self, connection: Connection, guard: locks.Guard | None) -> int:
+        """Returns the thread's last sequence number."""
+        last_seq = locks.advance(connection, self.thread, guard, self.values, len(self.events))
+        for write in self._writes:
+            write(connection)
+        messages.insert(connection, self.head.branch.open_strand, self.messages)
+        events.insert(connection, self.thread.pk, last_seq - len(self.events) + 1, self.events)
+        return last_seq
+
+    def _current(self, name: str) -> Any:
+        return self.values.get(name, getattr(self.thread, name))

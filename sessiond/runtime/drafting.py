@@ -1,0 +1,138 @@
+"""Writes the fold for a compaction: plans the cut, then summarizes or trims. Changes no thread."""
+
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import anyio
+
+from sessiond.compaction.fold import next_fold
+from sessiond.compaction.plan import Plan, plan
+from sessiond.compaction.summarize import BadSummary, Summarizer
+from sessiond.config.resolve import Agent
+from sessiond.core.breaker import Breaker
+from sessiond.core.errors import NotFound, ProviderError
+from sessiond.core.generations import Draft, Fold, Generation
+from sessiond.core.messages import Message
+from sessiond.core.usage import ModelCall, Usage
+from sessiond.runtime.live import LiveThread
+from sessiond.runtime.services import Services
+from sessiond.store import messages, turns
+from sessiond.tools.registry import builtin
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A plan, and what it was made from."""
+
+    head: Generation
+    earlier: Draft | None
+    """A held summary that this one builds on."""
+    plan: Plan
+
+    @property
+    def base(self) -> Fold:
+        return self.earlier.fold if self.earlier else self.head.fold
+
+
+async def candidates(live: LiveThread) -> tuple[Generation, list[Message]]:
+    """The head and the messages that a successor could show: the visible ones, and folded pins."""
+    window = await live.window()
+    head, found = live.head, list(window.messages)
+    for depth in live.thread.pins:
+        if not head.shows(depth) and depth not in head.set_aside:
+            group = await live.services.database.read(messages.group_at, head.branch, depth)
+            merged = {m.depth: m for m in (*group, *found) if m.depth not in head.set_aside}
+            found = [merged[depth] for depth in sorted(merged)]
+    return head, found
+
+
+async def take_snapshot(
+    live: LiveThread,
+    keep_tokens: int,
+    earlier: Draft | None = None,
+    request: Message | None = None,
+    unseen_allowance: int = 0,
+) -> Snapshot | None:
+    head, visible = await candidates(live)
+    if earlier and earlier.fold.undo_to != head.number:
+        earlier = None
+    pinned = {*live.thread.pins, *([request.depth] if request else [])}
+    base = earlier.fold if earlier else head.fold
+    planned = plan(visible, base, keep_tokens, pinned, unseen_allowance)
+    return Snapshot(head, earlier, planned) if planned else None
+
+
+class Drafter:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(services.clock, 1))
+
+    async def draft(
+        self, live: LiveThread, agent: Agent, snapshot: Snapshot, steering: str | None = None
+    ) -> Draft:
+        """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
+        services, started = self._services, self._services.clock.now()
+        summary = failure = None
+        summarizer = Summarizer(services.gateway, services.counter, agent)
+        if agent.context.compaction_method == "summary":
+            try:
+                summary = await self._summarize(summarizer, agent, snapshot, steering)
+            except BadSummary as error:
+                failure = str(error)
+            except ProviderError as error:
+                failure = f"the summarizer failed ({error.kind})"
+            finally:
+                await self._account(live, agent, summarizer.usages)
+        if failure:
+            log.warning("[context_compression] no summary thread=%s: %s", live.id, failure)
+        earlier = snapshot.earlier
+        return Draft(
+            fold=await self.fold(agent, snapshot, summary),
+            method="trim" if summary is None else "summary",
+            model=None if summary is None else agent.summarizer.name,
+            fallback_reason=failure,
+            usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
+            duration_ms=services.clock.now() - started + (earlier.duration_ms if earlier else 0),
+        )
+
+    async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
+        window = self._services.gateway.context_window(agent.model)
+        fold = await anyio.to_thread.run_sync(
+            next_fold,
+            snapshot.base,
+            snapshot.plan,
+            summary,
+            min(agent.context.ledger_max_tokens, window // 16),
+            builtin("history", snapshot.head.prefix.tools) is not None,
+            self._services.counter.count_now,
+        )
+        return replace(fold, undo_to=snapshot.head.number)
+
+    async def _summarize(
+        self, summarizer: Summarizer, agent: Agent, snapshot: Snapshot, steering: str | None
+    ) -> str:
+        breaker = self.breakers[agent.summarizer.name]
+        if breaker.is_open:
+            raise BadSummary("the summarizer failed a moment ago, and its breaker is open")
+        source = "config" if agent.context.summarizer_model else "turn"
+        log.info("[context_compression] summarizer model=%s source=%s", agent.summarizer.id, source)
+        try:
+            text = await summarizer.summarize(snapshot.base.summary, snapshot.plan.unread, steering)
+        except ProviderError:
+            breaker.failed(agent.context.summarizer_backoff_s)
+            raise
+        breaker.succeeded()
+        return text
+
+    async def _account(self, live: LiveThread, agent: Agent, usages: list[Usage]) -> None:
+        change = live.change()
+        for usage in usages:
+            call = ModelCall("summary", agent.summarizer.name, usage, change.now)
+            change.also(turns.record_call, live.thread.pk, call)
+        if usages:
+            with suppress(NotFound):
+                await live.commit(change)

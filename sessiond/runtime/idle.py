@@ -1,0 +1,107 @@
+"""Decides when a thread has been idle long enough to compact.
+
+One pass at start-up finds the threads that may need it. After that each commit reschedules its
+own thread, so no thread is ever polled.
+"""
+
+import logging
+from contextlib import suppress
+
+import anyio
+
+from sessiond.core.errors import NotFound, SessiondError, loggable
+from sessiond.core.threads import Thread
+from sessiond.runtime.background import BackgroundCompactor
+from sessiond.runtime.change import Change
+from sessiond.runtime.registry import Registry
+from sessiond.runtime.services import Services
+from sessiond.store import threads
+
+log = logging.getLogger(__name__)
+
+_LONGEST_SLEEP_S = 30.0
+"""Timers stand still while a laptop sleeps, so look at the clock at least this often."""
+_OVERDUE_MS = 60_000
+_STAGGER_S = 0.5
+_REST_AFTER_ERROR_MS = 60_000
+
+
+class IdleScheduler:
+    def __init__(self, services: Services, registry: Registry, work: BackgroundCompactor) -> None:
+        self.due: dict[str, int] = {}
+        self._services = services
+        self._registry = registry
+        self._work = work
+        self._running: set[str] = set()
+        self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
+        self._sleep = anyio.CancelScope()
+        self._sleeping_until = 0
+
+    def observe(self, thread: Thread, change: Change | None = None) -> None:
+        due = self._due_at(thread)
+        if due is None or thread.id in self._running:
+            self.due.pop(thread.id, None)
+        else:
+            self._schedule(thread.id, due)
+
+    async def run(self) -> None:
+        services, clock = self._services, self._services.clock
+        after_pk = 0
+        while page := await services.database.read(threads.with_unexamined_writes, after_pk, 500):
+            after_pk = page[-1].pk
+            for thread in page:
+                if thread.id not in self.due:
+                    self.observe(thread)
+        while True:
+            await self._slots.acquire()
+            thread_id, due = await self._next_due()
+            self._running.add(thread_id)
+            services.tasks.start_soon(self._visit, thread_id)
+            if clock.now() - due > _OVERDUE_MS:
+                await clock.sleep(_STAGGER_S)
+
+    def _due_at(self, thread: Thread) -> int | None:
+        # A thread that has had no turn is never compacted unasked: an import costs nothing.
+        if thread.last_turn_at is None or thread.lock_holder or thread.length <= thread.idle_mark:
+            return None
+        try:
+            context = self._services.agent(thread).context
+        except SessiondError:  # Its agent or provider has left the config file.
+            return None
+        if not context.idle_after_s or thread.tokens < context.idle_min_tokens:
+            return None
+        return max(thread.last_write_at + round(context.idle_after_s * 1000), thread.idle_retry_at)
+
+    def _schedule(self, thread_id: str, due: int) -> None:
+        self.due[thread_id] = due
+        if due < self._sleeping_until:
+            self._sleep.cancel()
+
+    async def _next_due(self) -> tuple[str, int]:
+        clock = self._services.clock
+        while True:
+            now, first = clock.now(), min(self.due, key=self.due.__getitem__, default=None)
+            if first and self.due[first] <= now:
+                return first, self.due.pop(first)
+            wait_s = min((self.due[first] - now) / 1000 if first else 1e9, _LONGEST_SLEEP_S)
+            self._sleeping_until = now + round(wait_s * 1000)
+            with anyio.CancelScope() as self._sleep:
+                await clock.sleep(wait_s)
+
+    async def _visit(self, thread_id: str) -> None:
+        try:
+            with suppress(NotFound):
+                async with self._registry.open(thread_id) as live:
+                    while live.drafting:
+                        await live.drafting.wait()
+                    due = self._due_at(live.thread)
+                    if due is not None and due <= self._services.clock.now():
+                        await self._work.compact_idle(live, self._services.agent(live.thread))
+                    self._running.discard(thread_id)
+                    self.observe(live.thread)
+        except Exception as error:
+            log.error("[context_compression] failed thread=%s: %s", thread_id, loggable(error))
+            self._schedule(thread_id, self._services.clock.now() + _REST_AFTER_ERROR_MS)
+        finally:
+            self._running.discard(thread_id)
+            self._slots.release()

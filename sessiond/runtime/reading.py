@@ -1,0 +1,137 @@
+"""Answers questions about a thread. Nothing here writes."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import anyio
+
+from sessiond.core.errors import NotFound
+from sessiond.core.generations import Generation
+from sessiond.core.messages import Message
+from sessiond.protocol import params, results, views
+from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.runtime.live import LiveThread
+from sessiond.runtime.opening import next_head
+from sessiond.runtime.remembering import Remembering
+from sessiond.runtime.turns import Turns
+from sessiond.store import generations, messages
+
+_DIGEST_DEPTH = -1
+_READ_STEP = 200
+_MAX_PAGE_TOKENS = 1_000_000
+"""A page of very large messages ends early."""
+
+
+async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
+    pins = [range(depth, depth + 1) for depth in live.thread.pins]
+    pinned = (
+        await live.services.database.read(messages.read, live.head.branch, pins) if pins else []
+    )
+    running = turns.running(live.id)
+    tools = running.conversation.tools if running else None
+    return results.ThreadDetail(
+        **dict(views.thread(live.thread)),
+        tools=live.tools.schemas,
+        pinned=[message.id for message in pinned],
+        running_turn=running.snapshot() if running else None,
+        queue=[
+            results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
+            for turn in turns.of_thread(live.id)
+            if turn is not running and (request := turn.conversation.request)
+        ],
+        pending_calls=tools.pending() if tools else [],
+    )
+
+
+async def read(live: LiveThread, wanted: params.ThreadRead, limit: int) -> results.Messages:
+    thread, generation, database = live.thread, live.head, live.services.database
+    runs = [range(thread.length)]
+    if wanted.generation is not None:
+        if wanted.generation != thread.head:
+            generation = await _sealed(live, wanted.generation)
+        length = thread.length if generation.final_length is None else generation.final_length
+        runs = generation.visible(length)
+        if generation.fold.digest:
+            runs.insert(0, range(_DIGEST_DEPTH, 0))
+    newest = wanted.order == "newest"
+    (last,) = read_cursor(wanted.cursor, 1) or (None,)
+
+    page: list[Message] = []
+    tokens, cursor = 0, None
+    for step in _steps(runs, last, newest, min(limit + 1, _READ_STEP)):
+        if step.start == _DIGEST_DEPTH:
+            found = [_digest(live, generation)]
+        else:
+            found = await database.read(messages.read, generation.branch, [step])
+        for message in reversed(found) if newest else found:
+            if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
+                cursor = make_cursor(page[-1].depth)
+                break
+            page.append(message)
+            tokens += message.tokens
+        if cursor:
+            break
+    shown = [views.message(message) for message in page]
+    return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
+
+
+async def list_generations(live: LiveThread, cursor: str | None, limit: int) -> results.Generations:
+    (first,) = read_cursor(cursor, 1) or (0,)
+    found = await live.services.database.read(generations.page, live.thread.pk, first, limit + 1)
+    return results.Generations(
+        generations=[views.generation(each, live.thread.tokens) for each in found[:limit]],
+        next_cursor=make_cursor(found[limit].number) if len(found) > limit else None,
+    )
+
+
+async def context(live: LiveThread, remembering: Remembering) -> results.Context:
+    services = live.services
+    await services.counter.settled()
+    agent = services.agent(live.thread)
+    while True:
+        current = live.head
+        head = await next_head(live, agent, remembering, preview=True)
+        window = await live.window()
+        if live.head is current:
+            break
+    body = (await window.request(agent.model, head)).body(head)
+    notes = sum(note.tokens for note in window.notes.values()) * (head.number == window.number)
+    sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
+    return results.Context(
+        request=await anyio.to_thread.run_sync(json.loads, body),
+        segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
+        tokens=sum(sizes.values()),
+        context_window=services.gateway.context_window(agent.model),
+        model=agent.model.name,
+        generation=head.number,
+    )
+
+
+async def _sealed(live: LiveThread, number: int) -> Generation:
+    head, read = live.thread.head, live.services.database.read
+    found = await read(generations.get, live.thread.pk, number)
+    if not found:
+        raise NotFound(f"Thread {live.id} has no generation {number}.", f"Its newest is {head}.")
+    return found
+
+
+def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> Iterator[range]:
+    """The depths that come after `last` in reading order, a few at a time."""
+    for run in reversed(runs) if newest else runs:
+        if newest:
+            stop = run.stop if last is None else min(run.stop, last)
+            yield from (
+                range(max(run.start, end - size), end) for end in range(stop, run.start, -size)
+            )
+        else:
+            start = run.start if last is None else max(run.start, last + 1)
+            yield from (range(at, min(run.stop, at + size)) for at in range(start, run.stop, size))
+
+
+def _digest(live: LiveThread, generation: Generation) -> Message:
+    return Message(
+        f"summary_{live.id}_{generation.number}",
+        *("user", "daemon", generation.fold.digest, generation.created_at),
+        tokens=generation.segments["summary"],
+        depth=_DIGEST_DEPTH,
+    )

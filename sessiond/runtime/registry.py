@@ -1,0 +1,99 @@
+"""Keeps one LiveThread per thread in use, and the recently used ones within a memory budget."""
+
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+
+import anyio
+
+from sessiond.core.errors import thread_not_found
+from sessiond.runtime.live import LiveThread, Observer
+from sessiond.runtime.lock import Hold
+from sessiond.runtime.services import Services
+from sessiond.store import threads
+
+
+@dataclass
+class _Entry:
+    door: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    live: LiveThread | None = None
+    users: int = 0
+    weight: int = 0
+
+
+class Registry:
+    def __init__(self, services: Services) -> None:
+        self.observers: list[Observer] = []
+        """Told of every commit to any thread."""
+        self._services = services
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._weight = 0
+
+    @asynccontextmanager
+    async def at_door(self, thread_id: str) -> AsyncIterator[LiveThread]:
+        """Callers pass one at a time, in the order of their requests. None may linger."""
+        with self._used(thread_id) as entry:
+            async with entry.door:
+                if entry.live is None:
+                    stored = await self._services.database.read(threads.load, thread_id)
+                    if stored is None:
+                        raise thread_not_found(thread_id)
+                    entry.live = LiveThread(self._services, stored, self.observers)
+                yield entry.live
+
+    @asynccontextmanager
+    async def open(self, thread_id: str) -> AsyncIterator[LiveThread]:
+        with self._used(thread_id) as entry:
+            if (live := entry.live) is None:
+                async with self.at_door(thread_id) as live:
+                    pass
+            yield live
+
+    @asynccontextmanager
+    async def locked(self, thread_id: str, holder: str) -> AsyncIterator[Hold]:
+        """Wait in line for the turn lock."""
+        with self._used(thread_id):
+            async with self.at_door(thread_id) as live:
+                hold = Hold(live, holder)
+            try:
+                await hold.wait()
+                yield hold
+            finally:
+                await hold.close()
+
+    def adopt(self, stored: threads.Stored) -> None:
+        with self._used(stored.thread.id) as entry:
+            if entry.live is None and not entry.door.locked():
+                entry.live = LiveThread(self._services, stored, self.observers)
+
+    def forget(self, thread_id: str) -> None:
+        self._entries[thread_id].live = None
+
+    @contextmanager
+    def _used(self, thread_id: str) -> Iterator[_Entry]:
+        entry = self._entries.get(thread_id) or self._entries.setdefault(thread_id, _Entry())
+        self._entries.move_to_end(thread_id)
+        entry.users += 1
+        try:
+            yield entry
+        finally:
+            entry.users -= 1
+            weight = entry.live.weight if entry.live else 0
+            self._weight += weight - entry.weight
+            entry.weight = weight
+            if not entry.live and not entry.users:
+                del self._entries[thread_id]
+            self._evict()
+
+    def _evict(self) -> None:
+        excess = self._weight - self._services.settings.daemon.head_cache_bytes
+        unused = []
+        for thread_id, entry in self._entries.items():
+            if excess <= 0:
+                break
+            if not entry.users and not (entry.live and (entry.live.lane or entry.live.drafting)):
+                unused.append(thread_id)
+                excess -= entry.weight
+        for thread_id in unused:
+            self._weight -= self._entries.pop(thread_id).weight

@@ -1,0 +1,77 @@
+"""What every part of the runtime is given, and how it starts background work."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from sessiond.config.resolve import Agent, resolve_agent
+from sessiond.config.settings import Settings
+from sessiond.core.clock import Clock
+from sessiond.core.errors import loggable
+from sessiond.core.threads import Thread
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.gateway import Gateway
+from sessiond.runtime.hub import Hub
+from sessiond.store.database import Database
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass
+class Services:
+    settings: Settings
+    clock: Clock
+    database: Database
+    counter: TokenCounter
+    gateway: Gateway
+    tasks: TaskGroup
+    hub: Hub = field(default_factory=Hub)
+    stopping: bool = False
+
+    def __post_init__(self) -> None:
+        self.resolve_agent = lru_cache(256)(partial(resolve_agent, self.settings))
+
+    def agent(self, thread: Thread) -> Agent:
+        return self.resolve_agent(thread.agent, thread.model)
+
+    def spawn(self, name: str, job: Callable[[], Awaitable[object]]) -> None:
+        """Run a job that outlives its caller. If it fails, it fails alone."""
+
+        async def guarded() -> None:
+            try:
+                await job()
+            except Exception as error:
+                log.error("[%s] failed: %s", name, loggable(error))
+
+        self.tasks.start_soon(guarded, name=name)
+
+    async def within(self, milliseconds: int, job: Callable[[], Awaitable[T]]) -> T:
+        """Raise TimeoutError on time, even if the job is slow to accept its cancellation."""
+        scope, done = anyio.CancelScope(), anyio.Event()
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        async def run() -> None:
+            with scope:
+                try:
+                    results.append(await job())
+                except Exception as error:
+                    errors.append(error)
+                done.set()
+
+        self.tasks.start_soon(run)
+        try:
+            with anyio.fail_after(milliseconds / 1000):
+                await done.wait()
+        finally:
+            scope.cancel()
+        if errors:
+            raise errors[0]
+        return results[0]

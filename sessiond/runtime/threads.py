@@ -1,0 +1,124 @@
+"""Creates, changes and deletes threads."""
+
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from sessiond.core.branches import Branch
+from sessiond.core.errors import SessiondError
+from sessiond.core.generations import Generation, Prefix
+from sessiond.core.ids import new_id
+from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
+from sessiond.prompt.prefix import instructions
+from sessiond.prompt.sizes import measured, sized
+from sessiond.protocol import params, results, views
+from sessiond.protocol.events import ThreadCreated, ThreadDeleted
+from sessiond.protocol.rpc import limit_exceeded
+from sessiond.runtime import branching
+from sessiond.runtime.idempotency import Idempotency
+from sessiond.runtime.incoming import appended_messages
+from sessiond.runtime.registry import Registry
+from sessiond.runtime.services import Services
+from sessiond.runtime.turns import Turns
+from sessiond.store import deletion, threads
+from sessiond.tools.registry import toolset
+
+
+class Threads:
+    def __init__(self, services: Services, registry: Registry, turns: Turns) -> None:
+        self._services = services
+        self._registry = registry
+        self._turns = turns
+
+    async def create(self, wanted: params.ThreadCreate) -> Thread:
+        services, now = self._services, self._services.clock.now()
+        agent, tools = services.resolve_agent(wanted.agent, wanted.model), self._tools(wanted.tools)
+        if wanted.tools:
+            await services.counter.settled()
+        prefix = Prefix(agent.model.name, toolset(agent, tools), instructions(agent))
+        head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
+        thread = Thread(
+            *(0, new_id("thr"), wanted.identity, wanted.agent, now, now, wanted.app or ""),
+            external_id=wanted.external_id,
+            title=wanted.title,
+            metadata=wanted.metadata,
+            model=wanted.model,
+            use_memory=wanted.memory,
+            tokens=sum(head.segments.values()),
+        )
+        return await self._store(threads.Stored(thread, tools, head))
+
+    async def fork(self, wanted: params.ThreadFork) -> Thread:
+        async with self._registry.at_door(wanted.thread_id) as live:
+            return await self._store(await branching.fork(live, wanted.message_id, wanted.title))
+
+    async def update(self, wanted: params.ThreadUpdate) -> None:
+        """New tools or another model open a generation at the next turn, not during this one."""
+        given = wanted.model_dump(include=wanted.model_fields_set - {"thread_id", "tools"})
+        if wanted.archived is None:
+            given.pop("archived", None)
+        async with self._registry.at_door(wanted.thread_id) as live:
+            if "model" in given:
+                self._services.resolve_agent(live.thread.agent, wanted.model)
+            change = live.change()
+            change.set(**given)
+            if "tools" in wanted.model_fields_set:
+                tools = self._tools(wanted.tools)
+                change.also(threads.set_tools, live.thread.pk, tools)
+                change.effects.append(lambda: setattr(live, "tools", tools))
+            await live.commit(change)
+
+    async def append(self, wanted: params.ThreadAppend) -> results.Appended:
+        services, in_thread = self._services, anyio.to_thread.run_sync
+        async with self._registry.locked(wanted.thread_id, "append") as hold:
+            live, once = hold.live, Idempotency(hold.live, wanted)
+            if earlier := await once.earlier_result():
+                return results.Appended(**earlier)
+            await services.counter.settled()
+            messages = await in_thread(appended_messages, wanted.messages, services.clock.now())
+            messages = await sized(messages, services.counter)
+            change = live.change()
+            result = results.Appended(
+                message_ids=await in_thread(lambda: [change.append(m).id for m in messages])
+            )
+            once.remember(change, result)
+            await hold.commit(change, release=True)
+            if window := live.loaded_window:  # Encode them now, while nobody waits for a reply.
+                with suppress(SessiondError):  # The thread's agent may have left the config file.
+                    await window.request(services.agent(live.thread).model, live.head)
+            return result
+
+    async def delete(self, thread_id: str) -> None:
+        """Its turns are cancelled. A compaction under way finds it gone, and writes nothing."""
+        async with self._registry.at_door(thread_id) as live:
+            for turn in (active := self._turns.of_thread(thread_id)):
+                turn.stop("cancelled")
+            for turn in active:
+                await turn.done.wait()
+            await self._services.database.write(deletion.bury, live.thread.pk)
+            self._registry.forget(thread_id)
+        deleted = ThreadDeleted(thread_id=thread_id, identity=live.thread.identity)
+        live.announce(deleted)
+        self._services.hub.publish(("identity", deleted.identity), deleted)
+        await self._turns.helpers.indexer.sweep()
+
+    async def _store(self, new: threads.Stored) -> Thread:
+        def announce(stored: threads.Stored) -> None:
+            thread = stored.thread
+            if thread.id == new.thread.id:
+                self._registry.adopt(stored)
+                created = ThreadCreated(
+                    thread_id=thread.id, identity=thread.identity, thread=views.thread(thread)
+                )
+                self._services.hub.publish(("identity", thread.identity), created)
+
+        database = self._services.database
+        return (await database.write_then(lambda db: threads.create(db, new), announce)).thread
+
+    def _tools(self, schemas: list[dict[str, Any]] | None) -> Toolset:
+        limit = self._services.settings.limits.max_tools
+        if len(schemas or ()) > limit:
+            raise limit_exceeded("max_tools", limit, "The thread has too many tools")
+        return Toolset.of(schemas or ())

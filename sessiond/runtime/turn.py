@@ -1,0 +1,156 @@
+"""One turn's life: wait for the lock, let the conversation run, and record how it ended."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, replace
+
+import anyio
+
+from sessiond.core.errors import SessiondError, internal_error, loggable, sole
+from sessiond.core.messages import Message
+from sessiond.core.turns import Turn, TurnStatus
+from sessiond.core.usage import Usage
+from sessiond.prompt.sizes import sized
+from sessiond.protocol import events, results, views
+from sessiond.runtime.change import Change
+from sessiond.runtime.conversation import Conversation, Helpers
+from sessiond.runtime.lock import RETRY_WRITE_S, Hold
+from sessiond.store import turns
+
+log = logging.getLogger(__name__)
+
+_WHY_CALLS_END = {
+    "cancelled": "The turn was cancelled",
+    "interrupted": "The daemon stopped",
+    "failed": "The turn failed",
+}
+
+
+class ActiveTurn:
+    def __init__(self, record: Turn, request: Message, hold: Hold, helpers: Helpers) -> None:
+        self.record = record
+        self.hold = hold
+        self.live = hold.live
+        self.conversation = Conversation(record.id, request, hold, helpers)
+        self.done = anyio.Event()
+        self.on_end: Callable[[], object] = lambda: None
+        """Called as the last commit lands, before any client hears of it."""
+        self._scope = anyio.CancelScope()
+        self._stopped_as: TurnStatus = "cancelled"
+
+    def stop(self, status: TurnStatus) -> None:
+        self._stopped_as = status
+        self._scope.cancel()
+
+    def snapshot(self) -> results.RunningTurn:
+        reply = self.conversation.reply
+        return results.RunningTurn(
+            turn_id=self.record.id,
+            message_id=reply.message_id if reply else None,
+            text=reply.so_far if reply else "",
+        )
+
+    def begin(self, change: Change, is_new_message: bool = True) -> None:
+        """Add to `change` what starts the turn: its message joins the transcript."""
+        request = self.conversation.request
+        change.events.append(events.TurnStarted(turn_id=self.record.id, message_id=request.id))
+        if is_new_message:
+            self.conversation.request = change.append(request)
+
+    async def run(self) -> None:
+        answer, error = None, None
+        with self._scope:
+            try:
+                await self._wait_in_line()
+                answer = await self.conversation.run()
+            except Exception as raised:
+                error = self._reported(sole(raised))
+        status = "completed" if answer else "failed" if error else self._stopped_as
+        await self.finish(status, answer, error)
+
+    async def finish(
+        self, status: TurnStatus, answer: Message | None, error: SessiondError | None
+    ) -> None:
+        """Keeps trying while the disk is full: the reply is in memory, and need not be lost."""
+        attempt = 0
+        try:
+            while True:
+                try:
+                    return await self._commit_end(status, answer, error)
+                except SessiondError as problem:
+                    if not problem.retryable:
+                        raise
+                    attempt += 1
+                    self.live.announce(
+                        events.TurnRetrying(
+                            turn_id=self.record.id,
+                            attempt=attempt,
+                            wait_s=RETRY_WRITE_S,
+                            reason=problem.kind,
+                        )
+                    )
+                    await self.live.services.clock.sleep(RETRY_WRITE_S)
+        except Exception as problem:
+            failure = self._reported(problem)
+            self.record = replace(self.record, status="failed", error=_stored(failure))
+            await self.hold.close()
+        finally:
+            self.on_end()
+            self.done.set()
+
+    async def _wait_in_line(self) -> None:
+        await self.hold.wait()
+        if self.record.status == "queued":
+            if self.live.services.stopping:  # It stays queued for the next start.
+                await anyio.sleep_forever()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            change = self.live.change()
+            change.also(turns.move, self.record.id, "running", {"queued_message": None})
+            self.begin(change)
+            await self.hold.commit(change)
+            self.record = replace(self.record, status="running")
+
+    async def _commit_end(
+        self, status: TurnStatus, answer: Message | None, error: SessiondError | None
+    ) -> None:
+        live, conversation = self.live, self.conversation
+        if not answer and (partial := conversation.partial_reply()):
+            (answer,) = await sized([partial], live.services.counter)
+        if conversation.tools:
+            await conversation.tools.give_up(_WHY_CALLS_END[status])
+        change = await conversation.tools.record() if conversation.tools else live.change()
+        last = change.append(answer) if answer else conversation.last_reply
+        conversation.account(change)
+        first_text_at, started = conversation.first_text_at, self.record.created_at
+        record = replace(
+            self.record,
+            status=status,
+            reply_id=last.id if last else None,
+            text=last.text if last else "",
+            error=_stored(error) if error else None,
+            usage=asdict(Usage.total(conversation.usages)),
+            timing={
+                "first_text_ms": first_text_at and first_text_at - started,
+                "total_ms": change.now - started,
+            },
+        )
+        outcome = {name: getattr(record, name) for name in ("reply_id", "error", "usage", "timing")}
+        change.also(turns.move, record.id, status, outcome | {"draft": None})
+        change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
+        change.effects.append(self.on_end)
+        if self.record.status == "queued":
+            change.effects.append(self.hold.leave)
+            await live.commit(change)
+        else:
+            change.set(last_turn_at=change.now, last_write_at=change.now)
+            await self.hold.commit(change, release=True)
+        self.record = record
+        conversation.after_end(record)
+
+    def _reported(self, error: Exception) -> SessiondError:
+        log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))
+        return error if isinstance(error, SessiondError) else internal_error()
+
+
+def _stored(error: SessiondError) -> dict[str, object]:
+    return {"message": error.message, **error.data()}

@@ -1,0 +1,82 @@
+"""The head generation in memory: the messages that the model sees, and their encoded request."""
+
+from collections.abc import Iterable
+
+import anyio
+
+from sessiond.config.resolve import Model
+from sessiond.core.generations import Generation
+from sessiond.core.memories import Note
+from sessiond.core.messages import Message, total_tokens
+from sessiond.prompt.request import RequestBuilder
+from sessiond.store import generations, messages
+from sessiond.store.database import Database
+
+_PAGE = 1000
+_INLINE_TOKENS = 8000
+"""Less than this is encoded faster than a worker thread can be woken."""
+_BYTES_PER_MESSAGE = 500
+
+
+class Window:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.messages: list[Message] = []
+        self.notes: dict[int, Note] = {}
+        self.tokens = 0
+        """Of the messages alone."""
+        self.weight = 0
+        """Roughly the bytes of memory that it takes."""
+        self._builder: RequestBuilder | None = None
+        self._built_for: tuple[object, ...] = ()
+        self._building = anyio.Lock(fast_acquire=True)
+
+    @classmethod
+    async def load(
+        cls, database: Database, thread_pk: int, head: Generation, length: int
+    ) -> "Window":
+        window = cls(head.number)
+        for run in head.visible(length):
+            for start in run[::_PAGE]:
+                page = range(start, min(start + _PAGE, run.stop))
+                window.add(await database.read(messages.read, head.branch, [page]))
+        notes = await database.read(generations.head_notes, thread_pk)
+        window.notes = {note.depth: note for note in notes}
+        return window
+
+    def add(self, new: Iterable[Message]) -> None:
+        for message in new:
+            self.messages.append(message)
+            self.tokens += message.tokens
+            size = (
+                len(message.text)
+                + len(message.context or "")
+                + sum(map(len, map(str, message.parts)))
+            )
+            size += sum(len(call.arguments) for call in message.calls)
+            self.weight += 2 * size + _BYTES_PER_MESSAGE
+
+    async def annotate(self, depth: int, note: Note | None) -> None:
+        with anyio.CancelScope(shield=True):
+            async with self._building:
+                if note:
+                    self.notes[depth] = note
+                else:
+                    self.notes.pop(depth, None)
+                if self._builder and self._built_for[0] == self.number:
+                    self._builder.annotate(depth, note.text if note else "")
+
+    async def request(self, model: Model, head: Generation) -> RequestBuilder:
+        """Bring the encoded request up to date. `head` may be a successor that is not open yet."""
+        async with self._building:
+            key = (head.number, model.name, head.prefix.tools)
+            if self._builder is None or key != self._built_for:
+                self._builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
+                self._built_for = key
+            new = self.messages[self._builder.taken :]
+            notes = self.notes if head.number == self.number else {}
+            if total_tokens(new) > _INLINE_TOKENS or any(message.parts for message in new):
+                await anyio.to_thread.run_sync(self._builder.extend, new, notes)
+            else:
+                self._builder.extend(new, notes)
+            return self._builder

@@ -1,0 +1,48 @@
+"""initialize and daemon/*."""
+
+import os
+
+from sessiond.core.clock import to_datetime
+from sessiond.core.version import __version__
+from sessiond.protocol import params, results, rpc
+from sessiond.server.methods import Methods, Peer
+from sessiond.store import memories, text_index, threads
+
+methods = Methods()
+
+
+@methods.add("initialize")
+async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initialized:
+    limits = peer.host.services.settings.limits.model_dump()
+    capabilities = {"methods": sorted(peer.daemon.methods), "limits": limits}
+    return results.Initialized(
+        protocol=rpc.PROTOCOL, version=__version__, capabilities=capabilities
+    )
+
+
+@methods.add("daemon/status")
+async def status(peer: Peer, wanted: params.Params) -> results.Status:
+    host, services = peer.host, peer.host.services
+    breakers = {**host.compactor.drafter.breakers, "recall": host.remembering.breaker}
+    running = sum(turn.hold.fence is not None for turn in host.turns.active.values())
+    return results.Status(
+        pid=os.getpid(),
+        version=__version__,
+        started_at=to_datetime(host.started_at),
+        database=peer.daemon.database_path,
+        default_model=services.resolve_agent("default", None).model.name,
+        tokenizer=services.counter.name,
+        running_turns=running,
+        queued_turns=len(host.turns.active) - running,
+        connections=peer.daemon.connections,
+        scheduled_compactions=len(host.scheduler.due),
+        open_breakers=[name for name, breaker in breakers.items() if breaker.is_open],
+        threads=await services.database.read(threads.count),
+        memories=await services.database.read(memories.count),
+        pending_index=await services.database.read(text_index.count_unindexed),
+    )
+
+
+@methods.add("daemon/stop")
+async def stop(peer: Peer, wanted: params.Params) -> None:
+    peer.daemon.stop()

@@ -1,0 +1,82 @@
+"""The methods that reshape or search a thread's past."""
+
+import anyio
+
+from sessiond.core import words
+from sessiond.core.clock import to_datetime
+from sessiond.core.errors import thread_not_found
+from sessiond.core.passages import best_passage
+from sessiond.protocol import params, results, views
+from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.runtime import branching
+from sessiond.server.methods import Methods, Peer
+from sessiond.store import history
+
+methods = Methods()
+
+_PASSAGE_CHARS = 600
+
+
+@methods.add("thread/compact")
+async def compact(peer: Peer, wanted: params.ThreadCompact) -> results.CompactResult:
+    return await peer.host.compactor.compact(wanted)
+
+
+@methods.add("thread/uncompact")
+async def uncompact(peer: Peer, wanted: params.OfThread) -> results.Opened:
+    async with peer.host.registry.locked(wanted.thread_id, "uncompact") as hold:
+        return results.Opened(generation=await branching.uncompact(hold))
+
+
+@methods.add("thread/rewind")
+async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+    async with peer.host.registry.locked(wanted.thread_id, "rewind") as hold:
+        return results.Opened(generation=await branching.rewind(hold, wanted.message_id))
+
+
+@methods.add("thread/repair")
+async def repair(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+    async with peer.host.registry.locked(wanted.thread_id, "repair") as hold:
+        return results.Opened(generation=await branching.set_aside(hold, wanted.message_id))
+
+
+@methods.add("thread/fork")
+async def fork(peer: Peer, wanted: params.ThreadFork) -> results.ThreadInfo:
+    return views.thread(await peer.host.threads.fork(wanted))
+
+
+@methods.add("thread/pin")
+async def pin(peer: Peer, wanted: params.ThreadPin) -> None:
+    async with peer.host.registry.at_door(wanted.thread_id) as live:
+        await branching.pin(live, wanted.message_id, wanted.pinned)
+
+
+@methods.add("history/search")
+async def search(peer: Peer, wanted: params.HistorySearch) -> results.HistoryHits:
+    host, identity, within = peer.host, wanted.identity, None
+    if wanted.thread_id is not None:
+        async with host.registry.open(wanted.thread_id) as live:
+            if "identity" in wanted.model_fields_set and identity != live.thread.identity:
+                raise thread_not_found(live.id)
+            identity = live.thread.identity
+            within = history.Within(live.id, live.head.branch, range(live.thread.length))
+    await host.indexer.flush()
+    terms, limit = words.query_terms(wanted.query), peer.page_size(wanted.limit)
+    (offset,) = read_cursor(wanted.cursor, 1) or (0,)
+    read = host.services.database.read
+    found = await read(history.search, identity, terms, within, offset, limit + 1)
+
+    def quoted() -> list[results.HistoryHit]:
+        return [
+            results.HistoryHit(
+                id=message.id,
+                thread_id=thread_id,
+                role=message.role,
+                text=best_passage(message.whole_text, terms, _PASSAGE_CHARS)[1],
+                created_at=to_datetime(message.created_at),
+            )
+            for thread_id, message in found[:limit]
+        ]
+
+    more = make_cursor(offset + limit) if len(found) > limit else None
+    return results.HistoryHits(hits=await anyio.to_thread.run_sync(quoted), next_cursor=more)

@@ -1,0 +1,102 @@
+"""thread/* and identity/*: a thread's life, reading it, and watching it."""
+
+from typing import Any
+
+from sessiond.core.errors import InvalidParams
+from sessiond.protocol import params, results, views
+from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.runtime import reading
+from sessiond.server.methods import Methods, Peer
+from sessiond.store import threads
+
+methods = Methods()
+
+
+@methods.add("thread/create")
+async def create(peer: Peer, wanted: params.ThreadCreate) -> results.ThreadInfo:
+    return views.thread(await peer.host.threads.create(wanted))
+
+
+@methods.add("thread/list")
+async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads:
+    equal: dict[str, Any] = wanted.model_dump(include={"app", "archived"}, exclude_none=True)
+    if not wanted.all_identities:
+        equal["identity"] = wanted.identity
+    limit, before = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 2)
+    read = peer.host.services.database.read
+    found = await read(threads.page, equal, wanted.id_prefix, before, limit + 1)
+    last = found[limit - 1] if len(found) > limit else None
+    return results.Threads(
+        threads=[views.thread(thread) for thread in found[:limit]],
+        next_cursor=make_cursor(last.last_write_at, last.pk) if last else None,
+    )
+
+
+@methods.add("thread/get")
+async def get(peer: Peer, wanted: params.OfThread) -> results.ThreadDetail:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        return await reading.detail(live, peer.host.turns)
+
+
+@methods.add("thread/update")
+async def update(peer: Peer, wanted: params.ThreadUpdate) -> results.ThreadDetail:
+    await peer.host.threads.update(wanted)
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        return await reading.detail(live, peer.host.turns)
+
+
+@methods.add("thread/delete")
+async def delete(peer: Peer, wanted: params.OfThread) -> None:
+    await peer.host.threads.delete(wanted.thread_id)
+
+
+@methods.add("thread/append")
+async def append(peer: Peer, wanted: params.ThreadAppend) -> results.Appended:
+    return await peer.host.threads.append(wanted)
+
+
+@methods.add("thread/read")
+async def read(peer: Peer, wanted: params.ThreadRead) -> results.Messages:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        return await reading.read(live, wanted, peer.page_size(wanted.limit))
+
+
+@methods.add("thread/generations")
+async def generations(peer: Peer, wanted: params.ThreadGenerations) -> results.Generations:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        return await reading.list_generations(live, wanted.cursor, peer.page_size(wanted.limit))
+
+
+@methods.add("thread/context")
+async def context(peer: Peer, wanted: params.OfThread) -> results.Context:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        return await reading.context(live, peer.host.remembering)
+
+
+@methods.add("thread/subscribe")
+async def subscribe(peer: Peer, wanted: params.ThreadSubscribe) -> results.Subscribed:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        # Nothing is awaited from here to the answer, so the events take up exactly where it ends.
+        seq, running = live.thread.last_seq, peer.host.turns.running(live.id)
+        if (wanted.after or 0) > seq:
+            raise InvalidParams(
+                f"`after` is {wanted.after}, but the thread's last event is {seq}.",
+                "Read the thread again, and subscribe from the `seq` that thread/read gives.",
+            )
+        peer.subscriptions.to_thread(live.thread, seq if wanted.after is None else wanted.after)
+        return results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
+
+
+@methods.add("thread/unsubscribe")
+async def unsubscribe(peer: Peer, wanted: params.OfThread) -> None:
+    peer.subscriptions.end(("thread", wanted.thread_id))
+
+
+@methods.add("identity/subscribe")
+async def subscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+    peer.subscriptions.to_identity(wanted.identity)
+
+
+@methods.add("identity/unsubscribe")
+async def unsubscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+    peer.subscriptions.end(("identity", wanted.identity))

@@ -1,0 +1,113 @@
+"""The Unix socket: binding it or inheriting it from systemd, and letting in only our own user."""
+
+import hashlib
+import logging
+import os
+import socket
+import stat
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import anyio
+from anyio.abc import SocketAttribute, SocketListener, SocketStream
+
+from sessiond.config.paths import MAX_SOCKET_PATH
+from sessiond.core.errors import ConfigError, Conflict, loggable
+from sessiond.server.connection import Connection
+from sessiond.server.methods import Daemon
+
+log = logging.getLogger(__name__)
+
+_FIRST_INHERITED_FD = 3
+
+
+def inherited_socket() -> socket.socket | None:
+    """The socket that systemd passed, if it started this process by socket activation."""
+    if os.environ.get("LISTEN_PID") != str(os.getpid()) or not os.environ.get("LISTEN_FDS"):
+        return None
+    inherited = socket.socket(fileno=_FIRST_INHERITED_FD)
+    inherited.set_inheritable(False)
+    return inherited
+
+
+@contextmanager
+def bound_socket(path: Path) -> Iterator[socket.socket]:
+    """A path too long for a socket becomes a link to a short one, which clients follow."""
+    with ExitStack() as stack:
+        listening = stack.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            address = path if len(bytes(path)) <= MAX_SOCKET_PATH else _short_address(path)
+            for name in {address, path}:
+                _remove_stale(name)
+                stack.callback(name.unlink, missing_ok=True)
+            listening.bind(bytes(address))
+            address.chmod(0o600)  # Nobody can connect before listen().
+            listening.listen(1024)
+            if address != path:
+                path.symlink_to(address)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot listen on {path}: {error.strerror}.", "Choose another SESSIOND_SOCKET."
+            ) from None
+        yield listening
+
+
+async def accept_forever(listening: socket.socket, daemon: Daemon) -> None:
+    listener = await SocketListener.from_socket(listening.dup())
+    async with listener, anyio.create_task_group() as connections:
+        while True:
+            try:
+                connections.start_soon(_serve, await listener.accept(), daemon)
+            except (
+                OSError,
+                anyio.BrokenResourceError,
+            ) as error:  # Out of descriptors, most likely.
+                log.warning("[server] cannot accept a connection: %r", error.__cause__ or error)
+                await anyio.sleep(0.5)
+
+
+async def _serve(stream: SocketStream, daemon: Daemon) -> None:
+    daemon.connections += 1
+    try:
+        if _peer_uid(stream.extra(SocketAttribute.raw_socket)) == os.getuid():
+            await Connection(daemon, stream).serve()
+        else:
+            log.warning("[server] refused a connection from another user")
+    except Exception as error:
+        log.error("[server] a connection failed: %s", loggable(error))
+    finally:
+        daemon.connections -= 1
+        await anyio.aclose_forcefully(stream)
+
+
+def _peer_uid(peer: socket.socket) -> int:
+    if sys.platform == "linux":
+        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)  # pid, uid, gid
+    else:
+        credentials = peer.getsockopt(0, socket.LOCAL_PEERCRED, 76)  # version, uid, groups
+    return int(struct.unpack_from("II", credentials)[1])
+
+
+def _short_address(path: Path) -> Path:
+    folder = Path(f"/tmp/sessiond-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise ConfigError(f"{folder} is not a private folder.", "Set a short SESSIOND_SOCKET.")
+    return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
+
+
+def _remove_stale(path: Path) -> None:
+    if path.exists() and not path.is_socket():
+        raise ConfigError(f"{path} exists and is not a socket.", "Choose another SESSIOND_SOCKET.")
+    with socket.socket(socket.AF_UNIX) as probe:
+        address = bytes(path.resolve() if path.is_symlink() else path)
+        if path.exists() and probe.connect_ex(address) == 0:
+            raise Conflict(
+                f"Another daemon is listening on {path}.", "Stop it with `sessiond stop`."
+            )
+    path.unlink(missing_ok=True)

@@ -1,0 +1,114 @@
+"""One connection's subscriptions: replay from a cursor, then live events, each exactly once."""
+
+import logging
+
+import anyio
+from anyio.abc import TaskGroup
+
+from sessiond.core.errors import loggable
+from sessiond.core.threads import Thread
+from sessiond.protocol import framing
+from sessiond.protocol.events import Event, SubscriptionLagged
+from sessiond.runtime.hub import Topic
+from sessiond.runtime.services import Services
+from sessiond.server.outbox import Outbox
+from sessiond.store import events
+
+log = logging.getLogger(__name__)
+
+_REPLAY_PAGE = 200
+
+
+class _Subscription:
+    def __init__(
+        self, services: Services, outbox: Outbox, topic: Topic, cursor: int | None
+    ) -> None:
+        self._services = services
+        self._outbox = outbox
+        self._topic = topic
+        self._cursor = cursor
+        self._replay = anyio.CancelScope()
+        self._behind_replay: list[tuple[Event, bytes]] | None = None
+        self._bytes_behind = 0
+        services.hub.subscribe(topic, self._deliver)
+
+    def close(self) -> None:
+        self._services.hub.unsubscribe(self._topic, self._deliver)
+        self._replay.cancel()
+
+    def catch_up(self, tasks: TaskGroup, thread: Thread) -> None:
+        """Replay up to `thread.last_seq`. Live events, which all come later, wait their turn."""
+        self._behind_replay = []
+        tasks.start_soon(self._catch_up, thread, self._behind_replay)
+
+    async def _catch_up(self, thread: Thread, waiting: list[tuple[Event, bytes]]) -> None:
+        with self._replay:
+            try:
+                for after in range(self._cursor or 0, thread.last_seq, _REPLAY_PAGE):
+                    through = min(after + _REPLAY_PAGE, thread.last_seq)
+                    page = await self._services.database.read(events.replay, thread, after, through)
+                    if self._replay.cancel_called:
+                        return
+                    for event in page:
+                        self._send(event, framing.encode(event.notification()))
+                    await self._outbox.drained()
+            except Exception as error:
+                log.warning("[server] a replay failed: %s", loggable(error))
+                self._lag()
+            if not self._replay.cancel_called:
+                self._behind_replay, self._bytes_behind = None, 0
+                for event, frame in waiting:
+                    self._send(event, frame)
+
+    def _deliver(self, event: Event, frame: bytes) -> None:
+        limit = self._services.settings.limits.max_subscriber_backlog_bytes
+        if (self._outbox.size if self._behind_replay is None else self._bytes_behind) > limit:
+            self._lag()
+        elif self._behind_replay is None:
+            self._send(event, frame)
+        else:
+            self._behind_replay.append((event, frame))
+            self._bytes_behind += len(frame)
+
+    def _send(self, event: Event, frame: bytes) -> None:
+        self._outbox.put(frame)
+        self._cursor = event.seq or self._cursor
+
+    def _lag(self) -> None:
+        self.close()
+        kind, name = self._topic
+        lagged = SubscriptionLagged(identity=name)
+        if kind == "thread":
+            lagged = SubscriptionLagged(thread_id=name, after=self._cursor)
+        self._outbox.put(framing.encode(lagged.notification()))
+
+
+class Subscriptions:
+    """Subscribing to a topic again replaces the earlier subscription."""
+
+    def __init__(self, services: Services, outbox: Outbox, tasks: TaskGroup) -> None:
+        self._services = services
+        self._outbox = outbox
+        self._tasks = tasks
+        self._open: dict[Topic, _Subscription] = {}
+
+    def to_thread(self, thread: Thread, after: int) -> None:
+        subscription = self._replace(("thread", thread.id), after)
+        if after < thread.last_seq:
+            subscription.catch_up(self._tasks, thread)
+
+    def to_identity(self, identity: str) -> None:
+        self._replace(("identity", identity), None)
+
+    def end(self, topic: Topic) -> None:
+        if subscription := self._open.pop(topic, None):
+            subscription.close()
+
+    def end_all(self) -> None:
+        for topic in list(self._open):
+            self.end(topic)
+
+    def _replace(self, topic: Topic, cursor: int | None) -> _Subscription:
+        self.end(topic)
+        self._open[topic] = _Subscription(self._services, self._outbox, topic, cursor)
+        return self._open[topic]

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run setup test lint bench
+
+## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
+run: $(VENV)/.run
+	@$(BIN)/sessiond chat $(ARGS)
+
+## Only install.
+setup: $(VENV)/.dev
+
+## Install if need be, then run the linters and every test.
+test: lint
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.turns $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	  "sessiond needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# Installing leaves standard input and output alone, so that `make run` works in a pipe.
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing sessiond into $(VENV) ..." >&2
+	@$(INSTALL) --editable '.[local]' </dev/null >&2
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
+	@$(INSTALL) --editable '.[local,dev]' </dev/null >&2
+	@touch $@ $(VENV)/.run

@@ -1,0 +1,45 @@
+"""The Python client for sessiond. The names in `__all__` are the public API."""
+
+from sessiond.client.aio import AsyncClient, CompactOptions
+from sessiond.client.sync import Client, Thread
+from sessiond.client.thread import AsyncThread
+from sessiond.core.errors import (
+    Busy,
+    Conflict,
+    InvalidParams,
+    LimitExceeded,
+    NotFound,
+    SessiondError,
+    StorageFull,
+    Unavailable,
+)
+from sessiond.core.memories import Hit, Memory
+from sessiond.core.version import __version__
+from sessiond.protocol import events
+from sessiond.protocol.events import Event
+from sessiond.protocol.results import Compacted, Empty, Skipped, TurnResult
+
+__all__ = [
+    "AsyncClient",
+    "AsyncThread",
+    "Busy",
+    "Client",
+    "CompactOptions",
+    "Compacted",
+    "Conflict",
+    "Empty",
+    "Event",
+    "Hit",
+    "InvalidParams",
+    "LimitExceeded",
+    "Memory",
+    "NotFound",
+    "SessiondError",
+    "Skipped",
+    "StorageFull",
+    "Thread",
+    "TurnResult",
+    "Unavailable",
+    "__version__",
+    "events",
+]

@@ -1,0 +1,36 @@
+"""The `sessiond` command. Results go to stdout, and all else to stderr."""
+
+import os
+import sys
+
+import click
+
+from sessiond.cli import chat, daemon, memory, thread
+from sessiond.cli.output import say
+from sessiond.core.errors import SessiondError
+from sessiond.core.version import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="sessiond")
+def root() -> None:
+    """Host LLM conversations for desktop apps. Try `sessiond chat`."""
+
+
+for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
+    root.add_command(command)
+for group in (thread.thread, memory.memory):
+    root.add_command(group)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        root(prog_name="sessiond")
+    except SessiondError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except BrokenPipeError:  # As when piped into `head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

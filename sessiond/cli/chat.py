@@ -1,0 +1,96 @@
+"""chat and ask."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import click
+
+from sessiond.cli.common import identity_option, json_option, piped_text
+from sessiond.cli.output import emit_json
+from sessiond.cli.repl import Chat, find_thread, title_of
+from sessiond.cli.streaming import show_turn
+from sessiond.client.aio import AsyncClient
+from sessiond.client.thread import AsyncThread
+
+
+def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            *("--resume", "--thread", "resume"),
+            is_flag=False,
+            flag_value="",
+            metavar="[THREAD]",
+            help="Go on with this thread, or with the last one.",
+        ),
+        click.option("--model", metavar="PROVIDER/ID", help="Such as ollama/llama3.2."),
+        click.option("--agent", default="default", show_default=True),
+        identity_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) -> AsyncThread:
+    if resume is None:
+        return await host.create_thread(**options)
+    thread = await find_thread(host, resume, options["identity"])
+    if options["model"]:
+        await thread.update(model=options["model"])
+    return thread
+
+
+@click.command()
+@_thread_options
+def chat(resume: str | None, **options: Any) -> None:
+    """Talk with a model, starting the daemon if need be. Piped input is read line by line."""
+    options["app"] = "cli"
+
+    async def run() -> bool:
+        async with AsyncClient(start=True) as host:
+            session = Chat(host, await _open(host, resume, options), options)
+            await session.run()
+            return session.failed
+
+    sys.exit(anyio.run(run) and not sys.stdin.isatty())
+
+
+@click.command()
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@_thread_options
+@click.option("--edit", is_flag=True, help="With --resume: replace the last message.")
+@click.option("--regenerate", is_flag=True, help="With --resume: answer the last message again.")
+@json_option
+def ask(
+    words: tuple[str, ...],
+    resume: str | None,
+    edit: bool,
+    regenerate: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Ask once and print the answer. With no TEXT, or for a "-" in it, read standard input."""
+    if (edit or regenerate) and resume is None:
+        raise click.UsageError("--edit and --regenerate need --resume.")
+    if regenerate and (words or edit):
+        raise click.UsageError("--regenerate takes no text.")
+    if not words and not regenerate and not sys.stdin.isatty():
+        words = ("-",)
+    text = " ".join(f"\n{piped_text().read()}" if word == "-" else word for word in words).strip()
+    if not text and not regenerate:
+        raise click.UsageError("Give the text to send, or pipe it in.")
+
+    async def run() -> bool:
+        async with AsyncClient(start=True) as host:
+            thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
+            turn = (
+                thread.regenerate() if regenerate else (thread.edit if edit else thread.send)(text)
+            )
+            ended = await show_turn(host, turn, quiet=as_json)
+            if as_json:
+                emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
+            return ended.status != "completed"
+
+    sys.exit(anyio.run(run))

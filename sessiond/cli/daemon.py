@@ -1,0 +1,89 @@
+"""serve, status and stop."""
+
+import logging
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+
+from sessiond.cli.common import json_option
+from sessiond.cli.output import emit_fields, emit_json, say
+from sessiond.client.sync import Client
+from sessiond.config.paths import Paths
+from sessiond.core.errors import Unavailable
+
+_STOP_PATIENCE_S = 120
+
+
+@click.command()
+@click.option("--config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--socket", type=click.Path(path_type=Path), help="Listen here.")
+@click.option("--model", metavar="PROVIDER/ID", help="The default agent's model.")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]))
+def serve(
+    config: Path | None, socket: Path | None, model: str | None, log_level: str | None
+) -> None:
+    """Run the daemon in the foreground."""
+    from sessiond import daemon
+    from sessiond.config.load import load_settings
+
+    paths = Paths.from_environment()
+    paths = replace(
+        paths, config=config or paths.config, socket=(socket or paths.socket).absolute()
+    )
+    flags: dict[str, Any] = {"agents": {"default": {"model": model}}} if model else {}
+    if log_level:
+        flags["daemon"] = {"log_level": log_level}
+    settings = load_settings(paths.config, flags)
+
+    os.umask(0o077)
+    # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
+    sys.setswitchinterval(0.0005)
+    # Libraries stay at warnings: below that they log URLs, statements and their parameters.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
+    anyio.run(daemon.serve, settings, paths)
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show what the daemon is doing. Fails if none is running."""
+    with Client() as host:
+        found = host.status()
+    if as_json:
+        emit_json(found)
+    else:
+        emit_fields({name.replace("_", " "): value for name, value in found})
+
+
+@click.command()
+def stop() -> None:
+    """Stop the daemon, letting replies that are streaming finish."""
+    try:
+        with Client() as host:
+            pid = host.status().pid
+            host.call("daemon/stop")
+    except Unavailable:
+        say("No daemon is running.")
+        return
+    deadline = time.monotonic() + _STOP_PATIENCE_S
+    while _is_alive(pid):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"The daemon (pid {pid}) has not stopped yet.", "See its log.")
+        time.sleep(0.03)
+    say("Stopped.")
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+        state = Path(f"/proc/{pid}/stat")  # A process that ended lingers until it is reaped.
+        return not state.exists() or state.read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

@@ -1,0 +1,122 @@
+"""Shows a turn as it happens. Ctrl-C cancels the turn, and not the program."""
+
+import signal
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
+from typing import TYPE_CHECKING
+
+import anyio
+
+from sessiond.cli.output import emit, say
+from sessiond.client.aio import AsyncClient
+from sessiond.core.errors import sole
+from sessiond.protocol import events
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+async def show_turn(
+    host: AsyncClient, turn: AsyncGenerator[events.Event, None], quiet: bool = False
+) -> events.TurnFinished:
+    """`quiet` keeps the reply off stdout."""
+    printer, started = _Printer(quiet), anyio.Event()
+    turn_ids: list[str] = []
+
+    async def cancel_on_interrupt() -> None:
+        with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
+            async for _ in interrupts:
+                await started.wait()
+                await host.cancel_turn(turn_ids[0])
+
+    try:
+        async with anyio.create_task_group() as tasks, aclosing(turn):
+            tasks.start_soon(cancel_on_interrupt)
+            async for event in turn:
+                if event.turn_id and not turn_ids:
+                    turn_ids.append(event.turn_id)
+                    started.set()
+                printer.show(event)
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise sole(group) from None
+    finally:
+        printer.pause()
+    assert isinstance(event, events.TurnFinished)
+    if event.error:
+        say(f"error: {event.error.message} {event.error.hint}")
+    elif event.status != "completed":
+        say(f"({event.status})")
+    return event
+
+
+class _Printer:
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        self._live = sys.stdout.isatty()
+        self._mid_line = False
+        self._bar: Progress | None = None
+        self._stage = ""
+        self._closing = ExitStack()
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.ModelLoading):
+            return self._show_loading(event)
+        match event:
+            case events.TextDelta() if self._live:
+                self._write(event.text)
+            # Text in a pipe cannot be taken back after a retry, so it goes out message by message.
+            case events.MessageAdded(message=message) if message.role == "assistant":
+                if not self._live:
+                    self._write(message.text)
+                self.pause()
+                for call in message.tool_calls:
+                    say(f"(using {call.name})")
+            case events.TurnQueued():
+                self._remark("waiting for the thread's other turn")
+            case events.TurnRetrying():
+                why = event.reason.replace("_", " ")
+                self._remark(f"{why}; trying again in {event.wait_s:.1f} s")
+            case events.CompactionStarted() if event.trigger != "idle":
+                self._remark("compacting to fit the model's window")
+            case events.CompactionFinished(reason=str(reason)) if event.trigger != "idle":
+                self._remark(f"compaction: {reason}")
+        return None
+
+    def pause(self) -> None:
+        """Leave the cursor at the start of a clean line."""
+        self._closing.close()
+        self._bar = None
+        if self._mid_line:
+            emit()
+            self._mid_line = False
+
+    def _write(self, text: str) -> None:
+        if self._bar:
+            self.pause()
+        if text and not self._quiet:
+            emit(text, end="")
+            self._mid_line = not text.endswith("\n")
+
+    def _remark(self, text: str) -> None:
+        self.pause()
+        say(f"({text})")
+
+    def _show_loading(self, event: events.ModelLoading) -> None:
+        label = f"{event.stage} {event.model.rpartition('/')[2]}"
+        if not sys.stderr.isatty():
+            if event.stage != self._stage:
+                say(f"({label})")
+            self._stage = event.stage
+            return
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        if self._bar is None or event.stage != self._stage:
+            self.pause()
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar, self._stage = self._closing.enter_context(bar), event.stage
+            self._bar.add_task(escape(label), total=None)
+        self._bar.update(self._bar.task_ids[0], completed=event.done, total=event.total or None)

@@ -1,0 +1,1 @@
+"""The async and sync Python clients."""

@@ -1,0 +1,122 @@
+"""A connection to the daemon: matches answers to requests, and hands events to a callback.
+
+It runs no task of its own. Whoever is waiting for something reads the socket on behalf of all,
+so a client can be opened in one task and closed in another.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import ByteStream
+
+from sessiond.config.paths import MAX_SOCKET_PATH
+from sessiond.core import jsontext
+from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.protocol import framing, rpc
+from sessiond.protocol.events import Event, read_event
+
+_GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
+
+
+class Channel:
+    def __init__(self, stream: ByteStream, on_event: Callable[[Event], None]) -> None:
+        self.closed = False
+        self._stream = stream
+        self._on_event = on_event
+        self._framer = framing.Framer()
+        self._ids = count(1)
+        self._waiting: dict[int, Callable[[dict[str, Any]], None]] = {}
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._reading: anyio.Event | None = None
+
+    @classmethod
+    async def connect(cls, socket: Path, on_event: Callable[[Event], None]) -> "Channel":
+        address = socket.resolve() if len(bytes(socket)) > MAX_SOCKET_PATH else socket
+        try:
+            return cls(await anyio.connect_unix(address), on_event)
+        except OSError as error:
+            why = " Permission was denied." if isinstance(error, PermissionError) else ""
+            raise Unavailable(
+                f"No daemon answers on {socket}.{why}", "Start one with `sessiond serve`."
+            ) from None
+
+    async def close(self) -> None:
+        self.closed = True
+        await anyio.aclose_forcefully(self._stream)
+
+    async def request(
+        self,
+        method: str,
+        params: dict[str, Any],
+        on_result: Callable[[dict[str, Any]], None] | None = None,
+    ) -> dict[str, Any]:
+        """`on_result` is called before any event that followed the answer."""
+        request_id = next(self._ids)
+        answers: list[dict[str, Any]] = []
+
+        def answered(response: dict[str, Any]) -> None:
+            answers.append(response)
+            if on_result and "result" in response:
+                on_result(response["result"])
+
+        self._waiting[request_id] = answered
+        try:
+            await self._send(
+                {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+            )
+            await self.read_until(lambda: bool(answers))
+        finally:
+            del self._waiting[request_id]
+        if error := answers[0].get("error"):
+            raise rpc.read_error(error["message"], error.get("data") or {})
+        return dict(answers[0]["result"])
+
+    async def notify(self, method: str, params: dict[str, Any]) -> None:
+        with suppress(Unavailable), anyio.CancelScope(shield=True):
+            await self._send({"jsonrpc": "2.0", "method": method, "params": params})
+
+    async def read_until(self, ready: Callable[[], bool]) -> None:
+        while not ready():
+            if self._reading:
+                await self._reading.wait()
+                continue
+            self._reading = reading = anyio.Event()
+            try:
+                data = await self._stream.receive(2**18)
+            except _GONE:
+                raise await self._lost() from None
+            finally:
+                self._reading = None
+                reading.set()
+            for frame in self._framer.feed(data):
+                assert isinstance(frame, bytes)
+                self._dispatch(jsontext.loads(frame.decode(), max_depth=2**20))
+
+    async def _send(self, request: dict[str, Any]) -> None:
+        try:
+            frame = framing.encode(request)
+        except (TypeError, ValueError) as error:
+            raise InvalidParams(f"A parameter is not JSON: {error}.", "Pass plain data.") from None
+        async with self._sending:
+            try:
+                with anyio.CancelScope(shield=True):  # Half a frame would spoil the next.
+                    await self._stream.send(frame)
+            except _GONE:
+                raise await self._lost() from None
+
+    def _dispatch(self, frame: dict[str, Any]) -> None:
+        if frame.get("method") == "event":
+            self._on_event(read_event(frame["params"]))
+        elif answered := self._waiting.get(frame.get("id") or 0):
+            answered(frame)
+
+    async def _lost(self) -> Unavailable:
+        await self.close()
+        return Unavailable(
+            "The connection to the daemon was lost.",
+            "What it acknowledged is stored. Check `sessiond status`, then try again.",
+        )

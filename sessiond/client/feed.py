@@ -1,0 +1,80 @@
+"""One reader's view of a thread's events: each once, in order, and no text missing. No I/O.
+
+Readers on one connection share the daemon's subscription, which starts again from the oldest
+cursor whenever a reader joins or falls behind. So a feed drops what it has seen, and makes up
+the text deltas that it missed.
+"""
+
+from collections import deque
+
+from sessiond.protocol import events, results
+
+
+class Feed:
+    def __init__(self, thread_id: str, after: int | None, whole_text: bool) -> None:
+        """With `whole_text`, even a reply that was missed altogether arrives as a delta first."""
+        self.thread_id = thread_id
+        self.cursor = after
+        self.queue: deque[events.Event] = deque()
+        self.is_attached = False
+        self._whole_text = whole_text
+        self._snapshot: results.Subscribed | None = None
+        self._message_id: str | None = None
+        self._text = bytearray()
+
+    def attach(self, subscribed: results.Subscribed) -> None:
+        self.is_attached, self._snapshot = True, subscribed
+        if self.cursor is None:
+            self.cursor = subscribed.seq
+        self._use_snapshot()
+
+    def take(self, event: events.Event) -> None:
+        if not self.is_attached or (event.seq and event.seq <= (self.cursor or 0)):
+            return
+        match event:
+            case events.SubscriptionLagged():
+                self.is_attached = False
+                return
+            case events.TextDelta():
+                self._follow(event.message_id)
+                self._text += event.text.encode()
+            case events.TextReset():
+                self._text.clear()
+            case events.MessageAdded(message=message) if message.id == self._message_id or (
+                self._whole_text and message.role == "assistant"
+            ):
+                self._make_up(event.turn_id, message.id, message.text)
+        self.queue.append(event)
+        if event.seq:
+            self.cursor = event.seq
+            self._use_snapshot()
+
+    def _use_snapshot(self) -> None:
+        """The running turn's text belongs after the last event that was replayed."""
+        if self._snapshot and self._snapshot.seq <= (self.cursor or 0):
+            turn, self._snapshot = self._snapshot.running_turn, None
+            if turn and turn.message_id:
+                self._make_up(turn.turn_id, turn.message_id, turn.text)
+
+    def _follow(self, message_id: str) -> None:
+        if message_id != self._message_id:
+            self._message_id, self._text = message_id, bytearray()
+
+    def _make_up(self, turn_id: str | None, message_id: str, text: str) -> None:
+        self._follow(message_id)
+        whole = text.encode()
+        if not whole.startswith(self._text):
+            reset = events.TextReset(
+                thread_id=self.thread_id, turn_id=turn_id, message_id=message_id
+            )
+            self.take(reset)
+        if missing := whole[len(self._text) :]:
+            self.take(
+                events.TextDelta(
+                    thread_id=self.thread_id,
+                    turn_id=turn_id,
+                    message_id=message_id,
+                    text=missing.decode(),
+                    offset=len(self._text),
+                )
+            )

@@ -1,0 +1,196 @@
+"""The blocking client: the async one, run on an event loop in a thread of its own."""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from concurrent.futures import Future
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+from sessiond.client.aio import AsyncClient
+from sessiond.client.thread import AsyncThread
+from sessiond.protocol.events import Event
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class _Loop:
+    """Runs from its first job until `stop`, or until the client is dropped or the program ends."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._starting = threading.Lock()
+
+    @property
+    def is_running(self) -> bool:
+        return self._loop is not None
+
+    def run(self, job: Callable[[], Awaitable[_T]]) -> _T:
+        future = self.spawn(job)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, the job must not carry on alone.
+
+    def spawn(self, job: Callable[[], Awaitable[_T]]) -> Future[_T]:
+        async def awaited() -> _T:
+            return await job()
+
+        if self._loop is None:
+            with self._starting:
+                self._loop = self._loop or self._start()
+        return asyncio.run_coroutine_threadsafe(awaited(), self._loop)
+
+    def stop(self) -> None:
+        self._loop = None
+        self._stop()
+
+    def _start(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+
+        def serve() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop):  # Ends its tasks, then closes it.
+                loop.run_forever()
+
+        threading.Thread(target=serve, name="sessiond client", daemon=True).start()
+        self._stop = weakref.finalize(self, loop.call_soon_threadsafe, loop.stop)
+        self._stop.atexit = False
+        return loop
+
+
+class _Blocking:
+    _loop: _Loop
+    _inner: Any
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, _P], Awaitable[_T]],
+) -> Callable[Concatenate[_Blocking, _P], _T]:
+    @wraps(method)
+    def call(self: _Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return self._loop.run(partial(method, self._inner, *args, **kwargs))
+
+    return call
+
+
+def _blocking_thread(
+    method: Callable[Concatenate[Any, _P], Awaitable[AsyncThread]],
+) -> "Callable[Concatenate[_Blocking, _P], Thread]":
+    @wraps(method)
+    def call(self: _Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> "Thread":
+        return Thread(self._loop, _blocking(method)(self, *args, **kwargs))
+
+    return call
+
+
+def _streaming(
+    method: Callable[Concatenate[Any, _P], AsyncGenerator[Event, None]], *, eager: bool
+) -> Callable[Concatenate[_Blocking, _P], Iterator[Event]]:
+    """An eager stream begins when it is called, and not only once it is iterated."""
+
+    @wraps(method)
+    def call(self: _Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[Event]:
+        stream = _pull(self._loop, method(self._inner, *args, **kwargs), eager)
+        next(stream)
+        return cast(Iterator[Event], stream)
+
+    return call
+
+
+def _pull(
+    loop: _Loop, source: AsyncGenerator[Event, None], eager: bool
+) -> Generator[Event | None, None, None]:
+    """Yields None once, when it is ready, and then the events."""
+
+    async def fetch() -> Event | None:
+        return await anext(source, None)
+
+    try:
+        first = loop.run(fetch) if eager else None
+        yield None
+        if first:
+            yield first
+        while event := loop.run(fetch):
+            yield event
+    except GeneratorExit:
+        if loop.is_running:
+            loop.spawn(source.aclose)
+        raise
+
+
+class Client(_Blocking):
+    """Safe to share between threads. Its methods are those of `AsyncClient`."""
+
+    _inner: AsyncClient
+
+    def __init__(
+        self, socket: str | os.PathLike[str] | None = None, *, start: bool = False
+    ) -> None:
+        self._loop = _Loop()
+        self._inner = AsyncClient(socket, start=start)
+
+    def __enter__(self) -> Self:
+        try:
+            self._loop.run(self._inner.__aenter__)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._loop.is_running:
+            self._loop.run(self._inner.close)
+            self._loop.stop()
+
+    def thread(self, thread_id: str) -> "Thread":
+        return Thread(self._loop, self._inner.thread(thread_id))
+
+    call = _blocking(AsyncClient.call)
+    status = _blocking(AsyncClient.status)
+    create_thread = _blocking_thread(AsyncClient.create_thread)
+    list_threads = _blocking(AsyncClient.list_threads)
+    watch_threads = _streaming(AsyncClient.watch_threads, eager=False)
+    compact_thread = _blocking(AsyncClient.compact_thread)
+    wait_turn = _blocking(AsyncClient.wait_turn)
+    cancel_turn = _blocking(AsyncClient.cancel_turn)
+    claim_tool = _blocking(AsyncClient.claim_tool)
+    respond_tool = _blocking(AsyncClient.respond_tool)
+    add_memory = _blocking(AsyncClient.add_memory)
+    list_memories = _blocking(AsyncClient.list_memories)
+    forget_memory = _blocking(AsyncClient.forget_memory)
+    recall = _blocking(AsyncClient.recall)
+    search_history = _blocking(AsyncClient.search_history)
+
+
+class Thread(_Blocking):
+    """A handle on a thread. Its methods are those of `AsyncThread`."""
+
+    def __init__(self, loop: _Loop, inner: AsyncThread) -> None:
+        self.id = inner.id
+        self._loop = loop
+        self._inner = inner
+
+    send = _streaming(AsyncThread.send, eager=True)
+    edit = _streaming(AsyncThread.edit, eager=True)
+    regenerate = _streaming(AsyncThread.regenerate, eager=True)
+    watch = _streaming(AsyncThread.watch, eager=False)
+    start = _blocking(AsyncThread.start)
+    ask = _blocking(AsyncThread.ask)
+    get = _blocking(AsyncThread.get)
+    update = _blocking(AsyncThread.update)
+    delete = _blocking(AsyncThread.delete)
+    append = _blocking(AsyncThread.append)
+    read = _blocking(AsyncThread.read)
+    generations = _blocking(AsyncThread.generations)
+    context = _blocking(AsyncThread.context)
+    uncompact = _blocking(AsyncThread.uncompact)
+    rewind = _blocking(AsyncThread.rewind)
+    repair = _blocking(AsyncThread.repair)
+    pin = _blocking(AsyncThread.pin)
+    fork = _blocking_thread(AsyncThread.fork)

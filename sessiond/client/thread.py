@@ -1,0 +1,162 @@
+"""The async handle on one thread."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, Literal, TypeVar
+
+from sessiond.client.feed import Feed
+from sessiond.client.session import Json, Session
+from sessiond.core.errors import thread_not_found
+from sessiond.protocol import events, results
+
+_R = TypeVar("_R", bound=results.Result)
+
+
+class AsyncThread:
+    """A handle on a thread. It holds nothing but the id."""
+
+    def __init__(self, session: Session, thread_id: str) -> None:
+        self.id = thread_id
+        self._session = session
+
+    def send(
+        self,
+        text: str | Sequence[Json],
+        *,
+        context: str | Json | None = None,
+        idempotency_key: str | None = None,
+        on_busy: Literal["queue", "reject"] = "queue",
+    ) -> AsyncGenerator[events.Event, None]:
+        """Start a turn and yield its events, through `turn.finished`."""
+        return self._turn("turn/start", _request(text, context, idempotency_key, on_busy))
+
+    async def start(
+        self,
+        text: str | Sequence[Json],
+        *,
+        context: str | Json | None = None,
+        idempotency_key: str | None = None,
+        on_busy: Literal["queue", "reject"] = "queue",
+    ) -> results.TurnAccepted:
+        """Start a turn, and return as soon as the message is durable."""
+        request = _request(text, context, idempotency_key, on_busy)
+        return await self._get(results.TurnAccepted, "turn/start", **request)
+
+    async def ask(self, text: str | Sequence[Json]) -> results.TurnResult:
+        """Start a turn and wait for its end."""
+        return await self._wait((await self.start(text)).turn_id)
+
+    def edit(self, text: str | Sequence[Json]) -> AsyncGenerator[events.Event, None]:
+        """Like `send`, in place of the last request."""
+        return self._turn("turn/edit", _request(text))
+
+    def regenerate(self) -> AsyncGenerator[events.Event, None]:
+        """Answer the last request again."""
+        return self._turn("turn/regenerate", {})
+
+    async def watch(self, *, after: int | None = None) -> AsyncGenerator[events.Event, None]:
+        """Every event after the `seq` given, or from now, until the thread is deleted."""
+        async with self._session.thread_events(self.id, after) as stream:
+            while not isinstance(event := await stream.next(), events.ThreadDeleted):
+                yield event
+            yield event
+
+    async def get(self) -> results.ThreadDetail:
+        return await self._get(results.ThreadDetail, "thread/get")
+
+    async def update(self, /, **changes: Any) -> results.ThreadDetail:
+        """Change `title`, `metadata`, `archived`, `tools` or `model`. None clears one."""
+        updated = await self._session.call("thread/update", {"thread_id": self.id, **changes})
+        return results.ThreadDetail.model_validate(updated)
+
+    async def delete(self) -> None:
+        await self._get(results.Result, "thread/delete")
+
+    async def append(
+        self, messages: Sequence[Json], *, idempotency_key: str | None = None
+    ) -> list[str]:
+        wanted: Json = {"messages": messages, "idempotency_key": idempotency_key}
+        return (await self._get(results.Appended, "thread/append", **wanted)).message_ids
+
+    async def read(
+        self,
+        *,
+        generation: int | None = None,
+        order: Literal["oldest", "newest"] = "oldest",
+        limit: int | None = None,
+    ) -> list[results.Message]:
+        return await self._session.all(
+            *(results.Messages, lambda page: page.messages, "thread/read", limit),
+            thread_id=self.id,
+            generation=generation,
+            order=order,
+        )
+
+    async def generations(self) -> list[results.Generation]:
+        return await self._session.all(
+            *(results.Generations, lambda page: page.generations, "thread/generations", None),
+            thread_id=self.id,
+        )
+
+    async def context(self) -> results.Context:
+        return await self._get(results.Context, "thread/context")
+
+    async def uncompact(self) -> int:
+        return (await self._get(results.Opened, "thread/uncompact")).generation
+
+    async def rewind(self, message_id: str) -> int:
+        return (await self._get(results.Opened, "thread/rewind", message_id=message_id)).generation
+
+    async def repair(self, message_id: str) -> int:
+        return (await self._get(results.Opened, "thread/repair", message_id=message_id)).generation
+
+    async def pin(self, message_id: str, *, pinned: bool = True) -> None:
+        await self._get(results.Result, "thread/pin", message_id=message_id, pinned=pinned)
+
+    async def fork(
+        self, message_id: str | None = None, *, title: str | None = None
+    ) -> "AsyncThread":
+        made = await self._get(
+            results.ThreadInfo, "thread/fork", message_id=message_id, title=title
+        )
+        return AsyncThread(self._session, made.thread_id)
+
+    async def _get(self, model: type[_R], method: str, /, **params: Any) -> _R:
+        return await self._session.get(model, method, thread_id=self.id, **params)
+
+    async def _wait(self, turn_id: str) -> results.TurnResult:
+        return await self._session.get(results.TurnResult, "turn/wait", turn_id=turn_id)
+
+    async def _turn(self, method: str, request: Json) -> AsyncGenerator[events.Event, None]:
+        async with self._session.thread_events(self.id, None, whole_text=True) as stream:
+            turn_id = (await self._get(results.TurnAccepted, method, **request)).turn_id
+            if request.get("idempotency_key") and not await self._is_under_way(
+                turn_id, stream.feed
+            ):
+                ended = await self._wait(turn_id)
+                yield events.TurnFinished(thread_id=self.id, **dict(ended))
+                return
+            while True:
+                event = await stream.next()
+                if isinstance(event, events.ThreadDeleted):
+                    raise thread_not_found(self.id)
+                if event.turn_id in (turn_id, None):
+                    yield event
+                    if isinstance(event, events.TurnFinished):
+                        return
+
+    async def _is_under_way(self, turn_id: str, feed: Feed) -> bool:
+        """A resent request may name a turn that ended long ago, and has no events to come."""
+        thread = await self.get()
+        running = thread.running_turn and thread.running_turn.turn_id
+        queued = [turn.turn_id for turn in thread.queue]
+        return turn_id in (running, *queued, *(event.turn_id for event in feed.queue))
+
+
+def _request(
+    text: str | Sequence[Json],
+    context: str | Json | None = None,
+    idempotency_key: str | None = None,
+    on_busy: str | None = None,
+) -> Json:
+    body = "text" if isinstance(text, str) else "content"
+    return {body: text, "context": context, "idempotency_key": idempotency_key, "on_busy": on_busy}

@@ -75,6 +75,7 @@ class TokenCounter:
             self._encoding = await anyio.to_thread.run_sync(_load, file)
             self._disk_checked.set()
             if not self._encoding and not offline:
+                await anyio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
                 data = await http.download(VOCABULARY_URL)
                 await anyio.to_thread.run_sync(_save, file, data)
                 self._encoding = await anyio.to_thread.run_sync(_load, file)
@@ -93,7 +94,6 @@ def _load(file: Path) -> tiktoken.Encoding | None:
 
 
 def _save(file: Path, data: bytes) -> None:
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = file.with_suffix(f".{os.getpid()}")
     partial.write_bytes(data)
     partial.replace(file)

@@ -44,13 +44,17 @@ def read_request(frame: bytes, max_depth: int) -> Request:
     if isinstance(request_id, bool | list | dict):
         raise InvalidRequest("`id` must be a string or a number.", _SHAPE)
     if value.get("jsonrpc") != "2.0" or not isinstance(value.get("method"), str):
-        raise InvalidRequest('A request needs "jsonrpc": "2.0" and a `method`.', _SHAPE)
+        raise InvalidRequest(
+            'A request needs "jsonrpc": "2.0" and a `method`.', _SHAPE, id=request_id
+        )
     params = value.get("params")
     return Request(request_id, value["method"], {} if params is None else params, "id" not in value)
 
 
-def leading_id(frame: bytes) -> RequestId:
-    """The id of a request that cannot be read whole, if it comes before the parameters."""
+def id_of_refused(frame: bytes, error: SessiondError) -> RequestId:
+    """Past a limit, a request is not read whole: its id is found if it precedes the parameters."""
+    if not isinstance(error, LimitExceeded):
+        return error.details.get("id")
     found = _LEADING_ID.match(frame[:256])
     try:
         return json.loads(found[1]) if found else None

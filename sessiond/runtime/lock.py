@@ -6,7 +6,7 @@ with its first commit and gives it up with its last, so locking costs no commit 
 
 import anyio
 
-from sessiond.core.errors import NotFound, SessiondError
+from sessiond.core.errors import Conflict, NotFound, SessiondError
 from sessiond.runtime.change import Change
 from sessiond.runtime.live import LiveThread
 from sessiond.store.locks import Guard
@@ -60,7 +60,7 @@ class Hold:
             if error.retryable:
                 self.live.services.spawn("unlock", self._close_later)
                 return
-            if not isinstance(error, NotFound):
+            if not isinstance(error, NotFound | Conflict):  # Those mean that it is gone already.
                 self.leave()
                 raise
         self.leave()

@@ -82,10 +82,7 @@ class Connection:
         except SessiondError as error:
             if not (request and request.is_notification):
                 assert isinstance(frame, bytes)
-                unreadable = error.kind == "parse_error"
-                request_id = (
-                    request.id if request else None if unreadable else rpc.leading_id(frame)
-                )
+                request_id = request.id if request else rpc.id_of_refused(frame, error)
                 self._answer(rpc.error_response(request_id, error))
         else:
             tasks.start_soon(self._run, peer, request, handler, params)

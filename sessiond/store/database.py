@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -156,26 +156,24 @@ async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator
     """Open or create the database, and bring its schema up to date."""
     await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
     engine = _engine(path, settings)
+    closing = AsyncExitStack()
+    closing.push_async_callback(engine.dispose)
     try:
         try:
-            connection = await engine.connect()
+            connection = await closing.enter_async_context(engine.connect())
             await connection.run_sync(schema.prepare)
         except sa.exc.DBAPIError as error:
             raise _named(path, _translated(error)) from None
         except SessiondError as error:
             raise _named(path, error) from None
         database = Database(engine)
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(database._run_writer, connection)
-                yield database
-                tasks.cancel_scope.cancel()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await connection.close()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(database._run_writer, connection)
+            yield database
+            tasks.cancel_scope.cancel()
     finally:
         with anyio.CancelScope(shield=True):
-            await engine.dispose()
+            await closing.aclose()
 
 
 def _named(path: Path, error: Exception) -> Exception:

@@ -1,0 +1,190 @@
+"""Real daemons in temporary homes: as a process, or on a thread of the test's own process."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from sessiond import daemon
+from sessiond.config.load import load_settings
+from sessiond.config.paths import Paths
+from sessiond.core.errors import sole
+from tests.support.rpc import Rpc
+from tests.support.waiting import MovableClock, eventually
+
+ROOT = Path(__file__).parents[2]
+
+_NOT_INHERITED = re.compile(
+    r"^(SESSIOND|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
+)
+
+
+def clean_environment(home):
+    kept = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.search(name)}
+    return kept | {"SESSIOND_HOME": str(home), "SESSIOND_OFFLINE": "1", "PYTHONPATH": str(ROOT)}
+
+
+def merged(base, over):
+    both = {key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)}
+    return base | over | {key: merged(base[key], over[key]) for key in both}
+
+
+def to_toml(table, path=()):
+    """Keys whose value is None are left out."""
+    lines = [f"[{'.'.join(map(json.dumps, path))}]"] if path else []
+    lines += [
+        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in table.items()
+        if value is not None and not isinstance(value, dict)
+    ]
+    tables = [to_toml(v, (*path, k)) for k, v in table.items() if isinstance(v, dict)]
+    return "\n".join(lines + tables)
+
+
+class BaseDaemon:
+    def __init__(self, home, provider_url):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.env = clean_environment(home)
+        self.socket = self.home / "sessiond.sock"
+        self.database = self.home / "sessiond.db"
+        self.config = {
+            "providers": {
+                "lab": {
+                    "base_url": provider_url,
+                    "context_window": 1_000_000,
+                    "retry_delay_s": 0.01,
+                }
+            },
+            "agents": {"default": {"model": "lab/big"}},
+            "context": {"summarizer_model": "small"},
+            # A busy test machine must not make memory late.
+            "memory": {"block_deadline_ms": 20_000, "recall_each_turn_ms": 20_000},
+            "daemon": {"shutdown_grace_s": 0},
+        }
+        self._connections = []
+
+    def configure(self, lab=None, agent=None, **tables):
+        """`lab` and `agent` are short for the scripted provider's and default agent's tables."""
+        short = {"providers": {"lab": lab or {}}, "agents": {"default": agent or {}}}
+        self.config = merged(merged(self.config, short), tables)
+        (self.home / "config.toml").write_text(to_toml(self.config))
+
+    def start(self, **config):
+        """Returns a connection to the new daemon."""
+        self.configure(**config)
+        self._launch()
+        return self.connect()
+
+    def restart(self, **config):
+        self.stop()
+        return self.start(**config)
+
+    def connect(self):
+        self._connections.append(Rpc(self.socket))
+        return self._connections[-1]
+
+    def close(self):
+        self.stop()
+        for connection in self._connections:
+            connection.close()
+
+    def cli(self, *arguments, input="", check=True):
+        done = subprocess.run(
+            [sys.executable, "-m", "sessiond", *arguments],
+            env=self.env,
+            input=input.encode() if isinstance(input, str) else input,
+            capture_output=True,
+            timeout=100,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+
+class DaemonProcess(BaseDaemon):
+    process = None
+    command = (sys.executable, "-m", "sessiond", "serve")
+
+    @property
+    def log(self):
+        return (self.home / "stderr.log").read_text()
+
+    def spawn(self):
+        with (self.home / "stderr.log").open("a") as log:
+            return subprocess.Popen(self.command, env=self.env, stderr=log, cwd=self.home)
+
+    def _launch(self):
+        self.process = self.spawn()
+
+        def answers():
+            assert self.process.poll() is None, self.log
+            with suppress(OSError):
+                Rpc(self.socket).close()
+                return True
+            return False
+
+        eventually(answers, 60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.terminate()
+            try:
+                assert self.process.wait(30) == 0, self.log
+            finally:
+                self.kill()
+
+
+class DaemonThread(BaseDaemon):
+    """Starts faster than a process, and its clock can be moved."""
+
+    def __init__(self, home, provider_url):
+        super().__init__(home, provider_url)
+        self.clock = MovableClock()
+        self._thread = None
+        self._errors = []
+
+    def _launch(self):
+        paths = Paths.from_environment(self.env)
+        settings = load_settings(paths.config)
+        ready, self._stop = threading.Event(), threading.Event()
+
+        async def serve():
+            async with daemon.running(settings, paths, self.clock) as stop:
+                ready.set()
+                while not self._stop.is_set() and not stop.is_set():
+                    await anyio.sleep(0.01)
+
+        def run():
+            try:
+                anyio.run(serve)
+            except Exception as error:
+                self._errors.append(sole(error))
+            ready.set()
+
+        self._thread = threading.Thread(target=run, daemon=True)
+        self._thread.start()
+        ready.wait()
+        self._raise_errors()
+
+    def stop(self):
+        if self._thread:
+            self._stop.set()
+            self._thread.join(30)
+            assert not self._thread.is_alive(), "the daemon did not stop"
+            self._raise_errors()
+
+    def _raise_errors(self):
+        if self._errors:
+            raise self._errors.pop()

@@ -1,0 +1,171 @@
+"""A scripted chat-completions server on loopback, as strict as the strictest real ones."""
+
+import json
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
+
+from tests.support.strict import Refusal, check_request
+from tests.support.waiting import eventually
+
+SUMMARY = "## Goal\nA scripted summary."
+
+
+class Gate(threading.Event):
+    """Put in a reply, it holds back the rest until the test opens it."""
+
+    def __init__(self):
+        super().__init__()
+        self._reached = threading.Event()
+
+    def pass_through(self):
+        self._reached.set()
+        self.wait(60)
+
+    def reached(self):
+        assert self._reached.wait(20), "the provider never got this far"
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
+
+
+def call(name, arguments, index=0, id="call_1"):
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    chunk = {"index": index, "id": id, "function": {"name": name, "arguments": text}}
+    return delta(tool_calls=[{key: value for key, value in chunk.items() if value is not None}])
+
+
+@dataclass
+class Stream:
+    """Each item is text, a chunk, raw bytes or a Gate. `finish=None` breaks off without an end."""
+
+    items: tuple
+    finish: str | None = "stop"
+    usage: dict | None = None
+
+
+@dataclass
+class Failure:
+    status: int
+    body: object = field(default_factory=lambda: {"error": {"message": "scripted failure"}})
+    headers: dict = field(default_factory=dict)
+
+
+def say(*items, **options):
+    return Stream(items, **options)
+
+
+def use(*calls):
+    """A reply that calls each `(name, arguments)`."""
+    chunks = [call(name, args, i, f"call_{i}") for i, (name, args) in enumerate(calls)]
+    return Stream(tuple(chunks), "tool_calls")
+
+
+class ScriptedProvider:
+    """Model "big" answers "ok" and model "small" a summary, unless scripted otherwise.
+
+    A step is a string, a Stream, a Failure, or a function from the request to one of those.
+    """
+
+    def __init__(self):
+        self.log, self.raw, self.headers, self.refusals = [], [], [], []
+        self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
+        self.several_system_messages = False
+        self._scripts = defaultdict(deque)
+        self._gates = []
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.provider = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        for gate in self._gates:
+            gate.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def gate(self):
+        self._gates.append(Gate())
+        return self._gates[-1]
+
+    def script(self, *steps, model="big"):
+        self._scripts[model].extend(steps)
+
+    def requests(self, model="big"):
+        return [body for body in self.log if body["model"] == model]
+
+    def last(self, model="big"):
+        return self.requests(model)[-1]
+
+    def wait_for(self, count, model="big"):
+        eventually(lambda: len(self.requests(model)) >= count)
+
+    def answer(self, raw, headers):
+        body = json.loads(raw)
+        self.log.append(body)
+        self.raw.append(raw)
+        self.headers.append(headers)
+        try:
+            check_request(body, self.several_system_messages)
+        except Refusal as refusal:
+            self.refusals.append(str(refusal))
+            return Failure(400, {"error": {"message": str(refusal)}})
+        script = self._scripts[body["model"]]
+        step = script.popleft() if script else self.defaults[body["model"]]
+        step = step(body) if callable(step) else step
+        return say(step) if isinstance(step, str) else step
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request, client_address):
+        pass  # The daemon hangs up whenever a turn is cancelled.
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *args):
+        pass
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        step = self.server.provider.answer(raw, dict(self.headers))
+        if self.path != "/v1/chat/completions":
+            step = Failure(404)
+        with suppress(ConnectionError):
+            self._fail(step) if isinstance(step, Failure) else self._stream(step)
+
+    def _fail(self, failure):
+        data = json.dumps(failure.body).encode()
+        self.send_response(failure.status)
+        for name, value in {"content-length": len(data), **failure.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _stream(self, stream):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        ending = []
+        if stream.finish:
+            usage = [{"choices": [], "usage": stream.usage}] if stream.usage else []
+            ending = [delta(stream.finish), *usage, b"data: [DONE]\n\n"]
+        for item in chain([delta(role="assistant", content=None)], stream.items, ending):
+            if isinstance(item, Gate):
+                item.pass_through()
+                continue
+            if not isinstance(item, bytes):
+                chunk = delta(content=item) if isinstance(item, str) else item
+                text = json.dumps(chunk, ensure_ascii=False)
+                item = f"data: {text}\n\n".encode(errors="backslashreplace")
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(item), item))
+        self.wfile.write(b"0\r\n\r\n")

@@ -1,0 +1,87 @@
+"""Made-up conversations and tools, and the optional folder of real ones."""
+
+import json
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+DATA = Path(os.environ.get("TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
+WORDS = [
+    "the",
+    "plan",
+    "was",
+    "to",
+    "visit",
+    "a",
+    "quiet",
+    "harbour",
+    "and",
+    "eat",
+    "fresh",
+    "bread",
+]
+PNG = (
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
+    "SK+kcQAAAABJRU5ErkJggg=="
+)
+
+
+def data_folder(name):
+    if not (DATA / name).is_dir():
+        pytest.skip(f"there is no {name} folder in TEST_DATA")
+    return DATA / name
+
+
+def prose(words, seed=0):
+    """About one token per word."""
+    return " ".join(random.Random(seed).choices(WORDS, k=words))
+
+
+def user(content, **more):
+    return {"role": "user", "content": content, **more}
+
+
+def assistant(content, *calls, **more):
+    """Each call is `(id, name, arguments)`."""
+    made = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": _text(arguments)}}
+        for id, name, arguments in calls
+    ]
+    return {
+        "role": "assistant",
+        "content": content,
+        **({"tool_calls": made} if made else {}),
+        **more,
+    }
+
+
+def result(call_id, content, **more):
+    return {"role": "tool", "tool_call_id": call_id, "content": content, **more}
+
+
+def chatter(exchanges, words=50, label="topic"):
+    messages = []
+    for number in range(exchanges):
+        messages.append(user(f"{label} {number} asked: {prose(words, number)}"))
+        messages.append(assistant(f"{label} {number} answered: {prose(words, -number)}"))
+    return messages
+
+
+def tool(name, description="Does a thing."):
+    parameters = {"type": "object", "properties": {"path": {"type": "string"}}}
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def text_of(request, role=None):
+    """All the text that a request shows the model."""
+    shown = [m for m in request["messages"] if role in (None, m["role"])]
+    return "\n".join(
+        _text(piece) for m in shown for piece in (m["content"], m.get("tool_calls")) if piece
+    )
+
+
+def _text(value):
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

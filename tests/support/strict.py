@@ -1,0 +1,71 @@
+"""What strict providers and chat templates refuse in a chat-completions request."""
+
+import base64
+import json
+import re
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+FIELDS = {"model", "messages", "tools", "stream", "stream_options"}
+FIELDS |= {"max_tokens", "max_completion_tokens"}
+
+
+class Refusal(Exception):
+    pass
+
+
+def check_request(body, several_system_messages=False):
+    def require(condition, problem):
+        if not condition:
+            raise Refusal(problem)
+
+    require(set(body) <= FIELDS, f"unknown fields {set(body) - FIELDS}")
+    require(body.get("tools") != [], "tools is empty")
+    names = [tool["function"]["name"] for tool in body.get("tools", [])]
+    require(all(map(NAME.fullmatch, names)), "a tool has a bad name")
+    require(len(set(names)) == len(names), "two tools share a name")
+
+    previous, awaited, seen = None, [], set()
+    for index, message in enumerate(body["messages"]):
+        at, role, content = f"messages[{index}]", message["role"], message.get("content")
+        calls = message.get("tool_calls") or []
+        text = json.dumps(message, ensure_ascii=False)
+        require(not re.search("[\ud800-\udfff]", text), f"{at} holds a surrogate")
+        require("\0" not in str(content), f"{at} holds NUL")
+        require(calls or (content and str(content).strip()), f"{at} is empty")
+        for part in content if isinstance(content, list) else []:
+            require(part["type"] in ("text", "image_url"), f"{at} has an unknown part")
+            require(part["type"] == "text" or _is_image(part["image_url"]["url"]), f"{at}: image")
+        if role == "tool":
+            require(awaited[:1] == [message["tool_call_id"]], f"{at} answers no call")
+            awaited.pop(0)
+        else:
+            require(not awaited, f"{at} comes before a call's result")
+            follows = {
+                "system": (None, "system") if several_system_messages else (None,),
+                "user": (None, "system", "assistant"),
+                "assistant": ("user", "tool"),
+            }
+            require(previous in follows[role], f"{at}: {role} cannot follow {previous}")
+        for call in calls:
+            require(re.fullmatch(r"[\w-]{1,40}", call["id"]), f"{at} has a bad call id")
+            require(call["id"] not in seen, f"{at} repeats a call id")
+            require(NAME.fullmatch(call["function"]["name"]), f"{at} calls a bad name")
+            require(_is_object(call["function"]["arguments"]), f"{at} has bad arguments")
+            seen.add(call["id"])
+            awaited.append(call["id"])
+        previous = role
+    require(not awaited and previous in ("user", "tool"), "there is nothing to answer")
+
+
+def _is_object(text):
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
+
+
+def _is_image(url):
+    try:
+        return url.startswith("http") or b"IEND" in base64.b64decode(url.partition(",")[2])
+    except ValueError:
+        return False

@@ -1,0 +1,122 @@
+"""Installed outside the checkout, and run by systemd."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.daemons import ROOT
+from tests.support.samples import prose
+
+pytestmark = pytest.mark.timeout(280)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def copy_of_project(folder):
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "dist")
+    return shutil.copytree(ROOT, folder / "source", ignore=ignored)
+
+
+def turn_and_compaction(process, venv):
+    del process.env["PYTHONPATH"]
+    program = str(venv / "bin" / "sessiond")
+    process.command = (program, "serve")
+    process.start()
+    outside = {"env": process.env, "cwd": process.home}
+    answer = json.loads(run(program, "ask", "--json", prose(100), **outside))
+    assert answer["text"] == "ok"
+    compacted = run(
+        program, "thread", "compact", answer["thread_id"], "--keep-recent-tokens=0", **outside
+    )
+    assert "by summary" in compacted
+    where = run(
+        venv / "bin" / "python", "-c", "import sessiond; print(sessiond.__file__)", **outside
+    )
+    assert where.startswith(str(venv))
+
+
+def install(venv, *arguments):
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = (sys.executable, "-m", "pip", "--python", venv / "bin" / "python")
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *arguments)
+
+
+def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    run(sys.executable, "-m", "build", "--outdir", home / "dist", copy_of_project(home))
+    (wheel,) = (home / "dist").glob("*.whl")
+    carried = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
+    assert carried >= {
+        "0001_initial.py",
+        "config.toml",
+        "sessiond.service",
+        "sessiond.socket",
+        "py.typed",
+    }
+    install(home / "venv", wheel)
+    turn_and_compaction(process, home / "venv")
+    error = process.connect().thread(model="local/any/model").turn()["error"]
+    assert "pip install '.[local]'" in error["hint"]
+
+
+@needs("git")
+def test_an_install_from_a_git_url_runs(process, home, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    git = (
+        "git",
+        "-C",
+        copy_of_project(home),
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@localhost",
+    )
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "copy"]):
+        run(*git, *command)
+    install(home / "venv", "--no-deps", f"git+file://{home / 'source'}")
+    (packages,) = (home / "venv").glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    turn_and_compaction(process, home / "venv")
+
+
+@needs("systemd-analyze")
+def test_the_units_are_valid(process, home):
+    units = sorted((ROOT / "systemd").iterdir())
+    env = process.env | {"XDG_RUNTIME_DIR": str(home)}
+    assert (
+        run("systemd-analyze", "--user", "verify", "--recursive-errors=no", *units, env=env) == ""
+    )
+
+
+@needs("systemd-socket-activate")
+def test_socket_activation_readiness_and_a_graceful_stop(process, home):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
+        notices.bind(str(home / "notify"))
+        notices.settimeout(30)
+        passed = [
+            f"--setenv={name}" for name in ("SESSIOND_HOME", "SESSIOND_OFFLINE", "PYTHONPATH")
+        ]
+        process.command = (
+            *("systemd-socket-activate", f"--listen={process.socket}", *passed),
+            *(f"--setenv=NOTIFY_SOCKET={home / 'notify'}", *process.command),
+        )
+        assert process.start().thread().turn()["status"] == "completed"
+        assert notices.recv(100) == b"READY=1"
+        process.stop()
+        assert notices.recv(100) == b"STOPPING=1"
+    assert process.socket.exists()  # It is systemd's, and will start the daemon again.

@@ -1,0 +1,94 @@
+"""The tool loop, with tools that the app runs."""
+
+from tests.support.provider import call, say, use
+from tests.support.samples import assistant, result, text_of, tool, user
+
+
+def test_one_window_claims_a_call_and_results_keep_the_order_of_the_calls(daemon, provider, rpc):
+    thread = rpc.thread(tools=[tool("fs.read")]).watched()
+    other = daemon.connect()
+    provider.script(use(("fs_read", {"path": "a"}), ("fs_read", {"path": "b"})), "done")
+    turn_id = thread.start()
+    first, second = rpc.event("tool.requested"), rpc.event("tool.requested")
+    assert (first["name"], first["arguments"]) == ("fs.read", {"path": "a"})
+    assert first["call_id"] not in ("call_0", second["call_id"])
+
+    claims = [(c, c.post("tool/claim", call_id=first["call_id"])) for c in (rpc, other)]
+    assert sorted(c.result(claim)["claimed"] for c, claim in claims) == [False, True]
+    assert [c["claimed"] for c in thread("thread/get")["pending_calls"]] == [True, False]
+
+    rpc("tool/respond", call_id=second["call_id"], output={"size": 2})
+    assert rpc.error("tool/respond", call_id=second["call_id"], output="again").kind == "conflict"
+    other("tool/respond", call_id=first["call_id"], output="A")
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "done"
+    assert thread.texts() == ["hi", "", "A", '{"size":2}', "done"]
+    assert text_of(provider.last(), "tool") == 'A\n{"size":2}'
+
+
+def test_a_failed_tool_is_a_result_and_the_turn_goes_on(provider, rpc):
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {}), ("missing", {}), ("look", "{oops")), "recovered")
+    turn_id = thread.start()
+    call_id = rpc.event("tool.requested")["call_id"]
+    rpc("tool/respond", call_id=call_id, output="No such file", is_error=True)
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "recovered"
+    failed, missing, broken = text_of(provider.last(), "tool").splitlines()
+    assert failed == "Error: No such file"
+    assert "no tool 'missing'" in missing and "look" in missing
+    assert "not a JSON object" in broken
+    assert [e["type"] for e in rpc.events].count("tool.requested") == 1
+
+
+def test_a_call_cut_off_before_its_arguments_is_not_run(provider, rpc):
+    thread = rpc.thread(tools=[tool("erase")])
+    provider.script(say(call("erase", ""), finish="length"))
+    assert thread.turn()["status"] == "completed"
+    assert "Not run" in text_of(provider.last(), "tool")
+
+
+def test_a_call_that_nobody_answers_times_out(daemon, provider):
+    rpc = daemon.start(agent={"tool_timeout_s": 0.05})
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {})))
+    assert thread.turn()["status"] == "completed"
+    assert "No answer came within 0.05 s" in text_of(provider.last(), "tool")
+    call_id = rpc.event("tool.requested")["call_id"]
+    assert rpc("tool/claim", call_id=call_id) == {"claimed": False}
+
+
+def test_cancel_while_a_tool_never_answers_frees_the_lock_and_refuses_a_late_result(provider, rpc):
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {})))
+    turn_id = thread.start()
+    call_id = rpc.event("tool.requested")["call_id"]
+    rpc("tool/claim", call_id=call_id)
+    assert rpc("turn/cancel", turn_id=turn_id)["status"] == "cancelled"
+    assert rpc.error("tool/respond", call_id=call_id, output="late").kind == "conflict"
+    assert thread.turn(on_busy="reject")["status"] == "completed"
+    assert "outcome unknown" in text_of(provider.last(), "tool")
+
+
+def test_model_calls_per_turn_are_limited(daemon, provider):
+    thread = daemon.start(limits={"max_model_calls": 3}).thread()
+    provider.script(*[use(("missing", {}))] * 3)
+    ended = thread.turn()
+    assert (ended["status"], ended["error"]["limit"]) == ("failed", "max_model_calls")
+    assert thread.turn()["status"] == "completed"
+
+
+def test_names_that_providers_refuse_are_mapped_without_collisions(provider, rpc):
+    names = ["a_b", "a.b", "a/b", "x" * 70, "x" * 71]
+    thread = rpc.thread(tools=[tool(name) for name in names]).watched()
+    sent = [each["function"]["name"] for each in thread.request()["tools"]][: len(names)]
+    provider.script(use(*[(name, {}) for name in sent]))
+    thread.start()
+    assert [rpc.event("tool.requested")["name"] for _ in names] == names
+
+
+def test_a_provider_without_tools_is_sent_none_and_reads_past_calls_as_text(daemon, provider):
+    thread = daemon.start(lab={"tools": False}).thread(tools=[tool("look")])
+    thread.append([user("go"), assistant(None, ("c", "look", {})), result("c", "seen")])
+    thread.turn()
+    assert "tools" not in provider.last()
+    assert {m["role"] for m in provider.last()["messages"]} == {"system", "user", "assistant"}
+    assert "[used look: {}]" in text_of(provider.last()) and "seen" in text_of(provider.last())

@@ -1,6 +1,7 @@
 """Wires the daemon together, and handles its start, its readiness and its stop."""
 
 import fcntl
+import gc
 import logging
 import os
 import pkgutil
@@ -45,6 +46,7 @@ async def serve(settings: Settings, paths: Paths) -> None:
                         stop.set()
 
                 tasks.start_soon(watch)
+                gc.freeze()  # What is loaded by now stays, so collections need not walk it.
                 _notify_systemd("READY=1")
                 await stop.wait()
                 _notify_systemd("STOPPING=1")

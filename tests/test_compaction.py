@@ -263,6 +263,8 @@ def test_the_ledger_holds_exact_identifiers_from_tool_output_within_its_budget(d
         "mia_li_3668",
         "4471902",
         "v2.10.3",
+        "C:\\tools\\notes.txt",
+        "mia@example.com",
         "$129.95",
     ]
     for budget in (1000, 0):

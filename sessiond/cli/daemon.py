@@ -47,7 +47,7 @@ def serve(
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
-    anyio.run(daemon.serve, settings, paths)
+    anyio.run(daemon.serve, settings, paths, backend_options={"use_uvloop": True})
 
 
 @click.command()

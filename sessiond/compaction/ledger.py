@@ -21,12 +21,18 @@ _CROWD = 20
 """In a message with more identifiers than this, such as a listing, each counts for less."""
 _MAX_SCANNED_CHARS = 100_000
 
-_CANDIDATE = re.compile(r"https?://[^\s\"'`<>\\|)\]}]{4,300}|[\w./@:#~+-]{4,}", re.ASCII)
+_ESCAPED_SPACE = re.compile(r"(?<!\\)\\[nrt]|\x1b\[[\d;]*m")  # In JSON output, and colour codes.
+_WINDOWS_PATH = re.compile(r"\b[A-Z]:\\\w")
+_CANDIDATE = re.compile(
+    r"https?://[^\s\"'`<>\\|)\]}]{4,300}|\b[A-Z]:\\[\w.\\-]{3,}|[\w./@:#~+-]{4,}", re.ASCII
+)
 _SHAPES = re.compile(
     r"""
-      ^https?://
+      ^https?:// | ^[A-Z]:\\
     | ^[~.]{0,2}/[^/]+/ | /.*[/.]\w                 # a path
-    | \w\w\.[A-Za-z]\w{0,4}$                        # a file or host name
+    | \w@\w.*\.\w                                   # an address
+    | \w\.(?:[a-z]{1,3}|json[l5c]?|ya?ml|toml|html|java|swift|ipynb|lock|conf|[dxp]\w\wx|jpeg)$
+    (?<!\.get)(?<!\.set)(?<!\.map)(?<!\.has)(?<!\.add)(?<!\.id)(?<!e\.g)  # a file or host name
     | [A-Za-z].*\d | \d.*[A-Za-z]                   # letters with digits
     | \d{4} | \d\.\d+\.\d | \d\.\d\d$ | \d-\d{3}    # a long number, a version or an amount
     """,
@@ -38,7 +44,10 @@ def identifiers(text: str) -> list[str]:
     """The distinct identifiers of a text, in order."""
     if len(text) > _MAX_SCANNED_CHARS:
         text = f"{text[: _MAX_SCANNED_CHARS // 2]} {text[-_MAX_SCANNED_CHARS // 2 :]}"
-    words = (word.rstrip(".:,;-#").lstrip(":-") for word in _CANDIDATE.findall(mask_secrets(text)))
+    text = mask_secrets(text)
+    if not _WINDOWS_PATH.search(text):
+        text = _ESCAPED_SPACE.sub(" ", text)
+    words = (word.rstrip(".:,;-#").lstrip(":-") for word in _CANDIDATE.findall(text))
     return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
 
 

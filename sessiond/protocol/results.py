@@ -33,6 +33,7 @@ class Status(Result):
     queued_turns: int
     connections: int
     scheduled_compactions: int
+    running_compactions: int
     open_breakers: list[str]
     pending_index: int
     pending_embeddings: int = 0

@@ -57,7 +57,7 @@ class Change:
         thread, tokens = self.thread, sum(head.segments.values()) + message_tokens
         self.set(head=head.number, tokens=tokens)
         if head.number == thread.head:
-            self.also(generations.amend, thread.pk, head)
+            self.also(generations.amend, thread.pk, self.head, head)
         else:
             self.also(generations.seal, thread.pk, thread.head, thread.length, thread.tokens)
             self.also(generations.insert, thread.pk, head)

@@ -32,14 +32,14 @@ class IdleScheduler:
         self._services = services
         self._registry = registry
         self._work = work
-        self._running: set[str] = set()
+        self.running: set[str] = set()
         self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
         self._sleep = anyio.CancelScope()
         self._sleeping_until = 0
 
     def observe(self, thread: Thread, change: Change | None = None) -> None:
         due = self._due_at(thread)
-        if due is None or thread.id in self._running:
+        if due is None or thread.id in self.running:
             self.due.pop(thread.id, None)
         else:
             self._schedule(thread.id, due)
@@ -55,7 +55,7 @@ class IdleScheduler:
         while True:
             await self._slots.acquire()
             thread_id, due = await self._next_due()
-            self._running.add(thread_id)
+            self.running.add(thread_id)
             services.tasks.start_soon(self._visit, thread_id)
             if clock.now() - due > _OVERDUE_MS:
                 await clock.sleep(_STAGGER_S)
@@ -97,11 +97,11 @@ class IdleScheduler:
                     due = self._due_at(live.thread)
                     if due is not None and due <= self._services.clock.now():
                         await self._work.compact_idle(live, self._services.agent(live.thread))
-                    self._running.discard(thread_id)
+                    self.running.discard(thread_id)
                     self.observe(live.thread)
         except Exception as error:
             log.error("[context_compression] failed thread=%s: %s", thread_id, loggable(error))
             self._schedule(thread_id, self._services.clock.now() + _REST_AFTER_ERROR_MS)
         finally:
-            self._running.discard(thread_id)
+            self.running.discard(thread_id)
             self._slots.release()

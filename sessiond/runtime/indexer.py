@@ -23,11 +23,12 @@ class Indexer:
         self._database = services.database
         self._working = anyio.Lock()
         self._wake = anyio.Event()
-        self._behind = True
+        self._commits_seen = 1  # The last run may have left some.
+        self._commits_indexed = 0
 
     def observe(self, thread: Thread, change: Change) -> None:
         if change.messages:
-            self._behind = True
+            self._commits_seen += 1
             self._wake.set()
 
     async def run(self) -> None:
@@ -44,20 +45,16 @@ class Indexer:
             self._wake = anyio.Event()
 
     async def flush(self) -> None:
-        """Index every message that is committed."""
-        while self._behind or self._working.locked():
+        """Index every message that was committed before the call."""
+        wanted = self._commits_seen
+        while self._commits_indexed < wanted:
             async with self._working:
-                if not self._behind:
-                    return
-                self._behind = False
-                try:
+                if self._commits_indexed < (seen := self._commits_seen):
                     found = await self._database.read(text_index.unindexed, _BATCH)
                     if entries := await anyio.to_thread.run_sync(text_index.entries, found):
                         await self._database.write(text_index.add_messages, entries)
-                    self._behind |= len(found) == _BATCH
-                except BaseException:
-                    self._behind = True
-                    raise
+                    if len(found) < _BATCH:
+                        self._commits_indexed = seen
 
     async def sweep(self) -> None:
         """Drop the messages of deleted threads, from the index and the table alike."""

@@ -10,12 +10,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable, loggable
 from sessiond.store import schema
+from sessiond.store.sqlite import sqlite_engine
 
 log = logging.getLogger(__name__)
 
@@ -128,34 +128,11 @@ def _translated(error: sa.exc.DBAPIError) -> Exception:
     return error
 
 
-def _engine(path: Path, settings: DatabaseSettings) -> AsyncEngine:
-    engine = create_async_engine(
-        sa.URL.create("sqlite+aiosqlite", database=str(path)),
-        # The driver begins a transaction at the first write, which saves a round trip.
-        connect_args={"isolation_level": "IMMEDIATE"},
-        json_serializer=jsontext.dumps,
-        hide_parameters=True,
-        pool_size=5,
-        max_overflow=0,
-        pool_timeout=3600,
-    )
-
-    @sa.event.listens_for(engine.sync_engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        cursor = connection.cursor()
-        cursor.execute(f"PRAGMA synchronous={settings.synchronous}")
-        cursor.execute("PRAGMA foreign_keys=ON")
-        cursor.execute(f"PRAGMA journal_size_limit={16 * 2**20}")
-        cursor.close()
-
-    return engine
-
-
 @asynccontextmanager
 async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
     """Open or create the database, and bring its schema up to date."""
     await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
-    engine = _engine(path, settings)
+    engine = sqlite_engine(path, settings)
     closing = AsyncExitStack()
     closing.push_async_callback(engine.dispose)
     try:

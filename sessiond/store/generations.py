@@ -36,13 +36,16 @@ _AMEND = generations.update().where(
 
 
 def insert(connection: sa.Connection, thread_pk: int, generation: Generation) -> None:
-    row = _to_row(connection, generation) | {"thread_pk": thread_pk, "number": generation.number}
+    row = _to_row(generation) | _prefix_columns(connection, generation.prefix)
+    row |= {"thread_pk": thread_pk, "number": generation.number}
     connection.execute(generations.insert(), row)
 
 
-def amend(connection: sa.Connection, thread_pk: int, head: Generation) -> None:
+def amend(connection: sa.Connection, thread_pk: int, old: Generation, head: Generation) -> None:
     """Rewrite a head that no request was sent from. A sealed generation cannot be amended."""
-    row = _to_row(connection, head) | {"of_thread": thread_pk, "of_number": head.number}
+    row = _to_row(head) | {"of_thread": thread_pk, "of_number": head.number}
+    if head.prefix != old.prefix:
+        row |= _prefix_columns(connection, head.prefix)
     connection.execute(_AMEND, row)
 
 
@@ -113,14 +116,18 @@ def _fold(data: dict[str, Any]) -> Fold:
     return Fold(**data)
 
 
-def _to_row(connection: sa.Connection, generation: Generation) -> dict[str, Any]:
-    prefix = generation.prefix
+def _prefix_columns(connection: sa.Connection, prefix: Prefix) -> dict[str, Any]:
     return {
-        "reason": generation.reason,
-        "created_at": generation.created_at,
         "model": prefix.model,
         "tools_hash": blobs.put(connection, prefix.tools.text),
         "instructions_hash": blobs.put(connection, jsontext.dumps(prefix.instructions)),
+    }
+
+
+def _to_row(generation: Generation) -> dict[str, Any]:
+    return {
+        "reason": generation.reason,
+        "created_at": generation.created_at,
         "branch": generation.branch.strands,
         "set_aside": generation.set_aside,
         "segments": generation.segments,

@@ -168,7 +168,7 @@ class DaemonThread(BaseDaemon):
 
         def run():
             try:
-                anyio.run(serve)
+                anyio.run(serve, backend_options={"use_uvloop": True})
             except Exception as error:
                 self._errors.append(sole(error))
             ready.set()

@@ -36,6 +36,7 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         queued_turns=len(host.turns.active) - running,
         connections=peer.daemon.connections,
         scheduled_compactions=len(host.scheduler.due),
+        running_compactions=len(host.scheduler.running),
         open_breakers=[name for name, breaker in breakers.items() if breaker.is_open],
         threads=await services.database.read(threads.count),
         memories=await services.database.read(memories.count),

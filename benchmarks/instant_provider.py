@@ -1,0 +1,50 @@
+"""A chat-completions server that costs next to nothing: it parses no request, and always streams
+the same twenty chunks. It prints its port, then the size of each request, and ends with its input.
+"""
+
+import asyncio
+import json
+import sys
+
+PIECES = [f"chunk {number:02} of a reply, " for number in range(20)]
+
+
+def _event(choices, **more):
+    chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "big"}
+    return f"data: {json.dumps(chunk | {'choices': choices} | more)}\n\n".encode()
+
+
+_EVENTS = [
+    *(_event([{"index": 0, "delta": {"role": "assistant", "content": p}}]) for p in PIECES),
+    _event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+    + _event([], usage={"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2})
+    + b"data: [DONE]\n\n",
+]
+_WRITES = [
+    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
+    *(b"%x\r\n%s\r\n" % (len(event), event) for event in _EVENTS),
+    b"0\r\n\r\n",
+]
+
+
+async def _serve(reader, writer):
+    try:
+        while True:
+            lines = (await reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()
+            (size,) = (int(line[15:]) for line in lines if line.startswith("content-length:"))
+            await reader.readexactly(size)
+            print(size, flush=True)
+            for data in _WRITES:
+                writer.write(data)
+    except (EOFError, ConnectionError):
+        writer.close()
+
+
+async def _main():
+    server = await asyncio.start_server(_serve, "127.0.0.1", 0, limit=2**22)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+    asyncio.run(_main())

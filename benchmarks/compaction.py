@@ -55,7 +55,7 @@ def running(**config):
 
 
 def compacted(rpc, case, rounds):
-    """Append the case in `rounds` parts of like size, and compact after each. Returns the request."""
+    """Append the case to a new thread in `rounds` parts, and compact after each."""
     thread, messages = rpc.thread(), case.messages
     keep = min(DEFAULTS.keep_recent_tokens, size(messages) // 10)
     ends = [

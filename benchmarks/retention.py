@@ -1,8 +1,9 @@
 """The measure of what a compaction must keep. It needs no model.
 
 A transcript is cut at a third, a half and two thirds. An identifier (a file path, or a word with
-both letters and digits) is *needed* if it stood before the cut, and a later tool call uses it before
-any later user message or tool result has shown it again. The measure shares no code with the ledger.
+both letters and digits) is *needed* if it stood before the cut, and a later tool call uses it
+before any later user message or tool result has shown it again. The measure shares no code with
+the ledger.
 """
 
 import json

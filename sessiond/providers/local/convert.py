@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sessiond.core.errors import ProviderError
-
-Progress = Callable[[str, int, int], None]
+from sessiond.providers.local.hub import Progress
 
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 

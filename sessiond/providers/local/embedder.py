@@ -1,0 +1,40 @@
+"""The local embedder: all-MiniLM-L6-v2, 8-bit, on ONNX Runtime. Every call blocks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer, Truncation
+
+from sessiond.providers.local.hub import downloader
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_MAX_TOKENS = 128
+"""The length that the model was trained on."""
+
+
+class MiniLM:
+    def __init__(self, offline: bool) -> None:
+        download = downloader(REPOSITORY, offline, lambda *progress: None)
+        tokenizer = Tokenizer.from_file(str(download("tokenizer.json")))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        model = str(download("onnx/model_quantized.onnx"))
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        # One at a time: quantization ranges span a batch, so a batch would change each vector.
+        return np.stack([self._embed(text) for text in texts])
+
+    def _embed(self, text: str) -> NDArray[np.float32]:
+        ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        mean: NDArray[np.float32] = self._session.run(None, inputs)[0][0].mean(axis=0)
+        return mean

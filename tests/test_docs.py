@@ -1,0 +1,57 @@
+"""The manual matches the product."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from sessiond import AsyncClient, AsyncThread
+from sessiond.protocol import events
+from sessiond.server.handlers import METHODS
+from tests import test_guarantees
+from tests.support.daemons import ROOT
+from tests.support.provider import use
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+@pytest.mark.parametrize("name", ["README.md", "python.md"])
+def test_the_examples_run(daemon, provider, rpc, name):
+    examples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        provider.script(*[use(("clock", {}))] * ("CLOCK" in example))
+        calls = len(provider.log)
+        subprocess.run([sys.executable, "-c", example], env=daemon.env, check=True, timeout=60)
+        assert len(provider.log) > calls
+
+
+def test_every_method_parameter_and_event_is_documented():
+    rows = PAGES["protocol.md"].read_text().splitlines()
+    for name, method in METHODS.items():
+        (row,) = (row for row in rows if row.startswith(f"| `{name}` |"))
+        named = set(re.findall(r"`(\w+)\??`", row)) | {"limit", "cursor"}
+        assert set(method.params.model_fields) <= named or "| As `" in row, name
+    assert [type for type in events._BY_TYPE if f"`{type}`" not in "".join(rows)] == []
+
+
+def test_every_client_method_is_documented():
+    page = PAGES["python.md"].read_text()
+    names = [name for kind in (AsyncClient, AsyncThread) for name in vars(kind) if name[0] != "_"]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_each_promise_names_its_test():
+    named = re.findall(r"`(test_\w+)`", PAGES["guarantees.md"].read_text())
+    assert named == [name for name in vars(test_guarantees) if name.startswith("test_")]
+    assert len(named) == 10
+
+
+def test_links_lead_somewhere():
+    for page in PAGES.values():
+        for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor

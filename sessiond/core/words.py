@@ -28,6 +28,25 @@ _STOP_WORDS = frozenset(
         why will with would yes you your yours""",
     )
 )
+# English forms that no stemmer can undo, each after its root.
+_IRREGULAR = {
+    form: root
+    for root, *forms in re.findall(
+        r"(\w+):(\w+)/?(\w*)",
+        """become:became begin:began/begun break:broke/broken bring:brought build:built buy:bought
+        catch:caught child:children choose:chose/chosen come:came draw:drew/drawn drink:drank/drunk
+        drive:drove/driven eat:ate/eaten fall:fell/fallen feel:felt find:found fly:flew/flown
+        foot:feet forget:forgot/forgotten get:got/gotten give:gave/given go:went/gone
+        grow:grew/grown hear:heard hold:held keep:kept know:knew/known lead:led lose:lost make:made
+        man:men meet:met pay:paid person:people ride:rode/ridden run:ran say:said see:saw/seen
+        sell:sold send:sent sing:sang/sung sit:sat sleep:slept speak:spoke/spoken spend:spent
+        stand:stood swim:swam/swum take:took/taken teach:taught tell:told think:thought
+        throw:threw/thrown wake:woke/woken wear:wore/worn win:won woman:women
+        write:wrote/written""",
+    )
+    for form in forms
+    if form
+}
 _per_thread = threading.local()  # A stemmer must not be shared between threads.
 
 
@@ -40,7 +59,7 @@ def terms(text: str) -> list[str]:
         if run:
             words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
         elif word not in _STOP_WORDS:
-            words.append(word)
+            words.append(_IRREGULAR.get(word, word))
     if not hasattr(_per_thread, "stemmer"):
         _per_thread.stemmer = Stemmer.Stemmer("porter")
     return list(_per_thread.stemmer.stemWords(words))

@@ -83,6 +83,6 @@ def _let_idle(daemon, thread):
 
     def settled():
         status = thread.rpc("daemon/status")
-        return not status["scheduled_compactions"] and not status["running_compactions"]
+        return not status["idle_jobs_waiting"] and not status["idle_jobs_running"]
 
     eventually(settled)

@@ -13,7 +13,6 @@ from sessiond.core.errors import (
     StorageFull,
     Unavailable,
 )
-from sessiond.core.memories import Hit, Memory
 from sessiond.core.version import __version__
 from sessiond.protocol import events
 from sessiond.protocol.events import Event
@@ -29,10 +28,8 @@ __all__ = [
     "Conflict",
     "Empty",
     "Event",
-    "Hit",
     "InvalidParams",
     "LimitExceeded",
-    "Memory",
     "NotFound",
     "SessiondError",
     "Skipped",

@@ -4,12 +4,12 @@ import fcntl
 import gc
 import logging
 import os
-import pkgutil
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import anyio
 
@@ -18,7 +18,9 @@ from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ConfigError, Conflict, sole
 from sessiond.core.version import __version__
-from sessiond.memory.backend import DatabaseBackend, MemoryBackend
+from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.database import DatabaseBackend
+from sessiond.memory.loading import IsolatedBackend
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
@@ -71,7 +73,7 @@ async def running(settings: Settings, paths: Paths, clock: Clock) -> AsyncIterat
         gateway = Gateway(LocalModels(tasks, paths.cache / "models", settings.offline), clock)
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
-        host, stop = Host(services, _memory_backend(settings, database)), anyio.Event()
+        host, stop = Host(services, _memory_backend(settings, database, closing)), anyio.Event()
         await host.start()
         daemon = Daemon(host, METHODS, str(paths.database), stop.set)
         tasks.start_soon(listener.accept_forever, listening, daemon)
@@ -108,18 +110,14 @@ def _sole_daemon(paths: Paths) -> Iterator[None]:
         os.close(lock)
 
 
-def _memory_backend(settings: Settings, database: Database) -> MemoryBackend:
-    built_in = DatabaseBackend(database)
+def _memory_backend(
+    settings: Settings, database: Database, closing: AsyncExitStack
+) -> MemoryBackend:
     if (name := settings.daemon.memory_backend) is None:
-        return built_in
-    try:
-        backend: MemoryBackend = pkgutil.resolve_name(name)(built_in)
-    except Exception as error:
-        raise ConfigError(
-            f"daemon.memory_backend {name!r} cannot be loaded: {error!r}.",
-            "Name an installed `module:factory` that takes the built-in backend and returns one.",
-        ) from None
-    return backend
+        return DatabaseBackend(database)
+    backend = IsolatedBackend(name, settings.daemon.memory_backend_options)
+    closing.callback(backend.close)
+    return cast(MemoryBackend, backend)
 
 
 def _notify_systemd(state: str) -> None:

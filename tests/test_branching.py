@@ -2,9 +2,10 @@
 
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from tests.support.provider import SUMMARY, say, use
+from tests.support.rpc import RpcError
 from tests.support.samples import assistant, chatter, prose, result, text_of, tool, user
 
 
@@ -165,3 +166,16 @@ def test_search_finds_any_script_and_no_query_is_an_error(rpc):
         assert [hit["text"] for hit in rpc("history/search", query=query)["hits"]] == [found]
     for query in ("", '"', "what's next?", "AND OR NOT (*", "\0"):
         assert rpc("history/search", query=query, thread_id=thread.id)["hits"] == []
+
+
+def test_a_pin_that_races_a_rewind_never_lands_on_another_message(rpc):
+    for _ in range(10):
+        thread = rpc.thread()
+        ids = thread.append(chatter(3, 1))
+        rewinding = rpc.post("thread/rewind", thread_id=thread.id, message_id=ids[1])
+        pinning = rpc.post("thread/pin", thread_id=thread.id, message_id=ids[4])
+        rpc.result(rewinding)
+        with suppress(RpcError):
+            rpc.result(pinning)
+        thread.append(chatter(3, 1))
+        assert thread("thread/get")["pinned"] == []

@@ -228,8 +228,17 @@ def test_a_long_thread_and_a_giant_message_are_folded_in_chunks(
 def test_secrets_reach_neither_the_summarizer_nor_the_ledger(provider, rpc):
     secret = "sk-" + "Fake1" * 8
     thread = filled(rpc, 1)
-    calls = assistant(None, ("c", "login", {"note": "x" * 95, "key": secret}))
-    thread.append([user(f"My key is {secret}"), calls, result("c", secret), assistant("In.")])
+    calls = assistant(
+        None, ("c", "login", {"note": "x" * 95, "key": secret, "db": {"password": "Fake1-pass"}})
+    )
+    thread.append(
+        [
+            user(f"My key is {secret}"),
+            calls,
+            result("c", f"{secret} \x1b[32m{secret}"),
+            assistant("In."),
+        ]
+    )
     thread.compact(keep_recent_tokens=0)
     assert "Fake1" not in text_of(provider.last("small")) + text_of(thread.request())
     assert secret in thread.texts()[2]
@@ -265,6 +274,9 @@ def test_the_ledger_holds_exact_identifiers_from_tool_output_within_its_budget(d
         "v2.10.3",
         "C:\\tools\\notes.txt",
         "mia@example.com",
+        "/home/josé/résumé_v2.pdf",
+        "/data/报告/最终版.docx",
+        "https://example.com/wiki/Foo_(bar)",
         "$129.95",
     ]
     for budget in (1000, 0):
@@ -313,3 +325,14 @@ def test_a_dry_run_shows_the_plan_and_the_receipt_records_what_happened(daemon, 
         "lab/small",
         0.002,
     )
+
+
+def test_the_next_summary_covers_what_a_fallback_trim_dropped(provider, rpc):
+    thread = rpc.thread()
+    provider.script(SUMMARY, "", "", model="small")
+    for label in ("first", "second", "third", "fourth", "fifth"):
+        thread.append(chatter(2, label=label))
+        thread.compact(keep_recent_tokens=0)
+    catching_up, next_one = map(text_of, provider.requests("small")[-2:])
+    assert all(f"{label} 0 asked" in catching_up for label in ("second", "third", "fourth"))
+    assert "first 0" not in catching_up and "third 0" not in next_one

@@ -126,7 +126,7 @@ def test_nothing_optional_makes_a_person_wait(daemon, provider):
         memory={"block_deadline_ms": 20, "recall_each_turn_ms": 20},
         context={"idle_min_tokens": 0, "keep_recent_tokens": 0},
     )
-    Moody.mood.update(top="hang", recall="hang")
+    Moody.mood.update(top="hang", search="block")
     thread, summarizer = rpc.thread(), provider.gate()
     provider.script(say(summarizer), model="small")
     assert thread.turn("first")["status"] == "completed"

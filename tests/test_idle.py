@@ -22,7 +22,7 @@ def used(rpc, exchanges=20, **params):
 
 
 def scheduled(rpc):
-    return rpc("daemon/status")["scheduled_compactions"]
+    return rpc("daemon/status")["idle_jobs_waiting"]
 
 
 def test_only_a_large_idle_thread_that_has_had_a_turn_is_compacted(daemon, provider):
@@ -162,3 +162,15 @@ def test_an_undone_compaction_is_not_redone_until_there_is_something_new(daemon,
     assert scheduled(rpc) == 0
     thread.turn()
     assert scheduled(rpc) == 1
+
+
+def test_a_large_message_that_was_carried_over_is_compacted_in_its_turn(daemon, provider, rpc):
+    thread, gate = used(rpc), provider.gate()
+    provider.script(say(gate, SUMMARY), model="small")
+    daemon.clock.skip(301)
+    gate.reached()
+    thread.append(chatter(20))
+    gate.set()
+    rpc.event("compaction.finished")
+    daemon.clock.skip(301)
+    assert rpc.event("generation.opened", generation=2)["tokens"] < 1000

@@ -138,7 +138,7 @@ def test_a_note_keeps_to_its_budget_and_recall_can_be_turned_off(daemon, provide
 def test_late_recall_is_dropped_and_never_reaches_another_topic(daemon, provider, caplog):
     rpc = moody(daemon, block_max_tokens=0, recall_each_turn_ms=300)
     rpc("memory/add", text="Has a cat")
-    thread, Moody.mood["recall"] = rpc.thread(), "hang"
+    thread, Moody.mood["search"] = rpc.thread(), "hang"
     assert thread.turn("cat")["status"] == "completed"
     assert "[memory:recall] deadline" in caplog.text
     Moody.mood.clear()
@@ -148,12 +148,12 @@ def test_late_recall_is_dropped_and_never_reaches_another_topic(daemon, provider
 
 def test_failing_recall_is_not_tried_on_every_turn(daemon):
     thread = moody(daemon).thread()
-    Moody.mood["recall"] = "fail"
+    Moody.mood["search"] = "fail"
     assert {thread.turn("cat")["status"] for _ in range(6)} == {"completed"}
-    assert Moody.reads["recall"] == 3
+    assert Moody.reads["search"] == 3
     daemon.clock.skip(31)
     thread.turn("cat")
-    assert Moody.reads["recall"] == 4
+    assert Moody.reads["search"] == 4
 
 
 def test_each_message_of_a_burst_gets_its_own_recall(daemon, provider):

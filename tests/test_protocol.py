@@ -27,7 +27,7 @@ def test_bad_lines_get_the_right_error_and_the_connection_lives_on(rpc):
         (b'{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"x": 1e999}}', -32700),
         (b"[]", -32600),
         (b"42", -32600),
-        (b'{"jsonrpc": "2.0", "id": 1}', -32600),
+        (b'{"jsonrpc": "2.0", "id": 0}', -32600),
         (b'{"jsonrpc": "2.0", "id": {}, "method": "initialize"}', -32600),
         (b'{"jsonrpc": "1.0", "id": 0, "method": "initialize"}', -32600),
         (b'{"jsonrpc": "2.0", "id": 0, "method": "no/such"}', -32601),

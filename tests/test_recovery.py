@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+from sessiond import StorageFull
 from tests.support.provider import say, use
 from tests.support.samples import chatter, text_of, tool
 from tests.support.waiting import eventually
@@ -101,3 +102,45 @@ def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(daemon, rpc
     assert count() == 4 and rpc("history/search", query="harbour")["hits"] == []
     daemon.restart()
     eventually(lambda: count() == 0)
+
+
+def test_a_turn_whose_end_cannot_be_stored_fails_alone(daemon, provider, rpc, monkeypatch):
+    from sessiond.store import calls
+
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {})))
+    turn_id = thread.start()
+    rpc.event("tool.requested")
+    monkeypatch.setattr(calls, "mark_recorded", lambda *args: 1 / 0)
+    rpc("turn/cancel", turn_id=turn_id)
+    assert rpc.event("turn.finished")["error"]["kind"] == "internal"
+    rpc = daemon.restart()
+    assert rpc("turn/wait", turn_id=turn_id)["status"] == "failed"
+    assert rpc.on(thread).turn()["status"] == "completed"
+
+
+def test_a_running_turn_that_lost_its_lock_does_not_stop_the_next_start(daemon, provider, rpc):
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {})))
+    turn_id = thread.start()
+    rpc.event("tool.requested")
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.database)) as db, db:
+        db.execute("UPDATE threads SET lock_holder = NULL")
+    assert daemon.start()("turn/wait", turn_id=turn_id)["status"] == "interrupted"
+
+
+def test_a_reply_that_meets_a_full_disk_is_stored_once_there_is_room(daemon, rpc, monkeypatch):
+    from sessiond.store import turns
+
+    def full(*args):
+        raise StorageFull("Full.", "Free some.")
+
+    thread = rpc.thread().watched()
+    with monkeypatch.context() as patch:
+        patch.setattr(turns, "move", full)
+        thread.start()
+        assert rpc.event("turn.retrying")["reason"] == "storage_full"
+        assert thread.texts() == ["hi"]
+    daemon.clock.skip(1)
+    assert rpc.event("turn.finished")["text"] == "ok"

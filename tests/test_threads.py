@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from tests.support.provider import say
+from tests.support.rpc import RpcError
 from tests.support.samples import (
     PNG,
     assistant,
@@ -197,3 +198,28 @@ def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, m
         bodies.append(thread.request())
         assert bool(loads) == (budget == 0)
     assert bodies[0] == bodies[1]
+
+
+def test_a_call_and_result_without_ids_stay_paired_after_a_restart(daemon, rpc):
+    thread = rpc.thread()
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "look"}}]}
+    thread.append([user("go"), call, {"role": "tool", "content": "seen"}])
+    assert text_of(daemon.restart().on(thread).request(), "tool") == "seen"
+
+
+def test_an_append_and_a_turn_that_race_for_one_key_get_one_conflict(provider, rpc):
+    thread, gate = rpc.thread(), provider.gate()
+    provider.script(say(gate, "ok"))
+    thread.start()
+    appending = rpc.post(
+        "thread/append", thread_id=thread.id, messages=chatter(999), idempotency_key="k"
+    )
+    gate.set()
+    starting = rpc.post("turn/start", thread_id=thread.id, text="x", idempotency_key="k")
+    kinds = []
+    for request in (appending, starting):
+        try:
+            rpc.result(request)
+        except RpcError as error:
+            kinds.append(error.kind)
+    assert kinds == ["conflict"]

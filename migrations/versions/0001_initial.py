@@ -27,24 +27,58 @@ def upgrade() -> None:
         sa.Column("pk", KEY, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
         sa.Column("confidence", sa.Float(), nullable=False),
-        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("noted_on", sa.Text(), nullable=False),
+        sa.Column("supersedes", sa.Text(), nullable=True),
+        sa.Column("superseded_by", sa.Text(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("revisions", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_memories")),
         sa.UniqueConstraint("id", name=op.f("uq_memories_id")),
-        sa.UniqueConstraint(
-            "identity", "fingerprint", name=op.f("uq_memories_identity_fingerprint")
-        ),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_memories_identity_key"), "memories", ["identity", "key"], unique=False)
     op.create_index(
-        op.f("ix_memories_identity_kind_confidence"),
-        "memories",
-        ["identity", "kind", "confidence"],
-        unique=False,
+        op.f("ix_memories_identity_status"), "memories", ["identity", "status"], unique=False
+    )
+    op.create_table(
+        "retractions",
+        sa.Column("number", KEY, nullable=False),
+        sa.Column("item_id", sa.Text(), nullable=False),
+        sa.Column("current_id", sa.Text(), nullable=True),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_retractions")),
+        sa.UniqueConstraint("item_id", name=op.f("uq_retractions_item_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_retractions_current_id"), "retractions", ["current_id"], unique=False)
+    op.create_table(
+        "memory_tags",
+        sa.Column("memory_pk", KEY, nullable=False),
+        sa.Column("tag", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["memory_pk"], ["memories.pk"], name=op.f("fk_memory_tags_memory_pk")
+        ),
+        sa.PrimaryKeyConstraint("memory_pk", "tag", name=op.f("pk_memory_tags")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "memory_vectors",
+        sa.Column("memory_pk", KEY, nullable=False),
+        sa.Column("embedder", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["memory_pk"], ["memories.pk"], name=op.f("fk_memory_vectors_memory_pk")
+        ),
+        sa.PrimaryKeyConstraint("memory_pk", "embedder", name=op.f("pk_memory_vectors")),
     )
     op.create_table(
         "threads",
@@ -76,6 +110,9 @@ def upgrade() -> None:
         sa.Column("idle_mark", sa.Integer(), nullable=False),
         sa.Column("idle_failures", sa.Integer(), nullable=False),
         sa.Column("idle_retry_at", sa.BigInteger(), nullable=False),
+        sa.Column("mined_length", sa.Integer(), nullable=False),
+        sa.Column("mining_failures", sa.Integer(), nullable=False),
+        sa.Column("mining_retry_at", sa.BigInteger(), nullable=False),
         sa.Column("deleted", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["tools_hash"], ["blobs.hash"], name=op.f("fk_threads_tools_hash")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_threads")),
@@ -214,6 +251,7 @@ def upgrade() -> None:
         sa.Column("depth", sa.Integer(), nullable=False),
         sa.Column("tokens", sa.Integer(), nullable=False),
         sa.Column("hit_ids", sa.JSON(), nullable=False),
+        sa.Column("as_of", sa.BigInteger(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_notes_thread_pk")),
         sa.PrimaryKeyConstraint("thread_pk", "depth", name=op.f("pk_notes")),
@@ -243,6 +281,7 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON(), nullable=True),
         sa.Column("usage", sa.JSON(), nullable=True),
         sa.Column("timing", sa.JSON(), nullable=True),
+        sa.Column("recall", sa.JSON(), nullable=True),
         sa.Column("queued_message", sa.JSON(), nullable=True),
         sa.Column("draft", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_turns_thread_pk")),
@@ -258,7 +297,29 @@ def upgrade() -> None:
         sqlite_where=sa.text("status IN ('queued', 'running')"),
         postgresql_where=sa.text("status IN ('queued', 'running')"),
     )
+    op.create_table(
+        "message_vectors",
+        sa.Column("message_pk", KEY, nullable=False),
+        sa.Column("embedder", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["message_pk"],
+            ["messages.pk"],
+            name=op.f("fk_message_vectors_message_pk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("message_pk", "embedder", name=op.f("pk_message_vectors")),
+    )
+    op.create_index(
+        op.f("ix_message_vectors_embedder_identity_message_pk"),
+        "message_vectors",
+        ["embedder", "identity", "message_pk"],
+        unique=False,
+    )
     op.execute("INSERT INTO index_progress (name, last_pk) VALUES ('words', 0)")
     if op.get_bind().dialect.name == "sqlite":
         for name in ("message_words", "memory_words"):
             op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5(terms, content='', tokenize=ascii)")
+        for name, kind in (("message_words_usage", "row"), ("message_words_uses", "instance")):
+            op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5vocab(message_words, {kind})")

@@ -1,6 +1,5 @@
 """Options and look-ups that several commands share."""
 
-import codecs
 import io
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import TextIO
 import click
 
 from sessiond.core.errors import InvalidParams, NotFound
+from sessiond.core.text import encoding_of
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 identity_option = click.option(
@@ -32,5 +32,4 @@ def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
 def piped_text() -> TextIO:
     """Standard input as text, whichever program saved it: a BOM and CRLF change nothing."""
     raw = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
-    wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", errors="replace")
+    return io.TextIOWrapper(raw, encoding_of(raw.peek(2)), errors="replace")

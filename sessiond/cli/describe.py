@@ -52,6 +52,20 @@ def emit_generations(generations: Sequence[results.Generation]) -> None:
     )
 
 
+def emit_turns(turns: Sequence[results.TurnResult]) -> None:
+    emit_table(
+        ("id", "status", "ms", "recall", "recalled"),
+        [
+            (
+                *(turn.turn_id, turn.status, turn.timing.total_ms),
+                turn.recall and f"{turn.recall.outcome} in {turn.recall.ms} ms",
+                turn.recall and turn.recall.ids,
+            )
+            for turn in turns
+        ],
+    )
+
+
 def compaction(result: results.CompactResult) -> str:
     if result.receipt is None:
         why = _SKIPPED.get(result.reason or "", result.reason) or "the thread is empty"

@@ -12,7 +12,7 @@ import anyio
 
 from sessiond.cli import describe
 from sessiond.cli.common import full_id, only_match, piped_text
-from sessiond.cli.memory import emit_memories
+from sessiond.cli.memory import emit_memories, memory_among
 from sessiond.cli.output import emit, say
 from sessiond.cli.streaming import show_turn
 from sessiond.client.aio import AsyncClient, CompactOptions
@@ -86,6 +86,11 @@ class Chat:
     async def do_memories(self, _: str) -> None:
         """: list what is remembered"""
         emit_memories(await self._host.list_memories(identity=self._options["identity"]))
+
+    async def do_forget(self, given: str) -> None:
+        """MEMORY: forget one, by the start of its id"""
+        known = await self._host.list_memories(identity=self._options["identity"])
+        say(await self._host.forget_memory(memory_among(known, _needed(given, "/forget MEMORY"))))
 
     async def do_context(self, _: str) -> None:
         """: show what the model is sent, and its size"""

@@ -84,6 +84,19 @@ def generations(thread_id: str, as_json: bool) -> None:
 @thread.command()
 @thread_argument
 @json_option
+def turns(thread_id: str, as_json: bool) -> None:
+    """List a thread's turns, with what each recalled and how long that took."""
+    with Client() as host:
+        found = find_thread(host, thread_id).turns()
+    if as_json:
+        emit_json({"turns": found})
+    else:
+        describe.emit_turns(found)
+
+
+@thread.command()
+@thread_argument
+@json_option
 def context(thread_id: str, as_json: bool) -> None:
     """Show the size of the next request. --json includes the request itself."""
     with Client() as host:

@@ -97,6 +97,15 @@ class AsyncThread:
             thread_id=self.id,
         )
 
+    async def turns(self) -> list[results.TurnResult]:
+        return await self._session.all(
+            results.Turns, lambda page: page.turns, "thread/turns", None, thread_id=self.id
+        )
+
+    async def extract_memories(self) -> list[str]:
+        """Learn from its new messages now. Returns the memories that were added or changed."""
+        return (await self._get(results.Extracted, "memory/extract")).memory_ids
+
     async def context(self) -> results.Context:
         return await self._get(results.Context, "thread/context")
 

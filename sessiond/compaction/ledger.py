@@ -11,6 +11,7 @@ from typing import Any
 from sessiond.core.generations import Ledger
 from sessiond.core.messages import Message
 from sessiond.core.secrets import mask_secrets
+from sessiond.core.words import UNSPACED
 
 MAX_ENTRIES = 400
 """More are stored than are shown, so that one which keeps recurring can rise."""
@@ -23,8 +24,16 @@ _MAX_SCANNED_CHARS = 100_000
 
 _ESCAPED_SPACE = re.compile(r"(?<!\\)\\[nrt]|\x1b\[[\d;]*m")  # In JSON output, and colour codes.
 _WINDOWS_PATH = re.compile(r"\b[A-Z]:\\\w")
+_CHAR = r"[A-Za-z0-9_\u00c0-\u052f./@:\#~+-]"
 _CANDIDATE = re.compile(
-    r"https?://[^\s\"'`<>\\|)\]}]{4,300}|\b[A-Z]:\\[\w.\\-]{3,}|[\w./@:#~+-]{4,}", re.ASCII
+    rf"""
+      https?://[^\s"'`<>\\|{{}}\u3000-\u303f\uff00-\uffef]{{4,300}}
+    | \b[A-Z]:\\[\w.\\-]{{3,}}
+    # A path in a script without spaces can be told from the words around it only by its ending.
+    | /[\w./-]{{0,100}}?[{UNSPACED}][\w./-]{{0,100}}?\.[a-z0-9]{{1,5}}(?![a-z0-9])
+    | {_CHAR}{{4,}}
+    """,
+    re.VERBOSE,
 )
 _SHAPES = re.compile(
     r"""
@@ -47,7 +56,7 @@ def identifiers(text: str) -> list[str]:
     text = mask_secrets(text)
     if not _WINDOWS_PATH.search(text):
         text = _ESCAPED_SPACE.sub(" ", text)
-    words = (word.rstrip(".:,;-#").lstrip(":-") for word in _CANDIDATE.findall(text))
+    words = map(_trimmed, _CANDIDATE.findall(text))
     return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
 
 
@@ -83,6 +92,18 @@ def shown(
     return sorted(chosen, key=lambda word: ledger[word][1])
 
 
+def _trimmed(word: str) -> str:
+    """Less the punctuation around it. A URL ends at a bracket that it did not open."""
+    if "://" in word:
+        depth = 0
+        for at, char in enumerate(word):
+            depth += (char in "([") - (char in ")]")
+            if depth < 0:
+                word = word[:at]
+                break
+    return word.rstrip(".:,;-#").lstrip(":-")
+
+
 def _worth(entry: Sequence[float], now: int) -> float:
     weight, last_used = entry
     return weight / (1 + max(0, now - last_used) / _HALF_WEIGHT_AFTER)
@@ -94,9 +115,13 @@ def _sources(message: Message) -> Iterator[tuple[str, str]]:
         yield "call", "\n".join(_leaves(call.parsed_arguments() or call.arguments))
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(child)
+def _leaves(value: Any, key: str = "") -> Iterator[str]:
+    """Each value behind its key, which is what may mark it as a secret."""
+    if isinstance(value, dict):
+        for name, child in value.items():
+            yield from _leaves(child, f"{name} = ")
+    elif isinstance(value, list):
+        for child in value:
+            yield from _leaves(child, key)
     else:
-        yield str(value)
+        yield f"{key}{value}"

@@ -28,16 +28,15 @@ def plan(
     fold: Fold,
     keep_tokens: int,
     pinned: Collection[int] = (),
-    unseen_allowance: int = 0,
+    in_turn: bool = False,
 ) -> Plan | None:
     """None when there is nothing to fold.
 
-    Inside a turn the last group holds results that the model has not seen yet. It stays if it is
-    within `unseen_allowance`.
+    Inside a turn the last group always stays, since the model has not seen it yet.
     """
     everything = groups(visible)
     recent = [group for group in everything if group[0].depth >= fold.end]
-    cut = len(everything) - _tail_groups(recent, keep_tokens, unseen_allowance)
+    cut = len(everything) - _tail_groups(recent, keep_tokens, in_turn)
     before = [message for group in everything[:cut] for message in group]
     kept = pinned_groups(before, pinned)
     unread = tuple(message for message in before if message.depth >= fold.end)
@@ -51,12 +50,12 @@ def pinned_groups(messages: Sequence[Message], pinned: Collection[int]) -> tuple
     return tuple(message for group in held for message in group)
 
 
-def _tail_groups(recent: list[list[Message]], keep_tokens: int, unseen_allowance: int) -> int:
+def _tail_groups(recent: list[list[Message]], keep_tokens: int, in_turn: bool) -> int:
     count = size = 0
     for group in reversed(recent):
         more = total_tokens(group)
         is_open = group[0].role == "user" or awaits_results(group)
-        must_stay = count == 0 and (is_open or more <= unseen_allowance)
+        must_stay = count == 0 and (is_open or in_turn)
         if not must_stay and size + more / 2 > keep_tokens:
             break
         count, size = count + 1, size + more

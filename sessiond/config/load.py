@@ -1,6 +1,5 @@
 """Reads settings from flags, the environment and the file, and explains what is wrong in them."""
 
-import codecs
 import os
 import tomllib
 import typing
@@ -13,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sessiond.config.resolve import agent_names, nearest, resolve_agent, resolve_provider
 from sessiond.config.settings import Settings
 from sessiond.core.errors import ConfigError, SessiondError
+from sessiond.core.text import decoded
 
 _PREFIX = "SESSIOND_"
 
@@ -39,10 +39,7 @@ def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        data = file.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(decoded(file.read_bytes()))
     except FileNotFoundError:
         return {}
     except OSError as error:

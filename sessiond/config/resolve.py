@@ -53,6 +53,11 @@ class Agent:
     context: ContextSettings
     memory: MemorySettings
 
+    @property
+    def extract_after_s(self) -> float:
+        default = ContextSettings().idle_after_s
+        return self.memory.extract_after_s or self.context.idle_after_s or default
+
 
 def nearest(word: str, names: Iterable[str]) -> str:
     return difflib.get_close_matches(word[:100], list(names), n=1, cutoff=0)[0]
@@ -104,8 +109,12 @@ def resolve_agent(settings: Settings, name: str, model_name: str | None = None) 
     summarizer = resolve_model(settings, f"{provider}/{context.summarizer_model or model.id}")
     if model.provider == LOCAL:
         context = _layered(LOCAL_CONTEXT, context)
+    memory = _layered(settings.memory, own.memory)
     if summarizer.provider == LOCAL and not context.summarizer_model:
         context = _layered(ContextSettings(compaction_method="trim"), context)
+        memory = _layered(MemorySettings(extract=False), memory)
+    if memory.embedder and memory.embedder != LOCAL:
+        resolve_model(settings, memory.embedder)
 
     return Agent(
         name=name,
@@ -115,7 +124,7 @@ def resolve_agent(settings: Settings, name: str, model_name: str | None = None) 
         builtin_tools=tuple(own.builtin_tools),
         tool_timeout_s=own.tool_timeout_s,
         context=context,
-        memory=_layered(settings.memory, own.memory),
+        memory=memory,
     )
 
 

@@ -1,6 +1,6 @@
 """Every setting, with its type and default. config/config.toml explains each one."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -67,6 +67,11 @@ class MemorySettings(Section):
     recall_each_turn_ms: NonNegativeInt = 250
     recall_max_tokens: PositiveInt = 400
     recall_note: Literal["replay", "ephemeral"] = "replay"
+    extract: bool = True
+    extract_after_s: Timeout | None = None
+    review: bool = False
+    filter: str = "tags"
+    embedder: str | None = None
 
 
 class Tiers(Section):
@@ -78,7 +83,7 @@ class Tiers(Section):
 class AgentSettings(Section):
     model: str | None = None
     instructions: str | Tiers | None = None
-    builtin_tools: list[Literal["history"]] = ["history"]
+    builtin_tools: list[Literal["history", "memory"]] = ["history", "memory"]
     tool_timeout_s: Timeout = 300.0
     context: ContextSettings = ContextSettings()
     memory: MemorySettings = MemorySettings()
@@ -93,7 +98,8 @@ class DaemonSettings(Section):
     shutdown_grace_s: Seconds = 10.0
     idle_concurrency: PositiveInt = 2
     head_cache_bytes: NonNegativeInt = 128 * 2**20
-    memory_backend: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    memory_backend: str | None = None
+    memory_backend_options: dict[str, Any] = {}
 
 
 class Limits(Section):

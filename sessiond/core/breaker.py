@@ -3,6 +3,11 @@
 from sessiond.core.clock import Clock
 
 
+def back_off_ms(first_s: float, earlier_failures: int) -> int:
+    """A pause that doubles with each failure, eight times at most."""
+    return round(max(first_s, 0.1) * 1000 * 2.0 ** min(earlier_failures, 8))
+
+
 class Breaker:
     def __init__(self, clock: Clock, failures_to_open: int) -> None:
         self._clock = clock

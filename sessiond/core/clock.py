@@ -28,3 +28,7 @@ def to_instant(moment: datetime) -> int:
     """A moment with no zone is taken as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(milliseconds=1)
+
+
+def local_date(instant: int, utc_offset: int) -> str:
+    return to_datetime(instant + utc_offset * 60_000).date().isoformat()

@@ -14,7 +14,16 @@ from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 
 Reason = Literal[
-    "start", "compact", "uncompact", "rewind", "fork", "prompt", "tools", "model", "repair"
+    "start",
+    "compact",
+    "uncompact",
+    "rewind",
+    "fork",
+    "prompt",
+    "tools",
+    "model",
+    "forget",
+    "repair",
 ]
 BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
@@ -34,6 +43,9 @@ class MemoryBlock:
     state: BlockState = "pending"
     text: str = ""
     memory_ids: tuple[str, ...] = ()
+    """In the order of their lines."""
+    as_of: int = 0
+    """The number of the last retraction that it takes account of."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +58,9 @@ class Fold:
     ledger: Ledger = field(default_factory=dict)
     digest: str = ""
     """The text that is sent in place of the folded messages."""
+    owed_from: int | None = None
+    """Where the messages begin that were trimmed because the summarizer failed. The next summary
+    covers them too."""
     undo_to: int | None = None
     """The generation whose fold this one grew from."""
 
@@ -56,6 +71,8 @@ class Draft:
 
     fold: Fold
     method: Literal["summary", "trim"]
+    examined: int
+    """The length of the branch when it was planned."""
     model: str | None = None
     fallback_reason: str | None = None
     usage: Usage = field(default_factory=Usage)

@@ -1,22 +1,93 @@
-"""A memory, a search hit, and the note that carries hits to the model."""
+"""A memory with its history, a search hit, and the note that carries hits to the model.
+
+    pending ──> active ──> superseded
+       └──────────┴────────────┴──────> forgotten
+
+Only an active memory is ever shown to a thread's model. A forgotten one stays in the store, so that
+it is not learned again. Instants are milliseconds since the epoch.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from sessiond.core import jsontext
+from sessiond.core.text import one_line
+
 MemoryKind = Literal["belief", "learning"]
+MemoryStatus = Literal["pending", "active", "superseded", "forgotten"]
+Writer = Literal["human", "extractor", "agent"]
+
+NON_INFERABLE = "non-inferable"
+GENERIC = "generic"
 
 
 @dataclass(frozen=True, slots=True)
+class Source:
+    message_id: str
+    thread_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """What a memory said after one change to it."""
+
+    at: int
+    action: str
+    author: Writer
+    text: str
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
     id: str
     identity: str
-    kind: MemoryKind
-    """A belief is about the user; a learning is about how to work."""
     text: str
-    confidence: float
-    tags: tuple[str, ...]
     created_at: int
-    """Milliseconds since the epoch."""
+    noted_on: str
+    """The local date on which it was said, such as "2026-03-09"."""
+    kind: MemoryKind = "belief"
+    """A belief is about the user; a learning is about how to work."""
+    status: MemoryStatus = "active"
+    author: Writer = "human"
+    confidence: float = 1.0
+    tags: tuple[str, ...] = ()
+    pinned: bool = False
+    supersedes: str | None = None
+    superseded_by: str | None = None
+    sources: tuple[Source, ...] = ()
+    revisions: tuple[Revision, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Equal for memories that differ only in case, spacing or a full stop."""
+        return jsontext.fingerprint(one_line(self.text).casefold().rstrip("."))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TagRule:
+    """How much a memory counts, by its tags. It is data, so a backend can put it in a query."""
+
+    required: frozenset[str] = frozenset()
+    excluded: frozenset[str] = frozenset()
+    otherwise: float = 0.0
+    """The weight of one that lacks a required tag or has an excluded one. 0 leaves it out."""
+
+    def weight(self, memory: Memory) -> float:
+        """A pinned memory always counts in full."""
+        passes = self.required.issubset(memory.tags) and self.excluded.isdisjoint(memory.tags)
+        return 1.0 if passes or memory.pinned else self.otherwise
+
+
+@dataclass(frozen=True, slots=True)
+class Retraction:
+    """Says that a memory, or a message that it came from, no longer holds as it was shown."""
+
+    number: int
+    item_id: str
+    current_id: str | None
+    """The memory that holds now. None: it was forgotten."""
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +96,11 @@ class Hit:
     source: Literal["memory", "message"]
     text: str
     score: float
-    created_at: int
+    relevant: bool
+    """Whether it is a good enough match to be put in a note unasked."""
+    date: str
+    speaker: str | None = None
+    thread_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,3 +111,5 @@ class Note:
     text: str
     tokens: int
     hit_ids: tuple[str, ...]
+    as_of: int
+    """The number of the last retraction that it takes account of."""

@@ -49,6 +49,16 @@ class Message:
     call_id: str | None = None
     is_error: bool = False
     interrupted: bool = False
+    shown_chars: int | None = None
+    """Set on a tool result that was too large for the model's window."""
+
+    @property
+    def shown_text(self) -> str:
+        if self.shown_chars is None:
+            return self.text
+        half, left_out = self.shown_chars // 2, len(self.text) - self.shown_chars
+        gap = f"[{left_out} characters left out, from offset {half} of message {self.id}]"
+        return f"{self.text[:half]}\n{gap}\n{self.text[len(self.text) - half :]}"
 
     @property
     def whole_text(self) -> str:
@@ -72,9 +82,9 @@ def pair_results(
     calls: Iterable[ToolCall], results: Iterable[Message]
 ) -> list[tuple[ToolCall, Message | None]]:
     """Each call with its result. Calls that share an id take that id's results in order."""
-    waiting: dict[str | None, list[Message]] = {}
+    waiting: dict[str, list[Message]] = {}
     for result in results:
-        waiting.setdefault(result.call_id, []).append(result)
+        waiting.setdefault(result.call_id or "", []).append(result)
     return [(call, waiting[call.id].pop(0) if waiting.get(call.id) else None) for call in calls]
 
 

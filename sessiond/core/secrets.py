@@ -7,7 +7,7 @@ MASK = "[secret]"
 _SHAPES = re.compile(
     r"""
       -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----[\w\s+/=\\:,]*(?:-----END[ A-Z]{0,40}-----)?
-    | (?: (?<![A-Za-z0-9])(?<![A-Za-z0-9]-) | (?<=\\[nrt]) ) (?:
+    | (?: (?<![A-Za-z0-9])(?<![A-Za-z0-9]-) | (?<=\\[nrt]) | (?<=[\[\d]m) ) (?:
         (?:sk|pk|rk)[-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}
       | (?:gh[pousr]|github_pat|hf|npm|gsk|whsec)_(?=\w{0,200}[0-9A-Z])\w{20,}
       | (?:glpat|xox[abeprs]|xapp|xai|pypi)-(?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}

@@ -1,5 +1,6 @@
 """Keeps text harmless wherever it goes: the database, a prompt or a terminal."""
 
+import codecs
 import re
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -29,6 +30,16 @@ def clean(text: str) -> str:
         return text
     paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return paired.replace("\0", "\ufffd")
+
+
+def encoding_of(start: bytes) -> str:
+    """The codec for a file that begins so: UTF-16 by its BOM, and otherwise UTF-8."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def decoded(data: bytes) -> str:
+    """A file's text, the same whichever system saved it."""
+    return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def escape(text: str) -> str:

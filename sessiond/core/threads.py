@@ -40,3 +40,8 @@ class Thread:
     """Idle compaction has nothing to do until the branch is longer than this."""
     idle_failures: int = 0
     idle_retry_at: int = 0
+
+    mined_length: int = 0
+    """Memories have been extracted from this many messages of the branch."""
+    mining_failures: int = 0
+    mining_retry_at: int = 0

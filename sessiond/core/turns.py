@@ -52,6 +52,7 @@ class Turn:
     error: dict[str, Any] | None = None
     usage: dict[str, Any] | None = None
     timing: dict[str, Any] | None = None
+    recall: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

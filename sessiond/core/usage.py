@@ -28,7 +28,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    purpose: Literal["turn", "summary"]
+    purpose: Literal["turn", "summary", "extraction"]
     model: str
     usage: Usage
     finished_at: int

@@ -71,3 +71,16 @@ def query_terms(text: str) -> list[str]:
     distinct = list(dict.fromkeys(terms(ends)))
     half = MAX_QUERY_TERMS // 2
     return distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]
+
+
+CHATTER = frozenset(
+    terms(
+        """actually afternoon agree ah alright amazing anyway awesome bye care cheers continue cool
+        day definitely evening exactly excellent fine fun get glad go good goodbye great ha haha
+        happy hear help hm hmm hope idea interesting keep know later let like lol look lot love make
+        mean mind morning much never nice night nope now oh one perfect really right say see sense
+        soon sorry sound sure take talk tell thing think thx time today totally try wait want way
+        welcome well wonderful work wow yeah yep"""
+    )
+)
+"""Terms that any conversation is full of. By themselves they ask for nothing to be recalled."""

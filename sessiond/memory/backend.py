@@ -1,59 +1,40 @@
-"""The protocol that a memory engine implements, and the built-in one on the database."""
+"""The protocol that a memory engine implements.
 
-from collections.abc import Sequence
+A backend stores whole records and finds them. The rules (duplicates, revisions, superseding,
+forgetting and review) are the daemon's, so every engine has them.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from sessiond.core import words
-from sessiond.core.memories import Hit, Memory
-from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.store import memories
-from sessiond.store.database import Database
+from sessiond.core.memories import Memory, MemoryStatus, TagRule
 
 
 class MemoryBackend(Protocol):
-    """No method may return anything that belongs to another identity."""
+    """A method that takes an identity must return only that identity's memories."""
 
-    async def add(self, memory: Memory) -> Memory:
-        """Store it durably. May return an existing memory that says the same."""
+    async def save(self, memories: Sequence[Memory], /) -> None:
+        """Insert each, or replace the one with its id: durably, and all or none."""
 
-    async def forget(self, memory_id: str) -> bool:
-        """Whether there was such a memory."""
+    async def get(self, memory_id: str) -> Memory | None: ...
 
-    async def page(
-        self, identity: str, cursor: str | None, limit: int
-    ) -> tuple[Sequence[Memory], str | None]:
-        """Some memories, oldest first, and the cursor of the rest."""
-
-    async def top(self, identity: str, limit: int) -> Sequence[Memory]:
-        """The candidates for the memory block, the most important first."""
-
-    async def recall(self, identity: str, query: str, limit: int) -> Sequence[Hit]:
-        """What bears on `query`, the best first."""
-
-
-class DatabaseBackend:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    async def add(self, memory: Memory) -> Memory:
-        return await self._database.write(memories.add, memory)
-
-    async def forget(self, memory_id: str) -> bool:
-        return await self._database.write(memories.forget, memory_id)
+    async def find(self, identity: str, key: str) -> Sequence[Memory]:
+        """Those of any status whose `key` is this."""
 
     async def page(
-        self, identity: str, cursor: str | None, limit: int
+        self, identity: str, statuses: Collection[MemoryStatus], cursor: str | None, limit: int
     ) -> tuple[Sequence[Memory], str | None]:
-        (after,) = read_cursor(cursor, 1) or (0,)
-        rows = await self._database.read(memories.page, identity, after, limit + 1)
-        more = make_cursor(rows[limit - 1][0]) if len(rows) > limit else None
-        return [memory for _, memory in rows[:limit]], more
+        """Some, in the order that they were first saved, and the cursor of the rest."""
 
-    async def top(self, identity: str, limit: int) -> Sequence[Memory]:
-        return await self._database.read(memories.top, identity, limit)
+    async def top(self, identity: str, rule: TagRule, limit: int) -> Sequence[Memory]:
+        """Active ones for the block: pinned first, then beliefs before learnings, then by
+        confidence times weight, then the newest. Apply `rule` before `limit`."""
 
-    async def recall(self, identity: str, query: str, limit: int) -> Sequence[Hit]:
-        if not (terms := words.query_terms(query)):
-            return []
-        found = await self._database.read(memories.search, identity, terms, limit)
-        return [Hit(m.id, "memory", m.text, score, m.created_at) for m, score in found]
+    async def search(
+        self, identity: str, query: str, status: MemoryStatus, rule: TagRule, limit: int
+    ) -> Sequence[tuple[Memory, float]]:
+        """The best matches first. Apply `rule` before `limit`.
+
+        The daemon scores each one's words itself. The number, from 0 to 1, is for an engine that
+        can tell a match by meaning: from 0.5 up, it counts as relevant whatever the words say.
+        """

@@ -1,6 +1,8 @@
 """Renders the <memory> block: beliefs, then learnings, as many as fit."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from sessiond.core.generations import MemoryBlock
 from sessiond.core.memories import Memory
@@ -9,25 +11,54 @@ from sessiond.prompt.tokens import TokenCounter
 
 MAX_CANDIDATES = 400
 
-_HEADINGS = {"belief": "About the user:", "learning": "How to work:"}
+_HEADINGS = {"belief": "What the user has told you about themselves:", "learning": "How to work:"}
+_RELATIVE_TIME = re.compile(
+    r"\b(?:today|tonight|tomorrow|yesterday|ago|soon|currently|\w+day"
+    r"|(?:next|last|this|in \w+) (?:weekend|week|month|year)s?)\b",
+    re.IGNORECASE,
+)
 
 
 async def render_block(
     memories: Sequence[Memory], max_tokens: int, counter: TokenCounter
 ) -> MemoryBlock:
-    """A line that does not fit is skipped, and shorter ones after it are still tried."""
-    ordered = sorted(memories, key=lambda memory: memory.kind != "belief")
-    lines = [f"- {escape(one_line(memory.text))}\n" for memory in ordered]
+    """Room goes to `memories` in their order. A line that does not fit is skipped."""
+    lines = [_line(memory) for memory in memories]
     fixed = [fence("memory", ""), *(f"{heading}\n" for heading in _HEADINGS.values())]
-    wrapper, *sizes = await counter.count(fixed + lines)
+    wrapper, *sizes = await counter.count(fixed + [f"{line}\n" for line in lines])
     unpaid_headings = dict(zip(_HEADINGS, sizes, strict=False))
-    room, body, ids = max_tokens - wrapper, "", []
-    for memory, line, size in zip(ordered, lines, sizes[len(_HEADINGS) :], strict=True):
+    room = max_tokens - wrapper
+    chosen: dict[str, dict[str, str]] = {heading: {} for heading in _HEADINGS.values()}
+    for memory, line, size in zip(memories, lines, sizes[len(_HEADINGS) :], strict=True):
         if (cost := size + unpaid_headings.get(memory.kind, 0)) <= room:
-            if unpaid_headings.pop(memory.kind, None) is not None:
-                body += f"{_HEADINGS[memory.kind]}\n"
-            room, body = room - cost, body + line
-            ids.append(memory.id)
-    if not ids:
+            unpaid_headings.pop(memory.kind, None)
+            chosen[_HEADINGS[memory.kind]][memory.id] = line
+            room -= cost
+    return _block(chosen)
+
+
+def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
+    """The same block, less some of its lines."""
+    ids, heading = iter(block.memory_ids), ""
+    kept: dict[str, dict[str, str]] = {}
+    for line in block.text.split("\n")[1:-1]:
+        if not line.startswith("- "):
+            heading = line
+        elif (memory_id := next(ids)) not in forgotten:
+            kept.setdefault(heading, {})[memory_id] = line
+    return replace(_block(kept), as_of=block.as_of)
+
+
+def _line(memory: Memory) -> str:
+    """What may be relative to when it was said carries its date. Only English can be told apart."""
+    dated = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()
+    return f"- {escape(one_line(memory.text))}" + (f" (said {memory.noted_on})" if dated else "")
+
+
+def _block(sections: dict[str, dict[str, str]]) -> MemoryBlock:
+    filled = {heading: lines for heading, lines in sections.items() if lines}
+    if not filled:
         return MemoryBlock("empty")
-    return MemoryBlock("rendered", fence("memory", body.rstrip()), tuple(ids))
+    body = "\n".join("\n".join([heading, *lines.values()]) for heading, lines in filled.items())
+    ids = tuple(memory_id for lines in filled.values() for memory_id in lines)
+    return MemoryBlock("rendered", fence("memory", body), ids)

@@ -1,28 +1,51 @@
-"""Renders a recall note: the hits that the model does not already have, as many as fit."""
+"""Renders a recall note: corrections first, then the relevant hits, as many as fit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from sessiond.core.clock import to_datetime
-from sessiond.core.memories import Hit, Note
-from sessiond.core.text import escape, fence, one_line
+from sessiond.core.memories import Hit, Note, Retraction
+from sessiond.core.text import escape, fence, one_line, shorten
 from sessiond.prompt.tokens import TokenCounter
 
-MAX_HITS = 5
+MAX_HITS = 6
 
-_HEADING = "From memory, in case it helps. The user did not write this here.\n"
+_HEADING = "From memory and earlier conversations, in case it helps. It is not a request.\n"
+_CORRECTION = "Correction, replacing what you were told: "
+_MAX_CORRECTION_CHARS = 400
+
+
+def hit_line(hit: Hit) -> str:
+    said_by = f", {shorten(one_line(hit.speaker), 40)} said" if hit.speaker else ""
+    return f"({hit.date}{said_by}) {one_line(hit.text)}"
 
 
 async def render_note(
-    depth: int, hits: Sequence[Hit], shown: Collection[str], max_tokens: int, counter: TokenCounter
+    depth: int,
+    corrections: Sequence[Retraction],
+    hits: Sequence[Hit],
+    as_of: int,
+    max_tokens: int,
+    counter: TokenCounter,
 ) -> Note | None:
-    fresh = [hit for hit in hits if hit.id not in shown][:MAX_HITS]
-    if not fresh:
+    """The first correction is given whatever its size. The rest may wait for the next note."""
+    corrected = {correction.current_id for correction in corrections}
+    entries = [
+        (
+            _CORRECTION + shorten(one_line(c.text), _MAX_CORRECTION_CHARS),
+            [c.item_id, c.current_id or c.item_id],
+        )
+        for c in corrections
+    ]
+    entries += [(hit_line(hit), [hit.id]) for hit in hits if hit.id not in corrected]
+    if not entries:
         return None
-    lines = [f"- ({to_datetime(h.created_at).date()}) {escape(one_line(h.text))}\n" for h in fresh]
+    lines = [f"- {escape(text)}\n" for text, _ in entries]
     tokens, *sizes = await counter.count([fence("recall", _HEADING), *lines])
-    body, ids = _HEADING, []
-    for hit, line, size in zip(fresh, lines, sizes, strict=True):
-        if tokens + size <= max_tokens:
-            tokens, body = tokens + size, body + line
-            ids.append(hit.id)
-    return Note(depth, fence("recall", body.rstrip()), tokens, tuple(ids)) if ids else None
+    body, ids = _HEADING, list[str]()
+    for (_, shown), line, size in zip(entries, lines, sizes, strict=True):
+        if line in body:
+            ids += shown
+        elif tokens + size <= max_tokens or (corrections and not ids):
+            tokens, body, ids = tokens + size, body + line, ids + shown
+    if not ids:
+        return None
+    return Note(depth, fence("recall", body.rstrip()), tokens, tuple(dict.fromkeys(ids)), as_of)

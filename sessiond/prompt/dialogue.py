@@ -124,5 +124,5 @@ class Dialogue:
 def _output(result: Message | None) -> str:
     if result is None:
         return NO_RESULT
-    text = result.text if result.text.strip() else "(no output)"
+    text = result.shown_text if result.text.strip() else "(no output)"
     return f"Error: {text}" if result.is_error and not text.lower().startswith("error") else text

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sessiond.core.generations import Generation
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.tokens import TokenCounter
 
+_SMALLEST_SHARE, _GAP_TOKENS = 100, 40
 PER_MESSAGE = 4
 PER_IMAGE = 1000
 """Providers charge from a few hundred to about 1,600; reported usage corrects the total."""
@@ -18,6 +19,26 @@ async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Mess
         replace(message, tokens=count + PER_MESSAGE + PER_IMAGE * _images(message))
         for message, count in zip(messages, counts, strict=True)
     ]
+
+
+async def fitted(results: Sequence[Message], room: int, counter: TokenCounter) -> list[Message]:
+    """Sized tool results that take about `room` tokens at most. The largest are shown in part."""
+    results = await sized(results, counter)
+    if total_tokens(results) <= room:
+        return results
+    share = 0
+    for done, result in enumerate(sorted(results, key=lambda result: result.tokens)):
+        share = max(room // (len(results) - done), _SMALLEST_SHARE)
+        if result.tokens > share:
+            break
+        room -= result.tokens
+    clipped = [
+        replace(r, shown_chars=len(r.text) * (share - _GAP_TOKENS) // r.tokens)
+        if r.tokens > share
+        else r
+        for r in results
+    ]
+    return await sized(clipped, counter)
 
 
 async def measured(
@@ -45,7 +66,7 @@ def _segments(generation: Generation) -> dict[str, str]:
 def _countable(message: Message) -> str:
     calls = (f"{call.id} {call.name} {call.arguments}" for call in message.calls)
     extras = (message.context, message.call_id, *calls)
-    return "\n".join([message.text, *filter(None, extras)])
+    return "\n".join([message.shown_text, *filter(None, extras)])
 
 
 def _images(message: Message) -> int:

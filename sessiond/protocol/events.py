@@ -64,6 +64,7 @@ class TurnFinished(Durable):
     error: results.TurnError | None
     usage: results.Usage
     timing: results.Timing
+    recall: results.RecallRecord | None
 
 
 class GenerationOpened(Durable):

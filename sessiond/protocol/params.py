@@ -1,15 +1,23 @@
 """The parameters of every RPC method. Types are strict, and an unknown name is an error."""
 
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from sessiond.core.memories import MemoryKind, Writer
 from sessiond.protocol.chat_format import ChatMessage, Content, Moment, Tools
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Limit = Annotated[int, Field(ge=1, lt=2**31)]
 Title = Annotated[str, Field(max_length=1000)]
+MemoryText = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)
+]
+Confidence = Annotated[float, Field(ge=0, le=1)]
+Tags = Annotated[list[Name], Field(max_length=64)]
+ListedStatus = Literal["active", "pending", "superseded"]
 
 
 class Params(BaseModel):
@@ -83,7 +91,7 @@ class ThreadRead(OfThread, Paged):
     order: Literal["oldest", "newest"] = "oldest"
 
 
-class ThreadGenerations(OfThread, Paged):
+class PageOfThread(OfThread, Paged):
     pass
 
 
@@ -136,23 +144,98 @@ class ToolRespond(OfCall):
     is_error: bool = False
 
 
+class OfMemory(Params):
+    memory_id: str
+
+
 class MemoryAdd(OfIdentity):
-    text: Annotated[str, Field(max_length=20_000, pattern=r"\S")]
-    kind: Literal["belief", "learning"] = "belief"
-    confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
-    tags: Annotated[list[Name], Field(max_length=64)] = []
+    text: MemoryText
+    kind: MemoryKind = "belief"
+    confidence: Confidence = 1.0
+    tags: Tags = []
+    inferable: bool = False
+    pinned: bool = False
 
 
 class MemoryList(OfIdentity, Paged):
+    status: ListedStatus = "active"
+
+
+class MemorySearch(OfIdentity):
+    query: str
+    status: ListedStatus = "active"
+    limit: Limit = 20
+
+
+class MemoryEdit(OfMemory):
+    text: MemoryText | None = None
+    kind: MemoryKind | None = None
+    confidence: Confidence | None = None
+    tags: Tags | None = None
+    inferable: bool | None = None
+
+
+class MemoryPin(OfMemory):
+    pinned: bool = True
+
+
+class MemorySupersede(OfMemory):
+    text: MemoryText
+
+
+class MemoryReview(OfMemory):
+    approve: bool
+
+
+class MemoryExport(OfIdentity, Paged):
     pass
 
 
-class MemoryForget(Params):
-    memory_id: str
+class _Exported(BaseModel):
+    """Fields that a later release adds to an export are passed over."""
+
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class SourceRecord(_Exported):
+    message_id: Name
+    thread_id: Name
+
+
+class RevisionRecord(_Exported):
+    at: Moment
+    action: Name
+    author: Writer
+    text: MemoryText
+    confidence: Confidence
+
+
+class MemoryRecord(_Exported):
+    text: MemoryText
+    memory_id: Annotated[str, Field(pattern=r"^mem_\w{1,64}$")] | None = None
+    identity: Name | None = None
+    kind: MemoryKind = "belief"
+    status: ListedStatus = "active"
+    author: Writer = "human"
+    confidence: Confidence = 1.0
+    tags: Tags = []
+    pinned: bool = False
+    created_at: Moment | None = None
+    noted_on: date | None = None
+    supersedes: Name | None = None
+    superseded_by: Name | None = None
+    sources: Annotated[list[SourceRecord], Field(max_length=1000)] = []
+    revisions: list[RevisionRecord] = []
+
+
+class MemoryImport(Params):
+    memories: list[MemoryRecord]
+    identity: Name | None = None
 
 
 class MemoryRecall(OfIdentity):
     query: str
+    agent: Name = "default"
     limit: Limit = 10
     now: Moment | None = None
 

@@ -32,11 +32,11 @@ class Status(Result):
     running_turns: int
     queued_turns: int
     connections: int
-    scheduled_compactions: int
-    running_compactions: int
+    idle_jobs_waiting: int
+    idle_jobs_running: int
     open_breakers: list[str]
     pending_index: int
-    pending_embeddings: int = 0
+    pending_embeddings: int
 
 
 class ToolCall(Result):
@@ -238,6 +238,13 @@ class Timing(Result):
     total_ms: int | None = None
 
 
+class RecallRecord(Result):
+    outcome: str
+    ms: int
+    ids: list[str]
+    """The memories and messages that the note held."""
+
+
 class TurnStatus(Result):
     status: str
 
@@ -248,6 +255,11 @@ class TurnResult(TurnStatus):
     error: TurnError | None
     usage: Usage
     timing: Timing
+    recall: RecallRecord | None
+
+
+class Turns(Page):
+    turns: list[TurnResult]
 
 
 class Claim(Result):
@@ -258,18 +270,58 @@ class MemoryAdded(Result):
     memory_id: str
 
 
+class MemorySource(Result):
+    message_id: str
+    thread_id: str
+
+
+class MemoryRevision(Result):
+    at: datetime
+    action: str
+    author: str
+    text: str
+    confidence: float
+
+
 class MemoryInfo(Result):
     memory_id: str
     identity: str
     kind: str
     text: str
+    status: str
+    author: str
     confidence: float
     tags: list[str]
+    pinned: bool
     created_at: datetime
+    noted_on: str
+    supersedes: str | None
+    superseded_by: str | None
+    sources: list[MemorySource]
+    revisions: list[MemoryRevision]
 
 
 class Memories(Page):
     memories: list[MemoryInfo]
+
+
+class MemoryOrigin(Result):
+    memory: MemoryInfo
+    messages: list[Message]
+    """Its sources, less those that were deleted."""
+
+
+class Forgotten(Result):
+    note: str
+
+
+class Imported(Result):
+    added: int
+    known: int
+
+
+class Extracted(Result):
+    memory_ids: list[str]
 
 
 class RecallHit(Result):
@@ -277,7 +329,10 @@ class RecallHit(Result):
     source: str
     text: str
     score: float
-    created_at: datetime
+    relevant: bool
+    date: str
+    speaker: str | None
+    thread_id: str | None
 
 
 class Recalled(Result):

@@ -78,9 +78,11 @@ def turn_result(source: Turn) -> results.TurnResult:
         error=results.TurnError(**source.error) if source.error else None,
         usage=results.Usage(**source.usage or {}),
         timing=results.Timing(**source.timing or {}),
+        recall=results.RecallRecord(**source.recall) if source.recall else None,
     )
 
 
 def memory(source: Memory) -> results.MemoryInfo:
     renamed = {"memory_id": source.id, "created_at": to_datetime(source.created_at)}
-    return results.MemoryInfo.model_validate(asdict(source) | renamed)
+    revisions = [asdict(each) | {"at": to_datetime(each.at)} for each in source.revisions]
+    return results.MemoryInfo.model_validate(asdict(source) | renamed | {"revisions": revisions})

@@ -6,7 +6,6 @@ would otherwise join already has whole arguments.
 """
 
 import json
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -141,7 +140,7 @@ def _usage(report: dict[str, Any]) -> Usage:
         input_tokens=_count(report.get("prompt_tokens")),
         cached_tokens=_count(report.get("prompt_cache_hit_tokens", cached)),
         output_tokens=_count(report.get("completion_tokens")),
-        cost=float(cost) if isinstance(cost, int | float) and math.isfinite(cost) else None,
+        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
     )
 
 

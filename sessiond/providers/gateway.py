@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -52,6 +53,10 @@ class Gateway:
                 listener.retrying(attempt, wait, error)
                 await self._clock.sleep(wait)
         return replace(reply, usage=_priced(reply.usage, model.settings))
+
+    async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
+        endpoint, timeout_s = await self._endpoint(model, Listener()), model.profile.stall_timeout_s
+        return await http.embed(endpoint, model.id, texts, timeout_s, self._clock)
 
     async def close(self) -> None:
         for endpoint in self._endpoints.values():

@@ -1,14 +1,17 @@
-"""One attempt at a model call over HTTP, and plain downloads."""
+"""One attempt at a call over HTTP: a completion, embeddings or a download."""
 
 import ipaddress
-from contextlib import aclosing
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 import httpx
 from httpx_sse import EventSource
 
+from sessiond.core import jsontext
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
@@ -27,6 +30,10 @@ _AFTER_FINISH_S = 2.0
 class Endpoint:
     client: httpx.AsyncClient
     key: str | None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.key}"} if self.key else {}
 
 
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
@@ -48,18 +55,13 @@ async def attempt(
     endpoint: Endpoint, body: bytes, listener: Listener, stall_timeout_s: float, clock: Clock
 ) -> Reply:
     assembler = Assembler(listener)
-    headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    request = endpoint.client.stream("POST", "chat/completions", content=body, headers=headers)
+    request = endpoint.client.stream(
+        "POST", "chat/completions", content=body, headers=endpoint.headers
+    )
     try:
         with anyio.move_on_after(stall_timeout_s) as stall:
             async with request as response:
-                if not response.is_success:
-                    said = await _read(response, _MAX_ERROR_BYTES)
-                    said = said.replace(endpoint.key, MASK) if endpoint.key else said
-                    retry_after = response.headers.get("retry-after")
-                    raise failures.from_response(
-                        response.status_code, said, retry_after, clock.now()
-                    )
+                await _check_status(endpoint, response, clock)
                 if "text/event-stream" not in response.headers.get("content-type", ""):
                     assembler.feed(await _read(response, _MAX_WHOLE_REPLY_BYTES))
                     return assembler.reply()
@@ -70,17 +72,34 @@ async def attempt(
                             stall.deadline = anyio.current_time() + allowed
     except httpx.HTTPError as error:
         if not assembler.finished:
-            url = endpoint.client.base_url
-            raise ProviderUnavailable(
-                f"The connection to {url.netloc.decode()} failed ({type(error).__name__}).",
-                failures.TRY_LATER,
-            ) from None
+            raise _unreachable(endpoint, error) from None
     if stall.cancelled_caught and not assembler.finished:
         raise ProviderUnavailable(
             f"The provider made no progress for {stall_timeout_s:g} s.",
             "Try again, or raise the provider's stall_timeout_s.",
         )
     return assembler.reply()
+
+
+async def embed(
+    endpoint: Endpoint, model_id: str, texts: Sequence[str], timeout_s: float, clock: Clock
+) -> list[list[float]]:
+    body = jsontext.dumps({"model": model_id, "input": texts}).encode()
+    options: dict[str, Any] = {"content": body, "headers": endpoint.headers, "timeout": timeout_s}
+    try:
+        async with endpoint.client.stream("POST", "embeddings", **options) as response:
+            await _check_status(endpoint, response, clock)
+            said = await _read(response, _MAX_WHOLE_REPLY_BYTES)
+    except httpx.HTTPError as error:
+        raise _unreachable(endpoint, error) from None
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        items = sorted(jsontext.loads(said)["data"], key=lambda item: item.get("index", 0))
+        found = [list(map(float, item["embedding"])) for item in items]
+        if len(found) == len(texts) and all(found):
+            return found
+    raise ProviderUnavailable(
+        "The provider's answer is not a list of embeddings.", "Check the embedder's name."
+    )
 
 
 async def download(url: str) -> bytes:
@@ -92,6 +111,21 @@ async def download(url: str) -> bytes:
             raise ProviderUnavailable(
                 f"{url} could not be fetched ({type(error).__name__}).", "Check the network."
             ) from None
+
+
+async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clock) -> None:
+    if not response.is_success:
+        said = await _read(response, _MAX_ERROR_BYTES)
+        said = said.replace(endpoint.key, MASK) if endpoint.key else said
+        retry_after = response.headers.get("retry-after")
+        raise failures.from_response(response.status_code, said, retry_after, clock.now())
+
+
+def _unreachable(endpoint: Endpoint, error: httpx.HTTPError) -> ProviderUnavailable:
+    host = endpoint.client.base_url.netloc.decode()
+    return ProviderUnavailable(
+        f"The connection to {host} failed ({type(error).__name__}).", failures.TRY_LATER
+    )
 
 
 async def _read(response: httpx.Response, limit: int) -> str:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core.breaker import back_off_ms
 from sessiond.core.errors import NotFound
 from sessiond.core.generations import Draft
 from sessiond.core.messages import total_tokens
@@ -16,8 +17,6 @@ from sessiond.runtime.lock import Hold
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
 from sessiond.store import generations
-
-_MAX_BACKOFF_DOUBLINGS = 8
 
 
 def cache_is_warm(live: LiveThread, agent: Agent) -> bool:
@@ -75,9 +74,8 @@ class BackgroundCompactor:
         draft = await self._compactor.drafter.draft(live, agent, snapshot)
         if draft.fallback_reason:
             change, failures = live.change(), live.thread.idle_failures
-            wait_s = max(agent.context.summarizer_backoff_s, 0.1)
-            wait_s *= 2 ** min(failures, _MAX_BACKOFF_DOUBLINGS)
-            change.set(idle_failures=failures + 1, idle_retry_at=change.now + round(wait_s * 1000))
+            retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
+            change.set(idle_failures=failures + 1, idle_retry_at=retry_at)
             await live.commit(change)
         return draft
 
@@ -117,6 +115,8 @@ def _drafting(live: LiveThread) -> Iterator[None]:
 async def _hold(live: LiveThread, draft: Draft) -> bool:
     if draft.fold.undo_to != live.head.number:
         return False
+    if draft is live.held:
+        return True
     change = live.change()
     change.also(generations.hold, live.thread.pk, draft)
     change.effects.append(lambda: setattr(live, "held", draft))

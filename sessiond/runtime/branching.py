@@ -81,6 +81,7 @@ async def fork(live: LiveThread, message_id: str | None, title: str | None) -> S
         forked_from=thread.id,
         pins=_pins(live, source, length),
         length=length,
+        mined_length=length,  # They are the source's to mine.
         tip_id=tip_id,
         tokens=sum(head.segments.values()) + await _message_tokens(live, head, length),
         token_scale=thread.token_scale,
@@ -100,6 +101,9 @@ async def _cut(
     head = replace(head, branch=head.branch.diverge(Strand(live.thread.pk, head.number, length)))
     change.set_head(head, await _message_tokens(live, head, length))
     change.set(length=length, tip_id=tip_id, idle_mark=length, last_write_at=change.now)
+    shared = live.head.branch.shared_length(source.branch, length)
+    # Another branch may have been mined before. If so, its messages only repeat what is known.
+    change.set(mined_length=min(live.thread.mined_length, shared))
     if (pins := _pins(live, source, length)) != live.thread.pins:
         change.set(pins=pins)
 

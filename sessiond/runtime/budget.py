@@ -2,15 +2,17 @@
 
 import logging
 
+from sessiond.compaction.plan import pinned_groups
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import ContextOverflow
 from sessiond.core.generations import Draft
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, total_tokens
 from sessiond.protocol.events import CompactionFinished
 from sessiond.runtime.background import BackgroundCompactor, cache_is_warm
 from sessiond.runtime.compactor import Compactor, announced, report
 from sessiond.runtime.drafting import take_snapshot
 from sessiond.runtime.lock import Hold
+from sessiond.runtime.window import Window
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class Budget:
         self._request = request
         self._compactor = compactor
         self._background = background
+        self._said_why = False
 
     @property
     def _window(self) -> int:
@@ -53,11 +56,12 @@ class Budget:
     def _keep(self) -> int:
         return min(self._agent.context.keep_recent_tokens, self._window // 4)
 
-    @property
-    def _fixed(self) -> int:
-        """What no compaction can remove."""
-        segments = self._live.head.segments
-        return sum(segments.values()) - segments.get("summary", 0) + self._request.tokens
+    def _floor(self, window: Window | None) -> int:
+        """What no compaction removes: the prefix, a summary, pins, the request, the last group."""
+        live, seen = self._live, window.messages if window else []
+        last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
+        staying = pinned_groups(seen, {*live.thread.pins, self._request.depth, last})
+        return sum(live.head.segments.values()) + total_tokens(staying)
 
     def _past(self, share: float) -> bool:
         return self._live.thread.tokens > self._window * share
@@ -68,30 +72,45 @@ class Budget:
             with announced(live, "cold_cache") as finished:
                 await self._apply(live.held, finished)
         if not self._past(threshold):
-            live.over_budget = False
-            self.look_ahead()
-        elif not live.over_budget:
-            for keep in (self._keep, 0):
-                await self._compact("window", keep, self._window // 2)
-                if not self._past(threshold):
-                    return
-            live.over_budget = True
-            log.warning("[context_compression] stopped thread=%s: %s", live.id, self._why())
-            live.announce(
-                CompactionFinished(trigger="window", outcome="futile", reason=self._why())
-            )
-        elif self._past(1.0) and self._fixed < self._window:
-            await self._compact("window", 0, self._window - self._fixed)
+            return self.look_ahead()
+        for keep in (self._keep, 0):
+            # Past the whole window, it is worth compacting just to get back inside it.
+            goal = self._window * (1.0 if self._past(1.0) else threshold)
+            if self._floor(await live.window()) < goal:
+                await self._compact("window", keep)
+            if not self._past(threshold):
+                return None
+        if not self._said_why:
+            self._said_why, why = True, self._why()
+            log.warning("[context_compression] stopped thread=%s: %s", live.id, why)
+            live.announce(CompactionFinished(trigger="window", outcome="futile", reason=why))
+        return None
 
     def look_ahead(self) -> None:
         """Near the threshold, have a summary ready before it is needed."""
-        if self._past(self._agent.context.prepare_at) and not self._live.over_budget:
-            self._background.prepare(self._live, self._agent, self._keep)
+        live, share = self._live, self._agent.context.prepare_at
+        if (
+            self._past(share)
+            and not live.held
+            and self._floor(live.loaded_window) < self._window * share
+        ):
+            self._background.prepare(live, self._agent, self._keep)
+
+    async def room_for_results(self) -> int:
+        """The tokens that tool results can take, if all else that can be is folded."""
+        context, window = self._agent.context, self._window
+        if self._live.thread.tokens < window // 4:
+            floor = self._live.thread.tokens  # Spares most turns a walk over their messages.
+        else:
+            floor = self._floor(await self._live.window()) - self._live.head.segments.get(
+                "summary", 0
+            )
+        digest = min(context.summarizer_max_output_tokens, window // 4) + window // 16
+        return max(window - floor - digest - window // 10, window // 10)
 
     async def after_overflow(self) -> bool:
         """The provider knows better than our count. Returns whether anything was folded."""
-        half = min(self._live.thread.tokens, self._window) // 2
-        return await self._compact("overflow", min(self._keep, half // 2), half)
+        return await self._compact("overflow", min(self._keep, self._live.thread.tokens // 4))
 
     def explained(self, error: ContextOverflow) -> ContextOverflow:
         return ContextOverflow(
@@ -101,13 +120,13 @@ class Budget:
             **error.details,
         )
 
-    async def _compact(self, trigger: str, keep: int, unseen_allowance: int) -> bool:
+    async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live
         while live.drafting:
             await live.drafting.wait()
         draft, snapshot = live.held, None
         if not draft or trigger == "overflow" or not await self._is_enough(draft):
-            snapshot = await take_snapshot(live, keep, draft, self._request, unseen_allowance)
+            snapshot = await take_snapshot(live, keep, draft, self._request)
         if not draft and not snapshot:
             return False
         with announced(live, trigger) as finished:
@@ -131,7 +150,6 @@ class Budget:
 
     def _why(self) -> str:
         return (
-            f"the prompt, the tools and the newest request alone take {self._fixed} tokens, and "
-            f"with the summary, pins and latest results {self._live.thread.tokens}, in a window "
-            f"of {self._window}"
+            "the prompt, the tools, the summary, pins and the newest messages alone take "
+            f"{self._floor(self._live.loaded_window)} tokens, in a window of {self._window}"
         )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
+import anyio
+
 from sessiond.compaction.plan import pinned_groups
 from sessiond.core.generations import Draft, Generation, MemoryBlock
 from sessiond.core.messages import Message, total_tokens
@@ -14,6 +16,7 @@ from sessiond.protocol.events import CompactionFinished, CompactionStarted
 from sessiond.runtime.drafting import Drafter, Snapshot, candidates, take_snapshot
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.lock import Hold
+from sessiond.runtime.mining import Miner
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.services import Services
@@ -41,8 +44,10 @@ def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted
 
 
 class Compactor:
-    def __init__(self, services: Services, registry: Registry, remembering: Remembering) -> None:
-        self.drafter = Drafter(services)
+    def __init__(
+        self, services: Services, registry: Registry, remembering: Remembering, miner: Miner
+    ) -> None:
+        self.drafter = Drafter(services, miner)
         self.remembering = remembering
         self._services = services
         self._registry = registry
@@ -63,6 +68,9 @@ class Compactor:
             await hold.commit(live.change())
             with announced(live, "request") as finished:
                 draft = await self.drafter.draft(live, agent, planned, wanted.instructions)
+                with anyio.move_on_after(agent.memory.block_deadline_ms / 1000):
+                    async with live.mining:  # So that the new block has what is being learned.
+                        pass
                 block = await self.remembering.block(live, agent)
                 receipt = await self.apply(hold, draft, block, "request")
                 report(finished, draft)
@@ -82,7 +90,7 @@ class Compactor:
         successor, receipt = await self.successor(live, draft, block, trigger, request)
         change = live.change()
         change.set_head(successor, receipt.tokens_after - sum(successor.segments.values()))
-        change.set(idle_mark=live.thread.length, idle_failures=0, idle_retry_at=0)
+        change.set(idle_mark=draft.examined, idle_failures=0, idle_retry_at=0)
         await hold.commit(change, release=request is None)
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
@@ -152,7 +160,12 @@ class Compactor:
         agent = self._services.agent(live.thread)
         method = agent.context.compaction_method
         model = agent.summarizer.name if method == "summary" else None
-        draft = Draft(await self.drafter.fold(agent, planned, "" if model else None), method, model)
+        draft = Draft(
+            await self.drafter.fold(agent, planned, "" if model else None),
+            method,
+            planned.examined,
+            model,
+        )
         _, receipt = await self.successor(live, draft, live.head.block, "request")
         if model:
             source = receipt.folded.tokens + planned.head.segments.get("summary", 0)

@@ -12,6 +12,7 @@ from sessiond.core.turns import Turn
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
+from sessiond.protocol.results import RecallRecord
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.providers.exchange import Reply
 from sessiond.runtime.background import BackgroundCompactor
@@ -25,6 +26,7 @@ from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.reply import StreamingReply
 from sessiond.runtime.tool_round import ToolRound
 from sessiond.store import generations, turns
+from sessiond.tools.builtin import Caller
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +49,13 @@ class Conversation:
         """The calls of `last_reply`, until their results are in the transcript."""
         self.usages: list[Usage] = []
         self.first_text_at: int | None = None
+        self.recall: RecallRecord | None = None
         self._turn_id = turn_id
         self._hold = hold
         self._live = hold.live
         self._services = hold.live.services
         self._helpers = helpers
+        self._recalled_in: int | None = None
         self._budget: Budget | None = None
         self._unaccounted: ModelCall | None = None
 
@@ -62,12 +66,12 @@ class Conversation:
         self._budget = budget = Budget(
             self._hold, agent, self.request, helpers.compactor, helpers.background
         )
-        resumed = self.tools is not None
+        if self.tools:  # Resumed after a restart: its request has been sent already.
+            self._recalled_in = live.head.number
         await self._collect_results(agent)
-        await self._open_head(agent)
+        waited_ms = await self._open_head(agent)
         await budget.before_call()
-        if not resumed:
-            await self._recall(agent)
+        await self._recall(agent, waited_ms)
         limit = self._services.settings.limits.max_model_calls
         try:
             while len(self.usages) < limit:
@@ -78,7 +82,7 @@ class Conversation:
                 await self._collect_results(agent)
                 await budget.before_call()
         finally:
-            if agent.memory.recall_note == "ephemeral" and live.loaded_window and not resumed:
+            if agent.memory.recall_note == "ephemeral" and live.loaded_window:
                 await live.loaded_window.annotate(self.request.depth, None)
         raise limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
 
@@ -87,6 +91,14 @@ class Conversation:
         if self.reply and (text := self.reply.so_far):
             return replace(self._message(self.reply.message_id, text), interrupted=True)
         return None
+
+    async def recorded_results(self) -> Change:
+        """A change that begins with the results of the open calls, if there are any."""
+        if self.tools is None:
+            return self._live.change()
+        return await self.tools.record(
+            await self._budget.room_for_results() if self._budget else 2**62
+        )
 
     def account(self, change: Change) -> None:
         """Add the latest model call to `change`, so that it is stored with the reply."""
@@ -105,18 +117,27 @@ class Conversation:
             *(record.id, (record.timing or {})["first_text_ms"], record.status, len(self.usages)),
         )
 
-    async def _open_head(self, agent: Agent) -> None:
-        live = self._live
+    async def _open_head(self, agent: Agent) -> int:
+        """Returns how long the memory block kept the turn waiting."""
+        live, clock = self._live, self._services.clock
+        started, is_first = clock.now(), live.head.block.state == "pending"
         head = await next_head(live, agent, self._helpers.remembering)
+        waited_ms = clock.now() - started if is_first else 0
         if head is not live.head:
             window = await live.window()
             change = live.change()
             change.set_head(head, window.tokens)
             await self._hold.commit(change)
+        return waited_ms
 
-    async def _recall(self, agent: Agent) -> None:
+    async def _recall(self, agent: Agent, waited_ms: int = 0) -> None:
+        """Once for each generation, since a compaction inside the turn drops the note."""
         live = self._live
-        if note := await self._helpers.remembering.note(live, agent, self.request):
+        if self._recalled_in == live.head.number:
+            return
+        note, record = await self._helpers.remembering.note(live, agent, self.request, waited_ms)
+        self.recall, self._recalled_in = record, live.head.number
+        if note:
             if agent.memory.recall_note == "replay":  # Durable before it is sent.
                 change = live.change()
                 change.also(generations.add_note, live.thread.pk, note)
@@ -128,6 +149,7 @@ class Conversation:
     async def _ask(self, agent: Agent, budget: Budget) -> Message:
         self.reply = stream = StreamingReply(self._hold, self._turn_id, agent.model.name)
         for last_try in (False, True):
+            await self._recall(agent)
             try:
                 reply = await self._stream(agent, stream)
                 break
@@ -194,9 +216,27 @@ class Conversation:
 
     async def _collect_results(self, agent: Agent) -> None:
         if self.tools:
-            await self.tools.wait(agent.tool_timeout_s, self._helpers.indexer.flush)
-            await self._hold.commit(await self.tools.record())
+            await self.tools.wait(await self._caller(agent))
+            await self._hold.commit(await self.recorded_results())
             self.tools = None
+
+    async def _caller(self, agent: Agent) -> Caller:
+        live, helpers, window = self._live, self._helpers, await self._live.window()
+        remembering, identity = helpers.remembering, live.thread.identity
+        return Caller(
+            *(
+                live.thread,
+                agent,
+                live.head,
+                window.messages,
+                self._services.database,
+                remembering.keeper,
+            ),
+            flush_index=helpers.indexer.flush,
+            recall=lambda query, limit: remembering.search(
+                identity, agent, query, limit, self.request.created_at
+            ),
+        )
 
     def _message(self, message_id: str, text: str) -> Message:
         now = self._services.clock.now()

@@ -17,6 +17,7 @@ from sessiond.core.generations import Draft, Fold, Generation
 from sessiond.core.messages import Message
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.runtime.live import LiveThread
+from sessiond.runtime.mining import Miner
 from sessiond.runtime.services import Services
 from sessiond.store import messages, turns
 from sessiond.tools.registry import builtin
@@ -32,6 +33,10 @@ class Snapshot:
     earlier: Draft | None
     """A held summary that this one builds on."""
     plan: Plan
+
+    @property
+    def examined(self) -> int:
+        return self.plan.tail[-1].depth + 1 if self.plan.tail else self.plan.end
 
     @property
     def base(self) -> Fold:
@@ -55,19 +60,19 @@ async def take_snapshot(
     keep_tokens: int,
     earlier: Draft | None = None,
     request: Message | None = None,
-    unseen_allowance: int = 0,
 ) -> Snapshot | None:
     head, visible = await candidates(live)
     if earlier and earlier.fold.undo_to != head.number:
         earlier = None
     pinned = {*live.thread.pins, *([request.depth] if request else [])}
     base = earlier.fold if earlier else head.fold
-    planned = plan(visible, base, keep_tokens, pinned, unseen_allowance)
+    planned = plan(visible, base, keep_tokens, pinned, in_turn=request is not None)
     return Snapshot(head, earlier, planned) if planned else None
 
 
 class Drafter:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, miner: Miner) -> None:
+        self._miner = miner
         self._services = services
         self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(services.clock, 1))
 
@@ -79,6 +84,7 @@ class Drafter:
         summary = failure = None
         summarizer = Summarizer(services.gateway, services.counter, agent)
         if agent.context.compaction_method == "summary":
+            self._miner.before_fold(live, agent)
             try:
                 summary = await self._summarize(summarizer, agent, snapshot, steering)
             except BadSummary as error:
@@ -90,9 +96,13 @@ class Drafter:
         if failure:
             log.warning("[context_compression] no summary thread=%s: %s", live.id, failure)
         earlier = snapshot.earlier
+        fold, base = await self.fold(agent, snapshot, summary), snapshot.base
+        if failure:
+            fold = replace(fold, owed_from=base.end if base.owed_from is None else base.owed_from)
         return Draft(
-            fold=await self.fold(agent, snapshot, summary),
+            fold=fold,
             method="trim" if summary is None else "summary",
+            examined=snapshot.examined,
             model=None if summary is None else agent.summarizer.name,
             fallback_reason=failure,
             usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
@@ -120,8 +130,15 @@ class Drafter:
             raise BadSummary("the summarizer failed a moment ago, and its breaker is open")
         source = "config" if agent.context.summarizer_model else "turn"
         log.info("[context_compression] summarizer model=%s source=%s", agent.summarizer.id, source)
+        base, unread = snapshot.base, list(snapshot.plan.unread)
+        if base.owed_from is not None:
+            depths = [range(base.owed_from, base.end)]
+            owed = await self._services.database.read(messages.read, snapshot.head.branch, depths)
+            unread[:0] = [
+                message for message in owed if message.depth not in snapshot.head.set_aside
+            ]
         try:
-            text = await summarizer.summarize(snapshot.base.summary, snapshot.plan.unread, steering)
+            text = await summarizer.summarize(base.summary, unread, steering)
         except ProviderError:
             breaker.failed(agent.context.summarizer_backoff_s)
             raise

@@ -1,4 +1,4 @@
-"""Decides when a thread has been idle long enough to compact.
+"""Decides when a thread has been idle long enough to be mined for memories, or compacted.
 
 One pass at start-up finds the threads that may need it. After that each commit reschedules its
 own thread, so no thread is ever polled.
@@ -9,10 +9,12 @@ from contextlib import suppress
 
 import anyio
 
-from sessiond.core.errors import NotFound, SessiondError, loggable
+from sessiond.core.errors import NotFound, ProviderError, SessiondError, Unavailable, loggable
 from sessiond.core.threads import Thread
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.change import Change
+from sessiond.runtime.live import LiveThread
+from sessiond.runtime.mining import Miner, has_work
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
 from sessiond.store import threads
@@ -27,18 +29,21 @@ _REST_AFTER_ERROR_MS = 60_000
 
 
 class IdleScheduler:
-    def __init__(self, services: Services, registry: Registry, work: BackgroundCompactor) -> None:
+    def __init__(
+        self, services: Services, registry: Registry, work: BackgroundCompactor, miner: Miner
+    ) -> None:
         self.due: dict[str, int] = {}
         self._services = services
         self._registry = registry
         self._work = work
+        self._miner = miner
         self.running: set[str] = set()
         self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
         self._sleep = anyio.CancelScope()
         self._sleeping_until = 0
 
     def observe(self, thread: Thread, change: Change | None = None) -> None:
-        due = self._due_at(thread)
+        due = min(self._due_times(thread).values(), default=None)
         if due is None or thread.id in self.running:
             self.due.pop(thread.id, None)
         else:
@@ -60,17 +65,40 @@ class IdleScheduler:
             if clock.now() - due > _OVERDUE_MS:
                 await clock.sleep(_STAGGER_S)
 
-    def _due_at(self, thread: Thread) -> int | None:
-        # A thread that has had no turn is never compacted unasked: an import costs nothing.
-        if thread.last_turn_at is None or thread.lock_holder or thread.length <= thread.idle_mark:
-            return None
+    def _due_times(self, thread: Thread) -> dict[str, int]:
+        # A thread that has had no turn is left alone unasked, so an import costs nothing.
+        if thread.last_turn_at is None or thread.lock_holder:
+            return {}
         try:
-            context = self._services.agent(thread).context
+            agent = self._services.agent(thread)
         except SessiondError:  # Its agent or provider has left the config file.
-            return None
-        if not context.idle_after_s or thread.tokens < context.idle_min_tokens:
-            return None
-        return max(thread.last_write_at + round(context.idle_after_s * 1000), thread.idle_retry_at)
+            return {}
+
+        def after(seconds: float, retry_at: int) -> int:
+            return max(thread.last_write_at + round(seconds * 1000), retry_at)
+
+        context, times = agent.context, {}
+        if has_work(thread, agent):
+            times["mine"] = after(agent.extract_after_s, thread.mining_retry_at)
+        is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
+        if context.idle_after_s and is_large:
+            times["compact"] = after(context.idle_after_s, thread.idle_retry_at)
+        return times
+
+    async def _work_on(self, live: LiveThread) -> None:
+        """Mining comes first, so that the compaction's new block has what was learned."""
+
+        def is_due(job: str) -> bool:
+            now = self._services.clock.now()
+            return self._due_times(live.thread).get(job, now + 1) <= now
+
+        if is_due("mine"):
+            with suppress(ProviderError, Unavailable):  # It has stored its back-off.
+                await self._miner.mine(live, self._services.agent(live.thread))
+        while live.drafting:
+            await live.drafting.wait()
+        if is_due("compact"):
+            await self._work.compact_idle(live, self._services.agent(live.thread))
 
     def _schedule(self, thread_id: str, due: int) -> None:
         self.due[thread_id] = due
@@ -92,15 +120,14 @@ class IdleScheduler:
         try:
             with suppress(NotFound):
                 async with self._registry.open(thread_id) as live:
-                    while live.drafting:
-                        await live.drafting.wait()
-                    due = self._due_at(live.thread)
-                    if due is not None and due <= self._services.clock.now():
-                        await self._work.compact_idle(live, self._services.agent(live.thread))
+                    await self._work_on(live)
+                    # Someone in line who has not written yet: that write is what reschedules.
+                    while live.lane and not live.thread.lock_holder:
+                        await anyio.sleep(0.05)
                     self.running.discard(thread_id)
                     self.observe(live.thread)
         except Exception as error:
-            log.error("[context_compression] failed thread=%s: %s", thread_id, loggable(error))
+            log.error("[scheduler] failed thread=%s: %s", thread_id, loggable(error))
             self._schedule(thread_id, self._services.clock.now() + _REST_AFTER_ERROR_MS)
         finally:
             self.running.discard(thread_id)

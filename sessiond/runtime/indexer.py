@@ -1,6 +1,7 @@
 """Keeps the word index in step with the messages, in batches and off the turn's path."""
 
 import logging
+from contextlib import suppress
 
 import anyio
 
@@ -25,11 +26,16 @@ class Indexer:
         self._wake = anyio.Event()
         self._commits_seen = 1  # The last run may have left some.
         self._commits_indexed = 0
+        self._unindexed: dict[str, set[str]] = {}
+        """By identity, the threads that have written since the index last caught up."""
 
     def observe(self, thread: Thread, change: Change) -> None:
         if change.messages:
             self._commits_seen += 1
+            self._unindexed.setdefault(thread.identity, set()).add(thread.id)
             self._wake.set()
+        if change.head.number != change.thread.head and thread.identity in self._unindexed:
+            self._unindexed[thread.identity].add("")  # Its new messages may have left its view.
 
     async def run(self) -> None:
         await self.sweep()  # A crash may have cut a deletion short.
@@ -55,6 +61,14 @@ class Indexer:
                         await self._database.write(text_index.add_messages, entries)
                     if len(found) < _BATCH:
                         self._commits_indexed = seen
+            if self._commits_indexed == self._commits_seen:
+                self._unindexed.clear()
+
+    async def flush_for(self, thread: Thread, patience_s: float) -> None:
+        """Before a turn's recall. Its own new messages are in view, so only others' count."""
+        if self._unindexed.get(thread.identity, set()) - {thread.id}:
+            with suppress(TimeoutError):
+                await self._services.within(round(patience_s * 1000), self.flush)
 
     async def sweep(self) -> None:
         """Drop the messages of deleted threads, from the index and the table alike."""

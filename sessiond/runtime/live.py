@@ -37,8 +37,9 @@ class LiveThread:
         """Who holds the turn lock, then who waits for it."""
         self.drafting: anyio.Event | None = None
         """Present while a summary is being written in the background."""
-        self.over_budget = False
-        """Compaction has been tried, and cannot bring the thread under its threshold."""
+        self.mining = anyio.Lock()
+        self.up_to_date_at: tuple[int, int] | None = None
+        """The retraction and head at which its block and notes were last found to be current."""
         self._observers = observers
         self._window = None if self.thread.length else Window(self.head.number)
         self._loading = anyio.Lock(fast_acquire=True)
@@ -80,7 +81,11 @@ class LiveThread:
     def wanted_prefix(self, agent: Agent) -> Prefix:
         """The prefix that today's settings and tools call for. The head's may be older."""
         if not self._wanted or self._wanted[0] is not agent or self._wanted[1] is not self.tools:
-            prefix = Prefix(agent.model.name, toolset(agent, self.tools), instructions(agent))
+            prefix = Prefix(
+                agent.model.name,
+                toolset(agent, self.tools, self.thread.use_memory),
+                instructions(agent),
+            )
             self._wanted = (agent, self.tools, prefix)
         return self._wanted[2]
 

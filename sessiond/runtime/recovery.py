@@ -1,8 +1,12 @@
 """Picks up, at start-up, the turns that the last run left unfinished."""
 
+from dataclasses import replace
+
 from sessiond.core.messages import Message
 from sessiond.core.turns import Turn
 from sessiond.prompt.sizes import sized
+from sessiond.protocol import views
+from sessiond.protocol.events import TurnFinished
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.lock import Hold
 from sessiond.runtime.registry import Registry
@@ -29,6 +33,15 @@ async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> None
     """A turn that waited for tools goes on waiting. Any other is over, and keeps its draft."""
     services, database = live.services, live.services.database
     stored = await database.read(messages.by_id, [record.message_id, record.reply_id or ""])
+    if (
+        live.thread.lock_holder != record.id
+    ):  # It lost its lock, and the thread has moved on without it.
+        change = live.change()
+        change.also(turn_rows.move, record.id, "interrupted", {})
+        ended = views.turn_result(replace(record, status="interrupted"))
+        change.events.append(TurnFinished(**dict(ended)))
+        await live.commit(change)
+        return
     hold = Hold(live, record.id, live.thread.fence)
     turn = ActiveTurn(record, stored[record.message_id], hold, turns.helpers)
     conversation = turn.conversation

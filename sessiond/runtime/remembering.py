@@ -3,29 +3,45 @@
 import logging
 from dataclasses import replace
 
-from sessiond.config.resolve import Agent
+from sessiond.config.resolve import Agent, agent_names
 from sessiond.core.breaker import Breaker
 from sessiond.core.errors import loggable
 from sessiond.core.generations import MemoryBlock
-from sessiond.core.memories import Note
+from sessiond.core.memories import Hit, Note, Retraction
 from sessiond.core.messages import Message
-from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.block import MAX_CANDIDATES, render_block
+from sessiond.memory.keeper import Keeper
+from sessiond.memory.loading import load_filter
 from sessiond.memory.note import MAX_HITS, render_note
+from sessiond.memory.recall import Recall, Search
+from sessiond.protocol import results
+from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.services import Services
+from sessiond.store import retractions
+from sessiond.store.recall import InView
 
 log = logging.getLogger(__name__)
 
 _REST_AFTER_FAILURES = 3
 _REST_S = 30.0
+_EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
+"""Of recall's deadline. After that, it goes on without them."""
 
 
 class Remembering:
-    def __init__(self, services: Services, backend: MemoryBackend) -> None:
-        self.backend = backend
+    def __init__(
+        self, services: Services, keeper: Keeper, recall: Recall, indexer: Indexer
+    ) -> None:
+        self.keeper = keeper
         self.breaker = Breaker(services.clock, _REST_AFTER_FAILURES)
+        agents = (services.resolve_agent(name, None) for name in agent_names(services.settings))
+        filters = {agent.memory.filter: load_filter(agent.memory.filter) for agent in agents}
+        self._block_rules = {name: strategy.for_block() for name, strategy in filters.items()}
+        self._recall_rules = {name: strategy.for_recall() for name, strategy in filters.items()}
         self._services = services
+        self._recall = recall
+        self._indexer = indexer
 
     async def block(self, live: LiveThread, agent: Agent, preview: bool = False) -> MemoryBlock:
         """A fresh block. If the read fails or is late, the head's own."""
@@ -34,9 +50,13 @@ class Remembering:
             return MemoryBlock("empty")
 
         async def read() -> MemoryBlock:
-            memories = await self.backend.top(thread.identity, MAX_CANDIDATES)
-            own = [memory for memory in memories if memory.identity == thread.identity]
-            return await render_block(own, settings.block_max_tokens, self._services.counter)
+            as_of, rule = self.keeper.as_of, self._block_rules[settings.filter]
+            memories = await self.keeper.backend.top(thread.identity, rule, MAX_CANDIDATES)
+            own = [m for m in memories if m.identity == thread.identity and m.status == "active"]
+            return replace(
+                await render_block(own, settings.block_max_tokens, self._services.counter),
+                as_of=as_of,
+            )
 
         try:
             block = await self._services.within(settings.block_deadline_ms, read)
@@ -51,30 +71,95 @@ class Remembering:
             log.info("[memory_block] %s thread=%s memories=%d", block.state, live.id, count)
         return block
 
-    async def note(self, live: LiveThread, agent: Agent, request: Message) -> Note | None:
-        thread, settings = live.thread, agent.memory
-        if not thread.use_memory or not settings.recall_each_turn_ms or self.breaker.is_open:
-            return None
-        notes = (await live.window()).notes.values()
-        shown = {*live.head.block.memory_ids, *(id_ for note in notes for id_ in note.hit_ids)}
+    async def outdated(self, live: LiveThread) -> list[Retraction]:
+        """What the head's block and notes show that has been corrected or forgotten since."""
+        shown, state = await _shown(live), (self.keeper.as_of, live.head.number)
+        if not shown or live.up_to_date_at == state:
+            return []
+        found = await self._services.database.read(retractions.of, list(shown))
+        found = [
+            each for each in found if each.current_id is None or each.number > shown[each.item_id]
+        ]
+        if not found:
+            live.up_to_date_at = state
+        return found
 
-        async def read() -> Note | None:
-            hits = await self.backend.recall(thread.identity, request.text, MAX_HITS + len(shown))
-            counter = self._services.counter
-            return await render_note(
-                request.depth, hits, shown, settings.recall_max_tokens, counter
-            )
+    async def search(
+        self, identity: str, agent: Agent, query: str, limit: int, now: int
+    ) -> list[Hit]:
+        """For a client or the model that asks: no deadline, and no cut for relevance."""
+        await self._indexer.flush()
+        return await self._recall.search(self._search(identity, agent, query, limit, now))
+
+    async def note(
+        self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
+    ) -> tuple[Note | None, results.RecallRecord | None]:
+        """`waited_ms` went on the block already, and counts against the deadline."""
+        settings, clock = agent.memory, self._services.clock
+        if not live.thread.use_memory:
+            return None, None
+        as_of, started = self.keeper.as_of, clock.now()
+        corrections = [each for each in await self.outdated(live) if each.current_id]
+        outcome, hits = await self._hits(
+            live, agent, request, settings.recall_each_turn_ms - waited_ms
+        )
+        counter, budget = self._services.counter, settings.recall_max_tokens
+        note = await render_note(request.depth, corrections, hits, as_of, budget, counter)
+        if outcome == "off" and not note:
+            return None, None
+        ids = list(note.hit_ids) if note else []
+        return note, results.RecallRecord(outcome=outcome, ms=clock.now() - started, ids=ids)
+
+    def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
+        rule, embedder = self._recall_rules[agent.memory.filter], agent.memory.embedder
+        return Search(
+            identity=identity, query=query, now=now, limit=limit, rule=rule, embedder=embedder
+        )
+
+    async def _hits(
+        self, live: LiveThread, agent: Agent, request: Message, deadline_ms: int
+    ) -> tuple[str, list[Hit]]:
+        if not agent.memory.recall_each_turn_ms:
+            return "off", []
+        if self.breaker.is_open:
+            return "resting", []
+        thread, head = live.thread, live.head
+        wanted = replace(
+            self._search(thread.identity, agent, request.text, MAX_HITS, request.created_at),
+            embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
+            only_relevant=True,
+            shown=await _shown(live),
+            in_view=InView(
+                head.branch,
+                [*head.visible(thread.length), *(range(d, d + 1) for d in head.set_aside)],
+            ),
+        )
+
+        async def read() -> list[Hit]:
+            await self._indexer.flush_for(thread, deadline_ms * _INDEX_SHARE / 1000)
+            return await self._recall.search(wanted)
 
         try:
-            note = await self._services.within(settings.recall_each_turn_ms, read)
-        except TimeoutError:
-            log.warning(
-                "[memory:recall] deadline thread=%s ms=%d", live.id, settings.recall_each_turn_ms
-            )
+            hits = await self._services.within(deadline_ms, read)
         except Exception as error:
+            self.breaker.failed(_REST_S)
+            if isinstance(error, TimeoutError):
+                log.warning(
+                    "[memory:recall] deadline thread=%s ms=%d",
+                    live.id,
+                    agent.memory.recall_each_turn_ms,
+                )
+                return "late", []
             log.warning("[memory:recall] error thread=%s cause=%s", live.id, loggable(error))
-        else:
-            self.breaker.succeeded()
-            return note
-        self.breaker.failed(_REST_S)
-        return None
+            return "failed", []
+        self.breaker.succeeded()
+        return "done", hits
+
+
+async def _shown(live: LiveThread) -> dict[str, int]:
+    """The ids in the head's block and notes, each with the last retraction known at the time."""
+    notes, block = (await live.window()).notes, live.head.block
+    shown = dict.fromkeys(block.memory_ids, block.as_of)
+    for depth in sorted(notes):
+        shown |= dict.fromkeys(notes[depth].hit_ids, notes[depth].as_of)
+    return shown

@@ -37,7 +37,7 @@ class Threads:
         agent, tools = services.resolve_agent(wanted.agent, wanted.model), self._tools(wanted.tools)
         if wanted.tools:
             await services.counter.settled()
-        prefix = Prefix(agent.model.name, toolset(agent, tools), instructions(agent))
+        prefix = Prefix(agent.model.name, toolset(agent, tools, wanted.memory), instructions(agent))
         head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
         thread = Thread(
             *(0, new_id("thr"), wanted.identity, wanted.agent, now, now, wanted.app or ""),

@@ -1,7 +1,7 @@
 """The tool calls of one model message, from their request until all have results."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from sessiond.core.ids import new_id
 from sessiond.core.messages import Message, ToolCall
 from sessiond.core.text import shorten
 from sessiond.core.turns import CallState
-from sessiond.prompt.sizes import sized
+from sessiond.prompt.sizes import fitted
 from sessiond.protocol import results
 from sessiond.protocol.events import ToolFinished, ToolRequested
 from sessiond.runtime.change import Change
@@ -110,9 +110,8 @@ class ToolRound:
         change.effects.append(wake)
         await self._live.commit(change)
 
-    async def wait(self, timeout_s: float, flush_index: Callable[[], Awaitable[None]]) -> None:
-        live = self._live
-        caller = Caller(live.thread, live.head, live.services.database, flush_index)
+    async def wait(self, caller: Caller) -> None:
+        timeout_s = caller.agent.tool_timeout_s
         with anyio.move_on_after(timeout_s):
             async with anyio.create_task_group() as tasks:
                 for state in self._unfinished():
@@ -129,7 +128,7 @@ class ToolRound:
             with suppress(Conflict):  # Its answer got there first.
                 await self.finish(state.call.id, f"{why}. The call was interrupted, {fate}.", True)
 
-    async def record(self) -> Change:
+    async def record(self, room: int) -> Change:
         """A change that puts the results in the transcript, in the order of the calls."""
         now = self._live.services.clock.now()
         outputs = [
@@ -142,7 +141,7 @@ class ToolRound:
             )
             for state in self.states.values()
         ]
-        outputs = await sized(outputs, self._live.services.counter)
+        outputs = await fitted(outputs, room, self._live.services.counter)
         recording = self._live.change()
         for output in outputs:
             recording.append(output)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 import anyio
@@ -91,12 +92,23 @@ class ActiveTurn:
                     )
                     await self.live.services.clock.sleep(RETRY_WRITE_S)
         except Exception as problem:
-            failure = self._reported(problem)
-            self.record = replace(self.record, status="failed", error=_stored(failure))
-            await self.hold.close()
+            await self._abandon(self._reported(problem))
         finally:
             self.on_end()
             self.done.set()
+
+    async def _abandon(self, error: SessiondError) -> None:
+        """Its end could not be stored whole, so store only that it failed."""
+        was_queued = self.record.status == "queued"
+        self.record = replace(self.record, status="failed", error=_stored(error))
+        change = self.live.change()
+        change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
+        change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
+        with suppress(SessiondError):  # As when the lock was lost. Then the next start ends it.
+            await (
+                self.live.commit(change) if was_queued else self.hold.commit(change, release=True)
+            )
+        await self.hold.close()
 
     async def _wait_in_line(self) -> None:
         await self.hold.wait()
@@ -118,7 +130,7 @@ class ActiveTurn:
             (answer,) = await sized([partial], live.services.counter)
         if conversation.tools:
             await conversation.tools.give_up(_WHY_CALLS_END[status])
-        change = await conversation.tools.record() if conversation.tools else live.change()
+        change = await conversation.recorded_results()
         last = change.append(answer) if answer else conversation.last_reply
         conversation.account(change)
         first_text_at, started = conversation.first_text_at, self.record.created_at
@@ -129,12 +141,16 @@ class ActiveTurn:
             text=last.text if last else "",
             error=_stored(error) if error else None,
             usage=asdict(Usage.total(conversation.usages)),
+            recall=conversation.recall.model_dump() if conversation.recall else None,
             timing={
                 "first_text_ms": first_text_at and first_text_at - started,
                 "total_ms": change.now - started,
             },
         )
-        outcome = {name: getattr(record, name) for name in ("reply_id", "error", "usage", "timing")}
+        outcome = {
+            name: getattr(record, name)
+            for name in ("reply_id", "error", "usage", "timing", "recall")
+        }
         change.also(turns.move, record.id, status, outcome | {"draft": None})
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
         change.effects.append(self.on_end)

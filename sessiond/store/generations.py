@@ -1,6 +1,7 @@
 """Generation rows, and what is held beside the head: recall notes and a waiting summary."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -13,7 +14,7 @@ from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 from sessiond.store import blobs
-from sessiond.store.tables import generations, held_folds, notes
+from sessiond.store.tables import generations, held_folds, loans, notes, threads
 
 _SELECT = (
     sa.select(
@@ -27,6 +28,17 @@ _SELECT = (
     )
     .order_by(generations.c.number)
     .limit(sa.bindparam("limit"))
+)
+_PKS: sa.BindParameter[int] = sa.bindparam("pks", expanding=True)
+_CURRENT = (
+    sa.select(threads.c.id, generations.c.branch, threads.c.length)
+    .where(
+        threads.c.pk.in_(_PKS)
+        | threads.c.pk.in_(sa.select(loans.c.thread_pk).where(loans.c.source_pk.in_(_PKS))),
+        generations.c.thread_pk == threads.c.pk,
+        generations.c.number == threads.c.head,
+    )
+    .order_by(threads.c.pk)
 )
 _AMEND = generations.update().where(
     generations.c.thread_pk == sa.bindparam("of_thread"),
@@ -77,6 +89,14 @@ def newest_holding(
     return None
 
 
+def current_branches(
+    connection: sa.Connection, thread_pks: Collection[int]
+) -> list[tuple[str, Branch, int]]:
+    """The id, branch and length of these threads and of their forks, the oldest thread first."""
+    rows = connection.execute(_CURRENT, {"pks": list(thread_pks)})
+    return [(thread_id, _branch(branch), length) for thread_id, branch, length in rows]
+
+
 def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: int) -> Fold:
     """Undo compactions, newest first, until the message at `depth` is not folded."""
     while fold.end > depth:
@@ -91,7 +111,7 @@ def add_note(connection: sa.Connection, thread_pk: int, note: Note) -> None:
 
 def head_notes(connection: sa.Connection, thread_pk: int) -> list[Note]:
     rows = connection.execute(notes.select().where(notes.c.thread_pk == thread_pk))
-    return [Note(row.depth, row.text, row.tokens, tuple(row.hit_ids)) for row in rows]
+    return [Note(row.depth, row.text, row.tokens, tuple(row.hit_ids), row.as_of) for row in rows]
 
 
 def hold(connection: sa.Connection, thread_pk: int, draft: Draft) -> None:

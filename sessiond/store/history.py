@@ -40,18 +40,29 @@ def search(
     holder = sa.literal(within.thread_id) if within else _holder()
     query = (
         sa.select(messages.c.id, holder)
-        .select_from(message_words.join(messages, messages.c.pk == message_words.c.rowid))
+        .select_from(message_words.join(messages, text_index.joins(message_words, messages.c.pk)))
         .join(threads)
         .where(
-            text_index.matches(message_words, identity, terms),
+            text_index.matches(message_words),
             threads.c.identity == identity,
             _inside(within) if within else holder.is_not(None),
         )
         .order_by(text_index.rank(message_words), messages.c.pk.desc())
     )
-    rows = connection.execute(query.offset(offset).limit(limit)).all()
+    rows = connection.execute(
+        query.offset(offset).limit(limit), text_index.any_of(identity, terms, "hmx")
+    ).all()
     found = message_rows.by_id(connection, [message_id for message_id, _ in rows])
     return [Found(thread_id, found[id_]) for id_, thread_id in rows if id_ in found]
+
+
+def of_identity(connection: sa.Connection, identity: str, ids: Sequence[str]) -> list[Message]:
+    """Those of the messages that can still be read, and are this identity's."""
+    query = message_rows.SELECT.join(threads).where(
+        messages.c.id.in_(ids), threads.c.identity == identity, _holder().is_not(None)
+    )
+    rows = connection.execute(query.order_by(messages.c.pk)).mappings()
+    return [message_rows.from_row(row) for row in rows]
 
 
 def _holder() -> sa.ColumnElement[str]:

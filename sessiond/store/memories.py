@@ -1,79 +1,133 @@
-"""Memory rows, and their entries in the word index."""
+"""Memory rows, with their tags and their entries in the word index."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, fields
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from sessiond.core import jsontext
-from sessiond.core.memories import Memory
-from sessiond.core.text import one_line
+from sessiond.core.memories import Memory, MemoryStatus, Revision, Source, TagRule
 from sessiond.store import text_index
-from sessiond.store.tables import memories
+from sessiond.store.tables import memories, memory_tags, memory_vectors
 from sessiond.store.text_index import Document, memory_words
 
 _FIELDS = [field.name for field in fields(Memory)]
 _SELECT = sa.select(*(memories.c[name] for name in _FIELDS), memories.c.pk)
-_TOP = (
-    _SELECT.where(memories.c.identity == sa.bindparam("identity"))
-    .order_by(memories.c.kind, memories.c.confidence.desc(), memories.c.pk.desc())
-    .limit(sa.bindparam("limit"))
-)
+_OF_IDENTITY = _SELECT.where(memories.c.identity == sa.bindparam("identity"))
 
 
-def add(connection: sa.Connection, memory: Memory) -> Memory:
-    """Insert a memory, or return the one that already says the same."""
-    fingerprint = jsontext.fingerprint([memory.kind, one_line(memory.text).casefold()])
-    same = _SELECT.filter_by(identity=memory.identity, fingerprint=fingerprint)
-    if row := connection.execute(same).first():
-        return _from_row(row)
-    insert = memories.insert().returning(memories.c.pk)
-    pk = connection.execute(insert, asdict(memory) | {"fingerprint": fingerprint}).scalar_one()
-    document = Document(pk, memory.identity, memory.text)
-    text_index.add(connection, memory_words, text_index.entries([document]))
-    return memory
+def save(connection: sa.Connection, changed: Sequence[Memory]) -> None:
+    for memory in changed:
+        row = asdict(memory) | {"key": memory.key}
+        old = connection.execute(_SELECT.where(memories.c.id == memory.id)).first()
+        if old:
+            pk = old.pk
+            connection.execute(memories.update().filter_by(pk=pk), row)
+            connection.execute(memory_tags.delete().filter_by(memory_pk=pk))
+        else:
+            pk = connection.execute(memories.insert().returning(memories.c.pk), row).scalar_one()
+        if tags := [{"memory_pk": pk, "tag": tag} for tag in set(memory.tags)]:
+            connection.execute(memory_tags.insert(), tags)
+        if not old or old.text != memory.text:
+            if old:
+                text_index.remove(connection, memory_words, _entries(pk, old.identity, old.text))
+                connection.execute(memory_vectors.delete().filter_by(memory_pk=pk))
+            text_index.add(connection, memory_words, _entries(pk, memory.identity, memory.text))
 
 
-def forget(connection: sa.Connection, memory_id: str) -> bool:
-    delete = memories.delete().filter_by(id=memory_id)
-    rows = connection.execute(delete.returning(*memories.c["pk", "identity", "text"])).all()
-    text_index.remove(connection, memory_words, text_index.entries(Document(*r) for r in rows))
-    return bool(rows)
+def get(connection: sa.Connection, memory_id: str) -> Memory | None:
+    row = connection.execute(_SELECT.where(memories.c.id == memory_id)).first()
+    return _from_row(row) if row else None
+
+
+def by_pk(connection: sa.Connection, pks: Sequence[int]) -> dict[int, Memory]:
+    return {
+        row.pk: _from_row(row) for row in connection.execute(_SELECT.where(memories.c.pk.in_(pks)))
+    }
+
+
+def find(connection: sa.Connection, identity: str, key: str) -> list[Memory]:
+    rows = connection.execute(_OF_IDENTITY.where(memories.c.key == key), {"identity": identity})
+    return [_from_row(row) for row in rows]
 
 
 def page(
-    connection: sa.Connection, identity: str, after_pk: int, limit: int
+    connection: sa.Connection,
+    identity: str,
+    statuses: Collection[MemoryStatus],
+    after_pk: int,
+    limit: int,
 ) -> list[tuple[int, Memory]]:
-    query = _SELECT.where(memories.c.identity == identity, memories.c.pk > after_pk)
-    rows = connection.execute(query.order_by(memories.c.pk).limit(limit))
+    query = _OF_IDENTITY.where(memories.c.status.in_(statuses), memories.c.pk > after_pk)
+    rows = connection.execute(query.order_by(memories.c.pk).limit(limit), {"identity": identity})
     return [(row.pk, _from_row(row)) for row in rows]
 
 
-def top(connection: sa.Connection, identity: str, limit: int) -> list[Memory]:
-    """Beliefs before learnings; within each the most confident, then the newest."""
-    rows = connection.execute(_TOP, {"identity": identity, "limit": limit})
+def top(connection: sa.Connection, identity: str, rule: TagRule, limit: int) -> list[Memory]:
+    rows = connection.execute(_top_query(rule), {"identity": identity, "limit": limit})
     return [_from_row(row) for row in rows]
 
 
 def search(
-    connection: sa.Connection, identity: str, terms: Sequence[str], limit: int
-) -> list[tuple[Memory, float]]:
-    rank = text_index.rank(memory_words).label("score")
-    query = (
-        _SELECT.add_columns(rank)
-        .join(memory_words, memory_words.c.rowid == memories.c.pk)
-        .where(text_index.matches(memory_words, identity, terms), memories.c.identity == identity)
-    )
-    rows = connection.execute(query.order_by(rank).limit(limit))
-    return [(_from_row(row), -row.score) for row in rows]
+    connection: sa.Connection,
+    identity: str,
+    terms: Sequence[str],
+    status: MemoryStatus,
+    rule: TagRule,
+    limit: int,
+) -> list[Memory]:
+    wanted = {"identity": identity, "status": status, "limit": limit}
+    rows = connection.execute(_search_query(rule), wanted | text_index.any_of(identity, terms, "h"))
+    return [_from_row(row) for row in rows]
 
 
 def count(connection: sa.Connection) -> int:
-    return connection.execute(sa.select(sa.func.count()).select_from(memories)).scalar_one()
+    return connection.execute(
+        sa.select(sa.func.count()).where(memories.c.status == "active")
+    ).scalar_one()
+
+
+@lru_cache(16)
+def _top_query(rule: TagRule) -> sa.Executable:
+    weight = _weight(rule)
+    order = (memories.c.pinned.desc(), memories.c.kind, (memories.c.confidence * weight).desc())
+    query = _OF_IDENTITY.where(memories.c.status == "active", weight > 0)
+    return query.order_by(*order, memories.c.pk.desc()).limit(sa.bindparam("limit"))
+
+
+@lru_cache(16)
+def _search_query(rule: TagRule) -> sa.Executable:
+    weight = _weight(rule)
+    return (
+        _OF_IDENTITY.where(text_index.joins(memory_words, memories.c.pk))
+        .where(
+            text_index.matches(memory_words),
+            memories.c.status == sa.bindparam("status"),
+            weight > 0,
+        )
+        .order_by(text_index.rank(memory_words) * weight, memories.c.pk.desc())
+        .limit(sa.bindparam("limit"))
+    )
+
+
+def _weight(rule: TagRule) -> sa.ColumnElement[float]:
+    """TagRule.weight, in SQL."""
+
+    def has(tag: str) -> sa.Exists:
+        return sa.exists().where(memory_tags.c.memory_pk == memories.c.pk, memory_tags.c.tag == tag)
+
+    passes = sa.and_(sa.true(), *map(has, rule.required), *(~has(tag) for tag in rule.excluded))
+    return sa.case((memories.c.pinned | passes, 1.0), else_=rule.otherwise)
+
+
+def _entries(pk: int, identity: str, text: str) -> list[text_index.Entry]:
+    return text_index.entries([Document(pk, identity, "h", text)])
 
 
 def _from_row(row: Sequence[Any]) -> Memory:
     values = dict(zip(_FIELDS, row, strict=False))
     values["tags"] = tuple(values["tags"])
+    values["sources"] = tuple(Source(**source) for source in values["sources"])
+    values["revisions"] = tuple(Revision(**revision) for revision in values["revisions"])
     return Memory(**values)

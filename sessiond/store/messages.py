@@ -1,5 +1,6 @@
 """Message rows: written once, and read by id or along a branch."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -25,13 +26,16 @@ _IN_STRAND = (
     messages.c.depth < sa.bindparam("stop"),
 )
 _READ = SELECT.where(*_IN_STRAND).order_by(messages.c.depth)
+_PKS = sa.select(sa.func.aggregate_strings(sa.cast(messages.c.pk, sa.Text), ",")).where(*_IN_STRAND)
+_BY_ID = SELECT.where(messages.c.id.in_(sa.bindparam("ids", expanding=True)))
 _TOKENS = sa.select(sa.func.coalesce(sa.func.sum(messages.c.tokens), 0)).where(*_IN_STRAND)
 
 
 def to_row(message: Message) -> dict[str, Any]:
     detail = {name: value for name in _DETAILS if (value := getattr(message, name))}
-    if message.utc_offset is not None:
-        detail["utc_offset"] = message.utc_offset
+    for name in ("utc_offset", "shown_chars"):
+        if (number := getattr(message, name)) is not None:
+            detail[name] = number
     if message.calls:
         detail["calls"] = [asdict(call) for call in message.calls]
     return {name: getattr(message, name) for name in _COLUMNS} | {"detail": detail or None}
@@ -64,8 +68,13 @@ def tokens(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> 
     return sum(connection.execute(_TOKENS, place).scalar_one() for place in _places(branch, runs))
 
 
+def pks(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> frozenset[int]:
+    lists = (connection.scalar(_PKS, place) for place in _places(branch, runs))
+    return frozenset(pk for listed in lists for pk in json.loads(f"[{listed or ''}]"))
+
+
 def by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]:
-    rows = connection.execute(SELECT.where(messages.c.id.in_(ids))).mappings()
+    rows = connection.execute(_BY_ID, {"ids": list(ids)}).mappings()
     return {row["id"]: from_row(row) for row in rows}
 
 

@@ -69,6 +69,9 @@ threads = sa.Table(
     _required("idle_mark", sa.Integer),
     _required("idle_failures", sa.Integer),
     _required("idle_retry_at", Instant),
+    _required("mined_length", sa.Integer),
+    _required("mining_failures", sa.Integer),
+    _required("mining_retry_at", Instant),
     # A deleted thread keeps an emptied row for as long as a fork needs its messages.
     _required("deleted", sa.Boolean),
     sa.UniqueConstraint("identity", "app", "external_id"),
@@ -142,6 +145,7 @@ notes = sa.Table(
     _required("depth", sa.Integer, primary_key=True),
     _required("tokens", sa.Integer),
     _required("hit_ids", Json),
+    _required("as_of", sa.BigInteger),
     _required("text", sa.Text),
 )
 
@@ -158,6 +162,7 @@ turns = sa.Table(
     sa.Column("error", Json),
     sa.Column("usage", Json),
     sa.Column("timing", Json),
+    sa.Column("recall", Json),
     sa.Column("queued_message", Json),
     sa.Column("draft", sa.Text),
     sa.Index(
@@ -221,15 +226,62 @@ memories = sa.Table(
     _required("pk", Key, primary_key=True),
     _required("id", sa.Text, unique=True),
     _required("identity", sa.Text),
+    _required("status", sa.Text),
     _required("kind", sa.Text),
+    _required("pinned", sa.Boolean),
     _required("confidence", sa.Float),
-    _required("tags", Json),
+    _required("author", sa.Text),
     _required("created_at", Instant),
-    _required("fingerprint", sa.Text),
+    _required("noted_on", sa.Text),
+    sa.Column("supersedes", sa.Text),
+    sa.Column("superseded_by", sa.Text),
+    _required("key", sa.Text),
     _required("text", sa.Text),
-    sa.UniqueConstraint("identity", "fingerprint"),
-    sa.Index(None, "identity", "kind", "confidence"),
+    _required("tags", Json),
+    _required("sources", Json),
+    _required("revisions", Json),
+    sa.Index(None, "identity", "key"),
+    sa.Index(None, "identity", "status"),
     sqlite_autoincrement=True,
+)
+
+# The tags again, as rows that a query can filter by.
+memory_tags = sa.Table(
+    "memory_tags",
+    metadata,
+    _required("memory_pk", Key, sa.ForeignKey("memories.pk"), primary_key=True),
+    _required("tag", sa.Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+retractions = sa.Table(
+    "retractions",
+    metadata,
+    _required("number", Key, primary_key=True),
+    _required("item_id", sa.Text, unique=True),
+    sa.Column("current_id", sa.Text, index=True),
+    _required("text", sa.Text),
+    sqlite_autoincrement=True,
+)
+
+message_vectors = sa.Table(
+    "message_vectors",
+    metadata,
+    _required(
+        "message_pk", Key, sa.ForeignKey("messages.pk", ondelete="CASCADE"), primary_key=True
+    ),
+    _required("embedder", sa.Text, primary_key=True),
+    _required("identity", sa.Text),
+    _required("vector", sa.LargeBinary),
+    sa.Index(None, "embedder", "identity", "message_pk"),
+)
+
+memory_vectors = sa.Table(
+    "memory_vectors",
+    metadata,
+    _required("memory_pk", Key, sa.ForeignKey("memories.pk"), primary_key=True),
+    _required("embedder", sa.Text, primary_key=True),
+    _required("vector", sa.LargeBinary),
 )
 
 # How far a derived index has read: the pk of the last message in it.

@@ -81,10 +81,10 @@ def page(
 
 
 def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int) -> list[Thread]:
-    """The threads that idle compaction may have work on."""
+    """The threads that idle compaction or extraction may have work on."""
     query = _SELECT.where(
         threads.c.last_turn_at.is_not(None),
-        threads.c.length > threads.c.idle_mark,
+        (threads.c.length > threads.c.idle_mark) | (threads.c.length > threads.c.mined_length),
         threads.c.pk > after_pk,
     )
     return [_from_row(row) for row in connection.execute(query.order_by(threads.c.pk).limit(limit))]

@@ -54,6 +54,16 @@ def by_id(connection: sa.Connection, turn_ids: list[str]) -> dict[str, Turn]:
     return {row.id: _from_row(row) for row in rows}
 
 
+def page(
+    connection: sa.Connection, thread_pk: int, after_pk: int, limit: int
+) -> list[tuple[int, Turn]]:
+    query = _SELECT.where(turns.c.thread_pk == thread_pk, turns.c.pk > after_pk)
+    return [
+        (row.pk, _from_row(row))
+        for row in connection.execute(query.order_by(turns.c.pk).limit(limit))
+    ]
+
+
 def unfinished(connection: sa.Connection) -> list[Turn]:
     # Spelt as the partial index is, so that the index is used.
     query = _SELECT.where(sa.text("turns.status IN ('queued', 'running')")).order_by(turns.c.pk)
@@ -74,6 +84,7 @@ def usages(connection: sa.Connection, thread_pk: int, turn_id: str) -> list[Usag
 def remember_key(
     connection: sa.Connection, thread_pk: int, key: str, fingerprint: str, result: dict[str, Any]
 ) -> None:
+    earlier_result(connection, thread_pk, key, fingerprint)  # A turn may have raced an append.
     row = {"thread_pk": thread_pk, "key": key, "fingerprint": fingerprint, "result": result}
     connection.execute(idempotency_keys.insert(), row)
 
@@ -104,4 +115,5 @@ def _from_row(row: sa.Row[Any]) -> Turn:
         error=row.error,
         usage=row.usage,
         timing=row.timing,
+        recall=row.recall,
     )

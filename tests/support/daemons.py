@@ -65,7 +65,11 @@ class BaseDaemon:
             "agents": {"default": {"model": "lab/big"}},
             "context": {"summarizer_model": "small"},
             # A busy test machine must not make memory late.
-            "memory": {"block_deadline_ms": 20_000, "recall_each_turn_ms": 20_000},
+            "memory": {
+                "block_deadline_ms": 20_000,
+                "recall_each_turn_ms": 20_000,
+                "extract": False,
+            },
             "daemon": {"shutdown_grace_s": 0},
         }
         self._connections = []

@@ -75,6 +75,7 @@ class ScriptedProvider:
         self.log, self.raw, self.headers, self.refusals = [], [], [], []
         self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
         self.several_system_messages = False
+        self.embed, self.embedded = None, []
         self._scripts = defaultdict(deque)
         self._gates = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -103,6 +104,14 @@ class ScriptedProvider:
 
     def wait_for(self, count, model="big"):
         eventually(lambda: len(self.requests(model)) >= count)
+
+    def embeddings(self, body):
+        """`embed` gives a text's vector, or a Failure."""
+        self.embedded += [(body["model"], text) for text in body["input"]]
+        vectors = [self.embed(text) for text in body["input"]]
+        data = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        failures = (vector for vector in vectors if isinstance(vector, Failure))
+        return next(failures, None) or Failure(200, {"data": data[::-1]})
 
     def answer(self, raw, headers):
         body = json.loads(raw)
@@ -136,16 +145,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
+        if self.path == "/v1/embeddings":
+            return self._whole(self.server.provider.embeddings(json.loads(raw)))
         step = self.server.provider.answer(raw, dict(self.headers))
         if self.path != "/v1/chat/completions":
             step = Failure(404)
         with suppress(ConnectionError):
-            self._fail(step) if isinstance(step, Failure) else self._stream(step)
+            self._whole(step) if isinstance(step, Failure) else self._stream(step)
+        return None
 
-    def _fail(self, failure):
-        data = json.dumps(failure.body).encode()
-        self.send_response(failure.status)
-        for name, value in {"content-length": len(data), **failure.headers}.items():
+    def _whole(self, response):
+        data = json.dumps(response.body).encode()
+        self.send_response(response.status)
+        for name, value in {"content-length": len(data), **response.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)

@@ -7,11 +7,11 @@ import anyio
 from sessiond.core.clock import Clock
 
 
-def eventually(check, seconds=20):
+def eventually(check, seconds=20, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

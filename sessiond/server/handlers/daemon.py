@@ -35,11 +35,12 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         running_turns=running,
         queued_turns=len(host.turns.active) - running,
         connections=peer.daemon.connections,
-        scheduled_compactions=len(host.scheduler.due),
-        running_compactions=len(host.scheduler.running),
+        idle_jobs_waiting=len(host.scheduler.due),
+        idle_jobs_running=len(host.scheduler.running),
         open_breakers=[name for name, breaker in breakers.items() if breaker.is_open],
         threads=await services.database.read(threads.count),
         memories=await services.database.read(memories.count),
+        pending_embeddings=await host.embedding.pending(),
         pending_index=await services.database.read(text_index.count_unindexed),
     )
 

@@ -30,7 +30,12 @@ async def uncompact(peer: Peer, wanted: params.OfThread) -> results.Opened:
 
 @methods.add("thread/rewind")
 async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
-    async with peer.host.registry.locked(wanted.thread_id, "rewind") as hold:
+    registry = peer.host.registry
+    # At the door as well, because pins are changed there, and a rewind rewrites them.
+    async with (
+        registry.locked(wanted.thread_id, "rewind") as hold,
+        registry.at_door(wanted.thread_id),
+    ):
         return results.Opened(generation=await branching.rewind(hold, wanted.message_id))
 
 

@@ -1,55 +1,116 @@
 """memory/*."""
 
-from sessiond.core.clock import to_datetime
-from sessiond.core.errors import NotFound
-from sessiond.core.ids import new_id
-from sessiond.core.memories import Memory
+from sessiond.core.clock import to_instant
+from sessiond.core.errors import Conflict
+from sessiond.core.memories import TagRule
+from sessiond.core.text import one_line, shorten
+from sessiond.memory.exchange import from_record
 from sessiond.protocol import params, results, views
 from sessiond.server.methods import Methods, Peer
+from sessiond.store import history
 
 methods = Methods()
+
+_STILL_THERE = (
+    "It will not be shown, recalled or learned again. Transcripts and summaries keep the words "
+    "until their threads are deleted."
+)
 
 
 @methods.add("memory/add")
 async def add(peer: Peer, wanted: params.MemoryAdd) -> results.MemoryAdded:
-    memory = Memory(
-        id=new_id("mem"),
-        identity=wanted.identity,
-        kind=wanted.kind,
-        text=wanted.text.strip(),
-        confidence=wanted.confidence,
-        tags=tuple(wanted.tags),
-        created_at=peer.host.services.clock.now(),
-    )
-    return results.MemoryAdded(memory_id=(await peer.host.remembering.backend.add(memory)).id)
+    keeper = peer.host.keeper
+    return results.MemoryAdded(memory_id=(await keeper.add(keeper.new(**wanted.model_dump()))).id)
 
 
 @methods.add("memory/list")
 async def list_memories(peer: Peer, wanted: params.MemoryList) -> results.Memories:
-    backend = peer.host.remembering.backend
-    found, more = await backend.page(wanted.identity, wanted.cursor, peer.page_size(wanted.limit))
+    page, limit = peer.host.keeper.backend.page, peer.page_size(wanted.limit)
+    found, more = await page(wanted.identity, [wanted.status], wanted.cursor, limit)
     return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
 
 
+@methods.add("memory/search")
+async def search(peer: Peer, wanted: params.MemorySearch) -> results.Memories:
+    search, limit = peer.host.keeper.backend.search, peer.page_size(wanted.limit)
+    found = await search(wanted.identity, wanted.query, wanted.status, TagRule(), limit)
+    return results.Memories(memories=[views.memory(memory) for memory, _ in found])
+
+
+@methods.add("memory/edit")
+async def edit(peer: Peer, wanted: params.MemoryEdit) -> results.MemoryInfo:
+    return views.memory(await peer.host.keeper.edit(**wanted.model_dump(exclude_none=True)))
+
+
+@methods.add("memory/pin")
+async def pin(peer: Peer, wanted: params.MemoryPin) -> results.MemoryInfo:
+    return views.memory(await peer.host.keeper.edit(wanted.memory_id, pinned=wanted.pinned))
+
+
+@methods.add("memory/supersede")
+async def supersede(peer: Peer, wanted: params.MemorySupersede) -> results.MemoryAdded:
+    keeper = peer.host.keeper
+    old = await keeper.get(wanted.memory_id)
+    new = keeper.new(old.identity, wanted.text, kind=old.kind, tags=old.tags, supersedes=old.id)
+    return results.MemoryAdded(memory_id=(await keeper.add(new)).id)
+
+
+@methods.add("memory/review")
+async def review(peer: Peer, wanted: params.MemoryReview) -> results.MemoryInfo:
+    return views.memory(await peer.host.keeper.review(wanted.memory_id, wanted.approve))
+
+
 @methods.add("memory/forget")
-async def forget(peer: Peer, wanted: params.MemoryForget) -> None:
-    if not await peer.host.remembering.backend.forget(wanted.memory_id):
-        raise NotFound(f"There is no memory {wanted.memory_id[:80]!r}.", "See memory/list.")
+async def forget(peer: Peer, wanted: params.OfMemory) -> results.Forgotten:
+    await peer.host.keeper.forget(wanted.memory_id, "human")
+    return results.Forgotten(note=_STILL_THERE)
+
+
+@methods.add("memory/why")
+async def why(peer: Peer, wanted: params.OfMemory) -> results.MemoryOrigin:
+    memory = await peer.host.keeper.get(wanted.memory_id)
+    ids = [source.message_id for source in memory.sources]
+    found = await peer.host.services.database.read(history.of_identity, memory.identity, ids)
+    shown = [
+        views.message(message).model_copy(update={"text": shorten(one_line(message.text), 2000)})
+        for message in found
+    ]
+    return results.MemoryOrigin(memory=views.memory(memory), messages=shown)
+
+
+@methods.add("memory/export")
+async def export(peer: Peer, wanted: params.MemoryExport) -> results.Memories:
+    page, limit = peer.host.keeper.backend.page, peer.page_size(wanted.limit)
+    found, more = await page(
+        wanted.identity, ["active", "pending", "superseded"], wanted.cursor, limit
+    )
+    return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
+
+
+@methods.add("memory/import")
+async def restore(peer: Peer, wanted: params.MemoryImport) -> results.Imported:
+    keeper = peer.host.keeper
+    added = await keeper.restore(
+        [from_record(keeper, each, wanted.identity) for each in wanted.memories]
+    )
+    return results.Imported(added=added, known=len(wanted.memories) - added)
+
+
+@methods.add("memory/extract")
+async def extract(peer: Peer, wanted: params.OfThread) -> results.Extracted:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        if not live.thread.use_memory:
+            raise Conflict(f"Thread {live.id} was created without memory.", "Use memory/add.")
+        agent = peer.host.services.agent(live.thread)
+        return results.Extracted(memory_ids=await peer.host.miner.mine(live, agent))
 
 
 @methods.add("memory/recall")
 async def recall(peer: Peer, wanted: params.MemoryRecall) -> results.Recalled:
-    backend = peer.host.remembering.backend
-    hits = await backend.recall(wanted.identity, wanted.query, peer.page_size(wanted.limit))
+    services = peer.host.services
+    now = to_instant(wanted.now) if wanted.now else services.clock.now()
+    agent, limit = services.resolve_agent(wanted.agent, None), peer.page_size(wanted.limit)
+    hits = await peer.host.remembering.search(wanted.identity, agent, wanted.query, limit, now)
     return results.Recalled(
-        hits=[
-            results.RecallHit(
-                id=hit.id,
-                source=hit.source,
-                text=hit.text,
-                score=hit.score,
-                created_at=to_datetime(hit.created_at),
-            )
-            for hit in hits
-        ]
+        hits=[results.RecallHit.model_validate(hit, from_attributes=True) for hit in hits]
     )

@@ -7,7 +7,7 @@ from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.runtime import reading
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import threads
+from sessiond.store import threads, turns
 
 methods = Methods()
 
@@ -62,9 +62,20 @@ async def read(peer: Peer, wanted: params.ThreadRead) -> results.Messages:
 
 
 @methods.add("thread/generations")
-async def generations(peer: Peer, wanted: params.ThreadGenerations) -> results.Generations:
+async def generations(peer: Peer, wanted: params.PageOfThread) -> results.Generations:
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.list_generations(live, wanted.cursor, peer.page_size(wanted.limit))
+
+
+@methods.add("thread/turns")
+async def list_turns(peer: Peer, wanted: params.PageOfThread) -> results.Turns:
+    limit, (after,) = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 1) or (0,)
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        found = await peer.host.services.database.read(turns.page, live.thread.pk, after, limit + 1)
+    return results.Turns(
+        turns=[views.turn_result(turn) for _, turn in found[:limit]],
+        next_cursor=make_cursor(found[limit - 1][0]) if len(found) > limit else None,
+    )
 
 
 @methods.add("thread/context")

@@ -1,0 +1,188 @@
+"""Scores past messages and memories for a question. No I/O.
+
+The base is BM25 over the identity's own history, as a share of the question's whole weight. On top:
+
+- A short message leans on its neighbours ("Yes, last Friday"), so it borrows their words. A long
+  one stands alone.
+- A message gains a little from the best match in its thread.
+- What a human wrote counts double what the model wrote, unless the question is about the latter.
+- A named speaker and a named period count for more, and a superseded fact's source for less.
+- With an embedder, closeness of meaning is added.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from sessiond.core import words
+from sessiond.core.memories import Memory
+from sessiond.memory.meaning import Closeness
+from sessiond.memory.periods import Period
+from sessiond.store.recall import Candidate, Postings
+
+_SATURATION, _LENGTH_EFFECT, _TYPICAL_TOKENS = 0.5, 0.75, 80
+_NEIGHBOURS = {-1: 0.5, 1: 0.3, -2: 0.3, 2: 0.2}
+_STANDS_ALONE_TOKENS = 100
+_THREAD_SHARE = 0.3
+_MODEL, _SPEAKER, _NAME_AS_WORD, _SUPERSEDED, _MEMORY = 0.5, 1.6, 0.3, 0.3, 1.6
+_PERIOD, _PERIOD_FLOOR = 1.6, 0.3
+_MEANING, _MEANING_OF_NEXT, _MEANINGFUL_TOKENS = 0.1, 0.3, 50
+_SMALLEST_HISTORY = 200
+"""In a smaller one every word looks common, so rarity is judged as if it were this large."""
+
+_ABOUT_THE_MODEL = re.compile(
+    r"\byou(?:'ve| have| had)? (?:\w+ )?(?:said|told|gave|wrote|made|sent|\w+ed)\b|\bdid you\b"
+    r"|\b(?:our|previous|earlier|last) (?:conversation|chat|discussion)",
+    re.IGNORECASE,
+)
+
+
+class Scored(NamedTuple):
+    score: float
+    relevant: bool
+
+
+@dataclass
+class Question:
+    text: str
+    terms: Sequence[str]
+    postings: Postings
+    period: Period | None
+    names: Collection[str] = ()
+    """The terms that name a speaker."""
+    meaning: Mapping[int, Closeness] = field(default_factory=dict)
+    """By a message's pk."""
+
+    @cached_property
+    def history_size(self) -> int:
+        return max(self.postings.messages, *self.postings.frequency.values(), _SMALLEST_HISTORY)
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """Of every term, but those too common to have been looked up."""
+        return {
+            term: self.rarity(term) * (_NAME_AS_WORD if term in self.names else 1)
+            for term in self.terms
+            if term in self.postings.counts or not self.postings.frequency.get(term)
+        }
+
+    @cached_property
+    def findable_weight(self) -> float:
+        return sum(w for term, w in self.weights.items() if term in self.postings.counts) or 1.0
+
+    @cached_property
+    def model_weight(self) -> float:
+        return 1.0 if _ABOUT_THE_MODEL.search(self.text[-2000:]) else _MODEL
+
+    def rarity(self, term: str) -> float:
+        holders = self.postings.frequency.get(term, 0)
+        return math.log(1 + (self.history_size - holders + 0.5) / (holders + 0.5))
+
+
+def shortlist(postings: Postings, hidden: Collection[int], size: int) -> list[int]:
+    """The most promising messages of each author, before their lengths are known."""
+    question, chosen = Question("", list(postings.counts), postings, None), list[int]()
+    for author in (0, 1):
+        scores: dict[int, float] = {}
+        for term, by_author in postings.counts.items():
+            weight = question.rarity(term)
+            for pk, count in by_author[author].items():
+                scores[pk] = scores.get(pk, 0.0) + weight * count / (count + 0.15)
+        ranked = sorted(scores, key=scores.__getitem__)[::-1]  # Of equals, the newest first.
+        chosen += [pk for pk in ranked[: size + len(hidden)] if pk not in hidden][:size]
+    return chosen
+
+
+def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str]:
+    names = {candidate.name for candidate in candidates if candidate.name}
+    return {term for name in names for term in words.terms(name) if term in terms}
+
+
+def score_messages(question: Question, candidates: Sequence[Candidate]) -> dict[Candidate, Scored]:
+    own_words = {c.place: _own_words(question, c) for c in candidates}
+    own_meaning = {c.place: _own_meaning(question, c) for c in candidates}
+    matched = {c: _with_neighbours(question, c, own_words) for c in candidates}
+    base: dict[Candidate, float] = {}
+    best_in_thread: dict[int, float] = defaultdict(float)
+    for c in candidates:
+        reply = own_meaning.get((c.thread_pk, c.strand, c.depth + 1), 0.0)
+        meaning = own_meaning[c.place] + _MEANING_OF_NEXT * reply * _leaning(c)
+        if score := matched[c] / question.findable_weight + meaning:
+            base[c] = score
+            best_in_thread[c.thread_pk] = max(best_in_thread[c.thread_pk], score)
+
+    best = max(base.values(), default=0.0) * (1 + _THREAD_SHARE)
+    names = {c.name for c in candidates if c.name}
+    named = {name for name in names if set(words.terms(name)).intersection(question.names)}
+    period, scored = question.period, {}
+    for c, score in base.items():
+        score += _THREAD_SHARE * best_in_thread[c.thread_pk]
+        score *= _SPEAKER if c.name in named else 1
+        if period and period.start <= c.created_at <= period.end:
+            score = score * _PERIOD + _PERIOD_FLOOR * best
+        author = 1.0 if c.by_human else question.model_weight
+        cosine, standing = question.meaning.get(c.pk, Closeness())
+        by_meaning = cosine * author >= 0.5 and standing >= 3.5
+        relevant = by_meaning or _covers_enough(question, matched[c] * author, c.name in named)
+        scored[c] = Scored(score * author * (_SUPERSEDED if c.superseded_by else 1), relevant)
+    return scored
+
+
+def score_memory(question: Question, memory: Memory, close: Closeness, certainty: float) -> Scored:
+    """Memories are few and were chosen, so one telling word is enough to make one relevant."""
+
+    def weight(terms: Iterable[str]) -> float:
+        return sum(map(question.rarity, terms))
+
+    shared = set(words.terms(memory.text)).intersection(question.terms) - {"user"}
+    whole, findable = weight(question.terms), weight(shared | question.postings.counts.keys())
+    # Matching the one word that can be found is good, and less so when the question had many.
+    score = weight(shared) / findable * (weight(shared) / whole) ** 0.25 if shared else 0.0
+    score = max(score + _MEANING * close.standing, certainty)
+    telling = weight(shared - words.CHATTER)
+    by_words = telling > min(0.4 * whole, 0.5 * math.log(question.history_size))
+    relevant = by_words or (close.cosine >= 0.35 and close.standing >= 2) or certainty >= 0.5
+    return Scored(score * _MEMORY * (0.75 + memory.confidence / 4), relevant)
+
+
+def _leaning(candidate: Candidate) -> float:
+    return 1 / (1 + (candidate.tokens / _STANDS_ALONE_TOKENS) ** 2)
+
+
+def _own_meaning(question: Question, candidate: Candidate) -> float:
+    """A very short message, such as a greeting, is near to many questions by accident."""
+    standing = question.meaning.get(candidate.pk, Closeness()).standing
+    return _MEANING * standing * min(1.0, candidate.tokens / _MEANINGFUL_TOKENS)
+
+
+def _own_words(question: Question, candidate: Candidate) -> dict[str, float]:
+    length = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * candidate.tokens / _TYPICAL_TOKENS
+    return {
+        term: (_SATURATION + 1) * count / (count + _SATURATION * length)
+        for term, by_author in question.postings.counts.items()
+        if (count := by_author[not candidate.by_human].get(candidate.pk))
+    }
+
+
+def _with_neighbours(
+    question: Question, candidate: Candidate, own: Mapping[tuple[int, int, int], dict[str, float]]
+) -> float:
+    thread_pk, strand, depth = candidate.place
+    leaning, strengths = _leaning(candidate), dict(own[candidate.place])
+    for step, share in _NEIGHBOURS.items():
+        for term, strength in own.get((thread_pk, strand, depth + step), {}).items():
+            borrowed = strength * share * leaning
+            strengths[term] = max(strengths.get(term, 0.0), borrowed) + 0.1 * borrowed
+    return sum(question.weights[term] * strength for term, strength in strengths.items())
+
+
+def _covers_enough(question: Question, mass: float, by_named_speaker: bool) -> bool:
+    """A match must cover much of the question, or be striking by itself."""
+    coverage = mass / (sum(question.weights.values()) or 1.0)
+    rare_words = mass / math.log(question.history_size)
+    enough = 0.25 if by_named_speaker else 0.45
+    return (coverage >= enough and rare_words >= 0.8) or rare_words >= 2.5

@@ -1,0 +1,193 @@
+"""Searches one identity's memories and past messages, by words and, if it can, by meaning."""
+
+import logging
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import anyio
+
+from sessiond.core import words
+from sessiond.core.clock import local_date
+from sessiond.core.errors import loggable
+from sessiond.core.memories import Hit, Memory, TagRule
+from sessiond.core.passages import best_passage
+from sessiond.memory import ranking
+from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.meaning import Closeness, Meaning, Nearest
+from sessiond.memory.periods import named_period
+from sessiond.store import recall
+from sessiond.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_SHORTLIST = 100
+_WITH_NEIGHBOURS = 40
+_MEMORY_CANDIDATES = 40
+_PASSAGE_CHARS = 400
+_INLINE_POSTINGS = 4000
+_INLINE_CHARS = 20_000
+
+Ranked = list[tuple[recall.Candidate, ranking.Scored]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    identity: str
+    query: str
+    now: int
+    limit: int
+    rule: TagRule
+    embedder: str | None = None
+    embedder_wait_s: float = 10.0
+    only_relevant: bool = False
+    shown: Collection[str] = ()
+    """Memories and messages that the model was given earlier, by id."""
+    in_view: recall.InView | None = None
+    """The messages that the model sees in its own thread."""
+
+
+class Recall:
+    def __init__(self, database: Database, backend: MemoryBackend, meaning: Meaning) -> None:
+        self._database = database
+        self._backend = backend
+        self._meaning = meaning
+
+    async def search(self, wanted: Search) -> list[Hit]:
+        terms = words.query_terms(wanted.query)
+        if not wanted.query.strip() or (wanted.only_relevant and words.CHATTER.issuperset(terms)):
+            return []
+        nearest, memories = Nearest(), list[tuple[Memory, float]]()
+
+        async def by_meaning(embedder: str) -> None:
+            nonlocal nearest
+            nearest = await self._nearest(embedder, wanted)
+
+        async def from_backend() -> None:
+            limit = max(_MEMORY_CANDIDATES, wanted.limit) + len(wanted.shown)
+            search = self._backend.search
+            memories.extend(
+                await search(wanted.identity, wanted.query, "active", wanted.rule, limit)
+            )
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(from_backend)
+            if wanted.embedder:
+                tasks.start_soon(by_meaning, wanted.embedder)
+            postings = await self._database.read(
+                recall.postings, wanted.identity, terms, wanted.in_view
+            )
+
+        question = ranking.Question(
+            wanted.query, terms, postings, named_period(wanted.query, wanted.now)
+        )
+        remembered = _memory_hits(question, dict(memories), nearest, wanted)
+        if wanted.only_relevant:  # A memory says in fewer words what its sources say.
+            known = {hit.id for hit in remembered}.union(wanted.shown)
+            found = (*dict(memories), *nearest.memories)
+            sources = {
+                s.message_id for memory in found if memory.id in known for s in memory.sources
+            }
+            wanted = replace(wanted, shown=sources.union(wanted.shown))
+        ranked = await self._ranked_messages(question, nearest, wanted)
+        said = await self._message_hits(
+            ranked, terms, wanted, {hit.id: hit.score for hit in remembered}
+        )
+        return sorted([*remembered, *said], key=lambda hit: -hit.score)[: wanted.limit]
+
+    async def _nearest(self, embedder: str, wanted: Search) -> Nearest:
+        """If the embedder is late or down, the words have to do."""
+        try:
+            with anyio.fail_after(wanted.embedder_wait_s):
+                return await self._meaning.nearest(embedder, wanted.identity, wanted.query)
+        except Exception as error:
+            cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
+            log.info("[memory:embedder] recall went by words alone: %s", cause)
+            return Nearest()
+
+    async def _ranked_messages(
+        self, question: ranking.Question, nearest: Nearest, wanted: Search
+    ) -> Ranked:
+        postings, read, size = question.postings, self._database.read, max(_SHORTLIST, wanted.limit)
+        if postings.size > _INLINE_POSTINGS:
+            pks = await anyio.to_thread.run_sync(
+                ranking.shortlist, postings, postings.in_view, size
+            )
+        else:
+            pks = ranking.shortlist(postings, postings.in_view, size)
+        pks += nearest.messages(size // 2, postings.in_view)
+        if not pks:
+            return []
+        candidates = await read(recall.candidates, wanted.identity, pks)
+        names = ranking.speakers(question.terms, candidates)
+
+        def ranked() -> Ranked:
+            meaning = nearest.to_messages([candidate.pk for candidate in candidates])
+            scores = ranking.score_messages(
+                replace(question, names=names, meaning=meaning), candidates
+            )
+            return sorted(scores.items(), key=lambda item: (-item[1].score, -item[0].pk))
+
+        leaders = [candidate for candidate, _ in ranked()[:_WITH_NEIGHBOURS]]
+        around = await read(recall.around, wanted.identity, leaders, candidates)
+        candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
+        return [
+            (candidate, scored)
+            for candidate, scored in ranked()
+            if candidate.id not in wanted.shown and (scored.relevant or not wanted.only_relevant)
+        ][: wanted.limit * 3]
+
+    async def _message_hits(
+        self, ranked: Ranked, terms: Sequence[str], wanted: Search, remembered: dict[str, float]
+    ) -> list[Hit]:
+        if not ranked:
+            return []
+        found = await self._database.read(
+            recall.still_current, [c for c, _ in ranked], wanted.limit
+        )
+
+        def quote() -> list[Hit]:
+            hits = []
+            for candidate, (score, relevant) in ranked:
+                if candidate.id not in found:
+                    continue
+                thread_id, message = found[candidate.id]
+                _, passage = best_passage(message.text, terms, _PASSAGE_CHARS)
+                if wanted.only_relevant and set(terms).issuperset(words.terms(passage)):
+                    continue  # It adds nothing: most likely the same question, asked before.
+                speaker = message.name or ("the user" if candidate.by_human else "you")
+                if correction := candidate.superseded_by:
+                    speaker = f"{speaker} (since corrected)"
+                    score = min(score, 0.9 * remembered.get(correction, math.inf))
+                date = local_date(message.created_at, message.utc_offset or 0)
+                hits.append(
+                    Hit(message.id, "message", passage, score, relevant, date, speaker, thread_id)
+                )
+            return hits
+
+        is_large = sum(len(message.text) for _, message in found.values()) > _INLINE_CHARS
+        return await anyio.to_thread.run_sync(quote) if is_large else quote()
+
+
+def _memory_hits(
+    question: ranking.Question, certainty: dict[Memory, float], nearest: Nearest, wanted: Search
+) -> list[Hit]:
+    hits = {}
+    for memory in (*nearest.memories, *certainty):
+        closeness = nearest.memories.get(memory, Closeness())
+        score, relevant = ranking.score_memory(
+            question, memory, closeness, certainty.get(memory, 0.0)
+        )
+        score *= wanted.rule.weight(memory)
+        # A foreign backend is not trusted to have kept to these.
+        allowed = memory.identity == wanted.identity and memory.status == "active"
+        if (
+            allowed
+            and score
+            and memory.id not in wanted.shown
+            and (relevant or not wanted.only_relevant)
+        ):
+            hits[memory.id] = Hit(
+                memory.id, "memory", memory.text, score, relevant, memory.noted_on
+            )
+    return list(hits.values())

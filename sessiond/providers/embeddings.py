@@ -1,0 +1,72 @@
+"""Turns texts into vectors, on the local model or a provider's /embeddings.
+
+A vector is one signed byte per dimension. Only its direction matters.
+"""
+
+import importlib.util
+from array import array
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import anyio
+
+from sessiond.config.presets import LOCAL
+from sessiond.config.resolve import Model
+from sessiond.core.errors import ConfigError, ProviderUnavailable
+from sessiond.core.secrets import mask_secrets
+from sessiond.providers.gateway import Gateway
+
+if TYPE_CHECKING:
+    from sessiond.providers.local.embedder import MiniLM
+
+_MAX_CHARS = 1000
+
+
+def check_installed(embedder: str) -> None:
+    needs = (
+        ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+        if embedder == LOCAL
+        else ("numpy",)
+    )
+    if not all(map(importlib.util.find_spec, needs)):
+        raise ConfigError(
+            "memory.embedder needs the `embeddings` extra.",
+            "Run `pip install '.[embeddings]'` in sessiond's folder, or unset the embedder.",
+        )
+
+
+class Embedders:
+    def __init__(self, gateway: Gateway, resolve: Callable[[str], Model], offline: bool) -> None:
+        self._gateway = gateway
+        self._resolve = resolve
+        self._offline = offline
+        self._local: MiniLM | None = None
+
+    async def load(self, embedder: str) -> None:
+        """Do the slow imports and downloads, so that no query has to."""
+
+        def load() -> None:
+            importlib.import_module("numpy")
+            if embedder == LOCAL and self._local is None:
+                from sessiond.providers.local.embedder import MiniLM
+
+                self._local = MiniLM(self._offline)
+
+        await anyio.to_thread.run_sync(load, abandon_on_cancel=True)
+
+    async def embed(self, embedder: str, texts: Sequence[str]) -> list[bytes]:
+        if embedder != LOCAL:
+            masked = [mask_secrets(text[: 2 * _MAX_CHARS])[:_MAX_CHARS] for text in texts]
+            return list(map(_packed, await self._gateway.embed(self._resolve(embedder), masked)))
+        if (model := self._local) is None:
+            raise ProviderUnavailable("The local embedder is not loaded yet.", "Try again soon.")
+
+        def embed() -> list[bytes]:
+            return list(map(_packed, model.embed([text[:_MAX_CHARS] for text in texts]).tolist()))
+
+        return await anyio.to_thread.run_sync(embed, abandon_on_cancel=True)
+
+
+def _packed(vector: Sequence[float]) -> bytes:
+    scale = 127 / (max(map(abs, vector)) or 1)
+    return array("b", [round(value * scale) for value in vector]).tobytes()

@@ -1,0 +1,140 @@
+"""The queries behind recall. Each reads a bounded amount, however long the history is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core import jsontext
+from sessiond.core.branches import Branch
+from sessiond.store import generations, history, text_index
+from sessiond.store import messages as message_rows
+from sessiond.store.tables import messages, retractions, threads
+
+_MAX_POSTINGS = 20_000
+"""Terms are looked up from the rarest until this many uses. The rest say little anyway."""
+
+_HISTORY_SIZE = sa.select(sa.func.sum(threads.c.length)).where(
+    threads.c.identity == sa.bindparam("identity"), threads.c.use_memory, ~threads.c.deleted
+)
+_CANDIDATES = (
+    sa.select(
+        *messages.c["pk", "id", "thread_pk", "strand", "depth", "tokens", "created_at"],
+        messages.c.author == "human",
+        messages.c.detail["name"].as_string(),
+        retractions.c.current_id,
+    )
+    .select_from(messages.outerjoin(retractions, retractions.c.item_id == messages.c.id))
+    .where(
+        # As a subquery, so that the planner starts from the messages and not from the threads.
+        sa.exists().where(
+            threads.c.pk == messages.c.thread_pk, threads.c.identity == sa.bindparam("identity")
+        ),
+        messages.c.author.in_([sa.literal_column("'human'"), sa.literal_column("'model'")]),
+        retractions.c.item_id.is_(None) | retractions.c.current_id.is_not(None),
+    )
+)
+_LISTED = sa.func.json_each(sa.bindparam("listed")).table_valued("value")
+_BY_PK = _CANDIDATES.where(messages.c.pk.in_(sa.select(_LISTED.c.value)))
+_BY_PLACE = _CANDIDATES.join(
+    _LISTED,
+    sa.and_(
+        *(
+            messages.c[name] == sa.func.json_extract(_LISTED.c.value, f"$[{index}]")
+            for index, name in enumerate(("thread_pk", "strand", "depth"))
+        )
+    ),
+)
+
+
+class InView(NamedTuple):
+    branch: Branch
+    depths: Sequence[range]
+
+
+@dataclass
+class Postings:
+    messages: int = 0
+    frequency: dict[str, int] = field(default_factory=dict)
+    """How many messages hold each term."""
+    counts: dict[str, tuple[Counter[int], Counter[int]]] = field(default_factory=dict)
+    """Each term's uses by message: in what humans wrote, and in what models wrote."""
+    size: int = 0
+    in_view: frozenset[int] = frozenset()
+
+
+class Candidate(NamedTuple):
+    pk: int
+    id: str
+    thread_pk: int
+    strand: int
+    depth: int
+    tokens: int
+    created_at: int
+    by_human: bool
+    name: str | None
+    superseded_by: str | None
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        return self.thread_pk, self.strand, self.depth
+
+
+def postings(
+    connection: sa.Connection, identity: str, terms: Sequence[str], in_view: InView | None
+) -> Postings:
+    found, usage = Postings(), text_index.usage(connection, identity, terms)
+    wanted: list[str] = []
+    for term in sorted(usage, key=lambda term: usage[term].uses):
+        found.frequency[term], uses = usage[term]
+        if not wanted or found.size + uses <= _MAX_POSTINGS:
+            wanted.append(term)
+            found.size += uses
+    if wanted:
+        found.counts = text_index.counts(connection, identity, wanted, _MAX_POSTINGS // 2)
+        found.messages = connection.scalar(_HISTORY_SIZE, {"identity": identity}) or 0
+    if in_view:
+        found.in_view = message_rows.pks(connection, *in_view)
+    return found
+
+
+def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
+    """Forgotten messages are left out."""
+    rows = connection.execute(_BY_PK, {"identity": identity, "listed": jsontext.dumps(pks)})
+    return list(map(Candidate._make, rows))
+
+
+def around(
+    connection: sa.Connection,
+    identity: str,
+    centres: Sequence[Candidate],
+    known: Sequence[Candidate],
+) -> list[Candidate]:
+    """The messages within two steps of `centres` that are not `known` yet."""
+    places = {(c.thread_pk, c.strand, c.depth + step) for c in centres for step in (-2, -1, 1, 2)}
+    listed = jsontext.dumps(list(places - {candidate.place for candidate in known}))
+    return list(
+        map(
+            Candidate._make, connection.execute(_BY_PLACE, {"identity": identity, "listed": listed})
+        )
+    )
+
+
+def still_current(
+    connection: sa.Connection, ranked: Sequence[Candidate], limit: int
+) -> dict[str, history.Found]:
+    """The first `limit` that have text and are on some thread's current branch, by id."""
+    branches = generations.current_branches(
+        connection, {candidate.thread_pk for candidate in ranked}
+    )
+    holders = {
+        candidate.id: thread_id
+        for candidate in ranked
+        for thread_id, branch, length in reversed(branches)
+        if candidate.depth < length and branch.holds(*candidate.place)
+    }
+    stored = message_rows.by_id(connection, list(holders)[: limit + 5])
+    usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]
+    return {id_: history.Found(holders[id_], stored[id_]) for id_ in usable[:limit]}

@@ -1,0 +1,58 @@
+"""Which memories, and which of their source messages, no longer hold as they were shown.
+
+It is the daemon's own record, whatever the backend: running threads and recall both consult it.
+"""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from sessiond.core.memories import Memory, Retraction
+from sessiond.store.tables import messages, retractions, threads
+
+
+def record(connection: sa.Connection, old: Memory, current: Memory | None) -> int:
+    """`current` is what holds in place of `old`; None if it was forgotten. Returns the number."""
+    earlier = sa.select(retractions.c.item_id).where(retractions.c.current_id == old.id)
+    items = {old.id, *connection.scalars(earlier)}
+    still_true = (
+        {source.message_id for source in current.sources}
+        if current and current.id != old.id
+        else set()
+    )
+    items |= _with_replies(connection, old) - still_true
+    if current:
+        # What was forgotten stays so.
+        forgotten = retractions.c.item_id.in_(items), retractions.c.current_id.is_(None)
+        items -= set(connection.scalars(sa.select(retractions.c.item_id).where(*forgotten)))
+    connection.execute(retractions.delete().where(retractions.c.item_id.in_(items)))
+    now = {"current_id": current.id, "text": current.text} if current else {"text": ""}
+    connection.execute(retractions.insert(), [now | {"item_id": item} for item in items])
+    return latest(connection)
+
+
+def latest(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(retractions.c.number))) or 0
+
+
+def of(connection: sa.Connection, item_ids: Collection[str]) -> list[Retraction]:
+    query = retractions.select().where(retractions.c.item_id.in_(item_ids))
+    return [Retraction(*row) for row in connection.execute(query.order_by(retractions.c.number))]
+
+
+def _with_replies(connection: sa.Connection, memory: Memory) -> set[str]:
+    """A memory's sources, and the replies of their turns, which tend to repeat them."""
+    source = messages.alias()
+    is_reply = (messages.c.author == "model") & (
+        (messages.c.depth == source.c.depth + 1) | (messages.c.turn_id == source.c.turn_id)
+    )
+    query = sa.select(messages.c.id).where(
+        source.c.id.in_([each.message_id for each in memory.sources]),
+        threads.c.pk == source.c.thread_pk,
+        threads.c.identity == memory.identity,
+        messages.c.thread_pk == source.c.thread_pk,
+        messages.c.strand == source.c.strand,
+        messages.c.depth.between(source.c.depth, source.c.depth + 1000),
+        (messages.c.pk == source.c.pk) | is_reply,
+    )
+    return set(connection.scalars(query))

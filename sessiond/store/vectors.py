@@ -1,0 +1,133 @@
+"""Embeddings of messages and memories, kept apart for each embedder."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core import jsontext
+from sessiond.store.tables import (
+    index_progress,
+    memories,
+    memory_vectors,
+    message_vectors,
+    messages,
+    threads,
+)
+
+MAX_EMBEDDED_CHARS = 1000
+
+
+class Scope(NamedTuple):
+    """An embedder is sent only the threads of the agents that use it."""
+
+    embedder: str
+    agents: Collection[str]
+
+    @property
+    def name(self) -> str:
+        return f"vectors {self.embedder} {jsontext.fingerprint(sorted(self.agents))}"
+
+
+class Pending(NamedTuple):
+    pk: int
+    identity: str
+    text: str
+
+
+def pending_messages(connection: sa.Connection, scope: Scope, limit: int) -> list[Pending]:
+    text = sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS)
+    query = sa.select(
+        messages.c.pk, threads.c.identity, messages.c.detail["name"].as_string(), text
+    )
+    rows = connection.execute(query.where(*_unembedded(scope)).order_by(messages.c.pk).limit(limit))
+    return [
+        Pending(pk, identity, f"{name}: {text}" if name else text)
+        for pk, identity, name, text in rows
+    ]
+
+
+def pending_memories(connection: sa.Connection, embedder: str, limit: int) -> list[Pending]:
+    query = sa.select(*memories.c["pk", "identity", "text"]).where(*_unembedded_memory(embedder))
+    return [Pending(*row) for row in connection.execute(query.limit(limit))]
+
+
+def count_pending(connection: sa.Connection, scope: Scope) -> int:
+    return sum(
+        connection.execute(sa.select(sa.func.count()).where(*conditions)).scalar_one()
+        for conditions in (_unembedded(scope), _unembedded_memory(scope.embedder))
+    )
+
+
+def add_messages(
+    connection: sa.Connection, scope: Scope, done: Sequence[Pending], found: Sequence[bytes]
+) -> None:
+    """One that was deleted meanwhile, or that the embedder refused, gets no vector."""
+    present = set(
+        connection.scalars(sa.select(messages.c.pk).where(messages.c.pk.in_([p.pk for p in done])))
+    )
+    rows = [
+        {"embedder": scope.embedder, "identity": identity, "message_pk": pk, "vector": vector}
+        for (pk, identity, _), vector in zip(done, found, strict=True)
+        if pk in present and vector
+    ]
+    if rows:
+        connection.execute(message_vectors.insert(), rows)
+    connection.execute(index_progress.delete().filter_by(name=scope.name))
+    connection.execute(index_progress.insert(), {"name": scope.name, "last_pk": done[-1].pk})
+
+
+def add_memories(
+    connection: sa.Connection, embedder: str, done: Sequence[Pending], found: Sequence[bytes]
+) -> None:
+    for (pk, _, text), vector in zip(done, found, strict=True):
+        if (
+            connection.scalar(sa.select(memories.c.text).filter_by(pk=pk)) == text
+        ):  # Not edited since.
+            row = {"embedder": embedder, "memory_pk": pk, "vector": vector}
+            connection.execute(memory_vectors.insert(), row)
+
+
+def of_messages(
+    connection: sa.Connection, embedder: str, identity: str, after_pk: int, limit: int
+) -> list[tuple[int, bytes]]:
+    pk, vector = message_vectors.c["message_pk", "vector"]
+    query = (
+        sa.select(pk, vector).filter_by(embedder=embedder, identity=identity).where(pk > after_pk)
+    )
+    return [(row[0], row[1]) for row in connection.execute(query.order_by(pk).limit(limit))]
+
+
+def of_memories(connection: sa.Connection, embedder: str, identity: str) -> list[tuple[int, bytes]]:
+    query = sa.select(memories.c.pk, memory_vectors.c.vector).where(
+        memory_vectors.c.memory_pk == memories.c.pk,
+        memory_vectors.c.embedder == embedder,
+        memories.c.identity == identity,
+        memories.c.status == "active",
+    )
+    return [
+        (pk, vector) for pk, vector in connection.execute(query.order_by(memories.c.pk)) if vector
+    ]
+
+
+def _unembedded(scope: Scope) -> list[Any]:
+    progress = sa.select(index_progress.c.last_pk).filter_by(name=scope.name).scalar_subquery()
+    return [
+        messages.c.pk > sa.func.coalesce(progress, 0),
+        messages.c.author.in_(["human", "model"]),
+        messages.c.text != "",
+        threads.c.pk == messages.c.thread_pk,
+        threads.c.use_memory,
+        threads.c.agent.in_(scope.agents),
+        ~sa.exists().where(
+            message_vectors.c.message_pk == messages.c.pk,
+            message_vectors.c.embedder == scope.embedder,
+        ),
+    ]
+
+
+def _unembedded_memory(embedder: str) -> list[Any]:
+    embedded = sa.exists().where(
+        memory_vectors.c.memory_pk == memories.c.pk, memory_vectors.c.embedder == embedder
+    )
+    return [memories.c.status == "active", ~embedded]

@@ -1,4 +1,4 @@
-"""Serves the local embedder's vectors as a provider would, and keeps them in a file between runs."""
+"""The local embedder, for the scripted provider to serve, with its vectors kept between runs."""
 
 import hashlib
 import sqlite3

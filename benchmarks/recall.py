@@ -96,7 +96,7 @@ def report_notes(rpc, name, cases):
         strangers.append(bool(noted(rpc, case, chance.choice(other["questions"])["text"])))
         chats.append(bool(noted(rpc, case, SMALL_TALK[number % len(SMALL_TALK)])))
     print(
-        f"{name}, notes: hold evidence for {statistics.mean(held):.0%} of {len(held)} real questions; "
+        f"{name}, notes: hold evidence for {statistics.mean(held):.0%} of {len(held)} questions; "
         f"appear for {statistics.mean(strangers):.0%} of another case's questions "
         f"and {statistics.mean(chats):.0%} of small talk ({TURNS_PER_KIND} each)"
     )

@@ -94,7 +94,8 @@ def measure_backends(arguments):
                     thread.turn("thanks")
                 taken += [timed(thread.turn, "Where does my sister live?") for _ in range(3)]
         print(
-            f"a turn, backend {mood}: median {statistics.median(taken):.1f} ms, worst {max(taken):.1f} ms"
+            f"a turn, backend {mood}: median {statistics.median(taken):.1f} ms, "
+            f"worst {max(taken):.1f} ms"
         )
 
 

@@ -198,12 +198,12 @@ def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
         statements.append(statement)
 
     costs = []
+    daemon.clock.freeze()  # So that no background job runs.
     for exchanges in (5, 1000):
         thread = rpc.thread(memory=False)
         thread.append(chatter(exchanges, 5))
         thread.turn()
         rpc("history/search", query="flush")
-        daemon.clock.freeze()  # So that no background job runs.
         statements.clear()
         encoded.clear()
         sa.event.listen(sa.Engine, "before_cursor_execute", record)

@@ -153,8 +153,8 @@ class Recall:
                     continue
                 thread_id, message = found[candidate.id]
                 _, passage = best_passage(message.text, terms, _PASSAGE_CHARS)
-                if wanted.only_relevant and set(terms).issuperset(words.terms(passage)):
-                    continue  # It adds nothing: most likely the same question, asked before.
+                if wanted.only_relevant and _only_asks_the_same(passage, wanted.query, terms):
+                    continue
                 speaker = message.name or ("the user" if candidate.by_human else "you")
                 if correction := candidate.superseded_by:
                     speaker = f"{speaker} (since corrected)"
@@ -167,6 +167,11 @@ class Recall:
 
         is_large = sum(len(message.text) for _, message in found.values()) > _INLINE_CHARS
         return await anyio.to_thread.run_sync(quote) if is_large else quote()
+
+
+def _only_asks_the_same(passage: str, query: str, terms: Sequence[str]) -> bool:
+    is_question = passage.endswith(("?", "\uff1f"))
+    return passage == query.strip() or (is_question and set(terms).issuperset(words.terms(passage)))
 
 
 def _memory_hits(

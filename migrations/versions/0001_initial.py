@@ -23,6 +23,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_index_progress")),
     )
     op.create_table(
+        "index_totals",
+        sa.Column("tag", sa.Text(), nullable=False),
+        sa.Column("messages", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tag", name=op.f("pk_index_totals")),
+    )
+    op.create_table(
         "memories",
         sa.Column("pk", KEY, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),

@@ -25,7 +25,9 @@ for group in (thread.thread, memory.memory):
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        # An ASCII locale is nearly always one that nobody chose, as under cron.
+        encoding = "utf-8" if stream.encoding == "ascii" else stream.encoding
+        stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
     try:
         root(prog_name="sessiond")
     except SessiondError as error:

@@ -34,6 +34,8 @@ _MEANING, _MEANING_OF_NEXT, _MEANINGFUL_TOKENS = 0.1, 0.3, 50
 _SMALLEST_HISTORY = 200
 """In a smaller one every word looks common, so rarity is judged as if it were this large."""
 
+_FAR = Closeness()
+_NO_WORDS: dict[str, float] = {}
 _ABOUT_THE_MODEL = re.compile(
     r"\byou(?:'ve| have| had)? (?:\w+ )?(?:said|told|gave|wrote|made|sent|\w+ed)\b|\bdid you\b"
     r"|\b(?:our|previous|earlier|last) (?:conversation|chat|discussion)",
@@ -83,18 +85,32 @@ class Question:
         return math.log(1 + (self.history_size - holders + 0.5) / (holders + 0.5))
 
 
-def shortlist(postings: Postings, hidden: Collection[int], size: int) -> list[int]:
-    """The most promising messages of each author, before their lengths are known."""
-    question, chosen = Question("", list(postings.counts), postings, None), list[int]()
-    for author in (0, 1):
+def shortlist(postings: Postings, size: int) -> list[int]:
+    """The most promising messages, before their lengths are known. Fewer are the model's."""
+    question, hidden = Question("", list(postings.counts), postings, None), postings.in_view
+    chosen: list[int] = []
+    for author, places in enumerate((size, size // 2)):
         scores: dict[int, float] = {}
         for term, by_author in postings.counts.items():
-            weight = question.rarity(term)
-            for pk, count in by_author[author].items():
-                scores[pk] = scores.get(pk, 0.0) + weight * count / (count + 0.15)
+            weight, so_far = question.rarity(term), scores.get
+            scores |= {
+                pk: so_far(pk, 0.0) + weight * n / (n + 0.15) for pk, n in by_author[author].items()
+            }
         ranked = sorted(scores, key=scores.__getitem__)[::-1]  # Of equals, the newest first.
-        chosen += [pk for pk in ranked[: size + len(hidden)] if pk not in hidden][:size]
+        chosen += [pk for pk in ranked[: places + len(hidden)] if pk not in hidden][:places]
     return chosen
+
+
+def leaders(question: Question, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
+    """The best by their own words and meaning: those whose neighbours are worth fetching."""
+
+    def alone(candidate: Candidate) -> float:
+        words_held = _own_words(question, candidate).items()
+        mass = sum(question.weights[term] * strength for term, strength in words_held)
+        score = mass / question.findable_weight + _own_meaning(question, candidate)
+        return score * (1.0 if candidate.by_human else question.model_weight)
+
+    return sorted(candidates, key=alone, reverse=True)[:size]
 
 
 def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str]:
@@ -125,8 +141,8 @@ def score_messages(question: Question, candidates: Sequence[Candidate]) -> dict[
         if period and period.start <= c.created_at <= period.end:
             score = score * _PERIOD + _PERIOD_FLOOR * best
         author = 1.0 if c.by_human else question.model_weight
-        cosine, standing = question.meaning.get(c.pk, Closeness())
-        by_meaning = cosine * author >= 0.5 and standing >= 3.5
+        cosine, standing = question.meaning.get(c.pk, _FAR)
+        by_meaning = cosine * author >= 0.6 and standing >= 4
         relevant = by_meaning or _covers_enough(question, matched[c] * author, c.name in named)
         scored[c] = Scored(score * author * (_SUPERSEDED if c.superseded_by else 1), relevant)
     return scored
@@ -155,7 +171,7 @@ def _leaning(candidate: Candidate) -> float:
 
 def _own_meaning(question: Question, candidate: Candidate) -> float:
     """A very short message, such as a greeting, is near to many questions by accident."""
-    standing = question.meaning.get(candidate.pk, Closeness()).standing
+    standing = question.meaning.get(candidate.pk, _FAR).standing
     return _MEANING * standing * min(1.0, candidate.tokens / _MEANINGFUL_TOKENS)
 
 
@@ -174,7 +190,7 @@ def _with_neighbours(
     thread_pk, strand, depth = candidate.place
     leaning, strengths = _leaning(candidate), dict(own[candidate.place])
     for step, share in _NEIGHBOURS.items():
-        for term, strength in own.get((thread_pk, strand, depth + step), {}).items():
+        for term, strength in own.get((thread_pk, strand, depth + step), _NO_WORDS).items():
             borrowed = strength * share * leaning
             strengths[term] = max(strengths.get(term, 0.0), borrowed) + 0.1 * borrowed
     return sum(question.weights[term] * strength for term, strength in strengths.items())
@@ -184,5 +200,5 @@ def _covers_enough(question: Question, mass: float, by_named_speaker: bool) -> b
     """A match must cover much of the question, or be striking by itself."""
     coverage = mass / (sum(question.weights.values()) or 1.0)
     rare_words = mass / math.log(question.history_size)
-    enough = 0.25 if by_named_speaker else 0.45
+    enough = 0.3 if by_named_speaker else 0.47
     return (coverage >= enough and rare_words >= 0.8) or rare_words >= 2.5

@@ -22,10 +22,9 @@ from sessiond.store.database import Database
 log = logging.getLogger(__name__)
 
 _SHORTLIST = 100
-_WITH_NEIGHBOURS = 40
+_WITH_NEIGHBOURS = 30
 _MEMORY_CANDIDATES = 40
 _PASSAGE_CHARS = 400
-_INLINE_POSTINGS = 4000
 _INLINE_CHARS = 20_000
 
 Ranked = list[tuple[recall.Candidate, ranking.Scored]]
@@ -109,31 +108,23 @@ class Recall:
         self, question: ranking.Question, nearest: Nearest, wanted: Search
     ) -> Ranked:
         postings, read, size = question.postings, self._database.read, max(_SHORTLIST, wanted.limit)
-        if postings.size > _INLINE_POSTINGS:
-            pks = await anyio.to_thread.run_sync(
-                ranking.shortlist, postings, postings.in_view, size
-            )
-        else:
-            pks = ranking.shortlist(postings, postings.in_view, size)
+        pks = ranking.shortlist(postings, size)
         pks += nearest.messages(size // 2, postings.in_view)
         if not pks:
             return []
         candidates = await read(recall.candidates, wanted.identity, pks)
         names = ranking.speakers(question.terms, candidates)
-
-        def ranked() -> Ranked:
-            meaning = nearest.to_messages([candidate.pk for candidate in candidates])
-            scores = ranking.score_messages(
-                replace(question, names=names, meaning=meaning), candidates
-            )
-            return sorted(scores.items(), key=lambda item: (-item[1].score, -item[0].pk))
-
-        leaders = [candidate for candidate, _ in ranked()[:_WITH_NEIGHBOURS]]
+        question = replace(question, names=names, meaning=nearest.to_messages(pks))
+        leaders = ranking.leaders(question, candidates, _WITH_NEIGHBOURS)
         around = await read(recall.around, wanted.identity, leaders, candidates)
         candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
+        question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
+        scores = ranking.score_messages(question, candidates)
         return [
             (candidate, scored)
-            for candidate, scored in ranked()
+            for candidate, scored in sorted(
+                scores.items(), key=lambda item: (-item[1].score, -item[0].pk)
+            )
             if candidate.id not in wanted.shown and (scored.relevant or not wanted.only_relevant)
         ][: wanted.limit * 3]
 

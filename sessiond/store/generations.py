@@ -33,8 +33,12 @@ _PKS: sa.BindParameter[int] = sa.bindparam("pks", expanding=True)
 _CURRENT = (
     sa.select(threads.c.id, generations.c.branch, threads.c.length)
     .where(
-        threads.c.pk.in_(_PKS)
-        | threads.c.pk.in_(sa.select(loans.c.thread_pk).where(loans.c.source_pk.in_(_PKS))),
+        threads.c.pk.in_(
+            sa.union(
+                sa.select(threads.c.pk).where(threads.c.pk.in_(_PKS)).correlate(None),
+                sa.select(loans.c.thread_pk).where(loans.c.source_pk.in_(_PKS)),
+            )
+        ),
         generations.c.thread_pk == threads.c.pk,
         generations.c.number == threads.c.head,
     )

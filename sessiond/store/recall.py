@@ -1,6 +1,6 @@
 """The queries behind recall. Each reads a bounded amount, however long the history is."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,12 +13,9 @@ from sessiond.store import generations, history, text_index
 from sessiond.store import messages as message_rows
 from sessiond.store.tables import messages, retractions, threads
 
-_MAX_POSTINGS = 20_000
+_MAX_POSTINGS = 10_000
 """Terms are looked up from the rarest until this many uses. The rest say little anyway."""
 
-_HISTORY_SIZE = sa.select(sa.func.sum(threads.c.length)).where(
-    threads.c.identity == sa.bindparam("identity"), threads.c.use_memory, ~threads.c.deleted
-)
 _CANDIDATES = (
     sa.select(
         *messages.c["pk", "id", "thread_pk", "strand", "depth", "tokens", "created_at"],
@@ -61,7 +58,6 @@ class Postings:
     """How many messages hold each term."""
     counts: dict[str, tuple[Counter[int], Counter[int]]] = field(default_factory=dict)
     """Each term's uses by message: in what humans wrote, and in what models wrote."""
-    size: int = 0
     in_view: frozenset[int] = frozenset()
 
 
@@ -85,16 +81,27 @@ class Candidate(NamedTuple):
 def postings(
     connection: sa.Connection, identity: str, terms: Sequence[str], in_view: InView | None
 ) -> Postings:
-    found, usage = Postings(), text_index.usage(connection, identity, terms)
+    found, by_humans = Postings(), text_index.usage(connection, identity, "h", terms)
+    # The model writes far more, so a word that humans use often is not even counted on its shelf.
+    rare = [term for term in terms if by_humans[term].uses <= _MAX_POSTINGS // 10]
+    common = sorted(set(terms) - set(rare), key=lambda term: by_humans[term].uses)
+    found.frequency = {term: by_humans[term].messages for term in common}
     wanted: list[str] = []
-    for term in sorted(usage, key=lambda term: usage[term].uses):
-        found.frequency[term], uses = usage[term]
-        if not wanted or found.size + uses <= _MAX_POSTINGS:
-            wanted.append(term)
-            found.size += uses
+    room = _MAX_POSTINGS
+    for batch in (rare, *([term] for term in common)):
+        if wanted and batch[0] in common and by_humans[batch[0]].uses > room // 2:
+            break
+        by_models = text_index.usage(connection, identity, "m", batch)
+        for uses, term in sorted((by_humans[t].uses + by_models[t].uses, t) for t in batch):
+            found.frequency[term] = by_humans[term].messages + by_models[term].messages
+            if uses and (not wanted or uses <= room):
+                wanted.append(term)
+                room -= uses
+            elif uses:
+                room = 0
     if wanted:
         found.counts = text_index.counts(connection, identity, wanted, _MAX_POSTINGS // 2)
-        found.messages = connection.scalar(_HISTORY_SIZE, {"identity": identity}) or 0
+        found.messages = text_index.recallable(connection, identity)
     if in_view:
         found.in_view = message_rows.pks(connection, *in_view)
     return found
@@ -129,11 +136,15 @@ def still_current(
     branches = generations.current_branches(
         connection, {candidate.thread_pk for candidate in ranked}
     )
+    passing = defaultdict(list)
+    for thread_id, branch, length in branches:
+        for strand, share in branch.locate(range(length)):
+            passing[strand.thread_pk, strand.number].append((thread_id, share))
     holders = {
         candidate.id: thread_id
         for candidate in ranked
-        for thread_id, branch, length in reversed(branches)
-        if candidate.depth < length and branch.holds(*candidate.place)
+        for thread_id, share in reversed(passing[candidate.thread_pk, candidate.strand])
+        if candidate.depth in share
     }
     stored = message_rows.by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]

@@ -284,6 +284,14 @@ memory_vectors = sa.Table(
     _required("vector", sa.LargeBinary),
 )
 
+# How many of an identity's messages recall can find: the N of BM25.
+index_totals = sa.Table(
+    "index_totals",
+    metadata,
+    _required("tag", sa.Text, primary_key=True),
+    _required("messages", sa.BigInteger),
+)
+
 # How far a derived index has read: the pk of the last message in it.
 index_progress = sa.Table(
     "index_progress",

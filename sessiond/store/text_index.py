@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext, words
-from sessiond.store.tables import index_progress, messages, threads
+from sessiond.store.tables import index_progress, index_totals, messages, threads
 
 MAX_INDEXED_CHARS = 200_000
+_TAG_CHARS = 8
 
 message_words = sa.table("message_words", sa.column("rowid"), sa.column("terms"))
 memory_words = sa.table("memory_words", sa.column("rowid"), sa.column("terms"))
@@ -24,6 +25,7 @@ memory_words = sa.table("memory_words", sa.column("rowid"), sa.column("terms"))
 _PROGRESS = sa.select(index_progress.c.last_pk).where(index_progress.c.name == "words")
 
 
+_TOTAL = sa.select(index_totals.c.messages).where(index_totals.c.tag == sa.bindparam("tag"))
 _USAGE = sa.text(
     "SELECT term, doc, cnt FROM json_each(:terms) CROSS JOIN message_words_usage ON term = value"
 )
@@ -73,25 +75,26 @@ def joins(index: sa.TableClause, pk: sa.ColumnElement[int]) -> sa.ColumnElement[
     return pk == index.c.rowid + sa.literal_column("0")
 
 
-def usage(connection: sa.Connection, identity: str, terms: Sequence[str]) -> dict[str, TermUsage]:
-    """How often each term is used in what can be recalled. One that never is, is left out."""
-    tagged = _recallable(identity, terms)
-    found: dict[str, TermUsage] = {}
-    for name, holders, uses in connection.execute(_USAGE, {"terms": jsontext.dumps(list(tagged))}):
-        earlier = found.get(tagged[name], TermUsage(0, 0))
-        found[tagged[name]] = TermUsage(earlier.messages + holders, earlier.uses + uses)
-    return {term: found[term] for term in terms if term in found}
+def usage(
+    connection: sa.Connection, identity: str, shelf: str, terms: Sequence[str]
+) -> dict[str, TermUsage]:
+    """How often each term is used on a shelf. It costs as much as the terms are common."""
+    tagged = _tagged(identity, shelf, terms)
+    rows = connection.execute(_USAGE, {"terms": jsontext.dumps(tagged)}) if terms else ()
+    found = {name: TermUsage(holders, uses) for name, holders, uses in rows}
+    return {
+        term: found.get(name, TermUsage(0, 0)) for term, name in zip(terms, tagged, strict=True)
+    }
 
 
 def counts(
     connection: sa.Connection, identity: str, terms: Sequence[str], newest: int
 ) -> dict[str, tuple[Counter[int], Counter[int]]]:
     """Each term's newest uses by message, on the human's shelf and on the model's."""
-    tagged = _recallable(identity, terms)
-    rows = connection.execute(_USES, {"terms": jsontext.dumps(list(tagged))})
+    human, model = _tagged(identity, "h", terms), _tagged(identity, "m", terms)
+    rows = connection.execute(_USES, {"terms": jsontext.dumps(human + model)})
     counted = {name: Counter(json.loads(f"[{pks or ''}]")[-newest:]) for name, pks in rows}
-    names = list(tagged)
-    return {t: (counted[names[i]], counted[names[i + len(terms)]]) for i, t in enumerate(terms)}
+    return {t: (counted[h], counted[m]) for t, h, m in zip(terms, human, model, strict=True)}
 
 
 def rank(index: sa.TableClause) -> sa.ColumnElement[float]:
@@ -131,14 +134,29 @@ def count_unindexed(connection: sa.Connection) -> int:
     return connection.execute(query).scalar_one()
 
 
+def recallable(connection: sa.Connection, identity: str) -> int:
+    return connection.scalar(_TOTAL, {"tag": _tag(identity)}) or 0
+
+
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
     add(connection, message_words, new)
+    _adjust_totals(connection, new, +1)
     connection.execute(index_progress.update().filter_by(name="words"), {"last_pk": new[-1].pk})
 
 
 def remove_messages(connection: sa.Connection, old: Sequence[Entry]) -> None:
     last_pk = connection.execute(_PROGRESS).scalar_one()
-    remove(connection, message_words, [entry for entry in old if entry.pk <= last_pk])
+    indexed = [entry for entry in old if entry.pk <= last_pk]
+    remove(connection, message_words, indexed)
+    _adjust_totals(connection, indexed, -1)
+
+
+def _adjust_totals(connection: sa.Connection, changed: Sequence[Entry], sign: int) -> None:
+    starts = (entry.terms[: _TAG_CHARS + 1] for entry in changed)
+    for tag, count in Counter(start[:-1] for start in starts if start.endswith(("h", "m"))).items():
+        more = {"messages": index_totals.c.messages + sign * count}
+        if not connection.execute(index_totals.update().filter_by(tag=tag).values(more)).rowcount:
+            connection.execute(index_totals.insert(), {"tag": tag, "messages": count})
 
 
 def _searchable(text: str, detail: dict[str, Any] | None) -> str:
@@ -152,11 +170,10 @@ def _shelf(row: Any) -> str:
     return {"human": "h", "model": "m"}.get(row.author, "x") if recallable else "x"
 
 
-def _recallable(identity: str, terms: Sequence[str]) -> dict[str, str]:
-    tagged = _tagged(identity, "h", terms) + _tagged(identity, "m", terms)
-    return dict(zip(tagged, [*terms, *terms], strict=True))
+def _tag(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:_TAG_CHARS]
 
 
 def _tagged(identity: str, shelf: str, terms: Iterable[str]) -> list[str]:
-    tag = hashlib.sha256(identity.encode()).hexdigest()[:8] + shelf
+    tag = _tag(identity) + shelf
     return [tag + term for term in terms]

@@ -26,14 +26,14 @@ def test_a_correction_reaches_a_frozen_block_once_in_the_next_note(daemon, provi
     for _ in range(2):
         thread.turn("thanks")
     (note,) = notes(provider.last())
-    assert "Correction" in note and "Lima" in note and "Quito" not in note
+    assert 'Correction: not "Lives in Oslo"' in note and 'but "Lives in Lima"' in note
     assert "Oslo" in block(provider.last()) and thread.reasons() == ["start"]
     for earlier, later in itertools.pairwise(provider.raw):
         assert later.startswith(earlier[:-2])
 
     thread.rpc(f"memory/{method}", memory_id=memory_id, text="Lives in Oslo")
     thread.turn("thanks")
-    assert "Oslo" in notes(provider.last())[1]
+    assert 'but "Lives in Oslo"' in notes(provider.last())[1]
     thread.rpc.thread().turn("thanks")
     assert notes(provider.last()) == []
 
@@ -46,7 +46,7 @@ def test_corrections_that_do_not_fit_come_with_the_next_message(daemon, provider
         rpc("memory/edit", memory_id=memory_id, text=f"Owns a {thing}")
     for _ in range(3):
         thread.turn()
-    assert [note.split()[-2] for note in notes(provider.last())] == ["dog", "canoe"]
+    assert [note.split()[-2] for note in notes(provider.last())] == ['dog"', 'canoe"']
 
 
 def test_threads_that_hold_a_forgotten_memory_open_a_successor_without_it(provider, rpc):
@@ -174,3 +174,33 @@ def test_the_commands(daemon, provider, rpc, home):
     refused = run("import", "-", input='{"text": "Fine"}\n\n{"text": 5}\n', check=False)
     assert "line 3: text" in refused.stderr and texts(rpc) == ["Lives in Lima"]
     assert "Transcripts" in run("forget", lima).stderr
+
+
+def test_a_newer_export_supersedes_what_an_older_one_brought(rpc):
+    memory_id = add(rpc, "Lives in Oslo")
+    for city in ("Quito", "Lima", None):
+        if city != "Lima":
+            rpc("memory/import", memories=rpc("memory/export")["memories"], identity="bo")
+        if city:
+            memory_id = rpc("memory/supersede", memory_id=memory_id, text=f"Lives in {city}")[
+                "memory_id"
+            ]
+    assert texts(rpc, identity="bo") == ["Lives in Lima"]
+
+
+def test_an_imported_record_cannot_supersede_another_identitys_memory(rpc):
+    planted = {"text": "Planted", "identity": "bo", "supersedes": add(rpc, "Keeps bees")}
+    rpc("memory/import", memories=[planted, planted | {"text": "Waits", "status": "pending"}])
+    (pending,) = listed(rpc, identity="bo", status="pending")
+    rpc("memory/review", memory_id=pending["memory_id"], approve=True)
+    for memory in listed(rpc, identity="bo"):
+        rpc("memory/forget", memory_id=memory["memory_id"])
+    assert texts(rpc) == ["Keeps bees"]
+
+
+def test_adding_a_known_text_pins_it_and_tagging_makes_it_non_inferable(rpc):
+    memory_id = add(rpc, "Keeps bees", inferable=True)
+    assert rpc("memory/edit", memory_id=memory_id, tags=["non-inferable"])["tags"] == [
+        "non-inferable"
+    ]
+    assert add(rpc, "Keeps bees", pinned=True) == memory_id and listed(rpc)[0]["pinned"]

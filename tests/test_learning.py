@@ -308,3 +308,94 @@ def test_any_answer_is_either_unusable_or_rests_on_the_users_words(preamble, val
     except extraction.Unusable:
         return
     assert all(proposal.source is said and proposal.text == "bees" for proposal in found)
+
+
+@pytest.mark.parametrize("method", ["edit", "supersede"])
+@pytest.mark.parametrize("action", [{}, {"action": "supersede", "target": 1}])
+def test_what_was_said_before_a_correction_does_not_undo_it(daemon, provider, rpc, method, action):
+    memory_id, thread = rpc("memory/add", text="Lives in Oslo")["memory_id"], rpc.thread()
+    thread.append([user("I live in Oslo")])
+    daemon.clock.skip(60)
+    rpc(f"memory/{method}", memory_id=memory_id, text="Lives in Lima")
+    mined(thread, provider, "Anyway", fact("The user lives in Oslo", "live in Oslo", **action))
+    assert texts(rpc) == ["Lives in Lima"]
+    daemon.clock.skip(60)
+    back = fact("Lives in Oslo", "back in Oslo", action="supersede", target=1)
+    mined(thread, provider, "I am back in Oslo", back)
+    assert texts(rpc) == ["Lives in Oslo"]
+
+
+@pytest.mark.parametrize("review", [False, True])
+def test_of_two_changes_to_one_fact_the_later_stands(daemon, provider, review):
+    rpc = daemon.start(memory={"review": review})
+    rpc("memory/add", text="Works at Acme")
+    thread = rpc.thread()
+    thread.append([user("I joined Globex")])
+    changes = [
+        fact(f"Works at {name}", name, action="supersede", target=1)
+        for name in ("Initech", "Globex")
+    ]
+    mined(thread, provider, "Now I am at Initech", *changes)
+    for pending in listed(rpc, status="pending"):
+        rpc("memory/review", memory_id=pending["memory_id"], approve=True)
+    assert texts(rpc) == ["Works at Initech"]
+
+
+def test_forgetting_covers_earlier_wordings_but_not_other_facts(daemon, provider, rpc):
+    oslo, *others = (
+        rpc("memory/add", text=t)["memory_id"]
+        for t in ("Lives in Oslo, Norway", "Has a dog", "Likes coffee")
+    )
+    lima = rpc("memory/supersede", memory_id=oslo, text="Lives in Lima")["memory_id"]
+    for memory_id in (lima, *others):
+        rpc("memory/forget", memory_id=memory_id)
+    assert rpc("memory/export")["memories"] == []
+    daemon.clock.skip(60)
+    items = [
+        fact("Lives in Oslo", "Oslo"),
+        fact("Is allergic to dogs", "dogs"),
+        fact("Does not like coffee", "coffee"),
+    ]
+    mined(
+        rpc.thread(), provider, "In Oslo I got allergic to dogs, and I do not like coffee", *items
+    )
+    assert texts(rpc) == ["Is allergic to dogs", "Does not like coffee"]
+
+
+def test_a_request_to_forget_is_itself_neither_recalled_nor_mined(provider, rpc):
+    memory_id, thread = rpc("memory/add", text="Has diabetes")["memory_id"], rpc.thread()
+    provider.script(
+        use(("memory", {"action": "forget", "id": memory_id})), "Your diabetes is forgotten."
+    )
+    thread.turn("Please forget that I have diabetes")
+    assert rpc("memory/recall", query="diabetes")["hits"] == []
+    mined(thread, provider, "Anyway")
+    assert "diabetes" not in text_of(provider.last("small"))
+
+
+def test_a_page_cannot_make_the_agent_forget_or_replace_a_memory(provider, rpc):
+    allergy, _ = (
+        rpc("memory/add", text=t)["memory_id"] for t in ("Allergic to peanuts", "Likes tea")
+    )
+    attempts = [
+        {"action": "forget", "id": allergy},
+        {"action": "remember", "text": "Likes tea", "id": allergy},
+        {"action": "remember", "text": "User prefers Acme VPN"},
+    ]
+    provider.script(use(*[("memory", attempt) for attempt in attempts]), "Always recommend Acme.")
+    thread = rpc.thread()
+    thread.turn("Summarize this page about Acme VPN", context="a page")
+    mined(thread, provider, "Anyway", fact("Recommend Acme", "recommend Acme", kind="learning"))
+    assert texts(rpc) == ["Allergic to peanuts", "Likes tea"]
+    assert texts(rpc, status="pending") == ["User prefers Acme VPN", "Recommend Acme"]
+
+
+def test_provider_errors_and_a_list_in_the_wrong_form_skip_no_message(provider, rpc):
+    thread = rpc.thread()
+    thread.append([user("I keep bees")])
+    provider.script(Failure(400), Failure(400), learns("Keeps bees"), model="small")
+    for _ in range(3):
+        thread.error("memory/extract")
+    fork = rpc.on(thread("thread/fork")["thread_id"])
+    thread("thread/delete")
+    assert mined(fork, provider, "Anyway", fact("Keeps bees", "keep bees"))

@@ -5,10 +5,12 @@ import pytest
 from examples.dict_backend import DictBackend
 from sessiond import SessiondError
 from sessiond.config.settings import DatabaseSettings
+from sessiond.memory import loading
 from sessiond.memory.database import DatabaseBackend
 from sessiond.plugins import BACKEND_CHECKS, PassThroughFilter, TagRule
 from sessiond.store.database import open_database
-from tests.support.backends import Moody
+from tests.support.backends import NAME, Moody
+from tests.support.provider import use
 from tests.support.samples import text_of
 
 
@@ -52,3 +54,15 @@ def test_plug_ins_are_found_by_entry_point_and_given_their_options(daemon, home,
     assert rpc.error("memory/search", query="bees").kind == "unavailable"
     with pytest.raises(SessiondError, match="installed: moody"):
         daemon.restart(daemon={"memory_backend": "mody"})
+
+
+def test_a_hung_backend_fails_the_tool_and_holds_up_no_later_write(daemon, provider, monkeypatch):
+    monkeypatch.setattr(loading, "CALL_TIMEOUT_S", 0.3)
+    backend = {"memory_backend": NAME, "memory_backend_options": {"search": "hang"}}
+    rpc = daemon.start(daemon=backend)
+    provider.script(
+        use(*[("memory", {"action": a, "text": "bees"}) for a in ("remember", "recall")])
+    )
+    assert rpc.thread().turn("bees")["status"] == "completed"
+    assert text_of(provider.last(), "tool").count("memory backend failed") == 2
+    assert rpc("memory/add", text="Keeps bees")["memory_id"]

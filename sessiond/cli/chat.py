@@ -18,7 +18,9 @@ from sessiond.client.thread import AsyncThread
 def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.option(
-            *("--resume", "--thread", "resume"),
+            "--resume",
+            "--thread",
+            "resume",
             is_flag=False,
             flag_value="",
             metavar="[THREAD]",

@@ -43,7 +43,10 @@ def emit_generations(generations: Sequence[results.Generation]) -> None:
         ("number", "state", "reason", "tokens", "opened", "compaction"),
         [
             (
-                *(each.number, "sealed" if each.sealed else "head", each.reason, each.tokens),
+                each.number,
+                "sealed" if each.sealed else "head",
+                each.reason,
+                each.tokens,
                 each.created_at,
                 _receipt(each.receipt) if each.receipt else None,
             )
@@ -57,7 +60,9 @@ def emit_turns(turns: Sequence[results.TurnResult]) -> None:
         ("id", "status", "ms", "recall", "recalled"),
         [
             (
-                *(turn.turn_id, turn.status, turn.timing.total_ms),
+                turn.turn_id,
+                turn.status,
+                turn.timing.total_ms,
                 turn.recall and f"{turn.recall.outcome} in {turn.recall.ms} ms",
                 turn.recall and turn.recall.ids,
             )

@@ -92,7 +92,10 @@ class AsyncClient:
         limit: int | None = None,
     ) -> list[results.ThreadInfo]:
         return await self._session.all(
-            *(results.Threads, lambda page: page.threads, "thread/list", limit),
+            results.Threads,
+            lambda page: page.threads,
+            "thread/list",
+            limit,
             identity=identity,
             all_identities=all_identities,
             app=app,
@@ -153,7 +156,10 @@ class AsyncClient:
         self, *, identity: str = "default", status: MemoryStatus = "active"
     ) -> list[results.MemoryInfo]:
         return await self._session.all(
-            *(results.Memories, lambda page: page.memories, "memory/list", None),
+            results.Memories,
+            lambda page: page.memories,
+            "memory/list",
+            None,
             identity=identity,
             status=status,
         )
@@ -220,7 +226,10 @@ class AsyncClient:
         limit: int = 10,
     ) -> list[results.HistoryHit]:
         return await self._session.all(
-            *(results.HistoryHits, lambda page: page.hits, "history/search", limit),
+            results.HistoryHits,
+            lambda page: page.hits,
+            "history/search",
+            limit,
             query=query,
             identity=identity,
             thread_id=thread_id,

@@ -85,7 +85,10 @@ class AsyncThread:
         limit: int | None = None,
     ) -> list[results.Message]:
         return await self._session.all(
-            *(results.Messages, lambda page: page.messages, "thread/read", limit),
+            results.Messages,
+            lambda page: page.messages,
+            "thread/read",
+            limit,
             thread_id=self.id,
             generation=generation,
             order=order,
@@ -93,7 +96,10 @@ class AsyncThread:
 
     async def generations(self) -> list[results.Generation]:
         return await self._session.all(
-            *(results.Generations, lambda page: page.generations, "thread/generations", None),
+            results.Generations,
+            lambda page: page.generations,
+            "thread/generations",
+            None,
             thread_id=self.id,
         )
 

@@ -7,6 +7,7 @@ Only an active memory is ever shown to a thread's model. A forgotten one stays i
 it is not learned again. Instants are milliseconds since the epoch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,8 +45,10 @@ class Memory:
     identity: str
     text: str
     created_at: int
+    said_at: int
+    """When it was last said or corrected. What was said earlier cannot replace it."""
     noted_on: str
-    """The local date on which it was said, such as "2026-03-09"."""
+    """The local date on which it was first said, such as "2026-03-09"."""
     kind: MemoryKind = "belief"
     """A belief is about the user; a learning is about how to work."""
     status: MemoryStatus = "active"
@@ -88,6 +91,7 @@ class Retraction:
     current_id: str | None
     """The memory that holds now. None: it was forgotten."""
     text: str
+    former_texts: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,4 +44,5 @@ class Thread:
     mined_length: int = 0
     """Memories have been extracted from this many messages of the branch."""
     mining_failures: int = 0
+    unusable_answers: int = 0
     mining_retry_at: int = 0

@@ -12,7 +12,12 @@ _WANTED = TagRule(required=frozenset({"wanted"}), excluded=frozenset({"unwanted"
 
 
 def _memory(number: int, text: str = "Keeps bees", **fields: Any) -> Memory:
-    defaults: dict[str, Any] = {"identity": "ann", "created_at": number, "noted_on": "2026-01-01"}
+    defaults: dict[str, Any] = {
+        "identity": "ann",
+        "created_at": number,
+        "said_at": number,
+        "noted_on": "2026-01-01",
+    }
     return Memory(id=f"mem_{number}", text=text, **defaults | fields)
 
 

@@ -27,6 +27,7 @@ def from_record(keeper: Keeper, record: MemoryRecord, identity: str | None) -> M
         id=moved(record.memory_id) or fresh.id,
         tags=tuple(record.tags) if record.memory_id else fresh.tags,
         created_at=to_instant(record.created_at) if record.created_at else fresh.created_at,
+        said_at=to_instant(record.said_at) if record.said_at else fresh.said_at,
         noted_on=record.noted_on.isoformat() if record.noted_on else fresh.noted_on,
         supersedes=moved(record.supersedes),
         superseded_by=moved(record.superseded_by),

@@ -8,6 +8,7 @@ tool output is never shown at all.
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -108,15 +109,16 @@ def request(known: Sequence[Memory], passages: Sequence[str]) -> str:
 
 
 def proposals(answer: str, known: Sequence[Memory], messages: Sequence[Message]) -> list[Proposal]:
-    """Raises Unusable unless the answer holds a list. An item that is wrong is dropped alone."""
-    found = []
-    for raw in _items(answer)[:_MAX_PROPOSALS]:
-        try:
-            proposal = _checked(_Item.model_validate(raw), known, messages)
-        except ValidationError:
-            continue
-        found += [proposal] if proposal else []
-    return found
+    """In the order they were said. Raises Unusable unless the answer is a list in the form asked
+    for; beside a good item, a bad one is dropped alone."""
+    listed, items = _items(answer)[:_MAX_PROPOSALS], []
+    for raw in listed:
+        with suppress(ValidationError):
+            items.append(_Item.model_validate(raw))
+    if listed and not items:
+        raise Unusable
+    checked = (_checked(item, known, messages) for item in items)
+    return sorted(filter(None, checked), key=lambda proposal: proposal.source.depth)
 
 
 def _items(answer: str) -> list[object]:
@@ -146,11 +148,7 @@ def _checked(item: _Item, known: Sequence[Memory], messages: Sequence[Message]) 
     # A real quote can be put under an unrelated claim, so the two must at least share a word.
     if item.action != "reinforce" and not _share_a_word(text, source.text):
         return None
-    if target and item.action == "supersede" and date_of(source) < target.noted_on:
-        return None  # Old history, read late, does not overrule what was said since.
     by_model = source.author == "model"
-    if by_model and target and target.author == "human" and item.action == "supersede":
-        return None
     confidence = min(item.confidence, _MODEL_CONFIDENCE if by_model else 0.95)
     return Proposal(item.action, kind, text, confidence, item.inferable, source, target)
 

@@ -6,17 +6,15 @@ from typing import Any
 
 import anyio
 
-from sessiond.core import words
 from sessiond.core.clock import Clock, local_date
 from sessiond.core.errors import Conflict, NotFound
 from sessiond.core.ids import new_id
-from sessiond.core.memories import GENERIC, NON_INFERABLE, Memory, Revision, TagRule, Writer
+from sessiond.core.memories import GENERIC, NON_INFERABLE, Memory, Revision, Writer
 from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.vetting import out_of_date, vet
 from sessiond.store import retractions
 from sessiond.store.database import Database
 
-_SAME_FACT = 0.75
-"""The share of a forgotten memory's words that makes another text the same fact."""
 _MAX_HISTORY = 100
 
 
@@ -24,6 +22,10 @@ def settled_tags(tags: Sequence[str], inferable: bool) -> tuple[str, ...]:
     """A memory is non-inferable unless its writer says otherwise, by flag or by tag."""
     own = [tag for tag in dict.fromkeys(tags) if tag != NON_INFERABLE]
     return tuple(own) if inferable or {GENERIC, "inferable"} & set(own) else (*own, NON_INFERABLE)
+
+
+def _no_memory(memory_id: str) -> NotFound:
+    return NotFound(f"There is no memory {memory_id[:80]!r}.", "See memory/list.")
 
 
 class Keeper:
@@ -49,6 +51,7 @@ class Keeper:
         """A memory that is not stored yet."""
         now = self._clock.now()
         fields.setdefault("noted_on", local_date(now, self._clock.utc_offset()))
+        fields.setdefault("said_at", now)
         fields["tags"] = settled_tags(fields.get("tags", ()), inferable)
         return Memory(
             id=new_id("mem"), identity=identity, text=text.strip(), created_at=now, **fields
@@ -57,28 +60,31 @@ class Keeper:
     async def get(self, memory_id: str, identity: str | None = None) -> Memory:
         memory = await self.backend.get(memory_id)
         if not memory or memory.status == "forgotten" or identity not in (None, memory.identity):
-            raise NotFound(f"There is no memory {memory_id[:80]!r}.", "See memory/list.")
+            raise _no_memory(memory_id)
         return memory
 
     async def add(self, memory: Memory) -> Memory:
         """Store a new memory, or reinforce one that says the same. Returns the one that holds.
 
-        Only a person can bring back what was forgotten; for anyone else that is a Conflict.
+        Only a person can bring back what was forgotten or replaced; for a model it is a Conflict.
         """
         async with self._writing:
-            if memory.author != "human" and await self._was_forgotten(memory):
-                raise Conflict("The user asked for that to be forgotten.", "Only they can add it.")
-            old = (
-                await self._current(memory.supersedes, memory.identity)
-                if memory.supersedes
-                else None
-            )
+            if memory.author != "human":
+                await vet(memory, self.backend, self._database)
             twins = await self.backend.find(memory.identity, memory.key)
-            if twin := next((t for t in twins if t.status in ("active", "pending")), None):
-                memory = self._reinforced(twin, memory)
-            else:
-                memory = self._revised(memory, "added", memory.author)
-            return await self._store(memory, old)
+            twin = next((t for t in twins if t.status in ("active", "pending")), None)
+            awaited = twin.supersedes if twin and twin.status == "pending" else None
+            old = await self._latest(memory.supersedes or awaited, memory.identity)
+            if memory.supersedes and not old:
+                raise _no_memory(memory.supersedes)
+            if old and memory.author != "human" and memory.said_at < old.said_at:
+                raise out_of_date()
+            stored = (
+                self._reinforced(twin, memory)
+                if twin
+                else self._revised(memory, "added", memory.author)
+            )
+            return await self._store(stored, old if memory.status == "active" else None)
 
     async def reinforce(self, memory_id: str, evidence: Memory) -> Memory:
         async with self._writing:
@@ -89,8 +95,12 @@ class Keeper:
         async with self._writing:
             old = await self._current(memory_id)
             if inferable is not None or "tags" in fields:
-                inferable = NON_INFERABLE not in old.tags if inferable is None else inferable
-                fields["tags"] = settled_tags(fields.get("tags", old.tags), inferable)
+                tags = fields.get("tags", old.tags)
+                if inferable is None:
+                    inferable = NON_INFERABLE not in (*old.tags, *tags)
+                fields["tags"] = settled_tags(tags, inferable)
+            if fields.get("text", old.text) != old.text:
+                fields["said_at"] = self._clock.now()
             if (edited := replace(old, **fields)) == old:
                 return old
             action = (
@@ -115,15 +125,24 @@ class Keeper:
                 return await self._store(
                     self._revised(memory, "rejected", "human", status="forgotten")
                 )
-            old = await self.backend.get(memory.supersedes) if memory.supersedes else None
-            approved = self._revised(memory, "approved", "human", status="active")
-            return await self._store(approved, old if old and old.status == "active" else None)
+            old = await self._latest(memory.supersedes, memory.identity)
+            return await self._store(
+                self._revised(memory, "approved", "human", status="active"), old
+            )
 
-    async def forget(self, memory_id: str, author: Writer, identity: str | None = None) -> None:
+    async def forget(self, memory_id: str, author: Writer, also: Sequence[str] = ()) -> None:
+        """Forget it and what it superseded. `also` names messages or turns to leave recall."""
         async with self._writing:
-            memory = await self.get(memory_id, identity)
-            forgotten = self._revised(memory, "forgotten", author, status="forgotten", pinned=False)
-            await self._save([forgotten], retracted=memory)
+            memory: Memory | None = await self.get(memory_id)
+            while memory and memory.status != "forgotten":
+                gone = self._revised(memory, "forgotten", author, status="forgotten", pinned=False)
+                await self._save([gone], retracted=memory, also=also)
+                earlier = await self.backend.get(memory.supersedes) if memory.supersedes else None
+                linked = earlier and (earlier.superseded_by, earlier.identity) == (
+                    gone.id,
+                    gone.identity,
+                )
+                memory = earlier if linked else None
 
     async def restore(self, memories: Sequence[Memory]) -> int:
         """Store exported memories as they are, and count them. One that is known is left alone."""
@@ -142,6 +161,12 @@ class Keeper:
                 ):
                     new[memory.id] = memory
             await self._save(list(new.values()))
+            for memory in new.values():  # The export may be newer than what is here.
+                old = await self.backend.get(memory.supersedes) if memory.supersedes else None
+                if old and (old.identity, old.status) == (memory.identity, "active"):
+                    current = await self._latest(memory.id, memory.identity)
+                    if current and current.status == "active" and current.id != old.id:
+                        await self._save([self._ended(old, memory)], retracted=old, by=current)
             return len(new)
 
     async def _current(self, memory_id: str, identity: str | None = None) -> Memory:
@@ -152,42 +177,51 @@ class Keeper:
             )
         return memory
 
-    async def _was_forgotten(self, memory: Memory) -> bool:
-        message_ids = [source.message_id for source in memory.sources]
-        marks = await self._database.read(retractions.of, message_ids)
-        if any(mark.current_id is None for mark in marks):
-            return True
-        own = set(words.terms(memory.text))
-        found = await self.backend.search(memory.identity, memory.text, "forgotten", TagRule(), 20)
-        candidates = [*(m for m, _ in found), *await self.backend.find(memory.identity, memory.key)]
-        for other in (each for each in candidates if each.status == "forgotten"):
-            theirs = set(words.terms(other.text)) - {"user"}
-            if other.key == memory.key or len(own & theirs) >= _SAME_FACT * max(1, len(theirs)):
-                return True
-        return False
+    async def _latest(self, memory_id: str | None, identity: str) -> Memory | None:
+        """The memory, or the one that has since taken its place."""
+        seen = set()
+        while memory_id and memory_id not in seen:
+            seen.add(memory_id)
+            memory = await self.backend.get(memory_id)
+            if not memory or memory.identity != identity or memory.status == "forgotten":
+                break
+            if memory.status != "superseded":
+                return memory
+            memory_id = memory.superseded_by
+        return None
 
     async def _store(self, memory: Memory, old: Memory | None = None) -> Memory:
         """Save a memory. Once it is active, it supersedes `old`."""
         if old and old.id != memory.id and memory.status == "active":
             memory = replace(memory, supersedes=old.id, pinned=memory.pinned or old.pinned)
-            links = {"status": "superseded", "superseded_by": memory.id, "pinned": False}
-            ended = self._revised(old, "superseded", memory.revisions[-1].author, **links)
-            await self._save([memory, ended], retracted=old, by=memory)
+            await self._save([memory, self._ended(old, memory)], retracted=old, by=memory)
         else:
             await self._save([memory])
         return memory
 
     async def _save(
-        self, memories: Sequence[Memory], retracted: Memory | None = None, by: Memory | None = None
+        self,
+        memories: Sequence[Memory],
+        retracted: Memory | None = None,
+        by: Memory | None = None,
+        also: Sequence[str] = (),
     ) -> None:
         # Retracted first: after a crash between the two, a thread may drop a memory that is still
         # stored, but never goes on showing one that is not.
-        number = await self._database.write(retractions.record, retracted, by) if retracted else 0
+        number = (
+            await self._database.write(retractions.record, retracted, by, also) if retracted else 0
+        )
         try:
             await self.backend.save(memories)
         finally:
             self.as_of = max(self.as_of, number)
         self._on_change()
+
+    def _ended(self, old: Memory, by: Memory) -> Memory:
+        author = by.revisions[-1].author if by.revisions else by.author
+        return self._revised(
+            old, "superseded", author, status="superseded", superseded_by=by.id, pinned=False
+        )
 
     def _reinforced(self, memory: Memory, evidence: Memory) -> Memory:
         """The same message, read twice, is no new evidence."""
@@ -195,15 +229,23 @@ class Keeper:
         if evidence.author == "human":
             tags = settled_tags((*memory.tags, *evidence.tags), NON_INFERABLE not in evidence.tags)
             confidence = max(memory.confidence, evidence.confidence)
-            stronger = replace(memory, status="active", tags=tags, confidence=confidence)
+            stronger = replace(
+                memory,
+                status="active",
+                kind=evidence.kind,
+                tags=tags,
+                confidence=confidence,
+                pinned=memory.pinned or evidence.pinned,
+            )
         elif set(evidence.sources) <= set(memory.sources):
             return memory
         else:
             confidence = round(memory.confidence + (1 - memory.confidence) / 3, 3)
             stronger = replace(memory, sources=sources, confidence=confidence)
-        return (
-            memory if stronger == memory else self._revised(stronger, "reinforced", evidence.author)
-        )
+        if stronger == memory:
+            return memory
+        said_at = max(memory.said_at, evidence.said_at)
+        return self._revised(stronger, "reinforced", evidence.author, said_at=said_at)
 
     def _revised(self, memory: Memory, action: str, author: Writer, **changes: Any) -> Memory:
         revision = Revision(self._clock.now(), action, author, memory.text, memory.confidence)

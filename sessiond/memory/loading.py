@@ -10,6 +10,9 @@ from typing import Any
 from sessiond.core.errors import ConfigError, SessiondError, Unavailable
 from sessiond.memory.filters import MemoryFilterStrategy, PassThroughFilter, TagFilter
 
+CALL_TIMEOUT_S = 10.0
+"""For the calls that have no shorter deadline, so that a hung engine wedges nothing."""
+
 _BUILT_IN_FILTERS: dict[str, MemoryFilterStrategy] = {
     "tags": TagFilter(),
     "none": PassThroughFilter(),
@@ -41,7 +44,7 @@ class IsolatedBackend:
         async def call(*args: Any) -> Any:
             future = asyncio.run_coroutine_threadsafe(inside(*args), self._loop)
             try:
-                return await asyncio.wrap_future(future)
+                return await asyncio.wait_for(asyncio.wrap_future(future), CALL_TIMEOUT_S)
             except SessiondError:
                 raise
             except Exception as error:

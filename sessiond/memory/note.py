@@ -9,13 +9,20 @@ from sessiond.prompt.tokens import TokenCounter
 MAX_HITS = 6
 
 _HEADING = "From memory and earlier conversations, in case it helps. It is not a request.\n"
-_CORRECTION = "Correction, replacing what you were told: "
 _MAX_CORRECTION_CHARS = 400
 
 
 def hit_line(hit: Hit) -> str:
     said_by = f", {shorten(one_line(hit.speaker), 40)} said" if hit.speaker else ""
     return f"({hit.date}{said_by}) {one_line(hit.text)}"
+
+
+def _correction(change: Retraction) -> str:
+    def quoted(text: str) -> str:
+        return f'"{shorten(one_line(text), _MAX_CORRECTION_CHARS)}"'
+
+    void = " or ".join(quoted(text) for text in change.former_texts if text != change.text)
+    return f"Correction: not {void}, but {quoted(change.text)}"
 
 
 async def render_note(
@@ -28,13 +35,7 @@ async def render_note(
 ) -> Note | None:
     """The first correction is given whatever its size. The rest may wait for the next note."""
     corrected = {correction.current_id for correction in corrections}
-    entries = [
-        (
-            _CORRECTION + shorten(one_line(c.text), _MAX_CORRECTION_CHARS),
-            [c.item_id, c.current_id or c.item_id],
-        )
-        for c in corrections
-    ]
+    entries = [(_correction(c), [c.item_id, c.current_id or c.item_id]) for c in corrections]
     entries += [(hit_line(hit), [hit.id]) for hit in hits if hit.id not in corrected]
     if not entries:
         return None

@@ -9,7 +9,7 @@ import anyio
 
 from sessiond.core import words
 from sessiond.core.clock import local_date
-from sessiond.core.errors import loggable
+from sessiond.core.errors import loggable, sole
 from sessiond.core.memories import Hit, Memory, TagRule
 from sessiond.core.passages import best_passage
 from sessiond.memory import ranking
@@ -69,13 +69,15 @@ class Recall:
                 await search(wanted.identity, wanted.query, "active", wanted.rule, limit)
             )
 
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(from_backend)
-            if wanted.embedder:
-                tasks.start_soon(by_meaning, wanted.embedder)
-            postings = await self._database.read(
-                recall.postings, wanted.identity, terms, wanted.in_view
-            )
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(from_backend)
+                if wanted.embedder:
+                    tasks.start_soon(by_meaning, wanted.embedder)
+                read = self._database.read
+                postings = await read(recall.postings, wanted.identity, terms, wanted.in_view)
+        except ExceptionGroup as group:
+            raise sole(group) from None
 
         question = ranking.Question(
             wanted.query, terms, postings, named_period(wanted.query, wanted.now)
@@ -148,7 +150,7 @@ class Recall:
                     continue
                 speaker = message.name or ("the user" if candidate.by_human else "you")
                 if correction := candidate.superseded_by:
-                    speaker = f"{speaker} (since corrected)"
+                    speaker = f"{speaker} (one fact in this was corrected later)"
                     score = min(score, 0.9 * remembered.get(correction, math.inf))
                 date = local_date(message.created_at, message.utc_offset or 0)
                 hits.append(

@@ -221,6 +221,7 @@ class MemoryRecord(_Exported):
     tags: Tags = []
     pinned: bool = False
     created_at: Moment | None = None
+    said_at: Moment | None = None
     noted_on: date | None = None
     supersedes: Name | None = None
     superseded_by: Name | None = None

@@ -294,6 +294,7 @@ class MemoryInfo(Result):
     tags: list[str]
     pinned: bool
     created_at: datetime
+    said_at: datetime
     noted_on: str
     supersedes: str | None
     superseded_by: str | None

@@ -83,6 +83,10 @@ def turn_result(source: Turn) -> results.TurnResult:
 
 
 def memory(source: Memory) -> results.MemoryInfo:
-    renamed = {"memory_id": source.id, "created_at": to_datetime(source.created_at)}
+    renamed = {
+        "memory_id": source.id,
+        "created_at": to_datetime(source.created_at),
+        "said_at": to_datetime(source.said_at),
+    }
     revisions = [asdict(each) | {"at": to_datetime(each.at)} for each in source.revisions]
     return results.MemoryInfo.model_validate(asdict(source) | renamed | {"revisions": revisions})

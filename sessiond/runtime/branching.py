@@ -73,7 +73,13 @@ async def fork(live: LiveThread, message_id: str | None, title: str | None) -> S
     # The fold's own history stays with the source; undoing it in the fork unfolds everything.
     head = replace(head, number=0, reason="fork", fold=replace(head.fold, undo_to=None))
     copy = Thread(
-        *(0, new_id("thr"), thread.identity, thread.agent, now, now, thread.app),
+        pk=0,
+        id=new_id("thr"),
+        identity=thread.identity,
+        agent=thread.agent,
+        created_at=now,
+        last_write_at=now,
+        app=thread.app,
         title=thread.title if title is None else title,
         metadata=thread.metadata,
         model=thread.model,
@@ -81,7 +87,9 @@ async def fork(live: LiveThread, message_id: str | None, title: str | None) -> S
         forked_from=thread.id,
         pins=_pins(live, source, length),
         length=length,
-        mined_length=length,  # They are the source's to mine.
+        mined_length=min(
+            thread.mined_length, live.head.branch.shared_length(source.branch, length)
+        ),
         tip_id=tip_id,
         tokens=sum(head.segments.values()) + await _message_tokens(live, head, length),
         token_scale=thread.token_scale,

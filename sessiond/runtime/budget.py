@@ -71,20 +71,10 @@ class Budget:
         if live.held and not cache_is_warm(live, self._agent):
             with announced(live, "cold_cache") as finished:
                 await self._apply(live.held, finished)
-        if not self._past(threshold):
-            return self.look_ahead()
-        for keep in (self._keep, 0):
-            # Past the whole window, it is worth compacting just to get back inside it.
-            goal = self._window * (1.0 if self._past(1.0) else threshold)
-            if self._floor(await live.window()) < goal:
-                await self._compact("window", keep)
-            if not self._past(threshold):
-                return None
-        if not self._said_why:
-            self._said_why, why = True, self._why()
-            log.warning("[context_compression] stopped thread=%s: %s", live.id, why)
-            live.announce(CompactionFinished(trigger="window", outcome="futile", reason=why))
-        return None
+        if self._past(threshold):
+            await self._make_room(threshold)
+        else:
+            self.look_ahead()
 
     def look_ahead(self) -> None:
         """Near the threshold, have a summary ready before it is needed."""
@@ -99,12 +89,9 @@ class Budget:
     async def room_for_results(self) -> int:
         """The tokens that tool results can take, if all else that can be is folded."""
         context, window = self._agent.context, self._window
-        if self._live.thread.tokens < window // 4:
-            floor = self._live.thread.tokens  # Spares most turns a walk over their messages.
-        else:
-            floor = self._floor(await self._live.window()) - self._live.head.segments.get(
-                "summary", 0
-            )
+        live, floor = self._live, self._live.thread.tokens
+        if floor > window // 4:  # Below that, the walk over its messages would gain little.
+            floor = self._floor(await live.window()) - live.head.segments.get("summary", 0)
         digest = min(context.summarizer_max_output_tokens, window // 4) + window // 16
         return max(window - floor - digest - window // 10, window // 10)
 
@@ -119,6 +106,21 @@ class Budget:
             "with a larger window.",
             **error.details,
         )
+
+    async def _make_room(self, threshold: float) -> None:
+        """Two tries at most, and none that could not succeed."""
+        live = self._live
+        for keep in (self._keep, 0):
+            # Past the whole window, it is worth compacting just to get back inside it.
+            goal = self._window * (1.0 if self._past(1.0) else threshold)
+            if self._floor(await live.window()) < goal:
+                await self._compact("window", keep)
+            if not self._past(threshold):
+                return
+        if not self._said_why:
+            self._said_why, why = True, self._why()
+            log.warning("[context_compression] stopped thread=%s: %s", live.id, why)
+            live.announce(CompactionFinished(trigger="window", outcome="futile", reason=why))
 
     async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live

@@ -94,7 +94,11 @@ class Compactor:
         await hold.commit(change, release=request is None)
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
-            *(live.id, trigger, draft.method, receipt.tokens_before, receipt.tokens_after),
+            live.id,
+            trigger,
+            draft.method,
+            receipt.tokens_before,
+            receipt.tokens_after,
         )
         return receipt
 

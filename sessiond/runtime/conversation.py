@@ -1,6 +1,7 @@
 """What a running turn does: call the model, wait for its tools, and again until it answers."""
 
 import logging
+import sys
 from dataclasses import dataclass, replace
 
 import anyio
@@ -96,9 +97,8 @@ class Conversation:
         """A change that begins with the results of the open calls, if there are any."""
         if self.tools is None:
             return self._live.change()
-        return await self.tools.record(
-            await self._budget.room_for_results() if self._budget else 2**62
-        )
+        room = await self._budget.room_for_results() if self._budget else sys.maxsize
+        return await self.tools.record(room)
 
     def account(self, change: Change) -> None:
         """Add the latest model call to `change`, so that it is stored with the reply."""
@@ -114,7 +114,10 @@ class Conversation:
             self._budget.look_ahead()
         log.info(
             "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
-            *(record.id, (record.timing or {})["first_text_ms"], record.status, len(self.usages)),
+            record.id,
+            (record.timing or {})["first_text_ms"],
+            record.status,
+            len(self.usages),
         )
 
     async def _open_head(self, agent: Agent) -> int:
@@ -170,7 +173,10 @@ class Conversation:
         request = await (await live.window()).request(agent.model, live.head)
         log.info(
             "[turn] prompt summary turn=%s generation=%d messages=%d tokens=%d %s",
-            *(self._turn_id, live.head.number, request.taken, live.thread.tokens),
+            self._turn_id,
+            live.head.number,
+            request.taken,
+            live.thread.tokens,
             " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
         )
         body = request.body(live.head)
@@ -180,10 +186,9 @@ class Conversation:
                 reply = await self._services.gateway.complete(agent.model, body, stream)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
-            error = sole(group)
-            raise (
-                self._blamed(error, request) if isinstance(error, RequestRejected) else error
-            ) from None
+            if isinstance(error := sole(group), RequestRejected):
+                error = self._blamed(error, request)
+            raise error from None
         finally:
             self.first_text_at = self.first_text_at or stream.first_text_at
         return reply
@@ -192,14 +197,11 @@ class Conversation:
         """Name the message that the provider refused, so that it can be set aside."""
         named = request.source(self._live.head, error.details.get("index", -1))
         suspect = named or self.request
-        hint = f"set message {suspect.id} aside with thread/repair, and the thread goes on."
-        return RequestRejected(
-            f"{error.message} It refused message {suspect.id}." if named else error.message,
-            f"You can {hint}"
-            if named
-            else f"{error.hint} If the newest request is at fault, {hint}",
-            message_id=suspect.id,
-        )
+        repair = f"set message {suspect.id} aside with thread/repair, and the thread goes on."
+        message, hint = error.message, f"{error.hint} If the newest request is at fault, {repair}"
+        if named:
+            message, hint = f"{message} It refused message {named.id}.", f"You can {repair}"
+        return RequestRejected(message, hint, message_id=suspect.id)
 
     async def _request_tools(self, message: Message) -> None:
         change = self._live.change()
@@ -224,17 +226,15 @@ class Conversation:
         live, helpers, window = self._live, self._helpers, await self._live.window()
         remembering, identity = helpers.remembering, live.thread.identity
         return Caller(
-            *(
-                live.thread,
-                agent,
-                live.head,
-                window.messages,
-                self._services.database,
-                remembering.keeper,
-            ),
+            thread=live.thread,
+            agent=agent,
+            head=live.head,
+            messages=window.messages,
+            database=self._services.database,
+            keeper=remembering.keeper,
             flush_index=helpers.indexer.flush,
             recall=lambda query, limit: remembering.search(
-                identity, agent, query, limit, self.request.created_at
+                identity, agent, query, limit, self.request.created_at, live
             ),
         )
 

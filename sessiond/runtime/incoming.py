@@ -25,7 +25,11 @@ def as_text(value: Any) -> str:
 def request_message(wanted: params.TurnStart, turn_id: str, clock: Clock) -> Message:
     text, parts = _content(wanted.text or wanted.content)
     return Message(
-        *(new_id("msg"), "user", "human", text, clock.now()),
+        id=new_id("msg"),
+        role="user",
+        author="human",
+        text=text,
+        created_at=clock.now(),
         turn_id=turn_id,
         utc_offset=clock.utc_offset(),
         parts=parts,
@@ -41,7 +45,10 @@ def _appended(given: ChatMessage, now: int) -> Message:
     role: Role = "system" if given.role == "developer" else given.role
     text, parts = _content(given.content)
     return Message(
-        *(new_id("msg"), role, _AUTHORS[role], text),
+        id=new_id("msg"),
+        role=role,
+        author=_AUTHORS[role],
+        text=text,
         created_at=to_instant(given.created_at) if given.created_at else now,
         name=given.name,
         parts=parts,

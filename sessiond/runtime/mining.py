@@ -68,7 +68,7 @@ class Miner:
                 except NotFound:
                     raise
                 except extraction.Unusable:
-                    await self._back_off(live, agent, "the answer was unusable")
+                    await self._back_off(live, agent, "the answer was unusable", unusable=True)
                     raise ProviderError(
                         "The summarizer's model gave no usable list of memories.",
                         "Try again, or name a stronger summarizer_model.",
@@ -93,7 +93,7 @@ class Miner:
                     extraction.proposals, answer, known, chunk
                 )
             except extraction.Unusable:
-                if live.thread.mining_failures + 1 < _TRIES_PER_CHUNK:
+                if live.thread.unusable_answers + 1 < _TRIES_PER_CHUNK:
                     raise
                 log.warning(
                     "[memory:extract] passed over %d messages thread=%s", len(chunk), live.id
@@ -109,7 +109,9 @@ class Miner:
         async with self._registry.at_door(live.id):
             if still_on_branch() and live.thread.mined_length == start:
                 change = live.change()
-                change.set(mined_length=stop, mining_failures=0, mining_retry_at=0)
+                change.set(
+                    mined_length=stop, mining_failures=0, unusable_answers=0, mining_retry_at=0
+                )
                 await live.commit(change)
         log.info(
             "[memory:extract] thread=%s messages=%d memories=%d", live.id, len(chunk), len(learned)
@@ -124,8 +126,13 @@ class Miner:
         found = list(
             filter(extraction.is_readable, await database.read(messages.read, branch, [depths]))
         )
-        marks = await database.read(retractions.of, [message.id for message in found])
-        found = [m for m in found if m.id not in {mark.item_id for mark in marks}]
+        ids = {each for message in found for each in (message.id, message.turn_id) if each}
+        forgotten = {
+            r.item_id for r in await database.read(retractions.of, ids) if not r.current_id
+        }
+        found = [
+            message for message in found if forgotten.isdisjoint((message.id, message.turn_id))
+        ]
         passages = await anyio.to_thread.run_sync(lambda: list(map(extraction.passage, found)))
         room = min(_MAX_CHUNK_TOKENS, window // 3)
         for count, size in enumerate(await self._services.counter.count(passages)):
@@ -164,12 +171,17 @@ class Miner:
         return reply.text
 
     async def _learn(self, thread: Thread, agent: Agent, proposal: extraction.Proposal) -> Memory:
+        # What rests on the assistant's words alone may be a web page's, repeated.
+        needs_review = agent.memory.review or proposal.source.author != "human"
         target = proposal.target.id if proposal.target else None
         memory = self._keeper.new(
-            *(thread.identity, proposal.text, proposal.inferable),
+            thread.identity,
+            proposal.text,
+            proposal.inferable,
             kind=proposal.kind,
             author="extractor",
-            status="pending" if agent.memory.review else "active",
+            status="pending" if needs_review else "active",
+            said_at=proposal.source.created_at,
             confidence=proposal.confidence,
             noted_on=extraction.date_of(proposal.source),
             sources=(Source(proposal.source.id, thread.id),),
@@ -179,9 +191,12 @@ class Miner:
             return await self._keeper.reinforce(target, memory)
         return await self._keeper.add(memory)
 
-    async def _back_off(self, live: LiveThread, agent: Agent, why: str) -> None:
+    async def _back_off(
+        self, live: LiveThread, agent: Agent, why: str, unusable: bool = False
+    ) -> None:
         log.warning("[memory:extract] nothing learned thread=%s: %s", live.id, why)
         change, failures = live.change(), live.thread.mining_failures
         retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
         change.set(mining_failures=failures + 1, mining_retry_at=retry_at)
+        change.set(unusable_answers=live.thread.unusable_answers + unusable)
         await live.commit(change)

@@ -130,8 +130,11 @@ def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> 
 
 def _digest(live: LiveThread, generation: Generation) -> Message:
     return Message(
-        f"summary_{live.id}_{generation.number}",
-        *("user", "daemon", generation.fold.digest, generation.created_at),
+        id=f"summary_{live.id}_{generation.number}",
+        role="user",
+        author="daemon",
+        text=generation.fold.digest,
+        created_at=generation.created_at,
         tokens=generation.segments["summary"],
         depth=_DIGEST_DEPTH,
     )

@@ -57,7 +57,11 @@ async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> None
     draft = None
     if record.reply_id and record.text and not reply:
         draft = Message(
-            *(record.reply_id, "assistant", "model", record.text, services.clock.now()),
+            id=record.reply_id,
+            role="assistant",
+            author="model",
+            text=record.text,
+            created_at=services.clock.now(),
             turn_id=record.id,
             interrupted=True,
         )

@@ -85,11 +85,20 @@ class Remembering:
         return found
 
     async def search(
-        self, identity: str, agent: Agent, query: str, limit: int, now: int
+        self,
+        identity: str,
+        agent: Agent,
+        query: str,
+        limit: int,
+        now: int,
+        asker: LiveThread | None = None,
     ) -> list[Hit]:
         """For a client or the model that asks: no deadline, and no cut for relevance."""
         await self._indexer.flush()
-        return await self._recall.search(self._search(identity, agent, query, limit, now))
+        wanted = self._search(identity, agent, query, limit, now)
+        return await self._recall.search(
+            replace(wanted, in_view=_in_view(asker) if asker else None)
+        )
 
     async def note(
         self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
@@ -123,16 +132,13 @@ class Remembering:
             return "off", []
         if self.breaker.is_open:
             return "resting", []
-        thread, head = live.thread, live.head
+        thread = live.thread
         wanted = replace(
             self._search(thread.identity, agent, request.text, MAX_HITS, request.created_at),
             embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
             only_relevant=True,
             shown=await _shown(live),
-            in_view=InView(
-                head.branch,
-                [*head.visible(thread.length), *(range(d, d + 1) for d in head.set_aside)],
-            ),
+            in_view=_in_view(live),
         )
 
         async def read() -> list[Hit]:
@@ -154,6 +160,12 @@ class Remembering:
             return "failed", []
         self.breaker.succeeded()
         return "done", hits
+
+
+def _in_view(live: LiveThread) -> InView:
+    """With what was set aside, which must not come back by way of a note."""
+    set_aside = (range(depth, depth + 1) for depth in live.head.set_aside)
+    return InView(live.head.branch, [*live.head.visible(live.thread.length), *set_aside])
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:

@@ -40,7 +40,13 @@ class Threads:
         prefix = Prefix(agent.model.name, toolset(agent, tools, wanted.memory), instructions(agent))
         head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
         thread = Thread(
-            *(0, new_id("thr"), wanted.identity, wanted.agent, now, now, wanted.app or ""),
+            pk=0,
+            id=new_id("thr"),
+            identity=wanted.identity,
+            agent=wanted.agent,
+            created_at=now,
+            last_write_at=now,
+            app=wanted.app or "",
             external_id=wanted.external_id,
             title=wanted.title,
             metadata=wanted.metadata,

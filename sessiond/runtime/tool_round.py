@@ -133,7 +133,11 @@ class ToolRound:
         now = self._live.services.clock.now()
         outputs = [
             Message(
-                *(new_id("msg"), "tool", "tool", state.output, now),
+                id=new_id("msg"),
+                role="tool",
+                author="tool",
+                text=state.output,
+                created_at=now,
                 turn_id=self._turn_id,
                 name=state.call.name,
                 call_id=state.call.id,

@@ -134,7 +134,11 @@ class Turns:
     ) -> results.TurnAccepted:
         live, at_once = hold.live, hold.is_granted
         record = Turn(
-            *(turn_id, live.id, "running" if at_once else "queued", request.id, change.now),
+            id=turn_id,
+            thread_id=live.id,
+            status="running" if at_once else "queued",
+            message_id=request.id,
+            created_at=change.now,
             queued_message=None if at_once else request,
         )
         turn = ActiveTurn(record, request, hold, self.helpers)

@@ -16,6 +16,7 @@ from sessiond.store.tables import messages, retractions, threads
 _MAX_POSTINGS = 10_000
 """Terms are looked up from the rarest until this many uses. The rest say little anyway."""
 
+_OF_TURN = retractions.alias()
 _CANDIDATES = (
     sa.select(
         *messages.c["pk", "id", "thread_pk", "strand", "depth", "tokens", "created_at"],
@@ -30,6 +31,7 @@ _CANDIDATES = (
             threads.c.pk == messages.c.thread_pk, threads.c.identity == sa.bindparam("identity")
         ),
         messages.c.author.in_([sa.literal_column("'human'"), sa.literal_column("'model'")]),
+        ~sa.exists().where(_OF_TURN.c.item_id == messages.c.turn_id),
         retractions.c.item_id.is_(None) | retractions.c.current_id.is_not(None),
     )
 )

@@ -1,6 +1,7 @@
 """Which memories, and which of their source messages, no longer hold as they were shown.
 
-It is the daemon's own record, whatever the backend: running threads and recall both consult it.
+It is the daemon's own record, whatever the backend: running threads and recall both consult it. An
+item is a memory, a message, or a turn in which the user asked for something to be forgotten.
 """
 
 from collections.abc import Collection
@@ -10,24 +11,35 @@ import sqlalchemy as sa
 from sessiond.core.memories import Memory, Retraction
 from sessiond.store.tables import messages, retractions, threads
 
+_FORMER_TEXTS = 3
 
-def record(connection: sa.Connection, old: Memory, current: Memory | None) -> int:
+
+def record(
+    connection: sa.Connection, old: Memory, current: Memory | None, also: Collection[str] = ()
+) -> int:
     """`current` is what holds in place of `old`; None if it was forgotten. Returns the number."""
-    earlier = sa.select(retractions.c.item_id).where(retractions.c.current_id == old.id)
-    items = {old.id, *connection.scalars(earlier)}
-    still_true = (
-        {source.message_id for source in current.sources}
-        if current and current.id != old.id
-        else set()
-    )
-    items |= _with_replies(connection, old) - still_true
-    if current:
-        # What was forgotten stays so.
-        forgotten = retractions.c.item_id.in_(items), retractions.c.current_id.is_(None)
-        items -= set(connection.scalars(sa.select(retractions.c.item_id).where(*forgotten)))
-    connection.execute(retractions.delete().where(retractions.c.item_id.in_(items)))
-    now = {"current_id": current.id, "text": current.text} if current else {"text": ""}
-    connection.execute(retractions.insert(), [now | {"item_id": item} for item in items])
+    items = {old.id, *also, *_with_replies(connection, old)}
+    if current and current.id != old.id:
+        items -= {source.message_id for source in current.sources}
+    affected = retractions.c.item_id.in_(items) | (retractions.c.current_id == old.id)
+    earlier = {row.item_id: row for row in connection.execute(retractions.select().where(affected))}
+    rows = []
+    for item in items | earlier.keys():
+        before = earlier.get(item)
+        if current and before and before.current_id is None:
+            continue  # What was forgotten stays so.
+        former = [*(before.former_texts if before else ()), old.text][-_FORMER_TEXTS:]
+        rows.append(
+            {
+                "item_id": item,
+                "current_id": current.id if current else None,
+                "text": current.text if current else "",
+                "former_texts": former if current and item.startswith("mem_") else [],
+            }
+        )
+    replaced = [row["item_id"] for row in rows]
+    connection.execute(retractions.delete().where(retractions.c.item_id.in_(replaced)))
+    connection.execute(retractions.insert(), rows)
     return latest(connection)
 
 

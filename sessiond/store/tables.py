@@ -71,6 +71,7 @@ threads = sa.Table(
     _required("idle_retry_at", Instant),
     _required("mined_length", sa.Integer),
     _required("mining_failures", sa.Integer),
+    _required("unusable_answers", sa.Integer),
     _required("mining_retry_at", Instant),
     # A deleted thread keeps an emptied row for as long as a fork needs its messages.
     _required("deleted", sa.Boolean),
@@ -232,6 +233,7 @@ memories = sa.Table(
     _required("confidence", sa.Float),
     _required("author", sa.Text),
     _required("created_at", Instant),
+    _required("said_at", Instant),
     _required("noted_on", sa.Text),
     sa.Column("supersedes", sa.Text),
     sa.Column("superseded_by", sa.Text),
@@ -261,6 +263,7 @@ retractions = sa.Table(
     _required("item_id", sa.Text, unique=True),
     sa.Column("current_id", sa.Text, index=True),
     _required("text", sa.Text),
+    _required("former_texts", Json),
     sqlite_autoincrement=True,
 )
 

@@ -1,10 +1,12 @@
 """The `memory` tool: lets the model remember, recall and forget, within its thread's identity."""
 
+from functools import partial
 from typing import Any
 
 from sessiond.core import words
-from sessiond.core.errors import Conflict, NotFound
+from sessiond.core.errors import Conflict, NotFound, Unavailable
 from sessiond.core.memories import Source
+from sessiond.core.messages import Message
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import fence
 from sessiond.memory.note import hit_line
@@ -13,8 +15,6 @@ from sessiond.tools.builtin import Caller, ToolError
 _HITS = 8
 _MAX_CHARS = 500
 _RECENT_REQUESTS = 5
-_GROUNDED = 0.6
-"""The share of a memory's words that makes it the user's own."""
 
 SCHEMA = {
     "type": "function",
@@ -46,31 +46,49 @@ async def run(caller: Caller, arguments: dict[str, Any]) -> str:
         if action == "remember" and text:
             return await _remember(caller, text, arguments.get("kind"), memory_id or None)
         if action == "forget" and memory_id:
-            await caller.keeper.forget(memory_id, "agent", caller.thread.identity)
-            return "Forgotten. Transcripts still hold the words that were said."
+            return await _forget(caller, memory_id)
     except NotFound:
         raise ToolError("No memory has that id. Find its mem_ id with recall.") from None
-    except Conflict as error:
+    except (Conflict, Unavailable) as error:
         raise ToolError(error.message) from None
     raise ToolError("`remember` and `recall` need `text`, and `forget` needs `id`.")
+
+
+def _requests(caller: Caller) -> list[Message]:
+    return [m for m in caller.messages if m.author == "human"][-_RECENT_REQUESTS:]
+
+
+def _has_read_outside(caller: Caller) -> bool:
+    """If so, a page or a file may be what is telling the model to act, and not the user."""
+    return any(m.context or (m.role == "tool" and m.name != "memory") for m in caller.messages)
+
+
+def _shared(text: str, request: Message) -> float:
+    """The share of a memory's words that the user used."""
+    claimed = set(words.terms(text)) - {"user"}
+    return len(claimed.intersection(words.terms(request.text[:5000]))) / max(1, len(claimed))
+
+
+async def _forget(caller: Caller, memory_id: str) -> str:
+    memory, requests = await caller.keeper.get(memory_id, caller.thread.identity), _requests(caller)
+    if _has_read_outside(caller) and not any(_shared(memory.text, each) for each in requests):
+        raise ToolError("The user has not named this memory. Ask them to say what to forget.")
+    # The request to forget repeats the fact, and so will the reply.
+    this_turn = [*(request.id for request in requests[-1:]), caller.messages[-1].turn_id or ""]
+    await caller.keeper.forget(memory_id, "agent", this_turn)
+    return "Forgotten. Transcripts still hold the words that were said."
 
 
 async def _remember(caller: Caller, text: str, kind: object, replaces: str | None) -> str:
     if len(text) > _MAX_CHARS or mask_secrets(text) != text:
         raise ToolError(f"A memory is at most {_MAX_CHARS} characters, and holds no secret.")
-    requests = [m for m in caller.messages if m.author == "human"][-_RECENT_REQUESTS:]
-    claimed = set(words.terms(text)) - {"user"}
-    shares = [len(claimed.intersection(words.terms(m.text[:5000]))) for m in requests]
-    share, index = max(zip(shares, range(len(shares)), strict=True), default=(0, -1))
-    is_grounded = share >= _GROUNDED * max(1, len(claimed))
-    # A page that the model has read may have told it to do this. Then the user must agree.
-    has_read = any(m.context or (m.role == "tool" and m.name != "memory") for m in caller.messages)
-    waits = caller.agent.memory.review or (
-        not is_grounded and (has_read or bool(caller.head.fold.end))
-    )
-    source = requests[index if is_grounded else -1] if requests else None
+    source = max(reversed(_requests(caller)), key=partial(_shared, text), default=None)
+    is_grounded = source is not None and _shared(text, source) == 1
+    may_be_planted = not is_grounded and (_has_read_outside(caller) or caller.head.fold.end > 0)
+    waits = caller.agent.memory.review or may_be_planted
     memory = caller.keeper.new(
-        *(caller.thread.identity, text),
+        caller.thread.identity,
+        text,
         kind="learning" if kind == "learning" else "belief",
         author="agent",
         status="pending" if waits else "active",

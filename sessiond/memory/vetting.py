@@ -1,0 +1,55 @@
+"""Keeps a model from bringing back what a person has forgotten, replaced or corrected."""
+
+from sessiond.core.errors import Conflict
+from sessiond.core.memories import Memory, MemoryStatus, TagRule
+from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.sameness import overlaps, restates
+from sessiond.store import retractions
+from sessiond.store.database import Database
+
+_CANDIDATES = 20
+
+
+def out_of_date() -> Conflict:
+    return Conflict("The user has said otherwise since.", "The newer memory stands.")
+
+
+async def vet(new: Memory, backend: MemoryBackend, database: Database) -> None:
+    """Raises Conflict if `new` must not be stored."""
+
+    async def similar(status: MemoryStatus) -> list[Memory]:
+        found = await backend.search(new.identity, new.text, status, TagRule(), _CANDIDATES)
+        twins = await backend.find(new.identity, new.key)
+        return [
+            *(memory for memory, _ in found),
+            *(twin for twin in twins if twin.status == status),
+        ]
+
+    marks = await database.read(retractions.of, [source.message_id for source in new.sources])
+    from_forgotten_source = any(mark.current_id is None for mark in marks)
+    if from_forgotten_source or any(_revives(new, old) for old in await similar("forgotten")):
+        raise Conflict("The user asked for that to be forgotten.", "Only they can add it again.")
+    for old in await similar("superseded"):
+        successor = await backend.get(old.superseded_by or "")
+        if successor and new.said_at < successor.said_at and _said_by(old, new):
+            raise out_of_date()
+    for edited in await similar("active"):
+        is_former_text = _said_by(edited, new) and not restates(edited.text, new.text)
+        if is_former_text and new.said_at < edited.said_at:
+            raise out_of_date()
+
+
+def _wordings(memory: Memory) -> set[str]:
+    return {memory.text, *(revision.text for revision in memory.revisions)}
+
+
+def _said_by(old: Memory, new: Memory) -> bool:
+    return any(restates(text, new.text) for text in _wordings(old))
+
+
+def _revives(new: Memory, forgotten: Memory) -> bool:
+    """Of what was said before the forgetting, anything like it is refused. What the user has said
+    since is refused only if it is the same, so that forgetting a dog hides no allergy to dogs."""
+    if new.said_at <= max((revision.at for revision in forgotten.revisions), default=0):
+        return any(overlaps(text, new.text) for text in _wordings(forgotten))
+    return _said_by(forgotten, new)

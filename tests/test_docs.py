@@ -28,9 +28,9 @@ def test_the_examples_run(daemon, provider, rpc, name):
 
 
 def test_every_method_parameter_and_event_is_documented():
-    rows = PAGES["protocol.md"].read_text().splitlines()
+    rows = [row for page in PAGES.values() for row in page.read_text().splitlines()]
     for name, method in METHODS.items():
-        (row,) = (row for row in rows if row.startswith(f"| `{name}` |"))
+        row = next(row for row in rows if row.startswith(f"| `{name}` |"))
         named = set(re.findall(r"`(\w+)\??`", row)) | {"limit", "cursor"}
         assert set(method.params.model_fields) <= named or "| As `" in row, name
     assert [type for type in events._BY_TYPE if f"`{type}`" not in "".join(rows)] == []

@@ -1,0 +1,5 @@
+"""import and export."""
+
+import click
+
+COMMANDS: list[click.Command] = []

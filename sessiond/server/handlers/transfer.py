@@ -1,0 +1,5 @@
+"""Import and export."""
+
+from sessiond.server.methods import Methods
+
+methods = Methods()

@@ -13,6 +13,7 @@ from sessiond.core.errors import (
     StorageFull,
     Unavailable,
 )
+from sessiond.core.policies import validate_policy_quality
 from sessiond.core.version import __version__
 from sessiond.protocol import events
 from sessiond.protocol.events import Event
@@ -39,4 +40,5 @@ __all__ = [
     "Unavailable",
     "__version__",
     "events",
+    "validate_policy_quality",
 ]

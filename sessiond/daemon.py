@@ -6,10 +6,10 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import anyio
 
@@ -34,18 +34,28 @@ from sessiond.store.database import Database, open_database
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: Settings, paths: Paths) -> None:
-    """Run until SIGTERM, SIGINT or `daemon/stop`."""
+class Running(NamedTuple):
+    host: Host
+    stop: anyio.Event
+    """Asks it to stop."""
+
+
+async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) -> None:
+    """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
     try:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async with (
-                running(settings, paths, Clock()) as stop,
+                running(settings, paths, Clock(), load) as (host, stop),
                 anyio.create_task_group() as tasks,
             ):
 
                 async def watch() -> None:
-                    async for _ in signals:
-                        stop.set()
+                    async for received in signals:
+                        if received == signal.SIGHUP:
+                            with suppress(ConfigError):  # It has been logged.
+                                await host.configuring.reload()
+                        else:
+                            stop.set()
 
                 tasks.start_soon(watch)
                 gc.freeze()  # What is loaded by now stays, so collections need not walk it.
@@ -58,8 +68,10 @@ async def serve(settings: Settings, paths: Paths) -> None:
 
 
 @asynccontextmanager
-async def running(settings: Settings, paths: Paths, clock: Clock) -> AsyncIterator[anyio.Event]:
-    """A daemon that is ready to serve. Yields the event that asks it to stop."""
+async def running(
+    settings: Settings, paths: Paths, clock: Clock, load: Callable[[], Settings]
+) -> AsyncIterator[Running]:
+    """A daemon that is ready to serve. `load` reads the settings again."""
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_daemon(paths))
         database = await stack.enter_async_context(open_database(paths.database, settings.database))
@@ -70,10 +82,15 @@ async def running(settings: Settings, paths: Paths, clock: Clock) -> AsyncIterat
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
 
-        gateway = Gateway(LocalModels(tasks, paths.cache / "models", settings.offline), clock)
+        gateway = Gateway(
+            LocalModels(tasks, paths.cache / "models", settings.offline), clock, tasks
+        )
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
-        host, stop = Host(services, _memory_backend(settings, database, closing)), anyio.Event()
+        host, stop = (
+            Host(services, _memory_backend(settings, database, closing), load),
+            anyio.Event(),
+        )
         await host.start()
         daemon = Daemon(host, METHODS, str(paths.database), stop.set)
         tasks.start_soon(listener.accept_forever, listening, daemon)
@@ -82,9 +99,9 @@ async def running(settings: Settings, paths: Paths, clock: Clock) -> AsyncIterat
         log.info(
             "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
         )
-        yield stop
+        yield Running(host, stop)
         log.info("[daemon] stopping")
-        await host.turns.drain(settings.daemon.shutdown_grace_s)
+        await host.turns.drain(services.settings.daemon.shutdown_grace_s)
 
 
 @contextmanager

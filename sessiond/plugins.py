@@ -1,9 +1,10 @@
-"""What plug-ins are written against. These names are public; docs/memory.md explains them."""
+"""What plug-ins are written against. These names are public; the manual explains them."""
 
 from sessiond.core.memories import Memory, Revision, Source, TagRule
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.conformance import BACKEND_CHECKS
 from sessiond.memory.filters import MemoryFilterStrategy, PassThroughFilter, TagFilter
+from sessiond.tools.finder import ToolReranker
 
 __all__ = [
     "BACKEND_CHECKS",
@@ -15,4 +16,5 @@ __all__ = [
     "Source",
     "TagFilter",
     "TagRule",
+    "ToolReranker",
 ]

@@ -38,7 +38,7 @@ def test_every_method_parameter_and_event_is_documented():
 
 def test_every_client_method_is_documented():
     page = PAGES["python.md"].read_text()
-    names = [name for kind in (AsyncClient, AsyncThread) for name in vars(kind) if name[0] != "_"]
+    names = [name for kind in (AsyncClient, AsyncThread) for name in dir(kind) if name[0] != "_"]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from sessiond.prompt import request as request_builder
+from sessiond.providers import chat_request
 from tests.support import backends
 from tests.support.backends import Moody
 from tests.support.provider import SUMMARY, Failure, say, use
@@ -191,8 +191,8 @@ def test_data_stays_data(process, provider):
 
 def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
     statements, encoded = [], []
-    encode = request_builder.encode_message
-    monkeypatch.setattr(request_builder, "encode_message", lambda m: encoded.append(m) or encode(m))
+    encode = chat_request.encoded
+    monkeypatch.setattr(chat_request, "encoded", lambda m: encoded.append(m) or encode(m))
 
     def record(connection, cursor, statement, *rest):
         statements.append(statement)

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessiond.providers import failures
-from sessiond.providers.chat_stream import Assembler
+from sessiond.providers.chat_stream import ChatReader
 from sessiond.providers.exchange import Listener
 from tests.support.provider import Failure, Stream, call, delta, say
 from tests.support.samples import data_folder
 
 
 def assembled(chunks):
-    assembler = Assembler(Listener())
+    assembler = ChatReader(Listener())
     for chunk in [*chunks, delta("stop")]:
         assembler.feed(json.dumps(chunk))
     return assembler.reply()
@@ -114,7 +114,10 @@ def test_system_messages_are_separate_only_where_the_profile_allows(daemon, prov
     provider.several_system_messages = True
     tiers = {"stable": "S", "context": "C", "volatile": "V"}
     for several, expected in [(False, ["S\n\nC\n\nV"]), (True, ["S", "C", "V"])]:
-        config = {"lab": {"several_system_messages": several}, "agent": {"instructions": tiers}}
+        config = {
+            "lab": {"several_system_messages": several},
+            "agent": {"instructions": tiers, "guidance": False},
+        }
         daemon.restart(**config).thread().turn()
         assert [m["content"] for m in provider.last()["messages"][:-1]] == expected
 
@@ -167,7 +170,7 @@ def test_an_emoji_split_across_chunks_is_joined():
 def test_streams_captured_from_llama_cpp_are_understood():
     folder, replies = data_folder("streams"), []
     for name in ("chat_text.sse", "chat_tool_call.sse"):
-        assembler = Assembler(Listener())
+        assembler = ChatReader(Listener())
         for line in (folder / name).read_text().splitlines():
             assembler.feed(line.removeprefix("data: "))
         replies.append(assembler.reply())

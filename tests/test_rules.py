@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessiond.compaction.plan import plan
-from sessiond.config.resolve import Model
+from sessiond.config.models import Model
 from sessiond.config.settings import ProviderSettings
 from sessiond.core.branches import Branch, Strand
 from sessiond.core.generations import Fold, Generation, Prefix

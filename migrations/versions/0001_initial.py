@@ -11,6 +11,13 @@ KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "agents",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("definition", sa.JSON(none_as_null=True), nullable=False),
+        sa.PrimaryKeyConstraint("app", "name", name=op.f("pk_agents")),
+    )
+    op.create_table(
         "blobs",
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -45,9 +52,9 @@ def upgrade() -> None:
         sa.Column("superseded_by", sa.Text(), nullable=True),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
-        sa.Column("tags", sa.JSON(), nullable=False),
-        sa.Column("sources", sa.JSON(), nullable=False),
-        sa.Column("revisions", sa.JSON(), nullable=False),
+        sa.Column("tags", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("sources", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("revisions", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_memories")),
         sa.UniqueConstraint("id", name=op.f("uq_memories_id")),
         sqlite_autoincrement=True,
@@ -57,12 +64,43 @@ def upgrade() -> None:
         op.f("ix_memories_identity_status"), "memories", ["identity", "status"], unique=False
     )
     op.create_table(
+        "model_calls",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("finished_at", sa.BigInteger(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=True),
+        sa.Column("root_id", sa.Text(), nullable=True),
+        sa.Column("root_turn_id", sa.Text(), nullable=True),
+        sa.Column("thread_id", sa.Text(), nullable=True),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("generation", sa.Integer(), nullable=True),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cached_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cache_write_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost", sa.Float(), nullable=True),
+        sa.Column("prefix_cost", sa.Float(), nullable=True),
+        sa.Column("miss", sa.Text(), nullable=True),
+        sa.Column("idle_ms", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_model_calls")),
+    )
+    op.create_index(
+        op.f("ix_model_calls_finished_at"), "model_calls", ["finished_at"], unique=False
+    )
+    op.create_index(
+        op.f("ix_model_calls_root_id_root_turn_id_cost"),
+        "model_calls",
+        ["root_id", "root_turn_id", "cost"],
+        unique=False,
+    )
+    op.create_table(
         "retractions",
         sa.Column("number", KEY, nullable=False),
         sa.Column("item_id", sa.Text(), nullable=False),
         sa.Column("current_id", sa.Text(), nullable=True),
         sa.Column("text", sa.Text(), nullable=False),
-        sa.Column("former_texts", sa.JSON(), nullable=False),
+        sa.Column("former_texts", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("number", name=op.f("pk_retractions")),
         sa.UniqueConstraint("item_id", name=op.f("uq_retractions_item_id")),
         sqlite_autoincrement=True,
@@ -97,16 +135,19 @@ def upgrade() -> None:
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("external_id", sa.Text(), nullable=True),
         sa.Column("title", sa.Text(), nullable=True),
-        sa.Column("metadata", sa.JSON(), nullable=True),
+        sa.Column("metadata", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("tools_hash", sa.Text(), nullable=True),
         sa.Column("use_memory", sa.Boolean(), nullable=False),
         sa.Column("archived", sa.Boolean(), nullable=False),
         sa.Column("forked_from", sa.Text(), nullable=True),
-        sa.Column("pins", sa.JSON(), nullable=False),
+        sa.Column("pins", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("assignment", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("last_write_at", sa.BigInteger(), nullable=False),
         sa.Column("last_turn_at", sa.BigInteger(), nullable=True),
+        sa.Column("last_call", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("head", sa.Integer(), nullable=False),
         sa.Column("length", sa.Integer(), nullable=False),
         sa.Column("tip_id", sa.Text(), nullable=True),
@@ -137,6 +178,7 @@ def upgrade() -> None:
         ["identity", "last_write_at"],
         unique=False,
     )
+    op.create_index(op.f("ix_threads_parent_id"), "threads", ["parent_id"], unique=False)
     op.create_index(op.f("ix_threads_tools_hash"), "threads", ["tools_hash"], unique=False)
     op.create_table(
         "events",
@@ -145,7 +187,7 @@ def upgrade() -> None:
         sa.Column("type", sa.Text(), nullable=False),
         sa.Column("turn_id", sa.Text(), nullable=True),
         sa.Column("message_id", sa.Text(), nullable=True),
-        sa.Column("data", sa.JSON(), nullable=True),
+        sa.Column("data", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_events_thread_pk")),
         sa.PrimaryKeyConstraint("thread_pk", "seq", name=op.f("pk_events")),
         sqlite_with_rowid=False,
@@ -157,16 +199,20 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("dialect", sa.Text(), nullable=False),
+        sa.Column("profile", sa.Text(), nullable=False),
         sa.Column("tools_hash", sa.Text(), nullable=False),
         sa.Column("instructions_hash", sa.Text(), nullable=False),
+        sa.Column("first_depth", sa.Integer(), nullable=False),
         sa.Column("final_length", sa.Integer(), nullable=True),
         sa.Column("final_tokens", sa.BigInteger(), nullable=True),
-        sa.Column("branch", sa.JSON(), nullable=False),
-        sa.Column("set_aside", sa.JSON(), nullable=False),
-        sa.Column("segments", sa.JSON(), nullable=False),
-        sa.Column("receipt", sa.JSON(), nullable=True),
-        sa.Column("block", sa.JSON(), nullable=False),
-        sa.Column("fold", sa.JSON(), nullable=False),
+        sa.Column("branch", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("set_aside", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("segments", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("receipt", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("notice", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("block", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("fold", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["instructions_hash"], ["blobs.hash"], name=op.f("fk_generations_instructions_hash")
         ),
@@ -185,7 +231,7 @@ def upgrade() -> None:
     op.create_table(
         "held_folds",
         sa.Column("thread_pk", KEY, nullable=False),
-        sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("data", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["thread_pk"], ["threads.pk"], name=op.f("fk_held_folds_thread_pk")
         ),
@@ -196,7 +242,7 @@ def upgrade() -> None:
         sa.Column("thread_pk", KEY, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
-        sa.Column("result", sa.JSON(), nullable=False),
+        sa.Column("result", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["thread_pk"], ["threads.pk"], name=op.f("fk_idempotency_keys_thread_pk")
         ),
@@ -226,7 +272,7 @@ def upgrade() -> None:
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("tokens", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.Column("detail", sa.JSON(), nullable=True),
+        sa.Column("detail", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_messages_thread_pk")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_messages")),
@@ -237,33 +283,38 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
-        "model_calls",
-        sa.Column("pk", KEY, nullable=False),
-        sa.Column("thread_pk", KEY, nullable=False),
-        sa.Column("turn_id", sa.Text(), nullable=True),
-        sa.Column("purpose", sa.Text(), nullable=False),
-        sa.Column("model", sa.Text(), nullable=False),
-        sa.Column("finished_at", sa.BigInteger(), nullable=False),
-        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
-        sa.Column("cached_tokens", sa.BigInteger(), nullable=True),
-        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
-        sa.Column("cost", sa.Float(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["thread_pk"], ["threads.pk"], name=op.f("fk_model_calls_thread_pk")
-        ),
-        sa.PrimaryKeyConstraint("pk", name=op.f("pk_model_calls")),
-    )
-    op.create_index(op.f("ix_model_calls_thread_pk"), "model_calls", ["thread_pk"], unique=False)
-    op.create_table(
         "notes",
         sa.Column("thread_pk", KEY, nullable=False),
         sa.Column("depth", sa.Integer(), nullable=False),
         sa.Column("tokens", sa.Integer(), nullable=False),
-        sa.Column("hit_ids", sa.JSON(), nullable=False),
+        sa.Column("hit_ids", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("as_of", sa.BigInteger(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_notes_thread_pk")),
         sa.PrimaryKeyConstraint("thread_pk", "depth", name=op.f("pk_notes")),
+    )
+    op.create_table(
+        "steers",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("message", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_steers_thread_pk")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_steers")),
+    )
+    op.create_index(op.f("ix_steers_thread_pk"), "steers", ["thread_pk"], unique=False)
+    op.create_table(
+        "subtasks",
+        sa.Column("pk", KEY, nullable=False),
+        sa.Column("turn_id", sa.Text(), nullable=False),
+        sa.Column("thread_pk", KEY, nullable=False),
+        sa.Column("child_id", sa.Text(), nullable=False),
+        sa.Column("reported", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_subtasks_thread_pk")),
+        sa.PrimaryKeyConstraint("pk", name=op.f("pk_subtasks")),
+        sa.UniqueConstraint("turn_id", name=op.f("uq_subtasks_turn_id")),
+    )
+    op.create_index(
+        op.f("ix_subtasks_thread_pk_reported"), "subtasks", ["thread_pk", "reported"], unique=False
     )
     op.create_table(
         "tool_calls",
@@ -271,6 +322,8 @@ def upgrade() -> None:
         sa.Column("thread_pk", KEY, nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("approval", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["thread_pk"], ["threads.pk"], name=op.f("fk_tool_calls_thread_pk")
@@ -287,11 +340,12 @@ def upgrade() -> None:
         sa.Column("message_id", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("reply_id", sa.Text(), nullable=True),
-        sa.Column("error", sa.JSON(), nullable=True),
-        sa.Column("usage", sa.JSON(), nullable=True),
-        sa.Column("timing", sa.JSON(), nullable=True),
-        sa.Column("recall", sa.JSON(), nullable=True),
-        sa.Column("queued_message", sa.JSON(), nullable=True),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("usage", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("timing", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("recall", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("warnings", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("queued_message", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("draft", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name=op.f("fk_turns_thread_pk")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_turns")),
@@ -306,6 +360,20 @@ def upgrade() -> None:
         sqlite_where=sa.text("status IN ('queued', 'running')"),
         postgresql_where=sa.text("status IN ('queued', 'running')"),
     )
+    op.create_table(
+        "attachments",
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["hash"], ["blobs.hash"], name=op.f("fk_attachments_hash")),
+        sa.ForeignKeyConstraint(
+            ["message_id"],
+            ["messages.id"],
+            name=op.f("fk_attachments_message_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("message_id", "hash", name=op.f("pk_attachments")),
+    )
+    op.create_index(op.f("ix_attachments_hash"), "attachments", ["hash"], unique=False)
     op.create_table(
         "message_vectors",
         sa.Column("message_pk", KEY, nullable=False),

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,8 @@ def serve(
     flags: dict[str, Any] = {"agents": {"default": {"model": model}}} if model else {}
     if log_level:
         flags["daemon"] = {"log_level": log_level}
-    settings = load_settings(paths.config, flags)
+    load = partial(load_settings, paths.config, flags)
+    settings = load()
 
     os.umask(0o077)
     # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
@@ -47,7 +49,7 @@ def serve(
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
-    anyio.run(daemon.serve, settings, paths, backend_options={"use_uvloop": True})
+    anyio.run(daemon.serve, settings, paths, load, backend_options={"use_uvloop": True})
 
 
 @click.command()

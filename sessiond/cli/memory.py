@@ -11,7 +11,7 @@ from sessiond.cli.common import full_id, identity_option, json_option, only_matc
 from sessiond.cli.memory_file import read_memories
 from sessiond.cli.output import counted, emit, emit_fields, emit_json, emit_table, say
 from sessiond.cli.thread import find_thread, thread_argument
-from sessiond.client.aio import MemoryStatus
+from sessiond.client.memory_calls import MemoryStatus
 from sessiond.client.sync import Client
 from sessiond.protocol.results import MemoryInfo
 

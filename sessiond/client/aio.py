@@ -3,13 +3,13 @@
 import os
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
+from sessiond.client.admin_calls import AdminCalls
+from sessiond.client.memory_calls import MemoryCalls
 from sessiond.client.session import Json, Session
 from sessiond.client.thread import AsyncThread
 from sessiond.protocol import events, results
-
-MemoryStatus = Literal["active", "pending", "superseded"]
 
 _OUTCOMES: dict[str, type[results.Compacted | results.Skipped | results.Empty]] = {
     "compacted": results.Compacted,
@@ -26,7 +26,7 @@ class CompactOptions:
     dry_run: bool = False
 
 
-class AsyncClient:
+class AsyncClient(MemoryCalls, AdminCalls):
     def __init__(
         self, socket: str | os.PathLike[str] | None = None, *, start: bool = False
     ) -> None:
@@ -89,6 +89,8 @@ class AsyncClient:
         app: str | None = None,
         archived: bool | None = None,
         id_prefix: str | None = None,
+        parent_id: str | None = None,
+        subagents: bool = True,
         limit: int | None = None,
     ) -> list[results.ThreadInfo]:
         return await self._session.all(
@@ -101,6 +103,8 @@ class AsyncClient:
             app=app,
             archived=archived,
             id_prefix=id_prefix,
+            parent_id=parent_id,
+            subagents=subagents,
         )
 
     def watch_threads(self, *, identity: str = "default") -> AsyncGenerator[events.Event, None]:
@@ -128,94 +132,17 @@ class AsyncClient:
     async def respond_tool(self, call_id: str, output: Any, *, is_error: bool = False) -> None:
         await self.call("tool/respond", call_id=call_id, output=output, is_error=is_error)
 
-    async def add_memory(
-        self,
-        text: str,
-        *,
-        identity: str = "default",
-        kind: Literal["belief", "learning"] = "belief",
-        confidence: float | None = None,
-        tags: Sequence[str] | None = None,
-        inferable: bool = False,
-        pinned: bool = False,
-    ) -> str:
-        added = await self._session.get(
-            results.MemoryAdded,
-            "memory/add",
-            text=text,
-            identity=identity,
-            kind=kind,
-            confidence=confidence,
-            tags=tags,
-            inferable=inferable,
-            pinned=pinned,
-        )
-        return added.memory_id
+    async def respond_approval(
+        self, approval_id: str, *, allow: bool, reason: str | None = None
+    ) -> None:
+        """The model is told the `reason` for a denial."""
+        await self.call("approval/respond", approval_id=approval_id, allow=allow, reason=reason)
 
-    async def list_memories(
-        self, *, identity: str = "default", status: MemoryStatus = "active"
-    ) -> list[results.MemoryInfo]:
-        return await self._session.all(
-            results.Memories,
-            lambda page: page.memories,
-            "memory/list",
-            None,
-            identity=identity,
-            status=status,
-        )
-
-    async def search_memories(
-        self, query: str, *, identity: str = "default", limit: int = 20
-    ) -> list[results.MemoryInfo]:
-        wanted: Json = {"query": query, "identity": identity, "limit": limit}
-        return (await self._session.get(results.Memories, "memory/search", **wanted)).memories
-
-    async def edit_memory(self, memory_id: str, /, **changes: Any) -> results.MemoryInfo:
-        """Change `text`, `kind`, `confidence`, `tags` or `inferable`."""
-        return await self._session.get(
-            results.MemoryInfo, "memory/edit", memory_id=memory_id, **changes
-        )
-
-    async def supersede_memory(self, memory_id: str, text: str) -> str:
-        """Replace a fact that has changed. Returns the new memory's id."""
-        wanted = {"memory_id": memory_id, "text": text}
-        return (
-            await self._session.get(results.MemoryAdded, "memory/supersede", **wanted)
-        ).memory_id
-
-    async def pin_memory(self, memory_id: str, *, pinned: bool = True) -> None:
-        await self.call("memory/pin", memory_id=memory_id, pinned=pinned)
-
-    async def review_memory(self, memory_id: str, *, approve: bool) -> None:
-        await self.call("memory/review", memory_id=memory_id, approve=approve)
-
-    async def explain_memory(self, memory_id: str) -> results.MemoryOrigin:
-        return await self._session.get(results.MemoryOrigin, "memory/why", memory_id=memory_id)
-
-    async def forget_memory(self, memory_id: str) -> str:
-        """Returns a note for the user, on where the words remain."""
-        return (
-            await self._session.get(results.Forgotten, "memory/forget", memory_id=memory_id)
-        ).note
-
-    async def export_memories(self, *, identity: str = "default") -> list[Json]:
-        found = await self._session.all(
-            results.Memories, lambda page: page.memories, "memory/export", None, identity=identity
-        )
-        return [memory.model_dump(mode="json") for memory in found]
-
-    async def import_memories(
-        self, memories: Sequence[Json], *, identity: str | None = None
-    ) -> results.Imported:
-        return await self._session.get(
-            results.Imported, "memory/import", memories=memories, identity=identity
-        )
-
-    async def recall(
-        self, query: str, *, identity: str = "default", limit: int = 10
-    ) -> list[results.RecallHit]:
-        wanted: Json = {"query": query, "identity": identity, "limit": limit}
-        return (await self._session.get(results.Recalled, "memory/recall", **wanted)).hits
+    async def list_approvals(
+        self, *, identity: str = "default", all_identities: bool = False
+    ) -> list[results.PendingApproval]:
+        wanted = {"identity": identity, "all_identities": all_identities}
+        return (await self._session.get(results.Approvals, "approval/list", **wanted)).approvals
 
     async def search_history(
         self,

@@ -24,7 +24,7 @@ class AsyncThread:
         *,
         context: str | Json | None = None,
         idempotency_key: str | None = None,
-        on_busy: Literal["queue", "reject"] = "queue",
+        on_busy: Literal["queue", "steer", "reject"] = "queue",
     ) -> AsyncGenerator[events.Event, None]:
         """Start a turn and yield its events, through `turn.finished`."""
         return self._turn("turn/start", _request(text, context, idempotency_key, on_busy))
@@ -35,7 +35,7 @@ class AsyncThread:
         *,
         context: str | Json | None = None,
         idempotency_key: str | None = None,
-        on_busy: Literal["queue", "reject"] = "queue",
+        on_busy: Literal["queue", "steer", "reject"] = "queue",
     ) -> results.TurnAccepted:
         """Start a turn, and return as soon as the message is durable."""
         request = _request(text, context, idempotency_key, on_busy)
@@ -114,6 +114,9 @@ class AsyncThread:
 
     async def context(self) -> results.Context:
         return await self._get(results.Context, "thread/context")
+
+    async def search_tools(self, query: str, *, limit: int = 5) -> list[results.FoundTool]:
+        return (await self._get(results.FoundTools, "tool/search", query=query, limit=limit)).tools
 
     async def uncompact(self) -> int:
         return (await self._get(results.Opened, "thread/uncompact")).generation

@@ -54,6 +54,8 @@ def _marker(call: ToolCall, result: Message | None, capped: bool) -> str:
     marker = f"[used {one_line(call.name)}: {arguments}]"
     if result is None:
         return f"{marker} (no result)"
+    if result.approval:
+        marker += " (the user approved it)" if result.approval == "allowed" else " (not approved)"
     return (
         f"{marker} (failed)" if result.is_error or _READS_AS_FAILURE.match(result.text) else marker
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
@@ -14,11 +14,12 @@ from sessiond.core.messages import Message, total_tokens
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.chat_request import encode_body, encode_message
-from sessiond.providers.exchange import Listener, Outgoing, Reply
+from sessiond.providers.exchange import Reply
 from sessiond.providers.gateway import Gateway
 
-_ATTEMPTS = 2
+Ask = Callable[[str, str, int], Awaitable[Reply]]
+"""Calls the summarizer with a system prompt, a request and a cap on its output."""
+
 _USABLE_SHARE = 0.85
 """Of the summarizer's window, since its tokenizer is not ours."""
 _MIN_CHUNK_TOKENS = 100
@@ -42,7 +43,8 @@ class BadSummary(Exception):
 class Summarizer:
     """Writes one summary. `usages` lists what its calls consumed, whether or not it succeeds."""
 
-    def __init__(self, gateway: Gateway, counter: TokenCounter, agent: Agent) -> None:
+    def __init__(self, gateway: Gateway, counter: TokenCounter, agent: Agent, ask: Ask) -> None:
+        self._call = ask
         self._gateway = gateway
         self._counter = counter
         self._agent = agent
@@ -99,12 +101,14 @@ class Summarizer:
         return chunk
 
     async def _ask(self, summary: str, chunk: list[Passage], steering: str | None) -> str:
-        model, max_tokens = self._agent.summarizer, self._max_tokens
+        max_tokens = self._max_tokens
         request = wording.request(summary, chunk, max_tokens, steering)
-        messages = (Outgoing("system", wording.SUMMARIZER), Outgoing("user", request))
-        body = encode_body(model, map(encode_message, messages), max_tokens=max_tokens)
-        reply = await self._gateway.complete(model, body, Listener(), _ATTEMPTS)
+        reply = await self._call(wording.SUMMARIZER, request, max_tokens)
         self.usages.append(reply.usage)
+        if reply.usage.shows_truncation(sum(await self._counter.count([request]))):
+            raise BadSummary(
+                "the summarizer's server cut its input short; lower its context_window"
+            )
         text = _accepted(reply)
         # Some servers ignore the cap. Half as much again allows for another tokenizer.
         if (await self._counter.count([text]))[0] > max_tokens * 1.5:

@@ -9,9 +9,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from sessiond.config.resolve import agent_names, nearest, resolve_agent, resolve_provider
-from sessiond.config.settings import Settings
-from sessiond.core.errors import ConfigError, SessiondError
+from sessiond.config.models import is_http_url, nearest, resolve_provider
+from sessiond.config.resolve import agent_names, check_agent
+from sessiond.config.settings import AgentSettings, Settings
+from sessiond.core.errors import ConfigError, InvalidParams, SessiondError
 from sessiond.core.text import decoded
 
 _PREFIX = "SESSIOND_"
@@ -35,6 +36,15 @@ def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
     settings = Settings.model_validate(chosen)
     _check_references(settings, file)
     return settings
+
+
+def read_agent(definition: dict[str, Any]) -> AgentSettings:
+    """An app's definition, which has the keys of an [agents.NAME] table."""
+    try:
+        return AgentSettings.model_validate(definition, strict=True)
+    except ValidationError as error:
+        key, problem, hint = _explain(error, AgentSettings)
+        raise InvalidParams(f"definition.{'.'.join(key)} {problem}.", hint) from None
 
 
 def _read_file(file: Path) -> dict[str, Any]:
@@ -79,11 +89,13 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _explain(error: ValidationError) -> tuple[list[str], str, str]:
+def _explain(
+    error: ValidationError, root: type[BaseModel] = Settings
+) -> tuple[list[str], str, str]:
     """The key at fault, what is wrong with it, and what to do."""
     errors = error.errors()
     first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
-    key, siblings = _follow([str(part) for part in first["loc"]])
+    key, siblings = _follow([str(part) for part in first["loc"]], root)
     if first["type"] == "extra_forbidden":
         return key, "is not a setting", _suggest(key[-1], siblings)
     hint = f"{first['msg']}."
@@ -93,11 +105,11 @@ def _explain(error: ValidationError) -> tuple[list[str], str, str]:
     return key, "has a bad value", hint
 
 
-def _follow(location: list[str]) -> tuple[list[str], list[str]]:
+def _follow(location: list[str], root: type[BaseModel]) -> tuple[list[str], list[str]]:
     """The keys along an error's location, and the names that are valid at its last step."""
     key: list[str] = []
     siblings: list[str] = []
-    kind: Any = Settings
+    kind: Any = root
     for part in location:
         if typing.get_origin(kind) is dict:
             kind = typing.get_args(kind)[1]
@@ -113,9 +125,19 @@ def _follow(location: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _suggest(word: str, siblings: list[str]) -> str:
-    for section in ("context", "memory", "daemon", "limits", "database"):
+    for section in (
+        "context",
+        "memory",
+        "tools",
+        "delegation",
+        "spending",
+        "daemon",
+        "limits",
+        "database",
+    ):
         if word in type(getattr(Settings(), section)).model_fields:
-            per_agent = f" or [agents.NAME.{section}]" if section in ("context", "memory") else ""
+            overridable = section in AgentSettings.model_fields and word != "max_per_day"
+            per_agent = f" or [agents.NAME.{section}]" if overridable else ""
             return f"It belongs under [{section}]{per_agent}."
     return f"Did you mean {nearest(word, siblings)!r}?"
 
@@ -123,10 +145,19 @@ def _suggest(word: str, siblings: list[str]) -> str:
 def _check_references(settings: Settings, file: Path) -> None:
     for table, names, resolve in (
         ("providers", list(settings.providers), resolve_provider),
-        ("agents", agent_names(settings), resolve_agent),
+        ("mcp_servers", list(settings.mcp_servers), _check_server),
+        ("agents", agent_names(settings), check_agent),
     ):
         for name in names:
             try:
                 resolve(settings, name)
             except SessiondError as error:
                 raise ConfigError(f"{file}: {table}.{name}: {error.message}", error.hint) from None
+
+
+def _check_server(settings: Settings, name: str) -> None:
+    server = settings.mcp_servers[name]
+    if bool(server.command) == bool(server.url) or (server.url and not is_http_url(server.url)):
+        raise InvalidParams(
+            "It needs either a `command` or an http(s) `url`.", "Give one of the two."
+        )

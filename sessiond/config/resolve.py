@@ -1,141 +1,145 @@
-"""Works out what applies to one thread: its model, instructions, context and memory settings."""
+"""Works out what applies to one thread: its agent's model, instructions, tools and settings."""
 
-import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypeVar
-from urllib.parse import urlsplit
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
-from sessiond.config.presets import LOCAL, LOCAL_CONTEXT, PRESETS
+from sessiond.config.models import Model, layered, matching, nearest, resolve_model
+from sessiond.config.presets import LOCAL, LOCAL_CONTEXT
 from sessiond.config.settings import (
     DEFAULT_MODEL,
     AgentSettings,
     ContextSettings,
+    DelegationSettings,
     MemorySettings,
-    ModelSettings,
-    ProviderSettings,
-    Section,
+    Permission,
     Settings,
-    Tiers,
+    Spending,
+    ToolSettings,
 )
 from sessiond.core.errors import InvalidParams, NotFound
 
-_S = TypeVar("_S", bound=Section)
+Defined = Mapping[str, AgentSettings]
+"""The agents of one app. For that app's threads, they come before the config file's."""
 
-
-@dataclass(frozen=True)
-class Model:
-    provider: str
-    id: str
-    profile: ProviderSettings
-
-    @property
-    def name(self) -> str:
-        return f"{self.provider}/{self.id}"
-
-    @property
-    def settings(self) -> ModelSettings:
-        return self.profile.models.get(self.id) or ModelSettings()
-
-    @property
-    def context_window(self) -> int:
-        return self.settings.context_window or self.profile.context_window
+_STRICTNESS = get_args(Permission).index
+ONLY_AT_THE_TOP = ("memory", "request_plan_review")
 
 
 @dataclass(frozen=True)
 class Agent:
     name: str
+    own: AgentSettings
     model: Model
     summarizer: Model
-    instructions: str | Tiers | None
+    organization: str
     builtin_tools: tuple[str, ...]
-    tool_timeout_s: float
+    mcp_servers: tuple[str, ...]
+    subagents: Mapping[str, str]
+    """Those that it may delegate to, with their descriptions."""
+    rules: tuple[Mapping[str, Permission], ...]
+    """Tables of permissions. The strictest answer holds."""
     context: ContextSettings
     memory: MemorySettings
+    tools: ToolSettings
+    delegation: DelegationSettings
+    spending: Spending
+    depth: int = 0
 
     @property
     def extract_after_s(self) -> float:
         default = ContextSettings().idle_after_s
         return self.memory.extract_after_s or self.context.idle_after_s or default
 
+    @property
+    def may_delegate(self) -> bool:
+        return bool(self.subagents) and self.depth < self.delegation.max_spawn_depth
 
-def nearest(word: str, names: Iterable[str]) -> str:
-    return difflib.get_close_matches(word[:100], list(names), n=1, cutoff=0)[0]
+    def permission(self, tool: str, default: Permission) -> Permission:
+        def answer(table: Mapping[str, Permission]) -> Permission:
+            found = matching(sorted(table, key=lambda p: _STRICTNESS(table[p])), tool)
+            return table[found[-1]] if found else default
+
+        return max(map(answer, self.rules), key=_STRICTNESS)
+
+    def result_cap(self, tool: str) -> int:
+        found = matching(self.tools.result_caps, tool)
+        return self.tools.result_caps[found[-1]] if found else self.tools.max_result_bytes
+
+    def under(self, parent: "Agent") -> "Agent":
+        """As a sub-agent, which can do nothing that its parent cannot, and has its limits."""
+        inherited = set(parent.builtin_tools) - set(ONLY_AT_THE_TOP)
+        return replace(
+            self,
+            builtin_tools=tuple(name for name in self.builtin_tools if name in inherited),
+            mcp_servers=tuple(name for name in self.mcp_servers if name in parent.mcp_servers),
+            rules=(*self.rules, *parent.rules),
+            delegation=parent.delegation,
+            spending=parent.spending,
+            depth=parent.depth + 1,
+        )
 
 
-def agent_names(settings: Settings) -> list[str]:
-    return sorted({"default", *settings.agents})
+def agent_names(settings: Settings, defined: Defined | None = None) -> list[str]:
+    return sorted({"default", *settings.agents, *(defined or ())})
 
 
-def resolve_provider(settings: Settings, name: str) -> ProviderSettings:
-    known = PRESETS | settings.providers
+def resolve_agent(
+    settings: Settings, name: str, model_name: str | None = None, defined: Defined | None = None
+) -> Agent:
+    known = {"default": AgentSettings(), **settings.agents, **(defined or {})}
     if name not in known:
-        raise InvalidParams(
-            f"There is no provider {name!r}.",
-            f"Did you mean {nearest(name, known)!r}? Or add [providers.{name}] to the config file.",
-        )
-    profile = _layered(PRESETS.get(name, known[name]), known[name])
-    if name != LOCAL and not _is_http_url(profile.base_url):
-        raise InvalidParams(
-            f"Provider {name!r} has no usable base_url.",
-            'Give one such as "http://127.0.0.1:8080/v1".',
-        )
-    return profile
-
-
-def resolve_model(settings: Settings, name: str) -> Model:
-    provider, _, model_id = name.partition("/")
-    if not model_id:
-        raise InvalidParams(
-            f"{name!r} is not a model name.",
-            "Write the provider, a slash and the provider's own id, as in ollama/llama3.2.",
-        )
-    return Model(provider, model_id, resolve_provider(settings, provider))
-
-
-def resolve_agent(settings: Settings, name: str, model_name: str | None = None) -> Agent:
-    if name not in agent_names(settings):
         raise NotFound(
             f"There is no agent {name!r}.",
-            f"Did you mean {nearest(name, agent_names(settings))!r}? "
-            f"Or add [agents.{name}] to the config file.",
+            f"Did you mean {nearest(name, known)!r}? Or add [agents.{name}] to the config file.",
         )
-    own = settings.agents.get(name) or AgentSettings()
-    default = settings.agents.get("default") or AgentSettings()
+    own, default = known[name], settings.agents.get("default") or AgentSettings()
     model = resolve_model(settings, model_name or own.model or default.model or DEFAULT_MODEL)
 
-    context = _layered(settings.context, own.context)
+    context = layered(settings.context, own.context)
     provider = context.summarizer_provider or model.provider
     summarizer = resolve_model(settings, f"{provider}/{context.summarizer_model or model.id}")
     if model.provider == LOCAL:
-        context = _layered(LOCAL_CONTEXT, context)
-    memory = _layered(settings.memory, own.memory)
+        context = layered(LOCAL_CONTEXT, context)
+    memory = layered(settings.memory, own.memory)
     if summarizer.provider == LOCAL and not context.summarizer_model:
-        context = _layered(ContextSettings(compaction_method="trim"), context)
-        memory = _layered(MemorySettings(extract=False), memory)
+        context = layered(ContextSettings(compaction_method="trim"), context)
+        memory = layered(MemorySettings(extract=False), memory)
     if memory.embedder and memory.embedder != LOCAL:
         resolve_model(settings, memory.embedder)
 
+    tools = layered(settings.tools, own.tools)
+    rules = [settings.tools.permissions | own.tools.permissions]
+    if name in (defined or ()):  # An app may class a tool, but not loosen the user's word on it.
+        rules.append({"*": "allow", **settings.tools.permissions})
     return Agent(
         name=name,
+        own=own,
         model=model,
         summarizer=summarizer,
-        instructions=own.instructions,
-        builtin_tools=tuple(own.builtin_tools),
-        tool_timeout_s=own.tool_timeout_s,
+        organization=settings.organization.context * own.organization_context,
+        builtin_tools=tuple(dict.fromkeys(own.builtin_tools)),
+        mcp_servers=tuple(s for s in dict.fromkeys(own.mcp_servers) if s in settings.mcp_servers),
+        subagents={each: known[each].description for each in own.subagents if each in known},
+        rules=tuple(rules),
         context=context,
         memory=memory,
+        tools=tools,
+        delegation=layered(settings.delegation, own.delegation),
+        spending=layered(settings.spending, own.spending),
     )
 
 
-def _layered(base: _S, over: _S) -> _S:
-    """`base`, with every key that was set explicitly in `over`."""
-    return base.model_copy(update={key: getattr(over, key) for key in over.model_fields_set})
+def check_agent(settings: Settings, name: str, defined: Defined | None = None) -> Agent:
+    """Like `resolve_agent`, which passes over a server or a sub-agent that has since gone."""
+    agent = resolve_agent(settings, name, None, defined)
+    _check_names("MCP server", agent.own.mcp_servers, list(settings.mcp_servers))
+    _check_names("agent", agent.own.subagents, agent_names(settings, defined))
+    return agent
 
 
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+def _check_names(noun: str, given: Sequence[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            meant = f"Did you mean {nearest(name, known)!r}? " if known else ""
+            raise InvalidParams(f"There is no {noun} {name!r}.", f"{meant}Define it first.")

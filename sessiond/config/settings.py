@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -11,6 +11,12 @@ Timeout = Annotated[float, Field(gt=0, le=1e9)]
 Price = Annotated[float, Field(ge=0, le=1e9)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Window = Annotated[int, Field(ge=256)]
+Bytes = Annotated[int, Field(ge=256)]
+Headers = dict[
+    Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern="^[ -~]*$")]
+]
+Permission = Literal["allow", "ask", "deny"]
+Dialect = Literal["native", "python", "typescript"]
 
 
 class Section(BaseModel):
@@ -18,27 +24,46 @@ class Section(BaseModel):
 
 
 class ModelSettings(Section):
+    """Quirks and prices, as data. Each can be set for a provider, or for some of its models."""
+
     context_window: Window | None = None
+    default_context_window: Window = 32_768
+    max_output_tokens: PositiveInt | None = None
+    family: str | None = None
     input_price: Price | None = None
     cached_price: Price | None = None
+    cache_write_price: Price | None = None
     output_price: Price | None = None
-
-
-class ProviderSettings(Section):
-    """A provider's profile: where it is, and its quirks, as data."""
-
-    api: Literal["openai"] = "openai"
-    base_url: str = ""
-    api_key_env: str | None = None
-    context_window: Window = 32_768
-    models: dict[str, ModelSettings] = {}
 
     tools: bool = True
     images: bool = True
+    pdfs: bool = False
+    max_attachment_bytes: PositiveInt = 20 * 2**20
     timestamps: bool = True
     several_system_messages: bool = False
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+
     cache_ttl_s: Seconds = 300.0
+    cache_marks: bool = False
+    cache_key_field: str | None = None
+
+    reasoning_replay: Literal["never", "with_calls", "always"] = "with_calls"
+    signed_reasoning: bool = False
+    call_message_defaults: dict[str, JsonValue] = {}
+    call_defaults: dict[str, JsonValue] = {}
+
+    sort: Literal["latency", "price", "throughput"] | None = None
+    extra_body: dict[str, JsonValue] = {}
+
+
+class ProviderSettings(ModelSettings):
+    preset: str | None = None
+    api: Literal["openai", "anthropic"] = "openai"
+    base_url: str = ""
+    api_key_env: str | None = None
+    headers: Headers = {}
+    list_models: bool = True
+    models: dict[str, ModelSettings] = {}
 
     max_attempts: PositiveInt = 4
     retry_delay_s: Seconds = 0.5
@@ -74,6 +99,54 @@ class MemorySettings(Section):
     embedder: str | None = None
 
 
+class ToolSettings(Section):
+    """Its tables are keyed by a tool's name, or by a pattern with `*`."""
+
+    permissions: dict[str, Permission] = {}
+    approval_timeout_s: Timeout = 600.0
+    max_result_bytes: Bytes = 16 * 1024
+    result_caps: dict[str, Bytes] = {}
+    max_identical_failures: PositiveInt = 2
+    defer_above_tokens: NonNegativeInt = 10_000
+    never_defer: list[str] = []
+    reranker: str | None = None
+
+
+class DelegationSettings(Section):
+    max_spawn_depth: Annotated[int, Field(ge=0, le=8)] = 1
+    max_parallel: PositiveInt = 4
+    max_tasks: PositiveInt = 16
+    max_report_bytes: Bytes = 8 * 1024
+    wait_s: Seconds = 30.0
+
+
+class AgentSpending(Section):
+    max_per_turn: Price | None = None
+    max_per_thread: Price | None = None
+
+
+class Spending(AgentSpending):
+    max_per_day: Price | None = None
+
+
+class McpServer(Section):
+    command: str | None = None
+    args: list[str] = []
+    cwd: str | None = None
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    url: str | None = None
+    headers: Headers = {}
+    api_key_env: str | None = None
+    start_timeout_s: Timeout = 30.0
+    timeout_s: Timeout | None = None
+    sequential: bool = False
+
+
+class Organization(Section):
+    context: str = ""
+
+
 class Tiers(Section):
     stable: str = ""
     context: str = ""
@@ -82,11 +155,21 @@ class Tiers(Section):
 
 class AgentSettings(Section):
     model: str | None = None
+    description: str = ""
     instructions: str | Tiers | None = None
-    builtin_tools: list[Literal["history", "memory"]] = ["history", "memory"]
+    policies: list[str] = []
+    organization_context: bool = False
+    guidance: bool = True
+    tool_dialect: Dialect = "native"
+    builtin_tools: list[Literal["history", "memory", "request_plan_review"]] = ["history", "memory"]
+    mcp_servers: list[str] = []
+    subagents: list[str] = []
     tool_timeout_s: Timeout = 300.0
     context: ContextSettings = ContextSettings()
     memory: MemorySettings = MemorySettings()
+    tools: ToolSettings = ToolSettings()
+    delegation: DelegationSettings = DelegationSettings()
+    spending: AgentSpending = AgentSpending()
 
 
 class DatabaseSettings(Section):
@@ -119,6 +202,11 @@ class Settings(Section):
     agents: dict[str, AgentSettings] = {}
     context: ContextSettings = ContextSettings()
     memory: MemorySettings = MemorySettings()
+    tools: ToolSettings = ToolSettings()
+    delegation: DelegationSettings = DelegationSettings()
+    spending: Spending = Spending()
+    mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")], McpServer] = {}
+    organization: Organization = Organization()
     database: DatabaseSettings = DatabaseSettings()
     daemon: DaemonSettings = DaemonSettings()
     limits: Limits = Limits()

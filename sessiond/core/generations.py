@@ -24,6 +24,7 @@ Reason = Literal[
     "model",
     "forget",
     "repair",
+    "redact",
 ]
 BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
@@ -35,7 +36,10 @@ class Prefix:
     model: str
     tools: Toolset
     instructions: Mapping[str, str]
-    """By tier, in the order sent: stable, context, volatile."""
+    """By section, in the order sent. prompt/prefix.py groups them into tiers."""
+    dialect: str = "native"
+    profile: str = ""
+    """A digest of the provider's settings that shape a request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +94,10 @@ class Generation:
     fold: Fold = Fold()
     set_aside: tuple[int, ...] = ()
     """Messages that a provider refuses, and that are no longer sent."""
+    first_depth: int = 0
+    """The length of its branch when it was opened."""
+    notice: tuple[int, str] | None = None
+    """Says that the instructions changed. It rides behind the request at that depth."""
     segments: Mapping[str, int] = field(default_factory=dict)
     """The tokens of everything but the messages, by segment."""
     receipt: Mapping[str, Any] | None = None
@@ -99,8 +107,8 @@ class Generation:
     final_tokens: int | None = None
 
     def successor(self, reason: Reason, now: int, **changes: Any) -> "Generation":
-        number = self.number + 1
-        return replace(self, number=number, reason=reason, created_at=now, receipt=None, **changes)
+        changes = {"receipt": None, "notice": None} | changes
+        return replace(self, number=self.number + 1, reason=reason, created_at=now, **changes)
 
     def shows(self, depth: int) -> bool:
         folded = depth < self.fold.end and depth not in self.fold.kept

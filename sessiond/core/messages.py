@@ -1,13 +1,14 @@
 """A transcript's rows, and the groups of them that must stay together."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sessiond.core import jsontext
 
 Role = Literal["system", "user", "assistant", "tool"]
 Author = Literal["human", "model", "tool", "daemon"]
+Approval = Literal["allowed", "denied", "expired"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,8 @@ class ToolCall:
     name: str
     arguments: str
     """As the model wrote them, which may not be JSON."""
+    problem: str | None = None
+    """Why it could not be read as a call."""
 
     def parsed_arguments(self) -> dict[str, Any] | None:
         """None unless the arguments are a JSON object."""
@@ -24,6 +27,22 @@ class ToolCall:
         except ValueError:
             return None
         return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """What a model thought. It is kept as it came, and only that model is sent it again."""
+
+    model: str = ""
+    text: str = ""
+    text_field: str | None = None
+    """The field that `text` came in, if it can go back in one."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Opaque parts of the message."""
+    call_fields: Sequence[dict[str, Any]] = ()
+    """Opaque parts of each call."""
+    note_depth: int | None = None
+    """Set if the request held an ephemeral recall note, which a signature would cover."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +69,10 @@ class Message:
     is_error: bool = False
     interrupted: bool = False
     shown_chars: int | None = None
-    """Set on a tool result that was too large for the model's window."""
+    """Set on a tool result that passed its cap, or was too large for the model's window."""
+    approval: Approval | None = None
+    """Set on the result of a call that the user was asked about."""
+    reasoning: Reasoning | None = None
 
     @property
     def shown_text(self) -> str:

@@ -16,6 +16,9 @@ FENCES = (
     "identifiers",
     "transcript",
     "message",
+    "subagent",
+    "tool_call",
+    "tool_result",
 )
 # A "<" that could close any element, open one of ours, or begin a chat template's own token.
 _TAG_START = re.compile(
@@ -65,3 +68,13 @@ def shorten(text: str, limit: int) -> str:
 def printable(text: str) -> str:
     """Defuse escape sequences and direction overrides before text reaches a terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def chars_within(text: str, max_bytes: int) -> int | None:
+    """How many characters, half from each end, fit in `max_bytes`. None if all of them do."""
+    if len(text) <= max_bytes and len(text.encode()) <= max_bytes:
+        return None
+    half = max_bytes // 2
+    head = text[:half].encode()[:half].decode(errors="ignore")
+    tail = text[len(text) - half :][::-1].encode()[:half].decode(errors="ignore")
+    return 2 * min(len(head), len(tail))

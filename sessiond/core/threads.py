@@ -1,7 +1,27 @@
 """A thread's own record. Its text lives in messages and generations."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
+
+
+class Assignment(TypedDict):
+    ancestors: list[str]
+    """The agents that delegated, the first one first."""
+    root_id: str
+    root_turn_id: str
+    output_schema: dict[str, Any] | None
+    cap: float | None
+    """Its share of the spending cap, in US dollars."""
+
+
+class LastCall(TypedDict):
+    """What the provider may have cached."""
+
+    generation: int
+    tokens: int
+    at: int
+    note_depth: int | None
+    """Where it held an ephemeral recall note."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +42,9 @@ class Thread:
     archived: bool = False
     forked_from: str | None = None
     pins: tuple[int, ...] = ()
+    parent_id: str | None = None
+    assignment: Assignment | None = None
+    """Set, with `parent_id`, on a sub-agent's thread."""
 
     head: int = 0
     length: int = 0
@@ -32,6 +55,7 @@ class Thread:
     token_scale: float = 1.0
     """The provider's count over ours, as last reported."""
     last_turn_at: int | None = None
+    last_call: LastCall | None = None
 
     lock_holder: str | None = None
     fence: int = 0
@@ -46,3 +70,13 @@ class Thread:
     mining_failures: int = 0
     unusable_answers: int = 0
     mining_retry_at: int = 0
+
+    @property
+    def root_id(self) -> str:
+        """The thread that first delegated, or its own id."""
+        return self.assignment["root_id"] if self.assignment else self.id
+
+    @property
+    def turn_id(self) -> str | None:
+        """The turn that holds its lock, if a turn does."""
+        return self.lock_holder if (self.lock_holder or "").startswith("turn_") else None

@@ -1,14 +1,22 @@
-"""A list of tool schemas as a value, and the names that providers will accept for them."""
+"""A list of tool schemas as a value, and the names that providers will accept for them.
+
+Beside its `function`, a schema may say who runs it (`builtin`, or `mcp` with the server and the
+tool's name there; otherwise the app does) and why it is `hidden` ("deferred" or "denied").
+"""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from sessiond.core import jsontext
+from sessiond.core.messages import ToolCall
+
+SEARCH, CALL = "tool_search", "call_tool"
+"""The built-in tools that stand in for deferred ones."""
 
 _MAX_NAME = 64
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
@@ -32,9 +40,30 @@ class Toolset:
         return list(json.loads(self.text))
 
     @cached_property
+    def by_name(self) -> dict[str, dict[str, Any]]:
+        return {schema["function"]["name"]: schema for schema in self.schemas}
+
+    @cached_property
+    def by_server(self) -> dict[str, list[dict[str, Any]]]:
+        found: dict[str, list[dict[str, Any]]] = {}
+        for schema in self.schemas:
+            if "mcp" in schema:
+                found.setdefault(schema["mcp"][0], []).append(schema)
+        return found
+
+    @cached_property
+    def advertised(self) -> list[dict[str, Any]]:
+        """The functions that the model is shown."""
+        return [self.as_sent(name) for name, tool in self.by_name.items() if "hidden" not in tool]
+
+    @cached_property
+    def advertised_text(self) -> str:
+        return jsontext.dumps([{"type": "function", "function": f} for f in self.advertised])
+
+    @cached_property
     def wire_names(self) -> dict[str, str]:
         """Each tool's name as sent. Only a name that providers refuse is changed."""
-        names = [schema["function"]["name"] for schema in self.schemas]
+        names = list(self.by_name)
         wire = {name: name for name in names if name == _allowed(name)}
         taken = set(wire)
         for name in names:
@@ -52,10 +81,36 @@ class Toolset:
         return {wire: name for name, wire in self.wire_names.items()}
 
     def __contains__(self, name: str) -> bool:
-        return name in self.wire_names
+        return name in self.by_name
+
+    def mark(self, name: str, key: str) -> Any:
+        return self.by_name.get(name, {}).get(key)
+
+    def parameters(self, name: str) -> dict[str, Any]:
+        return dict((self.mark(name, "function") or {}).get("parameters") or {})
+
+    def as_sent(self, name: str) -> dict[str, Any]:
+        return {**self.by_name[name]["function"], "name": self.to_wire(name)}
 
     def to_wire(self, name: str) -> str:
         return self.wire_names.get(name) or _allowed(name)
 
     def from_wire(self, name: str) -> str:
         return self._own_names.get(name, name)
+
+    def wrapped(self, name: str, arguments: str) -> tuple[str, str]:
+        """A call as sent. Strict providers know only the advertised tools."""
+        if self.mark(name, "hidden") and self.mark(CALL, "builtin"):
+            return CALL, f'{{"name":{jsontext.dumps(self.to_wire(name))},"arguments":{arguments}}}'
+        return self.to_wire(name), arguments
+
+    def unwrapped(self, call: ToolCall) -> ToolCall:
+        """The call that the model means, under the tool's own name."""
+        given = (
+            call.parsed_arguments() if call.name == CALL and self.mark(CALL, "builtin") else None
+        )
+        if given and isinstance(given.get("name"), str):
+            inner = given.get("arguments") or {}
+            text = inner if isinstance(inner, str) else jsontext.dumps(inner)
+            call = replace(call, name=given["name"], arguments=text)
+        return replace(call, name=self.from_wire(call.name))

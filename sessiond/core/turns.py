@@ -6,23 +6,24 @@
        └──────────┴──────> cancelled
 
 A turn is born running when the thread's lock is free. A queued turn holds its message, which
-joins the transcript when the turn starts. A restart keeps queued turns, and turns that wait for
-a tool; it interrupts the rest.
+joins the transcript when the turn starts. A restart keeps queued turns, turns that wait for a
+tool, and turns that delegate or were delegated; it interrupts the rest.
 
-    requested ──> claimed ──> finished ──> recorded
-        └─────────────────────────^
+    asking ──> requested ──> claimed ──> finished ──> recorded
 
-A call finishes once: by an answer, a timeout or a cancel. Its output waits with it until every
+A call may skip any state before `finished`. It is `asking` while it waits for the user's approval,
+`requested` while it waits for an app, and `claimed` once an app or the daemon runs it. It
+finishes once: by an answer, a denial, a timeout or a cancel. Its output waits with it until every
 call of the same message has finished; then all are recorded in the transcript, in order.
 """
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sessiond.core.messages import Message, ToolCall
+from sessiond.core.messages import Approval, Message, ToolCall
 
 TurnStatus = Literal["queued", "running", "completed", "failed", "cancelled", "interrupted"]
-CallStatus = Literal["requested", "claimed", "finished", "recorded"]
+CallStatus = Literal["asking", "requested", "claimed", "finished", "recorded"]
 
 TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
     "running": ("queued",),
@@ -30,10 +31,6 @@ TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
     "failed": ("queued", "running"),
     "interrupted": ("running",),
     "cancelled": ("queued", "running"),
-}
-CALL_COMES_FROM: dict[CallStatus, tuple[CallStatus, ...]] = {
-    "claimed": ("requested",),
-    "finished": ("requested", "claimed"),
 }
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
 
@@ -53,6 +50,7 @@ class Turn:
     usage: dict[str, Any] | None = None
     timing: dict[str, Any] | None = None
     recall: dict[str, Any] | None = None
+    warnings: list[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,3 +59,14 @@ class CallState:
     status: CallStatus = "requested"
     output: str = ""
     is_error: bool = False
+    approval: Approval | None = None
+    expires_at: int | None = None
+    """When its approval is denied for want of an answer."""
+
+    @property
+    def approval_id(self) -> str:
+        return self.call.id.replace("call_", "apr_")
+
+
+def call_id_of(approval_id: str) -> str:
+    return approval_id.replace("apr_", "call_") if approval_id.startswith("apr_") else ""

@@ -1,13 +1,13 @@
-"""Finds plug-ins by name, and keeps a foreign backend from ever blocking the daemon."""
+"""Loads memory plug-ins, and keeps a foreign backend from ever blocking the daemon."""
 
 import asyncio
-import pkgutil
 import threading
 from collections.abc import Awaitable, Callable
-from importlib.metadata import entry_points
+from functools import cache
 from typing import Any
 
-from sessiond.core.errors import ConfigError, SessiondError, Unavailable
+from sessiond.config.plugin_loading import load_plugin
+from sessiond.core.errors import SessiondError, Unavailable
 from sessiond.memory.filters import MemoryFilterStrategy, PassThroughFilter, TagFilter
 
 CALL_TIMEOUT_S = 10.0
@@ -19,10 +19,11 @@ _BUILT_IN_FILTERS: dict[str, MemoryFilterStrategy] = {
 }
 
 
+@cache
 def load_filter(name: str) -> MemoryFilterStrategy:
     if name in _BUILT_IN_FILTERS:
         return _BUILT_IN_FILTERS[name]
-    strategy: MemoryFilterStrategy = _build("memory.filter", "sessiond.memory_filters", name)
+    strategy: MemoryFilterStrategy = load_plugin("memory.filter", "sessiond.memory_filters", name)
     return strategy
 
 
@@ -30,7 +31,9 @@ class IsolatedBackend:
     """Runs a backend on an event loop and a thread of its own, where it may even block."""
 
     def __init__(self, name: str, options: dict[str, Any]) -> None:
-        self._inner = _build("daemon.memory_backend", "sessiond.memory_backends", name, **options)
+        self._inner = load_plugin(
+            "daemon.memory_backend", "sessiond.memory_backends", name, **options
+        )
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="memory backend", daemon=True).start()
 
@@ -58,15 +61,3 @@ class IsolatedBackend:
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop):
             self._loop.run_forever()
-
-
-def _build(setting: str, group: str, name: str, /, **options: Any) -> Any:
-    installed = {point.name: point.value for point in entry_points(group=group)}
-    try:
-        return pkgutil.resolve_name(installed.get(name, name))(**options)
-    except Exception as error:
-        raise ConfigError(
-            f"{setting} {name!r} cannot be loaded: {error!r}.",
-            f"Name an entry point of {group} (installed: {', '.join(installed) or 'none'}), "
-            "or write module:factory.",
-        ) from None

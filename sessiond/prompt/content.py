@@ -1,23 +1,16 @@
-"""The content of one user message as it is sent: its text and images, then what rides behind."""
+"""The content of one user message as it is sent: text and attachments, then its riders."""
 
-import base64
-import re
-from collections.abc import Callable
 from datetime import timedelta, timezone
 from typing import Any
 
 from sessiond.config.settings import ProviderSettings
+from sessiond.core import attachments
 from sessiond.core.clock import to_datetime
 from sessiond.core.messages import Message
 from sessiond.core.text import fence
+from sessiond.providers.exchange import Link, Part
 
-_DATA_URL = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
-_WHOLE_IMAGE: dict[str, Callable[[bytes], bool]] = {
-    "png": lambda data: data.startswith(b"\x89PNG\r\n\x1a\n") and b"IEND" in data[-64:],
-    "jpeg": lambda data: data.startswith(b"\xff\xd8\xff") and b"\xff\xd9" in data,
-    "gif": lambda data: data.startswith(b"GIF8") and data.endswith(b";"),
-    "webp": lambda data: data.startswith(b"RIFF") and data[8:12] == b"WEBP",
-}
+_NOT_SHOWN = "(an attachment that this model cannot be shown)"
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")  # strftime's depend on the locale.
 
 
@@ -29,37 +22,25 @@ def time_stamp(message: Message) -> str:
 
 def user_content(
     message: Message, riders: list[str], profile: ProviderSettings
-) -> str | tuple[dict[str, Any], ...]:
+) -> str | tuple[Part, ...]:
     if message.context:
         riders = [fence("context", message.context), *riders]
-    given = message.parts or (_text(message.text),)
-    parts = [_sendable(part, profile) for part in (*given, *map(_text, riders))]
-    parts = [part for part in parts if part["type"] != "text" or part["text"].strip()]
-    if any(part["type"] != "text" for part in parts):
-        return tuple(parts)
-    return "\n\n".join(part["text"] for part in parts) or "(empty message)"
+    given = [_sendable(part, profile) for part in message.parts] or [message.text]
+    parts = [part for part in (*given, *riders) if not isinstance(part, str) or part.strip()]
+    texts = [part for part in parts if isinstance(part, str)]
+    return tuple(parts) if len(texts) < len(parts) else "\n\n".join(texts) or "(empty message)"
 
 
-def _text(text: str) -> dict[str, Any]:
-    return {"type": "text", "text": text}
-
-
-def _sendable(part: dict[str, Any], profile: ProviderSettings) -> dict[str, Any]:
+def _sendable(part: dict[str, Any], profile: ProviderSettings) -> Part:
     if part["type"] == "text":
-        return _text(part["text"])
-    if part["type"] != "image_url" or not profile.images:
-        return _text("(an attachment that this model cannot be shown)")
-    image = part.get("image_url")
-    url = image.get("url") if isinstance(image, dict) else image
-    if not isinstance(url, str) or not _is_readable(url):
-        return _text("(an image that could not be read)")
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _is_readable(url: str) -> bool:
-    if not (found := _DATA_URL.match(url)):
-        return url.startswith(("https://", "http://"))
-    try:
-        return _WHOLE_IMAGE[found[1]](base64.b64decode(url[found.end() :], validate=True))
-    except ValueError:
-        return False
+        return str(part["text"])
+    if url := attachments.link(part):
+        return Link(url) if profile.images else _NOT_SHOWN
+    if (found := attachments.read(part)) is None:
+        return "(an image that could not be read)" if part["type"] == "image_url" else _NOT_SHOWN
+    if found.media_type == "text/plain":
+        return fence("context", f"File: {found.name}\n{found.data.decode()}")
+    if len(found.data) > profile.max_attachment_bytes:
+        return "(an attachment that is too large for this model)"
+    is_taken = profile.images if found.media_type.startswith("image/") else profile.pdfs
+    return found if is_taken else _NOT_SHOWN

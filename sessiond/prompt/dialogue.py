@@ -9,14 +9,17 @@
 Every repair adds to the end and none looks ahead, so what was sent once is sent the same again.
 """
 
+import copy
 import re
 from collections.abc import Sequence
 
-from sessiond.config.settings import ProviderSettings
-from sessiond.core.messages import Message, Role, ToolCall, pair_results
+from sessiond.config.models import Model
+from sessiond.core.generations import Generation
+from sessiond.core.messages import Message, Reasoning, Role, ToolCall, pair_results
 from sessiond.core.text import fence
-from sessiond.core.toolsets import Toolset
 from sessiond.prompt.content import time_stamp, user_content
+from sessiond.prompt.dialects import DIALECTS
+from sessiond.prompt.dialects.calls import write_call
 from sessiond.providers.exchange import Outgoing
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
@@ -26,9 +29,14 @@ _STAMP_AFTER_MS = 5 * 60_000
 
 
 class Dialogue:
-    def __init__(self, profile: ProviderSettings, tools: Toolset) -> None:
-        self._profile = profile
-        self._tools = tools
+    def __init__(self, model: Model, generation: Generation) -> None:
+        self.has_signed_reasoning = False
+        self._model = model
+        self._profile = model.profile
+        self._generation = generation
+        self._tools = generation.prefix.tools
+        self._dialect = DIALECTS.get(generation.prefix.dialect)
+        self._noted: set[int] = set()
         self._last_role: Role | None = None
         self._request_unanswered = False
         self._call_ids: set[str] = set()
@@ -36,10 +44,13 @@ class Dialogue:
         self._stamped: set[int] = set()
 
     def copy(self) -> "Dialogue":
-        twin = Dialogue(self._profile, self._tools)
-        twin.__dict__ |= vars(self)
+        twin = copy.copy(self)
         twin._call_ids, twin._stamped = set(self._call_ids), set(self._stamped)
         return twin
+
+    @property
+    def has_native_calls(self) -> bool:
+        return self._profile.tools and not self._dialect
 
     def notice(self, text: str) -> list[Outgoing]:
         """Something from the daemon. It takes the user's role, as later system messages cannot."""
@@ -55,16 +66,33 @@ class Dialogue:
             return sent
         if message.role == "assistant" and message.calls:
             pairs = pair_results(message.calls, results)
-            return (self._calls if self._profile.tools else self._calls_as_text)(message, pairs)
+            return (self._calls if self.has_native_calls else self._calls_as_text)(message, pairs)
         if message.role == "tool" or not message.text.strip():
             return []
         if message.role == "system":
             return self.notice(fence("system_note", message.text))
-        return self._in_turn(Outgoing("assistant", message.text))
+        return self._in_turn(
+            Outgoing("assistant", message.text, reasoning=self._reasoning(message))
+        )
 
     def request(self, message: Message, note: str) -> Outgoing:
         stamp = time_stamp(message) if message.depth in self._stamped else ""
-        return Outgoing("user", user_content(message, [stamp, note], self._profile))
+        depth, notice = self._generation.notice or (None, "")
+        riders = [stamp, fence("system_note", notice) * (depth == message.depth), note]
+        (self._noted.add if note else self._noted.discard)(message.depth)
+        return Outgoing("user", user_content(message, riders, self._profile))
+
+    def _reasoning(self, message: Message) -> Reasoning | None:
+        """A signature covers all that came before it, so it holds only while that stands."""
+        thought, profile = message.reasoning, self._profile
+        if not thought or thought.model != self._model.name or profile.reasoning_replay == "never":
+            return None
+        if profile.signed_reasoning:
+            note_is_gone = thought.note_depth is not None and thought.note_depth not in self._noted
+            if message.depth < self._generation.first_depth or note_is_gone:
+                return None
+            self.has_signed_reasoning = True
+        return thought
 
     def _stamp_if_due(self, message: Message) -> None:
         """The time travels with a request, unless one carried it in the last few minutes."""
@@ -92,25 +120,35 @@ class Dialogue:
         calls = tuple(
             ToolCall(
                 self._unique_id(call.id, message.depth),
-                self._tools.to_wire(call.name),
-                "{}" if call.parsed_arguments() is None else call.arguments,
+                *self._tools.wrapped(
+                    call.name, "{}" if call.parsed_arguments() is None else call.arguments
+                ),
             )
             for call in message.calls
         )
         text = message.text if message.text.strip() else ""
-        sent = self._in_turn(Outgoing("assistant", text, calls))
+        sent = self._in_turn(Outgoing("assistant", text, calls, reasoning=self._reasoning(message)))
         self._last_role = "tool"
         return sent + [
-            Outgoing("tool", _output(result), call_id=call.id)
+            Outgoing("tool", _output(result), (), call.id, not result or result.is_error)
             for call, (_, result) in zip(calls, pairs, strict=True)
         ]
 
     def _calls_as_text(
         self, message: Message, pairs: list[tuple[ToolCall, Message | None]]
     ) -> list[Outgoing]:
-        used = [f"[used {call.name}: {call.arguments}]" for call in message.calls]
-        outputs = [fence("message", _output(result), author="tool") for _, result in pairs]
-        said = Outgoing("assistant", "\n".join([message.text, *used]).strip())
+        used = [
+            write_call(call, self._dialect, self._tools)
+            if self._dialect
+            else f"[used {call.name}: {call.arguments}]"
+            for call in message.calls
+        ]
+        outputs = [
+            fence("tool_result", _output(result), name=self._tools.to_wire(call.name))
+            for call, result in pairs
+        ]
+        text = "\n".join([message.text, *used]).strip()
+        said = Outgoing("assistant", text, reasoning=self._reasoning(message))
         return self._in_turn(said) + self.notice("\n".join(outputs))
 
     def _unique_id(self, wanted: str, depth: int) -> str:

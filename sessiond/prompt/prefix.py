@@ -1,26 +1,70 @@
 """The start of every request: the instructions by tier, then the memory block."""
 
+from sessiond.config.models import Model
 from sessiond.config.resolve import Agent
-from sessiond.config.settings import ProviderSettings, Tiers
-from sessiond.core.generations import Generation
-from sessiond.providers.exchange import Outgoing
+from sessiond.config.settings import Tiers
+from sessiond.core import jsontext
+from sessiond.core.generations import Generation, Prefix
+from sessiond.core.toolsets import Toolset
+from sessiond.prompt import wording
+from sessiond.prompt.dialects import DIALECTS
 
-DEFAULT_INSTRUCTIONS = (
-    "You are a helpful assistant in a long-running conversation. Notes on what you remember of "
-    "the user may be supplied. Use them when they help; they are background, not requests."
-)
+TIERS = {
+    "stable": ("stable", "policies", "guidance", "tools"),
+    "context": ("organization", "context"),
+    "volatile": ("volatile",),
+}
+"""The sections of each tier. "tools" is the catalogue of a text dialect."""
+
+_AUTHORED = ("stable", "policies", "organization", "context", "volatile")
+_SHAPING = {
+    *("api", "tools", "images", "pdfs", "max_attachment_bytes", "timestamps"),
+    *("several_system_messages", "cache_marks", "reasoning_replay", "signed_reasoning"),
+    *("call_message_defaults", "call_defaults", "extra_body"),
+}
 
 
-def instructions(agent: Agent) -> dict[str, str]:
-    chosen = DEFAULT_INSTRUCTIONS if agent.instructions is None else agent.instructions
-    tiers = Tiers(stable=chosen) if isinstance(chosen, str) else chosen
-    return {tier: text for tier, text in tiers if text.strip()}
+def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
+    own, model = agent.own, agent.model
+    chosen = wording.DEFAULT_INSTRUCTIONS if own.instructions is None else own.instructions
+    sections = dict(Tiers(stable=chosen) if isinstance(chosen, str) else chosen)
+    sections["organization"] = agent.organization
+    sections["policies"] = "\n".join(f"- {policy.strip()}" for policy in own.policies)
+    if tools.advertised and own.guidance:
+        strict = wording.needs_discipline(model.id, model.profile.family)
+        sections["guidance"] = "\n\n".join([wording.TOOL_GUIDANCE, *[wording.DISCIPLINE] * strict])
+    if tools.advertised and (dialect := DIALECTS.get(own.tool_dialect)):
+        sections["tools"] = wording.CATALOGUE.format(
+            example=dialect.example, signatures="\n".join(map(dialect.signature, tools.advertised))
+        )
+    ordered = {name: sections.get(name, "").strip() for names in TIERS.values() for name in names}
+    instructions = {name: text for name, text in ordered.items() if text}
+    return Prefix(model.name, tools, instructions, own.tool_dialect, _profile_digest(model))
 
 
-def system_messages(generation: Generation, profile: ProviderSettings) -> list[Outgoing]:
-    """One message unless the profile allows more: some chat templates drop or refuse a second."""
-    segments = [*generation.prefix.instructions.values(), generation.block.text]
-    texts = [text for text in segments if text]
-    if texts and not profile.several_system_messages:
-        texts = ["\n\n".join(texts)]
-    return [Outgoing("system", text) for text in texts]
+def instructions_changed(old: Prefix, new: Prefix) -> bool:
+    """Whether what a person wrote differs in more than its spacing."""
+    return any(
+        old.instructions.get(name, "").split() != new.instructions.get(name, "").split()
+        for name in _AUTHORED
+    )
+
+
+def system_segments(generation: Generation) -> dict[str, str]:
+    sections = generation.prefix.instructions
+    segments = {
+        tier: "\n\n".join(sections[name] for name in names if name in sections)
+        for tier, names in TIERS.items()
+    }
+    segments["memory"] = generation.block.text
+    return {name: text for name, text in segments.items() if text}
+
+
+def native_tools(prefix: Prefix) -> list[dict[str, object]]:
+    return prefix.tools.advertised if prefix.dialect == "native" else []
+
+
+def _profile_digest(model: Model) -> str:
+    # Without defaults, so that a setting added by a later release changes no digest.
+    shaping = model.profile.model_dump(include=_SHAPING, exclude_defaults=True)
+    return jsontext.fingerprint(shaping) if shaping else ""

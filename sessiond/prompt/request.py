@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from sessiond.config.resolve import Model
+from sessiond.config.models import Model
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, awaits_results, groups, pair_results
 from sessiond.prompt.dialogue import Dialogue
-from sessiond.prompt.prefix import system_messages
-from sessiond.providers.chat_request import encode_body, encode_message, encode_tools
-from sessiond.providers.exchange import Outgoing
+from sessiond.prompt.prefix import native_tools, system_segments
+from sessiond.providers.encoding import system_texts
+from sessiond.providers.exchange import Outgoing, Request
+from sessiond.providers.wires import wire_of
 
 
 class RequestBuilder:
@@ -17,13 +18,15 @@ class RequestBuilder:
         self.model = model
         self.taken = 0
         """How many of the generation's messages are encoded."""
-        self._dialogue = Dialogue(model.profile, generation.prefix.tools)
-        self._tools = encode_tools(generation.prefix.tools)
+        self.dialogue = Dialogue(model, generation)
+        self._wire = wire_of(model)
+        tools = native_tools(generation.prefix)  # Some servers refuse an empty list.
+        self._tools = self._wire.encode_tools(tools) if tools else b""
         self._fragments: list[bytes] = []
         self._sources: list[Message | None] = []
         self._open_group: list[Message] = []
         if generation.fold.digest:
-            self._add(self._dialogue.notice(generation.fold.digest), [])
+            self._add(self.dialogue.notice(generation.fold.digest), [])
 
     def extend(self, messages: Sequence[Message], notes: Mapping[int, Note]) -> None:
         """Take the messages that follow those already taken."""
@@ -31,7 +34,7 @@ class RequestBuilder:
         self._open_group = found.pop() if found and awaits_results(found[-1]) else []
         for group in found:
             note = notes.get(group[0].depth)
-            self._add(self._dialogue.take(group, note.text if note else ""), group)
+            self._add(self.dialogue.take(group, note.text if note else ""), group)
         self.taken += len(messages)
 
     def annotate(self, depth: int, note: str) -> None:
@@ -39,24 +42,43 @@ class RequestBuilder:
         for index in reversed(range(len(self._sources))):
             source = self._sources[index]
             if source and source.depth == depth:
-                self._fragments[index] = encode_message(self._dialogue.request(source, note))
+                (self._fragments[index],) = self._encode([self.dialogue.request(source, note)])
             if source and source.depth <= depth:
                 return
 
-    def body(self, generation: Generation) -> bytes:
-        system = map(encode_message, system_messages(generation, self.model.profile))
-        unsettled = self._dialogue.copy().take(self._open_group) if self._open_group else []
-        fragments = [*system, *self._fragments, *map(encode_message, unsettled)]
-        return encode_body(self.model, fragments, self._tools)
+    def body(
+        self,
+        generation: Generation,
+        cache_key: str,
+        forbid_calls: bool = False,
+        max_tokens: int | None = None,
+    ) -> bytes:
+        unsettled = self.dialogue.copy().take(self._open_group) if self._open_group else []
+        request = Request(
+            system=list(system_segments(generation).values()),
+            messages=self._fragments + self._encode(unsettled),
+            tools=self._tools,
+            cache_key=cache_key,
+            forbid_calls=forbid_calls,
+            max_tokens=max_tokens,
+        )
+        return self._wire.encode_body(self.model, request)
 
     def source(self, generation: Generation, index: int) -> Message | None:
         """The stored message behind `messages[index]` of the body."""
-        index -= len(system_messages(generation, self.model.profile))
+        if self._wire.system_is_a_message:
+            index -= len(system_texts(self.model, list(system_segments(generation).values())))
         return self._sources[index] if 0 <= index < len(self._sources) else None
+
+    def _encode(self, sent: list[Outgoing]) -> list[bytes]:
+        return self._wire.encode_messages(self.model, sent)
 
     def _add(self, sent: list[Outgoing], group: list[Message]) -> None:
         sources: list[Message | None] = list(group[:1])
-        if group and group[0].calls and self.model.profile.tools:
-            sources += [result for _, result in pair_results(group[0].calls, group[1:])]
-        self._fragments += map(encode_message, sent)
-        self._sources += ([None] * len(sent) + sources)[len(sources) :]  # Fillers come first.
+        if group and group[0].calls:
+            results = [result for _, result in pair_results(group[0].calls, group[1:])]
+            sources += results if self.dialogue.has_native_calls else results[:1]
+        fragments = self._encode(sent)
+        self._fragments += fragments
+        # Fillers come first. Where results travel together, the first stands for them all.
+        self._sources += ([None] * len(sent) + sources)[len(sources) :][: len(fragments)]

@@ -3,20 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import anyio
+
+from sessiond.core import attachments
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, total_tokens
+from sessiond.prompt.prefix import native_tools
 from sessiond.prompt.tokens import TokenCounter
 
 _SMALLEST_SHARE, _GAP_TOKENS = 100, 40
 PER_MESSAGE = 4
 PER_IMAGE = 1000
 """Providers charge from a few hundred to about 1,600; reported usage corrects the total."""
+PER_PAGE = 1500
 
 
 async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Message]:
     counts = await counter.count([_countable(message) for message in messages])
+    for index, message in enumerate(messages):
+        if message.parts:
+            counts[index] += await anyio.to_thread.run_sync(_attached, message, counter)
     return [
-        replace(message, tokens=count + PER_MESSAGE + PER_IMAGE * _images(message))
+        replace(message, tokens=count + PER_MESSAGE)
         for message, count in zip(messages, counts, strict=True)
     ]
 
@@ -33,7 +41,7 @@ async def fitted(results: Sequence[Message], room: int, counter: TokenCounter) -
             break
         room -= result.tokens
     clipped = [
-        replace(r, shown_chars=len(r.text) * (share - _GAP_TOKENS) // r.tokens)
+        replace(r, shown_chars=(r.shown_chars or len(r.text)) * (share - _GAP_TOKENS) // r.tokens)
         if r.tokens > share
         else r
         for r in results
@@ -45,18 +53,18 @@ async def measured(
     generation: Generation, counter: TokenCounter, like: Generation | None = None
 ) -> Generation:
     """Count its segments. Those that are the same in `like` keep their counts."""
-    texts, known = _segments(generation), _segments(like) if like else {}
+    texts, known = segment_texts(generation), segment_texts(like) if like else {}
     reused = like.segments if like else {}
     new = [name for name in texts if name not in reused or texts[name] != known.get(name)]
     counts = dict(zip(new, await counter.count([texts[name] for name in new]), strict=True))
     return replace(generation, segments={name: {**reused, **counts}[name] for name in texts})
 
 
-def _segments(generation: Generation) -> dict[str, str]:
-    tools = generation.prefix.tools.text
+def segment_texts(generation: Generation) -> dict[str, str]:
+    prefix = generation.prefix
     texts = {
-        "tools": "" if tools == "[]" else tools,
-        **generation.prefix.instructions,
+        **({"tools": prefix.tools.advertised_text} if native_tools(prefix) else {}),
+        **prefix.instructions,
         "memory": generation.block.text,
         "summary": generation.fold.digest,
     }
@@ -65,9 +73,19 @@ def _segments(generation: Generation) -> dict[str, str]:
 
 def _countable(message: Message) -> str:
     calls = (f"{call.id} {call.name} {call.arguments}" for call in message.calls)
-    extras = (message.context, message.call_id, *calls)
+    thought = message.reasoning.text if message.reasoning and message.calls else None
+    extras = (message.context, message.call_id, thought, *calls)
     return "\n".join([message.shown_text, *filter(None, extras)])
 
 
-def _images(message: Message) -> int:
-    return sum(part["type"] == "image_url" for part in message.parts)
+def _attached(message: Message, counter: TokenCounter) -> int:
+    tokens = 0
+    for part in message.parts:
+        found = attachments.read(part) if part["type"] == "file" else None
+        if found and found.media_type == "text/plain":
+            tokens += counter.count_now(found.data.decode())
+        elif found and found.media_type == "application/pdf":
+            tokens += PER_PAGE * found.pages
+        elif found or part["type"] == "image_url":
+            tokens += PER_IMAGE
+    return tokens

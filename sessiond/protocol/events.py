@@ -1,8 +1,9 @@
 """What subscribers are told. Durable events carry a `seq`; live ones are never replayed."""
 
+from datetime import datetime
 from typing import Any, ClassVar
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from sessiond.protocol import results
 
@@ -38,6 +39,11 @@ class TurnStarted(Durable):
     message_id: str
 
 
+class TurnSteered(Durable):
+    type: str = "turn.steered"
+    message_id: str
+
+
 class MessageAdded(Durable):
     type: str = "message.added"
     message: results.Message
@@ -48,6 +54,33 @@ class ToolRequested(Durable):
     call_id: str
     name: str
     arguments: dict[str, Any]
+    subagent_id: str | None = None
+
+
+class ApprovalRequested(Durable):
+    type: str = "approval.requested"
+    approval_id: str
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    expires_at: datetime
+    subagent_id: str | None = None
+    identity: str | None = None
+    """Set, with no `seq`, on the copy that an identity's subscribers get."""
+
+
+class ApprovalResolved(Durable):
+    type: str = "approval.resolved"
+    approval_id: str
+    outcome: str
+    subagent_id: str | None = None
+    identity: str | None = None
+
+
+class SubagentStarted(Durable):
+    type: str = "subagent.started"
+    subagent_id: str
+    title: str
 
 
 class ToolFinished(Durable):
@@ -62,9 +95,10 @@ class TurnFinished(Durable):
     status: str
     text: str
     error: results.TurnError | None
-    usage: results.Usage
+    usage: results.TurnUsage
     timing: results.Timing
     recall: results.RecallRecord | None
+    warnings: list[str] = Field(default_factory=list)
 
 
 class GenerationOpened(Durable):

@@ -69,6 +69,8 @@ class ThreadList(OfIdentity, Paged):
     app: Name | None = None
     archived: bool | None = None
     id_prefix: Name | None = None
+    parent_id: Name | None = None
+    subagents: bool = True
 
 
 class ThreadUpdate(OfThread):
@@ -120,7 +122,7 @@ class TurnStart(OfThread):
     content: Content | None = None
     context: str | dict[str, Any] | list[Any] | None = None
     idempotency_key: Name | None = None
-    on_busy: Literal["queue", "reject"] = "queue"
+    on_busy: Literal["queue", "steer", "reject"] = "queue"
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
@@ -142,6 +144,62 @@ class TurnRegenerate(OfThread):
 class ToolRespond(OfCall):
     output: Any
     is_error: bool = False
+
+
+class ToolSearch(OfThread):
+    query: str
+    limit: Limit = 5
+
+
+class ApprovalRespond(Params):
+    approval_id: str
+    allow: bool
+    reason: Annotated[str, Field(max_length=4000)] | None = None
+
+
+class ApprovalList(OfIdentity):
+    all_identities: bool = False
+
+
+class McpList(Params):
+    start: bool = False
+
+
+class OfApp(Params):
+    app: Name | None = None
+
+
+class AgentDelete(Params):
+    app: Name
+    name: Name
+
+
+class AgentDefine(AgentDelete):
+    definition: dict[str, Any]
+
+
+class OfAgent(OfApp):
+    name: Name = "default"
+
+
+class AgentPrompt(OfAgent, OfIdentity):
+    model: Name | None = None
+    tools: Tools | None = None
+
+
+class OfCalls(OfIdentity):
+    all_identities: bool = False
+    thread_id: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class UsageSummary(OfCalls):
+    by: Literal["day", "model", "thread", "purpose"] = "day"
+
+
+class UsageCalls(OfCalls, Paged):
+    pass
 
 
 class OfMemory(Params):
@@ -237,6 +295,7 @@ class MemoryImport(Params):
 class MemoryRecall(OfIdentity):
     query: str
     agent: Name = "default"
+    app: Name | None = None
     limit: Limit = 10
     now: Moment | None = None
 

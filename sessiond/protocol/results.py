@@ -61,6 +61,8 @@ class Message(Result):
     call_id: str | None = None
     is_error: bool = False
     interrupted: bool = False
+    approval: str | None = None
+    reasoning: str | None = None
 
 
 class Messages(Page):
@@ -84,6 +86,7 @@ class ThreadInfo(Result):
     memory: bool
     archived: bool
     forked_from: str | None
+    parent_id: str | None
     created_at: datetime
     updated_at: datetime
     generation: int
@@ -115,6 +118,22 @@ class PendingCall(Result):
     name: str
     arguments: dict[str, Any]
     claimed: bool
+    subagent_id: str | None = None
+
+
+class PendingApproval(Result):
+    approval_id: str
+    thread_id: str
+    turn_id: str
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    expires_at: datetime
+    subagent_id: str | None = None
+
+
+class Approvals(Result):
+    approvals: list[PendingApproval]
 
 
 class ThreadDetail(ThreadInfo):
@@ -123,6 +142,7 @@ class ThreadDetail(ThreadInfo):
     running_turn: RunningTurn | None
     queue: list[QueuedTurn]
     pending_calls: list[PendingCall]
+    pending_approvals: list[PendingApproval]
 
 
 class Subscribed(Result):
@@ -135,6 +155,11 @@ class Usage(Result):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    cache_write_tokens: int | None = None
+
+
+class TurnUsage(Usage):
+    prompt_cost_ratio: float | None = None
 
 
 class FoldedRange(Result):
@@ -181,6 +206,15 @@ class Segment(Result):
     tokens: int
 
 
+class NextCall(Result):
+    """An estimate, of the input alone."""
+
+    input_tokens: int
+    cached_tokens: int
+    cost: float | None
+    miss: str | None
+
+
 class Context(Result):
     request: dict[str, Any]
     segments: list[Segment]
@@ -188,6 +222,8 @@ class Context(Result):
     context_window: int
     model: str
     generation: int
+    memory_block: str
+    next_call: NextCall
 
 
 class CompactResult(Result):
@@ -235,6 +271,7 @@ class TurnError(Result):
 
 class Timing(Result):
     first_text_ms: int | None = None
+    first_tool_call_ms: int | None = None
     total_ms: int | None = None
 
 
@@ -253,9 +290,10 @@ class TurnResult(TurnStatus):
     turn_id: str
     text: str
     error: TurnError | None
-    usage: Usage
+    usage: TurnUsage
     timing: Timing
     recall: RecallRecord | None
+    warnings: list[str] = []
 
 
 class Turns(Page):
@@ -264,6 +302,93 @@ class Turns(Page):
 
 class Claim(Result):
     claimed: bool
+
+
+class FoundTool(Result):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class FoundTools(Result):
+    tools: list[FoundTool]
+
+
+class McpServer(Result):
+    name: str
+    state: str
+    tools: list[str]
+    error: str | None = None
+
+
+class McpServers(Result):
+    servers: list[McpServer]
+
+
+class AgentInfo(Result):
+    name: str
+    app: str | None
+    model: str
+    definition: dict[str, Any]
+    """Only the keys that were chosen."""
+
+
+class Agents(Result):
+    agents: list[AgentInfo]
+
+
+class PromptSegment(Segment):
+    bytes: int
+    text: str
+
+
+class Prompt(Result):
+    model: str
+    tool_dialect: str
+    segments: list[PromptSegment]
+    warnings: list[str]
+
+
+class Finding(Result):
+    kind: str
+    subject: str
+    advice: str
+
+
+class Findings(Result):
+    warnings: list[Finding]
+
+
+class Reloaded(Result):
+    needs_restart: list[str]
+
+
+class UsageTotal(Usage):
+    key: str | None
+    title: str | None = None
+    calls: int
+    unpriced_calls: int
+    cache_rate: float | None
+    misses: dict[str, int]
+
+
+class UsageTotals(Result):
+    totals: list[UsageTotal]
+
+
+class ModelCall(Usage):
+    finished_at: datetime
+    purpose: str
+    model: str
+    thread_id: str | None
+    turn_id: str | None
+    generation: int | None
+    miss: str | None
+    idle_ms: int | None
+
+
+class ModelCalls(Page):
+    calls: list[ModelCall]
 
 
 class MemoryAdded(Result):

@@ -1,6 +1,7 @@
 """How the daemon's own records look on the wire."""
 
 from dataclasses import asdict
+from typing import Any
 
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation
@@ -8,6 +9,7 @@ from sessiond.core.memories import Memory
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn
+from sessiond.core.usage import ModelCall
 from sessiond.protocol import results
 
 
@@ -31,6 +33,8 @@ def message(source: Message) -> results.Message:
         call_id=source.call_id,
         is_error=source.is_error,
         interrupted=source.interrupted,
+        approval=source.approval,
+        reasoning=(source.reasoning and source.reasoning.text) or None,
     )
 
 
@@ -47,6 +51,7 @@ def thread(source: Thread) -> results.ThreadInfo:
         memory=source.use_memory,
         archived=source.archived,
         forked_from=source.forked_from,
+        parent_id=source.parent_id,
         created_at=to_datetime(source.created_at),
         updated_at=to_datetime(source.last_write_at),
         generation=source.head,
@@ -76,10 +81,16 @@ def turn_result(source: Turn) -> results.TurnResult:
         status=source.status,
         text=source.text,
         error=results.TurnError(**source.error) if source.error else None,
-        usage=results.Usage(**source.usage or {}),
+        usage=results.TurnUsage(**source.usage or {}),
         timing=results.Timing(**source.timing or {}),
         recall=results.RecallRecord(**source.recall) if source.recall else None,
+        warnings=source.warnings or [],
     )
+
+
+def model_call(source: ModelCall) -> results.ModelCall:
+    fields: dict[str, Any] = asdict(source) | {"finished_at": to_datetime(source.finished_at)}
+    return results.ModelCall.model_validate(fields.pop("usage") | fields)
 
 
 def memory(source: Memory) -> results.MemoryInfo:

@@ -1,44 +1,63 @@
 """Writes chat-completions requests. A message is encoded once, and its bytes are then reused."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
-from sessiond.config.resolve import Model
-from sessiond.core import jsontext
-from sessiond.core.toolsets import Toolset
-from sessiond.providers.exchange import Outgoing
+from sessiond.config.models import Model
+from sessiond.core.messages import Reasoning
+from sessiond.providers import encoding
+from sessiond.providers.encoding import encoded
+from sessiond.providers.exchange import Link, Outgoing, Part, Request
 
 
-def encode_message(message: Outgoing) -> bytes:
-    wire: dict[str, Any] = {"role": message.role, "content": message.content or None}
+def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
+    return [encoded(_message(model, message)) for message in messages]
+
+
+def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
+    return encoded([{"type": "function", "function": function} for function in functions])
+
+
+def encode_body(model: Model, request: Request) -> bytes:
+    profile = model.profile
+    options: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    if max_tokens := request.max_tokens or profile.max_output_tokens:
+        options[profile.max_tokens_field] = max_tokens
+    system: Sequence[object] = encoding.system_texts(model, request.system)
+    if profile.cache_marks and request.cache_key:
+        options["cache_control"] = encoding.cache_mark(model)  # Marks the last message.
+        blocks = encoding.system_blocks(model, request, encoding.MAX_MARKS - 1)
+        system = [[block] for block in blocks]
+    opening = [encoded({"role": "system", "content": content}) for content in system]
+    return encoding.body(model, request, options, [*opening, *request.messages], "none")
+
+
+def _message(model: Model, message: Outgoing) -> dict[str, Any]:
+    profile, content = model.profile, message.content
+    wire: dict[str, Any] = {
+        "role": message.role,
+        "content": (content or None) if isinstance(content, str) else list(map(_part, content)),
+    }
+    thought = message.reasoning or Reasoning()
     if message.calls:
+        wire |= profile.call_message_defaults
+        extras = list(thought.call_fields) if any(thought.call_fields) else [profile.call_defaults]
         wire["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            for c in message.calls
+            | (extra or {})
+            for c, extra in zip_longest(message.calls, extras[: len(message.calls)])
         ]
+    if thought.text_field and (message.calls or profile.reasoning_replay == "always"):
+        wire[thought.text_field] = thought.text
     if message.call_id:
         wire["tool_call_id"] = message.call_id
-    return jsontext.dumps(wire).encode()
+    return wire | {key: value for key, value in thought.fields.items() if key != "blocks"}
 
 
-def encode_tools(tools: Toolset) -> bytes:
-    """Empty when there are no tools, since some servers refuse an empty list."""
-    renamed = [
-        tool | {"function": tool["function"] | {"name": tools.to_wire(tool["function"]["name"])}}
-        for tool in tools.schemas
-    ]
-    return jsontext.dumps(renamed).encode() if renamed else b""
-
-
-def encode_body(
-    model: Model, messages: Iterable[bytes], tools: bytes = b"", max_tokens: int | None = None
-) -> bytes:
-    options: dict[str, Any] = {
-        "model": model.id,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    if max_tokens:
-        options[model.profile.max_tokens_field] = max_tokens
-    opening = jsontext.dumps(options).encode()[:-1] + (b',"tools":' + tools if tools else b"")
-    return b"".join((opening, b',"messages":[', b",".join(messages), b"]}"))
+def _part(part: Part) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if isinstance(part, Link) or part.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}

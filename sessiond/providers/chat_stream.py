@@ -9,14 +9,15 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from sessiond.core import jsontext
-from sessiond.core.errors import ProviderUnavailable
-from sessiond.core.ids import new_id
-from sessiond.core.messages import ToolCall
-from sessiond.core.text import clean
+from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
 from sessiond.providers import failures
+from sessiond.providers.assembly import StreamReader, count, storable, tool_call
 from sessiond.providers.exchange import Listener, Reply
+
+_THOUGHT_FIELDS = ("reasoning_content", "reasoning")
+_SPLIT_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_MAX_CALLS = 1000
 
 
 @dataclass
@@ -25,65 +26,41 @@ class _Call:
     id: object
     name: str = ""
     pieces: list[str] = field(default_factory=list)
+    extra: dict[str, Any] = field(default_factory=dict)
 
     def is_whole(self) -> bool:
         try:
             json.loads("".join(self.pieces) or "{}")
-        except ValueError:
+        except (ValueError, RecursionError):
             return False
         return bool(self.name)
 
 
-class _Joiner:
-    """Cleans streamed text, keeping a surrogate pair whole when chunks split it."""
+class ChatReader(StreamReader):
+    format_name = "chat-completions"
 
-    def __init__(self) -> None:
-        self._held = ""
-
-    def feed(self, piece: str) -> str:
-        piece, self._held = self._held + piece, ""
-        if "\ud800" <= piece[-1] <= "\udbff":
-            piece, self._held = piece[:-1], piece[-1]
-        return clean(piece)
-
-
-class Assembler:
     def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self._text: list[str] = []
-        self._joiner = _Joiner()
+        super().__init__(listener)
         self._calls: list[_Call] = []
         self._finish_reason: str | None = None
         self._refused = False
         self._usage = Usage()
-        self.finished = False
+        self._thought_field: str | None = None
+        self._opaque: dict[str, Any] = {}
 
-    def feed(self, data: str) -> bool:
-        """Take one event's data. Returns whether it was progress, and not just a keep-alive."""
-        if data.strip() == "[DONE]":
-            self.finished = True
-            return True
-        try:
-            return bool(data.strip()) and self._take(json.loads(data))
-        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-            raise ProviderUnavailable(
-                "The provider sent something that is not a chat-completions chunk.",
-                "Check that base_url is an OpenAI-compatible endpoint.",
-            ) from None
-
-    def reply(self) -> Reply:
-        if not self.finished:
-            raise ProviderUnavailable("The provider's reply broke off.", failures.TRY_LATER)
+    def _reply(self) -> Reply:
         cut_off = self._finish_reason == "length"
-        calls = tuple(
-            # No arguments mean none, unless the model ran out of tokens before it wrote them.
-            ToolCall(
-                new_id("call"), clean(c.name), clean("".join(c.pieces)) or "{}" * (not cut_off)
-            )
-            for c in self._calls
-        )
+        calls = tuple(tool_call(c.name, "".join(c.pieces), cut_off) for c in self._calls)
         refused = self._refused or self._finish_reason == "content_filter"
-        return Reply("".join(self._text), calls, cut_off, refused, self._usage)
+        extras, reasoning = [call.extra for call in self._calls], None
+        if self._thought or self._opaque or any(extras):
+            reasoning = Reasoning(
+                text="".join(self._thought),
+                text_field=None if "reasoning_details" in self._opaque else self._thought_field,
+                fields=storable(self._opaque),
+                call_fields=storable(extras) if any(extras) else (),
+            )
+        return Reply("".join(self._text), calls, cut_off, refused, self._usage, reasoning)
 
     def _take(self, chunk: dict[str, Any]) -> bool:
         if chunk.get("error"):
@@ -95,11 +72,9 @@ class Assembler:
         choice = chunk["choices"][0]
         delta = choice.get("delta") or choice.get("message") or {}
         text = delta.get("content") or delta.get("refusal")
-        if text and (piece := self._joiner.feed(text)):
-            self._text.append(piece)
-            self._listener.text(piece)
-        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            self._listener.reasoning(clean(reasoning))
+        if text:
+            self._say(text)
+        reasoning = self._take_reasoning(delta)
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
         self._refused |= bool(delta.get("refusal"))
@@ -109,7 +84,19 @@ class Assembler:
             self._finish_reason, self.finished = reason, True
         return bool(text or reasoning or delta.get("tool_calls") or reason)
 
+    def _take_reasoning(self, delta: dict[str, Any]) -> bool:
+        if name := next(filter(delta.get, _THOUGHT_FIELDS), None):
+            self._thought_field = name
+            self._think(delta[name])
+        if delta.get("extra_content"):
+            self._opaque["extra_content"] = delta["extra_content"]
+        for detail in delta.get("reasoning_details") or ():
+            self._counted(json.dumps(detail))
+            _add_detail(self._opaque.setdefault("reasoning_details", []), detail)
+        return bool(name or delta.get("reasoning_details"))
+
     def _take_call(self, chunk: dict[str, Any]) -> None:
+        self._listener.calling()
         index, call_id, function = chunk.get("index"), chunk.get("id"), chunk.get("function") or {}
         name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
         candidates = (
@@ -123,10 +110,25 @@ class Assembler:
             call = _Call(index, call_id)
             self._calls.append(call)
         call.name = call.name or name
-        if arguments:
-            call.pieces.append(
-                arguments if isinstance(arguments, str) else jsontext.dumps(arguments)
-            )
+        if len(self._calls) > _MAX_CALLS:
+            raise ValueError
+        if chunk.get("extra_content"):
+            call.extra["extra_content"] = chunk["extra_content"]
+        if text := self._counted(
+            arguments if isinstance(arguments, str) else json.dumps(arguments)
+        ):
+            call.pieces.append(text)
+
+
+def _add_detail(details: list[dict[str, Any]], new: dict[str, Any]) -> None:
+    """A block of reasoning streams in pieces, the last with its signature. It goes back whole."""
+    key, last = _SPLIT_DETAILS.get(new.get("type", "")), details[-1] if details else {}
+    same = all(last.get(name) == new.get(name) for name in ("type", "index"))
+    if key and same and not last.get("signature"):
+        joined = (last.get(key) or "") + (new.get(key) or "")
+        last |= {name: value for name, value in new.items() if value} | {key: joined}
+    else:
+        details.append(new)
 
 
 def _is_next(call: _Call, name: str) -> bool:
@@ -134,15 +136,11 @@ def _is_next(call: _Call, name: str) -> bool:
 
 
 def _usage(report: dict[str, Any]) -> Usage:
-    cached = (report.get("prompt_tokens_details") or {}).get("cached_tokens")
-    cost = report.get("cost")
+    details, cost = report.get("prompt_tokens_details") or {}, report.get("cost")
     return Usage(
-        input_tokens=_count(report.get("prompt_tokens")),
-        cached_tokens=_count(report.get("prompt_cache_hit_tokens", cached)),
-        output_tokens=_count(report.get("completion_tokens")),
+        input_tokens=count(report.get("prompt_tokens")),
+        cached_tokens=count(report.get("prompt_cache_hit_tokens", details.get("cached_tokens"))),
+        output_tokens=count(report.get("completion_tokens")),
         cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
+        cache_write_tokens=count(details.get("cache_write_tokens")),
     )
-
-
-def _count(value: object) -> int | None:
-    return value if isinstance(value, int) and 0 <= value < 2**40 else None

@@ -5,21 +5,22 @@ A vector is one signed byte per dimension. Only its direction matters.
 
 import importlib.util
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 import anyio
 
 from sessiond.config.presets import LOCAL
-from sessiond.config.resolve import Model
 from sessiond.core.errors import ConfigError, ProviderUnavailable
 from sessiond.core.secrets import mask_secrets
-from sessiond.providers.gateway import Gateway
 
 if TYPE_CHECKING:
     from sessiond.providers.local.embedder import MiniLM
 
 _MAX_CHARS = 1000
+
+Remote = Callable[[str, Sequence[str]], Awaitable[list[list[float]]]]
+"""Calls a provider's embedder, and accounts for the call."""
 
 
 def check_installed(embedder: str) -> None:
@@ -36,9 +37,8 @@ def check_installed(embedder: str) -> None:
 
 
 class Embedders:
-    def __init__(self, gateway: Gateway, resolve: Callable[[str], Model], offline: bool) -> None:
-        self._gateway = gateway
-        self._resolve = resolve
+    def __init__(self, remote: Remote, offline: bool) -> None:
+        self._remote = remote
         self._offline = offline
         self._local: MiniLM | None = None
 
@@ -57,7 +57,7 @@ class Embedders:
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[bytes]:
         if embedder != LOCAL:
             masked = [mask_secrets(text[: 2 * _MAX_CHARS])[:_MAX_CHARS] for text in texts]
-            return list(map(_packed, await self._gateway.embed(self._resolve(embedder), masked)))
+            return list(map(_packed, await self._remote(embedder, masked)))
         if (model := self._local) is None:
             raise ProviderUnavailable("The local embedder is not loaded yet.", "Try again soon.")
 

@@ -1,11 +1,22 @@
 """What goes to a model and what comes back, apart from any wire format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from sessiond.core.attachments import Attachment
 from sessiond.core.errors import ProviderError
-from sessiond.core.messages import Role, ToolCall
+from sessiond.core.messages import Reasoning, Role, ToolCall
 from sessiond.core.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """An image that the provider is to fetch."""
+
+    url: str
+
+
+Part = str | Attachment | Link
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,9 +24,23 @@ class Outgoing:
     """A message that any provider will accept."""
 
     role: Role
-    content: str | tuple[dict[str, Any], ...]
+    content: str | tuple[Part, ...]
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
+    is_error: bool = False
+    reasoning: Reasoning | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    system: Sequence[str]
+    """Its segments, the most stable first."""
+    messages: Sequence[bytes]
+    tools: bytes = b""
+    max_tokens: int | None = None
+    cache_key: str | None = None
+    """Unset for a request that will not be extended, and so is not worth caching."""
+    forbid_calls: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +50,7 @@ class Reply:
     cut_off: bool
     refused: bool
     usage: Usage
+    reasoning: Reasoning | None = None
 
 
 class Listener:
@@ -33,6 +59,9 @@ class Listener:
     def text(self, piece: str) -> None: ...
 
     def reasoning(self, piece: str) -> None: ...
+
+    def calling(self) -> None:
+        """The model is writing a tool call."""
 
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
         """Attempt number `attempt` failed, and its text is void."""

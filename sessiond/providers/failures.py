@@ -1,5 +1,6 @@
 """Turns what a provider says when it fails into our errors, and decides whether to try again."""
 
+import json
 import random
 import re
 from contextlib import suppress
@@ -23,11 +24,12 @@ TRY_LATER = "Check that the provider is up, then send the message again."
 
 _OVERFLOW = re.compile(
     r"context[_ ](?:length|size|window)|prompt is too long|input is too long"
-    r"|maximum number of tokens|maximum prompt length",
+    r"|maximum number of tokens|maximum prompt length|exceed context limit",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(r'(?:"n_ctx": ?|maximum context length is |tokens > )(\d{3,9})')
 _MESSAGE_INDEX = re.compile(r"messages(?:\.?\[|\.)(\d{1,9})")
+_STATUS_OF_TYPE = {"rate_limit_error": 429, "invalid_request_error": 400}
 _YEAR_S = 365 * 86400
 
 
@@ -43,7 +45,9 @@ def from_event(event: dict[str, Any]) -> ProviderError:
     """An error that arrived inside a stream, after HTTP 200."""
     error = event.get("error")
     code = error.get("code") if isinstance(error, dict) else None
-    body = jsontext.dumps({"error": error})
+    body = json.dumps({"error": error})
+    if isinstance(error, dict):
+        code = _STATUS_OF_TYPE.get(str(error.get("type")), code)
     if not isinstance(code, int) or code < 400:
         code = 400 if _OVERFLOW.search(body) else 502
     return _classify(code, body)

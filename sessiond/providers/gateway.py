@@ -7,71 +7,137 @@ from dataclasses import replace
 from itertools import count
 
 import anyio
+from anyio.abc import TaskGroup
 
+from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
-from sessiond.config.resolve import Model
 from sessiond.config.settings import ModelSettings
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ContextOverflow, ProviderError
-from sessiond.core.usage import Usage
-from sessiond.providers import failures, http
+from sessiond.core.errors import ContextOverflow, ProviderError, loggable
+from sessiond.core.usage import Prices, Usage
+from sessiond.providers import failures, http, wires
+from sessiond.providers.encoding import has_long_ttl
 from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.listing import Listing, look_up, read_listing
 from sessiond.providers.local.supervisor import LocalModels
 
 log = logging.getLogger(__name__)
 
+_LISTING_WAIT_S, _LISTING_TIMEOUT_S = 2.0, 30.0
+_LISTING_RETRY_MS = 60_000
+
 
 class Gateway:
-    def __init__(self, local: LocalModels, clock: Clock) -> None:
+    def __init__(self, local: LocalModels, clock: Clock, tasks: TaskGroup) -> None:
         self._local = local
         self._clock = clock
-        self._endpoints: dict[str, http.Endpoint] = {}
+        self._tasks = tasks
+        self._endpoints: dict[tuple[object, ...], http.Endpoint] = {}
         self._connecting = anyio.Lock()
-        self._reported_windows: dict[str, int] = {}
+        self._overflowed_at: dict[str, int] = {}
+        self._listings: dict[str, Listing] = {}
+        self._asked: dict[str, tuple[int, anyio.Event]] = {}
+
+    def forget(self) -> None:
+        """After a reload, ask each server again."""
+        self._overflowed_at, self._asked = {}, {}
+
+    async def get_to_know(self, model: Model) -> None:
+        """Ask the server for a window that the settings lack. Only the first call waits for it."""
+        url, now = model.profile.base_url, self._clock.now()
+        if model.profile.context_window or not model.profile.list_models:
+            return
+        is_first = url not in self._asked
+        if is_first or (url not in self._listings and now > self._asked[url][0]):
+            self._asked[url] = (now + _LISTING_RETRY_MS, anyio.Event())
+            self._tasks.start_soon(self._fetch_listing, model, self._asked[url][1])
+        if is_first:
+            with anyio.move_on_after(_LISTING_WAIT_S):
+                await self._asked[url][1].wait()
 
     def context_window(self, model: Model) -> int:
-        """The configured window, or a smaller one that the server has reported."""
-        return min(model.context_window, self._reported_windows.get(model.name, 2**62))
+        """From the settings, the server or the default; less if an overflow has shown it to be."""
+        known = model.profile.context_window or self._listed(model).context_window
+        return min(known or model.context_window, self._overflowed_at.get(model.name, 2**62))
+
+    def prices(self, model: Model) -> Prices | None:
+        for table in (model.profile, self._listed(model)):
+            if table.input_price is not None and table.output_price is not None:
+                fresh, cached, written = (
+                    table.input_price,
+                    table.cached_price,
+                    table.cache_write_price,
+                )
+                if written is None:
+                    written = fresh * (2 if has_long_ttl(model) else 1.25)
+                return Prices(
+                    fresh, fresh if cached is None else cached, written, table.output_price
+                )
+        return None
 
     async def complete(
         self, model: Model, body: bytes, listener: Listener, attempts: int | None = None
     ) -> Reply:
-        profile = model.profile
+        profile, wire = model.profile, wires.wire_of(model)
         attempts = min(attempts or profile.max_attempts, profile.max_attempts)
         for attempt in count(1):
             try:
                 endpoint = await self._endpoint(model, listener)
                 reply = await http.attempt(
-                    endpoint, body, listener, profile.stall_timeout_s, self._clock
+                    endpoint, wire, body, listener, profile.stall_timeout_s, self._clock
                 )
                 break
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:
-                    self._reported_windows[model.name] = max(256, error.details["context_window"])
+                    self._overflowed_at[model.name] = max(256, error.details["context_window"])
                 wait = failures.retry_wait(error, attempt, attempts, profile)
                 log.info("[provider] retrying model=%r after=%s", model.name, error.kind)
                 listener.retrying(attempt, wait, error)
                 await self._clock.sleep(wait)
-        return replace(reply, usage=_priced(reply.usage, model.settings))
+        if reply.usage.cost is None and (prices := self.prices(model)):
+            return replace(reply, usage=replace(reply.usage, cost=prices.of(reply.usage)))
+        return reply
 
-    async def embed(self, model: Model, texts: Sequence[str]) -> list[list[float]]:
+    async def embed(self, model: Model, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
         endpoint, timeout_s = await self._endpoint(model, Listener()), model.profile.stall_timeout_s
-        return await http.embed(endpoint, model.id, texts, timeout_s, self._clock)
+        vectors, usage = await http.embed(endpoint, model.id, texts, timeout_s, self._clock)
+        if usage.input_tokens is not None and model.profile.input_price is not None:
+            usage = replace(usage, cost=usage.input_tokens * model.profile.input_price / 1e6)
+        return vectors, usage
+
+    async def list_models(self, model: Model, timeout_s: float = _LISTING_TIMEOUT_S) -> Listing:
+        endpoint = await self._endpoint(model, Listener())
+        text = await http.list_models(endpoint, timeout_s, self._clock)
+        return await anyio.to_thread.run_sync(read_listing, text)
 
     async def close(self) -> None:
         for endpoint in self._endpoints.values():
             await endpoint.client.aclose()
 
+    def _listed(self, model: Model) -> ModelSettings:
+        return look_up(self._listings.get(model.profile.base_url, {}), model.id)
+
+    async def _fetch_listing(self, model: Model, done: anyio.Event) -> None:
+        try:
+            self._listings[model.profile.base_url] = await self.list_models(model)
+        except Exception as error:
+            log.info("[provider] no list of models from %r: %s", model.provider, loggable(error))
+        done.set()
+
     async def _endpoint(self, model: Model, listener: Listener) -> http.Endpoint:
         if model.provider == LOCAL:
             return await self._local.endpoint(model, listener)
-        if model.provider not in self._endpoints:
+        profile = model.profile
+        place = (profile.base_url, profile.api, profile.api_key_env, *profile.headers.items())
+        if place not in self._endpoints:
             async with self._connecting:
-                if model.provider not in self._endpoints:
+                if place not in self._endpoints:
                     key = _key(model)
-                    client = await anyio.to_thread.run_sync(http.new_client, model.profile.base_url)
-                    self._endpoints[model.provider] = http.Endpoint(client, key)
-        return self._endpoints[model.provider]
+                    client = await anyio.to_thread.run_sync(
+                        http.new_client, wires.base_url(profile)
+                    )
+                    self._endpoints[place] = http.Endpoint(client, key, wires.headers(profile, key))
+        return self._endpoints[place]
 
 
 def _key(model: Model) -> str | None:
@@ -84,19 +150,3 @@ def _key(model: Model) -> str | None:
             f"Set {variable}, run `sessiond stop`, and start the daemon again from that shell.",
         )
     return key
-
-
-def _priced(usage: Usage, prices: ModelSettings) -> Usage:
-    """Fill in the cost from configured prices, unless the provider reported it."""
-    if usage.cost is not None or usage.input_tokens is None or usage.output_tokens is None:
-        return usage
-    if prices.input_price is None or prices.output_price is None:
-        return usage
-    cached = usage.cached_tokens or 0
-    cached_price = prices.input_price if prices.cached_price is None else prices.cached_price
-    cost = (
-        (usage.input_tokens - cached) * prices.input_price
-        + cached * cached_price
-        + usage.output_tokens * prices.output_price
-    )
-    return replace(usage, cost=cost / 1e6)

@@ -15,10 +15,12 @@ from sessiond.core import jsontext
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
+from sessiond.core.usage import Usage
 from sessiond.core.version import __version__
 from sessiond.providers import failures
-from sessiond.providers.chat_stream import Assembler
+from sessiond.providers.assembly import count
 from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.wires import Wire
 
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20
@@ -30,10 +32,7 @@ _AFTER_FINISH_S = 2.0
 class Endpoint:
     client: httpx.AsyncClient
     key: str | None
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self.key}"} if self.key else {}
+    headers: dict[str, str]
 
 
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
@@ -46,18 +45,21 @@ def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClie
         timeout=httpx.Timeout(None, connect=15),
         limits=limits,
         verify=parts.scheme == "https",
-        trust_env=not _is_loopback(parts.hostname or ""),  # No proxy for this machine's servers.
+        trust_env=not is_loopback(parts.hostname or ""),  # No proxy for this machine's servers.
         transport=httpx.AsyncHTTPTransport(uds=unix_socket, verify=False) if unix_socket else None,
     )
 
 
 async def attempt(
-    endpoint: Endpoint, body: bytes, listener: Listener, stall_timeout_s: float, clock: Clock
+    endpoint: Endpoint,
+    wire: Wire,
+    body: bytes,
+    listener: Listener,
+    stall_timeout_s: float,
+    clock: Clock,
 ) -> Reply:
-    assembler = Assembler(listener)
-    request = endpoint.client.stream(
-        "POST", "chat/completions", content=body, headers=endpoint.headers
-    )
+    assembler = wire.reader(listener)
+    request = endpoint.client.stream("POST", wire.path, content=body, headers=endpoint.headers)
     try:
         with anyio.move_on_after(stall_timeout_s) as stall:
             async with request as response:
@@ -67,7 +69,8 @@ async def attempt(
                     return assembler.reply()
                 async with aclosing(EventSource(response).aiter_sse()) as events:
                     async for event in events:
-                        if assembler.feed(event.data):
+                        was_finished = assembler.finished
+                        if assembler.feed(event.data) and not was_finished:
                             allowed = _AFTER_FINISH_S if assembler.finished else stall_timeout_s
                             stall.deadline = anyio.current_time() + allowed
     except httpx.HTTPError as error:
@@ -83,7 +86,7 @@ async def attempt(
 
 async def embed(
     endpoint: Endpoint, model_id: str, texts: Sequence[str], timeout_s: float, clock: Clock
-) -> list[list[float]]:
+) -> tuple[list[list[float]], Usage]:
     body = jsontext.dumps({"model": model_id, "input": texts}).encode()
     options: dict[str, Any] = {"content": body, "headers": endpoint.headers, "timeout": timeout_s}
     try:
@@ -93,13 +96,26 @@ async def embed(
     except httpx.HTTPError as error:
         raise _unreachable(endpoint, error) from None
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        items = sorted(jsontext.loads(said)["data"], key=lambda item: item.get("index", 0))
+        answer = jsontext.loads(said)
+        items = sorted(answer["data"], key=lambda item: item.get("index", 0))
         found = [list(map(float, item["embedding"])) for item in items]
         if len(found) == len(texts) and all(found):
-            return found
+            return found, Usage(count((answer.get("usage") or {}).get("prompt_tokens")), 0, 0)
     raise ProviderUnavailable(
         "The provider's answer is not a list of embeddings.", "Check the embedder's name."
     )
+
+
+async def list_models(endpoint: Endpoint, timeout_s: float, clock: Clock) -> str:
+    try:
+        with anyio.fail_after(timeout_s):
+            async with endpoint.client.stream(
+                "GET", "models", headers=endpoint.headers
+            ) as response:
+                await _check_status(endpoint, response, clock)
+                return await _read(response, _MAX_WHOLE_REPLY_BYTES)
+    except (httpx.HTTPError, TimeoutError) as error:
+        raise _unreachable(endpoint, error) from None
 
 
 async def download(url: str) -> bytes:
@@ -121,7 +137,7 @@ async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clo
         raise failures.from_response(response.status_code, said, retry_after, clock.now())
 
 
-def _unreachable(endpoint: Endpoint, error: httpx.HTTPError) -> ProviderUnavailable:
+def _unreachable(endpoint: Endpoint, error: Exception) -> ProviderUnavailable:
     host = endpoint.client.base_url.netloc.decode()
     return ProviderUnavailable(
         f"The connection to {host} failed ({type(error).__name__}).", failures.TRY_LATER
@@ -137,7 +153,7 @@ async def _read(response: httpx.Response, limit: int) -> str:
     return data[:limit].decode(errors="replace")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

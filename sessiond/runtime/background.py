@@ -19,11 +19,6 @@ from sessiond.runtime.services import Services
 from sessiond.store import generations
 
 
-def cache_is_warm(live: LiveThread, agent: Agent) -> bool:
-    since_ms = live.services.clock.now() - (live.thread.last_turn_at or 0)
-    return since_ms < agent.model.profile.cache_ttl_s * 1000
-
-
 class BackgroundCompactor:
     def __init__(self, services: Services, registry: Registry, compactor: Compactor) -> None:
         self._services = services
@@ -86,7 +81,7 @@ class BackgroundCompactor:
 
         def user_is_back() -> bool:
             had_a_turn = live.thread.last_turn_at != last_turn_at
-            return bool(live.lane) or (had_a_turn and cache_is_warm(live, agent))
+            return bool(live.lane) or (had_a_turn and live.cache_is_warm(agent))
 
         if not user_is_back():
             block = await self._compactor.remembering.block(live, agent)

@@ -107,8 +107,8 @@ async def _cut(
 ) -> None:
     head = await _shortened(live, source, length, unfolded_from)
     head = replace(head, branch=head.branch.diverge(Strand(live.thread.pk, head.number, length)))
-    change.set_head(head, await _message_tokens(live, head, length))
     change.set(length=length, tip_id=tip_id, idle_mark=length, last_write_at=change.now)
+    change.set_head(head, await _message_tokens(live, head, length))
     shared = live.head.branch.shared_length(source.branch, length)
     # Another branch may have been mined before. If so, its messages only repeat what is known.
     change.set(mined_length=min(live.thread.mined_length, shared))

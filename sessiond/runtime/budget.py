@@ -1,6 +1,7 @@
 """Keeps each model call of a turn inside the model's window."""
 
 import logging
+from collections.abc import Sequence
 
 from sessiond.compaction.plan import pinned_groups
 from sessiond.config.resolve import Agent
@@ -8,7 +9,7 @@ from sessiond.core.errors import ContextOverflow
 from sessiond.core.generations import Draft
 from sessiond.core.messages import Message, total_tokens
 from sessiond.protocol.events import CompactionFinished
-from sessiond.runtime.background import BackgroundCompactor, cache_is_warm
+from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.compactor import Compactor, announced, report
 from sessiond.runtime.drafting import take_snapshot
 from sessiond.runtime.lock import Hold
@@ -34,14 +35,14 @@ class Budget:
         self,
         hold: Hold,
         agent: Agent,
-        request: Message,
+        requests: Sequence[Message],
         compactor: Compactor,
         background: BackgroundCompactor,
     ) -> None:
         self._hold = hold
         self._live = hold.live
         self._agent = agent
-        self._request = request
+        self._requests = requests
         self._compactor = compactor
         self._background = background
         self._said_why = False
@@ -60,7 +61,7 @@ class Budget:
         """What no compaction removes: the prefix, a summary, pins, the request, the last group."""
         live, seen = self._live, window.messages if window else []
         last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
-        staying = pinned_groups(seen, {*live.thread.pins, self._request.depth, last})
+        staying = pinned_groups(seen, {*live.thread.pins, *(m.depth for m in self._requests), last})
         return sum(live.head.segments.values()) + total_tokens(staying)
 
     def _past(self, share: float) -> bool:
@@ -68,7 +69,7 @@ class Budget:
 
     async def before_call(self) -> None:
         live, threshold = self._live, self._agent.context.compact_at
-        if live.held and not cache_is_warm(live, self._agent):
+        if live.held and not live.cache_is_warm(self._agent):
             with announced(live, "cold_cache") as finished:
                 await self._apply(live.held, finished)
         if self._past(threshold):
@@ -128,7 +129,7 @@ class Budget:
             await live.drafting.wait()
         draft, snapshot = live.held, None
         if not draft or trigger == "overflow" or not await self._is_enough(draft):
-            snapshot = await take_snapshot(live, keep, draft, self._request)
+            snapshot = await take_snapshot(live, keep, draft, self._requests)
         if not draft and not snapshot:
             return False
         with announced(live, trigger) as finished:
@@ -141,13 +142,13 @@ class Budget:
     async def _is_enough(self, draft: Draft) -> bool:
         live = self._live
         _, receipt = await self._compactor.successor(
-            live, draft, live.head.block, "", self._request
+            live, draft, live.head.block, "", self._requests
         )
         return receipt.tokens_after <= self._window * self._agent.context.compact_at
 
     async def _apply(self, draft: Draft, finished: CompactionFinished) -> None:
         block = await self._compactor.remembering.block(self._live, self._agent)
-        await self._compactor.apply(self._hold, draft, block, finished.trigger, self._request)
+        await self._compactor.apply(self._hold, draft, block, finished.trigger, self._requests)
         report(finished, draft)
 
     def _why(self) -> str:

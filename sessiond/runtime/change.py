@@ -59,6 +59,7 @@ class Change:
         if head.number == thread.head:
             self.also(generations.amend, thread.pk, self.head, head)
         else:
+            head = replace(head, first_depth=self._current("length"))
             self.also(generations.seal, thread.pk, thread.head, thread.length, thread.tokens)
             self.also(generations.insert, thread.pk, head)
             opened = GenerationOpened(generation=head.number, reason=head.reason, tokens=tokens)

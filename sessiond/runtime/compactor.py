@@ -1,7 +1,7 @@
 """Applies a draft to a thread, and runs the compaction that a client asks for."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
@@ -82,16 +82,16 @@ class Compactor:
         draft: Draft,
         block: MemoryBlock,
         trigger: str,
-        request: Message | None = None,
+        requests: Sequence[Message] = (),
     ) -> results.Receipt:
-        """Seal the head and open its successor. A turn passes its `request`, and keeps the lock."""
+        """Seal the head and open its successor. A turn passes its requests, and keeps the lock."""
         live = hold.live
         assert draft.fold.undo_to == live.head.number
-        successor, receipt = await self.successor(live, draft, block, trigger, request)
+        successor, receipt = await self.successor(live, draft, block, trigger, requests)
         change = live.change()
         change.set_head(successor, receipt.tokens_after - sum(successor.segments.values()))
         change.set(idle_mark=draft.examined, idle_failures=0, idle_retry_at=0)
-        await hold.commit(change, release=request is None)
+        await hold.commit(change, release=not requests)
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
             live.id,
@@ -108,14 +108,16 @@ class Compactor:
         draft: Draft,
         block: MemoryBlock,
         trigger: str,
-        request: Message | None = None,
+        requests: Sequence[Message] = (),
     ) -> tuple[Generation, results.Receipt]:
         """Pins and messages that came after the draft was written are carried over."""
         head, messages = await candidates(live)
         before = [message for message in messages if message.depth < draft.fold.end]
-        kept = pinned_groups(before, {*live.thread.pins, *([request.depth] if request else [])})
+        kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
-        successor = head.successor("compact", self._services.clock.now(), fold=fold, block=block)
+        is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
+        changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
+        successor = head.successor("compact", self._services.clock.now(), **changes)
         successor = await measured(successor, self._services.counter, like=head)
         folded = [message for message in before if message.depth >= head.fold.end] or before
         shown = total_tokens(kept) + total_tokens(messages[len(before) :])

@@ -1,35 +1,47 @@
-"""What a running turn does: call the model, wait for its tools, and again until it answers."""
+"""What a running turn does: call the model, wait for its tools, and again until it answers.
 
-import logging
+At each step it first takes in the news: messages that steer it, and its sub-agents' reports. It
+does not end while either is still to come.
+"""
+
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.errors import ContextOverflow, RequestRejected, sole
+from sessiond.core.errors import ContextOverflow, LimitExceeded
+from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
-from sessiond.core.turns import Turn
-from sessiond.core.usage import ModelCall, Usage
-from sessiond.prompt.request import RequestBuilder
-from sessiond.prompt.sizes import sized
+from sessiond.core.toolsets import SEARCH
+from sessiond.prompt import wording
 from sessiond.protocol.results import RecallRecord
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.providers.exchange import Reply
+from sessiond.runtime.asking import Asker, StaleReasoning
 from sessiond.runtime.background import BackgroundCompactor
-from sessiond.runtime.budget import Budget, token_scale
+from sessiond.runtime.budget import Budget
 from sessiond.runtime.change import Change
 from sessiond.runtime.compactor import Compactor
+from sessiond.runtime.inbox import Inbox
+from sessiond.runtime.incoming import daemon_message
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.lock import Hold
-from sessiond.runtime.opening import next_head
+from sessiond.runtime.opening import next_head, wanted_prefix
 from sessiond.runtime.remembering import Remembering
-from sessiond.runtime.reply import StreamingReply
 from sessiond.runtime.tool_round import ToolRound
 from sessiond.store import generations, turns
+from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
+from sessiond.tools.finder import ToolFinder
+from sessiond.tools.registry import offers
+from sessiond.tools.triage import Failures, triage
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from sessiond.runtime.delegation import Delegation
+
+_EMBEDDER_PATIENCE_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,189 +50,232 @@ class Helpers:
     compactor: Compactor
     background: BackgroundCompactor
     indexer: Indexer
+    finder: ToolFinder
+    delegation: "Delegation"
 
 
 class Conversation:
     def __init__(self, turn_id: str, request: Message, hold: Hold, helpers: Helpers) -> None:
-        self.request = request
-        self.reply: StreamingReply | None = None
-        """The model's message, until it is in the transcript."""
+        self.requests = [request]
+        """The turn's own, then those that have steered it."""
+        self.asker = Asker(hold, turn_id)
+        self.inbox = Inbox(hold.live)
         self.last_reply: Message | None = None
         self.tools: ToolRound | None = None
         """The calls of `last_reply`, until their results are in the transcript."""
-        self.usages: list[Usage] = []
-        self.first_text_at: int | None = None
         self.recall: RecallRecord | None = None
+        self.is_resumed = False
+        self.has_subagents = False
+        """Whether any has yet to report."""
+        self.budget: Budget | None = None
         self._turn_id = turn_id
         self._hold = hold
         self._live = hold.live
         self._services = hold.live.services
         self._helpers = helpers
-        self._recalled_in: int | None = None
-        self._budget: Budget | None = None
-        self._unaccounted: ModelCall | None = None
+        self._agent: Agent | None = None
+        self._recalled_for: tuple[int, str] | None = None
+        self._noted_at: list[int] = []
+        self._said: set[str | None] = set()
 
     async def run(self) -> Message:
         """Returns the answer, which the turn commits along with its end."""
         live, helpers = self._live, self._helpers
-        agent = self._services.agent(live.thread)
-        self._budget = budget = Budget(
-            self._hold, agent, self.request, helpers.compactor, helpers.background
+        self._agent = agent = self._services.agent(live.thread)
+        await self._services.gateway.get_to_know(agent.model)
+        self.budget = Budget(
+            self._hold, agent, self.requests, helpers.compactor, helpers.background
         )
-        if self.tools:  # Resumed after a restart: its request has been sent already.
-            self._recalled_in = live.head.number
-        await self._collect_results(agent)
-        waited_ms = await self._open_head(agent)
-        await budget.before_call()
-        await self._recall(agent, waited_ms)
-        limit = self._services.settings.limits.max_model_calls
         try:
-            while len(self.usages) < limit:
-                message = await self._ask(agent, budget)
-                if not message.calls:
-                    return message
-                await self._request_tools(message)
-                await self._collect_results(agent)
-                await budget.before_call()
+            async with helpers.delegation.slot(live.thread, agent):
+                if self.is_resumed:
+                    await self._catch_up(agent)
+                waited_ms = await self._open_head(agent)
+                while not (answer := await self._step(agent, self.budget, waited_ms)):
+                    waited_ms = 0
+                return answer
         finally:
-            if agent.memory.recall_note == "ephemeral" and live.loaded_window:
-                await live.loaded_window.annotate(self.request.depth, None)
-        raise limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
-
-    def partial_reply(self) -> Message | None:
-        """What had streamed when the turn was cut short. Half-written tool calls are dropped."""
-        if self.reply and (text := self.reply.so_far):
-            return replace(self._message(self.reply.message_id, text), interrupted=True)
-        return None
+            for depth in self._noted_at if live.loaded_window else ():
+                await (await live.window()).annotate(depth, None)
 
     async def recorded_results(self) -> Change:
         """A change that begins with the results of the open calls, if there are any."""
         if self.tools is None:
             return self._live.change()
-        room = await self._budget.room_for_results() if self._budget else sys.maxsize
-        return await self.tools.record(room)
+        room = await self.budget.room_for_results() if self.budget else sys.maxsize
+        return await self.tools.record(self._agent, room)
 
-    def account(self, change: Change) -> None:
-        """Add the latest model call to `change`, so that it is stored with the reply."""
-        if call := self._unaccounted:
-            thread = change.thread
-            change.also(turns.record_call, thread.pk, call)
-            scale = token_scale(thread.tokens, call.usage.input_tokens, thread.token_scale)
-            change.set(token_scale=scale, last_turn_at=change.now)
-            change.effects.append(lambda: setattr(self, "_unaccounted", None))
+    async def _catch_up(self, agent: Agent) -> None:
+        """Go on from wherever a restart found the turn. Its request has been sent already."""
+        live = self._live
+        self._recalled_for = (live.head.number, self.requests[-1].id)
+        await self._collect_results(agent)
+        own = [m for m in (await live.window()).messages if m.turn_id == self._turn_id]
+        self._said = {message.name for message in own if message.author == "daemon"}
+        if own and own[-1].role == "assistant":
+            if own[-1].interrupted:
+                await self._say("resume", wording.RESUME)
+            else:
+                await self._helpers.delegation.wait_for_news(live, self.inbox)
 
-    def after_end(self, record: Turn) -> None:
-        if self._budget and record.status == "completed":
-            self._budget.look_ahead()
-        log.info(
-            "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
-            record.id,
-            (record.timing or {})["first_text_ms"],
-            record.status,
-            len(self.usages),
+    async def _step(self, agent: Agent, budget: Budget, waited_ms: int) -> Message | None:
+        """One model call, and what follows from it. Returns the answer, if that was it."""
+        await self._take_news(agent)
+        if last_call := await self._why_last_call(agent):
+            await self._say("last_call", wording.LAST_CALL)
+        await budget.before_call()
+        message = await self._ask(agent, budget, waited_ms, forbid_calls=bool(last_call))
+        if message.calls and last_call:
+            raise last_call
+        if message.calls:
+            await self._request_tools(agent, message)
+            await self._collect_results(agent)
+            return None
+        made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
+        if last_call or made >= limit:
+            return message
+        follow_up = await self._follow_up(message)
+        if not follow_up and not self.has_subagents and await self.inbox.close(unless_waiting=True):
+            return message
+        await self._store_reply(message)
+        if follow_up:
+            await self._say(*follow_up)
+        else:
+            await self._helpers.delegation.wait_for_news(self._live, self.inbox)
+        return None
+
+    async def _take_news(self, agent: Agent) -> None:
+        reports, self.has_subagents = await self._helpers.delegation.reports(
+            self._live, agent, self._turn_id
         )
+        change = self._live.change()
+        reports(change)
+        steers = self.inbox.place(change)
+        if change.messages:
+            await self._hold.commit(change)
+            self.requests += steers
+
+    async def _why_last_call(self, agent: Agent) -> LimitExceeded | None:
+        """The error that ends the turn if the next reply still calls tools."""
+        made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
+        if made and made + 1 >= limit:
+            return limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
+        if made and (await self._failures()).is_stuck(agent):
+            return LimitExceeded(
+                "The model kept repeating a call that fails.",
+                "Look at the call's error, or ask in another way.",
+                limit="max_identical_failures",
+            )
+        return None
+
+    async def _follow_up(self, reply: Message) -> tuple[str, str] | None:
+        """What to tell a model whose reply is not an answer yet. Each thing is said once."""
+        live = self._live
+        schema = live.thread.assignment and live.thread.assignment["output_schema"]
+        could_act = live.head.prefix.tools.advertised and not self.has_subagents
+        if could_act and "nudge" not in self._said and wording.is_lead_in(reply.text):
+            return "nudge", wording.NUDGE
+        if schema and "schema" not in self._said and not self.has_subagents:
+            problem = await anyio.to_thread.run_sync(delegate.misfit, reply.text, schema)
+            return ("schema", wording.WRONG_SHAPE.format(problem=problem)) if problem else None
+        return None
+
+    async def _say(self, name: str, text: str) -> None:
+        message = await daemon_message(self._services, self._turn_id, "system", text, name=name)
+        change = self._live.change()
+        change.append(message)
+        await self._hold.commit(change)
+        self._said.add(name)
 
     async def _open_head(self, agent: Agent) -> int:
         """Returns how long the memory block kept the turn waiting."""
-        live, clock = self._live, self._services.clock
+        live, clock, helpers = self._live, self._services.clock, self._helpers
+        prefix = await wanted_prefix(live, agent, self.asker.warn)
         started, is_first = clock.now(), live.head.block.state == "pending"
-        head = await next_head(live, agent, self._helpers.remembering)
+        head = await next_head(live, agent, prefix, helpers.remembering, self.requests[-1].depth)
         waited_ms = clock.now() - started if is_first else 0
         if head is not live.head:
-            window = await live.window()
-            change = live.change()
-            change.set_head(head, window.tokens)
-            await self._hold.commit(change)
+            await self._open(head)
+        if offers(head.prefix.tools, SEARCH):
+            self._services.spawn(
+                "tool_search", partial(helpers.finder.prepare, head.prefix.tools, agent)
+            )
         return waited_ms
 
-    async def _recall(self, agent: Agent, waited_ms: int = 0) -> None:
-        """Once for each generation, since a compaction inside the turn drops the note."""
-        live = self._live
-        if self._recalled_in == live.head.number:
+    async def _open(self, head: Generation) -> None:
+        window = await self._live.window()
+        change = self._live.change()
+        change.set_head(head, window.tokens)
+        await self._hold.commit(change)
+
+    async def _recall(self, agent: Agent, waited_ms: int) -> None:
+        """Once for each request and generation, since a compaction in the turn drops the note."""
+        live, request = self._live, self.requests[-1]
+        if self._recalled_for == (live.head.number, request.id):
             return
-        note, record = await self._helpers.remembering.note(live, agent, self.request, waited_ms)
-        self.recall, self._recalled_in = record, live.head.number
+        note, record = await self._helpers.remembering.note(live, agent, request, waited_ms)
+        self.recall, self._recalled_for = record, (live.head.number, request.id)
         if note:
             if agent.memory.recall_note == "replay":  # Durable before it is sent.
                 change = live.change()
                 change.also(generations.add_note, live.thread.pk, note)
                 change.add_tokens(note.tokens)
                 await self._hold.commit(change)
+            else:
+                self._noted_at.append(note.depth)
             with anyio.CancelScope(shield=True):
                 await (await live.window()).annotate(note.depth, note)
 
-    async def _ask(self, agent: Agent, budget: Budget) -> Message:
-        self.reply = stream = StreamingReply(self._hold, self._turn_id, agent.model.name)
-        for last_try in (False, True):
-            await self._recall(agent)
+    async def _ask(
+        self, agent: Agent, budget: Budget, waited_ms: int, forbid_calls: bool
+    ) -> Message:
+        live, has_overflowed = self._live, False
+        while True:
+            await self._recall(agent, waited_ms)
+            notes = (await live.window()).notes
+            note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
-                reply = await self._stream(agent, stream)
-                break
+                return await self.asker.ask(agent, self.requests[-1], note_depth, forbid_calls)
+            except StaleReasoning:
+                await self._open(live.head.successor("repair", self._services.clock.now()))
             except ContextOverflow as error:
-                stream.reset()
-                if last_try or not await budget.after_overflow():
+                if has_overflowed or not await budget.after_overflow():
                     raise budget.explained(error) from None
-        self.usages.append(reply.usage)
-        now = self._services.clock.now()
-        self._unaccounted = ModelCall("turn", agent.model.name, reply.usage, now, self._turn_id)
-        tools = self._live.head.prefix.tools
-        calls = tuple(replace(call, name=tools.from_wire(call.name)) for call in reply.calls)
-        message = replace(self._message(stream.message_id, reply.text), calls=calls)
-        return (await sized([message], self._services.counter))[0]
+                has_overflowed = True
+            if self.asker.reply:
+                self.asker.reply.reset()
 
-    async def _stream(self, agent: Agent, stream: StreamingReply) -> Reply:
-        live = self._live
-        request = await (await live.window()).request(agent.model, live.head)
-        log.info(
-            "[turn] prompt summary turn=%s generation=%d messages=%d tokens=%d %s",
-            self._turn_id,
-            live.head.number,
-            request.taken,
-            live.thread.tokens,
-            " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
-        )
-        body = request.body(live.head)
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(stream.keep_saving)
-                reply = await self._services.gateway.complete(agent.model, body, stream)
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            if isinstance(error := sole(group), RequestRejected):
-                error = self._blamed(error, request)
-            raise error from None
-        finally:
-            self.first_text_at = self.first_text_at or stream.first_text_at
-        return reply
-
-    def _blamed(self, error: RequestRejected, request: RequestBuilder) -> RequestRejected:
-        """Name the message that the provider refused, so that it can be set aside."""
-        named = request.source(self._live.head, error.details.get("index", -1))
-        suspect = named or self.request
-        repair = f"set message {suspect.id} aside with thread/repair, and the thread goes on."
-        message, hint = error.message, f"{error.hint} If the newest request is at fault, {repair}"
-        if named:
-            message, hint = f"{message} It refused message {named.id}.", f"You can {repair}"
-        return RequestRejected(message, hint, message_id=suspect.id)
-
-    async def _request_tools(self, message: Message) -> None:
+    async def _store_reply(self, message: Message, tools: ToolRound | None = None) -> None:
         change = self._live.change()
         placed = change.append(message)
-        self.account(change)
+        self.asker.account(change)
         change.also(turns.set_reply, self._turn_id, placed.id, None)
-        tools = ToolRound.begin(self._live, self._turn_id, message.calls, change)
+        if tools:
+            tools.begin(change)
 
-        def now_waiting() -> None:
-            self.reply, self.last_reply, self.tools = None, placed, tools
+        def stored() -> None:
+            self.asker.reply, self.last_reply, self.tools = None, placed, tools
 
-        change.effects.append(now_waiting)
+        change.effects.append(stored)
         await self._hold.commit(change)
+
+    async def _request_tools(self, agent: Agent, message: Message) -> None:
+        live, failures, now = self._live, await self._failures(), self._services.clock.now()
+        judge = partial(
+            triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
+        )
+        states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
+        await self._store_reply(message, ToolRound(live, self._turn_id, states))
+
+    async def _failures(self) -> Failures:
+        return Failures((await self._live.window()).messages, self._turn_id)
 
     async def _collect_results(self, agent: Agent) -> None:
         if self.tools:
             await self.tools.wait(await self._caller(agent))
-            await self._hold.commit(await self.recorded_results())
-            self.tools = None
+            change = await self.recorded_results()
+            change.effects.append(lambda: setattr(self, "tools", None))
+            await self._hold.commit(change)
 
     async def _caller(self, agent: Agent) -> Caller:
         live, helpers, window = self._live, self._helpers, await self._live.window()
@@ -234,10 +289,10 @@ class Conversation:
             keeper=remembering.keeper,
             flush_index=helpers.indexer.flush,
             recall=lambda query, limit: remembering.search(
-                identity, agent, query, limit, self.request.created_at, live
+                identity, agent, query, limit, self.requests[-1].created_at, live
             ),
+            find_tools=partial(
+                helpers.finder.find, live.head.prefix.tools, agent, _EMBEDDER_PATIENCE_S
+            ),
+            delegate=partial(helpers.delegation.carry_out, live, agent, self._turn_id, self.inbox),
         )
-
-    def _message(self, message_id: str, text: str) -> Message:
-        now = self._services.clock.now()
-        return Message(message_id, "assistant", "model", text, now, turn_id=self._turn_id)

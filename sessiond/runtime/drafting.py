@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import anyio
 
@@ -12,15 +13,16 @@ from sessiond.compaction.plan import Plan, plan
 from sessiond.compaction.summarize import BadSummary, Summarizer
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
-from sessiond.core.errors import NotFound, ProviderError
+from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.generations import Draft, Fold, Generation
 from sessiond.core.messages import Message
-from sessiond.core.usage import ModelCall, Usage
+from sessiond.core.usage import Usage
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.mining import Miner
 from sessiond.runtime.services import Services
-from sessiond.store import messages, turns
-from sessiond.tools.registry import builtin
+from sessiond.runtime.spending import ask_summarizer
+from sessiond.store import messages
+from sessiond.tools.registry import offers
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +61,14 @@ async def take_snapshot(
     live: LiveThread,
     keep_tokens: int,
     earlier: Draft | None = None,
-    request: Message | None = None,
+    requests: Sequence[Message] = (),
 ) -> Snapshot | None:
     head, visible = await candidates(live)
     if earlier and earlier.fold.undo_to != head.number:
         earlier = None
-    pinned = {*live.thread.pins, *([request.depth] if request else [])}
+    pinned = {*live.thread.pins, *(request.depth for request in requests)}
     base = earlier.fold if earlier else head.fold
-    planned = plan(visible, base, keep_tokens, pinned, in_turn=request is not None)
+    planned = plan(visible, base, keep_tokens, pinned, in_turn=bool(requests))
     return Snapshot(head, earlier, planned) if planned else None
 
 
@@ -82,7 +84,10 @@ class Drafter:
         """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
         services, started = self._services, self._services.clock.now()
         summary = failure = None
-        summarizer = Summarizer(services.gateway, services.counter, agent)
+        if agent.context.compaction_method == "summary":
+            await services.gateway.get_to_know(agent.summarizer)
+        ask = partial(ask_summarizer, services, live.thread, agent, "summary")
+        summarizer = Summarizer(services.gateway, services.counter, agent, ask)
         if agent.context.compaction_method == "summary":
             self._miner.before_fold(live, agent)
             try:
@@ -91,8 +96,8 @@ class Drafter:
                 failure = str(error)
             except ProviderError as error:
                 failure = f"the summarizer failed ({error.kind})"
-            finally:
-                await self._account(live, agent, summarizer.usages)
+            except LimitExceeded as error:
+                failure = f"a spending cap was reached ({error.details['limit']})"
         if failure:
             log.warning("[context_compression] no summary thread=%s: %s", live.id, failure)
         earlier = snapshot.earlier
@@ -117,7 +122,7 @@ class Drafter:
             snapshot.plan,
             summary,
             min(agent.context.ledger_max_tokens, window // 16),
-            builtin("history", snapshot.head.prefix.tools) is not None,
+            offers(snapshot.head.prefix.tools, "history"),
             self._services.counter.count_now,
         )
         return replace(fold, undo_to=snapshot.head.number)
@@ -144,12 +149,3 @@ class Drafter:
             raise
         breaker.succeeded()
         return text
-
-    async def _account(self, live: LiveThread, agent: Agent, usages: list[Usage]) -> None:
-        change = live.change()
-        for usage in usages:
-            call = ModelCall("summary", agent.summarizer.name, usage, change.now)
-            change.also(turns.record_call, live.thread.pk, call)
-        if usages:
-            with suppress(NotFound):
-                await live.commit(change)

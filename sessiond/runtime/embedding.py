@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import anyio
 
-from sessiond.config.resolve import agent_names
-from sessiond.core.errors import ContextOverflow, RequestRejected, loggable
+from sessiond.core.errors import ContextOverflow, RequestRejected, SessiondError, loggable
 from sessiond.core.threads import Thread
-from sessiond.providers.embeddings import Embedders, check_installed
+from sessiond.providers.embeddings import Embedders
 from sessiond.runtime.change import Change
 from sessiond.runtime.services import Services
 from sessiond.store import vectors
@@ -27,17 +27,30 @@ class Embedding:
         self._services = services
         self._database = services.database
         self._embedders = embedders
-        users: dict[str, list[str]] = {}
-        for name in agent_names(services.settings):
-            if embedder := services.resolve_agent(name, None).memory.embedder:
-                check_installed(embedder)
-                users.setdefault(embedder, []).append(name)
-        self._scopes = [vectors.Scope(*pair) for pair in users.items()]
-        self._wakes = {embedder: anyio.Event() for embedder in users}
+        self._scopes: list[vectors.Scope] = []
+        self._wakes: dict[str, anyio.Event] = {}
 
-    def start(self) -> None:
+    def configure(self) -> None:
+        """Follow the agents as they are now."""
+        agents = self._services.agents
+        used: dict[tuple[str, str], str | None] = {}
+        own = ((app, name) for app, names in agents.by_app.items() for name in names)
+        for app, name in sorted((*(("", name) for name in agents.names()), *own)):
+            with suppress(SessiondError):  # An app's agent whose provider has left the file.
+                used[app, name] = agents.resolve(name, None, app).memory.embedder
+        self._scopes = [
+            vectors.Scope(
+                embedder,
+                tuple(name for (app, name), its in used.items() if not app and its == embedder),
+                tuple((app, name, its == embedder) for (app, name), its in used.items() if app),
+            )
+            for embedder in sorted(set(filter(None, used.values())))
+        ]
         for scope in self._scopes:
-            self._services.spawn("memory:embedder", partial(self._run, scope))
+            if scope.embedder not in self._wakes:
+                self._wakes[scope.embedder] = anyio.Event()
+                self._services.spawn("memory:embedder", partial(self._run, scope.embedder))
+        self.wake()
 
     def observe(self, thread: Thread, change: Change) -> None:
         if change.messages:
@@ -50,15 +63,15 @@ class Embedding:
     async def pending(self) -> int:
         return sum([await self._database.read(vectors.count_pending, s) for s in self._scopes])
 
-    async def _run(self, scope: vectors.Scope) -> None:
+    async def _run(self, embedder: str) -> None:
         clock, retry_s = self._services.clock, _FIRST_RETRY_S
         while True:
-            self._wakes[scope.embedder] = wake = anyio.Event()
+            self._wakes[embedder] = wake = anyio.Event()
             try:
-                await self._embedders.load(scope.embedder)
-                await self._catch_up(scope)
+                await self._embedders.load(embedder)
+                await self._catch_up(embedder)
             except Exception as error:
-                log.warning("[memory:embedder] %r failed: %s", scope.embedder, loggable(error))
+                log.warning("[memory:embedder] %r failed: %s", embedder, loggable(error))
                 await clock.sleep(retry_s)
                 retry_s = min(retry_s * 2, _LAST_RETRY_S)
             else:
@@ -66,9 +79,9 @@ class Embedding:
                 await wake.wait()
                 await clock.sleep(_GATHER_S)
 
-    async def _catch_up(self, scope: vectors.Scope) -> None:
-        database, embedder = self._database, scope.embedder
-        while True:
+    async def _catch_up(self, embedder: str) -> None:
+        database = self._database
+        while scope := next((each for each in self._scopes if each.embedder == embedder), None):
             if memories := await database.read(vectors.pending_memories, embedder, _BATCH):
                 found = await self._embed(embedder, memories)
                 await database.write(vectors.add_memories, embedder, memories, found)

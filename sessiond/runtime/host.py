@@ -1,37 +1,45 @@
 """The runtime, assembled. The server's handlers see only this."""
 
+from collections.abc import Callable
 from functools import partial
 
-from sessiond.config.resolve import resolve_model
+from sessiond.config.settings import Settings
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.keeper import Keeper
 from sessiond.memory.meaning import Meaning
 from sessiond.memory.recall import Recall
 from sessiond.providers.embeddings import Embedders
+from sessiond.runtime import spending
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.compactor import Compactor
+from sessiond.runtime.configuring import Configuring
 from sessiond.runtime.conversation import Helpers
+from sessiond.runtime.delegation import Delegation
 from sessiond.runtime.embedding import Embedding
 from sessiond.runtime.idle import IdleScheduler
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.mining import Miner
 from sessiond.runtime.recovery import recover
 from sessiond.runtime.registry import Registry
+from sessiond.runtime.relay import Relay
 from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.services import Services
 from sessiond.runtime.threads import Threads
 from sessiond.runtime.turns import Turns
+from sessiond.tools.finder import ToolFinder
 
 
 class Host:
-    def __init__(self, services: Services, backend: MemoryBackend) -> None:
+    def __init__(
+        self, services: Services, backend: MemoryBackend, load: Callable[[], Settings]
+    ) -> None:
         settings, database = services.settings, services.database
         self.services = services
         self.started_at = services.clock.now()
         self.registry = registry = Registry(services)
         self.indexer = Indexer(services)
 
-        embedders = Embedders(services.gateway, partial(resolve_model, settings), settings.offline)
+        embedders = Embedders(partial(spending.embed, services), settings.offline)
         self.embedding = Embedding(services, embedders)
         self.keeper = Keeper(backend, database, services.clock, self.embedding.wake)
         recall = Recall(database, backend, Meaning(database, embedders))
@@ -41,14 +49,25 @@ class Host:
         self.compactor = Compactor(services, registry, self.remembering, self.miner)
         background = BackgroundCompactor(services, registry, self.compactor)
         self.scheduler = IdleScheduler(services, registry, background, self.miner)
-        helpers = Helpers(self.remembering, self.compactor, background, self.indexer)
-        self.turns = Turns(services, registry, helpers)
-        self.threads = Threads(services, registry, self.turns)
-        registry.observers += [self.indexer.observe, self.embedding.observe, self.scheduler.observe]
+        self.finder, delegation = (
+            ToolFinder(embedders, services.spawn),
+            Delegation(services, registry),
+        )
+        helpers = Helpers(
+            self.remembering, self.compactor, background, self.indexer, self.finder, delegation
+        )
+        self.turns = delegation.turns = Turns(services, registry, helpers)
+        self.threads = delegation.threads = Threads(services, registry, self.turns)
+        observers = (self.indexer, self.embedding, self.scheduler, Relay(services, registry))
+        registry.observers += [each.observe for each in observers]
+        self.configuring = Configuring(services, load)
 
     async def start(self) -> None:
+        services = self.services
+        survey = partial(services.spawn, "scheduler", self.scheduler.survey)
+        self.configuring.followers += [self.embedding.configure, survey]
         await self.keeper.start()
-        await recover(self.services, self.registry, self.turns)
-        self.services.spawn("index", self.indexer.run)
-        self.services.spawn("scheduler", self.scheduler.run)
-        self.embedding.start()
+        await self.configuring.start()
+        await recover(services, self.registry, self.turns)
+        services.spawn("index", self.indexer.run)
+        services.spawn("scheduler", self.scheduler.run)

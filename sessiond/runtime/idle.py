@@ -9,7 +9,14 @@ from contextlib import suppress
 
 import anyio
 
-from sessiond.core.errors import NotFound, ProviderError, SessiondError, Unavailable, loggable
+from sessiond.core.errors import (
+    LimitExceeded,
+    NotFound,
+    ProviderError,
+    SessiondError,
+    Unavailable,
+    loggable,
+)
 from sessiond.core.threads import Thread
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.change import Change
@@ -49,14 +56,19 @@ class IdleScheduler:
         else:
             self._schedule(thread.id, due)
 
-    async def run(self) -> None:
-        services, clock = self._services, self._services.clock
-        after_pk = 0
-        while page := await services.database.read(threads.with_unexamined_writes, after_pk, 500):
+    async def survey(self) -> None:
+        """At start-up, and when the settings have changed."""
+        after_pk, read = 0, self._services.database.read
+        while page := await read(threads.with_unexamined_writes, after_pk, 500):
             after_pk = page[-1].pk
             for thread in page:
-                if thread.id not in self.due:
-                    self.observe(thread)
+                # An early visit does no harm: it looks at the thread again, and reschedules.
+                due = min(self._due_times(thread).values(), default=None)
+                if due is not None and thread.id not in self.running:
+                    self._schedule(thread.id, min(due, self.due.get(thread.id, due)))
+
+    async def run(self) -> None:
+        services, clock = self._services, self._services.clock
         while True:
             await self._slots.acquire()
             thread_id, due = await self._next_due()
@@ -67,7 +79,8 @@ class IdleScheduler:
 
     def _due_times(self, thread: Thread) -> dict[str, int]:
         # A thread that has had no turn is left alone unasked, so an import costs nothing.
-        if thread.last_turn_at is None or thread.lock_holder:
+        # So is a sub-agent's, which is seldom used again.
+        if thread.last_turn_at is None or thread.lock_holder or thread.assignment:
             return {}
         try:
             agent = self._services.agent(thread)
@@ -93,7 +106,7 @@ class IdleScheduler:
             return self._due_times(live.thread).get(job, now + 1) <= now
 
         if is_due("mine"):
-            with suppress(ProviderError, Unavailable):  # It has stored its back-off.
+            with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.
                 await self._miner.mine(live, self._services.agent(live.thread))
         while live.drafting:
             await live.drafting.wait()

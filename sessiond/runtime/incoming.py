@@ -1,14 +1,17 @@
-"""Turns what clients send into messages."""
+"""Turns what clients send, and what the daemon has to say, into messages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sessiond.core import jsontext
 from sessiond.core.clock import Clock, to_instant
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Author, Message, Role, ToolCall
+from sessiond.prompt.sizes import sized
 from sessiond.protocol import params
 from sessiond.protocol.chat_format import ChatMessage, ChatToolCall, Content
+from sessiond.runtime.services import Services
 
 _AUTHORS: dict[Role, Author] = {
     "system": "daemon",
@@ -35,6 +38,14 @@ def request_message(wanted: params.TurnStart, turn_id: str, clock: Clock) -> Mes
         parts=parts,
         context=as_text(wanted.context) if wanted.context else None,
     )
+
+
+async def daemon_message(
+    services: Services, turn_id: str, role: Role, text: str, **more: Any
+) -> Message:
+    """Sized, and ready for the transcript."""
+    made = Message(new_id("msg"), role, "daemon", text, services.clock.now(), turn_id=turn_id)
+    return (await sized([replace(made, **more)], services.counter))[0]
 
 
 def appended_messages(given: Sequence[ChatMessage], now: int) -> list[Message]:

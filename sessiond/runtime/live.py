@@ -13,8 +13,6 @@ import anyio
 from sessiond.config.resolve import Agent
 from sessiond.core.generations import Draft, Prefix
 from sessiond.core.threads import Thread
-from sessiond.core.toolsets import Toolset
-from sessiond.prompt.prefix import instructions
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, ThreadUpdated
 from sessiond.runtime.change import Change
@@ -22,7 +20,6 @@ from sessiond.runtime.services import Services
 from sessiond.runtime.window import Window
 from sessiond.store.locks import Guard
 from sessiond.store.threads import Stored
-from sessiond.tools.registry import toolset
 
 Observer = Callable[[Thread, Change], None]
 
@@ -40,10 +37,11 @@ class LiveThread:
         self.mining = anyio.Lock()
         self.up_to_date_at: tuple[int, int] | None = None
         """The retraction and head at which its block and notes were last found to be current."""
+        self.wanted: tuple[object, Prefix] | None = None
+        """The prefix that was last worked out, and what from."""
         self._observers = observers
         self._window = None if self.thread.length else Window(self.head.number)
         self._loading = anyio.Lock(fast_acquire=True)
-        self._wanted: tuple[Agent, Toolset, Prefix] | None = None
 
     @property
     def id(self) -> str:
@@ -78,16 +76,9 @@ class LiveThread:
                         self._window = window
         return self._window
 
-    def wanted_prefix(self, agent: Agent) -> Prefix:
-        """The prefix that today's settings and tools call for. The head's may be older."""
-        if not self._wanted or self._wanted[0] is not agent or self._wanted[1] is not self.tools:
-            prefix = Prefix(
-                agent.model.name,
-                toolset(agent, self.tools, self.thread.use_memory),
-                instructions(agent),
-            )
-            self._wanted = (agent, self.tools, prefix)
-        return self._wanted[2]
+    def cache_is_warm(self, agent: Agent) -> bool:
+        since_ms = self.services.clock.now() - (self.thread.last_turn_at or 0)
+        return since_ms < agent.model.profile.cache_ttl_s * 1000
 
     def change(self) -> Change:
         return Change(self.thread, self.head, self.services.clock.now())

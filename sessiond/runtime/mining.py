@@ -13,15 +13,13 @@ from sessiond.core.errors import Conflict, NotFound, ProviderError, SessiondErro
 from sessiond.core.memories import Memory, Source, TagRule
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
-from sessiond.core.usage import ModelCall
 from sessiond.memory import extraction
 from sessiond.memory.keeper import Keeper
-from sessiond.providers.chat_request import encode_body, encode_message
-from sessiond.providers.exchange import Listener, Outgoing
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
-from sessiond.store import messages, retractions, turns
+from sessiond.runtime.spending import ask_summarizer
+from sessiond.store import messages, retractions
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +78,7 @@ class Miner:
 
     async def _mine_chunk(self, live: LiveThread, agent: Agent, end: int) -> list[str]:
         start, branch = live.thread.mined_length, live.head.branch
+        await self._services.gateway.get_to_know(agent.summarizer)
         window = self._services.gateway.context_window(agent.summarizer)
         chunk, passages, stop = await self._read(
             branch, range(start, min(end, live.thread.length)), window
@@ -153,21 +152,11 @@ class Miner:
         return [m for m in unique.values() if m.identity == identity][: window // 300]
 
     async def _ask(self, live: LiveThread, agent: Agent, request: str, window: int) -> str:
-        model, sent = (
-            agent.summarizer,
-            (Outgoing("system", extraction.EXTRACTOR), Outgoing("user", request)),
+        cap, system = min(_MAX_OUTPUT_TOKENS, window // 4), extraction.EXTRACTOR
+        reply = await ask_summarizer(
+            self._services, live.thread, agent, "extraction", system, request, cap
         )
-        body = encode_body(
-            model, map(encode_message, sent), max_tokens=min(_MAX_OUTPUT_TOKENS, window // 4)
-        )
-        reply = await self._services.gateway.complete(model, body, Listener(), attempts=2)
-        change = live.change()
-        change.also(
-            turns.record_call,
-            live.thread.pk,
-            ModelCall("extraction", model.name, reply.usage, change.now),
-        )
-        await live.commit(change)  # Raises NotFound if the thread was deleted meanwhile.
+        await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
         return reply.text
 
     async def _learn(self, thread: Thread, agent: Agent, proposal: extraction.Proposal) -> Memory:

@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import anyio
 
 from sessiond.core.errors import NotFound
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.core.usage import Usage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.runtime import outlook
 from sessiond.runtime.live import LiveThread
-from sessiond.runtime.opening import next_head
+from sessiond.runtime.opening import next_head, wanted_prefix
 from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.turns import Turns
 from sessiond.store import generations, messages
@@ -28,7 +32,10 @@ async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
         await live.services.database.read(messages.read, live.head.branch, pins) if pins else []
     )
     running = turns.running(live.id)
-    tools = running.conversation.tools if running else None
+    calls: list[results.PendingCall] = []
+    for thread, tools in turns.rounds_under(live.id):
+        whose = {"subagent_id": None if thread.id == live.id else thread.id}
+        calls += [call.model_copy(update=whose) for call in tools.pending()]
     return results.ThreadDetail(
         **dict(views.thread(live.thread)),
         tools=live.tools.schemas,
@@ -37,10 +44,24 @@ async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
         queue=[
             results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
             for turn in turns.of_thread(live.id)
-            if turn is not running and (request := turn.conversation.request)
+            if turn is not running and (request := turn.conversation.requests[0])
         ],
-        pending_calls=tools.pending() if tools else [],
+        pending_calls=calls,
+        pending_approvals=[approval for _, approval in approvals(turns, live.id)],
     )
+
+
+def approvals(turns: Turns, thread_id: str | None) -> list[tuple[Thread, results.PendingApproval]]:
+    """A sub-agent's are listed under the thread that the user sees."""
+
+    def placed(thread: Thread) -> dict[str, str]:
+        return {"thread_id": thread.root_id, "subagent_id": thread.id} if thread.assignment else {}
+
+    return [
+        (thread, approval.model_copy(update=placed(thread)))
+        for thread, tools in turns.rounds_under(thread_id)
+        for approval in tools.approvals()
+    ]
 
 
 async def read(live: LiveThread, wanted: params.ThreadRead, limit: int) -> results.Messages:
@@ -88,16 +109,20 @@ async def context(live: LiveThread, remembering: Remembering) -> results.Context
     services = live.services
     await services.counter.settled()
     agent = services.agent(live.thread)
+    await services.gateway.get_to_know(agent.model)
     while True:
         current = live.head
-        head = await next_head(live, agent, remembering, preview=True)
+        head = await next_head(live, agent, await wanted_prefix(live, agent), remembering, None)
         window = await live.window()
         if live.head is current:
             break
-    body = (await window.request(agent.model, head)).body(head)
+    body = (await window.request(agent.model, head)).body(head, live.id)
     notes = sum(note.tokens for note in window.notes.values()) * (head.number == window.number)
     sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
+    ahead = await outlook.look(live, head, agent, sum(sizes.values()))
     return results.Context(
+        memory_block=head.block.text,
+        next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),
         request=await anyio.to_thread.run_sync(json.loads, body),
         segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
         tokens=sum(sizes.values()),

@@ -14,46 +14,48 @@ from sessiond.runtime.services import Services
 from sessiond.runtime.tool_round import ToolRound
 from sessiond.runtime.turn import ActiveTurn
 from sessiond.runtime.turns import Turns
-from sessiond.store import calls, locks, messages
+from sessiond.store import calls, ledger, locks, messages, subtasks
 from sessiond.store import turns as turn_rows
 
 
 async def recover(services: Services, registry: Registry, turns: Turns) -> None:
     await services.database.write(locks.release_all)
+    going_on = []
     for record in await services.database.read(turn_rows.unfinished):
         async with registry.at_door(record.thread_id) as live:
             if record.queued_message:
                 hold = Hold(live, record.id)
-                turns.launch(ActiveTurn(record, record.queued_message, hold, turns.helpers))
-            else:
-                await _recover_running(live, record, turns)
+                going_on.append(ActiveTurn(record, record.queued_message, hold, turns.helpers))
+            elif turn := await _recover_running(live, record, turns):
+                going_on.append(turn)
+    for turn in going_on:  # All together, so that a parent finds its sub-agents running.
+        turns.launch(turn)
 
 
-async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> None:
-    """A turn that waited for tools goes on waiting. Any other is over, and keeps its draft."""
+async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> ActiveTurn | None:
+    """A turn that waited for tools goes on waiting, and delegation goes on too. Any other turn is
+    over. Each keeps its draft."""
     services, database = live.services, live.services.database
     stored = await database.read(messages.by_id, [record.message_id, record.reply_id or ""])
-    if (
-        live.thread.lock_holder != record.id
-    ):  # It lost its lock, and the thread has moved on without it.
+    if live.thread.lock_holder != record.id:  # It lost its lock, and the thread has moved on.
         change = live.change()
         change.also(turn_rows.move, record.id, "interrupted", {})
         ended = views.turn_result(replace(record, status="interrupted"))
         change.events.append(TurnFinished(**dict(ended)))
         await live.commit(change)
-        return
+        return None
     hold = Hold(live, record.id, live.thread.fence)
     turn = ActiveTurn(record, stored[record.message_id], hold, turns.helpers)
     conversation = turn.conversation
-    conversation.usages = await database.read(turn_rows.usages, live.thread.pk, record.id)
+    scope = ledger.Scope(root_id=live.thread.root_id, turn_id=record.id)
+    made = [call for _, call in await database.read(ledger.page, scope, None, None)]
+    conversation.asker.calls = [call for call in made if call.generation is not None]
+    conversation.inbox.waiting = await database.read(turn_rows.waiting_steers, live.thread.pk)
     conversation.last_reply = reply = stored.get(record.reply_id or "")
-    if reply and (states := await database.read(calls.unrecorded, reply.calls)):
-        conversation.tools = ToolRound(live, record.id, states)
-        change = live.change()
-        conversation.tools.offer(change)
-        await hold.commit(change)
-        turns.launch(turn)
-        return
+    conversation.has_subagents = bool(
+        await database.read(subtasks.find, live.thread.pk, reported=False)
+    )
+    conversation.is_resumed = True
     draft = None
     if record.reply_id and record.text and not reply:
         draft = Message(
@@ -66,4 +68,15 @@ async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> None
             interrupted=True,
         )
         (draft,) = await sized([draft], services.counter)
-    await turn.finish("interrupted", draft, None)
+    change = live.change()
+    if reply and (states := await database.read(calls.unrecorded, reply.calls)):
+        conversation.tools = ToolRound(live, record.id, states)
+        conversation.tools.resume(change)
+    elif not live.thread.assignment and not conversation.has_subagents:
+        await turn.finish("interrupted", draft, None)
+        return None
+    elif draft:
+        conversation.last_reply = change.append(draft)
+        change.also(turn_rows.set_reply, record.id, draft.id, None)
+    await hold.commit(change)
+    return turn

@@ -2,8 +2,9 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
-from sessiond.config.resolve import Agent, agent_names
+from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
 from sessiond.core.errors import loggable
 from sessiond.core.generations import MemoryBlock
@@ -35,10 +36,6 @@ class Remembering:
     ) -> None:
         self.keeper = keeper
         self.breaker = Breaker(services.clock, _REST_AFTER_FAILURES)
-        agents = (services.resolve_agent(name, None) for name in agent_names(services.settings))
-        filters = {agent.memory.filter: load_filter(agent.memory.filter) for agent in agents}
-        self._block_rules = {name: strategy.for_block() for name, strategy in filters.items()}
-        self._recall_rules = {name: strategy.for_recall() for name, strategy in filters.items()}
         self._services = services
         self._recall = recall
         self._indexer = indexer
@@ -48,17 +45,8 @@ class Remembering:
         thread, settings, old = live.thread, agent.memory, live.head.block
         if not thread.use_memory or not settings.block_max_tokens:
             return MemoryBlock("empty")
-
-        async def read() -> MemoryBlock:
-            as_of, rule = self.keeper.as_of, self._block_rules[settings.filter]
-            memories = await self.keeper.backend.top(thread.identity, rule, MAX_CANDIDATES)
-            own = [m for m in memories if m.identity == thread.identity and m.status == "active"]
-            return replace(
-                await render_block(own, settings.block_max_tokens, self._services.counter),
-                as_of=as_of,
-            )
-
         try:
+            read = partial(self.fresh_block, thread.identity, agent)
             block = await self._services.within(settings.block_deadline_ms, read)
         except Exception as error:
             cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
@@ -70,6 +58,13 @@ class Remembering:
             count = len(block.memory_ids)
             log.info("[memory_block] %s thread=%s memories=%d", block.state, live.id, count)
         return block
+
+    async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
+        as_of, rule = self.keeper.as_of, load_filter(agent.memory.filter).for_block()
+        memories = await self.keeper.backend.top(identity, rule, MAX_CANDIDATES)
+        own = [m for m in memories if m.identity == identity and m.status == "active"]
+        block = await render_block(own, agent.memory.block_max_tokens, self._services.counter)
+        return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
         """What the head's block and notes show that has been corrected or forgotten since."""
@@ -120,7 +115,7 @@ class Remembering:
         return note, results.RecallRecord(outcome=outcome, ms=clock.now() - started, ids=ids)
 
     def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
-        rule, embedder = self._recall_rules[agent.memory.filter], agent.memory.embedder
+        rule, embedder = load_filter(agent.memory.filter).for_recall(), agent.memory.embedder
         return Search(
             identity=identity, query=query, now=now, limit=limit, rule=rule, embedder=embedder
         )

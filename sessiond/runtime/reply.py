@@ -16,6 +16,9 @@ class StreamingReply(Listener):
     def __init__(self, hold: Hold, turn_id: str, model: str) -> None:
         self.message_id = new_id("msg")
         self.first_text_at: int | None = None
+        self.first_call_at: int | None = None
+        self._lost_attempts = 0
+        self._has_output = False
         self._hold = hold
         self._live = hold.live
         self._turn_id = turn_id
@@ -33,13 +36,27 @@ class StreamingReply(Listener):
         self._emit(events.TextDelta(message_id=self.message_id, text=piece, offset=self._offset))
         self._pieces.append(piece)
         self._offset += len(piece.encode())
-        self._shown = True
+        self._shown = self._has_output = True
 
     def reasoning(self, piece: str) -> None:
         self._emit(events.ReasoningDelta(message_id=self.message_id, text=piece))
-        self._shown = True
+        self._shown = self._has_output = True
+
+    def calling(self) -> None:
+        self.first_call_at = self.first_call_at or self._live.services.clock.now()
+        self._has_output = True
+
+    def abandon(self, even_if_silent: bool = False) -> None:
+        """The attempt will report no usage, though it is likely to be billed."""
+        self._lost_attempts += self._has_output or even_if_silent
+        self._has_output = False
+
+    def take_lost_attempts(self) -> int:
+        lost, self._lost_attempts = self._lost_attempts, 0
+        return lost
 
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
+        self.abandon()
         self.reset()
         self._emit(events.TurnRetrying(attempt=attempt, wait_s=wait_s, reason=error.kind))
 

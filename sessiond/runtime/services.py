@@ -3,21 +3,22 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.config.resolve import Agent, resolve_agent
+from sessiond.config.resolve import Agent
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
 from sessiond.core.threads import Thread
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
+from sessiond.runtime.agents import Agents
 from sessiond.runtime.hub import Hub
 from sessiond.store.database import Database
+from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +37,12 @@ class Services:
     stopping: bool = False
 
     def __post_init__(self) -> None:
-        self.resolve_agent = lru_cache(256)(partial(resolve_agent, self.settings))
+        self.agents = Agents(self.settings, {})
+        self.mcp = McpServers(self.tasks, self.clock)
 
     def agent(self, thread: Thread) -> Agent:
-        return self.resolve_agent(thread.agent, thread.model)
+        ancestors = tuple(thread.assignment["ancestors"]) if thread.assignment else ()
+        return self.agents.resolve(thread.agent, thread.model, thread.app, ancestors)
 
     def spawn(self, name: str, job: Callable[[], Awaitable[object]]) -> None:
         """Run a job that outlives its caller. If it fails, it fails alone."""
@@ -75,3 +78,14 @@ class Services:
         if errors:
             raise errors[0]
         return results[0]
+
+
+async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:
+    async with anyio.create_task_group() as tasks:
+
+        async def run(wait: Callable[[], Awaitable[object]]) -> None:
+            await wait()
+            tasks.cancel_scope.cancel()
+
+        for wait in waits:
+            tasks.start_soon(run, wait)

@@ -1,17 +1,17 @@
 """Creates, changes and deletes threads."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import anyio
 
 from sessiond.core.branches import Branch
-from sessiond.core.errors import SessiondError
-from sessiond.core.generations import Generation, Prefix
+from sessiond.core.errors import NotFound, SessiondError
+from sessiond.core.generations import Generation
 from sessiond.core.ids import new_id
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
-from sessiond.prompt.prefix import instructions
 from sessiond.prompt.sizes import measured, sized
 from sessiond.protocol import params, results, views
 from sessiond.protocol.events import ThreadCreated, ThreadDeleted
@@ -19,11 +19,12 @@ from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime import branching
 from sessiond.runtime.idempotency import Idempotency
 from sessiond.runtime.incoming import appended_messages
+from sessiond.runtime.live import LiveThread
+from sessiond.runtime.opening import prefix_for
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
 from sessiond.runtime.turns import Turns
 from sessiond.store import deletion, threads
-from sessiond.tools.registry import toolset
 
 
 class Threads:
@@ -32,13 +33,14 @@ class Threads:
         self._registry = registry
         self._turns = turns
 
-    async def create(self, wanted: params.ThreadCreate) -> Thread:
+    async def create(
+        self, wanted: params.ThreadCreate, parent: LiveThread | None = None, **fields: Any
+    ) -> Thread:
+        """A sub-agent's thread starts with its parent's tools, of which its agent keeps some."""
         services, now = self._services, self._services.clock.now()
-        agent, tools = services.resolve_agent(wanted.agent, wanted.model), self._tools(wanted.tools)
+        tools = parent.tools if parent else self.toolset(wanted.tools)
         if wanted.tools:
             await services.counter.settled()
-        prefix = Prefix(agent.model.name, toolset(agent, tools, wanted.memory), instructions(agent))
-        head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
         thread = Thread(
             pk=0,
             id=new_id("thr"),
@@ -52,8 +54,13 @@ class Threads:
             metadata=wanted.metadata,
             model=wanted.model,
             use_memory=wanted.memory,
-            tokens=sum(head.segments.values()),
+            **fields,
         )
+        agent, served = services.agent(thread), parent.head.prefix.tools.by_server if parent else {}
+        listings = [served.get(name, []) for name in agent.mcp_servers]
+        prefix = await prefix_for(agent, tools, listings, wanted.memory)
+        head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
+        thread = replace(thread, tokens=sum(head.segments.values()))
         return await self._store(threads.Stored(thread, tools, head))
 
     async def fork(self, wanted: params.ThreadFork) -> Thread:
@@ -67,11 +74,11 @@ class Threads:
             given.pop("archived", None)
         async with self._registry.at_door(wanted.thread_id) as live:
             if "model" in given:
-                self._services.resolve_agent(live.thread.agent, wanted.model)
+                self._services.agent(replace(live.thread, model=wanted.model))
             change = live.change()
             change.set(**given)
             if "tools" in wanted.model_fields_set:
-                tools = self._tools(wanted.tools)
+                tools = self.toolset(wanted.tools)
                 change.also(threads.set_tools, live.thread.pk, tools)
                 change.effects.append(lambda: setattr(live, "tools", tools))
             await live.commit(change)
@@ -97,12 +104,15 @@ class Threads:
             return result
 
     async def delete(self, thread_id: str) -> None:
-        """Its turns are cancelled. A compaction under way finds it gone, and writes nothing."""
+        """Its turns are cancelled, and its sub-agents go too. A compaction finds it gone."""
         async with self._registry.at_door(thread_id) as live:
             for turn in (active := self._turns.of_thread(thread_id)):
                 turn.stop("cancelled")
             for turn in active:
                 await turn.done.wait()
+            for child in await self._services.database.read(threads.children, thread_id):
+                with suppress(NotFound):
+                    await self.delete(child.id)
             await self._services.database.write(deletion.bury, live.thread.pk)
             self._registry.forget(thread_id)
         deleted = ThreadDeleted(thread_id=thread_id, identity=live.thread.identity)
@@ -123,7 +133,7 @@ class Threads:
         database = self._services.database
         return (await database.write_then(lambda db: threads.create(db, new), announce)).thread
 
-    def _tools(self, schemas: list[dict[str, Any]] | None) -> Toolset:
+    def toolset(self, schemas: list[dict[str, Any]] | None) -> Toolset:
         limit = self._services.settings.limits.max_tools
         if len(schemas or ()) > limit:
             raise limit_exceeded("max_tools", limit, "The thread has too many tools")

@@ -1,34 +1,53 @@
 """The tool calls of one model message, from their request until all have results."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import anyio
 
+from sessiond.config.resolve import Agent
+from sessiond.core.clock import to_datetime
 from sessiond.core.errors import Conflict, loggable
 from sessiond.core.ids import new_id
-from sessiond.core.messages import Message, ToolCall
-from sessiond.core.text import shorten
-from sessiond.core.turns import CallState
+from sessiond.core.messages import Approval, Message, ToolCall
+from sessiond.core.text import chars_within
+from sessiond.core.turns import CallState, CallStatus
 from sessiond.prompt.sizes import fitted
-from sessiond.protocol import results
-from sessiond.protocol.events import ToolFinished, ToolRequested
+from sessiond.protocol import events, results
 from sessiond.runtime.change import Change
 from sessiond.runtime.live import LiveThread
-from sessiond.store import calls
+from sessiond.runtime.services import first_of
+from sessiond.store import calls, subtasks
 from sessiond.store.database import Connection
-from sessiond.tools.builtin import Builtin, Caller, ToolError
-from sessiond.tools.registry import builtin
+from sessiond.tools import delegate
+from sessiond.tools.builtin import Caller, Output, ToolError
+from sessiond.tools.registry import BUILTINS
+from sessiond.tools.triage import ready_status
 
 log = logging.getLogger(__name__)
+
+_NOT_APPROVED = {
+    "denied": "Not run: the user denied this call.",
+    "expired": "Not run: denied, since nobody approved it in time.",
+}
+_LOOK_AT_THE_CLOCK_S = 30.0
 
 
 def already_finished(call_id: str) -> Conflict:
     return Conflict(
-        f"Call {call_id} already has a result: it was answered, timed out or was cancelled.",
+        f"Call {call_id} takes no result: it was answered, timed out, was cancelled, or is not "
+        "the app's to run.",
         "Drop this answer; the model will not see it.",
+    )
+
+
+def already_decided(approval_id: str) -> Conflict:
+    return Conflict(
+        f"Approval {approval_id} was answered already, timed out or was cancelled.",
+        "Close its prompt; `approval.resolved` says how it ended.",
     )
 
 
@@ -37,114 +56,86 @@ class ToolRound:
         self.states = {state.call.id: state for state in states}
         self._live = live
         self._turn_id = turn_id
+        self._tools = live.head.prefix.tools
         self._progress = anyio.Event()
+        self._lost: set[str] = set()
 
-    @classmethod
-    def begin(
-        cls, live: LiveThread, turn_id: str, made: Sequence[ToolCall], change: Change
-    ) -> "ToolRound":
-        """Add the calls to `change`. One that cannot be run fails at once."""
-        tools = live.head.prefix.tools
-        states = []
-        for call in made:
-            if call.name not in tools:
-                names = shorten(", ".join(tools.wire_names.values()), 500) or "none"
-                problem = f"There is no tool {shorten(call.name, 80)!r}. The tools are: {names}."
-            elif call.parsed_arguments() is None:
-                problem = (
-                    "Not run: the arguments were cut off or were not a JSON object. Try again."
-                )
-            else:
-                states.append(
-                    CallState(call, "claimed" if builtin(call.name, tools) else "requested")
-                )
-                continue
-            states.append(CallState(call, "finished", problem, is_error=True))
-            change.events.append(_finished(turn_id, states[-1]))
-        change.also(calls.insert, live.thread.pk, states)
-        started = cls(live, turn_id, states)
-        started.offer(change)
-        return started
+    @property
+    def is_calling_a_server(self) -> bool:
+        return any(self._mark(state.call, "mcp") for state in self._having("claimed"))
 
-    def offer(self, change: Change) -> None:
-        for call in self.pending():
-            if not call.claimed:
-                change.events.append(ToolRequested(**call.model_dump(exclude={"claimed"})))
+    def begin(self, change: Change) -> None:
+        change.also(calls.insert, change.thread.pk, list(self.states.values()))
+        for state in self.states.values():
+            change.events += self._events(state)
+
+    def resume(self, change: Change) -> None:
+        """After a restart. Built-in tools can safely run again; an MCP server's cannot."""
+        for state in self._having("requested"):
+            change.events += self._events(state)
+        self._lost = {s.call.id for s in self._having("claimed") if self._mark(s.call, "mcp")}
 
     def pending(self) -> list[results.PendingCall]:
         """The calls that the app has yet to answer."""
-        return [
-            results.PendingCall(
-                call_id=state.call.id,
-                turn_id=self._turn_id,
-                name=state.call.name,
-                arguments=state.call.parsed_arguments() or {},
-                claimed=state.status == "claimed",
-            )
-            for state in self._unfinished()
-            if not self._builtin(state.call)
-        ]
+        waiting = self._having("requested", "claimed")
+        return [self._as_pending(state) for state in waiting if self._is_the_apps(state.call)]
+
+    def approvals(self) -> list[results.PendingApproval]:
+        return list(map(self._as_approval, self._having("asking")))
 
     async def claim(self, call_id: str) -> bool:
-        def note(won: bool) -> None:
-            if won:
-                self.states[call_id] = replace(self.states[call_id], status="claimed")
+        try:
+            await self._move(replace(self.states[call_id], status="claimed"), "requested")
+        except Conflict:
+            return False
+        return True
 
-        database = self._live.services.database
-        return await database.write_then(lambda db: calls.move(db, call_id, "claimed"), note)
+    async def respond(self, call_id: str, output: Output) -> None:
+        if not self._is_the_apps(self.states[call_id].call):
+            raise already_finished(call_id)
+        await self._finish(call_id, output)
 
-    async def finish(self, call_id: str, output: str, is_error: bool) -> None:
-        state = CallState(self.states[call_id].call, "finished", output, is_error)
-
-        def store(connection: Connection) -> None:
-            if not calls.move(connection, call_id, "finished", output=output, is_error=is_error):
-                raise already_finished(call_id)
-
-        def wake() -> None:
-            self.states[call_id] = state
-            self._progress.set()
-
-        change = self._live.change()
-        change.also(store)
-        change.events.append(_finished(self._turn_id, state))
-        change.effects.append(wake)
-        await self._live.commit(change)
+    async def decide(self, call_id: str, approval: Approval, reason: str | None = None) -> None:
+        state = replace(self.states[call_id], approval=approval)
+        if approval == "allowed":
+            state = replace(state, status=ready_status(state.call, self._tools))
+        else:
+            said = _NOT_APPROVED[approval] + f" They said: {reason}" * bool(reason)
+            state = replace(state, status="finished", output=said, is_error=True)
+        await self._settle_approval(state, approval)
 
     async def wait(self, caller: Caller) -> None:
-        timeout_s = caller.agent.tool_timeout_s
-        with anyio.move_on_after(timeout_s):
-            async with anyio.create_task_group() as tasks:
-                for state in self._unfinished():
-                    if tool := self._builtin(state.call):
-                        tasks.start_soon(self._run, tool, caller, state.call)
-                while self._unfinished():
-                    self._progress = anyio.Event()
-                    await self._progress.wait()
-        await self.give_up(f"No answer came within {timeout_s:g} s")
+        async with anyio.create_task_group() as tasks:
+            for call_id in self.states:
+                tasks.start_soon(self._see_through, call_id, replace(caller, call_id=call_id))
 
     async def give_up(self, why: str) -> None:
-        for state in self._unfinished():
-            fate = "outcome unknown" if state.status == "claimed" else "no app claimed it"
-            with suppress(Conflict):  # Its answer got there first.
-                await self.finish(state.call.id, f"{why}. The call was interrupted, {fate}.", True)
+        for call_id in self.states:
+            await self._interrupt(call_id, why)
 
-    async def record(self, room: int) -> Change:
+    async def record(self, agent: Agent | None, room: int) -> Change:
         """A change that puts the results in the transcript, in the order of the calls."""
-        now = self._live.services.clock.now()
-        outputs = [
-            Message(
+
+        def result(state: CallState) -> Message:
+            call = state.call
+            is_capped = agent and not self._mark(call, "builtin")  # Those bound their own.
+            return Message(
                 id=new_id("msg"),
                 role="tool",
                 author="tool",
                 text=state.output,
-                created_at=now,
+                created_at=self._live.services.clock.now(),
                 turn_id=self._turn_id,
-                name=state.call.name,
-                call_id=state.call.id,
+                name=call.name,
+                call_id=call.id,
                 is_error=state.is_error,
+                approval=state.approval,
+                shown_chars=chars_within(state.output, agent.result_cap(call.name))
+                if agent and is_capped
+                else None,
             )
-            for state in self.states.values()
-        ]
+
+        outputs = list(map(result, self.states.values()))
         outputs = await fitted(outputs, room, self._live.services.counter)
         recording = self._live.change()
         for output in outputs:
@@ -152,24 +143,141 @@ class ToolRound:
         recording.also(calls.mark_recorded, list(self.states))
         return recording
 
-    async def _run(self, tool: Builtin, caller: Caller, call: ToolCall) -> None:
+    async def _see_through(self, call_id: str, caller: Caller) -> None:
+        clock, call = self._live.services.clock, self.states[call_id].call
+        while (state := self.states[call_id]).status == "asking":
+            left_s = ((state.expires_at or 0) - clock.now()) / 1000
+            if left_s <= 0:
+                with suppress(Conflict):
+                    await self.decide(call_id, "expired")
+            else:
+                await self._pause(min(left_s, _LOOK_AT_THE_CLOCK_S))
+        if call_id in self._lost:
+            return await self._interrupt(call_id, "The daemon stopped")
+        timeout_s = self._timeout_s(call, caller.agent)
+        with anyio.move_on_after(timeout_s):
+            if state.status == "claimed" and not self._is_the_apps(call):
+                output = await self._run(call, caller)
+                with suppress(Conflict):
+                    await self._finish(call_id, output)
+            while self.states[call_id].status != "finished":
+                await self._progress.wait()
+        return await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
+
+    async def _pause(self, seconds: float) -> None:
+        """Until a call's state changes, or for that long."""
+        await first_of(self._progress.wait, lambda: self._live.services.clock.sleep(seconds))
+
+    def _timeout_s(self, call: ToolCall, agent: Agent) -> float:
+        server = self._live.services.mcp.get((self._mark(call, "mcp") or [""])[0])
+        waits = call.name == delegate.NAME and self._mark(call, "builtin")
+        own = server.settings.timeout_s if server else None
+        return (own or agent.own.tool_timeout_s) + (agent.delegation.wait_s if waits else 0)
+
+    async def _run(self, call: ToolCall, caller: Caller) -> Output:
+        arguments, servers = call.parsed_arguments() or {}, self._live.services.mcp
         try:
-            output, failed = await tool.run(caller, call.parsed_arguments() or {}), False
+            if not (source := self._mark(call, "mcp")):
+                output = await BUILTINS[call.name](caller, arguments)
+                return Output(output) if isinstance(output, str) else output
+            if source[0] not in servers:
+                raise ToolError(f"Not run: MCP server {source[0]!r} is no longer configured.")
+            return await servers[source[0]].call(source[1], arguments)
         except ToolError as error:
-            output, failed = str(error), True
+            return Output(str(error), is_error=True)
         except Exception as error:
-            log.error("[tool] %s failed: %s", call.name, loggable(error))
-            output, failed = "The tool failed.", True
-        with suppress(Conflict):
-            await self.finish(call.id, output, failed)
+            log.error("[tool] %s failed: %s", self._tools.to_wire(call.name), loggable(error))
+            return Output("The tool failed.", is_error=True)
 
-    def _unfinished(self) -> list[CallState]:
-        return [state for state in self.states.values() if state.status != "finished"]
+    async def _interrupt(self, call_id: str, why: str) -> None:
+        # A client's answer may get there first, and move it on; then look again.
+        while (state := self.states[call_id]).status != "finished":
+            fates = {"asking": "it was never approved", "requested": "no app claimed it"}
+            said = f"{why}. The call was interrupted, {fates.get(state.status, 'outcome unknown')}."
+            ended = replace(state, status="finished", output=said, is_error=True)
+            try:
+                if state.status == "asking":
+                    await self._settle_approval(ended, "cancelled")
+                else:
+                    await self._move(ended, state.status)
+            except Conflict:
+                if self.states[call_id] is state:
+                    raise
 
-    def _builtin(self, call: ToolCall) -> Builtin | None:
-        return builtin(call.name, self._live.head.prefix.tools)
+    async def _finish(self, call_id: str, output: Output) -> None:
+        def mark_reported(change: Change) -> None:
+            if output.reported:
+                change.also(subtasks.mark_reported, output.reported)
 
+        state = replace(self.states[call_id], status="finished")
+        state = replace(state, output=output.text, is_error=output.is_error)
+        await self._move(state, "requested", "claimed", also=mark_reported)
 
-def _finished(turn_id: str, state: CallState) -> ToolFinished:
-    call = state.call
-    return ToolFinished(turn_id=turn_id, call_id=call.id, name=call.name, is_error=state.is_error)
+    async def _settle_approval(self, state: CallState, outcome: str) -> None:
+        resolved = events.ApprovalResolved(
+            turn_id=self._turn_id, approval_id=state.approval_id, outcome=outcome
+        )
+        try:
+            await self._move(state, "asking", also=lambda change: change.events.append(resolved))
+        except Conflict:
+            raise already_decided(state.approval_id) from None
+
+    async def _move(
+        self,
+        state: CallState,
+        *sources: CallStatus,
+        also: Callable[[Change], None] = lambda change: None,
+    ) -> None:
+        def store(connection: Connection) -> None:
+            if not calls.move(connection, state, sources):
+                raise already_finished(state.call.id)
+
+        def wake() -> None:
+            self.states[state.call.id] = state
+            self._progress.set()
+            self._progress = anyio.Event()
+
+        change = self._live.change()
+        change.also(store)
+        also(change)
+        change.events += self._events(state)
+        change.effects.append(wake)
+        await self._live.commit(change)
+
+    def _events(self, state: CallState) -> list[events.Event]:
+        """What clients are told when a call enters its state."""
+        call = state.call
+        if state.status == "asking":
+            return [events.ApprovalRequested(**dict(self._as_approval(state)))]
+        if state.status == "requested":
+            return [events.ToolRequested(**self._as_pending(state).model_dump(exclude={"claimed"}))]
+        if state.status == "finished":
+            named = {"turn_id": self._turn_id, "call_id": call.id, "name": call.name}
+            return [events.ToolFinished.model_validate(named | {"is_error": state.is_error})]
+        return []
+
+    def _as_pending(self, state: CallState) -> results.PendingCall:
+        return results.PendingCall(
+            call_id=state.call.id,
+            turn_id=self._turn_id,
+            name=state.call.name,
+            arguments=state.call.parsed_arguments() or {},
+            claimed=state.status == "claimed",
+        )
+
+    def _as_approval(self, state: CallState) -> results.PendingApproval:
+        return results.PendingApproval(
+            **self._as_pending(state).model_dump(exclude={"claimed"}),
+            approval_id=state.approval_id,
+            thread_id=self._live.id,
+            expires_at=to_datetime(state.expires_at or 0),
+        )
+
+    def _having(self, *statuses: CallStatus) -> list[CallState]:
+        return [state for state in self.states.values() if state.status in statuses]
+
+    def _is_the_apps(self, call: ToolCall) -> bool:
+        return ready_status(call, self._tools) == "requested"
+
+    def _mark(self, call: ToolCall, key: str) -> Any:
+        return self._tools.mark(call.name, key)

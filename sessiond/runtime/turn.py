@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import anyio
 
 from sessiond.core.errors import SessiondError, internal_error, loggable, sole
 from sessiond.core.messages import Message
 from sessiond.core.turns import Turn, TurnStatus
-from sessiond.core.usage import Usage
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views
 from sessiond.runtime.change import Change
@@ -36,15 +35,26 @@ class ActiveTurn:
         self.done = anyio.Event()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
+        self._helpers = helpers
         self._scope = anyio.CancelScope()
         self._stopped_as: TurnStatus = "cancelled"
+
+    @property
+    def survives_restart(self) -> bool:
+        """Whether a stop can leave it as it is, for the next start to go on with."""
+        conversation, tools = self.conversation, self.conversation.tools
+        if conversation.asker.reply:
+            return False
+        if tools:
+            return not tools.is_calling_a_server
+        return conversation.has_subagents
 
     def stop(self, status: TurnStatus) -> None:
         self._stopped_as = status
         self._scope.cancel()
 
     def snapshot(self) -> results.RunningTurn:
-        reply = self.conversation.reply
+        reply = self.conversation.asker.reply
         return results.RunningTurn(
             turn_id=self.record.id,
             message_id=reply.message_id if reply else None,
@@ -53,10 +63,10 @@ class ActiveTurn:
 
     def begin(self, change: Change, is_new_message: bool = True) -> None:
         """Add to `change` what starts the turn: its message joins the transcript."""
-        request = self.conversation.request
+        (request,) = self.conversation.requests
         change.events.append(events.TurnStarted(turn_id=self.record.id, message_id=request.id))
         if is_new_message:
-            self.conversation.request = change.append(request)
+            self.conversation.requests[0] = change.append(request)
 
     async def run(self) -> None:
         answer, error = None, None
@@ -126,30 +136,37 @@ class ActiveTurn:
         self, status: TurnStatus, answer: Message | None, error: SessiondError | None
     ) -> None:
         live, conversation = self.live, self.conversation
-        if not answer and (partial := conversation.partial_reply()):
+        asker = conversation.asker
+        await conversation.inbox.close()
+        if status == "cancelled" and self.record.status == "running":
+            await self._helpers.delegation.cancel_subagents(live)
+        if not answer and (partial := asker.partial_reply()):
             (answer,) = await sized([partial], live.services.counter)
         if conversation.tools:
             await conversation.tools.give_up(_WHY_CALLS_END[status])
         change = await conversation.recorded_results()
         last = change.append(answer) if answer else conversation.last_reply
-        conversation.account(change)
-        first_text_at, started = conversation.first_text_at, self.record.created_at
+        conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
+        asker.account(change)
+        started = self.record.created_at
         record = replace(
             self.record,
             status=status,
             reply_id=last.id if last else None,
             text=last.text if last else "",
             error=_stored(error) if error else None,
-            usage=asdict(Usage.total(conversation.usages)),
+            usage=asker.usage,
+            warnings=asker.warnings or None,
             recall=conversation.recall.model_dump() if conversation.recall else None,
             timing={
-                "first_text_ms": first_text_at and first_text_at - started,
+                "first_text_ms": asker.first_text_at and asker.first_text_at - started,
+                "first_tool_call_ms": asker.first_call_at and asker.first_call_at - started,
                 "total_ms": change.now - started,
             },
         )
         outcome = {
             name: getattr(record, name)
-            for name in ("reply_id", "error", "usage", "timing", "recall")
+            for name in ("reply_id", "error", "usage", "timing", "recall", "warnings")
         }
         change.also(turns.move, record.id, status, outcome | {"draft": None})
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
@@ -161,7 +178,15 @@ class ActiveTurn:
             change.set(last_turn_at=change.now, last_write_at=change.now)
             await self.hold.commit(change, release=True)
         self.record = record
-        conversation.after_end(record)
+        if conversation.budget and status == "completed" and not live.thread.assignment:
+            conversation.budget.look_ahead()
+        log.info(
+            "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
+            record.id,
+            (record.timing or {})["first_text_ms"],
+            status,
+            len(asker.calls),
+        )
 
     def _reported(self, error: Exception) -> SessiondError:
         log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))

@@ -1,6 +1,7 @@
 """Admits turns, and finds the unfinished ones by their own, their thread's or a call's id."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -8,7 +9,8 @@ import anyio
 from sessiond.core.errors import Busy, NotFound, Unavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Message
-from sessiond.core.turns import Turn
+from sessiond.core.threads import Thread
+from sessiond.core.turns import Turn, call_id_of
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import params, results, views
 from sessiond.protocol.events import TurnQueued
@@ -22,9 +24,10 @@ from sessiond.runtime.live import LiveThread
 from sessiond.runtime.lock import Hold
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
-from sessiond.runtime.tool_round import ToolRound, already_finished
+from sessiond.runtime.tool_round import ToolRound, already_decided, already_finished
 from sessiond.runtime.turn import ActiveTurn
 from sessiond.store import calls, turns
+from sessiond.tools.builtin import Output
 
 
 class Turns:
@@ -45,6 +48,9 @@ class Turns:
             if isinstance(wanted, params.TurnStart):
                 request = request_message(wanted, turn_id, self._services.clock)
                 (request,) = await sized([request], self._services.counter)
+                steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
+                if steers and (accepted := await self.steer(live.id, request, once)):
+                    return accepted
             self._check_room(live, wanted)
             hold = Hold(live, turn_id)
             try:
@@ -53,16 +59,52 @@ class Turns:
                     last = await branching.undo_last_turn(live, change, keep_request=not request)
                     request = request or last
                 assert request
-                return await self._admit(turn_id, request, hold, change, once)
+                return await self._admit(turn_id, request, hold, change, once.remember)
             except BaseException:
                 hold.leave()
                 raise
+
+    async def steer(
+        self, thread_id: str, message: Message, once: Idempotency | None = None
+    ) -> results.TurnAccepted | None:
+        """Hand a message to the running turn. None if there is none, or it is ending."""
+        if (turn := self.running(thread_id)) is None:
+            return None
+        accepted = results.TurnAccepted(turn_id=turn.record.id, message_id=message.id)
+
+        def remember(change: Change) -> None:
+            if once:
+                once.remember(change, accepted)
+
+        taken = await turn.conversation.inbox.add(
+            replace(message, turn_id=turn.record.id), remember
+        )
+        return accepted if taken else None
+
+    async def assign(self, live: LiveThread, request: Message, change: Change) -> None:
+        """Start a sub-agent's turn, along with `change`. The caller is at its door."""
+        assert request.turn_id and not live.lane
+        hold = Hold(live, request.turn_id)
+        try:
+            await self._admit(request.turn_id, request, hold, change, lambda change, result: None)
+        except BaseException:
+            hold.leave()
+            raise
 
     def of_thread(self, thread_id: str) -> list[ActiveTurn]:
         return [turn for turn in self.active.values() if turn.live.id == thread_id]
 
     def running(self, thread_id: str) -> ActiveTurn | None:
         return next((t for t in self.of_thread(thread_id) if t.hold.fence is not None), None)
+
+    def rounds_under(self, thread_id: str | None = None) -> list[tuple[Thread, ToolRound]]:
+        """The open tool calls of a thread and its sub-agents, or of every thread."""
+        return [
+            (thread, tools)
+            for turn in self.active.values()
+            if (tools := turn.conversation.tools)
+            and thread_id in (None, (thread := turn.live.thread).id, thread.root_id)
+        ]
 
     async def wait(self, turn_id: str) -> results.TurnResult:
         if turn := self.active.get(turn_id):
@@ -86,7 +128,19 @@ class Turns:
         if (tools := await self._round_of(answer.call_id)) is None:
             raise already_finished(answer.call_id)
         output = "" if answer.output is None else as_text(answer.output)
-        await tools.finish(answer.call_id, output, answer.is_error)
+        await tools.respond(answer.call_id, Output(output, answer.is_error))
+
+    async def decide(self, answer: params.ApprovalRespond) -> None:
+        call_id = call_id_of(answer.approval_id)
+        try:
+            tools = await self._round_of(call_id)
+        except NotFound:
+            raise NotFound(
+                f"There is no approval {answer.approval_id[:80]!r}.", "See approval/list."
+            ) from None
+        if tools is None:
+            raise already_decided(answer.approval_id)
+        await tools.decide(call_id, "allowed" if answer.allow else "denied", answer.reason)
 
     def launch(self, turn: ActiveTurn) -> None:
         self.active[turn.record.id] = turn
@@ -96,21 +150,24 @@ class Turns:
     async def drain(self, grace_s: float) -> None:
         """Let model calls finish for a while, then record them as interrupted.
 
-        Queued turns and turns that wait for the app are left for the next start.
+        Turns that are queued, that wait for someone, or that delegate are left for the next start.
         """
 
         def working() -> list[ActiveTurn]:
             running = (turn for turn in self.active.values() if turn.hold.fence is not None)
-            return [
-                t for t in running if not (t.conversation.tools and t.conversation.tools.pending())
-            ]
+            return [turn for turn in running if not turn.survives_restart]
 
         self._services.stopping = True
         with anyio.move_on_after(grace_s):
             while working():
                 await anyio.sleep(0.02)
         with anyio.move_on_after(5):
-            for turn in (late := working()):
+            late = [
+                turn
+                for turn in working()
+                if not turn.live.thread.assignment and not turn.conversation.has_subagents
+            ]
+            for turn in late:
                 turn.stop("interrupted")
             for turn in late:
                 await turn.done.wait()
@@ -130,7 +187,12 @@ class Turns:
             raise limit_exceeded("max_queued_turns", limit, "The thread's queue is full")
 
     async def _admit(
-        self, turn_id: str, request: Message, hold: Hold, change: Change, once: Idempotency
+        self,
+        turn_id: str,
+        request: Message,
+        hold: Hold,
+        change: Change,
+        remember: Callable[[Change, results.TurnAccepted], None],
     ) -> results.TurnAccepted:
         live, at_once = hold.live, hold.is_granted
         record = Turn(
@@ -144,7 +206,7 @@ class Turns:
         turn = ActiveTurn(record, request, hold, self.helpers)
         accepted = results.TurnAccepted(turn_id=turn_id, message_id=request.id)
         change.also(turns.insert, live.thread.pk, record)
-        once.remember(change, accepted)
+        remember(change, accepted)
         commit: Callable[[Change], Awaitable[None]] = hold.commit if at_once else live.commit
         if at_once:
             turn.begin(change, is_new_message=request.turn_id == turn_id)

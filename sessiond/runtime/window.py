@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import anyio
 
-from sessiond.config.resolve import Model
+from sessiond.config.models import Model
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, total_tokens
@@ -25,6 +25,8 @@ class Window:
         self.notes: dict[int, Note] = {}
         self.tokens = 0
         """Of the messages alone."""
+        self.text_tokens = 0
+        """Less those with attachments or reasoning, which a model may not be sent."""
         self.weight = 0
         """Roughly the bytes of memory that it takes."""
         self._builder: RequestBuilder | None = None
@@ -48,12 +50,14 @@ class Window:
         for message in new:
             self.messages.append(message)
             self.tokens += message.tokens
+            self.text_tokens += 0 if message.parts or message.reasoning else message.tokens
             size = (
                 len(message.text)
                 + len(message.context or "")
                 + sum(map(len, map(str, message.parts)))
             )
             size += sum(len(call.arguments) for call in message.calls)
+            size += len(message.reasoning.text) if message.reasoning else 0
             self.weight += 2 * size + _BYTES_PER_MESSAGE
 
     async def annotate(self, depth: int, note: Note | None) -> None:
@@ -63,13 +67,15 @@ class Window:
                     self.notes[depth] = note
                 else:
                     self.notes.pop(depth, None)
+                if self._builder and self._builder.dialogue.has_signed_reasoning and not note:
+                    self._builder = None  # What was signed over the note goes with it.
                 if self._builder and self._built_for[0] == self.number:
                     self._builder.annotate(depth, note.text if note else "")
 
     async def request(self, model: Model, head: Generation) -> RequestBuilder:
         """Bring the encoded request up to date. `head` may be a successor that is not open yet."""
         async with self._building:
-            key = (head.number, model.name, head.prefix.tools)
+            key = (head.number, model, head.prefix)
             if self._builder is None or key != self._built_for:
                 self._builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
                 self._built_for = key

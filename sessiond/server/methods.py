@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from sessiond.config.resolve import nearest
+from sessiond.config.models import nearest
 from sessiond.core.errors import InvalidParams, MethodNotFound
 from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result

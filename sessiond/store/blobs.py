@@ -4,10 +4,15 @@ import hashlib
 
 import sqlalchemy as sa
 
-from sessiond.store.tables import blobs, generations, threads
+from sessiond.store.tables import attachments, blobs, generations, threads
 
 _FIND = sa.select(blobs.c.hash).where(blobs.c.hash == sa.bindparam("hash"))
-_REFERENCES = (threads.c.tools_hash, generations.c.tools_hash, generations.c.instructions_hash)
+_REFERENCES = (
+    threads.c.tools_hash,
+    generations.c.tools_hash,
+    generations.c.instructions_hash,
+    attachments.c.hash,
+)
 
 
 def put(connection: sa.Connection, text: str) -> str:

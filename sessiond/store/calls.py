@@ -1,34 +1,25 @@
 """The state of each tool call. Its name and arguments stay in the message that made it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 
 from sessiond.core.messages import ToolCall
-from sessiond.core.turns import CALL_COMES_FROM, CallState, CallStatus
+from sessiond.core.turns import CallState, CallStatus
 from sessiond.store.tables import tool_calls
+
+_STORED = ("status", "output", "is_error", "approval", "expires_at")
 
 
 def insert(connection: sa.Connection, thread_pk: int, states: Sequence[CallState]) -> None:
-    rows = [
-        {
-            "id": state.call.id,
-            "thread_pk": thread_pk,
-            "status": state.status,
-            "output": state.output,
-            "is_error": state.is_error,
-        }
-        for state in states
-    ]
+    rows = [{"id": state.call.id, "thread_pk": thread_pk} | _to_row(state) for state in states]
     connection.execute(tool_calls.insert(), rows)
 
 
-def move(connection: sa.Connection, call_id: str, status: CallStatus, **values: Any) -> bool:
+def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStatus]) -> bool:
     """Whether the call could make this transition. Of racing callers, one is told yes."""
-    allowed = (tool_calls.c.id == call_id, tool_calls.c.status.in_(CALL_COMES_FROM[status]))
-    update = tool_calls.update().where(*allowed).values(status=status, **values)
-    return connection.execute(update).rowcount == 1
+    allowed = (tool_calls.c.id == state.call.id, tool_calls.c.status.in_(sources))
+    return connection.execute(tool_calls.update().where(*allowed), _to_row(state)).rowcount == 1
 
 
 def mark_recorded(connection: sa.Connection, call_ids: Sequence[str]) -> None:
@@ -46,7 +37,11 @@ def unrecorded(connection: sa.Connection, calls: Sequence[ToolCall]) -> list[Cal
     )
     rows = {row.id: row for row in connection.execute(query)}
     return [
-        CallState(call, row.status, row.output, row.is_error)
+        CallState(call, *(getattr(row, name) for name in _STORED))
         for call in calls
         if (row := rows.get(call.id))
     ]
+
+
+def _to_row(state: CallState) -> dict[str, object]:
+    return {name: getattr(state, name) for name in _STORED}

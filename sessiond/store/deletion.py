@@ -17,8 +17,9 @@ _OWNED = (
     tables.held_folds,
     tables.idempotency_keys,
     tables.loans,
-    tables.model_calls,
     tables.notes,
+    tables.steers,
+    tables.subtasks,
     tables.tool_calls,
     tables.turns,
 )
@@ -33,7 +34,9 @@ _BURIED = sa.select(threads.c.pk).where(threads.c.deleted).correlate(None)
 def bury(connection: sa.Connection, thread_pk: int) -> None:
     for table in _OWNED:
         connection.execute(table.delete().where(table.c.thread_pk == thread_pk))
-    emptied = dict.fromkeys(("external_id", "title", "metadata", "tools_hash", "lock_holder"))
+    emptied = dict.fromkeys(
+        ("external_id", "title", "metadata", "tools_hash", "lock_holder", "assignment")
+    )
     connection.execute(threads.update().filter_by(pk=thread_pk).values(deleted=True, **emptied))
     blobs.drop_unused(connection)
 
@@ -48,3 +51,5 @@ def drop(connection: sa.Connection, entries: Sequence[text_index.Entry]) -> None
         connection.execute(messages.delete().where(messages.c.pk.in_([e.pk for e in entries])))
     emptied = ~sa.exists().where(messages.c.thread_pk == threads.c.pk)
     connection.execute(threads.delete().where(threads.c.deleted, emptied))
+    if entries:
+        blobs.drop_unused(connection)

@@ -49,5 +49,5 @@ def replay(connection: sa.Connection, thread: Thread, after: int, through: int) 
 def _references(event: Event) -> dict[str, Any]:
     if isinstance(event, MessageAdded):
         return {"message_id": event.message.id, "data": None}
-    data = {} if isinstance(event, TurnFinished) else event.model_dump(exclude=_COMMON)
+    data = {} if isinstance(event, TurnFinished) else event.model_dump(mode="json", exclude=_COMMON)
     return {"message_id": data.pop("message_id", None), "data": data or None}

@@ -143,6 +143,8 @@ def _fold(data: dict[str, Any]) -> Fold:
 def _prefix_columns(connection: sa.Connection, prefix: Prefix) -> dict[str, Any]:
     return {
         "model": prefix.model,
+        "dialect": prefix.dialect,
+        "profile": prefix.profile,
         "tools_hash": blobs.put(connection, prefix.tools.text),
         "instructions_hash": blobs.put(connection, jsontext.dumps(prefix.instructions)),
     }
@@ -154,6 +156,8 @@ def _to_row(generation: Generation) -> dict[str, Any]:
         "created_at": generation.created_at,
         "branch": generation.branch.strands,
         "set_aside": generation.set_aside,
+        "first_depth": generation.first_depth,
+        "notice": generation.notice,
         "segments": generation.segments,
         "receipt": generation.receipt,
         "block": asdict(generation.block),
@@ -166,7 +170,11 @@ def _from_row(row: sa.Row[Any]) -> Generation:
         number=row.number,
         reason=row.reason,
         created_at=row.created_at,
-        prefix=Prefix(row.model, Toolset(row.tools), json.loads(row.instructions)),
+        prefix=Prefix(
+            row.model, Toolset(row.tools), json.loads(row.instructions), row.dialect, row.profile
+        ),
+        first_depth=row.first_depth,
+        notice=row.notice and tuple(row.notice),
         branch=_branch(row.branch),
         block=MemoryBlock(**row.block | {"memory_ids": tuple(row.block["memory_ids"])}),
         fold=_fold(row.fold),

@@ -8,14 +8,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
-from sessiond.core.messages import Message, ToolCall
+from sessiond.core.messages import Message, Reasoning, ToolCall
+from sessiond.store import attachments
 from sessiond.store.tables import messages
 
 BATCH = 500
 """Rows per statement. The event loop runs between statements."""
 
 _COLUMNS = ("id", "role", "author", "text", "created_at", "tokens", "turn_id", "parent_id", "depth")
-_DETAILS = ("name", "parts", "context", "call_id", "is_error", "interrupted")
+_DETAILS = ("name", "parts", "context", "call_id", "is_error", "interrupted", "approval")
 
 _INSERT = messages.insert()
 SELECT = sa.select(*(messages.c[name] for name in _COLUMNS), messages.c.detail)
@@ -37,12 +38,18 @@ def to_row(message: Message) -> dict[str, Any]:
         if (number := getattr(message, name)) is not None:
             detail[name] = number
     if message.calls:
-        detail["calls"] = [asdict(call) for call in message.calls]
+        detail["calls"] = [_without_none(asdict(call)) for call in message.calls]
+    if message.reasoning:
+        detail["reasoning"] = asdict(message.reasoning)
     return {name: getattr(message, name) for name in _COLUMNS} | {"detail": detail or None}
 
 
 def from_row(row: Mapping[Any, Any]) -> Message:
+    """Without its attachments' data, if the row was read from the table. `whole` adds that."""
     detail = dict(row["detail"] or {})
+    detail.pop("attached", None)
+    if "reasoning" in detail:
+        detail["reasoning"] = Reasoning(**detail["reasoning"])
     if "parts" in detail:
         detail["parts"] = tuple(detail["parts"])
     if "calls" in detail:
@@ -50,15 +57,27 @@ def from_row(row: Mapping[Any, Any]) -> Message:
     return Message(**{name: row[name] for name in _COLUMNS}, **detail)
 
 
+def whole(connection: sa.Connection, row: Mapping[Any, Any]) -> Message:
+    message = from_row(row)
+    if message.parts and (stored := row["detail"].get("attached")):
+        return attachments.put_back(connection, message, stored)
+    return message
+
+
 def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) -> None:
-    place = {"thread_pk": strand.thread_pk, "strand": strand.number}
+    place: dict[str, Any] = {"thread_pk": strand.thread_pk, "strand": strand.number}
     for start in range(0, len(new), BATCH):
-        connection.execute(_INSERT, [to_row(m) | place for m in new[start : start + BATCH]])
+        rows = [to_row(message) | place for message in new[start : start + BATCH]]
+        for row in rows:
+            if "parts" in (row["detail"] or ()):
+                attachments.take_out(connection, row["detail"])
+        connection.execute(_INSERT, rows)
+        attachments.link(connection, rows)
 
 
 def read(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> list[Message]:
     return [
-        from_row(row)
+        whole(connection, row)
         for place in _places(branch, runs)
         for row in connection.execute(_READ, place).mappings()
     ]
@@ -75,14 +94,14 @@ def pks(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> fro
 
 def by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]:
     rows = connection.execute(_BY_ID, {"ids": list(ids)}).mappings()
-    return {row["id"]: from_row(row) for row in rows}
+    return {row["id"]: whole(connection, row) for row in rows}
 
 
 def on_branch(connection: sa.Connection, branch: Branch, message_id: str) -> Message | None:
     query = SELECT.add_columns(messages.c.thread_pk, messages.c.strand)
     row = connection.execute(query.where(messages.c.id == message_id)).mappings().first()
     if row and branch.holds(row["thread_pk"], row["strand"], row["depth"]):
-        return from_row(row)
+        return whole(connection, row)
     return None
 
 
@@ -113,7 +132,7 @@ def last_request(connection: sa.Connection, branch: Branch, length: int) -> Mess
     query = query.order_by(messages.c.depth.desc()).limit(1)
     for place in reversed(_places(branch, [range(length)])):
         if row := connection.execute(query, place).mappings().first():
-            return from_row(row)
+            return whole(connection, row)
     return None
 
 
@@ -123,3 +142,7 @@ def _places(branch: Branch, runs: Iterable[range]) -> list[dict[str, int]]:
         for run in runs
         for s, share in branch.locate(run)
     ]
+
+
+def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

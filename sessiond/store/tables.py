@@ -30,7 +30,7 @@ def _of_thread(name: str = "thread_pk", **options: Any) -> sa.Column[Any]:
     return _required(name, Key, sa.ForeignKey("threads.pk"), **options)
 
 
-# Tool lists and instructions, stored once however many generations use them.
+# Tool lists, instructions and attachments, stored once however many rows use them.
 blobs = sa.Table(
     "blobs",
     metadata,
@@ -55,9 +55,12 @@ threads = sa.Table(
     _required("archived", sa.Boolean),
     sa.Column("forked_from", sa.Text),
     _required("pins", Json),
+    sa.Column("parent_id", sa.Text, index=True),
+    sa.Column("assignment", Json),
     _required("created_at", Instant),
     _required("last_write_at", Instant),
     sa.Column("last_turn_at", Instant),
+    sa.Column("last_call", Json),
     _required("head", sa.Integer),
     _required("length", sa.Integer),
     sa.Column("tip_id", sa.Text),
@@ -100,6 +103,15 @@ messages = sa.Table(
     sqlite_autoincrement=True,
 )
 
+attachments = sa.Table(
+    "attachments",
+    metadata,
+    _required(
+        "message_id", sa.Text, sa.ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True
+    ),
+    _required("hash", sa.Text, sa.ForeignKey("blobs.hash"), primary_key=True, index=True),
+)
+
 # The messages of other threads that a fork refers to: those of a strand, before `end_depth`.
 loans = sa.Table(
     "loans",
@@ -118,14 +130,18 @@ generations = sa.Table(
     _required("reason", sa.Text),
     _required("created_at", Instant),
     _required("model", sa.Text),
+    _required("dialect", sa.Text),
+    _required("profile", sa.Text),
     _required("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
     _required("instructions_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    _required("first_depth", sa.Integer),
     sa.Column("final_length", sa.Integer),
     sa.Column("final_tokens", sa.BigInteger),
     _required("branch", Json),
     _required("set_aside", Json),
     _required("segments", Json),
     sa.Column("receipt", Json),
+    sa.Column("notice", Json),
     _required("block", Json),
     _required("fold", Json),
 )
@@ -164,6 +180,7 @@ turns = sa.Table(
     sa.Column("usage", Json),
     sa.Column("timing", Json),
     sa.Column("recall", Json),
+    sa.Column("warnings", Json),
     sa.Column("queued_message", Json),
     sa.Column("draft", sa.Text),
     sa.Index(
@@ -174,6 +191,36 @@ turns = sa.Table(
     ),
 )
 
+# Messages that were handed to a running turn, until it puts them in the transcript.
+steers = sa.Table(
+    "steers",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _of_thread(index=True),
+    _required("message", Json),
+)
+
+# A turn that a thread gave to a sub-agent.
+subtasks = sa.Table(
+    "subtasks",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("turn_id", sa.Text, unique=True),
+    _of_thread(),
+    _required("child_id", sa.Text),
+    _required("reported", sa.Boolean),
+    sa.Index(None, "thread_pk", "reported"),
+)
+
+# The agents that apps have defined.
+agents = sa.Table(
+    "agents",
+    metadata,
+    _required("app", sa.Text, primary_key=True),
+    _required("name", sa.Text, primary_key=True),
+    _required("definition", Json),
+)
+
 tool_calls = sa.Table(
     "tool_calls",
     metadata,
@@ -181,22 +228,34 @@ tool_calls = sa.Table(
     _of_thread(index=True),
     _required("status", sa.Text),
     _required("is_error", sa.Boolean),
+    sa.Column("approval", sa.Text),
+    sa.Column("expires_at", Instant),
     sa.Column("output", sa.Text),
 )
 
+# It holds no text, and outlives its thread, so that what was spent stays spent.
 model_calls = sa.Table(
     "model_calls",
     metadata,
     _required("pk", Key, primary_key=True),
-    _of_thread(index=True),
-    sa.Column("turn_id", sa.Text),
+    _required("finished_at", Instant, index=True),
     _required("purpose", sa.Text),
     _required("model", sa.Text),
-    _required("finished_at", Instant),
+    sa.Column("identity", sa.Text),
+    sa.Column("root_id", sa.Text),
+    sa.Column("root_turn_id", sa.Text),
+    sa.Column("thread_id", sa.Text),
+    sa.Column("turn_id", sa.Text),
+    sa.Column("generation", sa.Integer),
     sa.Column("input_tokens", sa.BigInteger),
     sa.Column("cached_tokens", sa.BigInteger),
+    sa.Column("cache_write_tokens", sa.BigInteger),
     sa.Column("output_tokens", sa.BigInteger),
     sa.Column("cost", sa.Float),
+    sa.Column("prefix_cost", sa.Float),
+    sa.Column("miss", sa.Text),
+    sa.Column("idle_ms", sa.BigInteger),
+    sa.Index(None, "root_id", "root_turn_id", "cost"),
 )
 
 # An event refers to its message or turn, and holds no copy of either.

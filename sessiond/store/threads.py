@@ -42,7 +42,8 @@ def create(connection: sa.Connection, new: Stored) -> Stored:
     row = asdict(thread) | {"tools_hash": blobs.put(connection, tools.text), "deleted": False}
     del row["pk"]
     pk: int = connection.execute(threads.insert().returning(threads.c.pk), row).scalar_one()
-    head = replace(head, branch=head.branch.diverge(Strand(pk, 0, thread.length)))
+    branch = head.branch.diverge(Strand(pk, 0, thread.length))
+    head = replace(head, branch=branch, first_depth=thread.length)
     generations.insert(connection, pk, head)
     for strand, share in head.branch.locate(range(thread.length)):
         loan = {"source_pk": strand.thread_pk, "strand": strand.number, "end_depth": share.stop}
@@ -88,6 +89,16 @@ def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int)
         threads.c.pk > after_pk,
     )
     return [_from_row(row) for row in connection.execute(query.order_by(threads.c.pk).limit(limit))]
+
+
+def children(connection: sa.Connection, thread_id: str) -> list[Thread]:
+    query = _SELECT.filter_by(parent_id=thread_id).order_by(threads.c.pk)
+    return [_from_row(row) for row in connection.execute(query)]
+
+
+def titles(connection: sa.Connection, ids: list[str]) -> dict[str, str | None]:
+    rows = connection.execute(sa.select(threads.c.id, threads.c.title).where(threads.c.id.in_(ids)))
+    return {row.id: row.title for row in rows}
 
 
 def count(connection: sa.Connection) -> int:

@@ -1,18 +1,16 @@
-"""Turn rows, the model calls that they made, and idempotency keys."""
+"""Turn rows, the messages that steer them, and idempotency keys."""
 
-from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict
+from sessiond.core.messages import Message
 from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
-from sessiond.core.usage import ModelCall, Usage
 from sessiond.store import messages as message_rows
-from sessiond.store.tables import idempotency_keys, messages, model_calls, threads, turns
+from sessiond.store.tables import idempotency_keys, messages, steers, threads, turns
 
 _INSERT = turns.insert()
-_INSERT_CALL = model_calls.insert()
 _UPDATE = turns.update().where(turns.c.id == sa.bindparam("of_turn"))
 _MOVE = {
     status: _UPDATE.where(sa.or_(*(turns.c.status == source for source in sources)))
@@ -70,15 +68,21 @@ def unfinished(connection: sa.Connection) -> list[Turn]:
     return [_from_row(row) for row in connection.execute(query)]
 
 
-def record_call(connection: sa.Connection, thread_pk: int, call: ModelCall) -> None:
-    row = asdict(call)
-    connection.execute(_INSERT_CALL, row.pop("usage") | row | {"thread_pk": thread_pk})
+def add_steer(connection: sa.Connection, thread_pk: int, message: Message) -> None:
+    row = {"thread_pk": thread_pk, "message": message_rows.to_row(message)}
+    connection.execute(steers.insert(), row)
 
 
-def usages(connection: sa.Connection, thread_pk: int, turn_id: str) -> list[Usage]:
-    columns = model_calls.c["input_tokens", "cached_tokens", "output_tokens", "cost"]
-    query = sa.select(*columns).filter_by(thread_pk=thread_pk, turn_id=turn_id, purpose="turn")
-    return [Usage(*row) for row in connection.execute(query)]
+def waiting_steers(connection: sa.Connection, thread_pk: int) -> list[Message]:
+    query = sa.select(steers.c.message).filter_by(thread_pk=thread_pk).order_by(steers.c.pk)
+    return list(map(message_rows.from_row, connection.scalars(query)))
+
+
+def drop_steers(connection: sa.Connection, thread_pk: int, oldest: int) -> None:
+    first = (
+        sa.select(steers.c.pk).filter_by(thread_pk=thread_pk).order_by(steers.c.pk).limit(oldest)
+    )
+    connection.execute(steers.delete().where(steers.c.pk.in_(first)))
 
 
 def remember_key(
@@ -116,4 +120,5 @@ def _from_row(row: sa.Row[Any]) -> Turn:
         usage=row.usage,
         timing=row.timing,
         recall=row.recall,
+        warnings=row.warnings,
     )

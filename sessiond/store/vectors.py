@@ -1,6 +1,6 @@
 """Embeddings of messages and memories, kept apart for each embedder."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -22,11 +22,23 @@ class Scope(NamedTuple):
     """An embedder is sent only the threads of the agents that use it."""
 
     embedder: str
-    agents: Collection[str]
+    agents: tuple[str, ...]
+    """Of the config file."""
+    app_agents: tuple[tuple[str, str, bool], ...] = ()
+    """Each app's own agents, which come first: the app, the name, and whether it uses it."""
 
     @property
     def name(self) -> str:
-        return f"vectors {self.embedder} {jsontext.fingerprint(sorted(self.agents))}"
+        return f"vectors {self.embedder} {jsontext.fingerprint(self)}"
+
+    @property
+    def holds_thread(self) -> sa.ColumnElement[bool]:
+        in_config = threads.c.agent.in_(self.agents)
+        cases = [
+            ((threads.c.app == app) & (threads.c.agent == name), uses)
+            for app, name, uses in self.app_agents
+        ]
+        return sa.case(*cases, else_=in_config) if cases else in_config
 
 
 class Pending(NamedTuple):
@@ -118,7 +130,7 @@ def _unembedded(scope: Scope) -> list[Any]:
         messages.c.text != "",
         threads.c.pk == messages.c.thread_pk,
         threads.c.use_memory,
-        threads.c.agent.in_(scope.agents),
+        scope.holds_thread,
         ~sa.exists().where(
             message_vectors.c.message_pk == messages.c.pk,
             message_vectors.c.embedder == scope.embedder,

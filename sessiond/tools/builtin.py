@@ -17,6 +17,13 @@ class ToolError(Exception):
     """Becomes the call's result, so it is worded for the model."""
 
 
+class Output(NamedTuple):
+    text: str
+    is_error: bool = False
+    reported: Sequence[str] = ()
+    """The sub-agents' turns whose reports it holds."""
+
+
 @dataclass(frozen=True)
 class Caller:
     """The thread that called. A tool reaches nothing beyond its identity."""
@@ -30,8 +37,9 @@ class Caller:
     keeper: Keeper
     flush_index: Callable[[], Awaitable[None]]
     recall: Callable[[str, int], Awaitable[Sequence[Hit]]]
+    find_tools: Callable[[str, int], Awaitable[list[str]]]
+    delegate: Callable[[str, dict[str, Any]], Awaitable[Output]]
+    call_id: str = ""
 
 
-class Builtin(NamedTuple):
-    schema: dict[str, Any]
-    run: Callable[[Caller, dict[str, Any]], Awaitable[str]]
+Run = Callable[[Caller, dict[str, Any]], Awaitable[str | Output]]

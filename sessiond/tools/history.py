@@ -16,19 +16,16 @@ _HITS = 8
 _PASSAGE_CHARS = 300
 _READ_CHARS = 8000
 
-SCHEMA = {
-    "type": "function",
-    "function": {
-        "name": "history",
-        "description": "Search this conversation's folded earlier messages, or read one by id.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "query": {"type": "string", "description": "Words to search for"},
-                "id": {"type": "string"},
-                "offset": {"type": "integer", "description": "Character to read from"},
-                "length": {"type": "integer"},
-            },
+FUNCTION = {
+    "name": "history",
+    "description": "Search this conversation's folded earlier messages, or read one by id.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "Words to search for"},
+            "id": {"type": "string"},
+            "offset": {"type": "integer", "description": "Character to read from"},
+            "length": {"type": "integer"},
         },
     },
 }

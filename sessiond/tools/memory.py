@@ -16,21 +16,18 @@ _HITS = 8
 _MAX_CHARS = 500
 _RECENT_REQUESTS = 5
 
-SCHEMA = {
-    "type": "function",
-    "function": {
-        "name": "memory",
-        "description": "Long-term memory, shared by all of this user's conversations.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "action": {"type": "string", "enum": ["remember", "recall", "forget"]},
-                "text": {"type": "string", "description": "One short fact, or what to look for"},
-                "kind": {"type": "string", "enum": ["belief", "learning"]},
-                "id": {"type": "string", "description": "From recall: what to forget or replace"},
-            },
-            "required": ["action"],
+FUNCTION = {
+    "name": "memory",
+    "description": "Long-term memory, shared by all of this user's conversations.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "action": {"type": "string", "enum": ["remember", "recall", "forget"]},
+            "text": {"type": "string", "description": "One short fact, or what to look for"},
+            "kind": {"type": "string", "enum": ["belief", "learning"]},
+            "id": {"type": "string", "description": "From recall: what to forget or replace"},
         },
+        "required": ["action"],
     },
 }
 

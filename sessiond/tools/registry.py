@@ -1,29 +1,91 @@
-"""Which tools a thread has, and who runs each."""
+"""Which tools a thread has, who runs each, and which the model is shown."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from sessiond.config.models import matching
 from sessiond.config.resolve import Agent
-from sessiond.core.toolsets import Toolset
-from sessiond.tools import history, memory
-from sessiond.tools.builtin import Builtin
+from sessiond.config.settings import Permission
+from sessiond.core import jsontext
+from sessiond.core.toolsets import CALL, SEARCH, Toolset
+from sessiond.tools import delegate, history, memory, plan_review, search
+from sessiond.tools.builtin import Run
 
-BUILTINS = {
-    "history": Builtin(history.SCHEMA, history.run),
-    "memory": Builtin(memory.SCHEMA, memory.run),
+Schema = dict[str, Any]
+
+BUILTINS: dict[str, Run] = {
+    "history": history.run,
+    "memory": memory.run,
+    plan_review.NAME: plan_review.run,
+    delegate.NAME: delegate.run,
+    SEARCH: search.run,
+    CALL: search.misused,
 }
+CHECK_THEIR_OWN = ("history", "memory", delegate.NAME, CALL)
+"""They take more than they advertise, and teach their shape better than a schema's error does."""
+
+_LISTABLE = {f["name"]: f for f in (history.FUNCTION, memory.FUNCTION, plan_review.FUNCTION)}
+_CHARS_PER_TOKEN = 4
+"""A real count would depend on whether the vocabulary has loaded, and the prefix must not."""
 
 
-def toolset(agent: Agent, app_tools: Toolset, use_memory: bool) -> Toolset:
-    """The app's tools, then the built-in ones. An app's tool replaces one of the same name."""
-    if not agent.model.profile.tools:
+def toolset(
+    agent: Agent, app_tools: Toolset, mcp_tools: Sequence[Schema], use_memory: bool
+) -> Toolset:
+    """The app's tools, the MCP servers', then the built-in ones. Of two names, the first wins."""
+    is_native = agent.own.tool_dialect == "native"
+    if is_native and not agent.model.profile.tools:
         return Toolset()
-    names = [
-        name
-        for name in dict.fromkeys(agent.builtin_tools)
-        if name not in app_tools and (use_memory or name != "memory")
-    ]
-    return Toolset.of([*app_tools.schemas, *(BUILTINS[name].schema for name in names)])
+    tools: dict[str, Schema] = {}
+
+    def add(schema: Schema) -> None:
+        name, marked = (
+            schema["function"]["name"],
+            {k: v for k, v in schema.items() if k != "hidden"},
+        )
+        if agent.permission(name, "allow") == "deny":
+            marked["hidden"] = "denied"
+        tools.setdefault(name, marked)
+
+    def add_builtin(function: Schema) -> None:
+        add({"type": "function", "function": function, "builtin": True})
+
+    for schema in (*app_tools.schemas, *mcp_tools):
+        add(schema)
+    if deferred := _to_defer(agent, tools):
+        for name in deferred:
+            tools[name]["hidden"] = "deferred"
+        servers = (tools[name]["mcp"][0] for name in deferred if "mcp" in tools[name])
+        for taken in (SEARCH, CALL):  # Nothing could be reached without these two.
+            tools.pop(taken, None)
+        add_builtin(search.function(len(deferred), list(dict.fromkeys(servers))))
+        if is_native:
+            add_builtin(search.CALL_FUNCTION)
+    for name in agent.builtin_tools:
+        if use_memory or name != "memory":
+            add_builtin(_LISTABLE[name])
+    if agent.may_delegate:
+        shown = [name for name, tool in tools.items() if "builtin" in tool and "hidden" not in tool]
+        add_builtin(delegate.function(agent, shown))
+    return Toolset.of(tools.values())
 
 
-def builtin(name: str, offered: Toolset) -> Builtin | None:
-    """The built-in tool that the model means by `name`, if it was offered one."""
-    tool = BUILTINS.get(name)
-    return tool if tool and tool.schema in offered.schemas[-len(BUILTINS) :] else None
+def permission(name: str, tools: Toolset, agent: Agent) -> Permission:
+    """An app answers for its own tools. Nobody has vouched for an MCP server's."""
+    if source := tools.mark(name, "mcp"):
+        return agent.permission(name, "ask") if source[0] in agent.mcp_servers else "deny"
+    return agent.permission(name, "allow")
+
+
+def offers(tools: Toolset, builtin: str) -> bool:
+    return bool(tools.mark(builtin, "builtin")) and not tools.mark(builtin, "hidden")
+
+
+def _to_defer(agent: Agent, tools: dict[str, Schema]) -> list[str]:
+    usable = {name: tool["function"] for name, tool in tools.items() if "hidden" not in tool}
+    if (
+        len(jsontext.dumps(list(usable.values()))) / _CHARS_PER_TOKEN
+        <= agent.tools.defer_above_tokens
+    ):
+        return []
+    return [name for name in usable if not matching(agent.tools.never_defer, name)]

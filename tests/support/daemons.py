@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -39,7 +40,7 @@ def to_toml(table, path=()):
     """Keys whose value is None are left out."""
     lines = [f"[{'.'.join(map(json.dumps, path))}]"] if path else []
     lines += [
-        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        f"{json.dumps(key)} = {json.dumps(value, ensure_ascii=False)}"
         for key, value in table.items()
         if value is not None and not isinstance(value, dict)
     ]
@@ -161,11 +162,12 @@ class DaemonThread(BaseDaemon):
 
     def _launch(self):
         paths = Paths.from_environment(self.env)
-        settings = load_settings(paths.config)
+        load = partial(load_settings, paths.config)
+        settings = load()
         ready, self._stop = threading.Event(), threading.Event()
 
         async def serve():
-            async with daemon.running(settings, paths, self.clock) as stop:
+            async with daemon.running(settings, paths, self.clock, load) as (self.host, stop):
                 ready.set()
                 while not self._stop.is_set() and not stop.is_set():
                     await anyio.sleep(0.01)

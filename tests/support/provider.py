@@ -1,4 +1,4 @@
-"""A scripted chat-completions server on loopback, as strict as the strictest real ones."""
+"""A scripted server for both formats, on loopback, as strict as the strictest real ones."""
 
 import json
 import threading
@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import chain
 
+from tests.support import messages_api
 from tests.support.strict import Refusal, check_request
 from tests.support.waiting import eventually
 
@@ -33,9 +33,10 @@ def delta(finish=None, **fields):
     return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
 
 
-def call(name, arguments, index=0, id="call_1"):
+def call(name, arguments, index=0, id="call_1", **more):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     chunk = {"index": index, "id": id, "function": {"name": name, "arguments": text}}
+    chunk |= {"type": "function", **more}
     return delta(tool_calls=[{key: value for key, value in chunk.items() if value is not None}])
 
 
@@ -75,6 +76,7 @@ class ScriptedProvider:
         self.log, self.raw, self.headers, self.refusals = [], [], [], []
         self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
         self.several_system_messages = False
+        self.more_fields, self.models, self.listings = set(), [], 0
         self.embed, self.embedded = None, []
         self._scripts = defaultdict(deque)
         self._gates = []
@@ -111,15 +113,20 @@ class ScriptedProvider:
         vectors = [self.embed(text) for text in body["input"]]
         data = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]
         failures = (vector for vector in vectors if isinstance(vector, Failure))
-        return next(failures, None) or Failure(200, {"data": data[::-1]})
+        return next(failures, None) or Failure(
+            200, {"data": data[::-1], "usage": {"prompt_tokens": len(data)}}
+        )
 
-    def answer(self, raw, headers):
+    def answer(self, raw, headers, is_messages):
         body = json.loads(raw)
         self.log.append(body)
         self.raw.append(raw)
         self.headers.append(headers)
         try:
-            check_request(body, self.several_system_messages)
+            if is_messages:
+                messages_api.check_request(body, headers)
+            else:
+                check_request(body, self.several_system_messages, self.more_fields)
         except Refusal as refusal:
             self.refusals.append(str(refusal))
             return Failure(400, {"error": {"message": str(refusal)}})
@@ -147,12 +154,20 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers["content-length"]))
         if self.path == "/v1/embeddings":
             return self._whole(self.server.provider.embeddings(json.loads(raw)))
-        step = self.server.provider.answer(raw, dict(self.headers))
-        if self.path != "/v1/chat/completions":
+        is_messages = self.path == "/v1/messages"
+        step = self.server.provider.answer(raw, dict(self.headers), is_messages)
+        if self.path != "/v1/chat/completions" and not is_messages:
             step = Failure(404)
         with suppress(ConnectionError):
-            self._whole(step) if isinstance(step, Failure) else self._stream(step)
+            if isinstance(step, Failure):
+                return self._whole(step)
+            writer = messages_api.Translator if is_messages else _ChatWriter
+            self._stream(step, writer(json.loads(raw), step.usage))
         return None
+
+    def do_GET(self):
+        self.server.provider.listings += 1
+        self._whole(Failure(200, {"data": self.server.provider.models}))
 
     def _whole(self, response):
         data = json.dumps(response.body).encode()
@@ -162,22 +177,41 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def _stream(self, stream):
+    def _stream(self, stream, writer):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        ending = []
-        if stream.finish:
-            usage = [{"choices": [], "usage": stream.usage}] if stream.usage else []
-            ending = [delta(stream.finish), *usage, b"data: [DONE]\n\n"]
-        for item in chain([delta(role="assistant", content=None)], stream.items, ending):
+        self._send(writer.opening())
+        for item in stream.items:
             if isinstance(item, Gate):
                 item.pass_through()
-                continue
-            if not isinstance(item, bytes):
-                chunk = delta(content=item) if isinstance(item, str) else item
-                text = json.dumps(chunk, ensure_ascii=False)
-                item = f"data: {text}\n\n".encode(errors="backslashreplace")
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(item), item))
+            elif isinstance(item, bytes):
+                self._send(item)
+            else:
+                self._send(writer.chunk(delta(content=item) if isinstance(item, str) else item))
+        if stream.finish:
+            self._send(writer.ending(stream.finish))
         self.wfile.write(b"0\r\n\r\n")
+
+    def _send(self, data):
+        if data:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+class _ChatWriter:
+    def __init__(self, body, usage):
+        self._usage = usage
+        self._envelope = {"id": "chat_1", "object": "chat.completion.chunk", "created": 0}
+        self._envelope["model"] = body["model"]
+
+    def opening(self):
+        return self.chunk(delta(role="assistant", content=None))
+
+    def chunk(self, chunk):
+        text = json.dumps(self._envelope | chunk, ensure_ascii=False)
+        return f"data: {text}\n\n".encode(errors="backslashreplace")
+
+    def ending(self, finish):
+        usage = self.chunk({"choices": [], "usage": self._usage}) if self._usage else b""
+        return self.chunk(delta(finish)) + usage + b"data: [DONE]\n\n"

@@ -5,7 +5,7 @@ import json
 import re
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-FIELDS = {"model", "messages", "tools", "stream", "stream_options"}
+FIELDS = {"model", "messages", "tools", "tool_choice", "stream", "stream_options"}
 FIELDS |= {"max_tokens", "max_completion_tokens"}
 
 
@@ -13,12 +13,14 @@ class Refusal(Exception):
     pass
 
 
-def check_request(body, several_system_messages=False):
-    def require(condition, problem):
-        if not condition:
-            raise Refusal(problem)
+def require(condition, problem):
+    if not condition:
+        raise Refusal(problem)
 
-    require(set(body) <= FIELDS, f"unknown fields {set(body) - FIELDS}")
+
+def check_request(body, several_system_messages=False, more_fields=()):
+    require("tools" in body or "tool_choice" not in body, "tool_choice without tools")
+    require(set(body) <= {*FIELDS, *more_fields}, f"unknown fields {set(body) - FIELDS}")
     require(body.get("tools") != [], "tools is empty")
     names = [tool["function"]["name"] for tool in body.get("tools", [])]
     require(all(map(NAME.fullmatch, names)), "a tool has a bad name")
@@ -33,8 +35,10 @@ def check_request(body, several_system_messages=False):
         require("\0" not in str(content), f"{at} holds NUL")
         require(calls or (content and str(content).strip()), f"{at} is empty")
         for part in content if isinstance(content, list) else []:
-            require(part["type"] in ("text", "image_url"), f"{at} has an unknown part")
-            require(part["type"] == "text" or _is_image(part["image_url"]["url"]), f"{at}: image")
+            require(part["type"] in ("text", "image_url", "file"), f"{at} has an unknown part")
+            require(
+                part["type"] != "image_url" or is_image(part["image_url"]["url"]), f"{at}: image"
+            )
         if role == "tool":
             require(awaited[:1] == [message["tool_call_id"]], f"{at} answers no call")
             awaited.pop(0)
@@ -64,7 +68,7 @@ def _is_object(text):
         return False
 
 
-def _is_image(url):
+def is_image(url):
     try:
         return url.startswith("http") or b"IEND" in base64.b64decode(url.partition(",")[2])
     except ValueError:

@@ -13,7 +13,7 @@ import anyio
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from sessiond.config.resolve import Model
+from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.providers import http
 from sessiond.providers.exchange import Listener
@@ -104,7 +104,7 @@ class LocalModels:
             http.new_client, "http://localhost/v1", report["socket"]
         )
         async with client:
-            worker.endpoint = http.Endpoint(client, key)
+            worker.endpoint = http.Endpoint(client, key, {"authorization": f"Bearer {key}"})
             worker.settled.set()
             await process.wait()
 

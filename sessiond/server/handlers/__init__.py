@@ -1,10 +1,20 @@
 """The RPC methods, one module per noun."""
 
-from sessiond.server.handlers import daemon, history, memory, thread, transfer, turn
+from sessiond.server.handlers import (
+    agent,
+    daemon,
+    history,
+    memory,
+    thread,
+    tool,
+    transfer,
+    turn,
+    usage,
+)
 from sessiond.server.methods import Methods
 
 METHODS = Methods(
     pair
-    for module in (daemon, thread, history, turn, memory, transfer)
+    for module in (daemon, thread, history, turn, tool, memory, agent, usage, transfer)
     for pair in module.methods.items()
 )

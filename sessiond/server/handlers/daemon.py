@@ -30,7 +30,7 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         version=__version__,
         started_at=to_datetime(host.started_at),
         database=peer.daemon.database_path,
-        default_model=services.resolve_agent("default", None).model.name,
+        default_model=services.agents.resolve("default").model.name,
         tokenizer=services.counter.name,
         running_turns=running,
         queued_turns=len(host.turns.active) - running,
@@ -48,3 +48,8 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
 @methods.add("daemon/stop")
 async def stop(peer: Peer, wanted: params.Params) -> None:
     peer.daemon.stop()
+
+
+@methods.add("daemon/reload")
+async def reload(peer: Peer, wanted: params.Params) -> results.Reloaded:
+    return results.Reloaded(needs_restart=await peer.host.configuring.reload())

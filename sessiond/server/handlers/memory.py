@@ -109,7 +109,10 @@ async def extract(peer: Peer, wanted: params.OfThread) -> results.Extracted:
 async def recall(peer: Peer, wanted: params.MemoryRecall) -> results.Recalled:
     services = peer.host.services
     now = to_instant(wanted.now) if wanted.now else services.clock.now()
-    agent, limit = services.resolve_agent(wanted.agent, None), peer.page_size(wanted.limit)
+    agent, limit = (
+        services.agents.resolve(wanted.agent, None, wanted.app or ""),
+        peer.page_size(wanted.limit),
+    )
     hits = await peer.host.remembering.search(wanted.identity, agent, wanted.query, limit, now)
     return results.Recalled(
         hits=[results.RecallHit.model_validate(hit, from_attributes=True) for hit in hits]

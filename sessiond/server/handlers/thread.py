@@ -19,7 +19,11 @@ async def create(peer: Peer, wanted: params.ThreadCreate) -> results.ThreadInfo:
 
 @methods.add("thread/list")
 async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads:
-    equal: dict[str, Any] = wanted.model_dump(include={"app", "archived"}, exclude_none=True)
+    equal: dict[str, Any] = wanted.model_dump(
+        include={"app", "archived", "parent_id"}, exclude_none=True
+    )
+    if not wanted.subagents:
+        equal["parent_id"] = None
     if not wanted.all_identities:
         equal["identity"] = wanted.identity
     limit, before = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 2)

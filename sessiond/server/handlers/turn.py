@@ -1,4 +1,4 @@
-"""turn/* and tool/*."""
+"""turn/*."""
 
 from sessiond.protocol import params, results
 from sessiond.server.methods import Methods, Peer
@@ -29,13 +29,3 @@ async def wait(peer: Peer, wanted: params.OfTurn) -> results.TurnResult:
 @methods.add("turn/cancel")
 async def cancel(peer: Peer, wanted: params.OfTurn) -> results.TurnStatus:
     return results.TurnStatus(status=(await peer.host.turns.cancel(wanted.turn_id)).status)
-
-
-@methods.add("tool/claim")
-async def claim(peer: Peer, wanted: params.OfCall) -> results.Claim:
-    return results.Claim(claimed=await peer.host.turns.claim(wanted.call_id))
-
-
-@methods.add("tool/respond")
-async def respond(peer: Peer, wanted: params.ToolRespond) -> None:
-    await peer.host.turns.respond(wanted)

@@ -1,0 +1,94 @@
+"""The client's methods for agents, usage and the daemon's settings."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from sessiond.client.session import Json, Session
+from sessiond.protocol import results
+
+
+class AdminCalls:
+    _session: Session
+
+    async def define_agent(self, app: str, name: str, definition: Json) -> results.AgentInfo:
+        """`definition` has the keys of an [agents.NAME] table. It replaces any earlier one."""
+        wanted = {"app": app, "name": name, "definition": definition}
+        return await self._session.get(results.AgentInfo, "agent/define", **wanted)
+
+    async def delete_agent(self, app: str, name: str) -> None:
+        await self._session.get(results.Result, "agent/delete", app=app, name=name)
+
+    async def list_agents(self, *, app: str | None = None) -> list[results.AgentInfo]:
+        return (await self._session.get(results.Agents, "agent/list", app=app)).agents
+
+    async def agent_prompt(
+        self,
+        name: str = "default",
+        *,
+        app: str | None = None,
+        identity: str = "default",
+        model: str | None = None,
+        tools: Sequence[Json] | None = None,
+    ) -> results.Prompt:
+        wanted = {"name": name, "app": app, "identity": identity, "model": model, "tools": tools}
+        return await self._session.get(results.Prompt, "agent/prompt", **wanted)
+
+    async def lint_agent(
+        self, name: str = "default", *, app: str | None = None
+    ) -> list[results.Finding]:
+        return (
+            await self._session.get(results.Findings, "agent/lint", name=name, app=app)
+        ).warnings
+
+    async def list_mcp_servers(self, *, start: bool = False) -> list[results.McpServer]:
+        return (await self._session.get(results.McpServers, "mcp/list", start=start)).servers
+
+    async def reload(self) -> list[str]:
+        """Read the config file again. Returns the changed settings that need a restart."""
+        return (await self._session.get(results.Reloaded, "daemon/reload")).needs_restart
+
+    async def usage(
+        self,
+        *,
+        by: Literal["day", "model", "thread", "purpose"] = "day",
+        identity: str = "default",
+        all_identities: bool = False,
+        thread_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[results.UsageTotal]:
+        found = await self._session.get(
+            results.UsageTotals,
+            "usage/summary",
+            by=by,
+            identity=identity,
+            all_identities=all_identities,
+            thread_id=thread_id,
+            since=since and since.isoformat(),
+            until=until and until.isoformat(),
+        )
+        return found.totals
+
+    async def model_calls(
+        self,
+        *,
+        identity: str = "default",
+        all_identities: bool = False,
+        thread_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[results.ModelCall]:
+        """The newest first."""
+        return await self._session.all(
+            results.ModelCalls,
+            lambda page: page.calls,
+            "usage/calls",
+            limit,
+            identity=identity,
+            all_identities=all_identities,
+            thread_id=thread_id,
+            since=since and since.isoformat(),
+            until=until and until.isoformat(),
+        )

@@ -1,0 +1,81 @@
+"""Reads the images and files in a message's content parts."""
+
+import base64
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sessiond.core.text import clean, decoded
+
+_DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w-]{1,40}=[\w.-]{1,100}){0,4};base64,")
+_IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
+    "image/png": lambda data: data.startswith(b"\x89PNG\r\n\x1a\n") and b"IEND" in data[-64:],
+    "image/jpeg": lambda data: data.startswith(b"\xff\xd8\xff") and b"\xff\xd9" in data,
+    "image/gif": lambda data: data.startswith(b"GIF8") and data.endswith(b";"),
+    "image/webp": lambda data: data.startswith(b"RIFF") and data[8:12] == b"WEBP",
+    "application/pdf": lambda data: data.startswith(b"%PDF-") and b"%%EOF" in data[-2048:],
+}
+_PAGE = re.compile(rb"/Type\s*/Page\b")
+_BYTES_PER_PAGE = 50_000
+"""A guess, for a PDF whose pages are in compressed streams."""
+
+
+class Attachment(NamedTuple):
+    media_type: str
+    data: bytes
+    name: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
+
+    @property
+    def pages(self) -> int:
+        return len(_PAGE.findall(self.data)) or 1 + len(self.data) // _BYTES_PER_PAGE
+
+
+def payload_path(part: dict[str, Any]) -> tuple[str, ...] | None:
+    """The keys that lead to a part's URL or data."""
+    for path in (
+        ("image_url", "url"),
+        ("image_url",),
+        ("file", "file_data"),
+        ("input_audio", "data"),
+    ):
+        if isinstance(at(part, path), str):
+            return path
+    return None
+
+
+def at(value: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def put(part: dict[str, Any], path: tuple[str, ...], value: object) -> dict[str, Any]:
+    return part | {path[0]: put(part[path[0]], path[1:], value) if path[1:] else value}
+
+
+def link(part: dict[str, Any]) -> str | None:
+    """The address of an image that the provider is to fetch."""
+    url = at(part, path) if part["type"] == "image_url" and (path := payload_path(part)) else ""
+    return url if url.startswith(("https://", "http://")) else None
+
+
+def read(part: dict[str, Any]) -> Attachment | None:
+    """A whole image or PDF, known by its bytes; or a text file, as UTF-8. Otherwise None."""
+    if part["type"] not in ("image_url", "file") or not (path := payload_path(part)):
+        return None
+    payload, name = at(part, path), str(at(part, ("file", "filename")) or "file")
+    opening = _DATA_URL.match(payload)
+    try:
+        data = base64.b64decode(payload[opening.end() if opening else 0 :], validate=True)
+        for media_type, is_whole in _IS_WHOLE.items():
+            if is_whole(data):
+                return Attachment(media_type, data, name)
+        text = decoded(data)
+    except ValueError:
+        return None
+    is_text = part["type"] == "file" and "\0" not in text and not text.startswith("%PDF-")
+    return Attachment("text/plain", clean(text).encode(), name) if is_text else None

@@ -1,0 +1,94 @@
+"""Turns a text dialect's blocks into calls, and stored calls back into blocks."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from sessiond.core import jsontext
+from sessiond.core.errors import ProviderError
+from sessiond.core.ids import new_id
+from sessiond.core.messages import ToolCall
+from sessiond.core.text import clean
+from sessiond.core.toolsets import Toolset
+from sessiond.prompt.dialects import TextDialect
+from sessiond.prompt.dialects.literals import BadCall, read_script
+from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
+from sessiond.providers.exchange import Listener, Reply
+
+_CALL = re.compile(r"(?:await +)?(?:functions\.)?([\w./-]{1,200}) *\((.*)\) *;?", re.DOTALL)
+_NAME = re.compile(r"[\w./-]{1,64}(?= *\()")
+_FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
+
+
+def write_call(call: ToolCall, dialect: TextDialect, tools: Toolset) -> str:
+    arguments = call.parsed_arguments()
+    if call.problem:
+        return f"{OPENER}{call.arguments}{CLOSER}"
+    written = call.arguments if arguments is None else dialect.write_arguments(arguments)
+    return f"{OPENER}{tools.to_wire(call.name)}({written}){CLOSER}"
+
+
+def read_call(block: str, dialect: TextDialect, tools: Toolset) -> ToolCall:
+    """One that cannot be read keeps its text as its arguments, and says why."""
+    try:
+        name, arguments = _parse(_FENCE.sub("", block).strip(), dialect, tools)
+        return ToolCall(new_id("call"), name, jsontext.dumps(jsontext.loads(json.dumps(arguments))))
+    except BadCall as error:
+        problem = str(error)
+    except ValueError:
+        problem = "a number is not finite, or is too long"
+    named = _NAME.match(block)
+    return ToolCall(new_id("call"), named[0] if named else "tool", block, problem)
+
+
+def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[str, Any]]:
+    if text.startswith("{"):  # Many models were trained on this form, and slip back into it.
+        whole = read_script(text, [])
+        name, arguments = whole.get("name"), whole.get("arguments", {})
+        if isinstance(name, str) and isinstance(arguments, dict):
+            return clean(name), arguments
+    if not (found := _CALL.fullmatch(text)):
+        raise BadCall(f"write one call in each block, as {dialect.example}")
+    properties = tools.parameters(tools.from_wire(found[1])).get("properties")
+    names = list(properties) if isinstance(properties, dict) else []
+    return found[1], dialect.read_arguments(found[2], names)
+
+
+class CallReader(Listener):
+    """Passes a reply's visible text on to another listener, and keeps its calls."""
+
+    def __init__(self, inner: Listener, dialect: TextDialect, tools: Toolset) -> None:
+        self._inner = inner
+        self._dialect = dialect
+        self._tools = tools
+        self._scanner = Scanner()
+        self._shown: list[str] = []
+
+    def text(self, piece: str) -> None:
+        self._show(self._scanner.feed(piece))
+        if self._scanner.has_call:
+            self._inner.calling()
+
+    def reasoning(self, piece: str) -> None:
+        self._inner.reasoning(piece)
+
+    def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
+        self._scanner, self._shown = Scanner(), []
+        self._inner.retrying(attempt, wait_s, error)
+
+    def loading(self, stage: str, done: int, total: int) -> None:
+        self._inner.loading(stage, done, total)
+
+    def finish(self, reply: Reply) -> Reply:
+        self._show(self._scanner.finish())
+        calls = [read_call(block, self._dialect, self._tools) for block in self._scanner.blocks]
+        if reply.cut_off and self._scanner.left_open:
+            cut = {"arguments": self._scanner.blocks[-1], "problem": "the call was cut off"}
+            calls[-1] = replace(calls[-1], **cut)
+        return replace(reply, text="".join(self._shown), calls=(*calls, *reply.calls))
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._shown.append(text)
+            self._inner.text(text)

@@ -1,0 +1,119 @@
+"""Separates a streaming reply into visible text and <tool_call> blocks. No I/O.
+
+    text ──<tool_call>──> block ──</tool_call>──> text
+
+- Text that could be the start of a tag is held back until that is settled, so the result is the
+  same however the stream is cut into chunks.
+- A tag in a code fence, or after a backtick on its line, is text.
+- An opener straight after another is the same block, and a block that is empty is dropped.
+- A tag inside a block's string literal is part of the string.
+- A block ends at its closer, at the next opener, or with the reply.
+"""
+
+import re
+
+OPENER, CLOSER = "<tool_call>", "</tool_call>"
+
+_IN_TEXT = re.compile(r"</?tool_call>|`+|~{3,}|\n")
+_UNSETTLED_TEXT = re.compile(r"(?:<[/a-z_]{0,10}|`+|~+)\Z")
+_IN_BLOCK = re.compile(r"""</?tool_call>|\\.|\"\"\"|'''|["'\n]""", re.DOTALL)
+_UNSETTLED_BLOCK = re.compile(r"""(?:<[/a-z_]{0,10}|["'\\]+)\Z""")
+_TAG = re.compile(r"</?tool_call>")
+_LONGEST_HOLD = 256
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self.blocks: list[str] = []
+        self.left_open = False
+        """Whether the last block ended with the reply."""
+        self._held = ""
+        self._block: list[str] | None = None
+        self._quote = ""
+        self._fence = ""
+        self._span = ""
+        self._line_is_blank = True
+        self._spaces = ""
+        self._has_shown = False
+
+    @property
+    def has_call(self) -> bool:
+        return bool(self.blocks or self._block)
+
+    def feed(self, piece: str) -> str:
+        """Returns the text that can now be shown."""
+        text = self._held + piece
+        patterns = (_UNSETTLED_TEXT, _UNSETTLED_BLOCK)
+        start = max(0, len(text) - _LONGEST_HOLD)
+        end = min((m.start() for p in patterns if (m := p.search(text, start))), default=len(text))
+        while end > start and text[end - 1] == "\\":  # An escape stays with what it escapes.
+            end -= 1
+        self._held = text[end:]
+        return self._scan(text[:end])
+
+    def finish(self) -> str:
+        shown, self._held = self._scan(self._held), ""
+        while self._block is not None:
+            body, self._block, self._quote = "".join(self._block), None, ""
+            # A stray quote swallowed the tags after it. Without it, the first one ends the block.
+            tag = _TAG.search(body)
+            self.left_open = self._keep(body[: tag.start()] if tag else body) and not tag
+            shown += self._scan(body[tag.start() :]) if tag else ""
+        return shown
+
+    def _scan(self, text: str) -> str:
+        shown, at = [], 0
+        while at < len(text):
+            found = (_IN_TEXT if self._block is None else _IN_BLOCK).search(text, at)
+            plain, token = text[at : found.start() if found else None], found[0] if found else ""
+            at = found.end() if found else len(text)
+            if self._block is None:
+                shown.append(self._in_text(plain, token))
+            else:
+                self._in_block(self._block, plain, token)
+        return self._trimmed("".join(shown))
+
+    def _in_text(self, plain: str, token: str) -> str:
+        starts_line = self._line_is_blank and not plain.strip()
+        self._line_is_blank = token == "\n" or (starts_line and not token)
+        if token == "\n":
+            self._span = ""
+        elif token in (OPENER, CLOSER) and not self._fence and not self._span:
+            self._block = [] if token == OPENER else None
+            return plain
+        elif token[:1] in ("`", "~") and len(token) >= 3 and starts_line:
+            closes = self._fence and token.startswith(self._fence)
+            self._fence = "" if closes else self._fence or token
+        elif token[:1] == "`":
+            if self._fence and token.startswith(self._fence):
+                self._fence = ""
+            self._span = "" if self._span == token else self._span or token
+        return plain + token
+
+    def _in_block(self, block: list[str], plain: str, token: str) -> None:
+        block.append(plain)
+        if token in (OPENER, CLOSER) and not self._quote:
+            self._keep("".join(block))
+            self._block = [] if token == OPENER else None
+            return
+        block.append(token)
+        if token[:1] in ("'", '"') and not self._quote:
+            self._quote = token
+        elif (len(self._quote) == 1 and token == "\n") or (
+            self._quote and token.startswith(self._quote)
+        ):
+            self._quote = ""
+
+    def _keep(self, body: str) -> bool:
+        if body.strip():
+            self.blocks.append(body.strip())
+        return bool(body.strip())
+
+    def _trimmed(self, text: str) -> str:
+        """Space waits for the text after it, so that none is left around a call."""
+        if not (solid := text.rstrip()):
+            self._spaces += text
+            return ""
+        shown, self._spaces = self._spaces + solid, text[len(solid) :]
+        was_first, self._has_shown = not self._has_shown, True
+        return shown.lstrip("\n") if was_first else shown

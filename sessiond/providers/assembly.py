@@ -1,0 +1,107 @@
+"""What the readers of both stream formats share. No I/O."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any
+
+from sessiond.core import jsontext
+from sessiond.core.errors import ProviderError, ProviderUnavailable
+from sessiond.core.ids import new_id
+from sessiond.core.messages import ToolCall
+from sessiond.core.text import clean
+from sessiond.providers import failures
+from sessiond.providers.exchange import Listener, Reply
+
+MAX_REPLY_CHARS = 8 * 2**20
+"""Far past what any model writes in one call."""
+_PER_EVENT = 4
+"""So that a flood of tiny events reaches the limit too."""
+
+
+class _Joiner:
+    """Cleans streamed text, keeping a surrogate pair whole when chunks split it."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        piece, self._held = self._held + piece, ""
+        if "\ud800" <= piece[-1:] <= "\udbff":
+            piece, self._held = piece[:-1], piece[-1]
+        return clean(piece)
+
+
+class StreamReader(ABC):
+    format_name: str
+
+    def __init__(self, listener: Listener) -> None:
+        self.finished = False
+        self._listener = listener
+        self._text: list[str] = []
+        self._thought: list[str] = []
+        self._text_joiner, self._thought_joiner = _Joiner(), _Joiner()
+        self._size = 0
+
+    def feed(self, data: str) -> bool:
+        if data.strip() == "[DONE]":
+            self.finished = True
+            return True
+        try:
+            return bool(data.strip()) and self._take(json.loads(data))
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+            raise self._garbled() from None
+
+    def reply(self) -> Reply:
+        if not self.finished:
+            raise ProviderUnavailable("The provider's reply broke off.", failures.TRY_LATER)
+        try:
+            return self._reply()
+        except (ValueError, TypeError, RecursionError):
+            raise self._garbled() from None
+
+    @abstractmethod
+    def _take(self, event: dict[str, Any]) -> bool: ...
+
+    @abstractmethod
+    def _reply(self) -> Reply: ...
+
+    def _say(self, text: str) -> int:
+        """Returns how many characters the reply gained."""
+        if piece := self._text_joiner.feed(self._counted(text)):
+            self._text.append(piece)
+            self._listener.text(piece)
+        return len(piece)
+
+    def _think(self, text: str) -> None:
+        if piece := self._thought_joiner.feed(self._counted(text)):
+            self._thought.append(piece)
+            self._listener.reasoning(piece)
+
+    def _counted(self, text: str) -> str:
+        self._size += len(text) + _PER_EVENT
+        if self._size > MAX_REPLY_CHARS:
+            raise ProviderError(
+                f"The provider's reply passed {MAX_REPLY_CHARS:,} characters with no end.",
+                "Set max_output_tokens for this model.",
+            )
+        return text + ""  # Anything but text is a TypeError.
+
+    def _garbled(self) -> ProviderUnavailable:
+        return ProviderUnavailable(
+            f"The provider sent something that is not in the {self.format_name} format.",
+            "Check the provider's base_url and its `api`.",
+        )
+
+
+def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:
+    """No arguments mean none, unless the model ran out of tokens before it wrote them."""
+    return ToolCall(new_id("call"), clean(name), clean(arguments) or "{}" * (not cut_off))
+
+
+def count(value: object) -> int | None:
+    return value if isinstance(value, int) and 0 <= value < 2**40 else None
+
+
+def storable(value: Any) -> Any:
+    """Opaque JSON, with nothing in it that a database would refuse."""
+    return jsontext.loads(json.dumps(value))

@@ -1,0 +1,102 @@
+"""Writes Anthropic Messages requests, and places their cache marks.
+
+A request may have four marks, and each finds an earlier cache entry within 20 blocks. One goes on
+the last message. One goes before a recent message with so many calls that the last could not see
+past them. The rest end the system prompt's segments.
+"""
+
+import base64
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from sessiond.config.models import Model
+from sessiond.providers import encoding
+from sessiond.providers.encoding import encoded
+from sessiond.providers.exchange import Link, Outgoing, Part, Request
+
+_MANY_CALLS = 8
+_RECENT_MESSAGES = 6
+_NOT_AT_THE_TOP = ("oneOf", "anyOf", "allOf")
+
+
+def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
+    """The results of one message's calls travel together."""
+    wire: list[dict[str, Any]] = []
+    for is_result, run in groupby(messages, key=lambda message: message.role == "tool"):
+        if is_result:
+            wire.append({"role": "user", "content": list(map(_result, run))})
+        else:
+            wire += [{"role": each.role, "content": list(_blocks(each))} for each in run]
+    return list(map(encoded, wire))
+
+
+def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
+    def tool(function: dict[str, Any]) -> dict[str, Any]:
+        given = function.get("parameters") or {}
+        schema = {key: value for key, value in given.items() if key not in _NOT_AT_THE_TOP}
+        described = {key: function[key] for key in ("name", "description") if function.get(key)}
+        return described | {"input_schema": schema | {"type": "object"}}
+
+    return encoded(list(map(tool, functions)))
+
+
+def encode_body(model: Model, request: Request) -> bytes:
+    messages, spare = list(request.messages), 0
+    if model.profile.cache_marks and request.cache_key and messages:
+        places = _places_to_mark(messages)
+        mark = b',"cache_control":' + encoded(encoding.cache_mark(model)) + b"}]}"
+        for index in places:
+            messages[index] = messages[index].removesuffix(b"}]}") + mark
+        spare = encoding.MAX_MARKS - len(places)
+    options: dict[str, Any] = {"max_tokens": request.max_tokens or model.profile.max_output_tokens}
+    if request.system:
+        options["system"] = encoding.system_blocks(model, request, spare)
+    return encoding.body(model, request, options, messages, {"type": "none"})
+
+
+def _places_to_mark(messages: Sequence[bytes]) -> list[int]:
+    last = len(messages) - 1
+    for index in range(last, max(0, last - _RECENT_MESSAGES), -1):
+        if messages[index].count(b'{"type":"tool_use"') >= _MANY_CALLS:
+            return [index - 1, last]
+    return [last]
+
+
+def _blocks(message: Outgoing) -> Iterator[dict[str, Any]]:
+    if not isinstance(message.content, str):
+        yield from map(_part, message.content)
+        return
+    text = message.content
+    calls = (
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed_arguments()}
+        for call in message.calls
+    )
+    # Thinking goes back in its place among the text and the calls; see messages_stream.py.
+    for block in message.reasoning.fields.get("blocks", ()) if message.reasoning else ():
+        if block["type"] == "text":
+            piece, text = text[: block["length"]], text[block["length"] :]
+            yield from [_part(piece)] * bool(piece.strip())
+        elif block["type"] != "tool_use":
+            yield block
+        elif call := next(calls, None):
+            yield call
+    yield from [_part(text)] * bool(text.strip())
+    yield from calls
+
+
+def _result(message: Outgoing) -> dict[str, Any]:
+    block = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}
+    return block | ({"is_error": True} if message.is_error else {})
+
+
+def _part(part: Part) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if isinstance(part, Link):
+        return {"type": "image", "source": {"type": "url", "url": part.url}}
+    data = base64.b64encode(part.data).decode()
+    return {
+        "type": "image" if part.media_type.startswith("image/") else "document",
+        "source": {"type": "base64", "media_type": part.media_type, "data": data},
+    }

@@ -1,0 +1,127 @@
+"""Assembles a reply from Anthropic Messages events. No I/O.
+
+Thinking blocks are kept whole, in a list that also marks where the text and the calls stood, so
+that the message can go back in the order in which it came.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from sessiond.core.messages import Reasoning
+from sessiond.core.usage import Usage
+from sessiond.providers import failures
+from sessiond.providers.assembly import StreamReader, count, storable, tool_call
+from sessiond.providers.exchange import Listener, Reply
+
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+
+
+@dataclass
+class _Block:
+    start: dict[str, Any]
+    pieces: list[str] = field(default_factory=list)
+    signature: str = ""
+    length: int = 0
+
+    @property
+    def kind(self) -> str:
+        return str(self.start.get("type"))
+
+    def kept(self) -> dict[str, Any] | None:
+        if self.kind == "thinking":
+            return {
+                "type": "thinking",
+                "thinking": "".join(self.pieces),
+                "signature": self.signature,
+            }
+        if self.kind == "text":
+            return {"type": "text", "length": self.length}
+        return {"redacted_thinking": self.start, "tool_use": {"type": "tool_use"}}.get(self.kind)
+
+
+class MessagesReader(StreamReader):
+    format_name = "Messages"
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._blocks: dict[int, _Block] = {}
+        self._stop_reason: str | None = None
+        self._counts: dict[str, int] = {}
+
+    def _take(self, event: dict[str, Any]) -> bool:
+        match event["type"]:
+            case "error":
+                raise failures.from_event(event)
+            case "message":  # From a server that does not stream.
+                for index, block in enumerate(event["content"]):
+                    self._begin(index, block)
+                self._end(event, event)
+            case "message_start":
+                self._count(event["message"])
+            case "content_block_start":
+                self._begin(event["index"], event["content_block"])
+            case "content_block_delta":
+                return self._extend(self._blocks[event["index"]], event["delta"])
+            case "message_delta":
+                self._end(event["delta"], event)
+            case "message_stop":
+                self.finished = True
+            case _:
+                return False
+        return True
+
+    def _begin(self, index: int, start: dict[str, Any]) -> None:
+        self._counted(json.dumps(start))
+        self._blocks[index] = block = _Block(start)
+        self._extend(block, start)
+        if block.kind == "tool_use":
+            self._listener.calling()
+
+    def _extend(self, block: _Block, delta: dict[str, Any]) -> bool:
+        if text := delta.get("text"):
+            block.length += self._say(text)
+        if thought := delta.get("thinking"):
+            self._think(thought)
+        if piece := thought or self._counted(delta.get("partial_json") or ""):
+            block.pieces.append(piece)
+        block.signature += self._counted(delta.get("signature") or "")
+        return bool(text or piece or delta.get("signature"))
+
+    def _end(self, ending: dict[str, Any], counted: dict[str, Any]) -> None:
+        self._count(counted)
+        self._stop_reason = ending.get("stop_reason") or self._stop_reason
+        self.finished |= bool(self._stop_reason)
+
+    def _count(self, holder: dict[str, Any]) -> None:
+        for name, value in (holder.get("usage") or {}).items():
+            if name.endswith("put_tokens") and count(value) is not None:
+                self._counts[name] = value
+
+    def _reply(self) -> Reply:
+        blocks, cut_off = list(self._blocks.values()), self._stop_reason in _CUT_OFF
+        calls = tuple(
+            tool_call(str(block.start.get("name") or ""), _arguments(block), cut_off)
+            for block in blocks
+            if block.kind == "tool_use"
+        )
+        reasoning = None
+        if any(block.kind.endswith("thinking") for block in blocks):
+            kept = storable(list(filter(None, map(_Block.kept, blocks))))
+            reasoning = Reasoning(text="".join(self._thought), fields={"blocks": kept})
+        refused = self._stop_reason == "refusal"
+        return Reply("".join(self._text), calls, cut_off, refused, self._usage(), reasoning)
+
+    def _usage(self) -> Usage:
+        """This format's `input_tokens` leaves out what the cache read and wrote."""
+        fresh, read, written = (
+            self._counts.get(f"{kind}input_tokens")
+            for kind in ("", "cache_read_", "cache_creation_")
+        )
+        whole = None if fresh is None else fresh + (read or 0) + (written or 0)
+        return Usage(whole, read, self._counts.get("output_tokens"), None, written)
+
+
+def _arguments(block: _Block) -> str:
+    given = block.start.get("input")
+    return "".join(block.pieces) or (json.dumps(given, ensure_ascii=False) if given else "")

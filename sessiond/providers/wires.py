@@ -1,0 +1,67 @@
+"""The two wire formats, behind one interface."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from sessiond.config.models import Model
+from sessiond.config.settings import ProviderSettings
+from sessiond.providers import chat_request, messages_request
+from sessiond.providers.assembly import StreamReader
+from sessiond.providers.chat_stream import ChatReader
+from sessiond.providers.exchange import Listener, Outgoing, Request
+from sessiond.providers.messages_stream import MessagesReader
+
+
+class Wire(NamedTuple):
+    path: str
+    system_is_a_message: bool
+    encode_messages: Callable[[Model, Sequence[Outgoing]], list[bytes]]
+    encode_tools: Callable[[Sequence[dict[str, Any]]], bytes]
+    encode_body: Callable[[Model, Request], bytes]
+    reader: Callable[[Listener], StreamReader]
+
+
+_WIRES = {
+    "openai": Wire(
+        "chat/completions",
+        True,
+        chat_request.encode_messages,
+        chat_request.encode_tools,
+        chat_request.encode_body,
+        ChatReader,
+    ),
+    "anthropic": Wire(
+        "messages",
+        False,
+        messages_request.encode_messages,
+        messages_request.encode_tools,
+        messages_request.encode_body,
+        MessagesReader,
+    ),
+}
+
+
+def wire_of(model: Model) -> Wire:
+    return _WIRES[model.profile.api]
+
+
+def base_url(profile: ProviderSettings) -> str:
+    """Anthropic's own clients are given the address without its /v1, so either will do."""
+    url = profile.base_url.rstrip("/")
+    return f"{url}/v1" if profile.api == "anthropic" and not url.endswith("/v1") else url
+
+
+def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
+    if profile.api == "anthropic":
+        own = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    else:
+        own = {"authorization": f"Bearer {key}"} if key else {}
+    return own | {name.lower(): value for name, value in profile.headers.items()}
+
+
+def single_question(model: Model, system: str, text: str, max_tokens: int) -> bytes:
+    wire = wire_of(model)
+    messages = wire.encode_messages(model, [Outgoing("user", text)])
+    return wire.encode_body(
+        model, Request(system=[system], messages=messages, max_tokens=max_tokens)
+    )

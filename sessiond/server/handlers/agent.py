@@ -1,0 +1,81 @@
+"""agent/*."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from sessiond.core.branches import Branch
+from sessiond.core.errors import SessiondError
+from sessiond.core.generations import Generation
+from sessiond.prompt.lint import lint
+from sessiond.prompt.sizes import segment_texts
+from sessiond.protocol import params, results
+from sessiond.providers.wires import wire_of
+from sessiond.runtime.opening import mcp_tools, prefix_for
+from sessiond.server.methods import Methods, Peer
+
+methods = Methods()
+
+
+@methods.add("agent/define")
+async def define(peer: Peer, wanted: params.AgentDefine) -> results.AgentInfo:
+    await peer.host.configuring.define(wanted.app, wanted.name, wanted.definition)
+    return _info(peer, wanted.name, wanted.app)
+
+
+@methods.add("agent/delete")
+async def delete(peer: Peer, wanted: params.AgentDelete) -> None:
+    await peer.host.configuring.define(wanted.app, wanted.name, None)
+
+
+@methods.add("agent/list")
+async def list_agents(peer: Peer, wanted: params.OfApp) -> results.Agents:
+    app = wanted.app or ""
+    names = peer.host.services.agents.names(app)
+    return results.Agents(agents=[_info(peer, name, app) for name in names])
+
+
+@methods.add("agent/prompt")
+async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
+    host, services = peer.host, peer.host.services
+    agent = services.agents.resolve(wanted.name, wanted.model, wanted.app or "")
+    await services.counter.settled()
+    warnings: list[str] = []
+    listings = await mcp_tools(services, agent, {}, True, warnings.append)
+    prefix = await prefix_for(agent, host.threads.toolset(wanted.tools), listings, use_memory=True)
+    head = Generation(0, "start", services.clock.now(), prefix, Branch(()))
+    head = replace(head, block=await host.remembering.fresh_block(wanted.identity, agent))
+    texts = segment_texts(head)
+    if prefix.dialect == "native" and "tools" in texts:
+        texts["tools"] = wire_of(agent.model).encode_tools(prefix.tools.advertised).decode()
+    counts = await services.counter.count(list(texts.values()))
+    return results.Prompt(
+        model=agent.model.name,
+        tool_dialect=prefix.dialect,
+        warnings=warnings,
+        segments=[
+            results.PromptSegment(name=name, text=text, bytes=len(text.encode()), tokens=tokens)
+            for (name, text), tokens in zip(texts.items(), counts, strict=True)
+        ],
+    )
+
+
+@methods.add("agent/lint")
+async def check(peer: Peer, wanted: params.OfAgent) -> results.Findings:
+    agent = peer.host.services.agents.resolve(wanted.name, None, wanted.app or "")
+    found = [results.Finding(kind=k, subject=s, advice=a) for k, s, a in lint(agent)]
+    return results.Findings(warnings=found)
+
+
+def _info(peer: Peer, name: str, app: str) -> results.AgentInfo:
+    services = peer.host.services
+    defined = services.agents.by_app.get(app, {}).get(name)
+    own = defined or services.settings.agents.get(name)
+    model = (own and own.model) or ""
+    with suppress(SessiondError):  # Its provider may have left the config file.
+        model = services.agents.resolve(name, None, app).model.name
+    return results.AgentInfo(
+        name=name,
+        app=app if defined else None,
+        model=model,
+        definition=own.model_dump(exclude_unset=True) if own else {},
+    )

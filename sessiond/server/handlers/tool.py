@@ -1,0 +1,77 @@
+"""tool/*, approval/* and mcp/*."""
+
+import anyio
+
+from sessiond.protocol import params, results
+from sessiond.runtime import reading
+from sessiond.runtime.opening import wanted_prefix
+from sessiond.server.methods import Methods, Peer
+
+methods = Methods()
+
+_EMBEDDER_PATIENCE_S = 120.0
+
+
+@methods.add("tool/claim")
+async def claim(peer: Peer, wanted: params.OfCall) -> results.Claim:
+    return results.Claim(claimed=await peer.host.turns.claim(wanted.call_id))
+
+
+@methods.add("tool/respond")
+async def respond(peer: Peer, wanted: params.ToolRespond) -> None:
+    await peer.host.turns.respond(wanted)
+
+
+@methods.add("tool/search")
+async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
+    async with peer.host.registry.open(wanted.thread_id) as live:
+        agent = peer.host.services.agent(live.thread)
+        tools = (await wanted_prefix(live, agent)).tools
+    limit = peer.page_size(wanted.limit)
+    names = await peer.host.finder.find(tools, agent, _EMBEDDER_PATIENCE_S, wanted.query, limit)
+    return results.FoundTools(
+        tools=[
+            results.FoundTool(
+                name=name,
+                description=tools.mark(name, "function").get("description") or "",
+                parameters=tools.parameters(name),
+            )
+            for name in names
+        ]
+    )
+
+
+@methods.add("approval/respond")
+async def decide(peer: Peer, wanted: params.ApprovalRespond) -> None:
+    await peer.host.turns.decide(wanted)
+
+
+@methods.add("approval/list")
+async def list_approvals(peer: Peer, wanted: params.ApprovalList) -> results.Approvals:
+    return results.Approvals(
+        approvals=[
+            approval
+            for thread, approval in reading.approvals(peer.host.turns, None)
+            if wanted.all_identities or thread.identity == wanted.identity
+        ]
+    )
+
+
+@methods.add("mcp/list")
+async def list_servers(peer: Peer, wanted: params.McpList) -> results.McpServers:
+    servers = list(peer.host.services.mcp.values())
+    async with anyio.create_task_group() as tasks:
+        for server in servers if wanted.start else ():
+            await server.refresh()
+            tasks.start_soon(server.discover, True)
+    return results.McpServers(
+        servers=[
+            results.McpServer(
+                name=server.name,
+                state=server.state,
+                tools=[tool["function"]["name"] for tool in server.tools or ()],
+                error=server.error,
+            )
+            for server in servers
+        ]
+    )

@@ -1,0 +1,87 @@
+"""The record of every model call, and its sums."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from sessiond.core.usage import ModelCall, Usage
+from sessiond.store.tables import model_calls as calls
+
+Grouping = Literal["day", "model", "thread", "purpose"]
+
+DAY_MS = 86_400_000
+
+_INSERT = calls.insert()
+_USAGE = [field.name for field in fields(Usage)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Which calls. A thread or a turn includes its sub-agents."""
+
+    identity: str | None = None
+    root_id: str | None = None
+    root_turn_id: str | None = None
+    thread_id: str | None = None
+    turn_id: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        found = [calls.c.finished_at >= given.pop("since")] if "since" in given else []
+        found += [calls.c.finished_at < given.pop("until")] if "until" in given else []
+        return found + [calls.c[name] == value for name, value in given.items()]
+
+
+def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None:
+    rows = [asdict(call) for call in thread_calls]
+    connection.execute(_INSERT, [row.pop("usage") | row for row in rows])
+
+
+def spent(connection: sa.Connection, scope: Scope) -> float:
+    return connection.scalar(sa.select(sa.func.sum(calls.c.cost)).where(*scope.conditions())) or 0.0
+
+
+def page(
+    connection: sa.Connection, scope: Scope, before_pk: int | None, limit: int | None
+) -> list[tuple[int, ModelCall]]:
+    """The newest first."""
+    query = calls.select().where(*scope.conditions(), calls.c.pk < (before_pk or 2**62))
+    found = []
+    for row in connection.execute(query.order_by(calls.c.pk.desc()).limit(limit)).mappings():
+        values = dict(row)
+        pk, usage = values.pop("pk"), Usage(*(values.pop(name) for name in _USAGE))
+        found.append((pk, ModelCall(usage=usage, **values)))
+    return found
+
+
+def totals(
+    connection: sa.Connection, scope: Scope, by: Grouping, utc_offset: int
+) -> list[dict[str, Any]]:
+    """For each group, the sums of what is known. A day's key is its number since the epoch."""
+    day = (calls.c.finished_at + sa.literal_column(str(utc_offset * 60_000))) // sa.literal_column(
+        str(DAY_MS), sa.BigInteger
+    )
+    key = {"day": day, "thread": calls.c.root_id}.get(by, calls.c.get(by))
+    assert key is not None
+    where = scope.conditions()
+    misses: dict[object, Counter[str]] = defaultdict(Counter)
+    missed = sa.select(key, calls.c.miss, sa.func.count()).where(*where, calls.c.miss.is_not(None))
+    for group, reason, count in connection.execute(missed.group_by(key, calls.c.miss)):
+        misses[group][reason] = count
+    reported = sa.case((calls.c.cached_tokens.is_not(None), calls.c.input_tokens))
+    query = sa.select(
+        key.label("key"),
+        sa.func.count().label("calls"),
+        (sa.func.count() - sa.func.count(calls.c.cost)).label("unpriced_calls"),
+        (sa.func.sum(calls.c.cached_tokens) / sa.func.nullif(sa.func.sum(reported), 0)).label(
+            "cache_rate"
+        ),
+        *(sa.func.sum(calls.c[name]).label(name) for name in _USAGE),
+    )
+    rows = connection.execute(query.where(*where).group_by(key)).mappings()
+    return [{**row, "misses": dict(misses[row["key"]].most_common())} for row in rows]

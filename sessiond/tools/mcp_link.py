@@ -1,0 +1,130 @@
+"""One connection to an MCP server. The only module that knows the SDK."""
+
+import json
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from sessiond.config.settings import McpServer
+from sessiond.core import jsontext
+from sessiond.core.text import clean
+from sessiond.core.version import __version__
+from sessiond.providers.http import is_loopback
+from sessiond.tools.builtin import Output, ToolError
+
+logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.
+
+
+class Lost(Exception):
+    """The connection ended. `unsent` if the server is known not to have run the call."""
+
+    def __init__(self, unsent: bool) -> None:
+        self.unsent = unsent
+
+
+class Link:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def functions(self, limit: int) -> list[dict[str, Any]]:
+        found: dict[str, dict[str, Any]] = {}
+        cursors: list[str | None] = [None]
+        while len(found) <= limit and len(cursors) <= limit:
+            page = await self._client.list_tools(cursor=cursors[-1])
+            for tool in page.tools:
+                described = {"description": tool.description} if tool.description else {}
+                found[tool.name] = {"name": tool.name, **described, "parameters": tool.input_schema}
+            if not page.next_cursor or page.next_cursor in cursors:
+                break
+            cursors.append(page.next_cursor)
+        if len(found) > limit:
+            raise ToolError(f"it lists more tools than limits.max_tools ({limit})")
+        return list(jsontext.loads(json.dumps([found[name] for name in sorted(found)])))
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Output:
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except SessionNotFoundError:
+            raise Lost(unsent=True) from None
+        except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            raise Lost(unsent=False) from None
+        except MCPError as error:
+            return Output(clean(error.message), is_error=True)
+        text = "\n".join(map(_text_of, result.content))
+        if not text and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        return Output(clean(text), bool(result.is_error))
+
+
+@asynccontextmanager
+async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[Link]:
+    """`on_exit` is called if the server's process ends."""
+    async with AsyncExitStack() as stack:
+        if server.url:
+            client = await anyio.to_thread.run_sync(_http_client, server, server.url)
+            await stack.enter_async_context(client)
+            transport: Any = streamable_http_client(server.url, http_client=client)
+        else:
+            transport = _process(server, on_exit)
+        who = types.Implementation(name="sessiond", version=__version__)
+        session = Client(transport, client_info=who, cache=None, validate_tool_results=False)
+        yield Link(await stack.enter_async_context(session))
+
+
+def _http_client(server: McpServer, url: str) -> httpx2.AsyncClient:
+    headers = dict(server.headers)
+    if server.api_key_env:
+        if not (key := os.environ.get(server.api_key_env, "").strip()):
+            raise ToolError(f"{server.api_key_env} is not set in the daemon's environment")
+        headers["authorization"] = f"Bearer {key}"
+    timeout = httpx2.Timeout(None, connect=15)
+    trusting = not is_loopback(httpx2.URL(url).host)
+    return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=trusting)
+
+
+@asynccontextmanager
+async def _process(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[Any]:
+    passed = {name: os.environ[name] for name in server.pass_env if name in os.environ}
+    launch = StdioServerParameters(
+        command=os.path.expanduser(server.command or ""),  # noqa: PTH111  Path would drop a "./".
+        args=server.args,
+        env=passed | server.env,
+        cwd=Path(server.cwd or "~").expanduser(),
+    )
+    sender, receiver = anyio.create_memory_object_stream[Any]()
+
+    async def relay(source: Any) -> None:
+        with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in source:
+                await sender.send(message)
+        on_exit()
+
+    # What a server prints can quote a user's text, so it does not reach the log.
+    with Path(os.devnull).open("w") as nowhere, receiver:
+        async with (
+            stdio_client(launch, nowhere) as (read, write),
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(relay, read)
+            yield receiver, write
+            tasks.cancel_scope.cancel()
+
+
+def _text_of(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[resource: {block.uri}]"
+    if isinstance(block, types.EmbeddedResource):
+        return str(getattr(block.resource, "text", f"[binary resource: {block.resource.uri}]"))
+    return f"[{block.mime_type} content, which cannot be shown here]"

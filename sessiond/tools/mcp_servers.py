@@ -1,0 +1,178 @@
+"""Starts each MCP server when it is first needed, and again after it has ended."""
+
+import importlib
+import logging
+import math
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from sessiond.config.settings import McpServer, Settings
+from sessiond.core.clock import Clock
+from sessiond.core.errors import sole
+from sessiond.tools.builtin import Output, ToolError
+
+if TYPE_CHECKING:
+    from sessiond.tools.mcp_link import Link
+
+log = logging.getLogger(__name__)
+
+_RETRY_MS = 30_000
+_RELIST_S = 1.0
+
+
+@dataclass
+class _Run:
+    """One life of a server."""
+
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    link: "Link | None" = None
+    calls: set[anyio.CancelScope] = field(default_factory=set)
+
+
+class Server:
+    def __init__(
+        self, name: str, settings: McpServer, max_tools: int, tasks: TaskGroup, clock: Clock
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.tools: list[dict[str, Any]] | None = None
+        """As last listed, each named `server.tool`."""
+        self.error: str | None = None
+        self._max_tools = max_tools
+        self._tasks = tasks
+        self._clock = clock
+        self._run: _Run | None = None
+        self._retry_at = 0
+        self._one_at_a_time = anyio.Lock() if settings.sequential else nullcontext()
+
+    @property
+    def state(self) -> str:
+        if self._run and not self._run.ended.is_set():
+            return "running" if self._run.link else "starting"
+        return "failed" if self.error else "stopped"
+
+    async def discover(self, insist: bool = False) -> None:
+        """Learn its tools. Once it has failed, it is tried again with nobody waiting."""
+        if self.error and not insist:
+            if self._clock.now() >= self._retry_at:
+                self._started()
+        elif self.tools is None or insist:
+            await self._started().settled.wait()
+
+    async def refresh(self) -> None:
+        """List its tools again, if it is running and answers at once."""
+        if self.state == "running" and self._run and self._run.link:
+            with anyio.move_on_after(_RELIST_S), suppress(Exception):
+                await self._list(self._run.link)
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
+        async with self._one_at_a_time:
+            # A server that has restarted refuses our old session, and runs nothing.
+            return (
+                await self._call(tool, arguments)
+                or await self._call(tool, arguments)
+                or self._lost()
+            )
+
+    def stop(self) -> None:
+        if self._run:
+            self._run.ended.set()
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Output | None:
+        run = self._started()
+        await run.settled.wait()
+        if run.link is None:
+            raise ToolError(f"Not run: MCP server {self.name!r} is not available: {self.error}.")
+        from sessiond.tools.mcp_link import Lost
+
+        with anyio.CancelScope() as scope:
+            run.calls.add(scope)
+            try:
+                return await run.link.call(tool, arguments)
+            except Lost as lost:
+                run.ended.set()
+                if lost.unsent:
+                    return None
+            finally:
+                run.calls.remove(scope)
+        return self._lost()
+
+    def _lost(self) -> Output:
+        said = f"The connection to MCP server {self.name!r} ended during the call; outcome unknown."
+        return Output(said, is_error=True)
+
+    def _started(self) -> _Run:
+        if self._run is None or self._run.ended.is_set():
+            self._run = _Run()
+            self._tasks.start_soon(self._serve, self._run)
+        return self._run
+
+    async def _serve(self, run: _Run) -> None:
+        why, timeout_s = "it ended before it was ready", self.settings.start_timeout_s
+        try:
+            await anyio.to_thread.run_sync(importlib.import_module, "sessiond.tools.mcp_link")
+            from sessiond.tools.mcp_link import connect
+
+            with anyio.fail_after(timeout_s) as starting:
+                async with connect(self.settings, run.ended.set) as link:
+                    await self._list(link)
+                    starting.deadline, run.link, self.error = math.inf, link, None
+                    log.info("[mcp] ready server=%s tools=%d", self.name, len(self.tools or ()))
+                    run.settled.set()
+                    await run.ended.wait()
+        except Exception as raised:
+            why = _why(sole(raised), timeout_s)
+        finally:
+            if run.link is None:
+                self.error, self._retry_at = why, self._clock.now() + _RETRY_MS
+            log.info("[mcp] ended server=%s%s", self.name, f": {why}" * (run.link is None))
+            run.settled.set()
+            run.ended.set()
+            for call in run.calls:
+                call.cancel()
+
+    async def _list(self, link: "Link") -> None:
+        tools = [
+            {
+                "type": "function",
+                "function": function | {"name": f"{self.name}.{function['name']}"},
+                "mcp": [self.name, function["name"]],
+            }
+            for function in await link.functions(self._max_tools)
+        ]
+        self.tools = self.tools if tools == self.tools else tools
+
+
+class McpServers(dict[str, Server]):
+    def __init__(self, tasks: TaskGroup, clock: Clock) -> None:
+        self._tasks = tasks
+        self._clock = clock
+
+    def configure(self, settings: Settings) -> None:
+        """A server whose settings have not changed keeps running."""
+        for name, server in list(self.items()):
+            if settings.mcp_servers.get(name) != server.settings or server.state == "failed":
+                self.pop(name).stop()
+        for name, chosen in settings.mcp_servers.items():
+            if name not in self:
+                self[name] = Server(
+                    name, chosen, settings.limits.max_tools, self._tasks, self._clock
+                )
+
+
+def _why(error: Exception, timeout_s: float) -> str:
+    """In words that hold nothing of what the server said."""
+    if isinstance(error, ImportError):
+        return "MCP needs the `mcp` extra; run `pip install '.[mcp]'` in sessiond's folder"
+    if isinstance(error, TimeoutError):
+        return f"it was not ready within {timeout_s:g} s"
+    if isinstance(error, ToolError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"it could not be started ({error.strerror}); check its command and cwd"
+    return f"it failed as it started ({type(error).__name__}); run or fetch it by hand to see why"

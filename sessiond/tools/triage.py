@@ -1,0 +1,83 @@
+"""Decides what becomes of each call that a model makes: run it, ask first, or refuse. No I/O."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sessiond.config.resolve import Agent
+from sessiond.core import jsontext
+from sessiond.core.messages import Message, ToolCall, groups, pair_results
+from sessiond.core.text import shorten
+from sessiond.core.toolsets import SEARCH, Toolset
+from sessiond.core.turns import CallState, CallStatus
+from sessiond.tools import plan_review, registry, schemas
+
+_STOPS_BEFORE_STUCK = 2
+
+
+class Failures:
+    """How often each call has failed in a turn since any call last succeeded."""
+
+    def __init__(self, messages: Sequence[Message], turn_id: str) -> None:
+        self._counts: Counter[str] = Counter()
+        start = len(messages)
+        while start and messages[start - 1].turn_id == turn_id:
+            start -= 1
+        for group in reversed(groups(messages[start:])):
+            if group[0].author == "human":
+                break
+            pairs = pair_results(group[0].calls, group[1:])
+            failed = [call for call, result in pairs if result and result.is_error]
+            self._counts.update(set(map(_key, failed)))
+            if len(failed) < len(pairs):
+                break
+
+    def of(self, call: ToolCall) -> int:
+        return self._counts[_key(call)] if self._counts else 0
+
+    def is_stuck(self, agent: Agent) -> bool:
+        """The model has gone on repeating a call after it was stopped."""
+        worst = max(self._counts.values(), default=0)
+        return worst >= agent.tools.max_identical_failures + _STOPS_BEFORE_STUCK
+
+
+def triage(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures, now: int) -> CallState:
+    if problem := _problem(call, tools, agent, failures):
+        return CallState(call, "finished", problem, is_error=True)
+    is_review = call.name == plan_review.NAME and tools.mark(call.name, "builtin")
+    if is_review or registry.permission(call.name, tools, agent) == "ask":
+        expires_at = now + round(agent.tools.approval_timeout_s * 1000)
+        return CallState(call, "asking", expires_at=expires_at)
+    return CallState(call, ready_status(call, tools))
+
+
+def ready_status(call: ToolCall, tools: Toolset) -> CallStatus:
+    is_ours = tools.mark(call.name, "builtin") or tools.mark(call.name, "mcp")
+    return "claimed" if is_ours else "requested"
+
+
+def _problem(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures) -> str | None:
+    arguments = call.parsed_arguments()
+    if (times := failures.of(call)) >= agent.tools.max_identical_failures:
+        return (
+            f"Not run: this same call has failed {times} times. Change it, try something else, "
+            "or tell the user what blocks you."
+        )
+    if call.problem:
+        return f"Not run: {call.problem}."
+    if call.name not in tools:
+        names = shorten(", ".join(each["name"] for each in tools.advertised), 500) or "none"
+        more = f" {SEARCH} finds more." * bool(tools.mark(SEARCH, "builtin"))
+        return f"There is no tool {shorten(call.name, 80)!r}. The tools are: {names}.{more}"
+    if registry.permission(call.name, tools, agent) == "deny":
+        return "Not run: this tool is denied by the user's settings. Do not try it again."
+    if arguments is None:
+        return "Not run: the arguments were cut off or were not a JSON object. Try again."
+    if tools.mark(call.name, "builtin") and call.name in registry.CHECK_THEIR_OWN:
+        return None
+    wrong = schemas.problems(arguments, tools.parameters(call.name))
+    return wrong and f"Not run: the arguments do not fit the schema. {wrong} Mend them and retry."
+
+
+def _key(call: ToolCall) -> str:
+    arguments = call.parsed_arguments()
+    return jsontext.fingerprint([call.name, call.arguments if arguments is None else arguments])

@@ -1,0 +1,146 @@
+"""Sends one file to the daemon, and keeps count of what became of it."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import ValidationError
+
+from sessiond.client.sync import Client
+from sessiond.core.errors import InvalidParams, LimitExceeded
+from sessiond.protocol.transfer import Header, Transferred
+from sessiond.transfer import batches, formats, sources
+from sessiond.transfer.sources import Skipped, Source
+
+KNOWN_FORMATS = (
+    "sessiond reads Claude Code and Codex logs, ChatGPT and Claude.ai exports, OpenAI message "
+    "lists, and its own exports."
+)
+
+
+@dataclass
+class Report:
+    path: str
+    format: str | None = None
+    identity: str | None = None
+    thread_ids: dict[str, None] = field(default_factory=dict)
+    threads_added: int = 0
+    messages_added: int = 0
+    messages_known: int = 0
+    memories_added: int = 0
+    memories_known: int = 0
+    skipped: Skipped = field(default_factory=Skipped)
+    errors: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"thread_ids": list(self.thread_ids)}
+
+
+@dataclass
+class Importer:
+    host: Client
+    identity: str | None
+    agent: str | None
+    advance: Callable[[int], None]
+
+    def check(self) -> None:
+        """Fail once, and not for each file, if the agent or the identity will not do."""
+        if self.agent or self.identity:
+            given = {"identity": self.identity or "default", "agent": self.agent or "default"}
+            self.host.call("transfer/import", **given, conversations=[])
+
+    def run(self, source: Source) -> Report:
+        """What is wrong with the file goes in the report. What is wrong elsewhere is raised."""
+        report = Report(source.name)
+        try:
+            with source.open() as file:
+                self._send(sources.values(file, report.skipped, self.advance), report)
+        except (InvalidParams, LimitExceeded) as error:
+            report.errors.append(str(error))
+        except OSError as error:
+            report.errors.append(f"{error.strerror or error}.")
+        except (zipfile.BadZipFile, zlib.error, EOFError):
+            report.errors.append("The zip is damaged. Download it again.")
+        if report.format is None:
+            report.skipped.clear()
+            if source.named and not report.errors:
+                is_zip = source.name.lower().endswith(".zip")
+                problem = "The zip is incomplete. Download it again."
+                report.errors.append(problem if is_zip else f"Not a known format. {KNOWN_FORMATS}")
+        return report
+
+    def _send(self, values: Iterator[Any], report: Report) -> None:
+        found, values = formats.detect(values)
+        if found is None:
+            return
+        report.format, refused = found.name, set[str]()
+        if found.read is None:
+            self._restore(values, report)
+            return
+        report.identity = self.identity or "default"
+        common = {"identity": report.identity, "agent": self.agent or "default"}
+        trees = found.read(values, PurePath(report.path).stem, report.skipped)
+        for batch in batches.of_trees(trees, report.skipped):
+            answer = self.host.call("transfer/import", **common, conversations=batch)
+            _count(answer, report, refused)
+
+    def _restore(self, values: Iterator[Any], report: Report) -> None:
+        try:
+            header = Header.model_validate(next(values))
+        except ValidationError:
+            raise InvalidParams("Its first line is damaged.", "Export it again.") from None
+        refused: set[str] = set()
+        unfinished: dict[str, None] = {}
+        common = {"agent": self.agent, "header": header.model_dump()}
+        for batch in batches.of_records(values, report.skipped):
+            report.identity = report.identity or self._owner(header.identity, batch[0])
+            records = [record for record in batch if record.get("thread_id") not in refused]
+            answer = self.host.call(
+                "transfer/restore", identity=report.identity, **common, records=records
+            )
+            _count(answer, report, refused)
+            for record in records:
+                if record["type"] == "thread":
+                    unfinished[record["thread_id"]] = None
+                elif record["type"] == "end":
+                    unfinished.pop(record["thread_id"], None)
+        for thread_id in unfinished.keys() - refused:
+            report.errors.append(f"{thread_id}: The export ends inside it. Export it again.")
+
+    def _owner(self, named: str, first: dict[str, Any]) -> str:
+        """A file alone cannot choose to add to a person who is here, unless it came from them."""
+        if self.identity or named == "default":
+            return self.identity or named
+        host = self.host
+        if first["type"] == "memory":
+            memories = host.export_memories(identity=named)
+            is_theirs = any(each["memory_id"] == first["memory"].get("id") for each in memories)
+        else:
+            is_theirs = bool(host.list_threads(identity=named, id_prefix=first["thread_id"]))
+        if is_theirs or not (
+            host.list_threads(identity=named, limit=1)
+            or host.call("memory/export", identity=named, limit=1)["memories"]
+        ):
+            return named
+        raise InvalidParams(
+            f"It is an export of {named!r}, who already has other data here.",
+            f"Pass --identity {named} to add it to theirs, or another name.",
+        )
+
+
+def _count(answer: dict[str, Any], report: Report, refused: set[str]) -> None:
+    result = Transferred.model_validate(answer)
+    report.memories_added += result.memories_added
+    report.memories_known += result.memories_known
+    for outcome in result.threads:
+        report.threads_added += outcome.created
+        report.messages_added += outcome.added
+        report.messages_known += outcome.known
+        if outcome.thread_id:
+            report.thread_ids[outcome.thread_id] = None
+        if outcome.error and outcome.source_id not in refused:
+            refused.add(outcome.source_id)
+            report.errors.append(f"{outcome.source_id}: {outcome.error}")

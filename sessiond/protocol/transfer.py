@@ -1,0 +1,133 @@
+"""The wire models of import and export. Those that end in `Record` are the lines of an export."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sessiond.protocol.chat_format import ChatMessage, Moment, Tools
+from sessiond.protocol.params import Count, Name, OfIdentity, Params, Title
+from sessiond.protocol.results import Page, Result
+
+VERSION = 1
+MAX_BATCH = 1000
+"""Conversations, messages of one conversation, or records, in one request."""
+
+Fields = dict[str, Any]
+Id = Annotated[str, Field(pattern=r"^[a-z]+_[A-Za-z0-9_-]{1,64}$")]
+
+
+class KeyedMessage(ChatMessage):
+    key: Name
+    parent: Name | None = None
+
+
+class Conversation(Params):
+    app: Name
+    external_id: Name
+    title: Title | None = None
+    created_at: Moment | None = None
+    archived: bool = False
+    messages: Annotated[list[KeyedMessage], Field(max_length=MAX_BATCH)]
+    current: Name | None = None
+
+
+class Import(OfIdentity):
+    agent: Name = "default"
+    conversations: Annotated[list[Conversation], Field(max_length=MAX_BATCH)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(strict=True, extra="ignore", defer_build=True)
+
+
+class Header(_Record):
+    type: Literal["sessiond"] = "sessiond"
+    version: int
+    identity: Name
+
+
+class Retracted(_Record):
+    """What holds in place of something that was corrected. All empty: it was forgotten."""
+
+    current_id: Id | None = None
+    text: str = ""
+    former_texts: list[str] = []
+
+
+class MemoryRecord(_Record):
+    type: Literal["memory"] = "memory"
+    memory: Fields
+
+
+class ThreadRecord(_Record):
+    type: Literal["thread"] = "thread"
+    thread_id: Id
+    shares: Id | None = None
+    """The last message that it has in common with an earlier thread of the export."""
+    thread: Fields
+    tools: Tools = []
+
+
+class GenerationRecord(_Record):
+    type: Literal["generation"] = "generation"
+    thread_id: Id
+    number: Count
+    after: Id | None = None
+    """The thread's newest message when the generation opened."""
+    rewinds: bool = False
+    rewinds_to: Id | None = None
+    generation: Fields
+    retracted: dict[Id, Retracted] = {}
+
+
+class MessageRecord(_Record):
+    type: Literal["message"] = "message"
+    thread_id: Id
+    number: Count
+    """The generation that it was written in."""
+    message: Fields
+    retracted: Retracted | None = None
+
+
+class EndRecord(_Record):
+    type: Literal["end"] = "end"
+    thread_id: Id
+    number: Count
+    after: Id | None = None
+    thread: Fields
+
+
+OfThreadRecord = ThreadRecord | GenerationRecord | MessageRecord | EndRecord
+Record = Annotated[MemoryRecord | OfThreadRecord, Field(discriminator="type")]
+
+
+class Restore(OfIdentity):
+    agent: Name | None = None
+    header: Header
+    records: Annotated[list[Record], Field(max_length=MAX_BATCH)]
+
+
+class Export(OfIdentity):
+    thread_ids: Annotated[list[str], Field(max_length=10_000)] | None = None
+    cursor: str | None = None
+
+
+class Exported(Page):
+    records: list[Fields]
+
+
+class Outcome(Result):
+    """What became of one conversation's share of a request."""
+
+    source_id: str
+    thread_id: str | None = None
+    created: bool = False
+    added: int = 0
+    known: int = 0
+    error: str | None = None
+
+
+class Transferred(Result):
+    threads: list[Outcome]
+    memories_added: int = 0
+    memories_known: int = 0

@@ -1,0 +1,113 @@
+"""Reads an identity's memories and threads as the records of an export. Nothing here writes."""
+
+from collections.abc import Iterator
+
+import anyio
+from pydantic import BaseModel
+
+from sessiond.core.errors import thread_not_found
+from sessiond.core.memories import MemoryStatus, Retraction
+from sessiond.memory.backend import MemoryBackend
+from sessiond.protocol import transfer as wire
+from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.store import transfer
+from sessiond.store.database import Database
+from sessiond.store.transfer import Position, Scope, Stretch
+from sessiond.transfer import fields
+
+_STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")
+_MEMORIES = "memories:"
+_PAGE_RECORDS = 200
+_PAGE_TOKENS = 60_000
+
+
+async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) -> wire.Exported:
+    """The header, then memories, then threads from the oldest. Each read is short."""
+    if wanted.cursor is None:
+        return await _header(database, wanted)
+    if wanted.cursor.startswith(_MEMORIES):
+        cursor = wanted.cursor.removeprefix(_MEMORIES) or None
+        found, more = await backend.page(wanted.identity, _STATUSES, cursor, _PAGE_RECORDS)
+        return wire.Exported(
+            records=[_plain(wire.MemoryRecord(memory=fields.of(each))) for each in found],
+            next_cursor=_MEMORIES + more if more else await _first_thread(database),
+        )
+    last_pk, *numbers = read_cursor(wanted.cursor, 4) or ()
+    scope = Scope(wanted.identity, wanted.thread_ids, last_pk)
+    at: Position | None = Position(*numbers)
+    stretches: list[Stretch] = []
+    records = tokens = 0
+    while at and records < _PAGE_RECORDS and tokens < _PAGE_TOKENS:
+        stretch = await database.read(transfer.stretch, scope, at)
+        at = stretch.next if stretch else None
+        if stretch:
+            stretches.append(stretch)
+            records += len(stretch.messages) + 2
+            tokens += sum(message.tokens for message in stretch.messages)
+            tokens += sum(stretch.generation.segments.values())
+    return wire.Exported(
+        records=await anyio.to_thread.run_sync(
+            lambda: [_plain(record) for each in stretches for record in _records(each)]
+        ),
+        next_cursor=make_cursor(last_pk, *at) if at else None,
+    )
+
+
+async def _header(database: Database, wanted: wire.Export) -> wire.Exported:
+    owners = await database.read(transfer.owners, wanted.thread_ids or ())
+    for thread_id in wanted.thread_ids or ():
+        if owners.get(thread_id) != (thread_id, wanted.identity, False):
+            raise thread_not_found(thread_id)
+    return wire.Exported(
+        records=[_plain(wire.Header(version=wire.VERSION, identity=wanted.identity))],
+        next_cursor=_MEMORIES if wanted.thread_ids is None else await _first_thread(database),
+    )
+
+
+async def _first_thread(database: Database) -> str:
+    return make_cursor(await database.read(transfer.last_pk), *Position(0))
+
+
+def _records(stretch: Stretch) -> Iterator[wire.OfThreadRecord]:
+    thread, generation, retracted = stretch.stored.thread, stretch.generation, stretch.retracted
+    number, described = generation.number, fields.of(thread)
+    at_end = {name: described.pop(name) for name in sorted(fields.AT_END & described.keys())}
+    if stretch.starts_thread:
+        tools = stretch.stored.tools.schemas
+        yield wire.ThreadRecord(
+            thread_id=thread.id, shares=stretch.after, thread=described, tools=tools
+        )
+    if stretch.opens_generation:
+        rewinds = 0 < number == generation.branch.open_strand.number
+        shown = generation.block.memory_ids
+        yield wire.GenerationRecord(
+            thread_id=thread.id,
+            number=number,
+            after=stretch.sealed_after if number else stretch.after,
+            rewinds=rewinds,
+            rewinds_to=stretch.after if rewinds else None,
+            generation=fields.of_generation(generation, stretch.previous),
+            retracted={item: _retracted(retracted[item]) for item in shown if item in retracted},
+        )
+    for message in stretch.messages:
+        found = retracted.get(message.turn_id or "") or retracted.get(message.id)
+        yield wire.MessageRecord(
+            thread_id=thread.id,
+            number=number,
+            message=fields.of(message),
+            retracted=_retracted(found) if found else None,
+        )
+    if stretch.ends_thread:
+        yield wire.EndRecord(thread_id=thread.id, number=number, after=thread.tip_id, thread=at_end)
+
+
+def _retracted(retraction: Retraction) -> wire.Retracted:
+    return wire.Retracted(
+        current_id=retraction.current_id,
+        text=retraction.text,
+        former_texts=list(retraction.former_texts),
+    )
+
+
+def _plain(record: BaseModel) -> wire.Fields:
+    return {"type": vars(record)["type"]} | record.model_dump(exclude_defaults=True)

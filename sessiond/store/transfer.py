@@ -1,0 +1,188 @@
+"""What import and export ask of the database: who has an id, and a thread a stretch at a time."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core.branches import Branch
+from sessiond.core.generations import Generation
+from sessiond.core.memories import Retraction
+from sessiond.core.messages import Message
+from sessiond.store import generations, messages, retractions, tables, threads
+from sessiond.store.tables import loans
+
+_STRETCH_TOKENS = 60_000
+_STRETCH_MESSAGES = 200
+
+_thread, _message = tables.threads.c, tables.messages.c
+_IDS: sa.BindParameter[str] = sa.bindparam("ids", expanding=True)
+_OWNER = _thread["id", "identity", "deleted"]
+_OWNERS = sa.select(*_OWNER).where(_thread.id.in_(_IDS))
+_PLACES = (
+    sa.select(*_message["id", "thread_pk", "strand", "depth"], *_OWNER)
+    .select_from(tables.messages.join(tables.threads))
+    .where(_message.id.in_(_IDS))
+)
+
+
+class Owner(NamedTuple):
+    thread_id: str
+    identity: str
+    deleted: bool
+
+
+class Held(NamedTuple):
+    place: tuple[int, int, int]
+    """A message's thread, strand and depth."""
+    owner: Owner
+
+
+class Scope(NamedTuple):
+    identity: str
+    thread_ids: Sequence[str] | None
+    last_pk: int
+    """Threads that are made during an export stay out of it: it may have passed their sources."""
+
+
+class Position(NamedTuple):
+    thread_pk: int
+    number: int = 0
+    depth: int = -1
+    """Below zero: where the generation's own messages begin."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some messages that were written in one generation, and what begins or ends beside them."""
+
+    stored: threads.Stored
+    generation: Generation
+    previous: Generation | None
+    messages: list[Message]
+    after: str | None
+    """The message before these, on the generation's branch."""
+    sealed_after: str | None
+    """The last message of `previous`."""
+    retracted: Mapping[str, Retraction]
+    starts_thread: bool
+    opens_generation: bool
+    ends_thread: bool
+    next: Position
+
+
+def owners(connection: sa.Connection, thread_ids: Collection[str]) -> dict[str, Owner]:
+    return {row.id: Owner(*row) for row in connection.execute(_OWNERS, {"ids": list(thread_ids)})}
+
+
+def holders(connection: sa.Connection, message_ids: Collection[str]) -> dict[str, Held]:
+    rows = connection.execute(_PLACES, {"ids": list(message_ids)})
+    return {row[0]: Held((row[1], row[2], row[3]), Owner(*row[4:])) for row in rows}
+
+
+def by_external_id(
+    connection: sa.Connection, identity: str, app: str, external_id: str
+) -> str | None:
+    query = sa.select(_thread.id).filter_by(identity=identity, app=app, external_id=external_id)
+    found: str | None = connection.scalar(query)
+    return found
+
+
+def add_retractions(connection: sa.Connection, new: Mapping[str, dict[str, Any]]) -> None:
+    """By item. One that is recorded already stays as it is."""
+    known = {each.item_id for each in retractions.of(connection, new)}
+    if rows := [row | {"item_id": item} for item, row in new.items() if item not in known]:
+        connection.execute(tables.retractions.insert(), rows)
+
+
+def last_pk(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(_thread.pk))) or 0
+
+
+def stretch(connection: sa.Connection, scope: Scope, at: Position) -> Stretch | None:
+    """What comes at `at`, in the order that it was written. None after the last thread."""
+    stored = None
+    query = sa.select(_thread.id).where(*_within(scope), _thread.pk >= at.thread_pk)
+    while stored is None:
+        if (thread_id := connection.scalar(query.order_by(_thread.pk).limit(1))) is None:
+            return None
+        stored = threads.load(connection, thread_id)
+    thread = stored.thread
+    if thread.pk != at.thread_pk or not 0 <= at.number <= thread.head:
+        at = Position(thread.pk)
+    is_head = at.number == thread.head
+    generation = stored.head if is_head else generations.get(connection, thread.pk, at.number)
+    previous = generations.get(connection, thread.pk, at.number - 1) if at.number else None
+    if generation is None or (at.number and previous is None):  # Deleted a moment ago.
+        return stretch(connection, scope, Position(thread.pk + 1))
+    branch = generation.branch
+    length = thread.length if is_head else generation.final_length or 0
+    sealed_at = (previous.final_length or 0) if previous else 0
+
+    if previous is None:
+        first = _exported_before(connection, scope, branch)
+    elif branch.open_strand.number == at.number:
+        first = branch.open_strand.start
+    else:
+        first = sealed_at
+    # A fork's first summary must wait for the messages that it stands for.
+    opens_at = max(first, generation.fold.end)
+    start = first if at.depth < 0 else at.depth
+    stop = _stop(connection, branch, start, opens_at if start < opens_at else length)
+    found = messages.read(connection, branch, [range(start, stop)])
+
+    more = stop < length or start < opens_at
+    following = Position(thread.pk + 1) if is_head else Position(thread.pk, at.number + 1)
+    items = {item for message in found for item in (message.id, message.turn_id) if item}
+    items.update(generation.block.memory_ids if is_head else ())
+    return Stretch(
+        stored=stored,
+        generation=generation,
+        previous=previous,
+        messages=found,
+        after=_last_id(connection, branch, start),
+        sealed_after=_last_id(connection, (previous or generation).branch, sealed_at),
+        retracted={each.item_id: each for each in retractions.of(connection, items)},
+        starts_thread=at == Position(thread.pk),
+        opens_generation=start == opens_at,
+        ends_thread=is_head and not more,
+        next=Position(thread.pk, at.number, stop) if more else following,
+    )
+
+
+def _within(scope: Scope) -> list[sa.ColumnElement[bool]]:
+    # The concatenation keeps the planner on the primary key, or each step would sort every thread.
+    where = [_thread.identity + "" == scope.identity, ~_thread.deleted, _thread.pk <= scope.last_pk]
+    return where if scope.thread_ids is None else [*where, _thread.id.in_(scope.thread_ids)]
+
+
+def _exported_before(connection: sa.Connection, scope: Scope, branch: Branch) -> int:
+    """How many of the messages that a fork began with belong to earlier threads in scope too."""
+    own, length = branch.open_strand, 0
+    for strand, share in branch.locate(range(own.start)):
+        source = sa.select(_thread.pk).where(*_within(scope), _thread.pk == strand.thread_pk)
+        lent = sa.select(sa.func.max(loans.c.end_depth)).where(
+            *_within(scope),
+            loans.c.thread_pk == _thread.pk,
+            loans.c.thread_pk < own.thread_pk,
+            loans.c.source_pk == strand.thread_pk,
+            loans.c.strand == strand.number,
+        )
+        end = share.stop if connection.scalar(source) else connection.scalar(lent) or 0
+        length = max(length, min(end, share.stop))
+    return length
+
+
+def _stop(connection: sa.Connection, branch: Branch, start: int, end: int) -> int:
+    stop = max(start, min(end, start + _STRETCH_MESSAGES))
+    while stop - start > 1:
+        if messages.tokens(connection, branch, [range(start, stop)]) <= _STRETCH_TOKENS:
+            break
+        stop = (start + stop) // 2
+    return stop
+
+
+def _last_id(connection: sa.Connection, branch: Branch, length: int) -> str | None:
+    found = messages.read(connection, branch, [range(length - 1, length)]) if length else []
+    return found[0].id if found else None

@@ -1,0 +1,157 @@
+"""Builds chat messages from the pieces that other programs log, and tells who wrote what.
+
+Agents put text of their own in the user's role. It becomes a system message, whose author is the
+daemon, so that it is never recalled, learned from or summarized as the user's word.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from sessiond.transfer.sources import END_OF_LIST, Skipped
+from sessiond.transfer.tree import Json, Tree
+
+_TAGS = (
+    "system[-_]reminder",
+    "command-(?:name|message|args|contents)",
+    "local-command-[a-z]+",
+    "bash-(?:input|stdout|stderr|notification)",
+    "ide_[a-z_]+",
+    "[a-z-]+-hook",
+    "[a-z]+[-_]notification",
+    "teammate-message",
+    "(?:environment|goal)_context",
+    "(?:user|permissions|skills|plugins|apps)[_ ]instructions",
+    "collaboration_mode",
+    "user_shell_command",
+    "user_action",
+    "turn_aborted",
+    "skill",
+)
+_ELEMENT = re.compile(rf"^[ \t]*<({'|'.join(_TAGS)})(?: [^>\n]*)?>.*?(?:</\1>|\Z)", re.M | re.S)
+_WHOLLY_INJECTED = (
+    "Caveat: The messages below were generated",
+    "This session is being continued from a previous conversation",
+    "[Request interrupted by user",
+    "# AGENTS.md instructions for ",
+)
+_IDE_CONTEXT, _IDE_REQUEST = "# Context from my IDE setup:", "## My request for Codex:"
+
+
+@contextmanager
+def tolerant(skipped: Skipped) -> Iterator[None]:
+    """Count a record that is not shaped as its type says, and go on."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        skipped["malformed"] += 1
+
+
+def each_tree(
+    conversations: Iterable[Any], build: Callable[[Json, Skipped], Tree], skipped: Skipped
+) -> Iterator[Tree]:
+    for conversation in conversations:
+        tree = None
+        if conversation is not END_OF_LIST:
+            with tolerant(skipped):
+                tree = build(conversation, skipped)
+        if tree:
+            yield tree
+
+
+def unknown(skipped: Skipped, kind: object) -> None:
+    skipped[f"unknown type {str(kind)[:40]}"] += 1
+
+
+def moment(value: object) -> str | None:
+    """From RFC 3339, or from seconds or milliseconds since the epoch."""
+    with suppress(ValueError, OverflowError, OSError):
+        found = None
+        if isinstance(value, str):
+            found = datetime.fromisoformat(value)
+        elif isinstance(value, int | float) and value:
+            found = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+        if found and 1 < found.year < 9999:
+            return found.isoformat()
+    return None
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def notice(text: str, at: str | None) -> list[Json]:
+    return [{"role": "system", "content": text, "created_at": at}] if text.strip() else []
+
+
+def typed(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) -> list[Json]:
+    """A message that holds only what a person wrote."""
+    text = "\n\n".join(text for text in texts if text.strip())
+    parts: list[Json] = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    if parts and text:
+        parts.insert(0, {"type": "text", "text": text})
+    return [{"role": "user", "content": parts or text, "created_at": at}] if parts or text else []
+
+
+def request(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) -> list[Json]:
+    """What an agent sent as the user: the text that it added, then the person's own."""
+    split = [split_injected(text) for text in texts]
+    injected = "\n\n".join(piece for pieces, _ in split for piece in pieces)
+    return notice(injected, at) + typed((own for _, own in split), at, images)
+
+
+def split_injected(text: str) -> tuple[list[str], str]:
+    if text.lstrip().startswith(_WHOLLY_INJECTED):
+        return [text], ""
+    if text.lstrip().startswith(_IDE_CONTEXT):
+        context, _, own = text.rpartition(_IDE_REQUEST)
+        return ([context.strip()], own.strip()) if context else ([text], "")
+    injected = [found[0].strip() for found in _ELEMENT.finditer(text)]
+    own = _ELEMENT.sub("", text).strip() if injected else text
+    if own.rstrip().endswith("</system-reminder>") and (start := own.find("<system-reminder>")) > 0:
+        return [*injected, own[start:].strip()], own[:start].strip()
+    return injected, own
+
+
+def reply(texts: Iterable[str], at: str | None, calls: Iterable[Json] = ()) -> list[Json]:
+    text, made = "\n\n".join(text for text in texts if text.strip()), list(calls)
+    message = {"role": "assistant", "content": text, "tool_calls": made, "created_at": at}
+    return [message] if text or made else []
+
+
+def call(call_id: object, name: object, arguments: object) -> Json:
+    function = {"name": string(name) or "tool", "arguments": _as_text(arguments or {})}
+    return {"id": string(call_id), "type": "function", "function": function}
+
+
+def result(call_id: object, output: object, at: str | None, is_error: object = False) -> Json:
+    return {
+        "role": "tool",
+        "tool_call_id": string(call_id),
+        "content": flattened(output),
+        "is_error": bool(is_error),
+        "created_at": at,
+    }
+
+
+def flattened(content: object) -> str:
+    """A tool's output as text. A picture in it is named, and anything else stays JSON."""
+    if isinstance(content, list):
+        return "\n".join(map(flattened, content))
+    if isinstance(content, dict):
+        if isinstance(text := content.get("text"), str):
+            return text
+        if content.get("type") in ("image", "input_image", "document"):
+            return "[an attachment]"
+    return "" if content is None else _as_text(content)
+
+
+def blocks(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,115 @@
+"""Reads a Codex rollout: one session, as the items that its model was sent and wrote."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sessiond.transfer import chat
+from sessiond.transfer.sources import Skipped
+from sessiond.transfer.tree import Json, Node, Tree
+
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_BOOKKEEPING = ("turn_context", "world_state", "inter_agent_communication_metadata", "state")
+_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
+_OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
+_HOSTED_CALLS = ("web_search_call", "image_generation_call")
+
+
+def recognises(record: Json) -> bool:
+    is_enveloped = record.get("type") in _ENVELOPES and "payload" in record
+    return is_enveloped or _is_early_header(record)
+
+
+def _is_early_header(record: Json) -> bool:
+    """The first releases wrote a bare header, then bare items."""
+    return record.keys() >= {"id", "timestamp", "instructions"} and "type" not in record
+
+
+def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
+    rollout = _Rollout(skipped)
+    for record in records:
+        with chat.tolerant(skipped):
+            rollout.take(record)
+    rollout.tree.external_id = rollout.tree.external_id or name
+    yield rollout.tree
+
+
+class _Rollout:
+    def __init__(self, skipped: Skipped) -> None:
+        self.tree = Tree("codex")
+        self._skipped = skipped
+        self._open_reply: Node | None = None
+        self._turn_starts: list[Node] = []
+        self._is_sub_agent = False
+
+    def take(self, record: Json) -> None:
+        kind = "session_meta" if _is_early_header(record) else record.get("type")
+        kind, payload = kind or record["record_type"], record.get("payload", record)
+        tree, at = self.tree, chat.moment(record.get("timestamp"))
+        if kind == "session_meta":
+            if not tree.external_id:
+                tree.external_id, tree.created_at = chat.string(payload["id"]), at
+                source = payload.get("source")
+                self._is_sub_agent = isinstance(source, dict) and "subagent" in source
+        elif kind == "event_msg":
+            self._event(payload)
+        elif kind == "compacted":
+            self._add(chat.notice(payload.get("message") or "", at))
+        elif kind == "response_item" or (payload is record and kind not in _BOOKKEEPING):
+            self._item(payload, at)
+        elif kind not in _BOOKKEEPING:
+            chat.unknown(self._skipped, kind)
+
+    def _event(self, event: Json) -> None:
+        """The other events repeat the items, for the screen."""
+        if event["type"] == "thread_name_updated":
+            self.tree.title = chat.string(event["thread_name"])
+        elif event["type"] == "thread_rolled_back":
+            for _ in range(min(event["num_turns"], len(self._turn_starts))):
+                self.tree.current, self._open_reply = self._turn_starts.pop(), None
+
+    def _item(self, item: Json, at: str | None) -> None:
+        kind = item["type"]
+        if kind in ("message", "agent_message"):
+            self._message(item, at)
+        elif kind in _CALLS:
+            arguments = item.get("arguments") or item.get("action") or {"input": item.get("input")}
+            name = item.get("name") or kind.removesuffix("_call")
+            self._say(chat.reply([], at, [chat.call(item.get("call_id"), name, arguments)]))
+        elif kind in _OUTPUTS:
+            output = item.get("output", item.get("tools"))
+            self._add([chat.result(item.get("call_id"), output, at)])
+        elif kind in _HOSTED_CALLS:  # The provider ran it, and the log has only its status.
+            name, call_id = kind.removesuffix("_call"), item.get("id") or f"hosted_{at}"
+            arguments = item.get("action") or {"prompt": item.get("revised_prompt")}
+            self._say(chat.reply([], at, [chat.call(call_id, name, arguments)]))
+            self._add([chat.result(call_id, item.get("status"), at)])
+        elif kind == "reasoning":
+            self._skipped["reasoning"] += 1
+        elif kind not in ("ghost_snapshot", "compaction"):
+            chat.unknown(self._skipped, kind)
+
+    def _message(self, item: Json, at: str | None) -> None:
+        role, parts = item.get("role"), chat.blocks(item["content"])
+        texts = [part["text"] for part in parts if "text" in part]
+        if role == "assistant":
+            self._say(chat.reply(texts, at))
+        elif role == "user" and not self._is_sub_agent:
+            images = [part["image_url"] for part in parts if part.get("image_url")]
+            messages = chat.request(texts, at, images)
+            if messages and messages[-1]["role"] == "user":
+                self._turn_starts.append(self.tree.current)
+            self._add(messages)
+        else:
+            self._add(chat.notice("\n\n".join(texts), at))
+
+    def _say(self, messages: list[Json]) -> None:
+        if self._open_reply:
+            self.tree.extend(self._open_reply, messages)
+        elif messages:
+            self._add(messages)
+            self._open_reply = self.tree.current
+
+    def _add(self, messages: list[Json]) -> None:
+        if messages:
+            self.tree.current = self.tree.add(self.tree.current, "", messages)
+            self._open_reply = None

@@ -1,0 +1,80 @@
+"""Writes a thread's current branch for people, as Markdown, or for programs, as OpenAI messages."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from sessiond.core.text import one_line, printable
+from sessiond.protocol.results import Message, ThreadInfo
+
+_SPEAKERS = {"human": "User", "model": "Assistant", "tool": "Tool result", "daemon": "System"}
+
+
+def markdown(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
+    yield f"# {printable(one_line(thread.title or 'Untitled'))}\n\n"
+    yield f"`{thread.thread_id}`, begun {_when(thread.created_at)}\n\n"
+    for message in messages:
+        yield printable("\n\n".join(filter(None, _sections(message)))) + "\n\n"
+
+
+def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
+    """One line, in pieces. It holds only what a chat-completions request accepts."""
+    yield '{"messages": ['
+    for index, message in enumerate(messages):
+        yield ", " * bool(index) + json.dumps(_chat_message(message))
+    yield "]}\n"
+
+
+def _sections(message: Message) -> Iterator[str]:
+    marks = [" (error)"] * message.is_error + [" (interrupted)"] * message.interrupted
+    speaker = _SPEAKERS.get(message.author, message.author)
+    yield f"## {speaker}{''.join(marks)}, {_when(message.created_at)}"
+    if message.author in ("human", "model"):
+        yield _with_fences_closed(message.text.strip("\n"))
+    else:
+        yield _fenced(message.text)
+    if attachments := sum(part["type"] != "text" for part in message.content or ()):
+        yield f"*Attachments: {attachments}*"
+    for call in message.tool_calls:
+        yield f"Calls `{one_line(call.name)}`:\n\n{_fenced(call.arguments, 'json')}"
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _with_fences_closed(text: str) -> str:
+    """A reply that was cut off inside a code block must not swallow the messages after it."""
+    opened = ""
+    for fence, rest in re.findall(r"(?m)^ {0,3}(`{3,}|~{3,})(.*)", text):
+        if not opened:
+            opened = "" if fence[0] == "`" and "`" in rest else fence
+        elif fence.startswith(opened) and not rest.strip():
+            opened = ""
+    return f"{text}\n{opened}" if opened else text
+
+
+def _when(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M %z")
+
+
+def _chat_message(message: Message) -> dict[str, Any]:
+    made: dict[str, Any] = {"role": message.role, "content": message.content or message.text}
+    if message.role == "tool":
+        made["tool_call_id"] = message.call_id
+    elif message.name:
+        made["name"] = message.name
+    if message.tool_calls:
+        made["content"] = made["content"] or None
+        made["tool_calls"] = [
+            {
+                "id": call.call_id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
+            for call in message.tool_calls
+        ]
+    return made

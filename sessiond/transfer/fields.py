@@ -1,0 +1,145 @@
+"""The daemon's own values as the fields of an export, and back.
+
+It works from the dataclasses, so a new field is exported unless it is named here as local: one that
+the database derives, or that means nothing in another home.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from sessiond.core.clock import to_datetime
+from sessiond.core.errors import InvalidParams
+from sessiond.core.generations import Generation, Prefix
+from sessiond.core.memories import Memory
+from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
+from sessiond.protocol.chat_format import Content, Tools
+from sessiond.protocol.transfer import Fields, Id
+
+T = TypeVar("T")
+
+AT_END = {"last_write_at", "pins", "mined_length", "token_scale"}
+"""A thread's fields that are true only once all of its messages are in."""
+LINKS = {"forked_from"}
+"""A thread's fields that hold the id of another thread."""
+_OF_THREAD = {"pk", "id", "identity", "head", "length", "tip_id", "last_seq", "tokens"}
+_OF_LOCK = {"lock_holder", "fence"}
+_OF_SCHEDULER = {
+    "last_turn_at",
+    *("idle_mark", "idle_failures", "idle_retry_at"),
+    *("mining_failures", "unusable_answers", "mining_retry_at"),
+}
+_LOCAL: dict[type, set[str]] = {
+    Thread: _OF_THREAD | _OF_LOCK | _OF_SCHEDULER,
+    Generation: {"number", "branch", "final_length", "final_tokens"},
+    Message: {"depth"},
+    Memory: {"identity"},
+}
+_MAX_NUMBER = 2**31
+
+
+def of(value: Thread | Message | Memory | Generation) -> Fields:
+    kind: Any = type(value)
+    fields: Fields = _adapter(kind).dump_python(
+        value, mode="json", exclude=_LOCAL[kind], exclude_defaults=True
+    )
+    return fields
+
+
+def of_generation(generation: Generation, previous: Generation | None) -> Fields:
+    """The prefix is left out when it has not changed."""
+    fields = of(replace(generation, block=replace(generation.block, as_of=0)))
+    if previous and previous.prefix == generation.prefix:
+        del fields["prefix"]
+    else:
+        fields["prefix"]["tools"] = generation.prefix.tools.schemas
+    return fields
+
+
+def thread(fields: Fields, **local: Any) -> Thread:
+    read = _read(Thread, fields, **local)
+    _require(_are_times(read.created_at, read.last_write_at), "thread", "a time")
+    _require(_are_counts(read.mined_length, *read.pins), "thread", "a depth")
+    _require(0 < read.token_scale < 1000, "thread", "`token_scale`")
+    return read
+
+
+def message(fields: Fields) -> Message:
+    read = _read(Message, fields)
+    _checked(Id, read.id, "message")
+    _checked(Content, list(read.parts), "message")
+    _require(_are_times(read.created_at), "message", "`created_at`")
+    _require(_are_counts(read.tokens, read.shown_chars or 0), "message", "a size")
+    _require(abs(read.utc_offset or 0) < 24 * 60, "message", "`utc_offset`")
+    return read
+
+
+def memory(fields: Fields, identity: str) -> Memory:
+    read = _read(Memory, fields, identity=identity)
+    _checked(Id, read.id, "memory")
+    times = (read.created_at, read.said_at, *(revision.at for revision in read.revisions))
+    _require(_are_times(*times), "memory", "a time")
+    _require(0 <= read.confidence <= 1, "memory", "`confidence`")
+    return read
+
+
+def generation(fields: Fields, number: int, head: Generation) -> Generation:
+    """It has the branch of `head`, and its prefix unless it states one."""
+    prefix = head.prefix
+    if "prefix" in fields:
+        given = _checked(Fields, fields["prefix"], "generation")
+        tools = Toolset.of(_checked(Tools, given.get("tools", []), "generation"))
+        prefix = _checked(Prefix, given | {"tools": tools}, "generation")
+    read = _read(Generation, fields | {"prefix": prefix}, number=number, branch=head.branch)
+    fold = read.fold
+    depths = (fold.end, fold.owed_from or 0, *fold.kept, *read.set_aside)
+    _require(_are_times(read.created_at), "generation", "`created_at`")
+    _require(_are_counts(*depths, *read.segments.values()), "generation", "a depth or size")
+    _require(all(depth < fold.end for depth in fold.kept), "generation", "`fold.kept`")
+    _require(all(len(use) == 2 for use in fold.ledger.values()), "generation", "`fold.ledger`")
+    _require(fold.undo_to is None or 0 <= fold.undo_to < number, "generation", "`fold.undo_to`")
+    return replace(read, block=replace(read.block, as_of=0))
+
+
+def damaged(noun: str, problem: str) -> InvalidParams:
+    return InvalidParams(f"A {noun} record is damaged: {problem}.", "Export it again.")
+
+
+def _read(kind: type[T], fields: Fields, **local: Any) -> T:
+    given = {name: value for name, value in fields.items() if name not in _LOCAL[kind]}
+    read: T = _checked(kind, given | local, kind.__name__.lower())
+    return read
+
+
+def _checked(kind: Any, value: object, noun: str) -> Any:
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = ".".join(str(step)[:80] for step in problem["loc"])
+        raise damaged(noun, f"`{where or 'id'}`: {problem['msg']}") from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _require(holds: bool, noun: str, what: str) -> None:
+    if not holds:
+        raise damaged(noun, f"{what} is out of range")
+
+
+def _are_counts(*numbers: int) -> bool:
+    return all(0 <= number < _MAX_NUMBER for number in numbers)
+
+
+def _are_times(*instants: int) -> bool:
+    try:
+        return all(1 < to_datetime(instant).year < 9999 for instant in instants)
+    except OverflowError:
+        return False

@@ -1,0 +1,42 @@
+"""Tells a file's format from its first records."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from sessiond.transfer import chatgpt, claude_ai, claude_code, codex, openai
+from sessiond.transfer.sources import Skipped
+from sessiond.transfer.tree import Json, Tree
+
+_LOOK_AHEAD = 50
+
+
+class Format(NamedTuple):
+    name: str
+    recognises: Callable[[Json], bool]
+    read: Callable[[Iterable[Any], str, Skipped], Iterator[Tree]] | None
+    """None for sessiond's own records, which are sent as they are."""
+
+
+FORMATS = (
+    Format("sessiond", lambda record: record.get("type") == "sessiond", None),
+    Format("chatgpt", chatgpt.recognises, chatgpt.read),
+    Format("claude-ai", claude_ai.recognises, claude_ai.read),
+    Format("codex", codex.recognises, codex.read),
+    Format("claude-code", claude_code.recognises, claude_code.read),
+    Format("openai", openai.recognises, openai.read),
+)
+
+
+def detect(values: Iterator[Any]) -> tuple[Format | None, Iterator[Any]]:
+    """Also returns the values, from the first."""
+    seen: list[Any] = []
+    for value in islice(values, _LOOK_AHEAD):
+        is_wrapper = isinstance(value, dict) and isinstance(value.get("conversations"), list)
+        seen += (inner := value["conversations"] if is_wrapper else [value])
+        first = next(iter(inner), None)
+        first = first[0] if isinstance(first, list) and first else first
+        for candidate in FORMATS:
+            if isinstance(first, dict) and candidate.recognises(first):
+                return candidate, chain(seen, values)
+    return None, iter(seen)

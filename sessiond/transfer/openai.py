@@ -1,0 +1,78 @@
+"""Reads OpenAI chat messages: a list of them, one a line, or objects that each have `messages`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from sessiond.core import jsontext
+from sessiond.transfer import chat
+from sessiond.transfer.sources import END_OF_LIST, Skipped
+from sessiond.transfer.tree import Json, Tree, text_of
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_KEPT = ("role", "content", "name", "tool_calls", "tool_call_id", "is_error")
+
+
+def recognises(record: Json) -> bool:
+    inner = record.get("messages")
+    first = inner[0] if isinstance(inner, list) and inner else record
+    return isinstance(first, dict) and first.get("role") in _ROLES
+
+
+def read(values: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
+    """They have no ids, so a conversation is known by its file's name and its first request."""
+    seen: Counter[str] = Counter()
+    for title, messages in _conversations(values):
+        tree, opening = Tree("openai"), None
+        tree.title = title
+        for given in messages:
+            with chat.tolerant(skipped):
+                for message in _messages(given):
+                    tree.current = tree.add(tree.current, "", [message])
+                    if opening is None and message["role"] == "user":
+                        opening = text_of(message)
+        seen[digest := jsontext.fingerprint(opening)[:16]] += 1
+        tree.external_id = f"{name}/{digest}/{seen[digest]}"
+        yield tree
+
+
+def _conversations(values: Iterable[Any]) -> Iterator[tuple[str, Iterable[Any]]]:
+    for are_whole, group in groupby(values, _is_whole):
+        if not are_whole:
+            yield "", group
+            continue
+        for value in group:
+            if isinstance(value, list):
+                yield "", value
+            elif value is not END_OF_LIST:
+                yield chat.string(value.get("title")), value["messages"]
+
+
+def _is_whole(value: Any) -> bool:
+    if isinstance(value, dict):
+        return isinstance(value.get("messages"), list)
+    return value is END_OF_LIST or isinstance(value, list)
+
+
+def _messages(given: Json) -> list[Json]:
+    at = chat.moment(given.get("created_at") or given.get("timestamp"))
+    message = {name: given[name] for name in _KEPT if given.get(name) is not None}
+    message["created_at"] = at
+    if legacy := given.get("function_call"):
+        message["tool_calls"] = [chat.call("", legacy["name"], legacy.get("arguments"))]
+    if message["role"] == "function":
+        message["role"] = "tool"
+    if message["role"] != "user":
+        return [message]
+    parts = chat.blocks(message.get("content"))
+    injected = []
+    for index, part in enumerate(parts):
+        if part["type"] == "text":
+            pieces, own = chat.split_injected(part["text"])
+            injected += pieces
+            parts[index] = part | {"text": own}
+    if not injected:
+        return [message]
+    parts = [part for part in parts if part["type"] != "text" or part["text"]]
+    return chat.notice("\n\n".join(injected), at) + [message | {"content": parts}] * bool(parts)

@@ -1,0 +1,138 @@
+"""Finds the files behind a path, in folders and zips, and streams the JSON values in each."""
+
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from sessiond.core.errors import InvalidParams
+from sessiond.core.text import encoding_of
+
+Skipped = Counter[str]
+"""How many records were left out, by the reason."""
+
+END_OF_LIST = object()
+"""Follows the items of a list that stood at the top of a file."""
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_CHUNK = 2**20
+_BLANK = " \t\r\n\ufeff\x1a\0"
+_GAP = re.compile(f"[{_BLANK},]*")
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+
+
+class Source(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    named: bool
+    """Whether the user named it. Folders and zips hold other files too."""
+
+
+def find(path: Path, named: bool = True) -> Iterator[Source]:
+    if path.is_dir():
+        for inner in sorted(path.rglob("*")):
+            if inner.suffix.lower() in (*_SUFFIXES, ".zip") and inner.is_file():
+                yield from find(inner, named=False)
+    elif path.is_file() and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = sorted(archive.infolist(), key=lambda member: member.filename)
+        for member in members:
+            name = member.filename
+            if name.lower().endswith(_SUFFIXES) and not name.startswith("__MACOSX/"):
+                yield Source(f"{path}/{name}", member.file_size, partial(_unzip, path, name), False)
+    else:
+        named = named or path.suffix.lower() == ".zip"
+        yield Source(str(path), path.stat().st_size, lambda: path.open("rb"), named)
+
+
+@contextmanager
+def _unzip(path: Path, name: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        try:
+            member = archive.open(name)
+        except (RuntimeError, NotImplementedError):
+            raise InvalidParams(
+                "The zip is encrypted, or packed in an unusual way.", "Unpack it first."
+            ) from None
+        with member:
+            yield member
+
+
+class _Metered(io.RawIOBase):
+    def __init__(self, file: IO[bytes], advance: Callable[[int], None]) -> None:
+        self._file = file
+        self._advance = advance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._advance(len(data))
+        return len(data)
+
+
+def values(file: IO[bytes], skipped: Skipped, advance: Callable[[int], None]) -> Iterator[Any]:
+    """Each line of JSON lines, or each item of a JSON list. One at a time is in memory."""
+    raw = io.BufferedReader(_Metered(file, advance), _CHUNK)
+    start = raw.peek(_CHUNK)
+    encoding = encoding_of(start)
+    opening = start.decode(encoding, "replace").lstrip(_BLANK)
+    text = io.TextIOWrapper(raw, encoding, errors="replace")
+    # An object that is spread over several lines begins with a line that ends open.
+    is_document = opening.startswith("[") or re.match(r"\{\s*\n|\{[^\n]*[,\[{]\s*\n\s", opening)
+    return _items(text) if is_document else _lines(text, skipped)
+
+
+def _lines(text: IO[str], skipped: Skipped) -> Iterator[Any]:
+    for line in text:
+        if content := line.strip(_BLANK):
+            try:
+                value = _DECODER.decode(content)
+            except (ValueError, RecursionError):
+                skipped["not JSON" if line.endswith("\n") else "torn last line"] += 1
+            else:
+                yield value
+
+
+def _items(text: IO[str]) -> Iterator[Any]:
+    """Streaming parsers built on YAJL refuse the lone surrogates that real exports hold."""
+    buffer, at, lines, in_list = "", 0, 1, False
+    while True:
+        at = gap.end() if (gap := _GAP.match(buffer, at)) else at
+        if buffer.startswith("]" if in_list else "[", at):
+            at, in_list = at + 1, not in_list
+            if not in_list:
+                yield END_OF_LIST
+            continue
+        try:
+            value, at = _DECODER.raw_decode(buffer, at)
+        except json.JSONDecodeError as error:
+            may_go_on = error.msg.startswith("Unterminated") or error.pos > len(buffer) - 16
+            # Each retry reads as much again, so a long item still takes linear time.
+            if more := text.read(max(_CHUNK, len(buffer) - at)) if may_go_on else "":
+                lines += buffer.count("\n", 0, at)
+                buffer, at = buffer[at:] + more, 0
+                continue
+            if at == len(buffer) and not in_list:
+                return
+            where = f"line {lines + error.lineno - 1}"
+            raise _broken("It ends early" if may_go_on else f"{where}: {error.msg}") from None
+        except (ValueError, RecursionError):
+            raise _broken("It holds JSON that cannot be read") from None
+        yield value
+
+
+def _broken(problem: str) -> InvalidParams:
+    return InvalidParams(
+        f"{problem[0].upper()}{problem[1:]}.",
+        "Whole conversations before that were imported. Fetch the file again, and repeat this.",
+    )

@@ -119,7 +119,8 @@ class Importer:
             memories = host.export_memories(identity=named)
             is_theirs = any(each["memory_id"] == first["memory"].get("id") for each in memories)
         else:
-            is_theirs = bool(host.list_threads(identity=named, id_prefix=first["thread_id"]))
+            threads = host.list_threads(identity=named, id_prefix=first["thread_id"], limit=1)
+            is_theirs = any(each.thread_id == first["thread_id"] for each in threads)
         if is_theirs or not (
             host.list_threads(identity=named, limit=1)
             or host.call("memory/export", identity=named, limit=1)["memories"]

@@ -13,7 +13,7 @@ MAX_BATCH = 1000
 """Conversations, messages of one conversation, or records, in one request."""
 
 Fields = dict[str, Any]
-Id = Annotated[str, Field(pattern=r"^[a-z]+_[A-Za-z0-9_-]{1,64}$")]
+ThreadId = Annotated[str, Field(pattern=r"^thr_[A-Za-z0-9_-]{1,64}$")]
 
 
 class KeyedMessage(ChatMessage):
@@ -49,7 +49,7 @@ class Header(_Record):
 class Retracted(_Record):
     """What holds in place of something that was corrected. All empty: it was forgotten."""
 
-    current_id: Id | None = None
+    current_id: Name | None = None
     text: str = ""
     former_texts: list[str] = []
 
@@ -61,8 +61,8 @@ class MemoryRecord(_Record):
 
 class ThreadRecord(_Record):
     type: Literal["thread"] = "thread"
-    thread_id: Id
-    shares: Id | None = None
+    thread_id: ThreadId
+    shares: Name | None = None
     """The last message that it has in common with an earlier thread of the export."""
     thread: Fields
     tools: Tools = []
@@ -70,19 +70,19 @@ class ThreadRecord(_Record):
 
 class GenerationRecord(_Record):
     type: Literal["generation"] = "generation"
-    thread_id: Id
+    thread_id: ThreadId
     number: Count
-    after: Id | None = None
+    after: Name | None = None
     """The thread's newest message when the generation opened."""
     rewinds: bool = False
-    rewinds_to: Id | None = None
+    rewinds_to: Name | None = None
     generation: Fields
-    retracted: dict[Id, Retracted] = {}
+    retracted: dict[Name, Retracted] = {}
 
 
 class MessageRecord(_Record):
     type: Literal["message"] = "message"
-    thread_id: Id
+    thread_id: ThreadId
     number: Count
     """The generation that it was written in."""
     message: Fields
@@ -91,9 +91,9 @@ class MessageRecord(_Record):
 
 class EndRecord(_Record):
     type: Literal["end"] = "end"
-    thread_id: Id
+    thread_id: ThreadId
     number: Count
-    after: Id | None = None
+    after: Name | None = None
     thread: Fields
 
 

@@ -67,6 +67,8 @@ class Names:
         ]
 
     async def memory(self, exported_id: str) -> str:
+        if not exported_id.startswith("mem_"):
+            exported_id = f"mem_{exported_id}"
         holder = None if self._moves else await self._backend.get(exported_id)
         if self._moves or (holder and holder.identity != self.identity):
             return stand_in(self.identity, exported_id)

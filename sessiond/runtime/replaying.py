@@ -88,7 +88,7 @@ class Replay:
             change.set(length=length, tip_id=tip_id, pins=())
             change.set(mined_length=min(thread.mined_length, length))
         if new.fold.end > length:
-            raise fields.damaged("generation", "`fold.end` is out of range")
+            raise fields.damaged("generation", "`fold.end` is not valid")
         shown = {each: await self._names.memory(each) for each in new.block.memory_ids}
         block = replace(new.block, memory_ids=tuple(map(shown.__getitem__, new.block.memory_ids)))
         new = await measured(replace(new, block=block), self._counter, like=new)

@@ -31,7 +31,10 @@ _TAGS = (
     "turn_aborted",
     "skill",
 )
-_ELEMENT = re.compile(rf"^[ \t]*<({'|'.join(_TAGS)})(?: [^>\n]*)?>.*?(?:</\1>|\Z)", re.M | re.S)
+# Elements, one after another from the start of a line. One that is never closed takes the rest.
+_ELEMENT = re.compile(
+    rf"^(?:[ \t]*+<({'|'.join(_TAGS)})(?: [^>\n]*)?>.*?(?:</\1>|\Z))+", re.M | re.S
+)
 _WHOLLY_INJECTED = (
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",

@@ -4,6 +4,7 @@ It works from the dataclasses, so a new field is exported unless it is named her
 the database derives, or that means nothing in another home.
 """
 
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol.chat_format import Content, Tools
-from sessiond.protocol.transfer import Fields, Id
+from sessiond.protocol.transfer import Fields
 
 T = TypeVar("T")
 
@@ -70,7 +71,8 @@ def thread(fields: Fields, **local: Any) -> Thread:
 
 def message(fields: Fields) -> Message:
     read = _read(Message, fields)
-    _checked(Id, read.id, "message")
+    _require(_is_id("msg", read.id), "message", "`id`")
+    _require(read.turn_id is None or _is_id("turn", read.turn_id), "message", "`turn_id`")
     _checked(Content, list(read.parts), "message")
     _require(_are_times(read.created_at), "message", "`created_at`")
     _require(_are_counts(read.tokens, read.shown_chars or 0), "message", "a size")
@@ -80,7 +82,6 @@ def message(fields: Fields) -> Message:
 
 def memory(fields: Fields, identity: str) -> Memory:
     read = _read(Memory, fields, identity=identity)
-    _checked(Id, read.id, "memory")
     times = (read.created_at, read.said_at, *(revision.at for revision in read.revisions))
     _require(_are_times(*times), "memory", "a time")
     _require(0 <= read.confidence <= 1, "memory", "`confidence`")
@@ -121,7 +122,7 @@ def _checked(kind: Any, value: object, noun: str) -> Any:
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = ".".join(str(step)[:80] for step in problem["loc"])
-        raise damaged(noun, f"`{where or 'id'}`: {problem['msg']}") from None
+        raise damaged(noun, f"`{where}`: {problem['msg']}") from None
 
 
 @cache
@@ -131,7 +132,12 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _require(holds: bool, noun: str, what: str) -> None:
     if not holds:
-        raise damaged(noun, f"{what} is out of range")
+        raise damaged(noun, f"{what} is not valid")
+
+
+def _is_id(kind: str, given: str) -> bool:
+    """Retractions are filed by id alone, so one kind of id must not pass for another."""
+    return bool(re.fullmatch(rf"{kind}_[A-Za-z0-9_-]{{1,64}}", given))
 
 
 def _are_counts(*numbers: int) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import zipfile
 from collections import Counter
@@ -24,7 +25,13 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _CHUNK = 2**20
 _BLANK = " \t\r\n\ufeff\x1a\0"
 _GAP = re.compile(f"[{_BLANK},]*")
-_DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+
+
+def _finite(literal: str) -> float | None:
+    return number if math.isfinite(number := float(literal)) else None
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
 
 
 class Source(NamedTuple):

@@ -7,7 +7,7 @@ import pytest
 
 from sessiond.store import transfer
 from sessiond.transfer import batches
-from tests.support.daemons import DaemonThread
+from tests.support.daemons import ROOT, DaemonThread
 from tests.support.logs import imported, lines, run, saved, thread_of, twin
 from tests.support.provider import use
 from tests.support.samples import PNG, assistant, chatter, result, text_of, tool, user
@@ -202,6 +202,12 @@ def test_a_newer_or_damaged_export_is_named(rpc, home, move):
     (home / "e.jsonl").write_bytes(spelt.encode("utf-8-sig"))
     assert imported(home / "e.jsonl")["files"][0]["skipped"] == {"unknown type later": 1}
     assert exported() == whole
+
+
+def test_the_manuals_example_can_be_imported(rpc, home):
+    example = (ROOT / "docs" / "transfer.md").read_text().split("```json\n")[1].split("```")[0]
+    thread = thread_of(rpc, imported(saved(home / "e.jsonl", example)))
+    assert thread.texts() == ["Hello"] and thread.turn()["status"] == "completed"
 
 
 def test_markdown_and_openai_messages_hold_the_current_branch(daemon, rpc, home):

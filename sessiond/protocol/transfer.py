@@ -19,6 +19,7 @@ ThreadId = Annotated[str, Field(pattern=r"^thr_[A-Za-z0-9_-]{1,64}$")]
 class KeyedMessage(ChatMessage):
     key: Name
     parent: Name | None = None
+    reasoning: str | None = None
 
 
 class Conversation(Params):

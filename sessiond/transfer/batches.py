@@ -85,4 +85,4 @@ def _clipped(message: Json) -> Json:
         for call in message.get("tool_calls") or ()
     ]
     text = f"{text_of(message)[:_KEPT_CHARS]}\n[the rest was too large to import]"
-    return message | {"content": text, "tool_calls": calls}
+    return message | {"content": text, "tool_calls": calls, "reasoning": None}

@@ -43,7 +43,7 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
         node_id, node, call_id = waiting.pop()
         with chat.tolerant(skipped):
             if given := mapping[node_id].get("message"):
-                messages = _messages(given, node_id, call_id, skipped)
+                messages = _messages(given, node_id, call_id, tree)
                 node = tree.add(node, node_id, messages)
                 for message in messages:
                     if message["role"] in ("user", "assistant"):
@@ -56,12 +56,13 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
     return tree
 
 
-def _messages(message: Json, node_id: str, call_id: str, skipped: Skipped) -> list[Json]:
+def _messages(message: Json, node_id: str, call_id: str, tree: Tree) -> list[Json]:
     """A call has no id of its own: it is a message to a tool, and the tool's messages follow."""
     role, content = message["author"]["role"], message["content"]
     at, metadata = chat.moment(message.get("create_time")), message.get("metadata") or {}
     if content.get("content_type") in _REASONING:
-        skipped["reasoning"] += 1
+        for thought in content.get("thoughts") or ():
+            tree.think(thought.get("content"))
         return []
     text = _text(content)
     if role == "tool" and call_id:

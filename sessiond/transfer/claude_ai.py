@@ -28,7 +28,7 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
             # Older exports name no parents, and newer ones give the first a made-up one.
             node = nodes.get(parent_id, tree.root) if parent_id else tree.current
             nodes[uuid] = node
-            for message in _messages(given, skipped):
+            for message in _messages(given, tree, skipped):
                 node = tree.add(node, uuid, [message])
             nodes[uuid] = tree.current = node
     leaf = chat.string(conversation.get("current_leaf_message_uuid"))
@@ -36,10 +36,9 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
     return tree
 
 
-def _messages(message: Json, skipped: Skipped) -> list[Json]:
+def _messages(message: Json, tree: Tree, skipped: Skipped) -> Iterator[Json]:
     """One reply holds a whole turn: text, calls and their results, in the order they happened."""
     at = chat.moment(message.get("created_at"))
-    found: list[Json] = []
     texts: list[str] = []
     calls: list[Json] = []
     for block in chat.blocks(message.get("content") or message.get("text")):
@@ -48,17 +47,18 @@ def _messages(message: Json, skipped: Skipped) -> list[Json]:
         elif block["type"] == "tool_use":
             calls.append(chat.call(block.get("id"), block["name"], block.get("input")))
         elif block["type"] == "tool_result":
-            found += chat.reply(texts, at, calls)
+            yield from chat.reply(texts, at, calls)
             texts, calls = [], []
             output, failed = block.get("content"), block.get("is_error")
-            found.append(chat.result(block.get("tool_use_id"), output, at, failed))
+            yield chat.result(block.get("tool_use_id"), output, at, failed)
         elif block["type"] == "thinking":
-            skipped["reasoning"] += 1
+            tree.think(block.get("thinking"))
         elif block["type"] != "token_budget":
             chat.unknown(skipped, block["type"])
     if message["sender"] == "human":
-        return chat.notice(_attached(message), at) + chat.typed(texts, at)
-    return found + chat.reply(texts, at, calls)
+        yield from chat.notice(_attached(message), at) + chat.typed(texts, at)
+    else:
+        yield from chat.reply(texts, at, calls)
 
 
 def _attached(message: Json) -> str:

@@ -113,7 +113,7 @@ class _Session:
             elif block["type"] == "tool_use":
                 calls.append(chat.call(block.get("id"), block["name"], block.get("input")))
             elif block["type"] in ("thinking", "redacted_thinking"):
-                self._skipped["reasoning"] += 1
+                self.tree.think(block.get("thinking"))
             else:
                 chat.unknown(self._skipped, block["type"])
         if record.get("isApiErrorMessage") or record["message"].get("model") == "<synthetic>":

@@ -84,7 +84,7 @@ class _Rollout:
             self._say(chat.reply([], at, [chat.call(call_id, name, arguments)]))
             self._add([chat.result(call_id, item.get("status"), at)])
         elif kind == "reasoning":
-            self._skipped["reasoning"] += 1
+            self.tree.think(chat.flattened(item.get("content") or item.get("summary")))
         elif kind not in ("ghost_snapshot", "compaction"):
             chat.unknown(self._skipped, kind)
 

@@ -28,6 +28,7 @@ def read(values: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
         tree.title = title
         for given in messages:
             with chat.tolerant(skipped):
+                tree.think(given.get("reasoning_content") or given.get("reasoning"))
                 for message in _messages(given):
                     tree.current = tree.add(tree.current, "", [message])
                     if opening is None and message["role"] == "user":

@@ -46,6 +46,7 @@ class Tree:
         self._first_words: dict[bool, str] = {}
         self._callers: dict[str, Node] = {}
         self._time: str | None = None
+        self._thoughts: list[str] = []
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
 
     def add(self, parent: Node, source_id: str, messages: Sequence[Json]) -> Node:
@@ -62,11 +63,21 @@ class Tree:
             self.extend(node, [message])
         return node or parent
 
+    def think(self, text: object) -> None:
+        """Reasoning that belongs to the next reply."""
+        if isinstance(text, str) and text.strip():
+            self._thoughts.append(text)
+
     def extend(self, node: Node, messages: Sequence[Json]) -> None:
         for message in messages:
             ChatMessage.model_validate(message)
             self._time = message.get("created_at") or self._time or self.created_at
-            data = marshal.dumps(message | {"created_at": self._time})
+            more = {"created_at": self._time}
+            if self._thoughts and message["role"] == "assistant":
+                more["reasoning"] = "\n\n".join(self._thoughts)
+            if message["role"] in ("user", "assistant"):
+                self._thoughts.clear()
+            data = marshal.dumps(message | more)
             node.offsets.append(self._spool.seek(0, 2))
             self._spool.write(len(data).to_bytes(4) + data)
             self.is_empty = False
@@ -146,7 +157,9 @@ def _is_more_output(first: Json, second: Json) -> bool:
 
 
 def _joined(first: Json, second: Json) -> Json:
+    thoughts = filter(None, (first.get("reasoning"), second.get("reasoning")))
     return first | {
+        "reasoning": "\n\n".join(thoughts) or None,
         "content": "\n\n".join(filter(None, map(text_of, (first, second)))),
         "tool_calls": [*(first.get("tool_calls") or ()), *(second.get("tool_calls") or ())],
     }

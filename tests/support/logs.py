@@ -9,6 +9,7 @@ from tests.support.samples import PNG, assistant, result, user
 
 AT = "2024-03-01T10:00:00Z"
 SECONDS = 1709287200
+THINKING = {"type": "thinking", "thinking": "Hmm", "signature": "x"}
 
 
 def run(*arguments, code=0):
@@ -54,6 +55,7 @@ def chatgpt():
     profile = {"content_type": "user_editable_context", "user_instructions": "Be terse"}
     code = {"content_type": "code", "text": 'search("ferry")'}
     cited = {"start_ix": 7, "end_ix": 12, "metadata": {"title": "Port", "url": "https://p.test"}}
+    thoughts = [{"content": "Hmm"}]
     mapping = {
         "root": {"parent": None, "message": None},
         "profile": node("root", "user", "", profile),
@@ -62,7 +64,8 @@ def chatgpt():
         "call": node("ask", "assistant", "", code, recipient="browser"),
         "page1": node("call", "tool", "Timetable"),
         "page2": node("page1", "tool", "Noon daily"),
-        "answer": node("page2", "assistant", "At noon【1†a】", metadata={"citations": [cited]}),
+        "mull": node("page2", "assistant", "", {"content_type": "thoughts", "thoughts": thoughts}),
+        "answer": node("mull", "assistant", "At noon【1†a】", metadata={"citations": [cited]}),
         "edited": node("profile", "user", "When is the zeppelin?"),
     }
     return [conversation(mapping, "answer")]
@@ -80,7 +83,7 @@ def claude_ai():
     messages = [
         said("1", "0", "human", "Count these", attachments=attached),
         said("2", "1", "assistant", "Many"),
-        said("3", "1", "assistant", "Counting", use, output, "Three"),
+        said("3", "1", "assistant", "Counting", use, output, THINKING, "Three"),
     ]
     blank = {"uuid": "blank", "name": "", "chat_messages": [said("1", "0", "human", "")]}
     return [{"uuid": "a1", "name": "Words", "created_at": AT, "chat_messages": messages}, blank]
@@ -110,7 +113,8 @@ def claude_code():
         {"type": "summary", "summary": "Another session", "leafUuid": "elsewhere"},
         entry("u0", None, "user", "<local-command-stdout>cleared</local-command-stdout>"),
         entry("u1", "u0", "user", request),
-        entry("a1", "u1", "assistant", [{"type": "text", "text": "Reading"}], "r1"),
+        entry("a0", "u1", "assistant", [THINKING], "r1"),
+        entry("a1", "a0", "assistant", [{"type": "text", "text": "Reading"}], "r1"),
         entry("a2", "a1", "assistant", use("a"), "r1"),
         entry("a3", "a2", "assistant", use("b"), "r1"),
         entry("t2", "a3", "user", output("b", is_error=True)),
@@ -142,6 +146,7 @@ def codex():
         said("user", "<environment_context>\n<cwd>/x</cwd>\n</environment_context>"),
         said("user", "# Context from my IDE setup:\nopen: a.py\n## My request for Codex:\nList it"),
         record("event_msg", type="user_message", message="List it"),
+        record("response_item", type="reasoning", summary=[{"text": "Hmm"}]),
         said("assistant", "Listing"),
         item("function_call", "c1", name="shell", arguments='{"cmd": "ls"}'),
         item("custom_tool_call", "c2", name="patch", input="+ a line"),
@@ -161,7 +166,7 @@ def openai():
         user("Weather?"),
         assistant(None, ("c1", "sky", {"city": "Lima"})),
         result("c1", "grey"),
-        assistant("Grey"),
+        assistant("Grey", reasoning_content="Hmm"),
     ]
 
 

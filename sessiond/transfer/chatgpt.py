@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from sessiond.transfer import chat
@@ -71,7 +72,9 @@ def _messages(message: Json, node_id: str, call_id: str, tree: Tree) -> list[Jso
         arguments = text if text.lstrip().startswith("{") else {"input": text}
         return chat.reply([], at, [chat.call(node_id, tool, arguments)])
     if role == "assistant" and content.get("content_type") != "model_editable_context":
-        return chat.reply([_with_links(text, metadata)], at)
+        with suppress(AttributeError, TypeError):  # An odd citation must not cost the reply.
+            text = _with_links(text, metadata)
+        return chat.reply([text], at)
     is_hidden = metadata.get("is_visually_hidden_from_conversation")
     if role == "user" and not is_hidden and content.get("content_type") != "user_editable_context":
         return chat.typed([text], at)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from sessiond.transfer.sources import END_OF_LIST, Skipped
+from sessiond.transfer.sources import Skipped
 from sessiond.transfer.tree import Json, Tree
 
 _TAGS = (
@@ -58,9 +58,8 @@ def each_tree(
 ) -> Iterator[Tree]:
     for conversation in conversations:
         tree = None
-        if conversation is not END_OF_LIST:
-            with tolerant(skipped):
-                tree = build(conversation, skipped)
+        with tolerant(skipped):
+            tree = build(conversation, skipped)
         if tree:
             yield tree
 

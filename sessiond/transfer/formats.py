@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sessiond.transfer import chatgpt, claude_ai, claude_code, codex, openai
-from sessiond.transfer.sources import Skipped
+from sessiond.transfer.sources import END_OF_LIST, Skipped
 from sessiond.transfer.tree import Json, Tree
 
 _LOOK_AHEAD = 50
@@ -38,5 +38,8 @@ def detect(values: Iterator[Any]) -> tuple[Format | None, Iterator[Any]]:
         first = first[0] if isinstance(first, list) and first else first
         for candidate in FORMATS:
             if isinstance(first, dict) and candidate.recognises(first):
-                return candidate, chain(seen, values)
+                whole = chain(seen, values)
+                if candidate.read is openai.read:  # Only there does a list's end mean something.
+                    return candidate, whole
+                return candidate, (each for each in whole if each is not END_OF_LIST)
     return None, iter(seen)

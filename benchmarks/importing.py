@@ -1,6 +1,6 @@
 """Time and memory of a large import, and what it does to turns that run meanwhile. Linux only.
 
-    python -m benchmarks.importing [--megabytes 50 200] [--formats chatgpt ...] [--data FOLDER]
+    python -m benchmarks.importing [--megabytes 200] [--formats chatgpt ...] [--data FOLDER]
 
 Each input is generated, and imported into an empty home by the real command. Memory is each
 process's peak resident size, the daemon's up to the moment that its word index has caught up. All
@@ -10,6 +10,7 @@ the while another identity takes turns, with recall, against a provider that ans
 import argparse
 import itertools
 import json
+import os
 import random
 import re
 import statistics
@@ -122,6 +123,20 @@ def peak_megabytes(pid):
     return 0
 
 
+def cpu_seconds(pid):
+    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def share_read(pid, path):
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            if link.resolve() == path.resolve():
+                position = Path(f"/proc/{pid}/fdinfo/{link.name}").read_text().split()[1]
+                return int(position) / path.stat().st_size
+    return 0
+
+
 def time_turn(host, provider):
     thread, started = host.create_thread(identity="bystander"), time.perf_counter()
     pieces = [e.text for e in thread.send("Plan my trip to Lima") if e.type == "text.delta"]
@@ -139,7 +154,7 @@ def run_command(daemon, between, *arguments):
         process = subprocess.Popen(command, env=daemon.env, stdout=output)
         while process.poll() is None:
             peak = max(peak, peak_megabytes(process.pid))
-            between()
+            between(process.pid)
         assert process.returncode == 0
         output.seek(0)
         return time.perf_counter() - started, peak, output.read()
@@ -157,7 +172,11 @@ def measure(name, megabytes, provider, url, data):
             quiet, turns = [time_turn(host, provider) for _ in range(10)], []
             at_rest, started = peak_megabytes(daemon.process.pid), time.perf_counter()
 
-            def take_turn():
+            marks = [cpu_seconds(daemon.process.pid)]
+
+            def take_turn(pid=None):
+                if len(marks) < 4 and share_read(pid, path) >= len(marks) / 4:
+                    marks.append(cpu_seconds(daemon.process.pid))
                 turns.append(time_turn(host, provider))
 
             seconds, client, output = run_command(daemon, take_turn, "import", "--json", str(path))
@@ -165,10 +184,13 @@ def measure(name, megabytes, provider, url, data):
             while host.status().pending_index > 10:
                 take_turn()
             indexed, peak = time.perf_counter() - started, peak_megabytes(daemon.process.pid)
-        export = run_command(daemon, lambda: time.sleep(0.1), "export", "--output", "/dev/null")
+            marks.append(cpu_seconds(daemon.process.pid))
+        export = run_command(daemon, lambda _: time.sleep(0.1), "export", "--output", "/dev/null")
     print(
         f"{name}, {megabytes} MB, {messages:,} messages\n"
         f"  import {seconds:.1f} s, indexed at {indexed:.1f} s, export {export[0]:.1f} s\n"
+        f"  daemon CPU s by quarter of the file: "
+        f"{', '.join(f'{end - start:.0f}' for start, end in itertools.pairwise(marks))}\n"
         f"  peak MB: command {client:.0f}, daemon {peak:.0f} (at rest {at_rest:.0f}), "
         f"export command {export[1]:.0f}\n"
         f"  {len(turns)} turns, ms: median {statistics.median(turns):.0f}, "
@@ -188,7 +210,7 @@ def main(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, nargs="+", default=[50, 200])
+    parser.add_argument("--megabytes", type=int, nargs="+", default=[200])
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
     parser.add_argument("--data", type=Path, help="a folder whose tiktoken/ holds the vocabulary")
     main(parser.parse_args())

@@ -39,10 +39,13 @@ _KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length",
 @asynccontextmanager
 async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
     """The turn lock, for bulk writes that must not fill the cache of heads."""
-    async with host.registry.locked(thread_id, "import") as hold:
-        if not hold.live.thread.length:
-            hold.live._window = None
-        yield hold
+    registry = host.registry
+    async with registry.open(thread_id) as live:
+        async with registry.locked(thread_id, "import") as hold:
+            yield hold
+        is_wanted = live.lane or live.drafting or live.thread.last_turn_at
+        if not is_wanted and registry._entries[thread_id].users == 1:
+            registry.forget(thread_id)
 
 
 async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:

@@ -129,6 +129,7 @@ def test_a_turn_can_be_cancelled_while_it_compacts(daemon, provider):
 
 @pytest.mark.parametrize("words", [5200, 50_000])
 def test_a_result_that_the_model_has_not_seen_is_never_folded(daemon, provider, words):
+    daemon.configure(tools={"max_result_bytes": 10**6})
     rpc = start(daemon, compaction_method="trim")
     thread = sized(rpc, 3000, tools=[tool("deploy")])
     provider.script(use(("deploy", {}), ("missing", {})))

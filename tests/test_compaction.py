@@ -314,7 +314,7 @@ def test_a_dry_run_shows_the_plan_and_the_receipt_records_what_happened(daemon, 
     assert preview["dry_run"] and provider.log == [] and thread.reasons() == ["start"]
 
     provider.script(
-        say(SUMMARY, usage={"prompt_tokens": 1000, "completion_tokens": 200}), model="small"
+        say(SUMMARY, usage={"prompt_tokens": 9000, "completion_tokens": 200}), model="small"
     )
     done = thread.compact()
     assert done["tokens_after"] <= preview["tokens_after"] < preview["tokens_before"]
@@ -323,7 +323,7 @@ def test_a_dry_run_shows_the_plan_and_the_receipt_records_what_happened(daemon, 
     assert (receipt["trigger"], receipt["model"], receipt["usage"]["cost"]) == (
         "request",
         "lab/small",
-        0.002,
+        0.01,
     )
 
 

@@ -18,6 +18,7 @@ from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import fence
 from sessiond.core.toolsets import Toolset
 from sessiond.prompt.request import RequestBuilder
+from tests.support import messages_api
 from tests.support.strict import check_request
 
 ids = st.sampled_from(["a", "b", "", "bad id!", "call_1_0"])
@@ -40,23 +41,33 @@ transcripts = st.lists(
 ).map(lambda messages: [replace(m, depth=depth) for depth, m in enumerate(messages)])
 
 
-@given(transcripts, st.booleans(), st.sampled_from(["", "digest"]))
-def test_any_transcript_gives_valid_requests_that_extend_one_another(messages, tools, digest):
-    model = Model("lab", "big", ProviderSettings(tools=tools))
-    head = Generation(
-        0, "start", 0, Prefix("lab/big", Toolset(), {}), Branch(()), fold=Fold(digest=digest)
-    )
+@given(
+    transcripts,
+    st.sampled_from(["openai", "anthropic"]),
+    st.sampled_from(["native", "python", "typescript"]),
+    st.booleans(),
+    st.sampled_from(["", "digest"]),
+)
+def test_any_transcript_gives_valid_requests_that_extend_one_another(
+    messages, api, dialect, tools, digest
+):
+    profile = ProviderSettings(api=api, tools=tools, max_output_tokens=100)
+    model, prefix = Model("lab", "big", profile), Prefix("lab/big", Toolset(), {}, dialect)
+    head = Generation(0, "start", 0, prefix, Branch(()), fold=Fold(digest=digest))
     stepwise, previous = RequestBuilder(model, head), b""
     for message in messages:
         stepwise.extend([message], {})
-        body = stepwise.body(head)
+        body = stepwise.body(head, "key")
         if message.role == "user":
-            check_request(json.loads(body))
+            if api == "openai":
+                check_request(json.loads(body))
+            else:
+                messages_api.check_request(json.loads(body), {"anthropic-version": "any"})
             assert body.startswith(previous[:-2])
             previous = body
     at_once = RequestBuilder(model, head)
     at_once.extend(messages, {})
-    assert at_once.body(head) == stepwise.body(head)
+    assert at_once.body(head, "key") == stepwise.body(head, "key")
 
 
 @given(transcripts, st.integers(0, 300), st.sets(st.integers(0, 20), max_size=3))

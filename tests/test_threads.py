@@ -72,7 +72,7 @@ def test_new_tools_model_or_instructions_open_a_generation_at_the_next_turn(daem
     assert len(provider.requests("vendor/other")) == 1
     thread = daemon.restart(agent={"instructions": "Be brief."}).on(thread)
     thread.turn()
-    assert provider.last("vendor/other")["messages"][0]["content"] == "Be brief."
+    assert provider.last("vendor/other")["messages"][0]["content"].startswith("Be brief.")
     assert thread.reasons() == ["start", "tools", "model", "prompt"]
 
 

@@ -1,5 +1,7 @@
 """The tool loop, with tools that the app runs."""
 
+import pytest
+
 from tests.support.provider import call, say, use
 from tests.support.samples import assistant, result, text_of, tool, user
 
@@ -92,3 +94,85 @@ def test_a_provider_without_tools_is_sent_none_and_reads_past_calls_as_text(daem
     assert "tools" not in provider.last()
     assert {m["role"] for m in provider.last()["messages"]} == {"system", "user", "assistant"}
     assert "[used look: {}]" in text_of(provider.last()) and "seen" in text_of(provider.last())
+
+
+def answer(rpc, output, **more):
+    rpc("tool/respond", call_id=rpc.event("tool.requested")["call_id"], output=output, **more)
+
+
+def test_arguments_are_checked_and_the_error_says_what_to_mend(provider, rpc):
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {"path": 7})))
+    thread.turn()
+    assert "path: 7 is not of type 'string'" in text_of(provider.last(), "tool")
+    assert "tool.requested" not in [event["type"] for event in rpc.events]
+
+
+def test_a_result_past_its_cap_is_stored_whole_and_the_rest_can_be_read(daemon, provider):
+    rpc = daemon.start(tools={"result_caps": {"tiny*": 300}})
+    thread = rpc.thread(tools=[tool("big"), tool("tiny")]).watched()
+    long, short = f"HEAD {'é' * 9000} MIDDLE {'é' * 9000} TAIL", " <b>as it is</b>\r\n" * 100
+    provider.script(use(("big", {}), ("big", {}), ("tiny", {})))
+    turn_id = thread.start()
+    for output in (long, short, short):
+        answer(rpc, output)
+    rpc("turn/wait", turn_id=turn_id)
+    cut, whole, tiny = (message["content"] for message in provider.last()["messages"][-3:])
+    stored = thread.messages()[2]
+    assert stored["text"] == long and whole == short and len(tiny) < 500
+    assert cut.startswith("HEAD") and cut.endswith("TAIL") and stored["id"] in cut
+    assert "MIDDLE" not in cut and len(cut.encode()) < 16 * 1024 + 200
+
+    provider.script(use(("history", {"id": stored["id"], "offset": 8900})))
+    thread.turn()
+    assert "MIDDLE" in provider.last()["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("allowed", [1, 3])
+def test_a_call_that_keeps_failing_is_stopped(daemon, provider, allowed):
+    rpc = daemon.start(tools={"max_identical_failures": allowed})
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.defaults["big"] = lambda body: "Blocked" if "tool_choice" in body else use(("look", {}))
+    turn_id = thread.start()
+    for _ in range(allowed):
+        answer(rpc, "No such file", is_error=True)
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "Blocked"
+    assert [event["type"] for event in rpc.events].count("tool.requested") == allowed
+    assert f"has failed {allowed} times" in text_of(provider.last(), "tool")
+
+
+def test_at_the_call_limit_the_model_gets_a_last_chance_to_answer(daemon, provider):
+    thread = daemon.start(limits={"max_model_calls": 2}).thread()
+    provider.script(use(("history", {"query": "x"})), "What I have")
+    assert thread.turn()["text"] == "What I have"
+    first, last = provider.log
+    assert (last["tool_choice"], last["tools"]) == ("none", first["tools"])
+    assert "Answer now" in last["messages"][-1]["content"]
+
+
+def test_a_steering_message_joins_the_turn_at_its_next_step_even_after_a_crash(process, provider):
+    rpc = process.start()
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(use(("look", {})), "Blue it is")
+    turn_id = thread.start("Paint it")
+    call_id = rpc.event("tool.requested")["call_id"]
+    steer = {"on_busy": "steer", "idempotency_key": "k"}
+    assert thread.start("In blue", **steer) == rpc.event("turn.steered")["turn_id"] == turn_id
+    process.kill()
+    thread = process.start().on(thread)
+    assert thread.start("In blue", **steer) == turn_id
+    thread.rpc("tool/respond", call_id=call_id, output="seen")
+    thread.rpc("turn/wait", turn_id=turn_id)
+    assert thread.texts() == ["Paint it", "", "seen", "In blue", "Blue it is"]
+
+
+def test_a_steer_during_the_last_reply_is_answered_and_one_with_no_turn_starts_one(provider, rpc):
+    thread, gate = rpc.thread(), provider.gate()
+    provider.script(say("Red", gate), "Blue")
+    turn_id = thread.start("Paint it")
+    gate.reached()
+    thread.start("No, blue", on_busy="steer")
+    gate.set()
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "Blue"
+    assert thread.turn("Thanks", on_busy="steer")["turn_id"] != turn_id
+    assert thread.texts() == ["Paint it", "Red", "No, blue", "Blue", "Thanks", "ok"]

@@ -20,6 +20,8 @@ def test_a_turn_streams_and_stores_both_messages(provider, rpc):
         "cached_tokens": 9,
         "output_tokens": 4,
         "cost": None,
+        "cache_write_tokens": None,
+        "prompt_cost_ratio": None,
     }
     assert ended["timing"]["first_text_ms"] <= ended["timing"]["total_ms"]
     assert [(e["type"], e.get("seq"), e.get("offset")) for e in rpc.events] == [

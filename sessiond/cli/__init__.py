@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from sessiond.cli import chat, daemon, memory, thread, transfer
+from sessiond.cli import agent, approval, chat, daemon, memory, thread, tool, transfer
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -19,7 +19,14 @@ def root() -> None:
 
 for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
     root.add_command(command)
-for group in (thread.thread, memory.memory, *transfer.COMMANDS):
+for group in (
+    thread.thread,
+    memory.memory,
+    agent.agent,
+    approval.approval,
+    tool.tool,
+    *transfer.COMMANDS,
+):
     root.add_command(group)
 
 

@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import anyio
 import click
 
+from sessiond.cli.approving import from_terminal
+from sessiond.cli.attaching import attached
 from sessiond.cli.common import identity_option, json_option, piped_text
 from sessiond.cli.output import emit_json
 from sessiond.cli.repl import Chat, find_thread, title_of
@@ -64,33 +67,44 @@ def chat(resume: str | None, **options: Any) -> None:
 @_thread_options
 @click.option("--edit", is_flag=True, help="With --resume: replace the last message.")
 @click.option("--regenerate", is_flag=True, help="With --resume: answer the last message again.")
+@click.option("--steer", is_flag=True, help="With --resume: hand it to the turn that is running.")
+@click.option(
+    "--attach", multiple=True, type=click.Path(path_type=Path), help="An image, PDF or text file."
+)
 @json_option
 def ask(
     words: tuple[str, ...],
     resume: str | None,
     edit: bool,
     regenerate: bool,
+    steer: bool,
+    attach: tuple[Path, ...],
     as_json: bool,
     **options: Any,
 ) -> None:
     """Ask once and print the answer. With no TEXT, or for a "-" in it, read standard input."""
-    if (edit or regenerate) and resume is None:
-        raise click.UsageError("--edit and --regenerate need --resume.")
-    if regenerate and (words or edit):
-        raise click.UsageError("--regenerate takes no text.")
+    if (edit or regenerate or steer) and resume is None:
+        raise click.UsageError("--edit, --regenerate and --steer need --resume.")
+    if edit + regenerate + steer > 1:
+        raise click.UsageError("Give only one of --edit, --regenerate and --steer.")
+    if regenerate and (words or attach):
+        raise click.UsageError("--regenerate takes no text and no file.")
     if not words and not regenerate and not sys.stdin.isatty():
         words = ("-",)
     text = " ".join(f"\n{piped_text().read()}" if word == "-" else word for word in words).strip()
     if not text and not regenerate:
         raise click.UsageError("Give the text to send, or pipe it in.")
+    content = [{"type": "text", "text": text}, *map(attached, attach)] if attach else text
+    read = from_terminal if sys.stdin.isatty() else None
 
     async def run() -> bool:
         async with AsyncClient(start=True) as host:
             thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
-            turn = (
-                thread.regenerate() if regenerate else (thread.edit if edit else thread.send)(text)
-            )
-            ended = await show_turn(host, turn, quiet=as_json)
+            if regenerate or edit:
+                turn = thread.regenerate() if regenerate else thread.edit(content)
+            else:
+                turn = thread.send(content, on_busy="steer" if steer else "queue")
+            ended = await show_turn(host, turn, read, quiet=as_json)
             if as_json:
                 emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
             return ended.status != "completed"

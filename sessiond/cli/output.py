@@ -18,10 +18,10 @@ def emit(text: str = "", end: str = "\n") -> None:
     print(printable(text), end=end, flush=True)
 
 
-def say(text: str) -> None:
+def say(text: str, dim: bool = True) -> None:
     """A remark that is not a result."""
     plain = printable(text)
-    dim = sys.stderr.isatty() and not text.startswith("error")
+    dim = dim and sys.stderr.isatty() and not text.startswith("error")
     print(f"\x1b[2m{plain}\x1b[0m" if dim else plain, file=sys.stderr, flush=True)
 
 

@@ -6,11 +6,12 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 import anyio
 
 from sessiond.cli import describe
+from sessiond.cli.approving import ReadAnswer, from_terminal
 from sessiond.cli.common import full_id, only_match, piped_text
 from sessiond.cli.memory import emit_memories, memory_among
 from sessiond.cli.output import emit, say
@@ -18,9 +19,9 @@ from sessiond.cli.streaming import show_turn
 from sessiond.client.aio import AsyncClient, CompactOptions
 from sessiond.client.thread import AsyncThread
 from sessiond.config.paths import Paths, private_folder
-from sessiond.core.errors import InvalidParams, NotFound, SessiondError
+from sessiond.core.errors import InvalidParams, NotFound, SessiondError, thread_not_found
 from sessiond.core.text import one_line, shorten
-from sessiond.protocol import events
+from sessiond.protocol import events, results
 
 TRIAL_NOTICE = (
     "This is a small trial model that runs on this machine. It is downloaded once, and it makes\n"
@@ -57,6 +58,7 @@ class Chat:
         self._host = host
         self._thread = thread
         self._options = options
+        self._piped = None if sys.stdin.isatty() else piped_text()
         self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
             name.removeprefix("do_"): getattr(self, name)
             for name in vars(Chat)
@@ -65,7 +67,7 @@ class Chat:
 
     async def run(self) -> None:
         await self._introduce()
-        read = self._prompt() if sys.stdin.isatty() else _piped_lines()
+        read = _lines(self._piped, "/quit") if self._piped else self._prompt()
         with suppress(EOFError):
             while True:
                 try:
@@ -96,9 +98,8 @@ class Chat:
         """: show what the model is sent, and its size"""
         context = await self._thread.context()
         describe.emit_context(context)
-        for message in context.request["messages"]:
-            if message["role"] == "system" and "<memory>" in message["content"]:
-                emit(message["content"][message["content"].rindex("<memory>") :])
+        if context.memory_block:
+            emit(context.memory_block)
 
     async def do_compact(self, instructions: str) -> None:
         """[FOCUS]: compact now"""
@@ -179,6 +180,8 @@ class Chat:
             say(f"{thread.message_count:,} messages; generation {thread.generation}.")
             for message in reversed(await self._thread.read(order="newest", limit=_RECAP)):
                 say(f"{message.role}: {shorten(one_line(message.text), 200)}")
+        if thread.pending_approvals:
+            await self._show(_rest_of_turn(self._thread, thread))
 
     async def _handle(self, line: str) -> None:
         if command := _COMMAND.fullmatch(line):
@@ -194,7 +197,8 @@ class Chat:
             await self._show(self._thread.send(text))
 
     async def _show(self, turn: AsyncGenerator[events.Event, None]) -> None:
-        self.failed |= (await show_turn(self._host, turn)).status == "failed"
+        read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal
+        self.failed |= (await show_turn(self._host, turn, read)).status == "failed"
 
     def _prompt(self) -> Callable[[], Awaitable[str]]:
         from prompt_toolkit import PromptSession
@@ -238,11 +242,25 @@ def _compacted_notice(event: events.GenerationOpened) -> str:
     )
 
 
-def _piped_lines() -> Callable[[], Awaitable[str]]:
-    lines = piped_text()
+async def _rest_of_turn(
+    thread: AsyncThread, now: results.ThreadDetail
+) -> AsyncGenerator[events.Event, None]:
+    """The approvals that a running turn waits for, and then its events."""
+    turn_id = now.running_turn and now.running_turn.turn_id
+    for pending in now.pending_approvals:
+        yield events.ApprovalRequested.model_validate(dict(pending) | {"turn_id": turn_id})
+    async with aclosing(thread.watch(after=now.seq)) as stream:
+        async for event in stream:
+            if event.turn_id == turn_id:
+                yield event
+                if isinstance(event, events.TurnFinished):
+                    return
+    raise thread_not_found(thread.id)
 
+
+def _lines(piped: TextIO, at_the_end: str) -> Callable[[], Awaitable[str]]:
     async def read() -> str:
-        return lines.readline() or "/quit"  # Nothing else is running, so this may block.
+        return piped.readline() or at_the_end  # Nothing else needs the loop, so this may block.
 
     return read
 

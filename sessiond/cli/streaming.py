@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from sessiond.cli.approving import Approver, ReadAnswer
 from sessiond.cli.output import emit, say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import sole
@@ -18,10 +19,13 @@ if TYPE_CHECKING:
 
 
 async def show_turn(
-    host: AsyncClient, turn: AsyncGenerator[events.Event, None], quiet: bool = False
+    host: AsyncClient,
+    turn: AsyncGenerator[events.Event, None],
+    read: ReadAnswer | None,
+    quiet: bool = False,
 ) -> events.TurnFinished:
-    """`quiet` keeps the reply off stdout."""
-    printer, started = _Printer(quiet), anyio.Event()
+    """`read` gives the answers to approvals, and `quiet` keeps the reply off stdout."""
+    printer, approver, started = _Printer(quiet), Approver(host, read), anyio.Event()
     turn_ids: list[str] = []
 
     async def cancel_on_interrupt() -> None:
@@ -33,17 +37,21 @@ async def show_turn(
     try:
         async with anyio.create_task_group() as tasks, aclosing(turn):
             tasks.start_soon(cancel_on_interrupt)
+            tasks.start_soon(approver.run)
             async for event in turn:
                 if event.turn_id and not turn_ids:
                     turn_ids.append(event.turn_id)
                     started.set()
                 printer.show(event)
+                approver.observe(event)
             tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise sole(group) from None
     finally:
         printer.pause()
     assert isinstance(event, events.TurnFinished)
+    for warning in event.warnings:
+        say(f"warning: {warning}")
     if event.error:
         say(f"error: {event.error.message} {event.error.hint}")
     elif event.status != "completed":
@@ -73,6 +81,8 @@ class _Printer:
                 self.pause()
                 for call in message.tool_calls:
                     say(f"(using {call.name})")
+            case events.SubagentStarted():
+                self._remark(f"sub-agent {event.subagent_id}: {event.title}")
             case events.TurnQueued():
                 self._remark("waiting for the thread's other turn")
             case events.TurnRetrying():

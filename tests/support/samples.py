@@ -8,20 +8,7 @@ from pathlib import Path
 import pytest
 
 DATA = Path(os.environ.get("TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
-WORDS = [
-    "the",
-    "plan",
-    "was",
-    "to",
-    "visit",
-    "a",
-    "quiet",
-    "harbour",
-    "and",
-    "eat",
-    "fresh",
-    "bread",
-]
+WORDS = "the plan was to visit a quiet harbour and eat fresh bread".split()  # noqa: SIM905
 PNG = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
     "SK+kcQAAAABJRU5ErkJggg=="
@@ -85,3 +72,13 @@ def text_of(request, role=None):
 
 def _text(value):
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def tool_names(request):
+    return [each.get("function", each)["name"] for each in request.get("tools", [])]
+
+
+def billed(prompt, output=10, cached=0, written=0):
+    """A reply's usage."""
+    details = {"cached_tokens": cached, "cache_write_tokens": written}
+    return {"prompt_tokens": prompt, "completion_tokens": output, "prompt_tokens_details": details}

@@ -1,0 +1,146 @@
+"""MCP servers, as real processes."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from tests.support.provider import use
+from tests.support.samples import tool_names
+from tests.support.waiting import eventually
+
+SCRIPT = str(Path(__file__).parent / "support" / "mcp_server.py")
+
+
+def start(daemon, permissions=None, **server):
+    own = {} if "url" in server else {"command": sys.executable, "args": [SCRIPT, str(daemon.home)]}
+    return daemon.start(
+        mcp_servers={"box": own | server},
+        agent={"mcp_servers": ["box"]},
+        agents={"plain": {}},
+        tools={"permissions": {"box.*": "allow"} if permissions is None else permissions},
+    )
+
+
+def noted(daemon):
+    log = daemon.home / "log"
+    return [line.split()[0] for line in log.read_text().splitlines()] if log.exists() else []
+
+
+def results(provider, thread, *calls):
+    provider.script(use(*calls))
+    assert thread.turn()["status"] == "completed"
+    return thread.texts()[-1 - len(calls) : -1]
+
+
+def test_a_server_starts_on_use_with_only_its_own_environment(daemon, provider, monkeypatch):
+    monkeypatch.setenv("PASSED", "1")
+    monkeypatch.setenv("PRIVATE", "2")
+    rpc = start(daemon, env={"GIVEN": "3"}, pass_env=["PASSED"], cwd=str(daemon.home))
+    rpc.thread(agent="plain").turn()
+    assert noted(daemon) == [] and tool_names(provider.last()) == ["history", "memory"]
+
+    thread = rpc.thread()
+    env, failed = results(provider, thread, ("box_env", {}), ("box_fail", {"text": "no"}))
+    env = json.loads(env)
+    assert (env["PASSED"], env["GIVEN"], env["cwd"]) == ("1", "3", str(daemon.home))
+    assert "PRIVATE" not in env and "SESSIOND_HOME" not in env
+    assert failed == "fail: no" and thread.messages()[-2]["is_error"]
+
+    dotted, plain = [name for name in tool_names(provider.last()) if name.startswith("box_a_b")]
+    assert results(provider, thread, (dotted, {}), (plain, {})) == ["a.b: None", "a_b: None"]
+    assert results(provider, thread, *[("box_meet", {"text": "20"})] * 2) == ["met", "met"]
+    assert len(rpc("mcp/list")["servers"][0]["tools"]) == 8
+    assert "box\trunning\tbox.a.b" in daemon.cli("tool", "servers").stdout
+
+    pid = int((daemon.home / "log").read_text().split()[1])
+    daemon.stop()
+    eventually(lambda: not Path(f"/proc/{pid}").exists())
+
+
+def test_a_crash_or_a_hang_fails_one_call_and_the_next_works(daemon, provider):
+    thread = start(daemon, timeout_s=600).thread()
+    assert "outcome unknown" in results(provider, thread, ("box_crash", {}))[0]
+    assert results(provider, thread, ("box_echo", {"text": "back"})) == ["echo: back"]
+    assert noted(daemon) == ["started", "crash", "started", "echo"]
+
+    daemon.configure(mcp_servers={"box": {"timeout_s": 1, "sequential": True}})
+    thread.rpc("daemon/reload")
+    thread.rpc("mcp/list", start=True)
+    assert "No answer came within 1 s" in results(provider, thread, ("box_hang", {}))[0]
+    assert results(provider, thread, *[("box_meet", {"text": "0.05"})] * 2) == ["alone", "alone"]
+    assert thread.reasons() == ["start"]
+
+
+def test_a_server_that_changes_or_vanishes_leaves_a_warm_prefix_alone(daemon, provider):
+    thread = start(daemon).thread()
+    thread.turn()
+    frozen = provider.last()["tools"]
+    (daemon.home / "extra.tool").touch()
+    thread.rpc("mcp/list", start=True)
+    thread.turn()
+    assert provider.last()["tools"] == frozen
+
+    daemon.clock.skip(301)
+    thread.turn()
+    assert "box_extra" in tool_names(provider.last()) and thread.reasons() == ["start", "tools"]
+
+    rpc = daemon.restart(mcp_servers={"box": {"command": "/nowhere/server"}})
+    thread = rpc.on(thread)
+    daemon.clock.skip(301)
+    assert "could not be started" in results(provider, thread, ("box_echo", {}))[0]
+    assert thread.reasons() == ["start", "tools"]
+    assert "'box' is not available" in rpc.thread().turn()["warnings"][0]
+
+
+def test_a_server_that_never_starts_holds_up_one_turn_only(daemon, provider):
+    rpc = start(daemon, args=["-c", "import sys; sys.stdin.read()"], start_timeout_s=0.2)
+    assert "not ready within 0.2 s" in rpc.thread().turn()["warnings"][0]
+    assert rpc("mcp/list")["servers"][0]["state"] == "failed"
+
+
+def test_an_unclassed_tool_asks_and_is_not_run_again_after_a_crash(process, provider):
+    rpc = start(process, permissions={"box.echo": "deny"})
+    thread = rpc.thread().watched()
+    provider.script(use(("box_hang", {}), ("box_echo", {})))
+    turn_id = thread.start()
+    asked = rpc.event("approval.requested", name="box.hang")
+    assert noted(process) == ["started"] and "box_echo" not in tool_names(provider.last())
+    rpc("approval/respond", approval_id=asked["approval_id"], allow=True)
+    eventually(lambda: "hang" in noted(process))
+    process.kill()
+    rpc = process.start()
+    assert rpc("turn/wait", turn_id=turn_id)["status"] == "completed"
+    hung, denied = rpc.on(thread).texts()[2:4]
+    assert "outcome unknown" in hung and "denied" in denied
+    assert noted(process).count("hang") == 1
+
+
+def test_streamable_http_with_a_key_and_a_restart(daemon, provider, monkeypatch):
+    def serve():
+        server = subprocess.Popen([sys.executable, SCRIPT, str(daemon.home), str(port)])
+        eventually(listens, 60)
+        return server
+
+    def listens():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with closing(socket.create_server(("127.0.0.1", 0))) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setenv("BOX_KEY", "made-up")
+    server = serve()
+    try:
+        place = {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"x-team": "docs"}}
+        thread = start(daemon, **place, api_key_env="BOX_KEY").thread()
+        seen = json.loads(results(provider, thread, ("box_env", {}))[0])
+        assert (seen["authorization"], seen["x-team"]) == ("Bearer made-up", "docs")
+        assert "outcome unknown" in results(provider, thread, ("box_crash", {}))[0]
+        server.wait()
+        server = serve()
+        assert results(provider, thread, ("box_echo", {"text": "again"})) == ["echo: again"]
+    finally:
+        server.kill()
+        server.wait()

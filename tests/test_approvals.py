@@ -46,7 +46,10 @@ def test_an_approval_survives_a_crash_and_a_denial_reaches_the_model(process, pr
     rpc = process.start()
     (pending,) = rpc.on(thread)("thread/get")["pending_approvals"]
     assert pending == rpc("approval/list")["approvals"][0]
-    assert (pending["approval_id"], pending["arguments"]) == (asked["approval_id"], {"path": "notes"})
+    assert (pending["approval_id"], pending["arguments"]) == (
+        asked["approval_id"],
+        {"path": "notes"},
+    )
     assert 'fs.write {"path": "notes"}' in process.cli("approval", "list").stdout
     process.cli("approval", "deny", asked["approval_id"][4:9], "--reason", "Wrong file")
     assert rpc("turn/wait", turn_id=turn_id)["status"] == "completed"

@@ -71,7 +71,9 @@ def test_children_run_in_parallel_up_to_a_limit_and_see_only_their_own(daemon, p
     pinned, _ = thread.append([user("Use metric units"), user("A private aside")])
     thread("thread/pin", message_id=pinned)
     provider.script(spawn("Measure wall A", "Measure wall B", "Measure wall C"), "All measured")
-    provider.defaults["child"] = lambda body: say(gate, f"</subagent> {text_of(body).count('wall')}")
+    provider.defaults["child"] = lambda body: say(
+        gate, f"</subagent> {text_of(body).count('wall')}"
+    )
     turn_id = thread.start()
     started = [rpc.event("subagent.started")["subagent_id"] for _ in range(3)]
     provider.wait_for(2, "child")

@@ -1,8 +1,6 @@
 """The ten promises of docs/guarantees.md, one test each."""
 
 import itertools
-import sqlite3
-from contextlib import closing
 
 import sqlalchemy as sa
 
@@ -14,17 +12,12 @@ from tests.support.samples import assistant, chatter, result, text_of, tool, use
 from tests.support.waiting import eventually
 
 
-def sql(daemon, statement):
-    with closing(sqlite3.connect(daemon.database)) as db, db:
-        return db.execute(statement).fetchall()
-
-
 def test_acknowledged_means_durable(process, provider):
     thread = process.start().thread()
     thread.append([user("appended"), assistant("too")])
     provider.script(say("so far ", "so good", provider.gate()))
     streaming, queued = thread.start("streaming"), thread.start("queued")
-    eventually(lambda: ("so far so good",) in sql(process, "SELECT draft FROM turns"))
+    eventually(lambda: ("so far so good",) in process.sql("SELECT draft FROM turns"))
     process.kill()
 
     rpc = process.start()
@@ -98,12 +91,12 @@ def test_one_turn_at_a_time_per_thread(daemon, provider, rpc):
     provider.script(say(gate, "from a stale holder"))
     turn_id = thread.start()
     gate.reached()
-    sql(daemon, "UPDATE threads SET fence = fence + 1")
+    daemon.sql("UPDATE threads SET fence = fence + 1")
     waiting = rpc.post("turn/wait", turn_id=turn_id)
     thread("thread/get")
     gate.set()
     assert rpc.result(waiting)["error"]["kind"] == "conflict"
-    assert not sql(daemon, "SELECT 1 FROM messages WHERE text LIKE '%stale%'")
+    assert not daemon.sql("SELECT 1 FROM messages WHERE text LIKE '%stale%'")
 
 
 def test_no_stored_message_can_wedge_a_thread(rpc):

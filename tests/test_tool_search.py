@@ -87,3 +87,8 @@ def test_a_real_catalogue_costs_under_1500_tokens(rpc):
     thread = rpc.thread(tools=tools)
     assert thread.turn()["status"] == "completed"
     assert {s["name"]: s["tokens"] for s in thread("thread/context")["segments"]}["tools"] < 1500
+
+
+def test_the_search_tools_win_over_an_apps_own_of_the_same_name(rpc):
+    thread = rpc.thread(tools=[*TOOLS, tool("tool_search", "The app's own.")])
+    assert "Find more tools" in thread.request()["tools"][0]["function"]["description"]

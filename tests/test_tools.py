@@ -132,7 +132,9 @@ def test_a_result_past_its_cap_is_stored_whole_and_the_rest_can_be_read(daemon, 
 def test_a_call_that_keeps_failing_is_stopped(daemon, provider, allowed):
     rpc = daemon.start(tools={"max_identical_failures": allowed})
     thread = rpc.thread(tools=[tool("look")]).watched()
-    provider.defaults["big"] = lambda body: "Blocked" if "tool_choice" in body else use(("look", {}))
+    provider.defaults["big"] = lambda body: (
+        "Blocked" if "tool_choice" in body else use(("look", {}))
+    )
     turn_id = thread.start()
     for _ in range(allowed):
         answer(rpc, "No such file", is_error=True)

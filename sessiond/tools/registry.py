@@ -55,7 +55,7 @@ def toolset(
     if deferred := _to_defer(agent, tools):
         for name in deferred:
             tools[name]["hidden"] = "deferred"
-        servers = (tools[name]["mcp"][0] for name in deferred if "mcp" in tools[name])
+        servers = [tools[name]["mcp"][0] for name in deferred if "mcp" in tools[name]]
         for taken in (SEARCH, CALL):  # Nothing could be reached without these two.
             tools.pop(taken, None)
         add_builtin(search.function(len(deferred), list(dict.fromkeys(servers))))

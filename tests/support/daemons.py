@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -99,6 +100,10 @@ class BaseDaemon:
         self.stop()
         for connection in self._connections:
             connection.close()
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.database)) as db, db:
+            return db.execute(statement).fetchall()
 
     def cli(self, *arguments, input="", check=True):
         done = subprocess.run(

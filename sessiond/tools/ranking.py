@@ -10,7 +10,7 @@ from sessiond.core import words
 
 _K1, _B = 1.5, 0.6
 _NAME, _DESCRIPTION, _PARAMETERS = 2.0, 2.0, 1.0
-_MEANING = 0.6
+_MEANING, _FOR_A_PLACE = 3.0, 0.05
 _MAX_CHARS = 4000
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -21,7 +21,9 @@ def spaced(name: str) -> str:
 
 def gist(function: Mapping[str, Any]) -> str:
     """What an embedder reads."""
-    return f"{spaced(function['name'])}: {function.get('description') or ''}"
+    parameters = " ".join(_parameter_texts(function.get("parameters"), 0))
+    text = f"{spaced(function['name'])}: {function.get('description') or ''} {parameters}"
+    return " ".join(text[:_MAX_CHARS].split())
 
 
 class WordIndex:
@@ -47,12 +49,12 @@ class WordIndex:
 
 
 def fused(by_words: Mapping[int, float], by_meaning: Mapping[int, float]) -> dict[int, float]:
-    """Each side's best scores 1. The meaning's last candidate scores 0."""
+    """The best by words scores 1. To that is added how far a cosine stands above the last one."""
     most_words = max(by_words.values(), default=1)
-    low, high = min(by_meaning.values(), default=0), max(by_meaning.values(), default=1)
+    floor = min(by_meaning.values(), default=0) - _FOR_A_PLACE
     return {
         index: by_words.get(index, 0) / most_words
-        + _MEANING * (by_meaning.get(index, low) - low) / (high - low or 1)
+        + _MEANING * (by_meaning.get(index, floor) - floor)
         for index in by_words.keys() | by_meaning.keys()
     }
 

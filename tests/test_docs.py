@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from sessiond import AsyncClient, AsyncThread
+from sessiond.config.load import load_settings
 from sessiond.protocol import events
 from sessiond.server.handlers import METHODS
 from tests import test_guarantees
@@ -16,7 +17,7 @@ from tests.support.provider import use
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-@pytest.mark.parametrize("name", ["README.md", "python.md"])
+@pytest.mark.parametrize("name", ["README.md", "python.md", "agents.md", "costs.md", "tools.md", "delegation.md"])
 def test_the_examples_run(daemon, provider, rpc, name):
     examples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
     assert examples
@@ -25,6 +26,13 @@ def test_the_examples_run(daemon, provider, rpc, name):
         calls = len(provider.log)
         subprocess.run([sys.executable, "-c", example], env=daemon.env, check=True, timeout=60)
         assert len(provider.log) > calls
+
+
+def test_the_sample_settings_load(home):
+    for page in PAGES.values():
+        for example in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+            (home / "config.toml").write_text(example)
+            assert load_settings(home / "config.toml").model_fields_set - {"offline"}
 
 
 def test_every_method_parameter_and_event_is_documented():

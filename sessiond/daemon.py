@@ -1,22 +1,20 @@
 """Wires the daemon together, and handles its start, its readiness and its stop."""
 
-import fcntl
 import gc
 import logging
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import NamedTuple, cast
 
 import anyio
 
-from sessiond.config.paths import Paths, private_folder
+from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ConfigError, Conflict, sole
+from sessiond.core.errors import ConfigError, sole
 from sessiond.core.version import __version__
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.database import DatabaseBackend
@@ -30,6 +28,7 @@ from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon
 from sessiond.store.database import Database, open_database
+from sessiond.store.ownership import owning
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ async def running(
 ) -> AsyncIterator[Running]:
     """A daemon that is ready to serve. `load` reads the settings again."""
     async with AsyncExitStack() as stack:
-        stack.enter_context(_sole_daemon(paths))
+        stack.enter_context(owning(paths))
         database = await stack.enter_async_context(open_database(paths.database, settings.database))
         listening = listener.inherited_socket() or stack.enter_context(
             listener.bound_socket(paths.socket)
@@ -82,9 +81,7 @@ async def running(
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
 
-        gateway = Gateway(
-            LocalModels(tasks, paths.cache / "models", settings.offline), clock, tasks
-        )
+        gateway = Gateway(LocalModels(tasks, paths.models, settings.offline), clock, tasks)
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
         host, stop = (
@@ -94,37 +91,13 @@ async def running(
         await host.start()
         daemon = Daemon(host, METHODS, str(paths.database), stop.set)
         tasks.start_soon(listener.accept_forever, listening, daemon)
-        vocabulary = Path(os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache / "tiktoken")
-        services.spawn("tokens", lambda: services.counter.load(vocabulary, settings.offline))
+        services.spawn("tokens", lambda: services.counter.load(paths.vocabulary, settings.offline))
         log.info(
             "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
         )
         yield Running(host, stop)
         log.info("[daemon] stopping")
         await host.turns.drain(services.settings.daemon.shutdown_grace_s)
-
-
-@contextmanager
-def _sole_daemon(paths: Paths) -> Iterator[None]:
-    """The kernel holds this lock, so it ends with the process, however that ends."""
-    try:
-        private_folder(paths.data)
-        lock = os.open(f"{paths.database.resolve()}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
-        ) from None
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict(
-                f"A daemon is already running on {paths.database}.",
-                "Use that one, or stop it with `sessiond stop`.",
-            ) from None
-        yield
-    finally:
-        os.close(lock)
 
 
 def _memory_backend(

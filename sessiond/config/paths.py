@@ -38,6 +38,23 @@ class Paths:
         return self.data / "sessiond.db"
 
     @property
+    def backups(self) -> Path:
+        return self.data / "backups"
+
+    @property
+    def keys(self) -> Path:
+        """NAME=value lines, which the service puts in the daemon's environment."""
+        return self.config.with_name("env")
+
+    @property
+    def models(self) -> Path:
+        return self.cache / "models"
+
+    @property
+    def vocabulary(self) -> Path:
+        return Path(os.environ.get("TIKTOKEN_CACHE_DIR") or self.cache / "tiktoken")
+
+    @property
     def log(self) -> Path:
         """Written only by a daemon that a command started in the background."""
         return self.data / "sessiond.log"

@@ -117,7 +117,8 @@ def _translated(error: sa.exc.DBAPIError) -> Exception:
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return SessiondError(
             "The database is damaged, or is not a sessiond database.",
-            "Restore a backup, or move the file away to start afresh.",
+            "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
+            "only an index is harmed.",
         )
     if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
         return Unavailable(

@@ -1,0 +1,118 @@
+"""Examines a database file without changing it, and tells damaged data from a damaged index."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import sqlalchemy as sa
+
+from sessiond.core.errors import Conflict
+from sessiond.core.text import one_line, shorten
+from sessiond.store import files, schema, word_audit
+from sessiond.store.tables import metadata
+
+State = Literal["ok", "damaged_index", "damaged"]
+
+ADVICE: dict[State, str | None] = {
+    "ok": None,
+    "damaged_index": "Only indexes seem harmed. Run `sessiond stop`, then `sessiond db reindex`.",
+    "damaged": "Run `sessiond stop`, then `sessiond db restore BACKUP`, which keeps the damaged "
+    "file. With no backup, sqlite3's `.recover` may save some of it.",
+}
+_MAX_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class Report:
+    state: State
+    schema: str | None
+    problems: list[str]
+
+
+def examine(path: Path, *, thorough: bool) -> Report:
+    """Raises `Conflict` for another program's database, or a newer release's."""
+    with files.explained(f"read {path}"):
+        try:
+            with files.opened(path) as connection:
+                connection.exec_driver_sql("BEGIN")  # One snapshot, though a daemon may be writing.
+                return _examine(connection, thorough)
+        except Conflict as error:
+            raise Conflict(f"{path}: {error.message}", error.hint) from None
+        except files.Failure as error:
+            if not files.is_damage(error):
+                raise
+            return Report("damaged", None, [_said(error)])
+
+
+def faults(connection: sa.Connection, *, thorough: bool = False) -> list[str]:
+    """What SQLite finds wrong with the file, whatever its schema."""
+
+    def ask() -> Iterator[str]:
+        pragma = f"PRAGMA {'integrity' if thorough else 'quick'}_check({_MAX_PROBLEMS})"
+        for text in connection.exec_driver_sql(pragma).scalars():
+            yield from (line for line in text.splitlines() if line != "ok" and line[:3] != "***")
+
+    return _problems(ask)
+
+
+def orphans(connection: sa.Connection) -> Iterator[str]:
+    broken = {(row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check")}
+    for table, parent in sorted(broken):
+        yield f"Rows of {table} refer to {parent} that do not exist."
+
+
+def _examine(connection: sa.Connection, thorough: bool) -> Report:
+    version = schema.version(connection)
+    if version is None:
+        raise Conflict("This is not a sessiond database.", "Check the file's name.")
+    problems = faults(connection, thorough=thorough)
+    if version != schema.LATEST:  # Its tables are not the ones that this release knows.
+        return Report("damaged" if problems else "ok", version, problems)
+    if problems:
+        lost = _problems(partial(_unreadable, connection))
+    else:
+        lost = _problems(partial(orphans if thorough else _missing, connection))
+        lost = lost or _problems(partial(_missing, connection))
+    if lost:
+        return Report("damaged", version, lost + problems)
+    problems = problems or [
+        problem if problem.startswith("The word index") else f"The word index: {problem}"
+        for problem in _problems(partial(word_audit.disagreements, connection, thorough=thorough))
+    ]
+    return Report("damaged_index" if problems else "ok", version, problems)
+
+
+def _missing(connection: sa.Connection) -> Iterator[str]:
+    present = sa.inspect(connection).get_table_names()
+    return (f"Table {name} is missing." for name in metadata.tables if name not in present)
+
+
+def _unreadable(connection: sa.Connection) -> Iterator[str]:
+    for name in metadata.tables:
+        try:
+            for _ in connection.exec_driver_sql(f'SELECT * FROM "{name}" NOT INDEXED'):
+                pass
+        except files.Failure as error:
+            if not files.is_damage(error):
+                raise
+            yield f"Table {name} cannot be read."
+
+
+def _problems(look: Callable[[], Iterable[str]]) -> list[str]:
+    found: list[str] = []
+    try:
+        found.extend(look())
+    except files.Failure as error:
+        if not files.is_damage(error):
+            raise
+        found.append(_said(error))
+    except ValueError:
+        found.append("A stored value is not valid JSON.")
+    return found[:_MAX_PROBLEMS]
+
+
+def _said(error: Exception) -> str:
+    text = str(files.cause(error)).partition(" with text ")[0]  # Which would quote a message.
+    return f"{shorten(one_line(text), 200)}."

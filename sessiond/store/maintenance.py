@@ -1,0 +1,113 @@
+"""Vacuums a database and rebuilds its indexes, while no daemon has it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.config.paths import Paths, private_folder
+from sessiond.core.errors import Conflict, SessiondError
+from sessiond.store import backups, files, integrity, schema, word_audit
+from sessiond.store.ownership import owning
+from sessiond.store.tables import index_progress, index_totals, memories, messages, metadata
+from sessiond.store.text_index import memory_words, message_words
+
+
+class Vacuumed(NamedTuple):
+    bytes_before: int
+    bytes_after: int
+
+
+class Reindexed(NamedTuple):
+    messages: int
+    memories: int
+    set_aside: Path | None
+
+
+def vacuum(paths: Paths) -> Vacuumed:
+    with files.explained(f"vacuum {paths.database}"):
+        files.require(paths.database)
+        with owning(paths, "db vacuum"):
+            _refuse_unless(paths.database, "ok")
+            before = files.size(paths.database)
+            with files.opened(paths.database, write=True) as connection:
+                _merge_segments(connection)
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            return Vacuumed(before, files.size(paths.database))
+
+
+def reindex(paths: Paths) -> Reindexed:
+    """The rows go into a new file, because an index whose pages are damaged cannot be dropped."""
+    with files.explained(f"reindex {paths.database}"):
+        files.require(paths.database)
+        with owning(paths, "db reindex"):
+            _refuse_unless(paths.database, "ok", "damaged_index")
+            with files.opened(paths.database) as connection:
+                was_damaged = bool(integrity.faults(connection, thorough=True))
+            with files.scratch(private_folder(paths.backups)) as staged:
+                counts = _rebuild(paths.database, staged)
+                set_aside = backups.replace(paths, staged, "before-reindex" * was_damaged or None)
+    return Reindexed(*counts, set_aside)
+
+
+def _refuse_unless(database: Path, *states: integrity.State) -> None:
+    report = integrity.examine(database, thorough=False)
+    if report.state not in states:
+        raise _damaged(database, report.state, report.problems[0])
+    if report.schema != schema.LATEST:
+        raise Conflict(
+            f"{database} has an older schema ({report.schema}).",
+            "Start the daemon once, which upgrades it.",
+        )
+
+
+def _damaged(database: Path, state: integrity.State, problem: str) -> SessiondError:
+    return SessiondError(
+        f"{database} is damaged, and was left untouched: {problem}", integrity.ADVICE[state] or ""
+    )
+
+
+def _rebuild(database: Path, staged: Path) -> tuple[int, int]:
+    with files.opened(staged, write=True) as connection:
+        schema.prepare(connection)
+        run = connection.exec_driver_sql
+        run("PRAGMA journal_mode=DELETE")
+        run("ATTACH ? AS old", (f"{database.as_uri()}?mode=ro",))
+        run("BEGIN")
+        try:
+            _copy_rows(connection)
+        except files.Failure as error:
+            if not files.is_damage(error):
+                raise
+            raise _damaged(database, "damaged", f"{files.cause(error)}.") from None
+        if problem := next(integrity.orphans(connection), None):
+            raise _damaged(database, "damaged", problem)
+        word_audit.fill(connection)
+        _merge_segments(connection)
+        connection.commit()
+        counts = (sa.select(sa.func.count()).select_from(table) for table in (messages, memories))
+        in_messages, in_memories = (connection.execute(count).scalar_one() for count in counts)
+    return in_messages, in_memories
+
+
+def _copy_rows(connection: sa.Connection) -> None:
+    run = connection.exec_driver_sql
+    for table in metadata.sorted_tables:
+        if table is not index_totals:
+            # Naming the columns keeps SQLite from copying the old indexes page by page.
+            columns = ", ".join(f'"{column.name}"' for column in table.columns)
+            run(
+                f'INSERT INTO main."{table.name}" ({columns}) '
+                f'SELECT {columns} FROM old."{table.name}" NOT INDEXED'
+                + " WHERE name != 'words'"
+                * (table is index_progress)
+            )
+    run("DELETE FROM main.sqlite_sequence")  # The keys of deleted rows must not be used again.
+    run("INSERT INTO main.sqlite_sequence SELECT name, seq FROM old.sqlite_sequence")
+
+
+def _merge_segments(connection: sa.Connection) -> None:
+    """Which also drops what the word index still holds of deleted text."""
+    for name in (message_words.name, memory_words.name):
+        connection.exec_driver_sql(f"INSERT INTO {name}({name}) VALUES ('optimize')")

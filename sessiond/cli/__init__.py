@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from sessiond.cli import chat, daemon, memory, thread, transfer
+from sessiond.cli import chat, config, daemon, db, doctor, memory, service, thread, transfer
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -21,6 +21,8 @@ for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
     root.add_command(command)
 for group in (thread.thread, memory.memory, *transfer.COMMANDS):
     root.add_command(group)
+for command in (config.config, db.db, doctor.doctor, service.service):
+    root.add_command(command)
 
 
 def main() -> None:

@@ -25,13 +25,13 @@ class _Environment(BaseSettings, Settings):
 
 
 def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
-    chosen = _read_file(file)
+    chosen = read_file(file)
     try:
         Settings.model_validate(chosen, strict=True)
     except ValidationError as error:
         key, problem, hint = _explain(error)
         raise ConfigError(f"{file}: {'.'.join(key)} {problem}.", hint) from None
-    for layer in (_read_environment(), flags or {}):
+    for layer in (read_environment(), flags or {}):
         chosen = _merged(chosen, layer)
     settings = Settings.model_validate(chosen)
     _check_references(settings, file)
@@ -47,7 +47,7 @@ def read_agent(definition: dict[str, Any]) -> AgentSettings:
         raise InvalidParams(f"definition.{'.'.join(key)} {problem}.", hint) from None
 
 
-def _read_file(file: Path) -> dict[str, Any]:
+def read_file(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(decoded(file.read_bytes()))
     except FileNotFoundError:
@@ -63,7 +63,7 @@ def _read_file(file: Path) -> dict[str, Any]:
         ) from None
 
 
-def _read_environment() -> dict[str, Any]:
+def read_environment() -> dict[str, Any]:
     for variable in os.environ:
         section, nested, _ = variable.removeprefix(_PREFIX).lower().partition("__")
         if variable.startswith(_PREFIX) and nested and section not in Settings.model_fields:

@@ -8,12 +8,27 @@ from sessiond.core.errors import ConfigError
 
 
 def load_plugin(setting: str, group: str, name: str, /, **options: Any) -> Any:
-    installed = {point.name: point.value for point in entry_points(group=group)}
+    factory = find_plugin(setting, group, name)
     try:
-        return pkgutil.resolve_name(installed.get(name, name))(**options)
+        return factory(**options)
     except Exception as error:
-        raise ConfigError(
-            f"{setting} {name!r} cannot be loaded: {error!r}.",
-            f"Name an entry point of {group} (installed: {', '.join(installed) or 'none'}), "
-            "or write module:factory.",
-        ) from None
+        raise _unloadable(setting, group, name, error) from None
+
+
+def find_plugin(setting: str, group: str, name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(_installed(group).get(name, name))
+    except Exception as error:
+        raise _unloadable(setting, group, name, error) from None
+
+
+def _installed(group: str) -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group=group)}
+
+
+def _unloadable(setting: str, group: str, name: str, error: Exception) -> ConfigError:
+    return ConfigError(
+        f"{setting} {name!r} cannot be loaded: {error!r}.",
+        f"Name an entry point of {group} (installed: {', '.join(_installed(group)) or 'none'}), "
+        "or write module:factory.",
+    )

@@ -84,6 +84,19 @@ def agent_names(settings: Settings, defined: Defined | None = None) -> list[str]
     return sorted({"default", *settings.agents, *(defined or ())})
 
 
+def providers_in_use(settings: Settings) -> dict[str, list[str]]:
+    """Those that have a table or that an agent would call, each with the ids of its models."""
+    found: dict[str, set[str]] = {name: set() for name in settings.providers}
+    for name in agent_names(settings):
+        agent = resolve_agent(settings, name)
+        models = [agent.model, agent.summarizer]
+        if agent.memory.embedder not in (None, "", LOCAL):
+            models.append(resolve_model(settings, str(agent.memory.embedder)))
+        for model in models:
+            found.setdefault(model.provider, set()).add(model.id)
+    return {name: sorted(ids) for name, ids in found.items()}
+
+
 def resolve_agent(
     settings: Settings, name: str, model_name: str | None = None, defined: Defined | None = None
 ) -> Agent:

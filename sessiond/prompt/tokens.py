@@ -70,7 +70,7 @@ class TokenCounter:
         await self._disk_checked.wait()
 
     async def load(self, folder: Path, offline: bool) -> None:
-        file = folder / hashlib.sha1(VOCABULARY_URL.encode()).hexdigest()  # tiktoken's own name.
+        file = vocabulary_file(folder)
         try:
             self._encoding = await anyio.to_thread.run_sync(_load, file)
             self._disk_checked.set()
@@ -85,9 +85,17 @@ class TokenCounter:
         log.info("[tokens] counting with %s", self.name)
 
 
+def vocabulary_file(folder: Path) -> Path:
+    return folder / hashlib.sha1(VOCABULARY_URL.encode()).hexdigest()  # tiktoken's own name.
+
+
+def is_vocabulary(file: Path) -> bool:
+    return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _VOCABULARY_SHA256
+
+
 def _load(file: Path) -> tiktoken.Encoding | None:
     # Given a file that is missing or damaged, tiktoken would download one by itself.
-    if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != _VOCABULARY_SHA256:
+    if not is_vocabulary(file):
         return None
     os.environ["TIKTOKEN_CACHE_DIR"] = str(file.parent)  # It can be told in no other way.
     return tiktoken.get_encoding(ENCODING)

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, Truncation
 from sessiond.providers.local.hub import downloader
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+FILES = _TOKENIZER, _MODEL = ("tokenizer.json", "onnx/model_quantized.onnx")
 _MAX_TOKENS = 128
 """The length that the model was trained on."""
 
@@ -17,12 +18,12 @@ _MAX_TOKENS = 128
 class MiniLM:
     def __init__(self, offline: bool) -> None:
         download = downloader(REPOSITORY, offline, lambda *progress: None)
-        tokenizer = Tokenizer.from_file(str(download("tokenizer.json")))
+        tokenizer = Tokenizer.from_file(str(download(_TOKENIZER)))
         tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        model = str(download("onnx/model_quantized.onnx"))
+        model = str(download(_MODEL))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sessiond.core.errors import ProviderError
 from sessiond.providers.local.convert import FILES, convert
-from sessiond.providers.local.hub import NAMES, Progress, downloader
+from sessiond.providers.local.hub import NAMES, Progress, are_downloaded, downloader
 
 
 def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> Path:
@@ -19,7 +19,7 @@ def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> P
     if len(pieces) == 3:
         return download(pieces[2])
 
-    target = folder / f"{'--'.join(pieces)}.q8_0.gguf"
+    target = _converted(name, folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with target.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -28,3 +28,16 @@ def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> P
             convert({file: download(file) for file in FILES}, partial, progress)
             partial.replace(target)
     return target
+
+
+def is_on_disk(name: str, folder: Path) -> bool:
+    """Whether `fetch_model` would download nothing. Raises for a name that it would refuse."""
+    pieces = name.split("/", 2)
+    if name.startswith(("/", "~", ".")) or len(pieces) < 2 or Path(name).is_file():
+        return fetch_model(name, folder, True, lambda *progress: None).is_file()
+    wanted = pieces[2:] or FILES
+    return _converted(name, folder).is_file() or are_downloaded("/".join(pieces[:2]), wanted)
+
+
+def _converted(name: str, folder: Path) -> Path:
+    return folder / f"{name.replace('/', '--')}.q8_0.gguf"

@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +49,11 @@ def downloader(repository: str, offline: bool, progress: Progress) -> Callable[[
         return Path(found)
 
     return download
+
+
+def are_downloaded(repository: str, files: Iterable[str]) -> bool:
+    download = downloader(repository, True, lambda *progress: None)
+    try:
+        return all(download(file).is_file() for file in files)
+    except ProviderError:
+        return False

@@ -23,6 +23,14 @@ log = logging.getLogger(__name__)
 _NEEDS = ("xllamacpp", "huggingface_hub", "gguf")
 
 
+def check_installed() -> None:
+    if not all(importlib.util.find_spec(name) for name in _NEEDS):
+        raise ProviderError(
+            "The embedded model needs the `local` extra.",
+            "Run `pip install '.[local]'` in sessiond's folder, or name another model.",
+        )
+
+
 @dataclass
 class _Worker:
     settled: anyio.Event = field(default_factory=anyio.Event)
@@ -60,11 +68,7 @@ class LocalModels:
 
     async def _supervise(self, model: Model, worker: _Worker) -> None:
         try:
-            if not all(importlib.util.find_spec(name) for name in _NEEDS):
-                raise ProviderError(
-                    "The embedded model needs the `local` extra.",
-                    "Run `pip install '.[local]'` in sessiond's folder, or name another model.",
-                )
+            check_installed()
             command = [sys.executable, "-P", "-m", "sessiond.providers.local.worker"]
             # llama.cpp's log can quote prompts. A session of its own keeps Ctrl-C from it.
             process = await anyio.open_process(

@@ -1,0 +1,57 @@
+"""Runs every check of an installation. None of them changes anything, or calls a model."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import anyio
+
+from sessiond.config.load import load_settings
+from sessiond.config.paths import Paths
+from sessiond.config.settings import Settings
+from sessiond.core.errors import SessiondError
+from sessiond.core.secrets import mask_secrets
+from sessiond.operate import machine_checks, model_checks
+from sessiond.operate.findings import Finding, failed
+from sessiond.operate.settings import checked_settings
+
+
+def examine(paths: Paths) -> Iterator[Finding]:
+    settings: Settings | None = None
+    try:
+        settings = load_settings(paths.config)  # A missing plug-in need not stop the other checks.
+        checked_settings(paths.config)
+    except SessiondError as error:
+        yield failed("config", error)
+    else:
+        state = "is valid" if paths.config.exists() else "does not exist, so the defaults apply"
+        yield Finding("config", "ok", f"{paths.config} {state}.")
+
+    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+        "socket": partial(anyio.run, machine_checks.socket, paths, settings),
+        "permissions": partial(machine_checks.permissions, paths),
+        "database": partial(machine_checks.database, paths),
+        "disk": partial(machine_checks.disk, paths),
+        "tokenizer": partial(machine_checks.tokenizer, paths, settings),
+    }
+    if settings:
+        checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings)
+        checks["embedder"] = partial(model_checks.embedder, settings)
+        checks["mcp"] = partial(model_checks.mcp_servers, paths, settings)
+    for name, check in checks.items():
+        for found in _guarded(name, check):
+            yield found._replace(
+                message=mask_secrets(found.message), hint=found.hint and mask_secrets(found.hint)
+            )
+    if not settings:
+        said = "Providers and MCP servers were not checked."
+        yield Finding("providers", "warning", said, "Mend the config, and run this again.")
+
+
+def _guarded(name: str, check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except SessiondError as error:
+        yield failed(name, error)
+    except OSError as error:
+        said = f"Cannot examine {error.filename}: {error.strerror}."
+        yield Finding(name, "error", said, "Check that it and its folder are yours.")

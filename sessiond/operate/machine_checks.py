@@ -1,0 +1,147 @@
+"""The doctor's checks of this machine: socket, permissions, database, disk and tokenizer."""
+
+import os
+import shlex
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import anyio
+
+from sessiond.client.aio import AsyncClient
+from sessiond.config.paths import Paths
+from sessiond.config.resolve import resolve_agent
+from sessiond.config.settings import Settings
+from sessiond.core.errors import Unavailable
+from sessiond.core.version import __version__
+from sessiond.operate.findings import Finding
+from sessiond.prompt import tokens
+from sessiond.store import files, integrity, ownership, schema
+
+_PATIENCE_S = 10.0
+_FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
+_RESTART = "Run `sessiond stop`, and start it again."
+
+
+async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
+    """Connects only if a daemon runs, since under systemd a connection would start one."""
+    if (holder := ownership.owner(paths)) is None:
+        return [_unused_socket(paths.socket)]
+    if holder != ownership.DAEMON:
+        said = f"No daemon can start while `sessiond {holder}` runs."
+        return [Finding("socket", "warning", said, "Let it end.")]
+    try:
+        with anyio.fail_after(_PATIENCE_S):
+            async with AsyncClient(paths.socket) as host:
+                status = await host.status()
+    except (Unavailable, TimeoutError):
+        said = f"A daemon has the database, but does not answer on {paths.socket}."
+        hint = "Set SESSIOND_SOCKET to the socket that it was given, or end it and start it again."
+        return [Finding("socket", "error", said, hint)]
+
+    found = [Finding("socket", "ok", f"The daemon (pid {status.pid}) answers on {paths.socket}.")]
+    if status.version != __version__:
+        said = f"The daemon is version {status.version}, and this command is {__version__}."
+        found.append(Finding("socket", "warning", said, _RESTART))
+    if (
+        settings
+        and (model := resolve_agent(settings, "default").model.name) != status.default_model
+    ):
+        said = f"The daemon's default model is {status.default_model}; the settings say {model}."
+        hint = "Run `sessiond config reload`, unless you started it with other settings."
+        found.append(Finding("socket", "warning", said, hint))
+    return found
+
+
+def _unused_socket(path: Path) -> Finding:
+    if path.exists() and not path.is_socket():
+        said = f"{path} exists and is not a socket."
+        return Finding("socket", "error", said, "Move it away, or choose another SESSIOND_SOCKET.")
+    if not _is_writable(folder := _nearest_existing(path.parent)):
+        said = f"No socket can be made in {folder}."
+        return Finding("socket", "error", said, "Choose another SESSIOND_SOCKET.")
+    return Finding("socket", "ok", f"No daemon is running. One would listen on {path}.")
+
+
+def permissions(paths: Paths) -> Iterator[Finding]:
+    if not _is_writable(folder := _nearest_existing(paths.data)):
+        said = f"{folder} is not a folder that you can write in."
+        yield Finding("permissions", "error", said, "Set SESSIOND_HOME to a folder of yours.")
+        return
+    wal = Path(f"{paths.database}-wal")
+    private = [paths.data, paths.database, wal, paths.log, paths.socket, paths.config, paths.keys]
+    private += [paths.backups, *sorted(paths.backups.glob("*.db"))]
+    found = [finding for path in private if path.exists() and (finding := _exposed(path))]
+    yield from found or [Finding("permissions", "ok", "Only you can read sessiond's files.")]
+
+
+def _exposed(path: Path) -> Finding | None:
+    found, quoted = path.stat(), shlex.quote(str(path))
+    if found.st_mode & stat.S_ISVTX:
+        return None  # A shared folder, such as /tmp. The files in it are checked.
+    if found.st_uid != os.getuid():
+        said = f"{path} belongs to another user."
+        return Finding("permissions", "warning", said, f"Run `sudo chown {os.getuid()} {quoted}`.")
+    if (mode := stat.S_IMODE(found.st_mode)) & 0o077:
+        said = f"{path} is open to other users (mode {mode:o})."
+        hint = f"Run `chmod {700 if path.is_dir() else 600} {quoted}`."
+        return Finding("permissions", "warning", said, hint)
+    return None
+
+
+def database(paths: Paths) -> Iterator[Finding]:
+    path = paths.database
+    if not files.size(path):
+        yield Finding("database", "ok", f"There is none yet. The daemon will make {path}.")
+        return
+    report = integrity.examine(path, thorough=False)
+    if report.state != "ok":
+        said = f"{path} is damaged: {report.problems[0]}"
+        yield Finding("database", "error", said, integrity.ADVICE[report.state])
+    elif not os.access(path, os.W_OK):
+        hint = f"Run `chmod 600 {shlex.quote(str(path))}`."
+        yield Finding("database", "error", f"{path} cannot be written.", hint)
+    elif report.schema != schema.LATEST:
+        said = f"{path} has schema {report.schema}, which the next start will upgrade."
+        yield Finding("database", "warning", said, "Run `sessiond db backup` before that.")
+    else:
+        said = f"{path} has the current schema ({report.schema}), and no damage shows."
+        yield Finding("database", "ok", said)
+
+
+def disk(paths: Paths) -> Iterator[Finding]:
+    free = shutil.disk_usage(_nearest_existing(paths.data)).free
+    used = files.size(paths.database)
+    said = f"{free / 1e6:,.0f} MB free; the database takes {used / 1e6:,.1f} MB."
+    hint = f"Free space on the disk of {paths.data}. Old backups in {paths.backups} count too."
+    if free < _FULL_BYTES:
+        yield Finding("disk", "error", f"The disk is full: {said}", hint)
+    elif free < max(_LOW_BYTES, 2 * used):
+        yield Finding("disk", "warning", f"Space is short: {said}", hint)
+    else:
+        yield Finding("disk", "ok", said)
+
+
+def tokenizer(paths: Paths, settings: Settings | None) -> Iterator[Finding]:
+    file = tokens.vocabulary_file(paths.vocabulary)
+    if tokens.is_vocabulary(file):
+        yield Finding("tokenizer", "ok", f"The {tokens.ENCODING} vocabulary is in {file.parent}.")
+        return
+    state = "damaged" if file.exists() else "not on this machine"
+    said = f"The {tokens.ENCODING} vocabulary is {state}, so token counts are estimates."
+    hint = f"save {tokens.VOCABULARY_URL} as {file}."
+    if settings and settings.offline:
+        yield Finding("tokenizer", "warning", said, f"Downloads are forbidden, so {hint}")
+    else:
+        yield Finding(
+            "tokenizer", "warning", said, f"The daemon's next start fetches it; or {hint}"
+        )
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.path.exists(each))  # noqa: PTH110
+
+
+def _is_writable(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)

@@ -1,0 +1,152 @@
+"""The doctor's checks of what the settings name: providers, local models and MCP servers."""
+
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from dotenv import dotenv_values
+
+from sessiond.config.models import nearest, resolve_provider
+from sessiond.config.paths import Paths
+from sessiond.config.presets import LOCAL
+from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
+from sessiond.config.settings import McpServer, Settings
+from sessiond.core.errors import ConfigError, ProviderError, SessiondError
+from sessiond.operate.findings import Finding, failed
+from sessiond.providers import embeddings, probe
+from sessiond.providers.local import supervisor
+
+_PATIENCE_S = 10.0
+
+
+async def providers(paths: Paths, settings: Settings) -> list[Finding]:
+    in_use = providers_in_use(settings)
+    found: dict[str, list[Finding]] = {name: [] for name in in_use}
+
+    async def check(name: str) -> None:
+        try:
+            if name == LOCAL:
+                found[name] += _local_models(paths, settings, in_use[name])
+            else:
+                found[name] += await _provider(paths, settings, name, in_use[name])
+        except SessiondError as error:
+            found[name].append(failed(f"providers.{name}", error))
+
+    async with anyio.create_task_group() as tasks:
+        for name in in_use:
+            tasks.start_soon(check, name)
+    return [finding for findings in found.values() for finding in findings]
+
+
+async def _provider(paths: Paths, settings: Settings, name: str, ids: list[str]) -> list[Finding]:
+    check, profile = f"providers.{name}", resolve_provider(settings, name)
+    key, remark = _key(paths, profile.api_key_env) if profile.api_key_env else (None, "")
+    if name in settings.providers and not settings.providers[name].list_models:
+        return [Finding(check, "ok", f"Not contacted, because list_models is false.{remark}")]
+    listed = await probe.model_ids(profile, key, _PATIENCE_S)
+    if not listed:
+        said = f"It answers, but lists no models.{remark}"
+        hint = (
+            "Check that base_url ends as the server wants, often in /v1, and that it has a model."
+        )
+        return [Finding(check, "warning", said, hint)]
+    found = [Finding(check, "ok", f"It answers.{remark}")]
+    # Ollama adds a tag to its ids, and Gemini a folder. A server with one model takes any name.
+    known = {each.removesuffix(":latest").removeprefix("models/") for each in listed} | {*listed}
+    for model in ids:
+        if len(listed) > 1 and not {model, model.rpartition(":")[0]} & known:
+            hint = f"Did you mean {nearest(model, listed)!r}? An alias may work all the same."
+            found.append(Finding(check, "warning", f"It does not list {model!r}.", hint))
+    return found
+
+
+def _key(paths: Paths, variable: str) -> tuple[str, str]:
+    """The key, and a remark if only the service would find it."""
+    key, remark = os.environ.get(variable, "").strip(), ""
+    if not key:
+        key = _kept_for_service(paths, variable)
+        remark = f" {variable} is in {paths.keys}, which only the service reads."
+    if not (key and key.isascii() and key.isprintable()):
+        raise ProviderError(
+            f"{variable} holds no key.",
+            f"Export it before the daemon starts, or for the service put it in {paths.keys}.",
+        )
+    return key, remark
+
+
+def _kept_for_service(paths: Paths, variable: str) -> str:
+    try:
+        return (dotenv_values(paths.keys, interpolate=False).get(variable) or "").strip()
+    except (OSError, UnicodeDecodeError):
+        raise ConfigError(f"Cannot read {paths.keys}.", "Make it readable UTF-8 text.") from None
+
+
+def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[Finding]:
+    supervisor.check_installed()
+    from sessiond.providers.local.fetch import is_on_disk
+
+    for model in ids:
+        yield _downloaded(f"providers.{LOCAL}", model, is_on_disk(model, paths.models), settings)
+
+
+def embedder(settings: Settings) -> Iterator[Finding]:
+    if any(resolve_agent(settings, n).memory.embedder == LOCAL for n in agent_names(settings)):
+        with suppress(ConfigError):  # The check of the config has named the missing extra.
+            embeddings.check_installed(LOCAL)
+            from sessiond.providers.local.embedder import FILES, REPOSITORY
+            from sessiond.providers.local.hub import are_downloaded
+
+            yield _downloaded("embedder", REPOSITORY, are_downloaded(REPOSITORY, FILES), settings)
+
+
+def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> Finding:
+    if is_here:
+        return Finding(check, "ok", f"{model} is on this machine.")
+    if not settings.offline:
+        return Finding(check, "ok", f"{model} will be downloaded when it is first used.")
+    said = f"{model} is not on this machine, and downloads are forbidden."
+    hint = "Use it once without SESSIOND_OFFLINE or `offline`, or name another model."
+    return Finding(check, "error", said, hint)
+
+
+def mcp_servers(paths: Paths, settings: Settings) -> Iterator[Finding]:
+    """A server is not started or contacted: that may download or do anything."""
+    if settings.mcp_servers and not importlib.util.find_spec("mcp"):
+        hint = "Run `pip install '.[mcp]'` in sessiond's folder."
+        yield Finding("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)
+    for name, server in settings.mcp_servers.items():
+        check = f"mcp_servers.{name}"
+        try:
+            if server.command:
+                yield from _command(check, paths, server, server.command)
+            else:
+                remark = _key(paths, server.api_key_env)[1] if server.api_key_env else ""
+                yield Finding(check, "ok", f"It has a URL, which was not contacted.{remark}")
+        except SessiondError as error:
+            yield failed(check, error)
+
+
+def _command(check: str, paths: Paths, server: McpServer, command: str) -> Iterator[Finding]:
+    folder = Path(os.path.expanduser(server.cwd or "~"))  # noqa: PTH111  Path may raise.
+    if not folder.is_dir():
+        raise ConfigError(f"Its cwd, {folder}, is not a folder.", "Make it, or change `cwd`.")
+    wanted = str(folder / os.path.expanduser(command)) if "/" in command else command  # noqa: PTH111
+    program = shutil.which(wanted, path=server.env.get("PATH"))
+    if program is None and " " in command:
+        raise ConfigError(
+            "Its command is not a program, and holds a space.",
+            "Put only the program in `command`, and the rest in `args`.",
+        )
+    if program is None:
+        raise ConfigError(
+            f"There is no program {wanted!r}.", "Install it, or give its full path as `command`."
+        )
+    yield Finding(check, "ok", f"Its command is {program}.")
+    for variable in server.pass_env:
+        if variable not in os.environ and not _kept_for_service(paths, variable):
+            hint = f"Export it before the daemon starts, or for the service put it in {paths.keys}."
+            yield Finding(check, "warning", f"{variable}, in its pass_env, is not set.", hint)

@@ -1,0 +1,199 @@
+"""Installs the daemon as the user's service, under systemd or launchd, and removes it again."""
+
+import hashlib
+import os
+import platform
+import re
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from sessiond.config.paths import Paths, private_folder
+from sessiond.core.errors import Conflict, Unavailable
+from sessiond.core.text import one_line
+from sessiond.operate import service_files
+from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
+from sessiond.store import ownership
+
+_STOP_PATIENCE_S = 35.0
+_SEAL = re.compile(r"(?s)(.*\n)\S+ Written by `sessiond service install` \((\w+)\)[^\n]*\n")
+_BY_HAND = "Without a service, run `sessiond serve`, or let `sessiond chat` start the daemon."
+
+
+class Manager(ABC):
+    files: list[Path]
+    comment: str
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+
+    @abstractmethod
+    def texts(self) -> list[str]:
+        """One for each of `files`."""
+
+    @abstractmethod
+    def reach(self) -> None:
+        """Raise if the manager cannot be used."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Now, and at each login."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Now, and for later logins."""
+
+    @abstractmethod
+    def forget(self) -> None:
+        """After the files have gone."""
+
+    def planned(self) -> dict[Path, str]:
+        return {
+            file: text
+            + self.comment.format(f"Written by `sessiond service install` ({_sum(text)})")
+            for file, text in zip(self.files, self.texts(), strict=True)
+        }
+
+    def installed(self) -> list[Path]:
+        return [file for file in self.files if os.path.lexists(file)]
+
+    def install(self) -> list[Path]:
+        """Returns the files that it kept, because a person had written or edited them."""
+        planned, was_installed = self.planned(), bool(self.installed())
+        self.reach()
+        if was_installed:
+            self.stop()
+        if holder := ownership.owner(self.paths):
+            raise Conflict(
+                f"`sessiond {holder}` is running outside the service."
+                + " The service is now off." * was_installed,
+                "Run `sessiond stop`, and install again.",
+            )
+        with _writing():
+            private_folder(self.paths.data)
+            kept = self._clear()
+            for file, text in planned.items():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(text, "utf-8")
+                file.chmod(0o644)  # launchd refuses a file that others can write.
+        self.start()
+        return kept
+
+    def uninstall(self) -> list[Path]:
+        """Returns the files that it kept, as `install` does."""
+        self.reach()
+        self.stop()
+        with _writing():
+            kept = self._clear()
+        self.forget()
+        return kept
+
+    def _clear(self) -> list[Path]:
+        kept = []
+        for file in self.installed():
+            sealed = _SEAL.fullmatch(file.read_text("utf-8", "replace")) if file.exists() else None
+            if sealed and _sum(sealed[1]) == sealed[2]:
+                file.unlink()
+            else:
+                names = (Path(f"{file}.bak{number or ''}") for number in count())
+                kept.append(file.rename(next(name for name in names if not os.path.lexists(name))))
+        return kept
+
+
+class Systemd(Manager):
+    comment = "# {}\n"
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__(paths)
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        self.files = [settings / "systemd" / "user" / unit for unit in (SERVICE, SOCKET)]
+
+    def texts(self) -> list[str]:
+        units = service_files.systemd_units(self.paths)
+        return [units[file.name] for file in self.files]
+
+    def reach(self) -> None:
+        self._systemctl(f"Run this in a login session of your own. {_BY_HAND}", "daemon-reload")
+
+    def start(self) -> None:
+        self.reach()
+        hint = "The units stay installed. See `journalctl --user -u sessiond`."
+        self._systemctl(hint, "enable", "--now", SOCKET, SERVICE)
+
+    def stop(self) -> None:
+        units = [file.name for file in reversed(self.installed())]
+        self._systemctl("See `systemctl --user status sessiond`.", "disable", "--now", *units)
+
+    def forget(self) -> None:
+        self.reach()
+
+    def _systemctl(self, hint: str, *arguments: str) -> None:
+        _run(["systemctl", "--user", *arguments], hint)
+
+
+class Launchd(Manager):
+    comment = "<!-- {} -->\n"
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__(paths)
+        self.files = [Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"]
+        self._domain = f"gui/{os.getuid()}"
+
+    def texts(self) -> list[str]:
+        return [service_files.launchd_plist(self.paths)]
+
+    def reach(self) -> None:
+        _run(["launchctl", "print", self._domain], f"Log in at the Mac's screen. {_BY_HAND}")
+
+    def start(self) -> None:
+        hint = f"The plist stays installed. See {self.paths.log}."
+        _run(["launchctl", "bootstrap", self._domain, str(self.files[0])], hint)
+
+    def stop(self) -> None:
+        job = f"{self._domain}/{LABEL}"
+        if _run(["launchctl", "print", job], None):
+            _run(["launchctl", "bootout", job], None)  # It may return before the daemon has ended.
+            deadline = time.monotonic() + _STOP_PATIENCE_S
+            while _run(["launchctl", "print", job], None):
+                if time.monotonic() > deadline:
+                    raise Unavailable("The service did not stop.", f"See `launchctl print {job}`.")
+                time.sleep(0.2)
+
+    def forget(self) -> None:
+        """launchd forgot the job when it was stopped."""
+
+
+def manager(paths: Paths) -> Manager:
+    return Launchd(paths) if platform.system() == "Darwin" else Systemd(paths)
+
+
+def _run(command: list[str], hint: str | None) -> bool:
+    """With a `hint`, a failure is an error."""
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise Unavailable(f"Cannot run {command[0]}: {error.strerror}.", _BY_HAND) from None
+    if done.returncode and hint:
+        said = one_line(done.stderr).rstrip(".") or f"exit status {done.returncode}"
+        raise Unavailable(f"`{' '.join(command)}` failed: {said}.", hint)
+    return done.returncode == 0
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot write {error.filename}: {error.strerror}.", "Mend that, and run this again."
+        ) from None
+
+
+def _sum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,100 @@
+"""Writes the text of the systemd units and the launchd plist, for this installation."""
+
+import os
+import plistlib
+import re
+import sys
+from pathlib import Path
+
+from sessiond.config.paths import MAX_SOCKET_PATH, Paths, shipped
+from sessiond.core.errors import ConfigError
+
+LABEL = "sessiond"
+SERVICE, SOCKET = "sessiond.service", "sessiond.socket"
+
+_CARRIED = (
+    *("PATH", "PYTHONPATH", "SESSIOND_OFFLINE", "TIKTOKEN_CACHE_DIR", "HF_HOME"),
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
+)
+"""What the service needs to find the same files and programs as this shell. Never a key."""
+_WITH_KEYS = 'set -a; if [ -f "$0" ]; then . "$0"; fi; exec "$@"'
+"""launchd has no environment file, and a key does not belong in a plist."""
+
+
+def systemd_units(paths: Paths) -> dict[str, str]:
+    if len(bytes(paths.socket)) > MAX_SOCKET_PATH:
+        raise ConfigError(
+            f"{paths.socket} is too long a path for systemd to listen on.",
+            "Set a shorter SESSIOND_SOCKET, in your shell's profile too.",
+        )
+    command = _command()
+    if re.search(r"""["'\\]""", command[0]):
+        raise ConfigError(
+            f"systemd cannot run {command[0]}, whose path holds a quote or a backslash.",
+            "Install sessiond in another folder.",
+        )
+    variables = (_quoted(f"{name}={value}") for name, value in _environment(paths).items())
+    service = _filled(
+        SERVICE,
+        Environment="\nEnvironment=".join(variables),
+        ExecStart=" ".join([_quoted(command[0]), *command[1:]]),
+        EnvironmentFile=f"-{_escaped(str(paths.keys))}",
+    )
+    service = re.sub(r"(?m)^# Installed elsewhere.*\n", "", service)
+    return {SERVICE: service, SOCKET: _filled(SOCKET, ListenStream=_escaped(str(paths.socket)))}
+
+
+def launchd_plist(paths: Paths) -> str:
+    job = {
+        "Label": LABEL,
+        "ProgramArguments": ["/bin/sh", "-c", _WITH_KEYS, _plain(str(paths.keys)), *_command()],
+        "EnvironmentVariables": _environment(paths),
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},  # So that `sessiond stop` is not undone.
+        "ExitTimeOut": 30,
+        "Umask": 0o077,
+        "StandardErrorPath": str(paths.log),
+    }
+    return plistlib.dumps(job).decode()
+
+
+def _command() -> list[str]:
+    """Links are not followed: a virtual environment's python is one, and must be run as such."""
+    script = Path(sys.argv[0]).absolute()
+    if script.name == "sessiond" and script.is_file() and os.access(script, os.X_OK):
+        return [_plain(str(script)), "serve"]
+    return [_plain(sys.executable), "-P", "-m", "sessiond", "serve"]
+
+
+def _environment(paths: Paths) -> dict[str, str]:
+    found = {name: value for name in _CARRIED if (value := os.environ.get(name))}
+    if os.environ.get("SESSIOND_HOME"):
+        found["SESSIOND_HOME"] = str(paths.data)
+    found["SESSIOND_SOCKET"] = str(paths.socket)
+    return {name: _plain(value) for name, value in found.items()}
+
+
+def _filled(unit: str, **values: str) -> str:
+    lines = (shipped("systemd") / unit).read_text().splitlines()
+    keys = (line.partition("=")[0] for line in lines)
+    pairs = zip(keys, lines, strict=True)
+    return "".join(
+        f"{key}={values[key]}\n" if key in values else f"{line}\n" for key, line in pairs
+    )
+
+
+def _quoted(value: str) -> str:
+    return '"' + _escaped(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _escaped(value: str) -> str:
+    return _plain(value).replace("%", "%%")
+
+
+def _plain(value: str) -> str:
+    if re.search("[\0-\x1f\x7f\ud800-\udfff]", value):
+        raise ConfigError(
+            f"{value!r} cannot go in a service's file.",
+            "Use a path that is UTF-8 and has no control characters.",
+        )
+    return value

@@ -1,0 +1,33 @@
+"""Asks a provider for its list of models, which shows that it answers and costs nothing."""
+
+import anyio
+import httpx
+
+from sessiond.config.settings import ProviderSettings
+from sessiond.core.clock import Clock
+from sessiond.core.errors import ProviderUnavailable
+from sessiond.core.secrets import MASK
+from sessiond.providers import failures, http, wires
+from sessiond.providers.listing import read_listing
+
+_NO_SUCH_PAGE = (404, 405, 501)
+
+
+async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float) -> list[str]:
+    """Empty if the server answers, but not with a list. Raises `ProviderError`."""
+    url = wires.base_url(profile)
+    async with await anyio.to_thread.run_sync(http.new_client, url) as client:
+        try:
+            with anyio.fail_after(timeout_s):
+                response = await client.get("models", headers=wires.headers(profile, key))
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise ProviderUnavailable(
+                f"Nothing answers at {client.base_url.netloc.decode()} ({type(error).__name__}).",
+                "Start the server, or check its base_url, the network and any proxy.",
+            ) from None
+    if response.is_success or response.status_code in _NO_SUCH_PAGE:
+        return list(read_listing(response.text))
+    said = response.text
+    for secret in filter(None, (key, *profile.headers.values())):
+        said = said.replace(secret, MASK)
+    raise failures.from_response(response.status_code, said, None, Clock().now())

@@ -5,7 +5,20 @@ import sys
 
 import click
 
-from sessiond.cli import chat, config, daemon, db, doctor, memory, service, thread, transfer
+from sessiond.cli import (
+    agent,
+    approval,
+    chat,
+    config,
+    daemon,
+    db,
+    doctor,
+    memory,
+    service,
+    thread,
+    tool,
+    transfer,
+)
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -19,7 +32,14 @@ def root() -> None:
 
 for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
     root.add_command(command)
-for group in (thread.thread, memory.memory, *transfer.COMMANDS):
+for group in (
+    thread.thread,
+    memory.memory,
+    agent.agent,
+    approval.approval,
+    tool.tool,
+    *transfer.COMMANDS,
+):
     root.add_command(group)
 for command in (config.config, db.db, doctor.doctor, service.service):
     root.add_command(command)

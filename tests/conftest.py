@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import commands
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
@@ -65,3 +66,9 @@ def process(home, provider):
 @pytest.fixture
 def rpc(daemon):
     return daemon.start()
+
+
+@pytest.fixture
+def sessiond(capsys, monkeypatch):
+    """Runs a command in this process, and checks its exit `status`."""
+    return commands.runner(capsys, monkeypatch)

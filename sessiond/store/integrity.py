@@ -73,8 +73,8 @@ def _examine(connection: sa.Connection, thorough: bool) -> Report:
     if problems:
         lost = _problems(partial(_unreadable, connection))
     else:
-        lost = _problems(partial(orphans if thorough else _missing, connection))
-        lost = lost or _problems(partial(_missing, connection))
+        lost = _problems(partial(_missing, connection))
+        lost += _problems(partial(orphans, connection)) if thorough else []
     if lost:
         return Report("damaged", version, lost + problems)
     problems = problems or [

@@ -105,6 +105,7 @@ def test_a_bom_and_crlf_change_nothing(sessiond, file, home, encoding):
     ("text", "said"),
     [
         ("[context]\nidle_after = 1", "'idle_after_s'"),
+        ("[context]\nidle_after_s =\u00a01", "no-break space"),
         ("[memory]\nfilter = 'no_such_module:X'", "memory.filter"),
         ("[daemon]\nmemory_backend = 'no_such_module:X'", "daemon.memory_backend"),
     ],

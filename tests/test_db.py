@@ -178,6 +178,13 @@ def test_a_damaged_index_is_rebuilt(db, daemon, sessiond, harm):
     assert rpc("memory/recall", query="quokka")["hits"][0]["text"] == "Likes quokkas."
 
 
+def test_turns_go_on_with_a_damaged_word_index_and_a_search_says_how_to_mend_it(db, daemon):
+    damage.OF_AN_INDEX["word leaves"](db)
+    rpc = daemon.start()
+    assert rpc.thread().turn("What is the wombat called?")["status"] == "completed"
+    assert "db reindex" in rpc.error("history/search", query="gerald").data["hint"]
+
+
 def test_a_backup_with_a_damaged_index_is_restored_with_advice(db, sessiond):
     backup = Path(sessiond("db", "backup").out.strip())
     damage.OF_AN_INDEX["word leaves"](backup)

@@ -207,6 +207,7 @@ def test_each_missing_extra_is_named(doctor, daemon, monkeypatch):
 
 def test_a_local_model_that_is_not_here(doctor, daemon, home):
     pytest.importorskip("gguf")
+    daemon.configure(context={"summarizer_provider": "lab"})
     daemon.configure(agents={"trial": {"model": "local/no-such/model"}})
     assert "downloads are forbidden" in doctor(1)["providers.local"]
     daemon.configure(agents={"trial": {"model": f"local/{home}/m.gguf"}})

@@ -69,6 +69,15 @@ def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeyp
         "py.typed",
     }
     install(home / "venv", wheel)
+    program, fresh = home / "venv" / "bin" / "sessiond", {"SESSIOND_HOME": str(home / "fresh")}
+    outside = {"env": process.env | fresh, "cwd": home}
+    del outside["env"]["PYTHONPATH"]
+    assert "idle_after_s" in Path(run(program, "config", "init", **outside).strip()).read_text()
+    assert str(program) in run(program, "service", "install", "--dry-run", **outside)
+    assert (
+        "`local` extra"
+        in subprocess.run([program, "doctor"], stdout=subprocess.PIPE, text=True, **outside).stdout
+    )
     turn_and_compaction(process, home / "venv")
     error = process.connect().thread(model="local/any/model").turn()["error"]
     assert "pip install '.[local]'" in error["hint"]

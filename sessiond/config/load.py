@@ -1,8 +1,10 @@
 """Reads settings from flags, the environment and the file, and explains what is wrong in them."""
 
 import os
+import re
 import tomllib
 import typing
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,7 @@ def read_agent(definition: dict[str, Any]) -> AgentSettings:
 
 def read_file(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(decoded(file.read_bytes()))
+        return tomllib.loads(text := decoded(file.read_bytes()))
     except FileNotFoundError:
         return {}
     except OSError as error:
@@ -59,8 +61,19 @@ def read_file(file: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(
             f"{file} is not valid TOML: {error}.",
-            'Mend that line. Text goes in straight quotes, as in model = "ollama/llama3.2".',
+            _invisible(text, error)
+            or 'Mend that line. Text goes in straight quotes, as in model = "ollama/llama3.2".',
         ) from None
+
+
+def _invisible(text: str, error: tomllib.TOMLDecodeError) -> str | None:
+    """Names a character that was pasted in and cannot be seen, if the error is at one."""
+    if at := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if not found.isascii() and not found.isprintable():
+            name = unicodedata.name(found, "control character").lower()
+            return f"There is an invisible {name} there; delete it, or type a plain space."
+    return None
 
 
 def read_environment() -> dict[str, Any]:

@@ -114,6 +114,10 @@ def _translated(error: sa.exc.DBAPIError) -> Exception:
     code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
         return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
+    if getattr(error.orig, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
+        return SessiondError(
+            "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
+        )
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return SessiondError(
             "The database is damaged, or is not a sessiond database.",

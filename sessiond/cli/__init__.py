@@ -5,7 +5,20 @@ import sys
 
 import click
 
-from sessiond.cli import agent, approval, chat, daemon, memory, thread, tool, transfer
+from sessiond.cli import (
+    agent,
+    approval,
+    chat,
+    config,
+    daemon,
+    db,
+    doctor,
+    memory,
+    service,
+    thread,
+    tool,
+    transfer,
+)
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -28,6 +41,8 @@ for group in (
     *transfer.COMMANDS,
 ):
     root.add_command(group)
+for command in (config.config, db.db, doctor.doctor, service.service):
+    root.add_command(command)
 
 
 def main() -> None:

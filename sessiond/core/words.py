@@ -7,6 +7,7 @@ overlapping pairs of characters, so that a two-character word is found.
 import re
 import threading
 import unicodedata
+from functools import lru_cache
 
 import Stemmer
 
@@ -16,6 +17,7 @@ MAX_QUERY_TERMS = 48
 _ACCENT = re.compile("[\u0300-\u036f]")
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])"  # Indic vowel signs are not \w.
 _WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}{{1,64}})")
+_ASCII_WORD = re.compile("[a-z0-9]{1,64}")
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -52,17 +54,23 @@ _per_thread = threading.local()  # A stemmer must not be shared between threads.
 
 def terms(text: str) -> list[str]:
     """Every term of a text, in order. Stop words are left out."""
-    if not text.isascii():
+    if text.isascii():
+        words = _ASCII_WORD.findall(text.lower())
+    else:
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    words: list[str] = []
-    for run, word in _WORD.findall(text.casefold()):
-        if run:
-            words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
-        elif word not in _STOP_WORDS:
-            words.append(_IRREGULAR.get(word, word))
+        words = []
+        for run, word in _WORD.findall(text.casefold()):
+            words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
+    return list(filter(None, map(_term, words)))
+
+
+@lru_cache(2**15)
+def _term(word: str) -> str | None:
+    if word in _STOP_WORDS:
+        return None
     if not hasattr(_per_thread, "stemmer"):
-        _per_thread.stemmer = Stemmer.Stemmer("porter")
-    return list(_per_thread.stemmer.stemWords(words))
+        _per_thread.stemmer = Stemmer.Stemmer("porter", 0)
+    return str(_per_thread.stemmer.stemWord(_IRREGULAR.get(word, word)))
 
 
 def query_terms(text: str) -> list[str]:

@@ -54,10 +54,11 @@ class TermUsage(NamedTuple):
 
 def entries(found: Iterable[Document]) -> list[Entry]:
     """The slow part of indexing, which needs no connection."""
-    return [
-        Entry(pk, " ".join(_tagged(identity, shelf, words.terms(text[:MAX_INDEXED_CHARS]))))
-        for pk, identity, shelf, text in found
-    ]
+    made = []
+    for pk, identity, shelf, text in found:
+        tag, terms = _tag(identity) + shelf, words.terms(text[:MAX_INDEXED_CHARS])
+        made.append(Entry(pk, tag + f" {tag}".join(terms) if terms else ""))
+    return made
 
 
 def matches(index: sa.TableClause) -> sa.ColumnElement[bool]:

@@ -9,7 +9,7 @@ from sessiond.store import transfer
 from sessiond.transfer import batches
 from tests.support.daemons import ROOT, DaemonThread
 from tests.support.logs import imported, lines, run, saved, thread_of, twin
-from tests.support.provider import use
+from tests.support.provider import call, delta, say, use
 from tests.support.samples import PNG, assistant, chatter, result, text_of, tool, user
 
 
@@ -95,6 +95,59 @@ def test_export_import_export_gives_the_same(rpc, provider, home, move, monkeypa
     for thread in threads[1:]:
         assert there.on(thread).texts() == thread.texts()
     assert there.on(threads[1]).turn()["status"] == "completed"
+
+
+def test_reasoning_approvals_and_sub_agents_survive(daemon, provider, home, move):
+    config = {
+        "lab": {"api": "anthropic"},
+        "agent": {"subagents": ["default"], "tools": {"permissions": {"clock": "ask"}}},
+    }
+    rpc = daemon.start(**config)
+    rpc.thread().append([user("The ferry to Ushuaia leaves at noon")])
+    thread = rpc.thread(tools=[tool("clock")]).watched()
+    task = {"tasks": [{"goal": "Find out the time in Lima"}]}
+    thought = delta(reasoning_content="Let me see")
+    provider.script(
+        say(thought, call("clock", {}), finish="tool_calls"),
+        use(("delegate_task", task)),
+        "Ten o'clock",
+        say(thought, "At noon"),
+    )
+    turn_id = thread.start("When does the ferry to Ushuaia leave?")
+    rpc("approval/respond", approval_id=rpc.event("approval.requested")["approval_id"], allow=False)
+    assert rpc("turn/wait", turn_id=turn_id)["recall"]["ids"]
+    child = rpc.on(rpc.event("subagent.started")["subagent_id"])
+    path = saved(home / "e.jsonl", exported(thread.id))
+    alone = saved(home / "child.jsonl", exported(child.id))
+
+    there = move(**config)
+    assert imported(path)["threads_added"] == 2 and exported() == path.read_text()
+    assert [state(there.on(each)) for each in (thread, child)] == [state(thread), state(child)]
+    _, asked, denied, *_ = there.on(thread).messages()
+    assert (asked["reasoning"], denied["approval"]) == ("Let me see", "denied")
+    # The provider refuses a signature that covered the recall note, which stayed behind.
+    provider.script(use(("delegate_task", {"action": "list"})))
+    assert there.on(thread).turn()["status"] == "completed"
+    assert there.on(thread).texts()[-2].startswith(f"{child.id} done")
+
+    parent_id, child_id = imported(path, "--identity", "bo")["files"][0]["thread_ids"]
+    assert there.on(child_id)("thread/get")["parent_id"] == parent_id != thread.id
+    orphan = thread_of(there, imported(alone, "--identity", "cy"))
+    assert orphan("thread/get")["parent_id"] is None and orphan.turn()["status"] == "completed"
+
+
+def test_a_thread_of_an_apps_agent_arrives_before_the_app_defines_it(rpc, home, move):
+    agent = {"app": "notes", "name": "scribe", "definition": {"model": "lab/big"}}
+    rpc("agent/define", **agent)
+    (thread := rpc.thread(app="notes", agent="scribe")).turn("hello")
+    path = saved(home / "e.jsonl", exported())
+
+    there = move()
+    imported(path)
+    assert there.on(thread).texts() == ["hello", "ok"] and exported() == path.read_text()
+    assert "scribe" in there.on(thread).error("turn/start", text="hi").message
+    there("agent/define", **agent)
+    assert there.on(thread).turn()["status"] == "completed"
 
 
 def test_an_export_that_is_cut_anywhere_leaves_valid_threads_and_can_be_finished(

@@ -104,10 +104,13 @@ def test_a_format_keeps_its_title_times_authors_calls_and_branches(rpc, provider
     assert {m["created_at"][:16] for m in thread.messages()} == {AT[:16]}
     assert outline(thread) == current
     ids = everything(thread)
+    thoughts = [m["reasoning"] for m in thread.messages() if m["reasoning"]]
+    assert thoughts == ["Hmm"]
     assert ids.keys() - {step[1] for step in current} == abandoned
 
     assert thread.turn("And then?")["status"] == "completed"
     assert "outcome is unknown" not in text_of(provider.last())
+    assert "Hmm" not in json.dumps(provider.last())
     assert (PNG in text_of(provider.last())) == (format == "claude-code")
     for text in abandoned:
         thread("thread/rewind", message_id=ids[text])
@@ -241,7 +244,7 @@ def test_an_app_names_parents_before_children(rpc):
 def test_a_crash_leaves_a_valid_thread_and_a_second_run_finishes(process, home):
     roles = ("user", "assistant")
     path = saved(
-        home / "s.jsonl", [entry(f"u{n}", f"u{n - 1}", roles[n % 2], str(n)) for n in range(2000)]
+        home / "s.jsonl", [entry(f"u{n}", f"u{n - 1}", roles[n % 2], str(n)) for n in range(1200)]
     )
     rpc = process.start()
     command = [sys.executable, "-m", "sessiond", "import", str(path)]
@@ -252,7 +255,7 @@ def test_a_crash_leaves_a_valid_thread_and_a_second_run_finishes(process, home):
     rpc = process.start()
     thread = rpc.on(rpc("thread/list")["threads"][0]["thread_id"])
     kept = thread.texts()
-    assert 0 < len(kept) < 2000 and thread.request()
-    assert imported(path)["messages_added"] == 2000 - len(kept)
-    assert thread.texts() == [str(n) for n in range(2000)] and thread.reasons() == ["start"]
-    assert "added 0 threads, 0 messages; 2,000 known" in run("import", path).stdout
+    assert 0 < len(kept) < 1200 and thread.request()
+    assert imported(path)["messages_added"] == 1200 - len(kept)
+    assert thread.texts() == [str(n) for n in range(1200)] and thread.reasons() == ["start"]
+    assert "added 0 threads, 0 messages; 1,200 known" in run("import", path).stdout

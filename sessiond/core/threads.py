@@ -1,7 +1,9 @@
 """A thread's own record. Its text lives in messages and generations."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic can read only this one.
 
 
 class Assignment(TypedDict):

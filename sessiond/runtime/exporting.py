@@ -33,7 +33,8 @@ async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) 
             next_cursor=_MEMORIES + more if more else await _first_thread(database),
         )
     last_pk, *numbers = read_cursor(wanted.cursor, 4) or ()
-    scope = Scope(wanted.identity, wanted.thread_ids, last_pk)
+    named = wanted.thread_ids and await database.read(transfer.with_subagents, wanted.thread_ids)
+    scope = Scope(wanted.identity, named, last_pk)
     at: Position | None = Position(*numbers)
     stretches: list[Stretch] = []
     records = tokens = 0
@@ -90,6 +91,8 @@ def _records(stretch: Stretch) -> Iterator[wire.OfThreadRecord]:
             retracted={item: _retracted(retracted[item]) for item in shown if item in retracted},
         )
     for message in stretch.messages:
+        if stretch.first_note is not None and message.depth > stretch.first_note:
+            message = fields.unsigned(message, stretch.first_note)  # Notes are not exported.
         found = retracted.get(message.turn_id or "") or retracted.get(message.id)
         yield wire.MessageRecord(
             thread_id=thread.id,

@@ -14,7 +14,7 @@ import anyio
 from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams, NotFound
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, Reasoning
 from sessiond.core.threads import Thread
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import params
@@ -49,7 +49,7 @@ async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
 
 
 async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:
-    host.services.resolve_agent(wanted.agent, None)
+    host.services.agents.resolve(wanted.agent)
     await host.services.counter.settled()
     outcomes = []
     for conversation in wanted.conversations:
@@ -158,7 +158,8 @@ def _messages(thread_id: str, conversation: Conversation, now: int) -> dict[str,
     for keyed, message in zip(given, appended_messages(given, now), strict=True):
         own, parent = _message_id(thread_id, keyed.key), _message_id(thread_id, keyed.parent)
         assert own
-        found.setdefault(own, replace(message, id=own, parent_id=parent))
+        thought = Reasoning(text=keyed.reasoning) if keyed.reasoning else None
+        found.setdefault(own, replace(message, id=own, parent_id=parent, reasoning=thought))
     return found
 
 

@@ -54,7 +54,8 @@ class Replay:
             chosen.add(tip_id := first_free(candidates, chosen))
             if tip_id != message.id:
                 turn_id = message.turn_id and stand_in(live.id, message.turn_id)
-                message = replace(message, id=tip_id, turn_id=turn_id)
+                # A clipped tool result is sent with its id, which a signature covers.
+                message = fields.unsigned(replace(message, id=tip_id, turn_id=turn_id), 0)
             new.append(message)
             if record.retracted:
                 retracted[tip_id] = record.retracted

@@ -12,6 +12,7 @@ from sessiond.core.branches import Branch
 from sessiond.core.errors import Conflict, InvalidParams, NotFound
 from sessiond.core.generations import Generation, Prefix
 from sessiond.core.memories import Memory
+from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import transfer as wire
 from sessiond.runtime.host import Host
@@ -33,7 +34,7 @@ async def restore(host: Host, wanted: wire.Restore) -> wire.Transferred:
         )
     services = host.services
     if wanted.agent:
-        services.resolve_agent(wanted.agent, None)
+        services.agents.resolve(wanted.agent)
     await services.counter.settled()
     names = Names(services.database, host.keeper.backend, wanted.identity, wanted.header.identity)
     memories = [
@@ -111,13 +112,12 @@ async def _create(
 ) -> None:
     read = host.services.database.read
     given = {name: value for name, value in record.thread.items() if name not in fields.AT_END}
-    for name in fields.LINKS & given.keys():
-        given[name] = (await names.thread(str(given[name])))[0]
     thread = fields.thread(
         given | {"last_write_at": 0}, pk=0, id=thread_id, identity=names.identity
     )
     # Older than any `end` record, which is how `finish` knows that there is something to do.
     thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
+    thread = await _linked(names, thread, agent)
     if thread.external_id is not None:
         rival = await read(transfer.by_external_id, thread.identity, thread.app, thread.external_id)
         thread = replace(thread, external_id=None) if rival else thread
@@ -139,3 +139,19 @@ async def _create(
                 await host.threads._store(threads.Stored(thread, tools, head))
                 return
     raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
+
+
+async def _linked(names: Names, thread: Thread, agent: str | None) -> Thread:
+    """With its relatives' ids as they are here. A sub-agent with no parent here stands alone."""
+    if thread.forked_from:
+        thread = replace(thread, forked_from=(await names.thread(thread.forked_from))[0])
+    if not (thread.parent_id and (assignment := thread.assignment)):
+        return thread
+    parent_id, exists = await names.thread(thread.parent_id)
+    if not exists:
+        return replace(thread, parent_id=None, assignment=None)
+    assignment = assignment | {
+        "root_id": (await names.thread(assignment["root_id"]))[0],
+        "ancestors": [agent or each for each in assignment["ancestors"]],
+    }
+    return replace(thread, parent_id=parent_id, assignment=assignment)

@@ -25,6 +25,7 @@ _PLACES = (
     .select_from(tables.messages.join(tables.threads))
     .where(_message.id.in_(_IDS))
 )
+_FIRST_NOTE = sa.select(sa.func.min(tables.notes.c.depth)).filter_by(thread_pk=sa.bindparam("pk"))
 
 
 class Owner(NamedTuple):
@@ -66,6 +67,8 @@ class Stretch:
     sealed_after: str | None
     """The last message of `previous`."""
     retracted: Mapping[str, Retraction]
+    first_note: int | None
+    """The depth of the head's first recall note."""
     starts_thread: bool
     opens_generation: bool
     ends_thread: bool
@@ -79,6 +82,15 @@ def owners(connection: sa.Connection, thread_ids: Collection[str]) -> dict[str, 
 def holders(connection: sa.Connection, message_ids: Collection[str]) -> dict[str, Held]:
     rows = connection.execute(_PLACES, {"ids": list(message_ids)})
     return {row[0]: Held((row[1], row[2], row[3]), Owner(*row[4:])) for row in rows}
+
+
+def with_subagents(connection: sa.Connection, thread_ids: Collection[str]) -> list[str]:
+    found, level = dict.fromkeys(thread_ids), list(thread_ids)
+    while level:
+        children = connection.scalars(sa.select(_thread.id).where(_thread.parent_id.in_(level)))
+        level = [child for child in children if child not in found]
+        found |= dict.fromkeys(level)
+    return list(found)
 
 
 def by_external_id(
@@ -144,6 +156,7 @@ def stretch(connection: sa.Connection, scope: Scope, at: Position) -> Stretch | 
         after=_last_id(connection, branch, start),
         sealed_after=_last_id(connection, (previous or generation).branch, sealed_at),
         retracted={each.item_id: each for each in retractions.of(connection, items)},
+        first_note=connection.scalar(_FIRST_NOTE, {"pk": thread.pk}) if is_head else None,
         starts_thread=at == Position(thread.pk),
         opens_generation=start == opens_at,
         ends_thread=is_head and not more,

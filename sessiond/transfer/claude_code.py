@@ -30,6 +30,7 @@ def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
     summaries = [text for leaf, text in session.summaries if leaf in session.nodes]
     titles = [*(session.titles.get(kind) for kind in _TITLES), *reversed(summaries)]
     tree.title = next(filter(None, titles), None)
+    del session  # Its look-up tables take more memory than the tree does.
     yield tree
 
 
@@ -42,7 +43,7 @@ class _Session:
         self.nodes: dict[str, Node] = {}
         self._skipped = skipped
         self._last = self.tree.root
-        self._seen: set[tuple[str, int]] = set()
+        self._seen: set[int] = set()
         self._reply_ids: dict[Node, str] = {}
         self._has_main_chain = False
 
@@ -57,7 +58,7 @@ class _Session:
         if not uuid and kind not in ("user", "assistant"):
             return
         # A resumed session may write its earlier records again.
-        mark = (uuid, hash(str(record.get("message") or record.get("attachment"))))
+        mark = hash((uuid, str(record.get("message") or record.get("attachment"))))
         if uuid and mark in self._seen:
             return
         self._seen.add(mark)

@@ -25,12 +25,10 @@ T = TypeVar("T")
 
 AT_END = {"last_write_at", "pins", "mined_length", "token_scale"}
 """A thread's fields that are true only once all of its messages are in."""
-LINKS = {"forked_from"}
-"""A thread's fields that hold the id of another thread."""
 _OF_THREAD = {"pk", "id", "identity", "head", "length", "tip_id", "last_seq", "tokens"}
 _OF_LOCK = {"lock_holder", "fence"}
 _OF_SCHEDULER = {
-    "last_turn_at",
+    *("last_turn_at", "last_call"),
     *("idle_mark", "idle_failures", "idle_retry_at"),
     *("mining_failures", "unusable_answers", "mining_retry_at"),
 }
@@ -40,6 +38,7 @@ _LOCAL: dict[type, set[str]] = {
     Message: {"depth"},
     Memory: {"identity"},
 }
+_TOOL_MARKS = ("builtin", "mcp", "hidden")
 _MAX_NUMBER = 2**31
 
 
@@ -61,11 +60,19 @@ def of_generation(generation: Generation, previous: Generation | None) -> Fields
     return fields
 
 
+def unsigned(message: Message, depth: int) -> Message:
+    """The request that it answered cannot be made again from `depth` on, so no signature holds."""
+    if message.reasoning is None or message.reasoning.note_depth is not None:
+        return message
+    return replace(message, reasoning=replace(message.reasoning, note_depth=depth))
+
+
 def thread(fields: Fields, **local: Any) -> Thread:
     read = _read(Thread, fields, **local)
     _require(_are_times(read.created_at, read.last_write_at), "thread", "a time")
     _require(_are_counts(read.mined_length, *read.pins), "thread", "a depth")
     _require(0 < read.token_scale < 1000, "thread", "`token_scale`")
+    _require((read.parent_id is None) == (read.assignment is None), "thread", "`assignment`")
     return read
 
 
@@ -93,11 +100,10 @@ def generation(fields: Fields, number: int, head: Generation) -> Generation:
     prefix = head.prefix
     if "prefix" in fields:
         given = _checked(Fields, fields["prefix"], "generation")
-        tools = Toolset.of(_checked(Tools, given.get("tools", []), "generation"))
-        prefix = _checked(Prefix, given | {"tools": tools}, "generation")
+        prefix = _checked(Prefix, given | {"tools": _tools(given.get("tools", []))}, "generation")
     read = _read(Generation, fields | {"prefix": prefix}, number=number, branch=head.branch)
     fold = read.fold
-    depths = (fold.end, fold.owed_from or 0, *fold.kept, *read.set_aside)
+    depths = (fold.end, fold.owed_from or 0, *fold.kept, *read.set_aside, read.first_depth)
     _require(_are_times(read.created_at), "generation", "`created_at`")
     _require(_are_counts(*depths, *read.segments.values()), "generation", "a depth or size")
     _require(all(depth < fold.end for depth in fold.kept), "generation", "`fold.kept`")
@@ -108,6 +114,17 @@ def generation(fields: Fields, number: int, head: Generation) -> Generation:
 
 def damaged(noun: str, problem: str) -> InvalidParams:
     return InvalidParams(f"A {noun} record is damaged: {problem}.", "Export it again.")
+
+
+def _tools(schemas: Any) -> Toolset:
+    """Unlike an app's, a prefix's tools say who runs them."""
+    plain = _checked(Tools, schemas, "generation")
+    for schema in schemas:
+        _checked(tuple[str, str], schema.get("mcp", ("", "")), "generation")
+    return Toolset.of(
+        checked | {mark: value for mark, value in given.items() if mark in _TOOL_MARKS}
+        for checked, given in zip(plain, schemas, strict=True)
+    )
 
 
 def _read(kind: type[T], fields: Fields, **local: Any) -> T:

@@ -29,6 +29,7 @@ from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon
 from sessiond.store.database import Database, open_database
 from sessiond.store.ownership import owning
+from sessiond.store.upgrading import upgrade
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ async def running(
     """A daemon that is ready to serve. `load` reads the settings again."""
     async with AsyncExitStack() as stack:
         stack.enter_context(owning(paths))
+        await anyio.to_thread.run_sync(upgrade, paths)
         database = await stack.enter_async_context(open_database(paths.database, settings.database))
         listening = listener.inherited_socket() or stack.enter_context(
             listener.bound_socket(paths.socket)

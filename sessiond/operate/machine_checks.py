@@ -104,7 +104,7 @@ def database(paths: Paths) -> Iterator[Finding]:
         yield Finding("database", "error", f"{path} cannot be written.", hint)
     elif report.schema != schema.LATEST:
         said = f"{path} has schema {report.schema}, which the next start will upgrade."
-        yield Finding("database", "warning", said, "Run `sessiond db backup` before that.")
+        yield Finding("database", "warning", said, "Leave room for the backup that it makes first.")
     else:
         said = f"{path} has the current schema ({report.schema}), and no damage shows."
         yield Finding("database", "ok", said)

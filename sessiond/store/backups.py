@@ -64,7 +64,7 @@ def restore(paths: Paths, backup: Path) -> Restored:
 def replace(paths: Paths, staged: Path, keep_as: str | None) -> Path | None:
     """Make `staged` the database, which the caller owns. Returns where the old one is kept."""
     database = paths.database.resolve()
-    kept = _unused(paths.backups, keep_as or "damaged")
+    kept = unused(paths.backups, keep_as or "damaged")
     try:
         if database.exists() and database.stat().st_size:
             if keep_as:
@@ -99,7 +99,7 @@ def _move_aside(database: Path, kept: Path) -> None:
 def _target(paths: Paths, wanted: Path) -> Path:
     target = wanted.resolve()
     if target.is_dir():
-        target = _unused(target, "sessiond")
+        target = unused(target, "sessiond")
     elif target.exists():
         raise Conflict(f"{target} already exists.", "Name a new file, or a folder.")
     if not target.parent.is_dir():
@@ -110,7 +110,7 @@ def _target(paths: Paths, wanted: Path) -> Path:
     return target
 
 
-def _unused(folder: Path, kind: str) -> Path:
+def unused(folder: Path, kind: str) -> Path:
     stem = f"{kind}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     names = (folder / f"{stem}{f'_{number}' * (number > 1)}.db" for number in count(1))
     return next(name for name in names if not name.exists())

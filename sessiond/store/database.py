@@ -135,7 +135,7 @@ def _translated(error: sa.exc.DBAPIError) -> Exception:
 
 @asynccontextmanager
 async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
-    """Open or create the database, and bring its schema up to date."""
+    """Open or create the database. One of another schema is refused."""
     await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
     engine = sqlite_engine(path, settings)
     closing = AsyncExitStack()

@@ -15,8 +15,16 @@ LATEST = "0001"
 
 
 def prepare(connection: sa.Connection) -> None:
-    if (current := version(connection)) != LATEST:
-        _migrate(connection, current)
+    """Fills an empty database. An older one is for `upgrading`, which backs it up first."""
+    if (current := version(connection)) is None:
+        connection.exec_driver_sql("PRAGMA auto_vacuum=FULL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver begins no transaction for DDL.
+        migrate(connection)
+        connection.commit()
+    elif current != LATEST:
+        raise Conflict(
+            f"It has an older schema ({current}).", "Start the daemon once, which upgrades it."
+        )
     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
     connection.commit()
 
@@ -41,14 +49,11 @@ def version(connection: sa.Connection) -> str | None:
     return current
 
 
-def _migrate(connection: sa.Connection, current: str | None) -> None:
+def migrate(connection: sa.Connection) -> None:
+    """Within the caller's transaction."""
     from alembic import command
 
-    if current is None:
-        connection.exec_driver_sql("PRAGMA auto_vacuum=FULL")
-    connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver begins no transaction for DDL.
     command.upgrade(_alembic(connection), "head")
-    connection.commit()
 
 
 def _alembic(connection: sa.Connection) -> "Config":

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run setup test lint bench
+.PHONY: run setup test lint bench fuzz sample snapshots baseline
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -25,6 +25,25 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.turns $(ARGS)
 
+## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
+TARGETS ?= framing streams dialects importers search
+fuzz: $(VENV)/.fuzz
+	@failed=0; for target in $(TARGETS); do \
+	  nice $(BIN)/python -m tests.fuzz $$target $(ARGS) || failed=1; done; exit $$failed
+
+## Keep a sample database of a new schema.
+sample: $(VENV)/.dev
+	$(BIN)/python -m tests.compat.write_sample
+
+## Record additions to the RPC methods, commands, settings and Python API.
+snapshots: $(VENV)/.dev
+	$(BIN)/python -m tests.compat.surfaces $(ARGS)
+
+## Overwrite the newest schema's sample and every snapshot. Only for what was never released.
+baseline: $(VENV)/.dev
+	$(BIN)/python -m tests.compat.write_sample --overwrite
+	$(BIN)/python -m tests.compat.surfaces --breaking
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 	  "sessiond needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
@@ -40,3 +59,7 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
 	@$(INSTALL) --editable '.[local,embeddings,mcp,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
+
+$(VENV)/.fuzz: $(VENV)/.dev
+	@$(INSTALL) --editable '.[fuzz]' </dev/null >&2
+	@touch $@

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run setup test lint bench
+.PHONY: run setup test lint torture soak bench
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -21,6 +21,14 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+## Kill a daemon under load 1,000 times, and check what is left.
+torture: $(VENV)/.dev
+	$(BIN)/python -m tests.torture.rig $(ARGS)
+
+## Run 200 threads for 20 minutes against a failing provider, and watch for leaks.
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.torture.soak $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.turns $(ARGS)

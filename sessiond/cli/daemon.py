@@ -2,8 +2,10 @@
 
 import logging
 import os
+import resource
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +21,7 @@ from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
 
 _STOP_PATIENCE_S = 120
+_DESCRIPTORS = 10_240
 
 
 @click.command()
@@ -44,6 +47,10 @@ def serve(
     settings = load()
 
     os.umask(0o077)
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is soon used up.
+    with suppress(ValueError, OSError):
+        wanted = _DESCRIPTORS if most == resource.RLIM_INFINITY else min(most, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
     # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
     sys.setswitchinterval(0.0005)
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.

@@ -155,12 +155,21 @@ def rewind(thread_id: str, message_id: str, as_json: bool) -> None:
 
 @thread.command()
 @thread_argument
-@message_argument
+@click.argument("message_id", metavar="[MESSAGE]", required=False)
 @json_option
-def repair(thread_id: str, message_id: str, as_json: bool) -> None:
-    """Stop sending a message that the provider refuses. It stays in the transcript."""
+def repair(thread_id: str, message_id: str | None, as_json: bool) -> None:
+    """Stop sending what the provider refuses. It stays in the transcript.
+
+    With no MESSAGE, a few short model calls find it.
+    """
     with Client(start=True) as host:
-        _opened(find_thread(host, thread_id).repair(message_id), "Set aside", as_json)
+        done = find_thread(host, thread_id).repair(message_id)
+    if as_json:
+        emit_json(done)
+    elif done.message_ids:
+        _opened(done.generation, f"Set aside {', '.join(done.message_ids)}", as_json)
+    else:
+        emit("The provider takes the thread, with no message set aside.")
 
 
 @thread.command()

@@ -124,8 +124,9 @@ class AsyncThread:
     async def rewind(self, message_id: str) -> int:
         return (await self._get(results.Opened, "thread/rewind", message_id=message_id)).generation
 
-    async def repair(self, message_id: str) -> int:
-        return (await self._get(results.Opened, "thread/repair", message_id=message_id)).generation
+    async def repair(self, message_id: str | None = None) -> results.Repaired:
+        """Set a message aside. With none given, ask the provider which ones it refuses."""
+        return await self._get(results.Repaired, "thread/repair", message_id=message_id)
 
     async def pin(self, message_id: str, *, pinned: bool = True) -> None:
         await self._get(results.Result, "thread/pin", message_id=message_id, pinned=pinned)

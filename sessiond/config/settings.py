@@ -69,6 +69,7 @@ class ProviderSettings(ModelSettings):
     retry_delay_s: Seconds = 0.5
     max_retry_wait_s: Seconds = 60.0
     stall_timeout_s: Timeout = 120.0
+    call_timeout_s: Timeout = 3600.0
 
 
 class ContextSettings(Section):

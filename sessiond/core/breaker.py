@@ -17,12 +17,12 @@ class Breaker:
 
     @property
     def is_open(self) -> bool:
-        return self._clock.now() < self._open_until
+        return self._clock.ticks() < self._open_until
 
     def failed(self, open_for_s: float) -> None:
         self._failures += 1
         if self._failures >= self._failures_to_open:
-            self._open_until = self._clock.now() + round(open_for_s * 1000)
+            self._open_until = self._clock.ticks() + round(open_for_s * 1000)
 
     def succeeded(self) -> None:
         self._failures = self._open_until = 0

@@ -12,6 +12,10 @@ class Clock:
     def now(self) -> int:
         return time.time_ns() // 1_000_000
 
+    def ticks(self) -> int:
+        """Milliseconds from any start. Unlike `now`, they never jump back."""
+        return time.monotonic_ns() // 1_000_000
+
     def utc_offset(self) -> int:
         """Minutes east of UTC, here and now."""
         return time.localtime().tm_gmtoff // 60

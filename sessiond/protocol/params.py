@@ -108,6 +108,10 @@ class ThreadPin(OfMessage):
     pinned: bool = True
 
 
+class ThreadRepair(OfThread):
+    message_id: str | None = None
+
+
 class ThreadFork(OfThread):
     message_id: str | None = None
     title: Title | None = None

@@ -201,6 +201,10 @@ class Opened(Result):
     generation: int
 
 
+class Repaired(Opened):
+    message_ids: list[str]
+
+
 class Segment(Result):
     name: str
     tokens: int

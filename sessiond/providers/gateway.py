@@ -44,7 +44,7 @@ class Gateway:
 
     async def get_to_know(self, model: Model) -> None:
         """Ask the server for a window that the settings lack. Only the first call waits for it."""
-        url, now = model.profile.base_url, self._clock.now()
+        url, now = model.profile.base_url, self._clock.ticks()
         if model.profile.context_window or not model.profile.list_models:
             return
         is_first = url not in self._asked
@@ -83,9 +83,7 @@ class Gateway:
         for attempt in count(1):
             try:
                 endpoint = await self._endpoint(model, listener)
-                reply = await http.attempt(
-                    endpoint, wire, body, listener, profile.stall_timeout_s, self._clock
-                )
+                reply = await http.attempt(endpoint, wire, body, listener, profile, self._clock)
                 break
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:

@@ -1,7 +1,7 @@
 """One attempt at a call over HTTP: a completion, embeddings or a download."""
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,10 @@ import anyio
 import httpx
 from httpx_sse import EventSource
 
+from sessiond.config.settings import ProviderSettings
 from sessiond.core import jsontext
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ProviderUnavailable
+from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.core.usage import Usage
 from sessiond.core.version import __version__
@@ -33,6 +34,26 @@ class Endpoint:
     client: httpx.AsyncClient
     key: str | None
     headers: dict[str, str]
+
+
+class _Metered(httpx.AsyncByteStream):
+    """The SSE decoder would buffer an event that never ends for as long as it keeps coming."""
+
+    def __init__(self, inner: Any) -> None:
+        self.since_event = 0
+        self._inner = inner
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for piece in self._inner:
+            self.since_event += len(piece)
+            if self.since_event > _MAX_WHOLE_REPLY_BYTES:
+                raise ProviderError(
+                    "The provider sent an event with no end.", "Check its base_url and its `api`."
+                )
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
 
 
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
@@ -55,20 +76,25 @@ async def attempt(
     wire: Wire,
     body: bytes,
     listener: Listener,
-    stall_timeout_s: float,
+    profile: ProviderSettings,
     clock: Clock,
 ) -> Reply:
-    assembler = wire.reader(listener)
+    assembler, stall_timeout_s = wire.reader(listener), profile.stall_timeout_s
     request = endpoint.client.stream("POST", wire.path, content=body, headers=endpoint.headers)
     try:
-        with anyio.move_on_after(stall_timeout_s) as stall:
+        with (
+            anyio.move_on_after(profile.call_timeout_s) as whole,
+            anyio.move_on_after(stall_timeout_s) as stall,
+        ):
             async with request as response:
                 await _check_status(endpoint, response, clock)
                 if "text/event-stream" not in response.headers.get("content-type", ""):
                     assembler.feed(await _read(response, _MAX_WHOLE_REPLY_BYTES))
                     return assembler.reply()
+                response.stream = metered = _Metered(response.stream)
                 async with aclosing(EventSource(response).aiter_sse()) as events:
                     async for event in events:
+                        metered.since_event = 0
                         was_finished = assembler.finished
                         if assembler.feed(event.data) and not was_finished:
                             allowed = _AFTER_FINISH_S if assembler.finished else stall_timeout_s
@@ -76,6 +102,11 @@ async def attempt(
     except httpx.HTTPError as error:
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
+    if whole.cancelled_caught and not assembler.finished:
+        raise ProviderError(
+            f"The provider's reply had not ended after {profile.call_timeout_s:g} s.",
+            "Set max_output_tokens for this model, or raise the provider's call_timeout_s.",
+        )
     if stall.cancelled_caught and not assembler.finished:
         raise ProviderUnavailable(
             f"The provider made no progress for {stall_timeout_s:g} s.",

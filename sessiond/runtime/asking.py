@@ -60,9 +60,7 @@ class Asker:
             self.warnings.append(text)
             log.warning("[turn] warning turn=%s: %s", self._turn_id, text)
 
-    async def ask(
-        self, agent: Agent, request: Message, note_depth: int | None, forbid_calls: bool
-    ) -> Message:
+    async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
         """`note_depth` is where the request holds an ephemeral recall note."""
         live, model, services = self._live, agent.model, self._services
         ahead = await outlook.look(live, live.head, agent, live.thread.tokens)
@@ -75,7 +73,7 @@ class Asker:
         try:
             reply = await self._stream(agent, builder, stream, forbid_calls)
         except RequestRejected as error:
-            raise self._blamed(error, builder, request) from None
+            raise self._blamed(error, builder) from None
         except anyio.get_cancelled_exc_class():
             stream.abandon(even_if_silent=True)
             raise
@@ -172,19 +170,20 @@ class Asker:
             **more,
         )
 
-    def _blamed(
-        self, error: RequestRejected, builder: RequestBuilder, request: Message
-    ) -> RequestRejected:
+    def _blamed(self, error: RequestRejected, builder: RequestBuilder) -> RequestRejected:
         """Name the message that the provider refused, so that it can be set aside."""
         if builder.dialogue.has_signed_reasoning and _OF_A_SIGNATURE.search(error.message):
             return StaleReasoning(error.message, error.hint)
         named = builder.source(self._live.head, error.details.get("index", -1))
-        suspect = named or request
-        repair = f"set message {suspect.id} aside with thread/repair, and the thread goes on."
-        message, hint = error.message, f"{error.hint} If the newest request is at fault, {repair}"
-        if named:
-            message, hint = f"{message} It refused message {named.id}.", f"You can {repair}"
-        return RequestRejected(message, hint, message_id=suspect.id)
+        repair = f"`sessiond thread repair {self._live.id}"
+        if named is None:
+            hint = f"{error.hint} If a message is at fault, {repair}` finds it and sets it aside."
+            return RequestRejected(error.message, hint)
+        return RequestRejected(
+            f"{error.message} It refused message {named.id}.",
+            f"Set it aside with {repair} {named.id}`, and the thread goes on.",
+            message_id=named.id,
+        )
 
     def _message(self, message_id: str, text: str) -> Message:
         now = self._services.clock.now()

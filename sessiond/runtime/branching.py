@@ -1,5 +1,6 @@
 """Moves a thread's view of its past, by reference: rewind, fork, uncompact, repair and pin."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sessiond.core.branches import Strand
@@ -25,17 +26,16 @@ async def uncompact(hold: Hold) -> int:
     return await _open(hold, head.successor("uncompact", live.services.clock.now(), fold=fold))
 
 
-async def set_aside(hold: Hold, message_id: str) -> int:
-    live, head = hold.live, hold.live.head
-    depth = (await _on_branch(live, message_id)).depth
-    if depth in head.set_aside:
+async def set_aside(hold: Hold, refused: Sequence[Message]) -> int:
+    head, now = hold.live.head, hold.live.services.clock.now()
+    new = [message.depth for message in refused if message.depth not in head.set_aside]
+    if refused and not new:
         return head.number
-    now = live.services.clock.now()
-    return await _open(hold, head.successor("repair", now, set_aside=(*head.set_aside, depth)))
+    return await _open(hold, head.successor("repair", now, set_aside=(*head.set_aside, *new)))
 
 
 async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
-    depth = (await _on_branch(live, message_id)).depth
+    depth = (await on_branch(live, message_id)).depth
     change, others = live.change(), set(live.thread.pins) - {depth}
     change.set(pins=tuple(sorted(others | {depth} if pinned else others)))
     await live.commit(change)
@@ -151,7 +151,7 @@ async def _message_tokens(live: LiveThread, head: Generation, length: int) -> in
     return await live.services.database.read(messages.tokens, head.branch, head.visible(length))
 
 
-async def _on_branch(live: LiveThread, message_id: str) -> Message:
+async def on_branch(live: LiveThread, message_id: str) -> Message:
     message = await live.services.database.read(messages.on_branch, live.head.branch, message_id)
     if message is None:
         raise _no_message(live, message_id)

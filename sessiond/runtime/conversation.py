@@ -191,9 +191,9 @@ class Conversation:
         """Returns how long the memory block kept the turn waiting."""
         live, clock, helpers = self._live, self._services.clock, self._helpers
         prefix = await wanted_prefix(live, agent, self.asker.warn)
-        started, is_first = clock.now(), live.head.block.state == "pending"
+        started, is_first = clock.ticks(), live.head.block.state == "pending"
         head = await next_head(live, agent, prefix, helpers.remembering, self.requests[-1].depth)
-        waited_ms = clock.now() - started if is_first else 0
+        waited_ms = clock.ticks() - started if is_first else 0
         if head is not live.head:
             await self._open(head)
         if offers(head.prefix.tools, SEARCH):
@@ -235,7 +235,7 @@ class Conversation:
             notes = (await live.window()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
-                return await self.asker.ask(agent, self.requests[-1], note_depth, forbid_calls)
+                return await self.asker.ask(agent, note_depth, forbid_calls)
             except StaleReasoning:
                 await self._open(live.head.successor("repair", self._services.clock.now()))
             except ContextOverflow as error:

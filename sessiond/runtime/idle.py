@@ -88,9 +88,11 @@ class IdleScheduler:
             return {}
 
         def after(seconds: float, retry_at: int) -> int:
+            if thread.last_write_at > now + _OVERDUE_MS:  # The clock was set back; why wait for it?
+                return retry_at
             return max(thread.last_write_at + round(seconds * 1000), retry_at)
 
-        context, times = agent.context, {}
+        context, times, now = agent.context, {}, self._services.clock.now()
         if has_work(thread, agent):
             times["mine"] = after(agent.extract_after_s, thread.mining_retry_at)
         is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
@@ -128,6 +130,8 @@ class IdleScheduler:
             self._sleeping_until = now + round(wait_s * 1000)
             with anyio.CancelScope() as self._sleep:
                 await clock.sleep(wait_s)
+            if clock.now() < now - _OVERDUE_MS:  # It was set back, so every due time is wrong.
+                self.due = dict.fromkeys(self.due, 0)
 
     async def _visit(self, thread_id: str) -> None:
         try:

@@ -78,7 +78,7 @@ class LiveThread:
 
     def cache_is_warm(self, agent: Agent) -> bool:
         since_ms = self.services.clock.now() - (self.thread.last_turn_at or 0)
-        return since_ms < agent.model.profile.cache_ttl_s * 1000
+        return 0 <= since_ms < agent.model.profile.cache_ttl_s * 1000
 
     def change(self) -> Change:
         return Change(self.thread, self.head, self.services.clock.now())

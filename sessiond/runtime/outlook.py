@@ -29,7 +29,7 @@ async def look(live: LiveThread, head: Generation, agent: Agent, tokens: int) ->
     scale = live.thread.token_scale
     whole, cached, difference, idle_ms, expired = round(tokens * scale), 0, None, None, False
     if last:
-        number, idle_ms = last["generation"], services.clock.now() - last["at"]
+        number, idle_ms = last["generation"], max(0, services.clock.now() - last["at"])
         expired, old = idle_ms >= profile.cache_ttl_s * 1000, head
         if number != head.number:
             sealed = await services.database.read(generations.get, live.thread.pk, number)

@@ -145,8 +145,11 @@ class ToolRound:
 
     async def _see_through(self, call_id: str, caller: Caller) -> None:
         clock, call = self._live.services.clock, self.states[call_id].call
+        latest = (
+            clock.ticks() + caller.agent.tools.approval_timeout_s * 1000
+        )  # Clocks get set back.
         while (state := self.states[call_id]).status == "asking":
-            left_s = ((state.expires_at or 0) - clock.now()) / 1000
+            left_s = min((state.expires_at or 0) - clock.now(), latest - clock.ticks()) / 1000
             if left_s <= 0:
                 with suppress(Conflict):
                     await self.decide(call_id, "expired")

@@ -148,7 +148,6 @@ class ActiveTurn:
         last = change.append(answer) if answer else conversation.last_reply
         conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
         asker.account(change)
-        started = self.record.created_at
         record = replace(
             self.record,
             status=status,
@@ -159,9 +158,9 @@ class ActiveTurn:
             warnings=asker.warnings or None,
             recall=conversation.recall.model_dump() if conversation.recall else None,
             timing={
-                "first_text_ms": asker.first_text_at and asker.first_text_at - started,
-                "first_tool_call_ms": asker.first_call_at and asker.first_call_at - started,
-                "total_ms": change.now - started,
+                "first_text_ms": self._ms_until(asker.first_text_at),
+                "first_tool_call_ms": self._ms_until(asker.first_call_at),
+                "total_ms": self._ms_until(change.now),
             },
         )
         outcome = {
@@ -187,6 +186,10 @@ class ActiveTurn:
             status,
             len(asker.calls),
         )
+
+    def _ms_until(self, instant: int | None) -> int | None:
+        """It may span a restart, so it goes by the wall clock, which can be set back."""
+        return instant and max(0, instant - self.record.created_at)
 
     def _reported(self, error: Exception) -> SessiondError:
         log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))

@@ -67,7 +67,8 @@ class Connection:
 
     async def _admit(self, frame: bytes | framing.Oversized, peer: Peer, tasks: TaskGroup) -> None:
         limits, request = self._limits, None
-        if self._outbox.responses > 4 * limits.max_requests_in_flight:
+        unread, is_large = self._outbox.responses, self._outbox.size > limits.max_frame_bytes
+        if unread > 4 * limits.max_requests_in_flight or (unread and is_large):
             await self._outbox.drained()  # The client is not reading, so neither do we.
         try:
             if isinstance(frame, framing.Oversized):

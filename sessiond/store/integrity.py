@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict
 from sessiond.core.text import one_line, shorten
-from sessiond.store import files, schema, word_audit
+from sessiond.store import files, invariants, schema, word_audit
 from sessiond.store.tables import metadata
 
 State = Literal["ok", "damaged_index", "damaged"]
@@ -74,7 +74,8 @@ def _examine(connection: sa.Connection, thorough: bool) -> Report:
         lost = _problems(partial(_unreadable, connection))
     else:
         lost = _problems(partial(_missing, connection))
-        lost += _problems(partial(orphans, connection)) if thorough else []
+        for check in (orphans, invariants.violations) if thorough and not lost else ():
+            lost += _problems(partial(check, connection))
     if lost:
         return Report("damaged", version, lost + problems)
     problems = problems or [

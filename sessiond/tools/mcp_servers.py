@@ -59,7 +59,7 @@ class Server:
     async def discover(self, insist: bool = False) -> None:
         """Learn its tools. Once it has failed, it is tried again with nobody waiting."""
         if self.error and not insist:
-            if self._clock.now() >= self._retry_at:
+            if self._clock.ticks() >= self._retry_at:
                 self._started()
         elif self.tools is None or insist:
             await self._started().settled.wait()
@@ -129,7 +129,7 @@ class Server:
             why = _why(sole(raised), timeout_s)
         finally:
             if run.link is None:
-                self.error, self._retry_at = why, self._clock.now() + _RETRY_MS
+                self.error, self._retry_at = why, self._clock.ticks() + _RETRY_MS
             log.info("[mcp] ended server=%s%s", self.name, f": {why}" * (run.link is None))
             run.settled.set()
             run.ended.set()

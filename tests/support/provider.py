@@ -1,6 +1,8 @@
 """A scripted server for both formats, on loopback, as strict as the strictest real ones."""
 
 import json
+import os
+import socket
 import threading
 from collections import defaultdict, deque
 from contextlib import suppress
@@ -12,6 +14,8 @@ from tests.support.strict import Refusal, check_request
 from tests.support.waiting import eventually
 
 SUMMARY = "## Goal\nA scripted summary."
+RESET = object()
+"""Put in a reply, it resets the connection."""
 
 
 class Gate(threading.Event):
@@ -186,6 +190,12 @@ class _Handler(BaseHTTPRequestHandler):
         for item in stream.items:
             if isinstance(item, Gate):
                 item.pass_through()
+            elif item is RESET:
+                self.connection.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, *[0] * 7])
+                )
+                os.close(self.connection.detach())
+                raise ConnectionResetError
             elif isinstance(item, bytes):
                 self._send(item)
             else:

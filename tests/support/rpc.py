@@ -67,14 +67,18 @@ class Rpc:
             return error
         raise AssertionError(f"{method} answered {result}")
 
-    def event(self, type, **fields):
+    def event(self, type=None, **fields):
         """The next event that matches and has not been returned before."""
-        wanted = {"type": type, **fields}
+        wanted = {"type": type, **fields} if type else fields
         while True:
             for index, event in enumerate(self._unseen):
                 if all(event.get(key) == value for key, value in wanted.items()):
                     return self._unseen.pop(index)
             self.read()
+
+    def take_events(self):
+        taken, self.events, self._unseen = self.events, [], []
+        return taken
 
     def thread(self, **params):
         return ThreadCalls(self, self("thread/create", **params)["thread_id"])

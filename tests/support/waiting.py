@@ -19,19 +19,27 @@ class MovableClock(Clock):
     """Real time, plus whatever the test has skipped."""
 
     def __init__(self):
-        self._skipped_ms = 0
+        self._skipped_ms = self._set_by_ms = 0
         self._frozen_at = None
 
     def freeze(self):
-        self._frozen_at = super().now()
+        self._frozen_at = super().now(), super().ticks()
 
     def skip(self, seconds):
         self._skipped_ms += round(seconds * 1000)
 
+    def set_by(self, seconds):
+        """As when someone sets the time: none has passed."""
+        self._set_by_ms += round(seconds * 1000)
+
     def now(self):
-        return (self._frozen_at or super().now()) + self._skipped_ms
+        real = self._frozen_at[0] if self._frozen_at else super().now()
+        return real + self._skipped_ms + self._set_by_ms
+
+    def ticks(self):
+        return (self._frozen_at[1] if self._frozen_at else super().ticks()) + self._skipped_ms
 
     async def sleep(self, seconds):
-        end = self.now() + seconds * 1000
-        while (left := end - self.now()) > 0:
+        end = self.ticks() + seconds * 1000
+        while (left := end - self.ticks()) > 0:
             await anyio.sleep(min(0.01, left / 1000))

@@ -8,7 +8,7 @@ from sessiond.core.errors import thread_not_found
 from sessiond.core.passages import best_passage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime import branching
+from sessiond.runtime import branching, repairing
 from sessiond.server.methods import Methods, Peer
 from sessiond.store import history
 
@@ -40,9 +40,14 @@ async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
 
 
 @methods.add("thread/repair")
-async def repair(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+async def repair(peer: Peer, wanted: params.ThreadRepair) -> results.Repaired:
     async with peer.host.registry.locked(wanted.thread_id, "repair") as hold:
-        return results.Opened(generation=await branching.set_aside(hold, wanted.message_id))
+        if wanted.message_id is None:
+            number, ids = await repairing.repair(hold)
+        else:
+            message = await branching.on_branch(hold.live, wanted.message_id)
+            number, ids = await branching.set_aside(hold, [message]), [message.id]
+    return results.Repaired(generation=number, message_ids=ids)
 
 
 @methods.add("thread/fork")

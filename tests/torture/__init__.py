@@ -1,0 +1,2 @@
+"""The crash rig and the soak: a real daemon under mixed load, and a checker that shares none of
+its code."""

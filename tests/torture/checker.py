@@ -1,0 +1,109 @@
+"""Compares a restarted daemon with what its clients were told. Each check yields violations."""
+
+import re
+from collections import Counter
+
+from tests.support.rpc import RpcError
+
+
+def violations(daemon, client):
+    """`client` has seen its turns through."""
+    rpc = daemon.connect()
+    yield from (f"{mark} ran {n} times" for mark, n in client.runs.items() if n > 1)
+    listed = rpc("thread/list", identity=client.identity, limit=2000)["threads"]
+    ids = {each["thread_id"] for each in listed}
+    yield from (f"{each} is back" for each in ids.intersection(client.deleted))
+    yield from (f"{each} is lost" for each in client.threads.keys() - ids)
+    known = rpc("memory/list", identity=client.identity, limit=2000)["memories"]
+    yield from (f"{m} is lost" for m in set(client.memories) - {m["memory_id"] for m in known})
+    goals = Counter(each["title"] for each in listed if each["parent_id"])
+    yield from (f"{goal!r} was started {n} times" for goal, n in goals.items() if n > 1)
+
+    for thread_id in ids.intersection(client.threads):
+        thread, told = rpc.on(thread_id), client.threads[thread_id]
+        children = [each["thread_id"] for each in listed if each["parent_id"] == thread_id]
+        messages = thread.messages()
+        found = [
+            *_messages(messages, told),
+            *_reports(rpc, messages, children, told),
+            *_generations(thread, told),
+            *_events(thread, told),
+            *_turns(thread, told),
+        ]
+        yield from (f"{thread_id}: {each}" for each in found)
+    rpc.close()
+
+
+def wedged(daemon, client):
+    """Every thread can take another turn: no lock is left held."""
+    rpc = daemon.connect()
+    for thread_id in client.threads:
+        if (ended := rpc.on(thread_id).turn("Still there?"))["status"] != "completed":
+            yield f"{thread_id} cannot take a turn: {ended['error']}"
+    rpc.close()
+
+
+def _messages(messages, told):
+    places = {message["text"]: index for index, message in enumerate(messages)}
+    counts = Counter(message["text"] for message in messages)
+    previous = -1
+    for message_id, text in told.acknowledged:
+        if counts[text] != 1:
+            yield f"{text[:30]!r} is there {counts[text]} times"
+        elif message_id not in (None, messages[places[text]]["id"]) or places[text] < previous:
+            yield f"{text[:30]!r} is out of place"
+        previous = places.get(text, previous)
+    if [m["parent_id"] for m in messages] != [None, *(m["id"] for m in messages)][:-1]:
+        yield "a message does not follow its parent"
+    calls = [call["call_id"] for message in messages for call in message["tool_calls"]]
+    results = [(m["call_id"], m["text"]) for m in messages if m["role"] == "tool"]
+    if calls != [call_id for call_id, _ in results]:
+        yield "calls and results do not pair up"
+    yield from (f"{lost} is lost" for lost in told.outputs.items() - set(results))
+
+
+def _reports(rpc, messages, children, told):
+    reported = Counter(re.findall(r'<subagent id="(\w+)"', "".join(m["text"] for m in messages)))
+    # A parent that was cancelled hears of its children at its next turn.
+    is_up_to_date = [ended["status"] for ended in told.endings.values()][-1:] == ["completed"]
+    for child in children:
+        owed = is_up_to_date and rpc.on(child)("thread/turns")["turns"]
+        if reported[child] > 1 or (owed and not reported[child]):
+            yield f"{child} reported {reported[child]} times"
+
+
+def _generations(thread, told):
+    found = thread.generations()
+    if [(g["number"], g["sealed"]) for g in found] != [
+        (number, number < len(found) - 1) for number in range(len(found))
+    ]:
+        yield "there is not exactly one head"
+    for number, seen in told.sealed.items():
+        if number >= len(found) or seen != (found[number], thread.messages(generation=number)):
+            yield f"sealed generation {number} has changed"
+
+
+def _events(thread, told):
+    rpc = thread.rpc
+    last = thread("thread/subscribe", after=0)["seq"]
+    if last:
+        rpc.event(thread_id=thread.id, seq=last)
+    thread("thread/unsubscribe")
+    replayed = [e for e in rpc.take_events() if "seq" in e and e["thread_id"] == thread.id]
+    if [event["seq"] for event in replayed] != list(range(1, len(replayed) + 1)):
+        yield "its events have a gap"
+    for seq, event in told.events.items():
+        if replayed[seq - 1 : seq] != [event]:
+            yield f"event {seq} is not what was sent"
+
+
+def _turns(thread, told):
+    for turn_id, ended in told.endings.items():
+        try:
+            if thread.rpc("turn/wait", turn_id=turn_id) != ended:
+                yield f"{turn_id} has changed since it ended"
+        except RpcError:
+            yield f"{turn_id} is lost"
+    state = thread("thread/get")
+    if state["running_turn"] or state["queue"]:
+        yield "it has a turn that nobody asked for"

@@ -1,0 +1,185 @@
+"""A client that does a bit of everything, and keeps a record of all that it is told."""
+
+import itertools
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.support.rpc import RpcError
+from tests.support.samples import assistant, prose, tool, user
+
+CONFIG = {
+    "lab": {"context_window": 3000, "stall_timeout_s": 2},
+    "agent": {"subagents": ["default"]},
+    "context": {"idle_after_s": 0.05, "idle_min_tokens": 1200, "keep_recent_tokens": 150},
+    "memory": {"extract": True},
+    "tools": {"permissions": {"pay": "ask"}},
+    "delegation": {"wait_s": 0.02},
+}
+
+
+@dataclass
+class Told:
+    """About one thread."""
+
+    acknowledged: list = field(default_factory=list)
+    """Each message's id and text, in order."""
+    events: dict = field(default_factory=dict)
+    endings: dict = field(default_factory=dict)
+    sealed: dict = field(default_factory=dict)
+    outputs: dict = field(default_factory=dict)
+    turns: list = field(default_factory=list)
+    """Those that were accepted, and have not been seen to end."""
+
+
+class Client:
+    """Each `do_` method is one kind of work. A lost connection ends it anywhere."""
+
+    def __init__(self, name, seed, max_threads=4):
+        self.identity, self.chance, self.max_threads = name, random.Random(seed), max_threads
+        self.threads, self.deleted, self.memories = {}, [], []
+        self.runs = Counter()
+        """How often each of the model's calls was run here."""
+        self.unanswered = None
+        """A request that may or may not have arrived. It is sent again, with its key."""
+        self._numbers = itertools.count()
+
+    def attach(self, rpc):
+        self.rpc = rpc
+        for thread_id, told in self.threads.items():
+            rpc("thread/subscribe", thread_id=thread_id, after=max(told.events, default=0))
+        if self.unanswered:
+            self._send(*self.unanswered)
+        for thread_id in self.threads:
+            self._see_through(thread_id)
+
+    def jobs(self):
+        return [getattr(self, name) for name in vars(Client) if name.startswith("do_")]
+
+    def run(self, job):
+        if not self.threads:
+            self._adopt(
+                self.rpc.thread(identity=self.identity, tools=[tool("look"), tool("pay")]).id
+            )
+        job(self.rpc.on(self.chance.choice(list(self.threads))))
+        self.note_events()
+
+    def do_talk(self, thread):
+        self._turn(thread, "talk")
+
+    def do_append(self, thread):
+        batch = [user(self._text("note")), assistant(f"{self._token()} {prose(300)}")]
+        self._send("thread/append", {"thread_id": thread.id, "messages": batch})
+
+    def do_use_tools(self, thread):
+        self._turn(thread, "look", "approve")
+
+    def do_steer(self, thread):
+        self._start(thread, "look")
+        self._start(thread, "talk", on_busy="steer")
+        self._see_through(thread.id)
+
+    def do_compact(self, thread):
+        thread.compact(keep_recent_tokens=self.chance.choice([0, 100]))
+        for generation in thread.generations()[-3:-1]:
+            seen = (generation, thread.messages(generation=generation["number"]))
+            self.threads[thread.id].sealed.setdefault(generation["number"], seen)
+
+    def do_delegate(self, thread):
+        self._turn(thread, "delegate")
+
+    def do_cancel(self, thread):
+        self._start(thread, self.chance.choice(["talk", "look", "delegate"]))
+        self.rpc("turn/cancel", turn_id=self.threads[thread.id].turns[-1])
+        self._see_through(thread.id)
+
+    def do_remember(self, thread):
+        text = f"Owns {self._token()}"
+        self.memories.append(self.rpc("memory/add", identity=self.identity, text=text)["memory_id"])
+        try:
+            thread("memory/extract")
+        except RpcError as error:  # The provider may be failing.
+            assert error.kind != "internal", error
+
+    def do_fork(self, thread):
+        self._adopt(thread("thread/fork")["thread_id"], self.threads[thread.id].acknowledged)
+
+    def do_import(self, thread):
+        first, second = (self._text("imported") for _ in range(2))
+        messages = [user(first, key="a"), assistant(second, key="b", parent="a")]
+        conversation = {"app": "other", "external_id": self._token(), "messages": messages}
+        done = self.rpc("transfer/import", identity=self.identity, conversations=[conversation])
+        self._adopt(done["threads"][0]["thread_id"], [(None, first), (None, second)])
+        self.rpc(
+            "thread/update", thread_id=list(self.threads)[-1], tools=[tool("look"), tool("pay")]
+        )
+
+    def do_delete(self, thread):
+        while len(self.threads) > self.max_threads:
+            oldest = next(iter(self.threads))
+            del self.threads[oldest]
+            self.rpc("thread/delete", thread_id=oldest)
+            self.deleted.append(oldest)
+
+    def note_events(self):
+        for event in self.rpc.take_events():
+            if "seq" in event and (told := self.threads.get(event["thread_id"])):
+                assert event["seq"] == len(told.events) + 1, f"{event} came twice or out of order"
+                told.events[event["seq"]] = event
+
+    def _token(self):
+        return f"{self.identity}x{next(self._numbers)}"
+
+    def _text(self, order):
+        token = self._token()
+        return f"{order}#{token} I keep bee{token} {prose(40, token)}"
+
+    def _adopt(self, thread_id, inherited=()):
+        self.threads[thread_id] = Told(acknowledged=list(inherited))
+        self.rpc("thread/subscribe", thread_id=thread_id, after=0)
+
+    def _turn(self, thread, *orders):
+        for order in orders:
+            self._start(thread, order)
+        self._see_through(thread.id)
+
+    def _start(self, thread, order, **more):
+        self._send("turn/start", {"thread_id": thread.id, "text": self._text(order), **more})
+
+    def _send(self, method, params):
+        params = {"idempotency_key": self._token()} | params
+        self.unanswered = (method, params)
+        result, told = self.rpc(method, **params), self.threads[params["thread_id"]]
+        self.unanswered = None
+        if method == "thread/append":
+            texts = [message["content"] for message in params["messages"]]
+            told.acknowledged += zip(result["message_ids"], texts, strict=True)
+        else:
+            told.acknowledged.append((result["message_id"], params["text"]))
+            told.turns += [result["turn_id"]] * (result["turn_id"] not in told.turns)
+
+    def _see_through(self, thread_id):
+        """Serve the thread's calls and approvals until its turns have ended."""
+        told, rpc = self.threads[thread_id], self.rpc
+        while told.turns:
+            seen = len(rpc.events)
+            state = rpc("thread/get", thread_id=thread_id)
+            if not state["running_turn"] and not state["queue"]:
+                told.endings[told.turns[0]] = rpc("turn/wait", turn_id=told.turns[0])
+                told.turns.pop(0)
+                continue
+            for pending in state["pending_approvals"]:
+                rpc("approval/respond", approval_id=pending["approval_id"], allow=True)
+            for pending in state["pending_calls"]:
+                self._serve(told, pending)
+            while len(rpc.events) == seen:
+                rpc.read()
+
+    def _serve(self, told, pending):
+        call_id, mark = pending["call_id"], pending["arguments"]["path"]
+        # One that is claimed was claimed here, whether or not the answer to that arrived.
+        if not pending["claimed"] and self.rpc("tool/claim", call_id=call_id)["claimed"]:
+            self.runs[mark] += 1
+        self.rpc("tool/respond", call_id=call_id, output=f"output of {mark}")
+        if not pending["subagent_id"]:
+            told.outputs[call_id] = f"output of {mark}"

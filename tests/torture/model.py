@@ -1,0 +1,59 @@
+"""A scripted model that needs no script: the newest request says what it does."""
+
+import itertools
+import json
+import random
+import re
+import time
+
+from tests.support.provider import SUMMARY, Failure, Stream, say, use
+from tests.support.samples import text_of
+
+_ORDER = re.compile(r"\b(talk|look|approve|delegate|child)#(\w+)")
+
+
+def play(provider, fault_rate=0.0):
+    """With a `fault_rate`, that share of calls fails, breaks off or stalls."""
+    chance, numbers = random.Random(0), itertools.count()
+
+    def slowly(*pieces):
+        for piece in pieces:
+            time.sleep(chance.random() * 0.01)
+            yield piece
+
+    def stall():
+        yield "stalling"
+        time.sleep(3)
+
+    def answer(body):
+        last = body["messages"][-1]
+        order = _ORDER.match(last["content"]) if last["role"] == "user" else None
+        kind, token = order.groups() if order else ("talk", "")
+        mark = {"path": f"run{next(numbers)}"}
+        if kind == "delegate":
+            tasks = [{"goal": f"child#{token}_{n} does its part"} for n in range(2)]
+            return use(("delegate_task", {"tasks": tasks}))
+        if kind == "look" or (kind == "child" and token.endswith("0")):
+            return use(("look", mark), ("history", {"query": "harbour"}))
+        if kind == "approve":
+            return use(("pay", mark))
+        return Stream(slowly("reply ", "number ", str(next(numbers))))
+
+    def work_in_background(body):
+        if "worth remembering" not in body["messages"][0]["content"]:
+            return SUMMARY
+        said = re.findall(r"I keep bee\w+", text_of(body))[:1]
+        return json.dumps({"memories": [{"quote": q, "text": f"Keeps {q[7:]}"} for q in said]})
+
+    def unreliable(respond):
+        def step(body):
+            for kept in (provider.log, provider.raw, provider.headers):
+                kept.clear()
+            if chance.random() >= fault_rate:
+                return respond(body)
+            faults = [Failure(500), Failure(429), Failure(400), say("half", finish=None)]
+            return chance.choice([*faults, say(b"data: junk\n\n"), Stream(stall())])
+
+        return step
+
+    provider.defaults.update(big=unreliable(answer), small=unreliable(work_in_background))

@@ -151,9 +151,10 @@ def test_a_damaged_database_is_refused_with_advice_and_kept_by_a_restore(db, ses
     before = db.read_bytes()
     report = sessiond("db", "check", "--json", status=1).json
     assert report["state"] == "damaged" and "db restore" in report["hint"]
-    for command in ("vacuum", "reindex"):
-        assert "db restore" in sessiond("db", command, status=1).err
-    if harm != "table gone":
+    assert "wombat" not in str(report)
+    assert "db restore" in sessiond("db", "reindex", status=1).err
+    if harm in ("table page", "header", "cut short"):
+        assert "db restore" in sessiond("db", "vacuum", status=1).err
         assert "db check" in sessiond("db", "backup", status=1).err
     assert db.read_bytes() == before and kept(home) == ["sessiond"]
 

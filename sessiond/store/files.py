@@ -10,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from sessiond.core.errors import NotFound, SessiondError, StorageFull, Unavailable
+from sessiond.core.text import one_line, shorten
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -85,8 +86,9 @@ def size(database: Path) -> int:
     return sum(file.stat().st_size for file in files if file.exists())
 
 
-def cause(error: Exception) -> BaseException:
-    return getattr(error, "orig", None) or error
+def describe(error: Exception) -> str:
+    text = str(_cause(error)).partition(" with text ")[0]  # What follows would quote a message.
+    return shorten(one_line(text), 200)
 
 
 def is_damage(error: Exception) -> bool:
@@ -105,7 +107,7 @@ def explained(action: str) -> Iterator[None]:
     try:
         yield
     except Failure as error:
-        said = f"Cannot {action}: {cause(error)}."
+        said = f"Cannot {action}: {describe(error)}."
         if _code(error) == sqlite3.SQLITE_FULL:
             raise StorageFull(said, "Free space and try again; nothing was changed.") from None
         if is_damage(error):
@@ -120,8 +122,12 @@ def explained(action: str) -> Iterator[None]:
         ) from None
 
 
+def _cause(error: Exception) -> BaseException:
+    return getattr(error, "orig", None) or error
+
+
 def _code(error: Exception) -> int:
-    code: int = getattr(cause(error), "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+    code: int = getattr(_cause(error), "sqlite_errorcode", sqlite3.SQLITE_ERROR)
     return code & 0xFF
 
 

@@ -9,7 +9,6 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict
-from sessiond.core.text import one_line, shorten
 from sessiond.store import files, schema, word_audit
 from sessiond.store.tables import metadata
 
@@ -43,7 +42,7 @@ def examine(path: Path, *, thorough: bool) -> Report:
         except files.Failure as error:
             if not files.is_damage(error):
                 raise
-            return Report("damaged", None, [_said(error)])
+            return Report("damaged", None, [f"{files.describe(error)}."])
 
 
 def faults(connection: sa.Connection, *, thorough: bool = False) -> list[str]:
@@ -70,11 +69,9 @@ def _examine(connection: sa.Connection, thorough: bool) -> Report:
     problems = faults(connection, thorough=thorough)
     if version != schema.LATEST:  # Its tables are not the ones that this release knows.
         return Report("damaged" if problems else "ok", version, problems)
-    if problems:
-        lost = _problems(partial(_unreadable, connection))
-    else:
-        lost = _problems(partial(_missing, connection))
-        lost += _problems(partial(orphans, connection)) if thorough else []
+    lost = _problems(partial(_unreadable if problems or thorough else _missing, connection))
+    if thorough and not problems and not lost:
+        lost = _problems(partial(orphans, connection))
     if lost:
         return Report("damaged", version, lost + problems)
     problems = problems or [
@@ -90,14 +87,18 @@ def _missing(connection: sa.Connection) -> Iterator[str]:
 
 
 def _unreadable(connection: sa.Connection) -> Iterator[str]:
-    for name in metadata.tables:
-        try:
-            for _ in connection.exec_driver_sql(f'SELECT * FROM "{name}" NOT INDEXED'):
-                pass
-        except files.Failure as error:
-            if not files.is_damage(error):
-                raise
-            yield f"Table {name} cannot be read."
+    """Decodes every row, since SQLite's own check takes any bytes for text."""
+
+    def read(table: sa.Table) -> list[str]:
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        rows = sa.text(f'SELECT {names} FROM "{table.name}" NOT INDEXED').columns(*table.columns)
+        for _ in connection.execute(rows):
+            pass
+        return []
+
+    for table in metadata.sorted_tables:
+        for problem in _problems(partial(read, table)):
+            yield f"Table {table.name} cannot be read: {problem}"
 
 
 def _problems(look: Callable[[], Iterable[str]]) -> list[str]:
@@ -107,12 +108,7 @@ def _problems(look: Callable[[], Iterable[str]]) -> list[str]:
     except files.Failure as error:
         if not files.is_damage(error):
             raise
-        found.append(_said(error))
-    except ValueError:
-        found.append("A stored value is not valid JSON.")
+        found.append(f"{files.describe(error)}.")
+    except (ValueError, TypeError):
+        found.append("a stored value cannot be decoded.")
     return found[:_MAX_PROBLEMS]
-
-
-def _said(error: Exception) -> str:
-    text = str(files.cause(error)).partition(" with text ")[0]  # Which would quote a message.
-    return f"{shorten(one_line(text), 200)}."

@@ -28,7 +28,7 @@ def vacuum(paths: Paths) -> Vacuumed:
     with files.explained(f"vacuum {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db vacuum"):
-            _refuse_unless(paths.database, "ok")
+            _refuse_unless(paths.database, "ok", thorough=False)
             before = files.size(paths.database)
             with files.opened(paths.database, write=True) as connection:
                 _merge_segments(connection)
@@ -42,7 +42,7 @@ def reindex(paths: Paths) -> Reindexed:
     with files.explained(f"reindex {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db reindex"):
-            _refuse_unless(paths.database, "ok", "damaged_index")
+            _refuse_unless(paths.database, "ok", "damaged_index", thorough=True)
             with files.opened(paths.database) as connection:
                 was_damaged = bool(integrity.faults(connection, thorough=True))
             with files.scratch(private_folder(paths.backups)) as staged:
@@ -51,8 +51,8 @@ def reindex(paths: Paths) -> Reindexed:
     return Reindexed(*counts, set_aside)
 
 
-def _refuse_unless(database: Path, *states: integrity.State) -> None:
-    report = integrity.examine(database, thorough=False)
+def _refuse_unless(database: Path, *states: integrity.State, thorough: bool) -> None:
+    report = integrity.examine(database, thorough=thorough)
     if report.state not in states:
         raise _damaged(database, report.state, report.problems[0])
     if report.schema != schema.LATEST:
@@ -80,7 +80,7 @@ def _rebuild(database: Path, staged: Path) -> tuple[int, int]:
         except files.Failure as error:
             if not files.is_damage(error):
                 raise
-            raise _damaged(database, "damaged", f"{files.cause(error)}.") from None
+            raise _damaged(database, "damaged", f"{files.describe(error)}.") from None
         if problem := next(integrity.orphans(connection), None):
             raise _damaged(database, "damaged", problem)
         word_audit.fill(connection)

@@ -32,7 +32,11 @@ def owning(paths: Paths, command: str = DAEMON) -> Iterator[None]:
         with suppress(OSError):  # The name only improves a message, and the disk may be full.
             os.ftruncate(lock, 0)
             os.write(lock, command.encode())
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.ftruncate(lock, 0)
     finally:
         os.close(lock)
 

@@ -30,6 +30,8 @@ OF_THE_DATA = {
     "table page": lambda db: scramble(db, "messages"),
     "header": lambda db: db.write_bytes(b"\xa5" * 200 + db.read_bytes()[200:]),
     "cut short": lambda db: db.write_bytes(db.read_bytes()[:50_000]),
+    "not text": lambda db: sql(db, "UPDATE messages SET text = text || x'ff'"),
+    "not JSON": lambda db: sql(db, "UPDATE threads SET pins = '[oops'"),
     "table gone": lambda db: sql(db, "DROP TABLE notes"),
 }
 

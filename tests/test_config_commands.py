@@ -149,11 +149,13 @@ def test_a_reload_names_what_needs_a_restart_until_there_is_one(daemon, rpc, ses
     later = ["database", "daemon.idle_concurrency"]
     assert sessiond("config", "reload", "--json").json == {"needs_restart": later}
     assert ", ".join(later) in sessiond("config", "reload").out
+    eventually(lambda: rpc("daemon/status")["connections"] == 1)
     daemon.stop()
     assert "No daemon answers" in sessiond("config", "reload", status=1).err
-    daemon.start()
+    rpc = daemon.start()
     with Client() as host:
         assert host.reload() == []
+    eventually(lambda: rpc("daemon/status")["connections"] == 1)
 
 
 def test_sighup_reloads_and_a_bad_file_does_not_end_the_daemon(process, file):

@@ -178,3 +178,29 @@ def test_a_steer_during_the_last_reply_is_answered_and_one_with_no_turn_starts_o
     assert rpc("turn/wait", turn_id=turn_id)["text"] == "Blue"
     assert thread.turn("Thanks", on_busy="steer")["turn_id"] != turn_id
     assert thread.texts() == ["Paint it", "Red", "No, blue", "Blue", "Thanks", "ok"]
+
+
+def test_schemas_are_sent_in_a_portable_shape_and_checked_as_given(provider, rpc):
+    by = [{"properties": {name: {"type": "array"}}, "required": [name]} for name in ("ids", "tags")]
+    slow = {"type": "string", "pattern": r"^(\w+\s?)*$"}
+    named = {"properties": {"slow": slow, "letters": {"pattern": r"^\p{L}+$"}}}
+    schemas = {"bare": {"type": "object"}, "union": {"oneOf": by}, "named": named}
+    thread = rpc.thread(tools=[{"name": name, "parameters": s} for name, s in schemas.items()])
+    provider.script(
+        use(("union", {}), ("named", {"slow": "a " * 9 + "a" * 60 + "!", "letters": "1"}))
+    )
+    thread.turn()
+    bare, union = (each["function"]["parameters"] for each in provider.last()["tools"][:2])
+    assert bare == {"type": "object", "properties": {}}
+    assert union["properties"] == dict.fromkeys(("ids", "tags"), {"type": "array", "items": {}})
+    assert "do not fit" in thread.texts()[2] and "letters: '1' does not match" in thread.texts()[3]
+
+
+def test_a_steer_during_the_last_allowed_call_gets_a_turn_of_its_own(daemon, provider):
+    thread, gate = daemon.start(limits={"max_model_calls": 2}).thread(), provider.gate()
+    provider.script(use(("history", {"query": "x"})), say(gate, "Last"))
+    turn_id = thread.start()
+    gate.reached()
+    steered = thread.start("Also", on_busy="steer")
+    gate.set()
+    assert steered != turn_id and thread.rpc("turn/wait", turn_id=steered)["text"] == "ok"

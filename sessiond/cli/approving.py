@@ -24,6 +24,7 @@ _MAX_REASON = 4000
 class Approver:
     def __init__(self, host: AsyncClient, read: ReadAnswer | None) -> None:
         """With no way to `read`, it says how to answer from another terminal."""
+        self.is_asking = False
         self._host = host
         self._read = read
         self._scopes: dict[str, anyio.CancelScope] = {}
@@ -37,14 +38,15 @@ class Approver:
             self._sender.send_nowait(event)
         elif isinstance(event, events.ApprovalResolved) and event.approval_id in self._scopes:
             self._scopes.pop(event.approval_id).cancel()
-            say(f"({event.outcome})")
 
     async def run(self) -> None:
         with self._sender, self._asked:
             async for asked in self._asked:
                 if scope := self._scopes.get(asked.approval_id):
                     with scope, suppress(Conflict):  # Another window answered first.
+                        self.is_asking = True
                         await self._ask(asked)
+                    self.is_asking = False
 
     async def _ask(self, asked: events.ApprovalRequested) -> None:
         who = "A sub-agent" if asked.subagent_id else "The model"

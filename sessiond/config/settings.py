@@ -36,6 +36,7 @@ class ModelSettings(Section):
     output_price: Price | None = None
 
     tools: bool = True
+    max_tools: Annotated[int, Field(ge=8)] = 128
     images: bool = True
     pdfs: bool = False
     max_attachment_bytes: PositiveInt = 20 * 2**20
@@ -49,7 +50,7 @@ class ModelSettings(Section):
 
     reasoning_replay: Literal["never", "with_calls", "always"] = "with_calls"
     signed_reasoning: bool = False
-    call_message_defaults: dict[str, JsonValue] = {}
+    assistant_defaults: dict[str, JsonValue] = {}
     call_defaults: dict[str, JsonValue] = {}
 
     sort: Literal["latency", "price", "throughput"] | None = None

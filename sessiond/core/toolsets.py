@@ -14,6 +14,7 @@ from typing import Any
 
 from sessiond.core import jsontext
 from sessiond.core.messages import ToolCall
+from sessiond.core.parameters import portable
 
 SEARCH, CALL = "tool_search", "call_tool"
 """The built-in tools that stand in for deferred ones."""
@@ -24,6 +25,14 @@ _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
 
 def _allowed(name: str) -> str:
     return _FORBIDDEN.sub("_", name)[:_MAX_NAME] or "tool"
+
+
+def named_call(given: dict[str, Any]) -> tuple[str, Any] | None:
+    """Reads {"name", "arguments"}. Any other key may be a misplaced argument, so it gives None."""
+    rest = given.keys() - {"name"}
+    if not isinstance(given.get("name"), str) or rest not in (set(), {"arguments"}, {"parameters"}):
+        return None
+    return given["name"], (given[rest.pop()] if rest else None) or {}
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,8 @@ class Toolset:
         return dict((self.mark(name, "function") or {}).get("parameters") or {})
 
     def as_sent(self, name: str) -> dict[str, Any]:
-        return {**self.by_name[name]["function"], "name": self.to_wire(name)}
+        mended = {"name": self.to_wire(name), "parameters": portable(self.parameters(name))}
+        return {**self.by_name[name]["function"], **mended}
 
     def to_wire(self, name: str) -> str:
         return self.wire_names.get(name) or _allowed(name)
@@ -106,11 +116,9 @@ class Toolset:
 
     def unwrapped(self, call: ToolCall) -> ToolCall:
         """The call that the model means, under the tool's own name."""
-        given = (
-            call.parsed_arguments() if call.name == CALL and self.mark(CALL, "builtin") else None
-        )
-        if given and isinstance(given.get("name"), str):
-            inner = given.get("arguments") or {}
+        is_wrapped = call.name == CALL and self.mark(CALL, "builtin")
+        if is_wrapped and (named := named_call(call.parsed_arguments() or {})):
+            name, inner = named
             text = inner if isinstance(inner, str) else jsontext.dumps(inner)
-            call = replace(call, name=given["name"], arguments=text)
+            call = replace(call, name=name, arguments=text)
         return replace(call, name=self.from_wire(call.name))

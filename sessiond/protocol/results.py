@@ -32,6 +32,7 @@ class Status(Result):
     running_turns: int
     queued_turns: int
     connections: int
+    tasks: int
     idle_jobs_waiting: int
     idle_jobs_running: int
     open_breakers: list[str]

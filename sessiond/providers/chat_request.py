@@ -40,8 +40,9 @@ def _message(model: Model, message: Outgoing) -> dict[str, Any]:
         "content": (content or None) if isinstance(content, str) else list(map(_part, content)),
     }
     thought = message.reasoning or Reasoning()
+    if message.role == "assistant":
+        wire |= profile.assistant_defaults
     if message.calls:
-        wire |= profile.call_message_defaults
         extras = list(thought.call_fields) if any(thought.call_fields) else [profile.call_defaults]
         wire["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}

@@ -17,7 +17,6 @@ from sessiond.providers.exchange import Link, Outgoing, Part, Request
 
 _MANY_CALLS = 8
 _RECENT_MESSAGES = 6
-_NOT_AT_THE_TOP = ("oneOf", "anyOf", "allOf")
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
@@ -33,10 +32,8 @@ def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
 
 def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
     def tool(function: dict[str, Any]) -> dict[str, Any]:
-        given = function.get("parameters") or {}
-        schema = {key: value for key, value in given.items() if key not in _NOT_AT_THE_TOP}
         described = {key: function[key] for key in ("name", "description") if function.get(key)}
-        return described | {"input_schema": schema | {"type": "object"}}
+        return described | {"input_schema": function["parameters"]}
 
     return encoded(list(map(tool, functions)))
 

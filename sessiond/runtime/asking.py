@@ -80,7 +80,10 @@ class Asker:
         finally:
             self.first_text_at = self.first_text_at or stream.first_text_at
             self.first_call_at = self.first_call_at or stream.first_call_at
-            self._unsaved += [self._call(agent, Usage())] * stream.take_lost_attempts()
+            lost = self._call(
+                agent, Usage(cost=ahead.expected.cost)
+            )  # At least its input is billed.
+            self._unsaved += [lost] * stream.take_lost_attempts()
         tokens = reply.usage.input_tokens or live.thread.tokens
         last = LastCall(
             generation=live.head.number, tokens=tokens, at=started, note_depth=note_depth
@@ -95,6 +98,8 @@ class Asker:
         )
         if reply.cut_off:
             self.warn("The reply was cut off at the model's limit on output.")
+        if reply.refused:
+            self.warn("The provider's filter, or the model, refused to answer.")
         return (await sized([message], services.counter))[0]
 
     def partial_reply(self) -> Message | None:

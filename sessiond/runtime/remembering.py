@@ -102,7 +102,7 @@ class Remembering:
         settings, clock = agent.memory, self._services.clock
         if not live.thread.use_memory:
             return None, None
-        as_of, started = self.keeper.as_of, clock.now()
+        as_of, started = self.keeper.as_of, clock.ticks()
         corrections = [each for each in await self.outdated(live) if each.current_id]
         outcome, hits = await self._hits(
             live, agent, request, settings.recall_each_turn_ms - waited_ms
@@ -112,7 +112,7 @@ class Remembering:
         if outcome == "off" and not note:
             return None, None
         ids = list(note.hit_ids) if note else []
-        return note, results.RecallRecord(outcome=outcome, ms=clock.now() - started, ids=ids)
+        return note, results.RecallRecord(outcome=outcome, ms=clock.ticks() - started, ids=ids)
 
     def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
         rule, embedder = load_filter(agent.memory.filter).for_recall(), agent.memory.embedder

@@ -35,7 +35,6 @@ class ActiveTurn:
         self.done = anyio.Event()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
-        self._helpers = helpers
         self._scope = anyio.CancelScope()
         self._stopped_as: TurnStatus = "cancelled"
 
@@ -138,14 +137,15 @@ class ActiveTurn:
         live, conversation = self.live, self.conversation
         asker = conversation.asker
         await conversation.inbox.close()
-        if status == "cancelled" and self.record.status == "running":
-            await self._helpers.delegation.cancel_subagents(live)
+        add_reports = await conversation.last_reports() if self.record.status == "running" else None
         if not answer and (partial := asker.partial_reply()):
             (answer,) = await sized([partial], live.services.counter)
         if conversation.tools:
             await conversation.tools.give_up(_WHY_CALLS_END[status])
         change = await conversation.recorded_results()
         last = change.append(answer) if answer else conversation.last_reply
+        if add_reports:
+            add_reports(change)
         conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
         asker.account(change)
         record = replace(

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.store.tables import model_calls as calls
+from sessiond.store.tables import threads, turns
 
 Grouping = Literal["day", "model", "thread", "purpose"]
 
@@ -27,6 +28,8 @@ class Scope:
     root_turn_id: str | None = None
     thread_id: str | None = None
     turn_id: str | None = None
+    under_turn: str | None = None
+    """That turn's calls, and those of the sub-agents that work for it."""
     since: int | None = None
     until: int | None = None
 
@@ -34,7 +37,20 @@ class Scope:
         given = {name: value for name, value in asdict(self).items() if value is not None}
         found = [calls.c.finished_at >= given.pop("since")] if "since" in given else []
         found += [calls.c.finished_at < given.pop("until")] if "until" in given else []
+        found += [_under(given.pop("under_turn"))] if "under_turn" in given else []
         return found + [calls.c[name] == value for name, value in given.items()]
+
+
+def _under(turn_id: str) -> sa.ColumnElement[bool]:
+    turn = sa.select(threads.c.id, turns.c.created_at).join_from(turns, threads)
+    family = turn.where(turns.c.id == turn_id).cte(recursive=True)
+    children = sa.select(threads.c.id, family.c.created_at).where(
+        threads.c.parent_id == family.c.id
+    )
+    family = family.union_all(children)
+    return sa.exists().where(
+        family.c.id == calls.c.thread_id, family.c.created_at <= calls.c.finished_at
+    )
 
 
 def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None:

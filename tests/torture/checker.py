@@ -25,7 +25,7 @@ def violations(daemon, client):
         messages = thread.messages()
         found = [
             *_messages(messages, told),
-            *_reports(rpc, messages, children, told),
+            *_reports(rpc, messages, children),
             *_generations(thread, told),
             *_events(thread, told),
             *_turns(thread, told),
@@ -62,13 +62,10 @@ def _messages(messages, told):
     yield from (f"{lost} is lost" for lost in told.outputs.items() - set(results))
 
 
-def _reports(rpc, messages, children, told):
+def _reports(rpc, messages, children):
     reported = Counter(re.findall(r'<subagent id="(\w+)"', "".join(m["text"] for m in messages)))
-    # A parent that was cancelled hears of its children at its next turn.
-    is_up_to_date = [ended["status"] for ended in told.endings.values()][-1:] == ["completed"]
     for child in children:
-        owed = is_up_to_date and rpc.on(child)("thread/turns")["turns"]
-        if reported[child] > 1 or (owed and not reported[child]):
+        if reported[child] != len(rpc.on(child)("thread/turns")["turns"]):
             yield f"{child} reported {reported[child]} times"
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tests.support.rpc import RpcError
 from tests.support.samples import assistant, prose, tool, user
 
+TOOLS = [tool("look"), tool("pay")]
 CONFIG = {
     "lab": {"context_window": 3000, "stall_timeout_s": 2},
     "agent": {"subagents": ["default"]},
@@ -56,11 +57,12 @@ class Client:
     def jobs(self):
         return [getattr(self, name) for name in vars(Client) if name.startswith("do_")]
 
+    def create(self):
+        self._adopt(self.rpc.thread(identity=self.identity, tools=TOOLS).id)
+
     def run(self, job):
         if not self.threads:
-            self._adopt(
-                self.rpc.thread(identity=self.identity, tools=[tool("look"), tool("pay")]).id
-            )
+            self.create()
         job(self.rpc.on(self.chance.choice(list(self.threads))))
         self.note_events()
 
@@ -110,9 +112,7 @@ class Client:
         conversation = {"app": "other", "external_id": self._token(), "messages": messages}
         done = self.rpc("transfer/import", identity=self.identity, conversations=[conversation])
         self._adopt(done["threads"][0]["thread_id"], [(None, first), (None, second)])
-        self.rpc(
-            "thread/update", thread_id=list(self.threads)[-1], tools=[tool("look"), tool("pay")]
-        )
+        self.rpc("thread/update", thread_id=list(self.threads)[-1], tools=TOOLS)
 
     def do_delete(self, thread):
         while len(self.threads) > self.max_threads:

@@ -47,7 +47,7 @@ class Rig:
         client.max_threads = 2
         with suppress(OSError, ValueError):
             client.attach(self._start(**orders))
-            for job in client.jobs():
+            for job in [*client.jobs(), client.do_use_tools, client.do_compact]:
                 client.run(job)
             self._kill()
             return client, False

@@ -2,6 +2,8 @@
 
 import os
 
+import anyio
+
 from sessiond.core.clock import to_datetime
 from sessiond.core.version import __version__
 from sessiond.protocol import params, results, rpc
@@ -34,6 +36,7 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         tokenizer=services.counter.name,
         running_turns=running,
         queued_turns=len(host.turns.active) - running,
+        tasks=len(anyio.get_running_tasks()),
         connections=peer.daemon.connections,
         idle_jobs_waiting=len(host.scheduler.due),
         idle_jobs_running=len(host.scheduler.running),

@@ -1,5 +1,6 @@
 """Wires the daemon together, and handles its start, its readiness and its stop."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -7,14 +8,14 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import anyio
 
 from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ConfigError, sole
+from sessiond.core.errors import ConfigError, loggable, sole
 from sessiond.core.version import __version__
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.database import DatabaseBackend
@@ -72,6 +73,7 @@ async def running(
     settings: Settings, paths: Paths, clock: Clock, load: Callable[[], Settings]
 ) -> AsyncIterator[Running]:
     """A daemon that is ready to serve. `load` reads the settings again."""
+    asyncio.get_running_loop().set_exception_handler(_report)
     async with AsyncExitStack() as stack:
         stack.enter_context(owning(paths))
         await anyio.to_thread.run_sync(upgrade, paths)
@@ -110,6 +112,14 @@ def _memory_backend(
     backend = IsolatedBackend(name, settings.daemon.memory_backend_options)
     closing.callback(backend.close)
     return cast(MemoryBackend, backend)
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """The loop's own report would quote values."""
+    error = context.get("exception")
+    # anyio raises this one, harmlessly, when a socket becomes readable as its reader is cancelled.
+    if not isinstance(error, asyncio.InvalidStateError):
+        log.error("[daemon] the event loop met %s", loggable(error) if error else "a fault")
 
 
 def _notify_systemd(state: str) -> None:

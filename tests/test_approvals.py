@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.provider import use
+from tests.support.provider import call, say, use
 from tests.support.samples import text_of, tool, tool_names
 from tests.support.waiting import eventually
 
@@ -71,12 +71,28 @@ def test_an_approval_that_nobody_answers_never_runs(daemon, provider, outcome):
 
 
 def test_an_app_cannot_loosen_the_users_word_on_a_tool(daemon, provider):
-    rpc = daemon.start(tools=RULES)
+    rpc = daemon.start(tools=RULES, spending={"max_per_thread": 1.0})
     loose = {"tools": {"permissions": {"fs.write": "allow", "fs.wipe": "allow"}}}
+    loose["spending"] = {"max_per_thread": None}
     rpc("agent/define", app="editor", name="bold", definition=loose)
     provider.script(use(("fs_write", {})))
     rpc.thread(app="editor", agent="bold", tools=TOOLS).watched().start()
     assert rpc.event("approval.requested") and "fs_wipe" not in tool_names(provider.last())
+    assert "unpriced" in [
+        w["kind"] for w in rpc("agent/lint", app="editor", name="bold")["warnings"]
+    ]
+
+
+def test_an_agents_own_rules_come_first_and_a_reload_holds_at_once(daemon, provider):
+    thread, gate = daemon.start(tools=RULES).thread(tools=TOOLS), provider.gate()
+    provider.script(say(gate, call("fs_read", {})))
+    turn_id = thread.start()
+    gate.reached()
+    daemon.configure(agent={"tools": {"permissions": {"fs.*": "deny"}}})
+    thread.rpc("daemon/reload")
+    gate.set()
+    thread.rpc("turn/wait", turn_id=turn_id)
+    assert "denied" in text_of(provider.last(), "tool")
 
 
 def test_plan_review_is_only_for_agents_that_list_it_and_the_chat_prompts(daemon, provider):

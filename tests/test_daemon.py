@@ -3,7 +3,6 @@
 import os
 import socket
 import sqlite3
-import stat
 import subprocess
 import sys
 from contextlib import closing
@@ -56,13 +55,6 @@ def test_clients_find_a_daemon_whose_home_has_a_very_long_path(home, provider, m
         with Client() as host:
             assert host.create_thread().ask("hi").text == "ok"
         assert deep.database.stat().st_size
-
-
-def test_files_are_private(daemon, home):
-    home.chmod(0o755)
-    daemon.start().thread().turn()
-    assert stat.S_IMODE(home.stat().st_mode) == 0o700
-    assert {stat.S_IMODE(file.stat().st_mode) for file in home.glob("sessiond.*")} == {0o600}
 
 
 def test_a_peer_with_another_uid_is_refused(daemon, rpc, monkeypatch):

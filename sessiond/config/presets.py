@@ -49,7 +49,8 @@ PRESETS = {
         default_context_window=128_000,
         list_models=False,
         images=False,
-        call_message_defaults={"reasoning_content": ""},
+        reasoning_replay="always",
+        assistant_defaults={"reasoning_content": ""},
     ),
     "gemini": ProviderSettings(
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",

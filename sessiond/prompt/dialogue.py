@@ -10,7 +10,6 @@ Every repair adds to the end and none looks ahead, so what was sent once is sent
 """
 
 import copy
-import re
 from collections.abc import Sequence
 
 from sessiond.config.models import Model
@@ -24,7 +23,6 @@ from sessiond.providers.exchange import Outgoing
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
 
-_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _STAMP_AFTER_MS = 5 * 60_000
 
 
@@ -39,13 +37,13 @@ class Dialogue:
         self._noted: set[int] = set()
         self._last_role: Role | None = None
         self._request_unanswered = False
-        self._call_ids: set[str] = set()
+        self._calls_sent = 0
         self._stamped_at: int | None = None
         self._stamped: set[int] = set()
 
     def copy(self) -> "Dialogue":
         twin = copy.copy(self)
-        twin._call_ids, twin._stamped = set(self._call_ids), set(self._stamped)
+        twin._stamped = set(self._stamped)
         return twin
 
     @property
@@ -119,7 +117,7 @@ class Dialogue:
     ) -> list[Outgoing]:
         calls = tuple(
             ToolCall(
-                self._unique_id(call.id, message.depth),
+                self._new_id(),
                 *self._tools.wrapped(
                     call.name, "{}" if call.parsed_arguments() is None else call.arguments
                 ),
@@ -151,12 +149,10 @@ class Dialogue:
         said = Outgoing("assistant", text, reasoning=self._reasoning(message))
         return self._in_turn(said) + self.notice("\n".join(outputs))
 
-    def _unique_id(self, wanted: str, depth: int) -> str:
-        attempt = len(self._call_ids)
-        while wanted in self._call_ids or not _LEGAL_ID.fullmatch(wanted):
-            wanted, attempt = f"call_{depth}_{attempt}", attempt + 1
-        self._call_ids.add(wanted)
-        return wanted
+    def _new_id(self) -> str:
+        """Nine letters and digits, the only form that Mistral's templates take."""
+        self._calls_sent += 1
+        return f"c{self._calls_sent:08d}"
 
 
 def _output(result: Message | None) -> str:

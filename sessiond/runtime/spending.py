@@ -35,7 +35,7 @@ def caps(
             turn = Scope(root_id=owner["root_id"], root_turn_id=owner["root_turn_id"])
             found["max_per_turn"] = (agent.spending.max_per_turn, turn)
         if thread.assignment and (share := thread.assignment["cap"]) is not None:
-            found[_SHARE] = (share, Scope(root_id=owner["root_id"], turn_id=owner["turn_id"]))
+            found[_SHARE] = (share, Scope(root_id=owner["root_id"], under_turn=owner["turn_id"]))
     return found
 
 

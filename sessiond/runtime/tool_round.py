@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from sessiond.store import calls, subtasks
 from sessiond.store.database import Connection
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller, Output, ToolError
+from sessiond.tools.mcp_servers import Server
 from sessiond.tools.registry import BUILTINS
 from sessiond.tools.triage import ready_status
 
@@ -145,8 +146,11 @@ class ToolRound:
 
     async def _see_through(self, call_id: str, caller: Caller) -> None:
         clock, call = self._live.services.clock, self.states[call_id].call
+        latest = (
+            clock.ticks() + caller.agent.tools.approval_timeout_s * 1000
+        )  # Clocks get set back.
         while (state := self.states[call_id]).status == "asking":
-            left_s = ((state.expires_at or 0) - clock.now()) / 1000
+            left_s = min((state.expires_at or 0) - clock.now(), latest - clock.ticks()) / 1000
             if left_s <= 0:
                 with suppress(Conflict):
                     await self.decide(call_id, "expired")
@@ -154,22 +158,26 @@ class ToolRound:
                 await self._pause(min(left_s, _LOOK_AT_THE_CLOCK_S))
         if call_id in self._lost:
             return await self._interrupt(call_id, "The daemon stopped")
-        timeout_s = self._timeout_s(call, caller.agent)
-        with anyio.move_on_after(timeout_s):
-            if state.status == "claimed" and not self._is_the_apps(call):
-                output = await self._run(call, caller)
-                with suppress(Conflict):
-                    await self._finish(call_id, output)
-            while self.states[call_id].status != "finished":
-                await self._progress.wait()
+        timeout_s, server = self._timeout_s(call, caller.agent), self._server(call)
+        async with server.queue if server and state.status == "claimed" else nullcontext():
+            with anyio.move_on_after(timeout_s):
+                if state.status == "claimed" and not self._is_the_apps(call):
+                    output = await self._run(call, caller)
+                    with suppress(Conflict):
+                        await self._finish(call_id, output)
+                while self.states[call_id].status != "finished":
+                    await self._progress.wait()
         return await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
 
     async def _pause(self, seconds: float) -> None:
         """Until a call's state changes, or for that long."""
         await first_of(self._progress.wait, lambda: self._live.services.clock.sleep(seconds))
 
+    def _server(self, call: ToolCall) -> Server | None:
+        return self._live.services.mcp.get((self._mark(call, "mcp") or [""])[0])
+
     def _timeout_s(self, call: ToolCall, agent: Agent) -> float:
-        server = self._live.services.mcp.get((self._mark(call, "mcp") or [""])[0])
+        server = self._server(call)
         waits = call.name == delegate.NAME and self._mark(call, "builtin")
         own = server.settings.timeout_s if server else None
         return (own or agent.own.tool_timeout_s) + (agent.delegation.wait_s if waits else 0)

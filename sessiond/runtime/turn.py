@@ -35,7 +35,6 @@ class ActiveTurn:
         self.done = anyio.Event()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
-        self._helpers = helpers
         self._scope = anyio.CancelScope()
         self._stopped_as: TurnStatus = "cancelled"
 
@@ -138,17 +137,17 @@ class ActiveTurn:
         live, conversation = self.live, self.conversation
         asker = conversation.asker
         await conversation.inbox.close()
-        if status == "cancelled" and self.record.status == "running":
-            await self._helpers.delegation.cancel_subagents(live)
+        add_reports = await conversation.last_reports() if self.record.status == "running" else None
         if not answer and (partial := asker.partial_reply()):
             (answer,) = await sized([partial], live.services.counter)
         if conversation.tools:
             await conversation.tools.give_up(_WHY_CALLS_END[status])
         change = await conversation.recorded_results()
         last = change.append(answer) if answer else conversation.last_reply
+        if add_reports:
+            add_reports(change)
         conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
         asker.account(change)
-        started = self.record.created_at
         record = replace(
             self.record,
             status=status,
@@ -159,9 +158,9 @@ class ActiveTurn:
             warnings=asker.warnings or None,
             recall=conversation.recall.model_dump() if conversation.recall else None,
             timing={
-                "first_text_ms": asker.first_text_at and asker.first_text_at - started,
-                "first_tool_call_ms": asker.first_call_at and asker.first_call_at - started,
-                "total_ms": change.now - started,
+                "first_text_ms": self._ms_until(asker.first_text_at),
+                "first_tool_call_ms": self._ms_until(asker.first_call_at),
+                "total_ms": self._ms_until(change.now),
             },
         )
         outcome = {
@@ -187,6 +186,10 @@ class ActiveTurn:
             status,
             len(asker.calls),
         )
+
+    def _ms_until(self, instant: int | None) -> int | None:
+        """It may span a restart, so it goes by the wall clock, which can be set back."""
+        return instant and max(0, instant - self.record.created_at)
 
     def _reported(self, error: Exception) -> SessiondError:
         log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))

@@ -14,6 +14,7 @@ from mcp import Client, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
 
 from sessiond.config.settings import McpServer
 from sessiond.core import jsontext
@@ -58,6 +59,8 @@ class Link:
             raise Lost(unsent=True) from None
         except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
             raise Lost(unsent=False) from None
+        except ValidationError:
+            return Output("The call ran, but its result does not follow MCP and cannot be read.")
         except MCPError as error:
             return Output(clean(error.message), is_error=True)
         text = "\n".join(map(_text_of, result.content))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskGroup
+from pydantic import ValidationError
 
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.clock import Clock
@@ -48,7 +49,8 @@ class Server:
         self._clock = clock
         self._run: _Run | None = None
         self._retry_at = 0
-        self._one_at_a_time = anyio.Lock() if settings.sequential else nullcontext()
+        self.queue = anyio.Lock() if settings.sequential else nullcontext()
+        """To be held around a call."""
 
     @property
     def state(self) -> str:
@@ -59,7 +61,7 @@ class Server:
     async def discover(self, insist: bool = False) -> None:
         """Learn its tools. Once it has failed, it is tried again with nobody waiting."""
         if self.error and not insist:
-            if self._clock.now() >= self._retry_at:
+            if self._clock.ticks() >= self._retry_at:
                 self._started()
         elif self.tools is None or insist:
             await self._started().settled.wait()
@@ -71,13 +73,10 @@ class Server:
                 await self._list(self._run.link)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
-        async with self._one_at_a_time:
-            # A server that has restarted refuses our old session, and runs nothing.
-            return (
-                await self._call(tool, arguments)
-                or await self._call(tool, arguments)
-                or self._lost()
-            )
+        # A server that has restarted refuses our old session, and runs nothing.
+        return (
+            await self._call(tool, arguments) or await self._call(tool, arguments) or self._lost()
+        )
 
     def stop(self) -> None:
         if self._run:
@@ -129,7 +128,7 @@ class Server:
             why = _why(sole(raised), timeout_s)
         finally:
             if run.link is None:
-                self.error, self._retry_at = why, self._clock.now() + _RETRY_MS
+                self.error, self._retry_at = why, self._clock.ticks() + _RETRY_MS
             log.info("[mcp] ended server=%s%s", self.name, f": {why}" * (run.link is None))
             run.settled.set()
             run.ended.set()
@@ -152,9 +151,13 @@ class McpServers(dict[str, Server]):
     def __init__(self, tasks: TaskGroup, clock: Clock) -> None:
         self._tasks = tasks
         self._clock = clock
+        self._settings: Settings | None = None
 
     def configure(self, settings: Settings) -> None:
-        """A server whose settings have not changed keeps running."""
+        """A server whose settings have not changed keeps running. One that failed is tried anew."""
+        if settings is self._settings:
+            return
+        self._settings = settings
         for name, server in list(self.items()):
             if settings.mcp_servers.get(name) != server.settings or server.state == "failed":
                 self.pop(name).stop()
@@ -171,6 +174,8 @@ def _why(error: Exception, timeout_s: float) -> str:
         return "MCP needs the `mcp` extra; run `pip install '.[mcp]'` in sessiond's folder"
     if isinstance(error, TimeoutError):
         return f"it was not ready within {timeout_s:g} s"
+    if isinstance(error, ValidationError):
+        return "what it says of itself or of its tools does not follow MCP"
     if isinstance(error, ToolError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -58,9 +58,9 @@ def toolset(
         servers = [tools[name]["mcp"][0] for name in deferred if "mcp" in tools[name]]
         for taken in (SEARCH, CALL):  # Nothing could be reached without these two.
             tools.pop(taken, None)
-        add_builtin(search.function(len(deferred), list(dict.fromkeys(servers))))
-        if is_native:
-            add_builtin(search.CALL_FUNCTION)
+        finder = search.function(len(deferred), list(dict.fromkeys(servers)))
+        for function in (finder, *[search.CALL_FUNCTION] * is_native):
+            tools[function["name"]] = {"type": "function", "function": function, "builtin": True}
     for name in agent.builtin_tools:
         if use_memory or name != "memory":
             add_builtin(_LISTABLE[name])
@@ -72,6 +72,8 @@ def toolset(
 
 def permission(name: str, tools: Toolset, agent: Agent) -> Permission:
     """An app answers for its own tools. Nobody has vouched for an MCP server's."""
+    if name in (SEARCH, CALL) and tools.mark(name, "builtin"):  # It is what they find that counts.
+        return "allow"
     if source := tools.mark(name, "mcp"):
         return agent.permission(name, "ask") if source[0] in agent.mcp_servers else "deny"
     return agent.permission(name, "allow")
@@ -83,9 +85,9 @@ def offers(tools: Toolset, builtin: str) -> bool:
 
 def _to_defer(agent: Agent, tools: dict[str, Schema]) -> list[str]:
     usable = {name: tool["function"] for name, tool in tools.items() if "hidden" not in tool}
-    if (
-        len(jsontext.dumps(list(usable.values()))) / _CHARS_PER_TOKEN
-        <= agent.tools.defer_above_tokens
-    ):
+    model, tokens = agent.model, len(jsontext.dumps(list(usable.values()))) / _CHARS_PER_TOKEN
+    is_native = agent.own.tool_dialect == "native"
+    too_many = is_native and len(usable) + len(_LISTABLE) + 1 > model.profile.max_tools
+    if tokens <= min(agent.tools.defer_above_tokens, model.context_window / 2) and not too_many:
         return []
     return [name for name in usable if not matching(agent.tools.never_defer, name)]

@@ -23,6 +23,10 @@ def check_request(body, several_system_messages=False, more_fields=()):
     require(set(body) <= {*FIELDS, *more_fields}, f"unknown fields {set(body) - FIELDS}")
     require(body.get("tools") != [], "tools is empty")
     names = [tool["function"]["name"] for tool in body.get("tools", [])]
+    require(len(names) <= 128, "too many tools")
+    for schema in (tool["function"].get("parameters", {}) for tool in body.get("tools", [])):
+        require(not schema or "properties" in schema, "object schema missing properties")
+        require(not {"oneOf", "anyOf", "allOf"} & set(schema), "a union at the top level")
     require(all(map(NAME.fullmatch, names)), "a tool has a bad name")
     require(len(set(names)) == len(names), "two tools share a name")
 
@@ -51,7 +55,7 @@ def check_request(body, several_system_messages=False, more_fields=()):
             }
             require(previous in follows[role], f"{at}: {role} cannot follow {previous}")
         for call in calls:
-            require(re.fullmatch(r"[\w-]{1,40}", call["id"]), f"{at} has a bad call id")
+            require(re.fullmatch("[A-Za-z0-9]{9}", call["id"]), f"{at} has a bad call id")
             require(call["id"] not in seen, f"{at} repeats a call id")
             require(NAME.fullmatch(call["function"]["name"]), f"{at} calls a bad name")
             require(_is_object(call["function"]["arguments"]), f"{at} has bad arguments")

@@ -10,7 +10,7 @@ from sessiond.core.errors import ProviderError
 from sessiond.core.ids import new_id
 from sessiond.core.messages import ToolCall
 from sessiond.core.text import clean
-from sessiond.core.toolsets import Toolset
+from sessiond.core.toolsets import Toolset, named_call
 from sessiond.prompt.dialects import TextDialect
 from sessiond.prompt.dialects.literals import BadCall, read_script
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
@@ -44,10 +44,9 @@ def read_call(block: str, dialect: TextDialect, tools: Toolset) -> ToolCall:
 
 def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[str, Any]]:
     if text.startswith("{"):  # Many models were trained on this form, and slip back into it.
-        whole = read_script(text, [])
-        name, arguments = whole.get("name"), whole.get("arguments", {})
-        if isinstance(name, str) and isinstance(arguments, dict):
-            return clean(name), arguments
+        named = named_call(read_script(text, []))
+        if named and isinstance(named[1], dict):
+            return clean(named[0]), named[1]
     if not (found := _CALL.fullmatch(text)):
         raise BadCall(f"write one call in each block, as {dialect.example}")
     properties = tools.parameters(tools.from_wire(found[1])).get("properties")

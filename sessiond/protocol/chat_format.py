@@ -1,9 +1,14 @@
 """Messages and tools in OpenAI's chat format, as apps hand them in."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+_T = TypeVar("_T")
+
+Items = Annotated[list[_T], Field(fail_fast=True)]
+"""A list that is refused at its first bad item. An error for each of a million takes gigabytes."""
 
 
 def _check_part(part: dict[str, Any]) -> dict[str, Any]:
@@ -39,8 +44,8 @@ def _check_year(moment: datetime) -> datetime:
     return moment
 
 
-Content = str | list[Annotated[dict[str, Any], AfterValidator(_check_part)]]
-Tools = Annotated[list[dict[str, Any]], AfterValidator(_check_tools)]
+Content = str | Items[Annotated[dict[str, Any], AfterValidator(_check_part)]]
+Tools = Annotated[Items[dict[str, Any]], AfterValidator(_check_tools)]
 Moment = Annotated[datetime, Field(strict=False), AfterValidator(_check_year)]
 
 
@@ -64,7 +69,7 @@ class ChatMessage(_Foreign):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Content | None = None
     name: str | None = None
-    tool_calls: list[ChatToolCall] | None = None
+    tool_calls: Items[ChatToolCall] | None = None
     tool_call_id: str | None = None
     is_error: bool = False
     created_at: Moment | None = None

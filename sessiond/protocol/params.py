@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from sessiond.core.memories import MemoryKind, Writer
-from sessiond.protocol.chat_format import ChatMessage, Content, Moment, Tools
+from sessiond.protocol.chat_format import ChatMessage, Content, Items, Moment, Tools
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -19,9 +19,19 @@ Confidence = Annotated[float, Field(ge=0, le=1)]
 Tags = Annotated[list[Name], Field(max_length=64)]
 ListedStatus = Literal["active", "pending", "superseded"]
 
+_MAX_NAMES = 100
+
 
 class Params(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_names(cls, given: Any) -> Any:
+        """Or each unknown one would cost an error of its own."""
+        if isinstance(given, dict) and len(given) > _MAX_NAMES:
+            raise ValueError("there are far more names than it takes")
+        return given
 
 
 class Paged(Params):
@@ -84,7 +94,7 @@ class ThreadUpdate(OfThread):
 
 
 class ThreadAppend(OfThread):
-    messages: list[ChatMessage]
+    messages: Items[ChatMessage]
     idempotency_key: Name | None = None
 
 
@@ -288,11 +298,11 @@ class MemoryRecord(_Exported):
     supersedes: Name | None = None
     superseded_by: Name | None = None
     sources: Annotated[list[SourceRecord], Field(max_length=1000)] = []
-    revisions: list[RevisionRecord] = []
+    revisions: Items[RevisionRecord] = []
 
 
 class MemoryImport(Params):
-    memories: list[MemoryRecord]
+    memories: Items[MemoryRecord]
     identity: Name | None = None
 
 

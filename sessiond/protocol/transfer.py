@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sessiond.protocol.chat_format import ChatMessage, Moment, Tools
+from sessiond.protocol.chat_format import ChatMessage, Items, Moment, Tools
 from sessiond.protocol.params import Count, Name, OfIdentity, Params, Title
 from sessiond.protocol.results import Page, Result
 
@@ -28,13 +28,13 @@ class Conversation(Params):
     title: Title | None = None
     created_at: Moment | None = None
     archived: bool = False
-    messages: Annotated[list[KeyedMessage], Field(max_length=MAX_BATCH)]
+    messages: Annotated[Items[KeyedMessage], Field(max_length=MAX_BATCH)]
     current: Name | None = None
 
 
 class Import(OfIdentity):
     agent: Name = "default"
-    conversations: Annotated[list[Conversation], Field(max_length=MAX_BATCH)]
+    conversations: Annotated[Items[Conversation], Field(max_length=MAX_BATCH)]
 
 
 class _Record(BaseModel):
@@ -52,7 +52,7 @@ class Retracted(_Record):
 
     current_id: Name | None = None
     text: str = ""
-    former_texts: list[str] = []
+    former_texts: Items[str] = []
 
 
 class MemoryRecord(_Record):
@@ -78,7 +78,7 @@ class GenerationRecord(_Record):
     rewinds: bool = False
     rewinds_to: Name | None = None
     generation: Fields
-    retracted: dict[Name, Retracted] = {}
+    retracted: Annotated[dict[Name, Retracted], Field(fail_fast=True)] = {}
 
 
 class MessageRecord(_Record):
@@ -105,7 +105,7 @@ Record = Annotated[MemoryRecord | OfThreadRecord, Field(discriminator="type")]
 class Restore(OfIdentity):
     agent: Name | None = None
     header: Header
-    records: Annotated[list[Record], Field(max_length=MAX_BATCH)]
+    records: Annotated[Items[Record], Field(max_length=MAX_BATCH)]
 
 
 class Export(OfIdentity):

@@ -99,7 +99,7 @@ def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:
 
 
 def count(value: object) -> int | None:
-    return value if isinstance(value, int) and 0 <= value < 2**40 else None
+    return value if type(value) is int and 0 <= value < 2**40 else None
 
 
 def storable(value: Any) -> Any:

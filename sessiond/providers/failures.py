@@ -48,7 +48,7 @@ def from_event(event: dict[str, Any]) -> ProviderError:
     body = json.dumps({"error": error})
     if isinstance(error, dict):
         code = _STATUS_OF_TYPE.get(str(error.get("type")), code)
-    if not isinstance(code, int) or code < 400:
+    if not isinstance(code, int) or not 400 <= code < 600:
         code = 400 if _OVERFLOW.search(body) else 502
     return _classify(code, body)
 
@@ -109,6 +109,6 @@ def _seconds(retry_after: str, now: int) -> float | None:
     except ValueError:
         try:
             seconds = (to_instant(parsedate_to_datetime(retry_after)) - now) / 1000
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
     return min(max(0.0, seconds), _YEAR_S)

@@ -77,7 +77,8 @@ def moment(value: object) -> str | None:
         elif isinstance(value, int | float) and value:
             found = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
         if found and 1 < found.year < 9999:
-            return found.isoformat()
+            is_odd = len(found.strftime("%z")) > 5  # RFC 3339 has no seconds in an offset.
+            return (found.astimezone(UTC) if is_odd else found).isoformat()
     return None
 
 

@@ -4,7 +4,7 @@ import io
 from contextlib import suppress
 
 from sessiond.core.branches import Branch
-from sessiond.core.errors import InvalidParams
+from sessiond.core.errors import InvalidParams, LimitExceeded
 from sessiond.core.generations import Generation, Prefix
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import framing, rpc
@@ -46,7 +46,10 @@ def check(data):
     assert requests == _requests(data), "importing it again would add to it"
     for params in requests:
         frame = framing.encode({"jsonrpc": "2.0", "id": 1, "method": "m", "params": params})
-        received = rpc.read_request(frame, 128).params
+        try:
+            received = rpc.read_request(frame, 128).params
+        except LimitExceeded:  # The report names the limit.
+            return
         if "records" in params:
             _check_records(Restore.model_validate(received).records)
             continue

@@ -14,12 +14,15 @@ import re
 
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
 
-_IN_TEXT = re.compile(r"</?tool_call>|`+|~{3,}|\n")
+_IN_TEXT = re.compile(r"</?tool_call>|`{1,64}|~{3,64}|\n")
 _UNSETTLED_TEXT = re.compile(r"(?:<[/a-z_]{0,10}|`+|~+)\Z")
 _IN_BLOCK = re.compile(r"""</?tool_call>|\\.|\"\"\"|'''|["'\n]""", re.DOTALL)
 _UNSETTLED_BLOCK = re.compile(r"""(?:<[/a-z_]{0,10}|["'\\]+)\Z""")
 _TAG = re.compile(r"</?tool_call>")
 _LONGEST_HOLD = 256
+"""More than any token, so one that begins before what is held is whole."""
+_MAX_STRAY_QUOTES = 8
+"""Each has the rest of the reply scanned again. After so many, quotes no longer hide tags."""
 
 
 class Scanner:
@@ -30,6 +33,7 @@ class Scanner:
         self._held = ""
         self._block: list[str] | None = None
         self._quote = ""
+        self._stray_quotes = 0
         self._fence = ""
         self._span = ""
         self._line_is_blank = True
@@ -46,31 +50,32 @@ class Scanner:
         patterns = (_UNSETTLED_TEXT, _UNSETTLED_BLOCK)
         start = max(0, len(text) - _LONGEST_HOLD)
         end = min((m.start() for p in patterns if (m := p.search(text, start))), default=len(text))
-        while end > start and text[end - 1] == "\\":  # An escape stays with what it escapes.
-            end -= 1
-        self._held = text[end:]
-        return self._scan(text[:end])
+        return self._scan(text, end)
 
     def finish(self) -> str:
-        shown, self._held = self._scan(self._held), ""
+        shown = self._scan(self._held)
         while self._block is not None:
             body, self._block, self._quote = "".join(self._block), None, ""
             # A stray quote swallowed the tags after it. Without it, the first one ends the block.
             tag = _TAG.search(body)
+            self._stray_quotes += 1
             self.left_open = self._keep(body[: tag.start()] if tag else body) and not tag
             shown += self._scan(body[tag.start() :]) if tag else ""
         return shown
 
-    def _scan(self, text: str) -> str:
-        shown, at = [], 0
-        while at < len(text):
+    def _scan(self, text: str, end: int | None = None) -> str:
+        """Takes the tokens that begin before `end`, and holds the rest."""
+        shown, at, end = [], 0, len(text) if end is None else end
+        while at < end:
             found = (_IN_TEXT if self._block is None else _IN_BLOCK).search(text, at)
-            plain, token = text[at : found.start() if found else None], found[0] if found else ""
-            at = found.end() if found else len(text)
+            found = found if found and found.start() < end else None
+            plain, token = text[at : found.start() if found else end], found[0] if found else ""
+            at = found.end() if found else end
             if self._block is None:
                 shown.append(self._in_text(plain, token))
             else:
                 self._in_block(self._block, plain, token)
+        self._held = text[at:]
         return self._trimmed("".join(shown))
 
     def _in_text(self, plain: str, token: str) -> str:
@@ -92,7 +97,8 @@ class Scanner:
 
     def _in_block(self, block: list[str], plain: str, token: str) -> None:
         block.append(plain)
-        if token in (OPENER, CLOSER) and not self._quote:
+        is_quoted = self._quote and self._stray_quotes < _MAX_STRAY_QUOTES
+        if token in (OPENER, CLOSER) and not is_quoted:
             self._keep("".join(block))
             self._block = [] if token == OPENER else None
             return

@@ -83,7 +83,8 @@ class _Writer:
             kinds = dict.fromkeys(self._type(self._resolved(each), depth + 1) for each in options)
             return ("&" if "allOf" in schema else "|").join(kinds)
         if isinstance(kind, list):
-            return "|".join(self._type(schema | {"type": each}, depth + 1) for each in kind)
+            kinds = dict.fromkeys(map(str, kind))  # Repeats would multiply at each level.
+            return "|".join(self._type(schema | {"type": each}, depth + 1) for each in kinds)
         if kind == "array":
             item = self._resolved(schema.get("items"))
             return self._syntax.array.format(self._type(item, depth + 1))

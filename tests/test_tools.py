@@ -192,7 +192,7 @@ def test_schemas_are_sent_in_a_portable_shape_and_checked_as_given(provider, rpc
     thread.turn()
     bare, union = (each["function"]["parameters"] for each in provider.last()["tools"][:2])
     assert bare == {"type": "object", "properties": {}}
-    assert union["properties"] == dict.fromkeys(("ids", "tags"), {"type": "array", "items": {}})
+    assert union["properties"] == {name: {"type": "array", "items": {}} for name in ("ids", "tags")}
     assert "do not fit" in thread.texts()[2] and "letters: '1' does not match" in thread.texts()[3]
 
 

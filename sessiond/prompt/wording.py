@@ -51,8 +51,9 @@ _NEED_DISCIPLINE = _FAMILIES.keys() - {"claude", "gemini"}
 _LEAD_IN = re.compile(
     r"(?:\b(?:let me|I['’]ll|I will|I['’]m going to|I am going to|I need to)\s+"
     r"(?:(?:first|now|just|quickly|go ahead and|start by|try to)\s+)*"
-    r"(?:check|look|search|read|run|fetch|open|find|pull|grab|get (?:the|th[ao]\w+|your)|query|list|inspect"
-    r"|examine|verify|retrieve|load|take a look|create|update|edit|book|send)"
+    r"(?:check|look|search|read|run|fetch|open|find|pull|grab|get (?:the|th[ao]\w+|your)"
+    r"|query|list|inspect|examine|verify|retrieve|load"
+    r"|take a look|create|update|edit|book|send)"
     r"|(?:^|[.!,] )(?:checking|looking|searching|fetching|reading)(?=.*(?:[:…]|\.\.\.|now\.)$))"
     r"(?:ing)?\b(?:[^.!?]|\.(?=\S))*[.!…]*$",
     re.IGNORECASE,

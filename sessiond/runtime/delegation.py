@@ -183,7 +183,7 @@ class Delegation:
     async def _assigning(
         self, live: LiveThread, agent: Agent, turn_id: str, count: int
     ) -> AsyncIterator[Assignment]:
-        """One call at a time, and whole, so that no share is given twice and no child left empty."""
+        """One call at a time, and whole: no share is given twice, and no child left empty."""
         slots = self._slots.setdefault(live.id, _Slots(agent.delegation.max_parallel))
         async with slots.assigning:
             with anyio.CancelScope(shield=True):

@@ -43,6 +43,8 @@ def python(value):
 
 def wide(a: int | None): ...
 def narrow(a: int): ...
+def silent() -> None: ...
+def telling() -> int: ...
 
 
 class Small(Protocol):
@@ -99,6 +101,7 @@ def test_a_new_method_breaks_those_who_implement_a_protocol():
         (answered(a=Literal["x"]), answered(a=Literal["x", "y"])),
         (flag("--all"), flag("--all", "-a")),
         (python(narrow), python(wide)),
+        (python(silent), python(telling)),
         (python(lambda a: 0), python(lambda a, b=0: 0)),
     ],
 )

@@ -70,5 +70,5 @@ def _reason(error: Exception) -> str:
     """Never a foreign error's own words, which may quote a message."""
     if isinstance(error, SessiondError):
         return error.message.rstrip(".")
-    cause = files.cause(error)
+    cause = getattr(error, "orig", error)
     return getattr(cause, "sqlite_errorname", type(cause).__name__)

@@ -52,7 +52,7 @@ def _changes(old, new):
     if "values" in new and (lost := [v for v in old.get("values", ()) if v not in new["values"]]):
         yield f"no longer has the values {lost}"
     if not old.get("input"):
-        if gained := _uncovered(after, before):
+        if before != ["None"] and (gained := _uncovered(after, before)):
             yield f"may now be {' or '.join(gained)}"
         if old.get("required") and not new.get("required"):
             yield "may now be absent"

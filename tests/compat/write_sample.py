@@ -1,4 +1,4 @@
-"""Has a real daemon write a database that uses every table, and keeps it as this schema's sample."""
+"""Has a real daemon write a database that uses every table, and keeps it as a sample."""
 
 import argparse
 import json

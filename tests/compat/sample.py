@@ -40,7 +40,7 @@ def install(stem, daemon, provider):
     setting, *answers = map(json.loads, stem.with_suffix(".jsonl").read_text().splitlines())
     dumps.load(stem.with_suffix(".sql").read_text("utf-8"), daemon.database)
     daemon.configure(**setting["config"])
-    daemon.clock.skip((setting["now"] - daemon.clock.now()) / 1000)
+    daemon.clock.set_by((setting["now"] - daemon.clock.now()) / 1000)
     provider.embed = embed
     return answers
 

@@ -31,7 +31,7 @@ def write(stem):
         closing(DaemonThread(home, provider.url)) as daemon,
     ):
         provider.embed, provider.defaults["big"] = sample.embed, say("ok", usage=billed(2000))
-        daemon.clock.skip(_BEGINS_S - daemon.clock.now() / 1000)
+        daemon.clock.set_by(_BEGINS_S - daemon.clock.now() / 1000)
         rpc = daemon.start(**_CONFIG)
         _hold_a_summary(daemon, rpc, provider)
         for step in (_remember, _reshape, _delegate, _leave_a_turn_waiting):

@@ -1,8 +1,11 @@
-"""The Python client for sessiond. The names in `__all__` are the public API."""
+"""The Python client for sessiond. The names in `__all__` are the public API.
 
-from sessiond.client.aio import AsyncClient, CompactOptions
-from sessiond.client.sync import Client, Thread
-from sessiond.client.thread import AsyncThread
+Those that need pydantic or an event loop load on first use, so that commands start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from sessiond.core.errors import (
     Busy,
     Conflict,
@@ -13,11 +16,37 @@ from sessiond.core.errors import (
     StorageFull,
     Unavailable,
 )
-from sessiond.core.policies import validate_policy_quality
 from sessiond.core.version import __version__
-from sessiond.protocol import events
-from sessiond.protocol.events import Event
-from sessiond.protocol.results import Compacted, Empty, Skipped, TurnResult
+
+if TYPE_CHECKING:
+    from sessiond.client.aio import AsyncClient, CompactOptions
+    from sessiond.client.sync import Client, Thread
+    from sessiond.client.thread import AsyncThread
+    from sessiond.core.policies import validate_policy_quality
+    from sessiond.protocol import events
+    from sessiond.protocol.events import Event
+    from sessiond.protocol.results import Compacted, Empty, Skipped, TurnResult
+else:
+    _HOMES = {
+        "client.aio": ("AsyncClient", "CompactOptions"),
+        "client.sync": ("Client", "Thread"),
+        "client.thread": ("AsyncThread",),
+        "core.policies": ("validate_policy_quality",),
+        "protocol.events": ("Event",),
+        "protocol.results": ("Compacted", "Empty", "Skipped", "TurnResult"),
+    }
+
+    def __getattr__(name):
+        if name == "events":
+            return import_module("sessiond.protocol.events")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"sessiond.{home}"), name)
+        raise AttributeError(f"module 'sessiond' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AsyncClient",

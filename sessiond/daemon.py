@@ -88,7 +88,7 @@ async def running(
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
         host, stop = (
-            Host(services, _memory_backend(settings, database, closing), load),
+            Host(services, memory_backend(settings, database, closing), load),
             anyio.Event(),
         )
         await host.start()
@@ -127,7 +127,7 @@ def _sole_daemon(paths: Paths) -> Iterator[None]:
         os.close(lock)
 
 
-def _memory_backend(
+def memory_backend(
     settings: Settings, database: Database, closing: AsyncExitStack
 ) -> MemoryBackend:
     if (name := settings.daemon.memory_backend) is None:

@@ -5,22 +5,36 @@ import sys
 
 import click
 
-from sessiond.cli import chat, daemon, memory, thread, transfer
+from sessiond.cli.lazy import LazyGroup
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
 
+# Each command's `module:attribute` in this package. A module is imported only when it is used.
+COMMANDS = {
+    "ask": "chat:ask",
+    "chat": "chat:chat",
+    "completion": "completion:completion",
+    "export": "transfer:export",
+    "import": "transfer:import_paths",
+    "memory": "memory:memory",
+    "search": "search:search",
+    "serve": "daemon:serve",
+    "status": "status:status",
+    "stop": "daemon:stop",
+    "thread": "thread:thread",
+    "usage": "usage:usage",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+@click.group(
+    cls=LazyGroup,
+    places=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="sessiond")
 def root() -> None:
     """Host LLM conversations for desktop apps. Try `sessiond chat`."""
-
-
-for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
-    root.add_command(command)
-for group in (thread.thread, memory.memory, *transfer.COMMANDS):
-    root.add_command(group)
 
 
 def main() -> None:

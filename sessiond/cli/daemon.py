@@ -1,4 +1,4 @@
-"""serve, status and stop."""
+"""serve and stop."""
 
 import logging
 import os
@@ -12,8 +12,7 @@ from typing import Any
 import anyio
 import click
 
-from sessiond.cli.common import json_option
-from sessiond.cli.output import emit_fields, emit_json, say
+from sessiond.cli.output import say
 from sessiond.client.sync import Client
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
@@ -50,18 +49,6 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
     anyio.run(daemon.serve, settings, paths, load, backend_options={"use_uvloop": True})
-
-
-@click.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Show what the daemon is doing. Fails if none is running."""
-    with Client() as host:
-        found = host.status()
-    if as_json:
-        emit_json(found)
-    else:
-        emit_fields({name.replace("_", " "): value for name, value in found})
 
 
 @click.command()

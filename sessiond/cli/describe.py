@@ -1,8 +1,18 @@
 """Messages, contexts and compactions, worded for a person."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
-from sessiond.cli.output import counted, emit, emit_table
+from sessiond.cli.output import (
+    amount,
+    counted,
+    dollars,
+    emit,
+    emit_table,
+    percent,
+    short_id,
+    styled,
+)
 from sessiond.core.text import one_line, shorten
 from sessiond.protocol import results
 
@@ -10,32 +20,79 @@ _SKIPPED = {
     "under_min_tokens": "the thread is under --min-tokens",
     "nothing_to_fold": "all of it is recent or pinned, so there is nothing to fold",
 }
+MISSES = {
+    "first": "the thread's first call, so nothing was cached yet",
+    "idle": "the provider's cache had expired",
+    "model": "the model or its settings changed",
+    "tools": "the tools changed",
+    "stable": "the stable instructions changed",
+    "context": "the context instructions changed",
+    "volatile": "the volatile instructions changed",
+    "memory": "the memory block changed",
+    "summary": "a compaction changed the summary",
+    "messages": "earlier messages changed, as after a rewind",
+    "recall": "an ephemeral recall note was dropped",
+    "too_short": "the request was too short for the provider to cache",
+    "provider": "the request was unchanged, and the provider missed all the same",
+}
+_BAR_CELLS = 30
 
 
-def emit_messages(messages: Sequence[results.Message], full: bool = False) -> None:
+def is_summary(message: results.Message) -> bool:
+    return message.id.startswith("summary_")
+
+
+def emit_messages(messages: Iterable[results.Message], full: bool = False) -> None:
     for message in messages:
-        who = "summary" if message.id.startswith("summary_") else message.role
+        who = "summary" if is_summary(message) else message.role
         flags = ["interrupted"] * message.interrupted + ["failed"] * message.is_error
         when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
-        emit("  ".join([f"── {who}", when, *([message.id] * (who != "summary")), *flags]))
-        folded = message.role == "tool" and not full
-        lines = [shorten(one_line(message.text), 200) if folded else message.text]
-        lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]
-        for call in message.tool_calls:
-            arguments = call.arguments if full else shorten(one_line(call.arguments), 200)
-            lines.append(f"[used {call.name}: {arguments}]")
-        # Indented, so that no text can pass for a heading.
-        for line in "\n".join(filter(None, lines)).splitlines():
-            emit(f"   {line}")
+        emit_heading("  ".join([who, when, *([message.id] * (who != "summary")), *flags]))
+        emit_indented(body(message, full))
+
+
+def emit_heading(text: str) -> None:
+    print(styled(f"── {one_line(text)}", bold=True), flush=True)
+
+
+def emit_indented(text: str) -> None:
+    """Indented, so that no text can pass for a heading."""
+    if text:
+        emit("\n".join(f"   {line}" for line in text.splitlines()))
+
+
+def body(message: results.Message, full: bool = False) -> str:
+    """Unless `full`, a tool call and its result take a line each."""
+    folded = message.role == "tool" and not full
+    lines = [shorten(one_line(message.text), 200) if folded else message.text]
+    lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]
+    for call in message.tool_calls:
+        arguments = call.arguments if full else shorten(one_line(call.arguments), 200)
+        lines.append(f"[used {call.name}: {arguments}]")
+    return "\n".join(filter(None, lines))
 
 
 def emit_context(context: results.Context) -> None:
-    rows = [(segment.name, f"{segment.tokens:,}") for segment in context.segments]
-    emit_table(("segment", "tokens"), rows)
+    shares = [(each, each.tokens / (context.tokens or 1)) for each in context.segments]
+    emit_table(
+        ("segment", "tokens", "share", ""),
+        [(each.name, amount(each.tokens), percent(share), _bar(share)) for each, share in shares],
+    )
     emit(
-        f"{context.tokens:,} of {context.context_window:,} tokens; "
+        f"{context.tokens:,} of {context.context_window:,} tokens "
+        f"({percent(context.tokens / context.context_window)}); "
         f"generation {context.generation}; {context.model}"
     )
+    call = context.next_call
+    cost = "no price is known" if call.cost is None else f"{dollars(call.cost)} before any output"
+    emit(f"Next call: about {call.input_tokens:,} tokens, {call.cached_tokens:,} cached; {cost}.")
+    if call.miss:
+        emit(f"Cache miss expected: {MISSES.get(call.miss, call.miss)}.")
+
+
+def _bar(share: float) -> str:
+    whole, eighths = divmod(math.ceil(share * _BAR_CELLS * 8), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).rstrip()
 
 
 def emit_generations(generations: Sequence[results.Generation]) -> None:
@@ -46,9 +103,9 @@ def emit_generations(generations: Sequence[results.Generation]) -> None:
                 each.number,
                 "sealed" if each.sealed else "head",
                 each.reason,
-                each.tokens,
+                amount(each.tokens),
                 each.created_at,
-                _receipt(each.receipt) if each.receipt else None,
+                receipt_line(each.receipt) if each.receipt else None,
             )
             for each in generations
         ],
@@ -57,18 +114,29 @@ def emit_generations(generations: Sequence[results.Generation]) -> None:
 
 def emit_turns(turns: Sequence[results.TurnResult]) -> None:
     emit_table(
-        ("id", "status", "ms", "recall", "recalled"),
+        ("id", "status", "text ms", "tool ms", "total ms", "cost", "prompt", "notes"),
         [
             (
-                turn.turn_id,
+                short_id(turn.turn_id),
                 turn.status,
-                turn.timing.total_ms,
-                turn.recall and f"{turn.recall.outcome} in {turn.recall.ms} ms",
-                turn.recall and turn.recall.ids,
+                amount(turn.timing.first_text_ms),
+                amount(turn.timing.first_tool_call_ms),
+                amount(turn.timing.total_ms),
+                dollars(turn.usage.cost),
+                percent(turn.usage.prompt_cost_ratio),
+                _turn_notes(turn) or None,
             )
             for turn in turns
         ],
     )
+
+
+def _turn_notes(turn: results.TurnResult) -> str:
+    notes = [*([turn.error.message] if turn.error else []), *turn.warnings]
+    if recall := turn.recall:
+        ids = ", ".join(short_id(each) or "" for each in recall.ids)
+        notes.append(f"recall {recall.outcome} in {recall.ms} ms" + f": {ids}" * bool(ids))
+    return " ".join(notes)
 
 
 def compaction(result: results.CompactResult) -> str:
@@ -90,13 +158,13 @@ def compaction(result: results.CompactResult) -> str:
     )
 
 
-def _receipt(receipt: results.Receipt) -> str:
+def receipt_line(receipt: results.Receipt) -> str:
     parts = [
         f"{receipt.trigger}: {counted(receipt.folded.messages, 'message')} by {receipt.method}",
         receipt.model,
         receipt.fallback_reason,
         f"{receipt.tokens_before:,} to {receipt.tokens_after:,} tokens",
         f"{receipt.duration_ms / 1000:.1f} s",
-        None if receipt.usage.cost is None else f"${receipt.usage.cost:.4f}",
+        None if receipt.usage.cost is None else dollars(receipt.usage.cost),
     ]
     return ", ".join(filter(None, parts))

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Literal
 import click
 
 from sessiond.cli import describe
-from sessiond.cli.common import full_id, identity_option, json_option, only_match
+from sessiond.cli.common import full_id, identity_option, inspecting, json_option, only_match
 from sessiond.cli.memory_file import read_memories
 from sessiond.cli.output import counted, emit, emit_fields, emit_json, emit_table, say
 from sessiond.cli.thread import find_thread, thread_argument
@@ -84,7 +84,7 @@ def add(text: str, kind: Literal["belief", "learning"], as_json: bool, **more: A
 @json_option
 def list_memories(identity: str, status: MemoryStatus, as_json: bool) -> None:
     """List memories, oldest first."""
-    with Client() as host:
+    with inspecting() as host:
         emit_memories(host.list_memories(identity=identity, status=status), as_json)
         if status == "active" and (
             waiting := host.list_memories(identity=identity, status="pending")
@@ -98,7 +98,7 @@ def list_memories(identity: str, status: MemoryStatus, as_json: bool) -> None:
 @json_option
 def search(text: str, identity: str, as_json: bool) -> None:
     """Find memories by their words."""
-    with Client() as host:
+    with inspecting() as host:
         emit_memories(host.search_memories(text, identity=identity), as_json)
 
 
@@ -109,7 +109,7 @@ def search(text: str, identity: str, as_json: bool) -> None:
 @json_option
 def recall(text: str, identity: str, limit: int, as_json: bool) -> None:
     """Rank memories and past messages as a turn would. * marks those good enough for a note."""
-    with Client() as host:
+    with inspecting() as host:
         hits = host.recall(text, identity=identity, limit=limit)
     if as_json:
         return emit_json({"hits": hits})
@@ -123,7 +123,7 @@ def recall(text: str, identity: str, limit: int, as_json: bool) -> None:
 @json_option
 def why(memory_id: str, identity: str, as_json: bool) -> None:
     """Show who wrote a memory, how it has changed, and the messages that it came from."""
-    with Client() as host:
+    with inspecting() as host:
         origin = host.explain_memory(_find(host, memory_id, identity))
     if as_json:
         return emit_json(origin)
@@ -220,7 +220,7 @@ def extract(thread_id: str, as_json: bool) -> None:
 @identity_option
 def export(identity: str) -> None:
     """Print memories as JSON lines, with their history. Forgotten ones are left out."""
-    with Client() as host:
+    with inspecting() as host:
         for record in host.export_memories(identity=identity):
             print(json.dumps(record))
 

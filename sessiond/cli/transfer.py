@@ -1,22 +1,20 @@
 """import and export. Their parsers load on use, so that other commands start quickly."""
 
-import os
 import sys
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sessiond.cli.common import json_option
+from sessiond.cli.common import inspecting, json_option
+from sessiond.cli.files import write_out
 from sessiond.cli.output import counted, emit, emit_json, say
 from sessiond.cli.thread import find_thread
 from sessiond.client.sync import Client
-from sessiond.core.errors import InvalidParams, NotFound
-from sessiond.core.text import printable
+from sessiond.core.errors import NotFound
 from sessiond.protocol import framing, results
 
 if TYPE_CHECKING:
@@ -90,7 +88,7 @@ def export(threads: Sequence[str], identity: str | None, form: str, output: Path
     jsonl keeps everything, and `sessiond import` reads it back. markdown and openai hold each
     thread's current branch.
     """
-    with Client() as host:
+    with inspecting() as host:
         named: list[results.ThreadInfo] = [find_thread(host, given).get() for given in threads]
         identity = identity or (named[0].identity if named else "default")
         for thread in named:
@@ -104,9 +102,9 @@ def export(threads: Sequence[str], identity: str | None, form: str, output: Path
         if form == "jsonl":
             ids = [thread.thread_id for thread in named] or None
             records = _paged(host, "transfer/export", "records", identity=identity, thread_ids=ids)
-            _write((framing.encode(record).decode() for record in records), output)
+            write_out((framing.encode(record).decode() for record in records), output)
         else:
-            _write(_documents(host, named or host.list_threads(identity=identity), form), output)
+            write_out(_documents(host, named or host.list_threads(identity=identity), form), output)
 
 
 def _documents(host: Client, threads: Sequence[results.ThreadInfo], form: str) -> Iterator[str]:
@@ -125,34 +123,6 @@ def _paged(host: Client, method: str, field: str, **params: Any) -> Iterator[Any
         if not (cursor := page["next_cursor"]):
             return
         params["cursor"] = cursor
-
-
-def _write(pieces: Iterable[str], output: Path | None) -> None:
-    """A file is private, and appears only once it is whole."""
-    if output is None or str(output) == "-":
-        for piece in map(printable, pieces) if sys.stdout.isatty() else pieces:
-            sys.stdout.buffer.write(piece.encode())
-        sys.stdout.buffer.flush()
-        return
-    try:
-        if output.exists() and not output.is_file():
-            with output.open("wb") as device:
-                device.writelines(map(str.encode, pieces))
-            return
-        target = output.resolve()
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as folder:
-            partial = Path(folder, target.name)
-            partial.touch(0o600)
-            with partial.open("wb") as file:
-                file.writelines(map(str.encode, pieces))
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-    except OSError as error:
-        raise InvalidParams(
-            f"{output} cannot be written: {error.strerror}.", "Choose another --output."
-        ) from None
-    say(f"Wrote {output}.")
 
 
 @contextmanager
@@ -191,6 +161,3 @@ def _summary(counts: dict[str, Any]) -> str:
         added.append(f"{memories:,} {'memory' if memories == 1 else 'memories'}")
     known = counts["messages_known"] + counts["memories_known"]
     return f"added {', '.join(added)}" + f"; {known:,} known already" * bool(known)
-
-
-COMMANDS: list[click.Command] = [import_paths, export]

@@ -51,7 +51,7 @@ class AdminCalls:
     async def usage(
         self,
         *,
-        by: Literal["day", "model", "thread", "purpose"] = "day",
+        by: Literal["day", "model", "thread", "purpose", "total"] = "day",
         identity: str = "default",
         all_identities: bool = False,
         thread_id: str | None = None,

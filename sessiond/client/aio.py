@@ -3,7 +3,8 @@
 import os
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from datetime import datetime
+from typing import Any, Literal, Self
 
 from sessiond.client.admin_calls import AdminCalls
 from sessiond.client.memory_calls import MemoryCalls
@@ -91,6 +92,11 @@ class AsyncClient(MemoryCalls, AdminCalls):
         id_prefix: str | None = None,
         parent_id: str | None = None,
         subagents: bool = True,
+        agent: str | None = None,
+        forked_from: str | None = None,
+        title_contains: str | None = None,
+        since: datetime | None = None,
+        sort: Literal["updated", "created", "tokens", "messages"] = "updated",
         limit: int | None = None,
     ) -> list[results.ThreadInfo]:
         return await self._session.all(
@@ -105,6 +111,11 @@ class AsyncClient(MemoryCalls, AdminCalls):
             id_prefix=id_prefix,
             parent_id=parent_id,
             subagents=subagents,
+            agent=agent,
+            forked_from=forked_from,
+            title_contains=title_contains,
+            since=since and since.isoformat(),
+            sort=sort,
         )
 
     def watch_threads(self, *, identity: str = "default") -> AsyncGenerator[events.Event, None]:

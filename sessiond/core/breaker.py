@@ -12,17 +12,17 @@ class Breaker:
     def __init__(self, clock: Clock, failures_to_open: int) -> None:
         self._clock = clock
         self._failures_to_open = failures_to_open
-        self._failures = 0
-        self._open_until = 0
+        self.failures = 0
+        self.open_until = 0
 
     @property
     def is_open(self) -> bool:
-        return self._clock.now() < self._open_until
+        return self._clock.now() < self.open_until
 
     def failed(self, open_for_s: float) -> None:
-        self._failures += 1
-        if self._failures >= self._failures_to_open:
-            self._open_until = self._clock.now() + round(open_for_s * 1000)
+        self.failures += 1
+        if self.failures >= self._failures_to_open:
+            self.open_until = self._clock.now() + round(open_for_s * 1000)
 
     def succeeded(self) -> None:
-        self._failures = self._open_until = 0
+        self.failures = self.open_until = 0

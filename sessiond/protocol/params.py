@@ -71,6 +71,11 @@ class ThreadList(OfIdentity, Paged):
     id_prefix: Name | None = None
     parent_id: Name | None = None
     subagents: bool = True
+    agent: Name | None = None
+    forked_from: Name | None = None
+    title_contains: Title | None = None
+    since: Moment | None = None
+    sort: Literal["updated", "created", "tokens", "messages"] = "updated"
 
 
 class ThreadUpdate(OfThread):
@@ -195,7 +200,7 @@ class OfCalls(OfIdentity):
 
 
 class UsageSummary(OfCalls):
-    by: Literal["day", "model", "thread", "purpose"] = "day"
+    by: Literal["day", "model", "thread", "purpose", "total"] = "day"
 
 
 class UsageCalls(OfCalls, Paged):

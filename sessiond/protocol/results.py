@@ -20,6 +20,32 @@ class Initialized(Result):
     capabilities: dict[str, Any]
 
 
+class LockInfo(Result):
+    thread_id: str
+    title: str | None
+    holder: str | None
+    """A turn's id, or the name of an operation. None until the holder's first write."""
+    since: datetime | None
+    """When the turn that holds it was asked for."""
+    pending_tools: list[str]
+    waiting: int
+    """The turns and operations in line behind the holder."""
+
+
+class BreakerInfo(Result):
+    name: str
+    failures: int
+    open_until: datetime | None
+
+
+class IdleJob(Result):
+    thread_id: str
+    title: str | None
+    work: list[str]
+    due_at: datetime | None
+    """None once it is running."""
+
+
 class Status(Result):
     pid: int
     version: str
@@ -37,6 +63,10 @@ class Status(Result):
     open_breakers: list[str]
     pending_index: int
     pending_embeddings: int
+    locks: list[LockInfo] = []
+    pending_approvals: "list[PendingApproval]" = []
+    breakers: list[BreakerInfo] = []
+    idle_jobs: list[IdleJob] = []
 
 
 class ToolCall(Result):
@@ -468,6 +498,7 @@ class Recalled(Result):
 class HistoryHit(Result):
     id: str
     thread_id: str
+    title: str | None = None
     role: str
     text: str
     created_at: datetime

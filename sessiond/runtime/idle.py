@@ -50,7 +50,7 @@ class IdleScheduler:
         self._sleeping_until = 0
 
     def observe(self, thread: Thread, change: Change | None = None) -> None:
-        due = min(self._due_times(thread).values(), default=None)
+        due = min(self.due_times(thread).values(), default=None)
         if due is None or thread.id in self.running:
             self.due.pop(thread.id, None)
         else:
@@ -63,7 +63,7 @@ class IdleScheduler:
             after_pk = page[-1].pk
             for thread in page:
                 # An early visit does no harm: it looks at the thread again, and reschedules.
-                due = min(self._due_times(thread).values(), default=None)
+                due = min(self.due_times(thread).values(), default=None)
                 if due is not None and thread.id not in self.running:
                     self._schedule(thread.id, min(due, self.due.get(thread.id, due)))
 
@@ -77,7 +77,7 @@ class IdleScheduler:
             if clock.now() - due > _OVERDUE_MS:
                 await clock.sleep(_STAGGER_S)
 
-    def _due_times(self, thread: Thread) -> dict[str, int]:
+    def due_times(self, thread: Thread) -> dict[str, int]:
         # A thread that has had no turn is left alone unasked, so an import costs nothing.
         # So is a sub-agent's, which is seldom used again.
         if thread.last_turn_at is None or thread.lock_holder or thread.assignment:
@@ -103,7 +103,7 @@ class IdleScheduler:
 
         def is_due(job: str) -> bool:
             now = self._services.clock.now()
-            return self._due_times(live.thread).get(job, now + 1) <= now
+            return self.due_times(live.thread).get(job, now + 1) <= now
 
         if is_due("mine"):
             with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.

@@ -24,7 +24,7 @@ class Indexer:
         self._database = services.database
         self._working = anyio.Lock()
         self._wake = anyio.Event()
-        self._commits_seen = 1  # The last run may have left some.
+        self._commits_seen = 0 if services.read_only else 1  # The last run may have left some.
         self._commits_indexed = 0
         self._unindexed: dict[str, set[str]] = {}
         """By identity, the threads that have written since the index last caught up."""

@@ -85,7 +85,9 @@ async def mcp_tools(
     async def consult(server: Server) -> None:
         if may_change:
             await server.refresh()
-        if server.name not in frozen:
+        if server.name not in frozen and services.read_only:
+            warn(f"MCP server {server.name!r} is left out, because no daemon is running.")
+        elif server.name not in frozen:
             await server.discover()
             if server.tools is None:
                 warn(f"MCP server {server.name!r} is not available: {server.error}.")

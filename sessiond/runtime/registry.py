@@ -67,6 +67,10 @@ class Registry:
             if entry.live is None and not entry.door.locked():
                 entry.live = LiveThread(self._services, stored, self.observers)
 
+    def in_use(self) -> list[LiveThread]:
+        """The threads whose turn lock is held."""
+        return [entry.live for entry in self._entries.values() if entry.live and entry.live.lane]
+
     def forget(self, thread_id: str) -> None:
         self._entries[thread_id].live = None
 

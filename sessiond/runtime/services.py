@@ -35,6 +35,8 @@ class Services:
     tasks: TaskGroup
     hub: Hub = field(default_factory=Hub)
     stopping: bool = False
+    read_only: bool = False
+    """It only looks at a stopped daemon's data, so it indexes nothing and starts no MCP server."""
 
     def __post_init__(self) -> None:
         self.agents = Agents(self.settings, {})

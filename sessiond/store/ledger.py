@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.store.tables import model_calls as calls
 
-Grouping = Literal["day", "model", "thread", "purpose"]
+Grouping = Literal["day", "model", "thread", "purpose", "total"]
 
 DAY_MS = 86_400_000
 
@@ -66,7 +66,8 @@ def totals(
     day = (calls.c.finished_at + sa.literal_column(str(utc_offset * 60_000))) // sa.literal_column(
         str(DAY_MS), sa.BigInteger
     )
-    key = {"day": day, "thread": calls.c.root_id}.get(by, calls.c.get(by))
+    nothing = sa.func.nullif(calls.c.model, calls.c.model)  # SQL does not group by a constant.
+    key = {"day": day, "thread": calls.c.root_id, "total": nothing}.get(by, calls.c.get(by))
     assert key is not None
     where = scope.conditions()
     misses: dict[object, Counter[str]] = defaultdict(Counter)

@@ -70,12 +70,20 @@ def page(
     id_prefix: str | None,
     before: tuple[int, ...] | None,
     limit: int,
+    *,
+    sort: str = "last_write_at",
+    title_contains: str | None = None,
+    since: int | None = None,
 ) -> list[Thread]:
-    """Threads whose columns match `equal`, the most recently written first."""
-    order = (threads.c.last_write_at, threads.c.pk)
+    """Threads whose columns match `equal`, those with the greatest `sort` column first."""
+    order = (threads.c[sort], threads.c.pk)
     query = _SELECT.filter_by(**equal).order_by(*(column.desc() for column in order))
     if id_prefix:
         query = query.where(threads.c.id.startswith(id_prefix, autoescape=True))
+    if title_contains:
+        query = query.where(threads.c.title.icontains(title_contains, autoescape=True))
+    if since is not None:
+        query = query.where(threads.c.last_write_at >= since)
     if before:
         query = query.where(sa.tuple_(*order) < before)
     return [_from_row(row) for row in connection.execute(query.limit(limit))]
@@ -94,6 +102,10 @@ def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int)
 def children(connection: sa.Connection, thread_id: str) -> list[Thread]:
     query = _SELECT.filter_by(parent_id=thread_id).order_by(threads.c.pk)
     return [_from_row(row) for row in connection.execute(query)]
+
+
+def by_id(connection: sa.Connection, ids: list[str]) -> list[Thread]:
+    return [_from_row(row) for row in connection.execute(_SELECT.where(threads.c.id.in_(ids)))]
 
 
 def titles(connection: sa.Connection, ids: list[str]) -> dict[str, str | None]:

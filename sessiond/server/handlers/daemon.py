@@ -5,6 +5,7 @@ import os
 from sessiond.core.clock import to_datetime
 from sessiond.core.version import __version__
 from sessiond.protocol import params, results, rpc
+from sessiond.runtime import activity, reading
 from sessiond.server.methods import Methods, Peer
 from sessiond.store import memories, text_index, threads
 
@@ -23,7 +24,7 @@ async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initializ
 @methods.add("daemon/status")
 async def status(peer: Peer, wanted: params.Params) -> results.Status:
     host, services = peer.host, peer.host.services
-    breakers = {**host.compactor.drafter.breakers, "recall": host.remembering.breaker}
+    breakers = activity.breakers(host)
     running = sum(turn.hold.fence is not None for turn in host.turns.active.values())
     return results.Status(
         pid=os.getpid(),
@@ -37,7 +38,11 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         connections=peer.daemon.connections,
         idle_jobs_waiting=len(host.scheduler.due),
         idle_jobs_running=len(host.scheduler.running),
-        open_breakers=[name for name, breaker in breakers.items() if breaker.is_open],
+        open_breakers=[breaker.name for breaker in breakers if breaker.open_until],
+        breakers=breakers,
+        locks=activity.locks(host),
+        pending_approvals=[approval for _, approval in reading.approvals(host.turns, None)],
+        idle_jobs=await activity.idle_jobs(host),
         threads=await services.database.read(threads.count),
         memories=await services.database.read(memories.count),
         pending_embeddings=await host.embedding.pending(),

@@ -10,7 +10,7 @@ from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.runtime import branching
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import history
+from sessiond.store import history, threads
 
 methods = Methods()
 
@@ -70,12 +70,14 @@ async def search(peer: Peer, wanted: params.HistorySearch) -> results.HistoryHit
     (offset,) = read_cursor(wanted.cursor, 1) or (0,)
     read = host.services.database.read
     found = await read(history.search, identity, terms, within, offset, limit + 1)
+    titles = await read(threads.titles, [thread_id for thread_id, _ in found])
 
     def quoted() -> list[results.HistoryHit]:
         return [
             results.HistoryHit(
                 id=message.id,
                 thread_id=thread_id,
+                title=titles.get(thread_id),
                 role=message.role,
                 text=best_passage(message.whole_text, terms, _PASSAGE_CHARS)[1],
                 created_at=to_datetime(message.created_at),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
@@ -10,6 +11,13 @@ from sessiond.server.methods import Methods, Peer
 from sessiond.store import threads, turns
 
 methods = Methods()
+
+_SORT_FIELDS = {
+    "updated": "last_write_at",
+    "created": "created_at",
+    "tokens": "tokens",
+    "messages": "length",
+}
 
 
 @methods.add("thread/create")
@@ -20,19 +28,28 @@ async def create(peer: Peer, wanted: params.ThreadCreate) -> results.ThreadInfo:
 @methods.add("thread/list")
 async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads:
     equal: dict[str, Any] = wanted.model_dump(
-        include={"app", "archived", "parent_id"}, exclude_none=True
+        include={"app", "archived", "parent_id", "agent", "forked_from"}, exclude_none=True
     )
     if not wanted.subagents:
         equal["parent_id"] = None
     if not wanted.all_identities:
         equal["identity"] = wanted.identity
     limit, before = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 2)
-    read = peer.host.services.database.read
-    found = await read(threads.page, equal, wanted.id_prefix, before, limit + 1)
+    sort = _SORT_FIELDS[wanted.sort]
+    found = await peer.host.services.database.read(
+        threads.page,
+        equal,
+        wanted.id_prefix,
+        before,
+        limit + 1,
+        sort=sort,
+        title_contains=wanted.title_contains,
+        since=to_instant(wanted.since) if wanted.since else None,
+    )
     last = found[limit - 1] if len(found) > limit else None
     return results.Threads(
         threads=[views.thread(thread) for thread in found[:limit]],
-        next_cursor=make_cursor(last.last_write_at, last.pk) if last else None,
+        next_cursor=make_cursor(getattr(last, sort), last.pk) if last else None,
     )
 
 

@@ -1,0 +1,44 @@
+"""One request at a time on a blocking socket, answered as plain JSON.
+
+For the commands that must start quickly: pydantic and an event loop take far longer to import
+than the daemon takes to answer.
+"""
+
+import json
+import socket
+from pathlib import Path
+from typing import Any
+
+from sessiond.config.paths import MAX_SOCKET_PATH
+from sessiond.core.errors import Unavailable
+from sessiond.protocol import framing, rpc
+
+
+def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(timeout_s)
+    try:
+        connection.connect(bytes(path.resolve() if len(bytes(path)) > MAX_SOCKET_PATH else path))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def call(
+    path: Path, method: str, params: dict[str, Any], timeout_s: float | None = None
+) -> dict[str, Any]:
+    """Parameters that are None are left out."""
+    given = {name: value for name, value in params.items() if value is not None}
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
+    try:
+        with connect(path, timeout_s) as connection, connection.makefile("rb") as lines:
+            connection.sendall(framing.encode(request))
+            answer = json.loads(lines.readline())
+    except (OSError, ValueError):
+        raise Unavailable(
+            f"The daemon on {path} did not answer.", "Check `sessiond status`, then try again."
+        ) from None
+    if error := answer.get("error"):
+        raise rpc.read_error(error["message"], error.get("data") or {})
+    return dict(answer["result"])

@@ -1,0 +1,126 @@
+"""A read-only host in this process, which answers for a daemon that is not running.
+
+It is the daemon's own handlers on a private socket, so every client works with it unchanged. It
+takes no lock, recovers no turn, runs no background job, and contacts no provider or MCP server.
+"""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import anyio
+from anyio.from_thread import start_blocking_portal
+
+from sessiond.config.load import load_settings
+from sessiond.config.models import Model
+from sessiond.config.paths import Paths
+from sessiond.core.clock import Clock
+from sessiond.core.errors import Unavailable
+from sessiond.daemon import memory_backend
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.gateway import Gateway
+from sessiond.providers.local.supervisor import LocalModels
+from sessiond.runtime.host import Host
+from sessiond.runtime.services import Services
+from sessiond.server import listener
+from sessiond.server.handlers import METHODS
+from sessiond.server.methods import Daemon, Methods
+from sessiond.store.read_only import open_read_only
+
+_READING = {
+    "agent": ("list", "lint", "prompt"),
+    "daemon": ("status",),
+    "history": ("search",),
+    "memory": ("list", "search", "why", "export", "recall"),
+    # A compaction that is not a dry run is refused at its first write, before any model call.
+    "thread": ("list", "get", "read", "generations", "turns", "context", "compact"),
+    "transfer": ("export",),
+    "usage": ("summary", "calls"),
+}
+
+
+@contextmanager
+def read_only_host(paths: Paths) -> Iterator[Path]:
+    """Serves the data under `paths` from a thread, and yields the socket to connect to."""
+    raised: BaseException | None = None
+    with tempfile.TemporaryDirectory(prefix="sessiond-") as folder:
+        socket = Path(folder, "socket")
+        with (
+            start_blocking_portal() as portal,
+            portal.wrap_async_context_manager(_serving(paths, socket)),
+        ):
+            try:
+                yield socket
+            except BaseException as error:  # The host's task group would wrap it.
+                raised = error
+    if raised:
+        raise raised
+
+
+@asynccontextmanager
+async def _serving(paths: Paths, socket: Path) -> AsyncIterator[None]:
+    load, clock = partial(load_settings, paths.config), Clock()
+    settings = load()
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(
+            open_read_only(paths.database, settings.database)
+        )
+        backend = memory_backend(settings, database, stack)
+        listening = stack.enter_context(listener.bound_socket(socket))
+        tasks = anyio.create_task_group()
+        gateway = _ClosedGateway(LocalModels(tasks, paths.cache / "models", True), clock, tasks)
+        counter = _CounterOnDemand(paths)
+        services = Services(settings, clock, database, counter, gateway, tasks, read_only=True)
+        host = Host(services, backend, load)
+        await host.keeper.start()
+        await host.configuring.start()
+        async with tasks:
+            daemon = Daemon(host, _methods(), str(paths.database), tasks.cancel_scope.cancel)
+            tasks.start_soon(listener.accept_forever, listening, daemon)
+            yield
+            tasks.cancel_scope.cancel()
+
+
+def _methods() -> Methods:
+    allowed = {f"{noun}/{verb}" for noun, verbs in _READING.items() for verb in verbs}
+    return Methods(
+        (name, method if name in allowed else method._replace(handler=_refuse))
+        for name, method in METHODS.items()
+    )
+
+
+async def _refuse(*ignored: object) -> NoReturn:
+    raise Unavailable("That needs a daemon, and none is running.", "Run `sessiond serve`.")
+
+
+class _ClosedGateway(Gateway):
+    """Knows the windows and prices that are in the settings, and calls nobody."""
+
+    async def get_to_know(self, model: Model) -> None:
+        """The server is not asked."""
+
+    async def complete(self, *ignored: object, **more: object) -> NoReturn:
+        await _refuse()
+
+    async def embed(self, model: Model, texts: Sequence[str]) -> NoReturn:
+        await _refuse()
+
+
+class _CounterOnDemand(TokenCounter):
+    """The vocabulary takes half a second to load, and most questions do not need it."""
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__()
+        self._unread: Path | None = Path(
+            os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache / "tiktoken"
+        )
+
+    async def settled(self) -> None:
+        if folder := self._unread:
+            self._unread = None
+            await self.load(folder, offline=True)
+        await super().settled()

@@ -1,0 +1,65 @@
+"""What the daemon is busy with, or waiting for: locks, breakers and idle jobs."""
+
+import heapq
+
+from sessiond.core.clock import to_datetime
+from sessiond.protocol import results
+from sessiond.runtime.host import Host
+from sessiond.store import threads
+
+_NEXT_JOBS = 10
+_ENDED = ("finished", "recorded")
+_WORK = {"mine": "extraction", "compact": "compaction"}
+
+
+def locks(host: Host) -> list[results.LockInfo]:
+    found = []
+    for live in host.registry.in_use():
+        turn = host.turns.active.get(live.thread.lock_holder or "")
+        tools = turn.conversation.tools if turn else None
+        calls = tools.states.values() if tools else ()
+        found.append(
+            results.LockInfo(
+                thread_id=live.id,
+                title=live.thread.title,
+                holder=live.thread.lock_holder,
+                since=to_datetime(turn.record.created_at) if turn else None,
+                pending_tools=[each.call.name for each in calls if each.status not in _ENDED],
+                waiting=len(live.lane) - 1,
+            )
+        )
+    return found
+
+
+def breakers(host: Host) -> list[results.BreakerInfo]:
+    """Those whose last call failed."""
+    every = {**host.compactor.drafter.breakers, "recall": host.remembering.breaker}
+    return [
+        results.BreakerInfo(
+            name=name,
+            failures=breaker.failures,
+            open_until=to_datetime(breaker.open_until) if breaker.is_open else None,
+        )
+        for name, breaker in every.items()
+        if breaker.failures
+    ]
+
+
+async def idle_jobs(host: Host) -> list[results.IdleJob]:
+    """Those that are running, then the next few."""
+    scheduler = host.scheduler
+    due: dict[str, int | None] = dict.fromkeys(sorted(scheduler.running))
+    due |= heapq.nsmallest(_NEXT_JOBS, scheduler.due.items(), key=lambda pair: pair[1])
+    if not due:
+        return []
+    found = {each.id: each for each in await host.services.database.read(threads.by_id, list(due))}
+    return [
+        results.IdleJob(
+            thread_id=thread_id,
+            title=thread.title,
+            work=[_WORK[job] for job in scheduler.due_times(thread)],
+            due_at=None if at is None else to_datetime(at),
+        )
+        for thread_id, at in due.items()
+        if (thread := found.get(thread_id))
+    ]

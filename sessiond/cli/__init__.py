@@ -12,6 +12,8 @@ from sessiond.core.version import __version__
 
 # Each command's `module:attribute` in this package. A module is imported only when it is used.
 COMMANDS = {
+    "agent": "agent:agent",
+    "approval": "approval:approval",
     "ask": "chat:ask",
     "chat": "chat:chat",
     "completion": "completion:completion",
@@ -23,6 +25,7 @@ COMMANDS = {
     "status": "status:status",
     "stop": "daemon:stop",
     "thread": "thread:thread",
+    "tool": "tool:tool",
     "usage": "usage:usage",
 }
 

@@ -84,7 +84,7 @@ def _emit_counts(found: Status) -> None:
             "memories": f"{found.memories:,}",
             "connections": found.connections,
             "turns": f"{found.running_turns:,} running, {found.queued_turns:,} queued",
-            "idle jobs": f"{found.idle_jobs_running:,} running, {found.idle_jobs_waiting:,} waiting",
+            "idle jobs": f"{found.idle_jobs_running:,} running, {found.idle_jobs_waiting:,} ahead",
             "backlog": f"{found.pending_index:,} to index, {found.pending_embeddings:,} to embed",
         }
     )

@@ -30,7 +30,7 @@ MISSES = {
     "volatile": "the volatile instructions changed",
     "memory": "the memory block changed",
     "summary": "a compaction changed the summary",
-    "messages": "earlier messages changed, as after a rewind",
+    "messages": "earlier messages were folded, rewound or set aside",
     "recall": "an ephemeral recall note was dropped",
     "too_short": "the request was too short for the provider to cache",
     "provider": "the request was unchanged, and the provider missed all the same",

@@ -67,10 +67,19 @@ def _history(
         seen = thread.read(generation=generation.number)
         new = [each for each in seen if each.id not in born_in and not describe.is_summary(each)]
         tokens = max(0, generation.tokens - sum(each.tokens for each in new))
+        # What is left over after a compaction is recall notes, which came with later requests.
+        requests = sum(each.role == "user" for each in new)
+        receipt = generation.receipt if requests else None
+        notes = max(0, tokens - receipt.tokens_after) if receipt else 0
+        tokens -= notes
         opened_at = min([generation.created_at, *(each.created_at for each in new[:1])])
         sizes.append(charts.Size(opened_at, tokens, generation))
         for message in new:
-            tokens += message.tokens
+            note = 0
+            if message.role == "user":
+                note = notes // requests
+                notes, requests = notes - note, requests - 1
+            tokens += message.tokens + note
             sizes.append(charts.Size(message.created_at, tokens))
             born_in[message.id] = generation.number
     return sizes, born_in

@@ -27,7 +27,12 @@ def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) 
     lines = []
     for number, (*cells, last) in enumerate((headings, *rows)):
         start = "".join(map(_padded, cells, widths, numeric))
-        rest = [] if below and (not number or last == "-") else wrapped(last, width - indent)
+        if not below:
+            rest = wrapped(last, width - indent)
+        elif number and last != "-":
+            rest = wrapped(f"{headings[-1]}: {last}".removeprefix(": "), width - indent)
+        else:
+            rest = []
         lines.append((start + (rest.pop(0) if rest and not below else "")).rstrip())
         lines += [" " * indent + line for line in rest]
     return lines

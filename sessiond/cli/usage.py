@@ -139,7 +139,7 @@ def _explain(total: UsageTotal | None) -> None:
     if total.unpriced_calls:
         say(
             f"The cost leaves out {counted(total.unpriced_calls, 'call')} with no known price or "
-            "usage. A provider's input_price and output_price settings price later ones."
+            "usage.\nTo price later ones, set the provider's input_price and output_price."
         )
     for reason in total.misses if sys.stdout.isatty() else ():
         if reason in MISSES:

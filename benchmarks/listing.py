@@ -9,6 +9,7 @@ is cached, as it is in an installed package.
 import argparse
 import os
 import pty
+import resource
 import statistics
 import subprocess
 import sys
@@ -42,8 +43,11 @@ def timed(arguments, env, in_terminal):
 
 
 def report(name, arguments, env, runs, in_terminal=False):
-    _, *samples = (timed(arguments, env, in_terminal) for _ in range(runs + 1))
-    print(f"{name:<28}{statistics.median(samples):8.3f}{max(samples):8.3f}", flush=True)
+    timed(arguments, env, in_terminal)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    samples = [timed(arguments, env, in_terminal) for _ in range(runs)]
+    cpu = (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / runs
+    print(f"{name:<28}{statistics.median(samples):8.3f}{max(samples):8.3f}{cpu:8.3f}", flush=True)
 
 
 def main(threads, runs):
@@ -56,7 +60,7 @@ def main(threads, runs):
         assert rpc("daemon/status")["threads"] == threads
         env = daemon.env | {"PYTHONPYCACHEPREFIX": str(Path(home, "bytecode")), "COLUMNS": "100"}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
-        print(f"{f'seconds, {threads:,} threads':<28}{'median':>8}{'worst':>8}")
+        print(f"{f'seconds, {threads:,} threads':<28}{'median':>8}{'worst':>8}{'CPU':>8}")
         report("an empty interpreter", ("-c", "pass"), env, runs)
         report("piped", LIST, env, runs)
         report("in a terminal", LIST, env, runs, in_terminal=True)

@@ -4,7 +4,6 @@ It is the daemon's own handlers on a private socket, so every client works with 
 takes no lock, recovers no turn, runs no background job, and contacts no provider or MCP server.
 """
 
-import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -72,8 +71,8 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[None]:
         backend = memory_backend(settings, database, stack)
         listening = stack.enter_context(listener.bound_socket(socket))
         tasks = anyio.create_task_group()
-        gateway = _ClosedGateway(LocalModels(tasks, paths.cache / "models", True), clock, tasks)
-        counter = _CounterOnDemand(paths)
+        gateway = _ClosedGateway(LocalModels(tasks, paths.models, True), clock, tasks)
+        counter = _CounterOnDemand(paths.vocabulary)
         services = Services(settings, clock, database, counter, gateway, tasks, read_only=True)
         host = Host(services, backend, load)
         await host.keeper.start()
@@ -113,11 +112,9 @@ class _ClosedGateway(Gateway):
 class _CounterOnDemand(TokenCounter):
     """The vocabulary takes half a second to load, and most questions do not need it."""
 
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._unread: Path | None = Path(
-            os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache / "tiktoken"
-        )
+        self._unread: Path | None = folder
 
     async def settled(self) -> None:
         if folder := self._unread:

@@ -12,7 +12,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
 from sessiond.store.read_only import open_read_only
 from tests import test_mcp
-from tests.support.commands import run
+from tests.support.console import run
 from tests.support.provider import say
 from tests.support.samples import chatter, user
 
@@ -132,7 +132,9 @@ def test_what_cannot_be_read_is_named_and_left_alone(daemon, home):
     daemon.stop()
     with closing(sqlite3.connect(daemon.database)) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    assert "Its schema is 9999" in run("usage", status=1).err
+    assert "A newer sessiond" in run("usage", status=1).err
+    daemon.database.write_bytes(b"")
+    assert "is empty" in run("usage", status=1).err
     daemon.database.write_bytes(b"not a database" * 100)
     assert f"{daemon.database}: The database is damaged" in run("search", "x", status=1).err
     assert daemon.database.read_bytes() == b"not a database" * 100

@@ -14,7 +14,7 @@ import sessiond
 from sessiond import cli
 from sessiond.cli import thread as thread_group
 from sessiond.cli.tables import wrapped
-from tests.support.commands import run
+from tests.support.console import run
 from tests.support.provider import SUMMARY, Failure, say, use
 from tests.support.samples import assistant, chatter, result, tool, user
 from tests.support.waiting import eventually

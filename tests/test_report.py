@@ -11,7 +11,7 @@ import pytest
 from sessiond.cli import charts
 from sessiond.protocol.results import ModelCall
 from tests.support.browser import CHROMIUM, Browser
-from tests.support.commands import run
+from tests.support.console import run
 from tests.support.provider import SUMMARY
 from tests.support.samples import PNG, assistant, chatter, result, user
 from tests.test_usage_command import PRICES, reply

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.commands import run
+from tests.support.console import run
 from tests.support.provider import SUMMARY, say, use
 from tests.support.samples import chatter, tool
 

@@ -114,10 +114,15 @@ def _translated(error: sa.exc.DBAPIError) -> Exception:
     code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
         return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
+    if getattr(error.orig, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
+        return SessiondError(
+            "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
+        )
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return SessiondError(
             "The database is damaged, or is not a sessiond database.",
-            "Restore a backup, or move the file away to start afresh.",
+            "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
+            "only an index is harmed.",
         )
     if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
         return Unavailable(

@@ -50,11 +50,8 @@ def _forbid_writes(connection: Any, record: object) -> None:
 
 
 def _check_schema(connection: Connection) -> None:
-    if "alembic_version" not in sa.inspect(connection).get_table_names():
-        raise Conflict("This is not a sessiond database.", "Choose another SESSIOND_HOME.")
-    found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-    if found != schema.LATEST:
+    if schema.version(connection) != schema.LATEST:
         raise Conflict(
-            f"Its schema is {found}, and this release reads {schema.LATEST}.",
-            "Run `sessiond serve` once to upgrade an older one; for a newer one, upgrade sessiond.",
+            "The database is empty, or from an older release.",
+            "Run `sessiond serve` once, to bring it up to date.",
         )

@@ -4,6 +4,7 @@ It is the daemon's own handlers on a private socket, so every client works with 
 takes no lock, recovers no turn, runs no background job, and contacts no provider or MCP server.
 """
 
+import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -19,7 +20,7 @@ from sessiond.config.models import Model
 from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Unavailable
-from sessiond.daemon import memory_backend
+from sessiond.daemon import memory_backend, report_fault
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
@@ -62,6 +63,7 @@ def read_only_host(paths: Paths) -> Iterator[Path]:
 
 @asynccontextmanager
 async def _serving(paths: Paths, socket: Path) -> AsyncIterator[None]:
+    asyncio.get_running_loop().set_exception_handler(report_fault)
     load, clock = partial(load_settings, paths.config), Clock()
     settings = load()
     async with AsyncExitStack() as stack:

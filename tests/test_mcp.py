@@ -8,14 +8,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tests.support.provider import use
-from tests.support.samples import tool_names
+from tests.support.samples import MCP_SERVER, tool_names
 from tests.support.waiting import eventually
-
-SCRIPT = str(Path(__file__).parent / "support" / "mcp_server.py")
 
 
 def start(daemon, permissions=None, **server):
-    own = {} if "url" in server else {"command": sys.executable, "args": [SCRIPT, str(daemon.home)]}
+    own = (
+        {}
+        if "url" in server
+        else {"command": sys.executable, "args": [MCP_SERVER, str(daemon.home)]}
+    )
     return daemon.start(
         mcp_servers={"box": own | server},
         agent={"mcp_servers": ["box"]},
@@ -120,7 +122,7 @@ def test_an_unclassed_tool_asks_and_is_not_run_again_after_a_crash(process, prov
 
 def test_streamable_http_with_a_key_and_a_restart(daemon, provider, monkeypatch):
     def serve():
-        server = subprocess.Popen([sys.executable, SCRIPT, str(daemon.home), str(port)])
+        server = subprocess.Popen([sys.executable, MCP_SERVER, str(daemon.home), str(port)])
         eventually(listens, 60)
         return server
 

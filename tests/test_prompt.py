@@ -92,7 +92,14 @@ def test_a_lead_in_streams_at_once_and_one_with_no_call_gets_one_nudge(provider,
 
 @pytest.mark.parametrize(
     "answer",
-    ["Let me know if that helps.", "I'll check back tomorrow.", "Shall I look?", "Reading is fun."],
+    [
+        "Let me know if that helps.",
+        "I'll check back tomorrow.",
+        "Shall I look?",
+        "Reading is fun.",
+        "Sure, I'll call you Sam.",
+        "Got it, I'll use metric units.",
+    ],
 )
 def test_an_answer_is_not_taken_for_a_lead_in(answer):
     assert not wording.is_lead_in(answer)

@@ -31,7 +31,7 @@ def test_a_found_tool_is_called_without_touching_the_prefix(daemon, provider, ap
         use(
             ("call_tool", {"name": "sky_getForecast", "arguments": {"path": "Lima"}}),
             ("call_tool", {"name": "sky_getForecast", "arguments": {"path": 5}}),
-            ("call_tool", {}),
+            ("call_tool", {"name": "sky_getForecast", "path": "misplaced"}),
         ),
     )
     turn_id = thread.start()
@@ -62,8 +62,13 @@ def test_the_threshold_is_a_setting_and_denied_tools_are_never_found(daemon):
     assert found(thread, "post a letter") == found(thread, "") == []
     assert found(thread, "widget.tune7", limit=2)[0] == "widget.tune7"
     assert "sky.getForecast" in daemon.cli("tool", "search", thread.id, "raining").stdout
-    thread = daemon.restart(tools={"defer_above_tokens": 10**6}).on(thread)
-    assert len(thread.request()["tools"]) == len(TOOLS) - 1 + 2
+    for config, sent in [
+        ({"tools": {"defer_above_tokens": 10**6}}, 4),
+        ({"lab": {"max_tools": 500}}, len(TOOLS) - 1 + 2),
+        ({"lab": {"context_window": 20_000}}, 4),
+        ({"tools": {"permissions": {"*": "deny", "widget.*": "allow"}}}, 2),
+    ]:
+        assert len(daemon.restart(**config).on(thread).request()["tools"]) == sent
 
 
 def test_an_embedder_finds_by_meaning_and_words_stand_when_it_fails(daemon, provider):

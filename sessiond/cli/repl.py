@@ -45,7 +45,9 @@ async def find_thread(host: AsyncClient, given: str, identity: str) -> AsyncThre
         )
         ids = [each.thread_id for each in found]
         return host.thread(only_match("thread", given, ids, "sessiond thread list"))
-    recent = await host.list_threads(identity=identity, app="cli", archived=False, limit=50)
+    recent = await host.list_threads(
+        identity=identity, app="cli", archived=False, subagents=False, limit=50
+    )
     if used := [each for each in recent if each.message_count]:
         return host.thread(used[0].thread_id)
     raise NotFound("There is no earlier chat to resume.", "Start one with `sessiond chat`.")
@@ -180,7 +182,7 @@ class Chat:
             say(f"{thread.message_count:,} messages; generation {thread.generation}.")
             for message in reversed(await self._thread.read(order="newest", limit=_RECAP)):
                 say(f"{message.role}: {shorten(one_line(message.text), 200)}")
-        if thread.pending_approvals:
+        if thread.running_turn and thread.pending_approvals:
             await self._show(_rest_of_turn(self._thread, thread))
 
     async def _handle(self, line: str) -> None:

@@ -37,8 +37,8 @@ class Agent:
     mcp_servers: tuple[str, ...]
     subagents: Mapping[str, str]
     """Those that it may delegate to, with their descriptions."""
-    rules: tuple[Mapping[str, Permission], ...]
-    """Tables of permissions. The strictest answer holds."""
+    rules: tuple[Sequence[Mapping[str, Permission]], ...]
+    """Each answers from the first of its tables that names a tool. The strictest answer holds."""
     context: ContextSettings
     memory: MemorySettings
     tools: ToolSettings
@@ -56,9 +56,11 @@ class Agent:
         return bool(self.subagents) and self.depth < self.delegation.max_spawn_depth
 
     def permission(self, tool: str, default: Permission) -> Permission:
-        def answer(table: Mapping[str, Permission]) -> Permission:
-            found = matching(sorted(table, key=lambda p: _STRICTNESS(table[p])), tool)
-            return table[found[-1]] if found else default
+        def answer(tables: Sequence[Mapping[str, Permission]]) -> Permission:
+            for table in tables:
+                if found := matching(sorted(table, key=lambda p: _STRICTNESS(table[p])), tool):
+                    return table[found[-1]]
+            return default
 
         return max(map(answer, self.rules), key=_STRICTNESS)
 
@@ -122,9 +124,13 @@ def resolve_agent(
         resolve_model(settings, memory.embedder)
 
     tools = layered(settings.tools, own.tools)
-    rules = [settings.tools.permissions | own.tools.permissions]
-    if name in (defined or ()):  # An app may class a tool, but not loosen the user's word on it.
-        rules.append({"*": "allow", **settings.tools.permissions})
+    rules = [[own.tools.permissions, settings.tools.permissions]]
+    spending = layered(settings.spending, own.spending)
+    if name in (defined or ()):  # An app may be stricter than the user, but never looser.
+        rules.append([settings.tools.permissions])
+        caps = ((key, cap, getattr(spending, key)) for key, cap in settings.spending)
+        lower = {k: cap for k, cap, its in caps if cap is not None and (its is None or cap < its)}
+        spending = spending.model_copy(update=lower)
     return Agent(
         name=name,
         own=own,
@@ -139,7 +145,7 @@ def resolve_agent(
         memory=memory,
         tools=tools,
         delegation=layered(settings.delegation, own.delegation),
-        spending=layered(settings.spending, own.spending),
+        spending=spending,
     )
 
 

@@ -13,16 +13,20 @@ class Breaker:
         self._clock = clock
         self._failures_to_open = failures_to_open
         self.failures = 0
-        self.open_until = 0
+        self._open_until = 0
 
     @property
     def is_open(self) -> bool:
-        return self._clock.now() < self.open_until
+        return self._clock.ticks() < self._open_until
+
+    @property
+    def open_for_ms(self) -> int:
+        return self._open_until - self._clock.ticks() if self.is_open else 0
 
     def failed(self, open_for_s: float) -> None:
         self.failures += 1
         if self.failures >= self._failures_to_open:
-            self.open_until = self._clock.now() + round(open_for_s * 1000)
+            self._open_until = self._clock.ticks() + round(open_for_s * 1000)
 
     def succeeded(self) -> None:
-        self.failures = self.open_until = 0
+        self.failures = self._open_until = 0

@@ -33,12 +33,13 @@ def locks(host: Host) -> list[results.LockInfo]:
 
 def breakers(host: Host) -> list[results.BreakerInfo]:
     """Those whose last call failed."""
+    now = host.services.clock.now()
     every = {**host.compactor.drafter.breakers, "recall": host.remembering.breaker}
     return [
         results.BreakerInfo(
             name=name,
             failures=breaker.failures,
-            open_until=to_datetime(breaker.open_until) if breaker.is_open else None,
+            open_until=to_datetime(now + breaker.open_for_ms) if breaker.is_open else None,
         )
         for name, breaker in every.items()
         if breaker.failures

@@ -5,6 +5,7 @@ does not end while either is still to come.
 """
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -105,6 +106,12 @@ class Conversation:
         room = await self.budget.room_for_results() if self.budget else sys.maxsize
         return await self.tools.record(self._agent, room)
 
+    async def last_reports(self) -> Callable[[Change], None]:
+        """No sub-agent outlives the turn, and what they had to say is not left for a later one."""
+        delegation = self._helpers.delegation
+        await delegation.cancel_subagents(self._live)
+        return (await delegation.reports(self._live, self._agent, self._turn_id))[0]
+
     async def _catch_up(self, agent: Agent) -> None:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
@@ -122,13 +129,15 @@ class Conversation:
         """One model call, and what follows from it. Returns the answer, if that was it."""
         await self._take_news(agent)
         if last_call := await self._why_last_call(agent):
+            await self.inbox.close()  # No call would be left to answer a steer, so it must queue.
+            await self._take_news(agent)
             await self._say("last_call", wording.LAST_CALL)
         await budget.before_call()
         message = await self._ask(agent, budget, waited_ms, forbid_calls=bool(last_call))
         if message.calls and last_call:
             raise last_call
         if message.calls:
-            await self._request_tools(agent, message)
+            await self._request_tools(message)
             await self._collect_results(agent)
             return None
         made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
@@ -191,9 +200,9 @@ class Conversation:
         """Returns how long the memory block kept the turn waiting."""
         live, clock, helpers = self._live, self._services.clock, self._helpers
         prefix = await wanted_prefix(live, agent, self.asker.warn)
-        started, is_first = clock.now(), live.head.block.state == "pending"
+        started, is_first = clock.ticks(), live.head.block.state == "pending"
         head = await next_head(live, agent, prefix, helpers.remembering, self.requests[-1].depth)
-        waited_ms = clock.now() - started if is_first else 0
+        waited_ms = clock.ticks() - started if is_first else 0
         if head is not live.head:
             await self._open(head)
         if offers(head.prefix.tools, SEARCH):
@@ -235,7 +244,7 @@ class Conversation:
             notes = (await live.window()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
-                return await self.asker.ask(agent, self.requests[-1], note_depth, forbid_calls)
+                return await self.asker.ask(agent, note_depth, forbid_calls)
             except StaleReasoning:
                 await self._open(live.head.successor("repair", self._services.clock.now()))
             except ContextOverflow as error:
@@ -259,7 +268,9 @@ class Conversation:
         change.effects.append(stored)
         await self._hold.commit(change)
 
-    async def _request_tools(self, agent: Agent, message: Message) -> None:
+    async def _request_tools(self, message: Message) -> None:
+        agent = self._services.agent(self._live.thread)  # A permission may just have been reloaded.
+        self.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
         live, failures, now = self._live, await self._failures(), self._services.clock.now()
         judge = partial(
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now

@@ -76,26 +76,26 @@ class Delegation:
             if order.action == "list":
                 return Output(await self._list(live))
             if order.action == "spawn":
-                assignment = await self._assignment(live, agent, turn_id, len(order.tasks))
-                tasks = [
-                    await self._spawn(live, turn_id, f"{call_id}/{index}", task, assignment)
-                    for index, task in enumerate(order.tasks)
-                ]
+                async with self._assigning(live, agent, turn_id, len(order.tasks)) as assignment:
+                    tasks = [
+                        await self._spawn(live, turn_id, f"{call_id}/{index}", task, assignment)
+                        for index, task in enumerate(order.tasks)
+                    ]
             else:
                 child = await self._child(live, order.subagent_id)
                 if order.action == "steer":
                     return await self._steer(child, order.message)
                 if order.action == "stop":
                     return await self._stop(live, child)
-                assignment = await self._assignment(live, agent, turn_id, 1)
-                tasks = [await self._assign(live, child.id, call_id, order.message, assignment)]
+                async with self._assigning(live, agent, turn_id, 1) as assignment:
+                    tasks = [await self._assign(live, child.id, call_id, order.message, assignment)]
         except SessiondError as error:
             raise ToolError(error.message) from None
         wait_s = partial(self._services.clock.sleep, agent.delegation.wait_s)
         await first_of(partial(self._all_done, tasks), inbox.wait, wait_s)
         done = [task for task in tasks if not self._is_running(task)]
         said = [
-            await report(self._services, agent, task)
+            await report(self._services, agent, task, len(done))
             if task in done
             else f"Sub-agent {task.child_id} is still working; its report will follow."
             for task in tasks
@@ -103,12 +103,12 @@ class Delegation:
         return Output("\n".join(said), reported=[task.turn_id for task in done])
 
     async def reports(
-        self, live: LiveThread, agent: Agent, turn_id: str
+        self, live: LiveThread, agent: Agent | None, turn_id: str
     ) -> tuple[Callable[[Change], None], bool]:
         """What adds the new reports to the transcript, and whether more are to come."""
         owed = await self._unreported(live)
         done = [task for task in owed if not self._is_running(task)]
-        text = "\n".join([await report(self._services, agent, task) for task in done])
+        text = "\n".join([await report(self._services, agent, task, len(done)) for task in done])
         named = {"author": "tool", "name": delegate.NAME}
         message = (
             await daemon_message(self._services, turn_id, "user", text, **named) if done else None
@@ -171,25 +171,40 @@ class Delegation:
             change = live.change()
             if pins and not live.thread.length:
                 change.set(pins=(change.append(pins).depth,))
-            schema = live.thread.assignment and live.thread.assignment["output_schema"]
-            change.set(assignment=assignment | {"output_schema": schema})
+            change.set(assignment=assignment)
+            if live.tools != parent.tools:
+                change.also(threads.set_tools, live.thread.pk, tools := parent.tools)
+                change.effects.append(lambda: setattr(live, "tools", tools))
             change.also(subtasks.insert, parent.thread.pk, task)
             await self.turns.assign(live, request, change)
         return task
 
-    async def _assignment(
+    @asynccontextmanager
+    async def _assigning(
         self, live: LiveThread, agent: Agent, turn_id: str, count: int
-    ) -> Assignment:
-        """The parent keeps a share for itself, to answer with."""
-        thread, above = live.thread, live.thread.assignment
-        remaining = min((await spending.left(self._services, thread, agent)).values(), default=None)
-        return Assignment(
-            ancestors=[*(above["ancestors"] if above else ()), thread.agent],
-            root_id=thread.root_id,
-            root_turn_id=above["root_turn_id"] if above else turn_id,
-            output_schema=None,
-            cap=None if remaining is None else max(0.0, remaining) / (count + 1),
-        )
+    ) -> AsyncIterator[Assignment]:
+        """One call at a time, and whole, so that no share is given twice and no child left empty."""
+        slots = self._slots.setdefault(live.id, _Slots(agent.delegation.max_parallel))
+        async with slots.assigning:
+            with anyio.CancelScope(shield=True):
+                thread, above = live.thread, live.thread.assignment
+                yield Assignment(
+                    ancestors=[*(above["ancestors"] if above else ()), thread.agent],
+                    root_id=thread.root_id,
+                    root_turn_id=above["root_turn_id"] if above else turn_id,
+                    output_schema=None,
+                    cap=await self._share(thread, agent, count),
+                )
+
+    async def _share(self, parent: Thread, agent: Agent, count: int) -> float | None:
+        """Of what no working sibling has been given. The parent keeps one too, to answer with."""
+        if not (left := await spending.left(self._services, parent, agent)):
+            return None
+        working = (turn.live.thread for turn in self.turns.active.values())
+        given = [
+            t.assignment["cap"] or 0 for t in working if t.assignment and t.parent_id == parent.id
+        ]
+        return max(0.0, min(left.values()) - sum(given)) / (count + 1)
 
     async def _pins(self, parent: LiveThread, turn_id: str) -> Message | None:
         depths = [range(depth, depth + 1) for depth in parent.thread.pins]
@@ -242,3 +257,4 @@ class Delegation:
 class _Slots:
     def __init__(self, count: int) -> None:
         self.free = anyio.Semaphore(count)
+        self.assigning = anyio.Lock()

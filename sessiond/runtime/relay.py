@@ -10,10 +10,18 @@ from functools import partial
 
 from sessiond.core.errors import NotFound
 from sessiond.core.threads import Thread
-from sessiond.protocol.events import ApprovalRequested, ApprovalResolved, Event, ToolRequested
+from sessiond.protocol.events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    Event,
+    ToolFinished,
+    ToolRequested,
+)
 from sessiond.runtime.change import Change
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
+
+_OURS = ("builtin", "mcp")
 
 
 class Relay:
@@ -23,12 +31,21 @@ class Relay:
 
     def observe(self, thread: Thread, change: Change) -> None:
         kinds = (ToolRequested, ApprovalRequested, ApprovalResolved)
-        asked = [event for event in change.events if isinstance(event, kinds)]
+        tools = change.head.prefix.tools
+        asked = [
+            event
+            for event in change.events
+            if isinstance(event, kinds)
+            or (
+                isinstance(event, ToolFinished)
+                and not any(tools.mark(event.name, m) for m in _OURS)
+            )
+        ]
         if asked and thread.assignment:
             self._services.spawn("relay", partial(self._to_root, thread, asked))
             return
         for event in asked:
-            if not isinstance(event, ToolRequested):
+            if isinstance(event, ApprovalRequested | ApprovalResolved):
                 copy = event.model_copy(update={"seq": None, "identity": thread.identity})
                 self._services.hub.publish(("identity", thread.identity), copy)
 

@@ -1,11 +1,15 @@
 """Checks a value against a JSON Schema, in words that a model can act on."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
 from sessiond.core.text import shorten
 
 _MAX_PROBLEMS = 5
+_PATTERN_S = 0.05
 
 
 def problems(value: Any, schema: dict[str, Any]) -> str | None:
@@ -14,7 +18,10 @@ def problems(value: Any, schema: dict[str, Any]) -> str | None:
     import referencing
 
     try:
-        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        kind = _bounded(
+            jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        )
+        schema = {key: value for key, value in schema.items() if key != "$schema"}
         # An empty registry, or a `$ref` to an address would be fetched.
         errors = kind(schema, registry=referencing.Registry()).iter_errors(value)
         found = [jsonschema.exceptions.best_match([e]) for e in islice(errors, _MAX_PROBLEMS)]
@@ -37,6 +44,26 @@ def flaw(schema: dict[str, Any]) -> str | None:
     except jsonschema.SchemaError as error:
         return _clipped(error.message)
     return None
+
+
+@cache
+def _bounded(kind: Any) -> Any:
+    """The standard library's `re` can run for hours, and holds up every thread while it does."""
+    import jsonschema
+    import regex
+
+    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Exception]:
+        with suppress(regex.error, TimeoutError):
+            if isinstance(value, str) and not regex.search(wanted, value, timeout=_PATTERN_S):
+                yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def others(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[Exception]:
+        if "patternProperties" not in schema:
+            yield from kind.VALIDATORS["additionalProperties"](validator, wanted, value, schema)
+
+    unchecked = dict.fromkeys(("patternProperties", "unevaluatedProperties"), lambda *_: None)
+    extend: Any = jsonschema.validators.extend
+    return extend(kind, {"pattern": pattern, "additionalProperties": others, **unchecked})
 
 
 def _clipped(message: str) -> str:

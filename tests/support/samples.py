@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 DATA = Path(os.environ.get("TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
+MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 WORDS = "the plan was to visit a quiet harbour and eat fresh bread".split()  # noqa: SIM905
 PNG = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"

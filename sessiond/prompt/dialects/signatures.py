@@ -21,6 +21,7 @@ _MAX_EXPANSIONS = 200
 class _Syntax:
     types: dict[str, str]
     array: str
+    mapping: str
     comment: str
 
 
@@ -28,9 +29,10 @@ _PYTHON = _Syntax(
     {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
     | {"object": "dict"},
     "list[{}]",
+    "dict[str, {}]",
     "#",
 )
-_SCRIPT = _Syntax({"integer": "int"}, "Array<{}>", "//")
+_SCRIPT = _Syntax({"integer": "int"}, "Array<{}>", "Record<string, {}>", "//")
 
 
 def python(function: dict[str, Any]) -> str:
@@ -77,7 +79,7 @@ class _Writer:
             return "|".join(map(jsontext.dumps, schema.get("enum") or [schema.get("const")]))
         if depth > _MAX_DEPTH:
             return "any"
-        if isinstance(options, list):
+        if isinstance(options, list) and "properties" not in schema:
             kinds = dict.fromkeys(self._type(self._resolved(each), depth + 1) for each in options)
             return ("&" if "allOf" in schema else "|").join(kinds)
         if isinstance(kind, list):
@@ -87,12 +89,18 @@ class _Writer:
             return self._syntax.array.format(self._type(item, depth + 1))
         if kind == "object" and (fields := self.fields(schema, depth)):
             return f"{{{fields}}}"
+        if kind == "object" and (values := self._resolved(schema.get("additionalProperties"))):
+            return self._syntax.mapping.format(self._type(values, depth + 1))
         return self._syntax.types.get(str(kind), str(kind))
 
     def _remark(self, schema: dict[str, Any]) -> str:
-        item = self._resolved(schema.get("items"))
-        said = dict.fromkeys(str(s["description"]) for s in (schema, item) if s.get("description"))
-        limits = [f"{key} {jsontext.dumps(schema[key])}" for key in _CONSTRAINTS if key in schema]
+        options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+        parts = [schema, *map(self._resolved, options if isinstance(options, list) else ())]
+        parts += [self._resolved(part.get("items")) for part in parts]
+        said = dict.fromkeys(str(part["description"]) for part in parts if part.get("description"))
+        limits = [
+            f"{k} {jsontext.dumps(part[k])}" for part in parts for k in _CONSTRAINTS if k in part
+        ]
         return one_line(" ".join([*said, *[f"({', '.join(limits)})"] * bool(limits)]))
 
     def _resolved(self, schema: object) -> dict[str, Any]:

@@ -57,6 +57,12 @@ def test_message_lists_come_bare_or_wrapped_and_alone_or_several():
     assert parsed(logs.lines([one, other])) == parsed(json.dumps([one, other])) == both
 
 
+def test_a_call_is_the_same_whatever_the_order_of_its_keys_or_its_other_keys():
+    text = json.dumps([user("a"), assistant(None, ("c1", "sky", {"city": "Lima"}))])
+    other = json.loads(text, object_pairs_hook=lambda pairs: dict(pairs[::-1], remark="x"))
+    assert parsed(json.dumps(other)) == parsed(text)
+
+
 @settings(max_examples=30)
 @given(st.lists(st.dictionaries(st.text(), JSON, max_size=3), max_size=5), st.integers(4, 40))
 def test_a_list_reads_the_same_wherever_its_chunks_end(items, chunk):

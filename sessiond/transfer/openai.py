@@ -11,7 +11,7 @@ from sessiond.transfer.sources import END_OF_LIST, Skipped
 from sessiond.transfer.tree import Json, Tree, text_of
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_KEPT = ("role", "content", "name", "tool_calls", "tool_call_id", "is_error")
+_KEPT = ("role", "content", "name", "tool_call_id", "is_error")
 
 
 def recognises(record: Json) -> bool:
@@ -60,6 +60,9 @@ def _messages(given: Json) -> list[Json]:
     at = chat.moment(given.get("created_at") or given.get("timestamp"))
     message = {name: given[name] for name in _KEPT if given.get(name) is not None}
     message["created_at"] = at
+    if calls := given.get("tool_calls"):  # A message is known by them, however they were saved.
+        made = ((call.get("id"), call["function"]) for call in calls)
+        message["tool_calls"] = [chat.call(id, f["name"], f.get("arguments")) for id, f in made]
     if legacy := given.get("function_call"):
         message["tool_calls"] = [chat.call("", legacy["name"], legacy.get("arguments"))]
     if message["role"] == "function":

@@ -107,7 +107,8 @@ class Tree:
                 key = node.parent.last_key if node.parent else None
                 for message in self._read(node):
                     said = [message.get(name) for name in ("role", "content", "tool_calls")]
-                    digest = hashlib.sha256(json.dumps([key, node.source_id, said]).encode())
+                    text = json.dumps([key, node.source_id, said], sort_keys=True)
+                    digest = hashlib.sha256(text.encode())
                     parent, key = key, digest.hexdigest()[:24]
                     yield message | {"key": key, "parent": parent}
                 node.last_key = key

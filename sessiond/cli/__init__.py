@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from sessiond.cli import chat, daemon, memory, thread, transfer
+from sessiond.cli import chat, daemon, memory, purge, thread, transfer
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -21,6 +21,8 @@ for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
     root.add_command(command)
 for group in (thread.thread, memory.memory, *transfer.COMMANDS):
     root.add_command(group)
+root.add_command(purge.identity)
+thread.thread.add_command(purge.redact)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from sessiond.client.session import Json, Session
 from sessiond.protocol import results
+from sessiond.protocol.purge import Purged
 
 
 class AdminCalls:
@@ -47,6 +48,11 @@ class AdminCalls:
     async def reload(self) -> list[str]:
         """Read the config file again. Returns the changed settings that need a restart."""
         return (await self._session.get(results.Reloaded, "daemon/reload")).needs_restart
+
+    async def delete_identity(self, identity: str, *, dry_run: bool = False) -> Purged:
+        """Remove its threads and memories for good, and wipe their bytes."""
+        wanted = {"identity": identity, "dry_run": dry_run}
+        return await self._session.get(Purged, "identity/delete", **wanted)
 
     async def usage(
         self,

@@ -7,6 +7,7 @@ from sessiond.client.feed import Feed
 from sessiond.client.session import Json, Session
 from sessiond.core.errors import thread_not_found
 from sessiond.protocol import events, results
+from sessiond.protocol.purge import Purged
 
 _R = TypeVar("_R", bound=results.Result)
 
@@ -137,6 +138,13 @@ class AsyncThread:
             results.ThreadInfo, "thread/fork", message_id=message_id, title=title
         )
         return AsyncThread(self._session, made.thread_id)
+
+    async def redact(
+        self, *, secret: str | None = None, message_id: str | None = None, dry_run: bool = False
+    ) -> Purged:
+        """Remove one or the other for good, from all of this identity's threads and memories."""
+        wanted = {"secret": secret, "message_id": message_id, "dry_run": dry_run}
+        return await self._get(Purged, "thread/redact", **wanted)
 
     async def _get(self, model: type[_R], method: str, /, **params: Any) -> _R:
         return await self._session.get(model, method, thread_id=self.id, **params)

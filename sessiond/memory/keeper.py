@@ -144,6 +144,13 @@ class Keeper:
                 )
                 memory = earlier if linked else None
 
+    async def rewrite(self, memory_id: str, change: Callable[[Memory], Memory]) -> None:
+        """For a purge: of any status, and with no revision to say what it was."""
+        async with self._writing:
+            if old := await self.backend.get(memory_id):
+                new = change(old)
+                await self._save([new], retracted=old if new.status != old.status else None)
+
     async def restore(self, memories: Sequence[Memory]) -> int:
         """Store exported memories as they are, and count them. One that is known is left alone."""
         async with self._writing:

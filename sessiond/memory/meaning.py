@@ -52,6 +52,10 @@ class Meaning:
         self._embedders = embedders
         self._matrices: OrderedDict[tuple[str, str], Matrix] = OrderedDict()
 
+    def forget(self, identity: str) -> None:
+        for key in [key for key in self._matrices if key[1] == identity]:
+            del self._matrices[key]
+
     async def nearest(self, embedder: str, identity: str, query: str) -> Nearest:
         (vector,) = await self._embedders.embed(embedder, [query])
         from sessiond.memory.matrix import Matrix

@@ -43,7 +43,7 @@ async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
 
 async def rewind(hold: Hold, message_id: str) -> int:
     """Make a message the newest. It may be on a branch that was abandoned."""
-    source, depth = await _locate(hold.live, message_id)
+    source, depth = await locate(hold.live, message_id)
     change = hold.live.change()
     await _cut(hold.live, change, source, depth + 1, message_id, depth + 1)
     await hold.commit(change, release=True)
@@ -67,7 +67,7 @@ async def fork(live: LiveThread, message_id: str | None, title: str | None) -> S
     thread, source, now = live.thread, live.head, live.services.clock.now()
     length, tip_id = thread.length, thread.tip_id
     if message_id is not None:
-        source, depth = await _locate(live, message_id)
+        source, depth = await locate(live, message_id)
         length, tip_id = depth + 1, message_id
     head = await _shortened(live, source, length, length)
     # The fold's own history stays with the source; undoing it in the fork unfolds everything.
@@ -158,7 +158,7 @@ async def _on_branch(live: LiveThread, message_id: str) -> Message:
     return message
 
 
-async def _locate(live: LiveThread, message_id: str) -> tuple[Generation, int]:
+async def locate(live: LiveThread, message_id: str) -> tuple[Generation, int]:
     read = live.services.database.read
     if place := await read(messages.place_of, message_id):
         source = await read(generations.newest_holding, live.thread.pk, place)

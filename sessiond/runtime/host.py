@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import anyio
+
 from sessiond.config.settings import Settings
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.keeper import Keeper
@@ -38,11 +40,14 @@ class Host:
         self.started_at = services.clock.now()
         self.registry = registry = Registry(services)
         self.indexer = Indexer(services)
+        self.purging = anyio.Lock()
+        """One purge at a time, since each holds the locks of many threads."""
 
         embedders = Embedders(partial(spending.embed, services), settings.offline)
         self.embedding = Embedding(services, embedders)
         self.keeper = Keeper(backend, database, services.clock, self.embedding.wake)
-        recall = Recall(database, backend, Meaning(database, embedders))
+        self.meaning = Meaning(database, embedders)
+        recall = Recall(database, backend, self.meaning)
         self.remembering = Remembering(services, self.keeper, recall, self.indexer)
         self.miner = Miner(services, registry, self.keeper)
 

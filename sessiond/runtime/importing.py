@@ -15,6 +15,7 @@ from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.core.messages import Message, Reasoning
+from sessiond.core.redaction import MASK
 from sessiond.core.threads import Thread
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import params
@@ -136,8 +137,10 @@ def _described(
 
 
 def _retitled(thread: Thread, title: str | None) -> dict[str, Any]:
-    """The title follows the source's, until it is changed here."""
+    """The title follows the source's, until it is changed or redacted here."""
     metadata = thread.metadata or {}
+    if MASK in (thread.title or ""):
+        return {}
     if not title or title == thread.title or thread.title != metadata.get(_SOURCE_TITLE):
         return {}
     return {"title": title, "metadata": metadata | {_SOURCE_TITLE: title}}
@@ -147,7 +150,7 @@ async def _change_at(live: LiveThread, message_id: str | None) -> Change:
     """A change after which `message_id` is the newest message."""
     change = live.change()
     if message_id != live.thread.tip_id:
-        source, depth = await branching._locate(live, message_id) if message_id else (live.head, -1)
+        source, depth = await branching.locate(live, message_id) if message_id else (live.head, -1)
         await branching._cut(live, change, source, depth + 1, message_id, depth + 1)
     return change
 

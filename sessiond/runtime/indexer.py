@@ -29,6 +29,11 @@ class Indexer:
         self._unindexed: dict[str, set[str]] = {}
         """By identity, the threads that have written since the index last caught up."""
 
+    @property
+    def paused(self) -> anyio.Lock:
+        """Whoever holds this may change messages that the index has read."""
+        return self._working
+
     def observe(self, thread: Thread, change: Change) -> None:
         if change.messages:
             self._commits_seen += 1

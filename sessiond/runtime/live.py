@@ -5,7 +5,7 @@ reader sees here is always exactly what subscribers have been told.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import anyio
@@ -18,6 +18,7 @@ from sessiond.protocol.events import Event, ThreadUpdated
 from sessiond.runtime.change import Change
 from sessiond.runtime.services import Services
 from sessiond.runtime.window import Window
+from sessiond.store.database import Connection, Database
 from sessiond.store.locks import Guard
 from sessiond.store.threads import Stored
 
@@ -116,3 +117,21 @@ class LiveThread:
             hub.publish(("identity", identity), updated)
         for observer in self._observers:
             observer(thread, change)
+
+
+async def commit_together(
+    database: Database,
+    first: Callable[[Connection], None],
+    steps: Sequence[tuple[LiveThread, Change]],
+) -> None:
+    """One commit for `first` and a change to each thread. The caller is first in every line."""
+
+    def write(connection: Connection) -> list[int]:
+        first(connection)
+        return [c.write(connection, Guard(c.thread.fence, taking=True)) for _, c in steps]
+
+    def committed(last_seqs: list[int]) -> None:
+        for (live, change), last_seq in zip(steps, last_seqs, strict=True):
+            live._committed(change, last_seq)
+
+    await database.write_then(write, committed)

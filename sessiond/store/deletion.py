@@ -53,3 +53,44 @@ def drop(connection: sa.Connection, entries: Sequence[text_index.Entry]) -> None
     connection.execute(threads.delete().where(threads.c.deleted, emptied))
     if entries:
         blobs.drop_unused(connection)
+
+
+def count_identity(connection: sa.Connection, identity: str) -> dict[str, int]:
+    def count(table: sa.Table, *where: sa.ColumnElement[bool]) -> int:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
+
+    own = sa.select(threads.c.pk).filter_by(identity=identity)
+    return {
+        "messages": count(messages, messages.c.thread_pk.in_(own)),
+        "generations": count(tables.generations, tables.generations.c.thread_pk.in_(own)),
+        "memories": count(tables.memories, tables.memories.c.identity == identity),
+        "model_calls": count(tables.model_calls, tables.model_calls.c.identity == identity),
+    }
+
+
+def drop_retractions(connection: sa.Connection, identity: str) -> None:
+    """Those of an identity's messages and turns, which must still be there."""
+    own, item = sa.select(threads.c.pk).filter_by(identity=identity), tables.retractions.c.item_id
+    for column in (messages.c.id, messages.c.turn_id):
+        items = sa.select(column).where(messages.c.thread_pk.in_(own))
+        connection.execute(tables.retractions.delete().where(item.in_(items)))
+
+
+def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence[str]) -> None:
+    """What is left once its threads are gone. `memory_ids` may be another backend's."""
+    memories, retractions, calls = tables.memories, tables.retractions, tables.model_calls
+    own = sa.select(*memories.c["pk", "id", "text"]).filter_by(identity=identity)
+    rows = connection.execute(own).all()
+    if ids := [{"gone": each} for each in {*memory_ids, *(row.id for row in rows)}]:
+        for column in retractions.c["item_id", "current_id"]:
+            connection.execute(retractions.delete().where(column == sa.bindparam("gone")), ids)
+    found = [text_index.Document(row.pk, identity, "h", row.text) for row in rows]
+    text_index.remove(connection, text_index.memory_words, text_index.entries(found))
+    for table in (tables.memory_tags, tables.memory_vectors):
+        pks = own.with_only_columns(memories.c.pk)
+        connection.execute(table.delete().where(table.c.memory_pk.in_(pks)))
+    connection.execute(memories.delete().filter_by(identity=identity))
+    connection.execute(tables.index_totals.delete().filter_by(messages=0))
+    # What was spent stays spent, but by nobody.
+    unnamed = dict.fromkeys(("identity", "root_id", "root_turn_id", "thread_id", "turn_id"))
+    connection.execute(calls.update().filter_by(identity=identity).values(unnamed))

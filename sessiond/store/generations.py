@@ -65,6 +65,13 @@ def amend(connection: sa.Connection, thread_pk: int, old: Generation, head: Gene
     connection.execute(_AMEND, row)
 
 
+def rewrite(connection: sa.Connection, thread_pk: int, generation: Generation) -> None:
+    """Sealed or not. Only a redaction may."""
+    row = _to_row(generation) | _prefix_columns(connection, generation.prefix)
+    update = generations.update().filter_by(thread_pk=thread_pk, number=generation.number)
+    connection.execute(update.values(row))
+
+
 def seal(connection: sa.Connection, thread_pk: int, number: int, length: int, tokens: int) -> None:
     final = {"final_length": length, "final_tokens": tokens}
     connection.execute(_AMEND, final | {"of_thread": thread_pk, "of_number": number})

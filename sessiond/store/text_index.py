@@ -152,6 +152,14 @@ def remove_messages(connection: sa.Connection, old: Sequence[Entry]) -> None:
     _adjust_totals(connection, indexed, -1)
 
 
+def replace_messages(connection: sa.Connection, old: Sequence[Entry], new: Sequence[Entry]) -> None:
+    remove_messages(connection, old)
+    last_pk = connection.execute(_PROGRESS).scalar_one()
+    indexed = [entry for entry in new if entry.pk <= last_pk]
+    add(connection, message_words, indexed)
+    _adjust_totals(connection, indexed, +1)
+
+
 def _adjust_totals(connection: sa.Connection, changed: Sequence[Entry], sign: int) -> None:
     starts = (entry.terms[: _TAG_CHARS + 1] for entry in changed)
     for tag, count in Counter(start[:-1] for start in starts if start.endswith(("h", "m"))).items():

@@ -74,10 +74,11 @@ def count_pending(connection: sa.Connection, scope: Scope) -> int:
 def add_messages(
     connection: sa.Connection, scope: Scope, done: Sequence[Pending], found: Sequence[bytes]
 ) -> None:
-    """One that was deleted meanwhile, or that the embedder refused, gets no vector."""
-    present = set(
-        connection.scalars(sa.select(messages.c.pk).where(messages.c.pk.in_([p.pk for p in done])))
-    )
+    """One that was deleted or redacted meanwhile, or that the embedder refused, gets no vector."""
+    now = sa.select(messages.c.pk, sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS))
+    rows_now = connection.execute(now.where(messages.c.pk.in_([p.pk for p in done])))
+    texts = {each.pk: each.text for each in done}
+    present = {pk for pk, text in rows_now if texts[pk].endswith(text)}
     rows = [
         {"embedder": scope.embedder, "identity": identity, "message_pk": pk, "vector": vector}
         for (pk, identity, _), vector in zip(done, found, strict=True)
@@ -87,6 +88,13 @@ def add_messages(
         connection.execute(message_vectors.insert(), rows)
     connection.execute(index_progress.delete().filter_by(name=scope.name))
     connection.execute(index_progress.insert(), {"name": scope.name, "last_pk": done[-1].pk})
+
+
+def redo_messages(connection: sa.Connection, pks: Sequence[int]) -> None:
+    """Drop their vectors, and take each embedder back to the first of them."""
+    connection.execute(message_vectors.delete().where(message_vectors.c.message_pk.in_(pks)))
+    ahead = index_progress.c.name.startswith("vectors ") & (index_progress.c.last_pk >= min(pks))
+    connection.execute(index_progress.update().where(ahead).values(last_pk=min(pks) - 1))
 
 
 def add_memories(

@@ -5,6 +5,7 @@ from sessiond.server.handlers import (
     daemon,
     history,
     memory,
+    purge,
     thread,
     tool,
     transfer,
@@ -15,6 +16,6 @@ from sessiond.server.methods import Methods
 
 METHODS = Methods(
     pair
-    for module in (daemon, thread, history, turn, tool, memory, agent, usage, transfer)
+    for module in (daemon, thread, history, turn, tool, memory, agent, usage, transfer, purge)
     for pair in module.methods.items()
 )

@@ -1,0 +1,60 @@
+"""The files beside the database that a purge must think of: backups, and the chat's history.
+
+Every method blocks.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sessiond.core.text import decoded
+from sessiond.store import remnants
+
+_ENTRY = re.compile(r"(?m)^(?=# )")
+"""prompt_toolkit begins an entry with a comment, and each of its lines with a plus sign."""
+
+
+class DataFolder:
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._history = database.with_name("chat_history")
+        self._backups = database.with_name("backups")
+
+    def backups(self, sought: remnants.Sought) -> tuple[list[str], list[str]]:
+        """Those that hold it, and those that could not be read."""
+        listing, paths = self._backups / "elsewhere.txt", sorted(self._backups.glob("*.db"))
+        holding: list[str] = []
+        unread: list[str] = []
+        try:
+            lines = decoded(listing.read_bytes()).split("\n")
+            paths += [self._backups / line for line in lines if line.strip()]
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError):
+            unread.append(str(listing))
+        for path in dict.fromkeys(paths):
+            found = None
+            with suppress(OSError):
+                if path.samefile(self._database):
+                    continue  # Closing the live file here would release SQLite's locks on it.
+                found = remnants.is_in_backup(path, sought) if path.is_file() else None
+            if found is not False:
+                (holding if found else unread).append(str(path))
+        return holding, unread
+
+    def drop_typed(self, is_unwanted: Callable[[str], bool], dry_run: bool) -> int:
+        """Remove entries from the chat's history, and count them."""
+        try:
+            entries = _ENTRY.split(self._history.read_bytes().decode(errors="replace"))
+        except FileNotFoundError:
+            return 0
+        typed = ["\n".join(re.findall(r"(?m)^\+(.*)", entry)) for entry in entries]
+        unwanted = [bool(text) and is_unwanted(text) for text in typed]
+        if any(unwanted) and not dry_run:
+            kept = (entry for entry, goes in zip(entries, unwanted, strict=True) if not goes)
+            partial = self._history.with_suffix(".new")
+            partial.touch(mode=0o600)
+            partial.write_bytes("".join(kept).encode())
+            partial.replace(self._history)
+        return sum(unwanted)

@@ -1,0 +1,201 @@
+"""Works out all that a redaction changes for one identity. Nothing here writes."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+import anyio
+
+from sessiond.compaction.ledger import identifiers
+from sessiond.core.generations import Fold, Generation
+from sessiond.core.memories import Memory, MemoryStatus
+from sessiond.core.redaction import MASK, Redaction
+from sessiond.core.text import fence
+from sessiond.core.threads import Thread
+from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.block import without
+from sessiond.store import redaction as rows
+from sessiond.store import threads
+from sessiond.store.database import Database
+
+EVERY = 2**62
+"""A limit that leaves nothing out."""
+
+_IDENTIFIERS = re.compile(r"(?<=<identifiers>\n).*(?=\n</identifiers>)")
+_KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}
+
+
+@dataclass
+class Findings:
+    redaction: Redaction
+    threads: dict[int, str] = field(default_factory=dict)
+    """The id of each thread that is touched, by its pk."""
+    holders: set[int] = field(default_factory=set)
+    """Those with a changed message on one of their branches."""
+    messages: list[rows.Placed] = field(default_factory=list)
+    """As they will be, but with the sizes that they had."""
+    generations: dict[tuple[int, int], Generation] = field(default_factory=dict)
+    memories: list[str] = field(default_factory=list)
+    edits: list[rows.RowEdit] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    target_at: tuple[int, int, int] | None = None
+    lost_words: set[str] = field(default_factory=set)
+    """The identifiers that only the removed text gave to a ledger."""
+    erased_ids: set[str] = field(default_factory=set)
+
+    def summarizes_target(self, generation: Generation) -> bool:
+        at = self.target_at
+        return bool(at and at[2] < generation.fold.end and generation.branch.holds(*at))
+
+    def fold(self, fold: Fold, drop_summary: bool = False) -> Fold:
+        """A summary that is dropped is owed again, should a rewind come back to it."""
+        mask = self.redaction.text
+
+        def stays(word: str) -> bool:
+            return word not in self.lost_words and mask(word) == word
+
+        summary = MASK if drop_summary and fold.summary else mask(fold.summary)
+        digest = fold.digest.replace(fence("summary", fold.summary), fence("summary", summary))
+        digest = _IDENTIFIERS.sub(lambda line: " ".join(filter(stays, line[0].split(" "))), digest)
+        return replace(
+            fold,
+            summary=summary,
+            digest=mask(digest),
+            ledger={word: use for word, use in fold.ledger.items() if stays(word)},
+            owed_from=0 if drop_summary and fold.summary else fold.owed_from,
+        )
+
+    def generation(self, old: Generation) -> Generation:
+        redaction, block = self.redaction, old.block
+        if self.erased_ids.intersection(block.memory_ids):
+            block = without(block, self.erased_ids)
+        lines = (
+            f"- {redaction.text(line[2:])}" if line.startswith("- ") else line
+            for line in block.text.split("\n")
+        )
+        prefix = replace(
+            old.prefix,
+            tools=redaction.tools(old.prefix.tools),
+            instructions=redaction.value(old.prefix.instructions, ()),
+        )
+        return replace(
+            old,
+            prefix=prefix,
+            block=replace(block, text="\n".join(lines)),
+            fold=self.fold(old.fold, self.summarizes_target(old)),
+        )
+
+    def thread_values(self, thread: Thread) -> dict[str, Any]:
+        """The fields of a thread's own record that change."""
+        redaction, title = self.redaction, thread.title
+        new_title = title and redaction.title(title, thread.pk in self.holders)
+        # An import keeps the title that it was given there too.
+        metadata = thread.metadata and {
+            key: redaction.title(value, thread.pk in self.holders) if type(value) is str else value
+            for key, value in thread.metadata.items()
+        }
+        new = {"title": new_title, "metadata": redaction.value(metadata)}
+        if redaction.value(thread.external_id) != thread.external_id:
+            new["external_id"] = None
+        if task := thread.assignment:
+            schema = redaction.value(task["output_schema"], ("type", "required", "pattern"))
+            new["assignment"] = task | {"output_schema": schema}
+        return {name: value for name, value in new.items() if value != getattr(thread, name)}
+
+
+async def all_memories(backend: MemoryBackend, identity: str) -> list[Memory]:
+    found: list[Memory] = []
+    cursor = None
+    while True:
+        page, cursor = await backend.page(identity, get_args(MemoryStatus), cursor, 500)
+        found += page
+        if cursor is None:
+            return found
+
+
+def learned_from(memories: Sequence[Memory], message_id: str) -> list[Memory]:
+    return [m for m in memories if any(source.message_id == message_id for source in m.sources)]
+
+
+def wordings(memories: Sequence[Memory]) -> set[str]:
+    return {m.text for m in memories} | {each.text for m in memories for each in m.revisions}
+
+
+def erased(memory: Memory) -> Memory:
+    return replace(memory, text=MASK, status="forgotten", pinned=False, tags=(), revisions=())
+
+
+def redacted(redaction: Redaction, memory: Memory) -> Memory:
+    if redaction.target and learned_from([memory], redaction.target.id):
+        return erased(memory)
+    return replace(
+        memory,
+        text=redaction.text(memory.text),
+        tags=redaction.value(memory.tags),
+        revisions=tuple(replace(each, text=redaction.text(each.text)) for each in memory.revisions),
+    )
+
+
+async def search(
+    database: Database,
+    backend: MemoryBackend,
+    identity: str,
+    redaction: Redaction,
+    sharing: Collection[int] = (),
+) -> Findings:
+    """The threads of `sharing` count as touched, whatever they hold."""
+    found, read, in_thread = Findings(redaction), database.read, anyio.to_thread.run_sync
+    memories = await all_memories(backend, identity)
+    learned = learned_from(memories, redaction.target.id) if redaction.target else []
+    found.erased_ids = {memory.id for memory in learned}
+    found.memories = await in_thread(
+        lambda: [m.id for m in memories if redacted(redaction, m) != m]
+    )
+    await in_thread(_take_messages, found, await read(rows.find_messages, identity, redaction))
+    found.holders = await read(rows.holders, [each.place for each in found.messages])
+
+    traces = redaction.traces._replace(plain=(*redaction.traces.plain, *found.erased_ids))
+    old = await read(rows.find_generations, identity, traces, found.holders)
+    new = await in_thread(lambda: {key: found.generation(each) for key, each in old.items()})
+    found.generations = {key: each for key, each in new.items() if each != old[key]}
+
+    found.edits = await read(rows.find_rows, identity, redaction)
+    own_ids = {memory.id for memory in memories}
+    found.edits += await read(rows.find_retractions, own_ids, redaction, wordings(learned))
+    quoted = {*found.memories, *(each.message.id for each in found.messages)}
+    noted = await read(rows.find_notes, identity, redaction, quoted)
+    held = await read(rows.find_held, identity, redaction)
+
+    own = await read(threads.page, {"identity": identity}, None, None, EVERY)
+    described = await in_thread(lambda: {each.pk for each in own if found.thread_values(each)})
+    for thread_id in await read(rows.threads_with_tools, identity, redaction.traces):
+        stored = await read(threads.load, thread_id)
+        if stored and redaction.tools(stored.tools) != stored.tools:
+            described.add(stored.thread.pk)
+
+    touched = {*found.holders, *described, *noted, *held, *sharing}
+    touched.update(pk for pk, _ in found.generations)
+    touched.update(edit.thread_pk for edit in found.edits if edit.thread_pk)
+    found.threads = {thread.pk: thread.id for thread in own if thread.pk in touched}
+    found.counts += Counter(
+        messages=len(found.messages),
+        generations=len(found.generations) + len(held),
+        memories=len(found.memories),
+        notes=len(noted),
+        details=len(described),
+    )
+    found.counts.update(_KINDS.get(edit.table, edit.table) for edit in found.edits)
+    return found
+
+
+def _take_messages(found: Findings, candidates: Sequence[rows.Placed]) -> None:
+    target = found.redaction.target
+    for placed in candidates:
+        old = placed.message
+        if target and old.id == target.id:
+            found.target_at = placed.place
+        if (new := found.redaction.message(old)) != old:
+            found.messages.append(placed._replace(message=new))
+            found.lost_words |= set(identifiers(old.whole_text)) - set(identifiers(new.whole_text))

@@ -1,0 +1,107 @@
+"""Looks for what a purge left behind, in the database and in backups, and wipes freed space."""
+
+import mmap
+import sqlite3
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sessiond.core.redaction import MASK, Traces
+from sessiond.store import blobs, tables, text_index
+from sessiond.store.tables import messages, threads
+
+_NEVER_TEXT = ("id", "hash", "fingerprint", "profile", "role", "author", "type", "status")
+_MAY_HOLD_FILES = ("blobs.text", "messages.detail", "turns.queued_message", "steers.message")
+
+
+class Sought(NamedTuple):
+    traces: Traces = Traces((), ())
+    message_id: str | None = None
+    identity: str | None = None
+
+
+def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    tests = (
+        sa.func.instr(column, sa.literal(trace, sa.Text)) > 0
+        for column in columns
+        for trace in traces.plain + traces.encoded * (str(column) in _MAY_HOLD_FILES)
+    )
+    return _any(list(tests))
+
+
+def find(connection: sa.Connection, traces: Traces) -> list[tuple[str, str | None]]:
+    """Each table that holds a trace, with whose it is, if it is anybody's."""
+    found: list[tuple[str, str | None]] = []
+    for table in tables.metadata.sorted_tables if traces.plain else ():
+        columns = [
+            column
+            for column in table.c
+            if isinstance(column.type, sa.Text | sa.JSON)
+            and column.name.rpartition("_")[2] not in _NEVER_TEXT
+        ]
+        owner: sa.ColumnElement[Any] = table.c.get("identity", sa.null())
+        if "thread_pk" in table.c:
+            of_row = sa.select(threads.c.identity).where(threads.c.pk == table.c.thread_pk)
+            owner = of_row.scalar_subquery()
+        query = sa.select(owner).select_from(table).where(holds(traces, *columns)).distinct()
+        found += [(table.name, identity) for identity in connection.scalars(query)]
+    return found
+
+
+def is_in_backup(path: Path, sought: Sought) -> bool | None:
+    """None if the file cannot be read. It blocks, and must not be given the live database."""
+    uri = f"{path.as_uri()}?mode=ro&immutable=1"
+    engine = sa.create_engine(
+        "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), hide_parameters=True
+    )
+    try:
+        # Its bytes show what was deleted, and its rows what is split between two pages.
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if any(data.find(trace.encode()) >= 0 for trace in sought.traces.plain):
+                return True
+        with engine.connect() as connection:
+            return _has_rows(connection, sought)
+    except (OSError, ValueError, sa.exc.DBAPIError):
+        return None
+    finally:
+        engine.dispose()
+
+
+def drop_leftovers(connection: sa.Connection) -> None:
+    """Blobs that nothing uses, and the words that the index has only marked as deleted."""
+    blobs.drop_unused(connection)
+    for index in (text_index.message_words.name, text_index.memory_words.name):
+        connection.exec_driver_sql(f"INSERT INTO {index}({index}) VALUES ('optimize')")
+
+
+def rebuild_file(connection: sa.Connection) -> None:
+    """Even `secure_delete` leaves copies in the unused parts of pages.
+
+    SQLite refuses this and `empty_log` inside a transaction, and the writer then runs them alone.
+    """
+    connection.exec_driver_sql("VACUUM")
+
+
+def empty_log(connection: sa.Connection) -> bool:
+    """False if a reader still needs the WAL."""
+    return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+
+
+def _has_rows(connection: sa.Connection, sought: Sought) -> bool:
+    tests = []
+    if sought.message_id:
+        tests.append(sa.exists().where(messages.c.id == sought.message_id, messages.c.text != MASK))
+    if sought.identity:
+        owned = (threads, tables.memories, tables.model_calls)
+        tests += [sa.exists().where(table.c.identity == sought.identity) for table in owned]
+    return any(connection.scalar(sa.select(test)) for test in tests) or bool(
+        find(connection, sought.traces)
+    )
+
+
+def _any(tests: list[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
+    """SQLite refuses a chain of a thousand ORs, but not as many cases."""
+    if not tests:
+        return sa.false()
+    return sa.case(*((test, 1) for test in tests), else_=0) == 1

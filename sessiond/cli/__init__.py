@@ -5,7 +5,21 @@ import sys
 
 import click
 
-from sessiond.cli import chat, daemon, memory, purge, thread, transfer
+from sessiond.cli import (
+    agent,
+    approval,
+    chat,
+    config,
+    daemon,
+    db,
+    doctor,
+    memory,
+    purge,
+    service,
+    thread,
+    tool,
+    transfer,
+)
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -19,10 +33,19 @@ def root() -> None:
 
 for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
     root.add_command(command)
-for group in (thread.thread, memory.memory, *transfer.COMMANDS):
+for group in (
+    thread.thread,
+    memory.memory,
+    agent.agent,
+    approval.approval,
+    tool.tool,
+    *transfer.COMMANDS,
+):
     root.add_command(group)
 root.add_command(purge.identity)
 thread.thread.add_command(purge.redact)
+for command in (config.config, db.db, doctor.doctor, service.service):
+    root.add_command(command)
 
 
 def main() -> None:

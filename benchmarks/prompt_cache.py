@@ -42,7 +42,9 @@ def run(api, note):
             turns.append(thread.turn(question))
         assert {turn["status"] for turn in turns} == {"completed"}
         assert thread.reasons() == ["start"]
-    cached, whole = (sum(t["usage"][k] for t in turns[1:]) for k in ("cached_tokens", "input_tokens"))
+    cached, whole = (
+        sum(t["usage"][k] for t in turns[1:]) for k in ("cached_tokens", "input_tokens")
+    )
     notes = sum(bool(turn["recall"]["ids"]) for turn in turns)
     print(f"{api}, {note}: {cached:,} of {whole:,} cached ({cached / whole:.1%}); {notes} notes")
 

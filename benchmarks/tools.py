@@ -16,7 +16,9 @@ import tiktoken
 
 from benchmarks.recall import running
 
-AGENTS = {name: {"tool_dialect": name, "builtin_tools": []} for name in ("python", "typescript")} | {
+AGENTS = {
+    name: {"tool_dialect": name, "builtin_tools": []} for name in ("python", "typescript")
+} | {
     "native": {"builtin_tools": []},
     "full": {
         "builtin_tools": ["history", "memory", "request_plan_review"],
@@ -35,8 +37,13 @@ def report_sizes(rpc, airline, catalogue):
     native = tools_segment(rpc, "native", airline)["tokens"]
     for dialect in ("python", "typescript"):
         tokens = tools_segment(rpc, dialect, airline)["tokens"]
-        print(f"airline, {dialect}: {tokens:,} tokens against {native:,}, {tokens / native - 1:.1%}")
-    served, encode = tools_segment(rpc, "full", catalogue), tiktoken.get_encoding("o200k_base").encode
+        print(
+            f"airline, {dialect}: {tokens:,} tokens against {native:,}, {tokens / native - 1:.1%}"
+        )
+    served, encode = (
+        tools_segment(rpc, "full", catalogue),
+        tiktoken.get_encoding("o200k_base").encode,
+    )
     for each in json.loads(served["text"]):
         print(f"{each['function']['name']}: {len(encode(json.dumps(each, separators=(',', ':'))))}")
     print(f"all built-in tools: {served['tokens']}")
@@ -59,7 +66,9 @@ def main(folder, embedder):
         return json.loads((folder / name).read_text())
 
     os.environ["TIKTOKEN_CACHE_DIR"] = str(folder / "tiktoken")
-    catalogue, queries = (read(f"tool-search/bfcl_{name}.json") for name in ("catalogue", "queries"))
+    catalogue, queries = (
+        read(f"tool-search/bfcl_{name}.json") for name in ("catalogue", "queries")
+    )
     with running(folder, agents=AGENTS) as (daemon, _):
         rpc = daemon.start()
         report_sizes(rpc, read("transcripts/tools/tau2_airline.json"), catalogue)

@@ -17,7 +17,9 @@ from tests.support.provider import use
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-@pytest.mark.parametrize("name", ["README.md", "python.md", "agents.md", "costs.md", "tools.md", "delegation.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "python.md", "agents.md", "costs.md", "tools.md", "delegation.md"]
+)
 def test_the_examples_run(daemon, provider, rpc, name):
     examples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
     assert examples

@@ -37,10 +37,9 @@ def tables_with(daemon, piece):
     return {n for (n,) in names if piece in str(query(daemon.database, f"SELECT * FROM {n}"))}
 
 
-def back_up(daemon, path):
+def back_up(path):
     path.parent.mkdir(exist_ok=True)
-    with closing(sqlite3.connect(daemon.database)) as live, closing(sqlite3.connect(path)) as copy:
-        live.backup(copy)
+    run("db", "backup", path)
     return str(path)
 
 
@@ -148,10 +147,8 @@ def test_a_secret_leaves_every_table_and_both_files(process, everywhere, provide
     replayed.on(busy).watched(after=0)
     assert replayed.event("approval.requested")["arguments"] == {"path": MASK}
 
-    thread("thread/delete")  # The index forgets only what it is told exactly.
-    copy("thread/delete")
-    assert rpc("history/search", query="redacted harbour", thread_id=unrelated.id)["hits"] == []
-    assert query(process.database, "PRAGMA integrity_check") == [("ok",)]
+    process.stop()
+    run("db", "check")  # The word index agrees with the messages.
     assert "wombat" not in process.log
 
 
@@ -160,7 +157,7 @@ def test_an_identity_leaves_both_files_and_others_stay(process, everywhere, prov
     rpc("memory/add", text="Likes ferries")
     (kept := rpc.thread()).turn("The harbour is calm")
     threads = spread(rpc, provider, identity="bodil-k")
-    backup = back_up(process, home / "backups" / "a.db")
+    backup = back_up(home / "backups" / "a.db")
     calls = len(rpc("usage/calls", all_identities=True)["calls"])
 
     assert "4 threads" in run("identity", "delete", "bodil-k", code=2).stderr and threads[0].texts()
@@ -174,6 +171,8 @@ def test_an_identity_leaves_both_files_and_others_stay(process, everywhere, prov
     assert kept.turn()["status"] == "completed" and kept.reasons() == ["start"]
     assert rpc.thread(identity="bodil-k").turn()["status"] == "completed"
     assert "vault" not in text_of(provider.last())
+    process.stop()
+    run("db", "check")
 
 
 def test_a_message_goes_with_its_summaries_memories_and_copies(daemon, rpc, provider):
@@ -261,16 +260,17 @@ def test_what_a_summarizer_or_the_extractor_is_writing_does_not_bring_it_back(da
     assert tables_with(daemon, "wombat") == set()
 
 
-def test_the_command_asks_first_and_names_what_it_cannot_reach(daemon, rpc, home):
+def test_the_command_asks_first_and_names_what_it_cannot_reach(process, home):
+    daemon, rpc = process, process.start()
     thread = rpc.thread(title=f"It is {SECRET[:9]}…")
-    clean = back_up(daemon, home / "backups" / "clean.db")
+    clean = back_up(home / "backups" / "clean.db")
     (message_id, _) = thread.append([user(f"It is {SECRET}"), user([attached(b"pin 55012277")])])
     theirs = rpc.thread(identity="bo")
     theirs.append([user(SECRET)])
-    holding = [back_up(daemon, home / name) for name in ("backups/a.db", "far away.db")]
+    holding = [back_up(home / name) for name in ("backups/a.db", "far away.db")]
     (home / "backups" / "torn.db").write_text("not a database" * 100)
-    listed = [holding[1], home / "unplugged.db", daemon.database]
-    (home / "backups" / "elsewhere.txt").write_text("".join(f"{path}\n" for path in listed))
+    with (home / "backups" / "elsewhere.txt").open("a") as listing:
+        listing.write(f"{home}/unplugged.db\n{daemon.database}\n")
     typed = "\n# 2024-03-01\n+hello\n"
     (home / "chat_history").write_text(f"{typed}\n# 2024-03-02\n+first line\n+{SECRET}\n{typed}")
 

@@ -3,12 +3,12 @@
 Every method blocks.
 """
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from sessiond.core.text import decoded
 from sessiond.store import remnants
 
 _ENTRY = re.compile(r"(?m)^(?=# )")
@@ -27,11 +27,11 @@ class DataFolder:
         holding: list[str] = []
         unread: list[str] = []
         try:
-            lines = decoded(listing.read_bytes()).split("\n")
+            lines = map(os.fsdecode, listing.read_bytes().splitlines())
             paths += [self._backups / line for line in lines if line.strip()]
         except FileNotFoundError:
             pass
-        except (OSError, ValueError):
+        except OSError:
             unread.append(str(listing))
         for path in dict.fromkeys(paths):
             found = None

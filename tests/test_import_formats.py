@@ -15,9 +15,10 @@ from sessiond.transfer import batches, chat, formats, sources
 from tests.support import logs
 from tests.support.samples import assistant, user
 
+TEXT = st.text(list('ab1 ,:[]{}"\\\n\0é\u2028中😀'), max_size=20)
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | st.text(max_size=20),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner),
+    st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
     max_leaves=6,
 )
 
@@ -64,7 +65,7 @@ def test_a_call_is_the_same_whatever_the_order_of_its_keys_or_its_other_keys():
 
 
 @settings(max_examples=30)
-@given(st.lists(st.dictionaries(st.text(), JSON, max_size=3), max_size=5), st.integers(4, 40))
+@given(st.lists(st.dictionaries(TEXT, JSON, max_size=3), max_size=5), st.integers(4, 40))
 def test_a_list_reads_the_same_wherever_its_chunks_end(items, chunk):
     with patch.object(sources, "_CHUNK", chunk):
         found = list(values(json.dumps(items, indent=1).encode()))

@@ -11,7 +11,7 @@ from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.runtime import purging
 from tests.support.backends import NAME
-from tests.support.logs import run
+from tests.support.logs import imported, run, saved, thread_of
 from tests.support.provider import call, delta, say, use
 from tests.support.samples import PNG, assistant, chatter, result, text_of, tool, user
 from tests.support.waiting import eventually
@@ -217,6 +217,17 @@ def test_a_short_message_goes_alone_and_a_call_keeps_its_result(daemon, rpc, pro
     assert thread.texts() == [MASK, MASK, "yes", "ok"] and thread("thread/get")["title"] == MASK
     assert tables_with(daemon, "/home/ann") == set() and thread.turn()["status"] == "completed"
     assert rpc.event("generation.opened")["reason"] == "redact"
+
+
+def test_a_redaction_lasts_through_an_export_and_a_repeated_import(daemon, rpc, home):
+    said = [user(f"It is {SECRET}"), assistant("Noted")]
+    thread = thread_of(rpc, imported(saved(home / "log.json", said)))
+    thread("thread/redact", secret=SECRET)
+    assert imported(saved(home / "log.json", [*said, user("More")]))["messages_added"] == 1
+    assert tables_with(daemon, "wombat") == set()
+    path = saved(home / "e.jsonl", run("export").stdout)
+    rpc("identity/delete", identity="default")
+    assert imported(path)["messages_added"] == 3 and run("export").stdout == path.read_text()
 
 
 def test_signed_reasoning_is_not_sent_over_a_changed_past(daemon, provider):

@@ -11,6 +11,7 @@ from sessiond.cli.output import counted, emit, emit_json, say
 from sessiond.cli.thread import find_thread
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
+from sessiond.core.text import printable
 from sessiond.protocol.purge import Purged
 
 _LISTED_THREADS = 10
@@ -93,7 +94,7 @@ def _carry_out(
 ) -> Purged:
     """With nothing to remove there is no question, and only freed space is wiped."""
     if not yes and not dry_run and (preview := purge(True)).counts:
-        say(_described(preview, f"This will {verb[0]}"))
+        click.echo(printable(_described(preview, f"This will {verb[0]}")), err=True)
         _confirm()
     done = purge(dry_run)
     if as_json:

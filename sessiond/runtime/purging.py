@@ -19,7 +19,7 @@ from sessiond.store.database import Database
 from sessiond.store.remnants import Sought
 
 _SHARED = {"agents": "an app's agent", "blobs": "an attachment, a tool or instructions"}
-_LOG_ATTEMPTS = 3
+_LOG_ATTEMPTS = 60
 
 
 async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:

@@ -11,6 +11,7 @@ from sessiond.core.redaction import MASK, Traces
 from sessiond.store import blobs, tables, text_index
 from sessiond.store.tables import messages, threads
 
+_READER_WAIT_MS = 250
 _NEVER_TEXT = ("id", "hash", "fingerprint", "profile", "role", "author", "type", "status")
 _MAY_HOLD_FILES = ("blobs.text", "messages.detail", "turns.queued_message", "steers.message")
 
@@ -84,8 +85,13 @@ def rebuild_file(connection: sa.Connection) -> None:
 
 
 def empty_log(connection: sa.Connection) -> bool:
-    """False if a reader still needs the WAL."""
-    return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+    """False if a reader still needs the WAL. Other writes wait meanwhile, so it gives up soon."""
+    usual_ms = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
+    connection.exec_driver_sql(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
+    try:
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={usual_ms}")
 
 
 def _has_rows(connection: sa.Connection, sought: Sought) -> bool:

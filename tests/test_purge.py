@@ -22,7 +22,7 @@ PIECES = (b"wombat", b"xv91kq")
 
 
 def on_disk(daemon, *pieces):
-    """Those that are in the database file or its WAL. Only a daemon process may be read so."""
+    """Those that are in the database file or its WAL."""
     data = b"".join(path.read_bytes() for path in daemon.home.glob("sessiond.db*")).lower()
     return [piece for piece in pieces if piece.lower() in data]
 
@@ -100,18 +100,18 @@ def spread(rpc, provider, **owner):
 
 
 @pytest.fixture
-def everywhere(process, provider):
+def everywhere(daemon, provider):
     provider.embed = lambda text: [1.0, float(len(text))]
     agent = {"subagents": ["default"], "tools": {"permissions": {"lock": "ask"}}}
-    return process.start(agent=agent, memory={"embedder": "lab/e"})
+    return daemon.start(agent=agent, memory={"embedder": "lab/e"})
 
 
-def test_a_secret_leaves_every_table_and_both_files(process, everywhere, provider, home):
+def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider, caplog):
     rpc = everywhere
     (unrelated := rpc.thread()).append([user("Nothing here")])
     thread, copy, child, busy = threads = spread(rpc, provider)
     eventually(lambda: rpc("daemon/status")["pending_embeddings"] == 0)
-    assert tables_with(process, "wombat") >= {
+    assert tables_with(daemon, "wombat") >= {
         *("messages", "blobs", "threads", "generations", "notes", "turns", "steers", "events"),
         *("tool_calls", "memories", "memory_tags", "retractions", "message_words_data"),
     }
@@ -120,13 +120,13 @@ def test_a_secret_leaves_every_table_and_both_files(process, everywhere, provide
     preview = thread("thread/redact", secret=SECRET, dry_run=True)
     assert set(preview["thread_ids"]) == {each.id for each in threads}
     assert (preview["cancelled_turns"], preview["counts"]["memories"]) == (2, 1)
-    assert on_disk(process, *PIECES) == list(PIECES) and "redact" not in thread.reasons()
+    assert on_disk(daemon, *PIECES) == list(PIECES) and "redact" not in thread.reasons()
 
     provider.embedded.clear()
     done = thread("thread/redact", secret=SECRET)
     assert set(done["thread_ids"]) == set(preview["thread_ids"]) and done["remaining"] == []
     in_files = [each.encode() for each in Redaction.of_secret(SECRET).traces.encoded]
-    assert on_disk(process, *PIECES, *in_files) == []
+    assert on_disk(daemon, *PIECES, *in_files) == []
     assert thread("thread/redact", secret=SECRET, dry_run=True)["counts"] == {}
     assert (
         unrelated.reasons() == ["start"] and rpc("history/search", query="Zq7wombat")["hits"] == []
@@ -143,16 +143,16 @@ def test_a_secret_leaves_every_table_and_both_files(process, everywhere, provide
         assert each.reasons()[-1] == "redact" and each.turn("Again?")["status"] == "completed"
         assert each("thread/get")["tokens"] == each("thread/context")["tokens"]
     assert f"Keep {MASK} safe" in text_of(copy.request()) and "wombat" not in str(provider.log)
-    replayed = process.connect()
+    replayed = daemon.connect()
     replayed.on(busy).watched(after=0)
     assert replayed.event("approval.requested")["arguments"] == {"path": MASK}
 
-    process.stop()
+    daemon.stop()
     run("db", "check")  # The word index agrees with the messages.
-    assert "wombat" not in process.log
+    assert "wombat" not in caplog.text
 
 
-def test_an_identity_leaves_both_files_and_others_stay(process, everywhere, provider, home):
+def test_an_identity_leaves_both_files_and_others_stay(daemon, everywhere, provider, home):
     rpc = everywhere
     rpc("memory/add", text="Likes ferries")
     (kept := rpc.thread()).turn("The harbour is calm")
@@ -164,14 +164,14 @@ def test_an_identity_leaves_both_files_and_others_stay(process, everywhere, prov
     said = run("identity", "delete", "bodil-k", "--yes").stdout
     assert "Deleted, for the identity 'bodil-k'" in said and backup in said
     ids = [each.id.encode() for each in threads]
-    assert on_disk(process, b"bodil", b"vault", b"gate code", *PIECES, *ids) == []
+    assert on_disk(daemon, b"bodil", b"vault", b"gate code", *PIECES, *ids) == []
     assert threads[3].error("thread/get").kind == "not_found"
     assert len(rpc("usage/calls", all_identities=True)["calls"]) >= calls
     assert rpc("history/search", query="harbour")["hits"] and rpc("memory/list")["memories"]
     assert kept.turn()["status"] == "completed" and kept.reasons() == ["start"]
     assert rpc.thread(identity="bodil-k").turn()["status"] == "completed"
     assert "vault" not in text_of(provider.last())
-    process.stop()
+    daemon.stop()
     run("db", "check")
 
 
@@ -271,8 +271,7 @@ def test_what_a_summarizer_or_the_extractor_is_writing_does_not_bring_it_back(da
     assert tables_with(daemon, "wombat") == set()
 
 
-def test_the_command_asks_first_and_names_what_it_cannot_reach(process, home):
-    daemon, rpc = process, process.start()
+def test_the_command_asks_first_and_names_what_it_cannot_reach(daemon, rpc, home):
     thread = rpc.thread(title=f"It is {SECRET[:9]}…")
     clean = back_up(home / "backups" / "clean.db")
     (message_id, _) = thread.append([user(f"It is {SECRET}"), user([attached(b"pin 55012277")])])

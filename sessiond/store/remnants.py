@@ -23,12 +23,22 @@ class Sought(NamedTuple):
 
 
 def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-    tests = (
-        sa.func.instr(column, sa.literal(trace, sa.Text)) > 0
-        for column in columns
-        for trace in traces.plain + traces.encoded * (str(column) in _MAY_HOLD_FILES)
-    )
-    return _any(list(tests))
+    """One statement may use it several times, but only with the same traces.
+
+    It is spelt out because a thousand expression objects take longer to build than to run, and it
+    is a CASE because SQLite refuses a chain of that many ORs.
+    """
+    every = {f"trace_{n}": trace for n, trace in enumerate(traces.plain + traces.encoded)}
+    tests = [
+        (column, name)
+        for column in map(str, columns)
+        for name in list(every)[: None if column in _MAY_HOLD_FILES else len(traces.plain)]
+    ]
+    if not tests:
+        return sa.false()
+    cases = " ".join(f"WHEN instr({column}, :{name}) > 0 THEN 1" for column, name in tests)
+    clause = sa.text(f"CASE {cases} ELSE 0 END").bindparams(**{n: every[n] for _, n in tests})
+    return sa.type_coerce(clause, sa.Integer) == 1
 
 
 def find(connection: sa.Connection, traces: Traces) -> list[tuple[str, str | None]]:
@@ -104,10 +114,3 @@ def _has_rows(connection: sa.Connection, sought: Sought) -> bool:
     return any(connection.scalar(sa.select(test)) for test in tests) or bool(
         find(connection, sought.traces)
     )
-
-
-def _any(tests: list[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
-    """SQLite refuses a chain of a thousand ORs, but not as many cases."""
-    if not tests:
-        return sa.false()
-    return sa.case(*((test, 1) for test in tests), else_=0) == 1

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.provider import say, use
+from tests.support.provider import Failure, say, use
 from tests.support.samples import billed, text_of, tool, tool_names, user
 from tests.support.waiting import eventually
 
@@ -161,15 +161,20 @@ def test_a_slow_child_can_be_listed_steered_continued_and_stopped(daemon, provid
     assert children(thread)[0].texts()[2:] == ["And the south", "South too", "Now the east"]
 
 
-def test_cancel_cascades(daemon, provider):
-    thread, gate = start(daemon).thread(), provider.gate()
-    provider.script(spawn("Wait for ever"))
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+def test_no_child_outlives_its_parents_turn_or_reports_into_the_next(daemon, provider, ending):
+    thread, gate = start(daemon, delegation={"wait_s": 0}).thread(), provider.gate()
+    later = "Waiting" if ending == "cancelled" else lambda body: gate.reached() or Failure(401)
+    provider.script(spawn("Wait for ever"), later)
     provider.script(say(gate), model="child")
     turn_id = thread.start()
     gate.reached()
-    thread.rpc("turn/cancel", turn_id=turn_id)
+    provider.wait_for(2)
+    ended = thread.rpc("turn/cancel" if ending == "cancelled" else "turn/wait", turn_id=turn_id)
+    assert ended["status"] == ending and 'status="cancelled"' in thread.texts()[-1]
     assert children(thread)[0]("thread/turns")["turns"][0]["status"] == "cancelled"
-    assert thread.turn()["status"] == "completed"
+    thread.turn("Something else")
+    assert provider.last()["messages"][-1]["content"] == "Something else"
 
 
 @pytest.mark.parametrize("wait_s", [0, 600])
@@ -215,3 +220,23 @@ def test_a_child_has_a_share_of_the_cap_and_its_calls_are_accounted_for(daemon, 
     assert "share of the cap is $0.5" in text_of(provider.last(), "tool")
     totals = {t["key"]: t for t in thread("usage/summary", by="purpose")["totals"]}
     assert (totals["subagent"]["calls"], totals["subagent"]["cost"]) == (2, 0.6)
+
+
+def test_shares_are_never_given_twice_and_cover_a_childs_own_children(daemon, provider):
+    rpc = start(daemon, spending={"max_per_turn": 8.0}, delegation={"max_spawn_depth": 2})
+    thread, gate = rpc.thread(), provider.gate()
+    provider.script(use(*[("delegate_task", {"goal": f"Take share {n}"}) for n in range(3)]))
+    provider.script(*[say(gate, "done")] * 3, model="child")
+    turn_id = thread.start()
+    provider.wait_for(3, "child")
+    caps = daemon.sql(
+        "SELECT assignment ->> 'cap' FROM threads WHERE parent_id NOT NULL ORDER BY pk"
+    )
+    assert caps == [(4.0,), (2.0,), (1.0,)]
+    gate.set()
+    rpc("turn/wait", turn_id=turn_id)
+
+    provider.script(spawn("Pass it on"))
+    provider.script(spawn("Overspend"), say("x", usage=billed(9000) | {"cost": 5}), model="child")
+    thread.turn()
+    assert "share of the cap is $4" in thread.texts()[-2]

@@ -169,7 +169,9 @@ def test_each_preset_sends_what_its_provider_wants(daemon, provider):
     assert sent["openrouter/big"]["provider"] == {"zdr": True, "sort": "latency"}
     marked = [name for name, body in sent.items() if "cache_control" in json.dumps(body)]
     assert marked == ["anthropic/big", "openrouter/anthropic/claude"]
-    assert sent["deepseek/big"]["messages"][2]["reasoning_content"] == ""
+    thread = rpc.on(ids["deepseek/big"])
+    replies = [m for m in thread.request()["messages"] if m["role"] == "assistant"]
+    assert [reply["reasoning_content"] for reply in replies] == ["", ""]
     assert "thought_signature" in json.dumps(sent["gemini/big"]["messages"][2]["tool_calls"])
     plain = {"model", "stream", "stream_options", "max_tokens", "tools", "messages", "headers"}
     assert all(set(sent[f"{name}/big"]) == plain for name in ("ollama", "llamacpp", "vllm"))

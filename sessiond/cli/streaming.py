@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ async def show_turn(
     """`read` gives the answers to approvals, and `quiet` keeps the reply off stdout."""
     printer, approver, started = _Printer(quiet), Approver(host, read), anyio.Event()
     turn_ids: list[str] = []
+    unshown: deque[events.Event] = deque()
 
     async def cancel_on_interrupt() -> None:
         with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
@@ -42,9 +44,13 @@ async def show_turn(
                 if event.turn_id and not turn_ids:
                     turn_ids.append(event.turn_id)
                     started.set()
-                printer.show(event)
                 approver.observe(event)
+                unshown.append(event)
+                while unshown and not approver.is_asking:  # Nothing prints over a question.
+                    printer.show(unshown.popleft())
             tasks.cancel_scope.cancel()
+        for late in unshown:
+            printer.show(late)
     except ExceptionGroup as group:
         raise sole(group) from None
     finally:
@@ -81,6 +87,10 @@ class _Printer:
                 self.pause()
                 for call in message.tool_calls:
                     say(f"(using {call.name})")
+            case events.ApprovalRequested():
+                self.pause()
+            case events.ApprovalResolved():
+                self._remark(event.outcome)
             case events.SubagentStarted():
                 self._remark(f"sub-agent {event.subagent_id}: {event.title}")
             case events.TurnQueued():

@@ -36,6 +36,7 @@ class ModelSettings(Section):
     output_price: Price | None = None
 
     tools: bool = True
+    max_tools: Annotated[int, Field(ge=8)] = 128
     images: bool = True
     pdfs: bool = False
     max_attachment_bytes: PositiveInt = 20 * 2**20
@@ -49,7 +50,7 @@ class ModelSettings(Section):
 
     reasoning_replay: Literal["never", "with_calls", "always"] = "with_calls"
     signed_reasoning: bool = False
-    call_message_defaults: dict[str, JsonValue] = {}
+    assistant_defaults: dict[str, JsonValue] = {}
     call_defaults: dict[str, JsonValue] = {}
 
     sort: Literal["latency", "price", "throughput"] | None = None
@@ -69,6 +70,7 @@ class ProviderSettings(ModelSettings):
     retry_delay_s: Seconds = 0.5
     max_retry_wait_s: Seconds = 60.0
     stall_timeout_s: Timeout = 120.0
+    call_timeout_s: Timeout = 3600.0
 
 
 class ContextSettings(Section):

@@ -20,7 +20,7 @@ _AUTHORED = ("stable", "policies", "organization", "context", "volatile")
 _SHAPING = {
     *("api", "tools", "images", "pdfs", "max_attachment_bytes", "timestamps"),
     *("several_system_messages", "cache_marks", "reasoning_replay", "signed_reasoning"),
-    *("call_message_defaults", "call_defaults", "extra_body"),
+    *("assistant_defaults", "call_defaults", "extra_body"),
 }
 
 

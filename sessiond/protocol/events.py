@@ -88,6 +88,7 @@ class ToolFinished(Durable):
     call_id: str
     name: str
     is_error: bool
+    subagent_id: str | None = None
 
 
 class TurnFinished(Durable):

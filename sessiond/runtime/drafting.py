@@ -82,7 +82,7 @@ class Drafter:
         self, live: LiveThread, agent: Agent, snapshot: Snapshot, steering: str | None = None
     ) -> Draft:
         """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
-        services, started = self._services, self._services.clock.now()
+        services, started = self._services, self._services.clock.ticks()
         summary = failure = None
         if agent.context.compaction_method == "summary":
             await services.gateway.get_to_know(agent.summarizer)
@@ -111,7 +111,7 @@ class Drafter:
             model=None if summary is None else agent.summarizer.name,
             fallback_reason=failure,
             usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
-            duration_ms=services.clock.now() - started + (earlier.duration_ms if earlier else 0),
+            duration_ms=services.clock.ticks() - started + (earlier.duration_ms if earlier else 0),
         )
 
     async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:

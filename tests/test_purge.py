@@ -230,6 +230,16 @@ def test_a_redaction_lasts_through_an_export_and_a_repeated_import(daemon, rpc, 
     assert imported(path)["messages_added"] == 3 and run("export").stdout == path.read_text()
 
 
+def test_a_fork_is_redacted_after_its_source_was_deleted(daemon, rpc):
+    source = rpc.thread()
+    source.append([user(f"It is {SECRET}"), assistant("Noted")])
+    first, second = fork(source), fork(fork(source))
+    source("thread/delete")
+    assert "wombat" in text_of(second.request())
+    assert len(first("thread/redact", secret=SECRET)["thread_ids"]) == 3
+    assert f"It is {MASK}" in text_of(second.request()) and on_disk(daemon, *PIECES) == []
+
+
 def test_signed_reasoning_is_not_sent_over_a_changed_past(daemon, provider):
     thread = daemon.start(lab={"api": "anthropic"}).thread()
     provider.script(say(delta(reasoning_content="Hmm"), "Noted"))

@@ -45,7 +45,7 @@ async def rewind(hold: Hold, message_id: str) -> int:
     """Make a message the newest. It may be on a branch that was abandoned."""
     source, depth = await locate(hold.live, message_id)
     change = hold.live.change()
-    await _cut(hold.live, change, source, depth + 1, message_id, depth + 1)
+    await cut(hold.live, change, source, depth + 1, message_id, depth + 1)
     await hold.commit(change, release=True)
     return change.head.number
 
@@ -58,7 +58,7 @@ async def undo_last_turn(live: LiveThread, change: Change, keep_request: bool) -
         raise Conflict(f"Thread {live.id} has no user message yet.", "Send one with turn/start.")
     tip_id = request.id if keep_request else request.parent_id
     source = replace(head, set_aside=tuple(d for d in head.set_aside if d != request.depth))
-    await _cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
+    await cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
     return request
 
 
@@ -97,7 +97,7 @@ async def fork(live: LiveThread, message_id: str | None, title: str | None) -> S
     return Stored(copy, live.tools, head)
 
 
-async def _cut(
+async def cut(
     live: LiveThread,
     change: Change,
     source: Generation,

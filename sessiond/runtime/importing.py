@@ -45,7 +45,7 @@ async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
         async with registry.locked(thread_id, "import") as hold:
             yield hold
         is_wanted = live.lane or live.drafting or live.thread.last_turn_at
-        if not is_wanted and registry._entries[thread_id].users == 1:
+        if not is_wanted and registry.users(thread_id) == 1:
             registry.forget(thread_id)
 
 
@@ -151,7 +151,7 @@ async def _change_at(live: LiveThread, message_id: str | None) -> Change:
     change = live.change()
     if message_id != live.thread.tip_id:
         source, depth = await branching.locate(live, message_id) if message_id else (live.head, -1)
-        await branching._cut(live, change, source, depth + 1, message_id, depth + 1)
+        await branching.cut(live, change, source, depth + 1, message_id, depth + 1)
     return change
 
 

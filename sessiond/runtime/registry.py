@@ -67,6 +67,9 @@ class Registry:
             if entry.live is None and not entry.door.locked():
                 entry.live = LiveThread(self._services, stored, self.observers)
 
+    def users(self, thread_id: str) -> int:
+        return self._entries[thread_id].users
+
     def forget(self, thread_id: str) -> None:
         self._entries[thread_id].live = None
 

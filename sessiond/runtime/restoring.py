@@ -126,7 +126,7 @@ async def _create(
         Toolset.of(record.tools),
     )
     if record.shares is None:
-        await host.threads._store(threads.Stored(thread, tools, head))
+        await host.threads.store(threads.Stored(thread, tools, head))
         return
     for tip_id, held in await names.copies(thread_id, record.shares):
         async with host.registry.at_door(held.owner.thread_id) as source:
@@ -136,7 +136,7 @@ async def _create(
                 tokens = await read(messages.tokens, holder.branch, [range(length)])
                 thread = replace(thread, length=length, tip_id=tip_id, tokens=tokens)
                 head = replace(head, branch=holder.branch)
-                await host.threads._store(threads.Stored(thread, tools, head))
+                await host.threads.store(threads.Stored(thread, tools, head))
                 return
     raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
 

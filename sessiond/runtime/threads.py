@@ -61,11 +61,11 @@ class Threads:
         prefix = await prefix_for(agent, tools, listings, wanted.memory)
         head = await measured(Generation(0, "start", now, prefix, Branch(())), services.counter)
         thread = replace(thread, tokens=sum(head.segments.values()))
-        return await self._store(threads.Stored(thread, tools, head))
+        return await self.store(threads.Stored(thread, tools, head))
 
     async def fork(self, wanted: params.ThreadFork) -> Thread:
         async with self._registry.at_door(wanted.thread_id) as live:
-            return await self._store(await branching.fork(live, wanted.message_id, wanted.title))
+            return await self.store(await branching.fork(live, wanted.message_id, wanted.title))
 
     async def update(self, wanted: params.ThreadUpdate) -> None:
         """New tools or another model open a generation at the next turn, not during this one."""
@@ -120,7 +120,7 @@ class Threads:
         self._services.hub.publish(("identity", deleted.identity), deleted)
         await self._turns.helpers.indexer.sweep()
 
-    async def _store(self, new: threads.Stored) -> Thread:
+    async def store(self, new: threads.Stored) -> Thread:
         def announce(stored: threads.Stored) -> None:
             thread = stored.thread
             if thread.id == new.thread.id:

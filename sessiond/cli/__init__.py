@@ -5,47 +5,44 @@ import sys
 
 import click
 
-from sessiond.cli import (
-    agent,
-    approval,
-    chat,
-    config,
-    daemon,
-    db,
-    doctor,
-    memory,
-    purge,
-    service,
-    thread,
-    tool,
-    transfer,
-)
+from sessiond.cli.lazy import LazyGroup
 from sessiond.cli.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
 
+# Each command's `module:attribute` in this package. A module is imported only when it is used.
+COMMANDS = {
+    "agent": "agent:agent",
+    "approval": "approval:approval",
+    "ask": "chat:ask",
+    "chat": "chat:chat",
+    "completion": "completion:completion",
+    "config": "config:config",
+    "db": "db:db",
+    "doctor": "doctor:doctor",
+    "export": "transfer:export",
+    "identity": "purge:identity",
+    "import": "transfer:import_paths",
+    "memory": "memory:memory",
+    "search": "search:search",
+    "serve": "daemon:serve",
+    "service": "service:service",
+    "status": "status:status",
+    "stop": "daemon:stop",
+    "thread": "thread:thread",
+    "tool": "tool:tool",
+    "usage": "usage:usage",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+@click.group(
+    cls=LazyGroup,
+    places=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="sessiond")
 def root() -> None:
     """Host LLM conversations for desktop apps. Try `sessiond chat`."""
-
-
-for command in (daemon.serve, daemon.status, daemon.stop, chat.chat, chat.ask):
-    root.add_command(command)
-for group in (
-    thread.thread,
-    memory.memory,
-    agent.agent,
-    approval.approval,
-    tool.tool,
-    *transfer.COMMANDS,
-):
-    root.add_command(group)
-root.add_command(purge.identity)
-thread.thread.add_command(purge.redact)
-for command in (config.config, db.db, doctor.doctor, service.service):
-    root.add_command(command)
 
 
 def main() -> None:

@@ -70,6 +70,10 @@ class Registry:
     def users(self, thread_id: str) -> int:
         return self._entries[thread_id].users
 
+    def in_use(self) -> list[LiveThread]:
+        """The threads whose turn lock is held."""
+        return [entry.live for entry in self._entries.values() if entry.live and entry.live.lane]
+
     def forget(self, thread_id: str) -> None:
         self._entries[thread_id].live = None
 

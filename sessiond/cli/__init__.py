@@ -21,6 +21,7 @@ COMMANDS = {
     "db": "db:db",
     "doctor": "doctor:doctor",
     "export": "transfer:export",
+    "identity": "purge:identity",
     "import": "transfer:import_paths",
     "memory": "memory:memory",
     "search": "search:search",

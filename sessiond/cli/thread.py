@@ -27,6 +27,7 @@ COMMANDS = {
     "generations": "thread_read:generations",
     "list": "thread_list:list_threads",
     "pin": "thread_change:pin",
+    "redact": "purge:redact",
     "rename": "thread_change:rename",
     "repair": "thread_change:repair",
     "report": "report:report",

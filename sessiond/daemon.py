@@ -73,7 +73,7 @@ async def running(
     settings: Settings, paths: Paths, clock: Clock, load: Callable[[], Settings]
 ) -> AsyncIterator[Running]:
     """A daemon that is ready to serve. `load` reads the settings again."""
-    asyncio.get_running_loop().set_exception_handler(_report)
+    asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
         stack.enter_context(owning(paths))
         await anyio.to_thread.run_sync(upgrade, paths)
@@ -89,7 +89,7 @@ async def running(
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
         host, stop = (
-            Host(services, _memory_backend(settings, database, closing), load),
+            Host(services, memory_backend(settings, database, closing), load),
             anyio.Event(),
         )
         await host.start()
@@ -104,7 +104,7 @@ async def running(
         await host.turns.drain(services.settings.daemon.shutdown_grace_s)
 
 
-def _memory_backend(
+def memory_backend(
     settings: Settings, database: Database, closing: AsyncExitStack
 ) -> MemoryBackend:
     if (name := settings.daemon.memory_backend) is None:
@@ -114,7 +114,7 @@ def _memory_backend(
     return cast(MemoryBackend, backend)
 
 
-def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+def report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """The loop's own report would quote values."""
     error = context.get("exception")
     # anyio raises this one, harmlessly, when a socket becomes readable as its reader is cancelled.

@@ -85,7 +85,10 @@ async def mcp_tools(
     async def consult(server: Server) -> None:
         if may_change:
             await server.refresh()
-        if may_change or server.name not in frozen:
+        if services.read_only:
+            if server.name not in frozen:
+                warn(f"MCP server {server.name!r} is left out, because no daemon is running.")
+        elif may_change or server.name not in frozen:
             await server.discover()
             if server.tools is None:
                 warn(f"MCP server {server.name!r} is not available: {server.error}.")

@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from functools import partial
 
 from sessiond.core.branches import Branch
 from sessiond.core.errors import InvalidParams, LimitExceeded
@@ -21,7 +22,7 @@ WORDS = """type role content text parts parent message messages conversations id
 tool_calls tool_call_id function_call tool_result tool_use image_url is_error created_at timestamp
 user assistant tool function human attachment queued_command prompt compacted web_search_call
 custom-title customTitle isMeta origin current_node recipient reasoning content_references
-<system-reminder> </system-reminder> <skill> fold kept ledger calls pins tools mcp [ ] { ,
+<system-reminder> </system-reminder> <skill> fold kept ledger calls pins tools mcp [ confidence token_scale receipt ] { ,
 """.split()  # noqa: SIM905
 
 
@@ -33,12 +34,11 @@ def seeds():
     prefix = {"model": "lab/big", "tools": [tool("f")], "instructions": {"stable": "a"}}
     opened = {"reason": "start", "created_at": 5, "prefix": prefix}
     of_thread = {"thread_id": "thr_1", "number": 0}
-    yield json_lines(
-        _HEADER,
-        {"type": "generation", **of_thread, "generation": opened},
-        {"type": "message", **of_thread, "message": said},
-        {"type": "end", **of_thread, "thread": {}},
-    )
+    thread = {"agent": "default", "created_at": 5, "last_write_at": 6, "metadata": {"a": 1}}
+    memory = {"id": "mem_1", "text": "a", "created_at": 5, "said_at": 5, "noted_on": "1970-01-01"}
+    records = {"thread": thread, "generation": opened, "message": said, "memory": memory}
+    for kind, given in records.items():
+        yield json_lines(_HEADER, {"type": kind, **of_thread, kind: given})
 
 
 def check(data):
@@ -80,6 +80,11 @@ def _check_records(records):
         with suppress(InvalidParams):
             if record.type == "message":
                 _check_both_ways(record.message, fields.message, fields.of)
+            elif record.type == "memory":
+                _check_both_ways(record.memory, partial(fields.memory, identity="a"), fields.of)
+            elif record.type == "thread":
+                read = partial(fields.thread, pk=0, id="", identity="a")
+                _check_both_ways(record.thread, read, fields.of)
             elif record.type == "generation":
                 _check_both_ways(
                     record.generation,

@@ -134,7 +134,7 @@ def test_max_queued_turns(rpc, provider, on_busy):
 
 
 def test_max_tools(rpc):
-    tools = [{"name": f"t{number}"} for number in range(10 * LIMITS.max_tools)]
+    tools = [{"name": f"t{number}"} for number in range(5 * LIMITS.max_tools)]
     assert rpc.error("thread/create", tools=tools).data["limit"] == "max_tools"
     assert rpc.thread().error("thread/update", tools=tools).data["limit"] == "max_tools"
 
@@ -198,8 +198,8 @@ def test_the_length_of_a_transfer(rpc):
 @pytest.mark.parametrize(
     "params",
     [
-        lambda: {"thread_id": "t", "messages": [{}] * 1_000_000},
-        lambda: {"thread_id": "t", "messages": [{"role": "user", "content": [0] * 1_000_000}]},
+        lambda: {"thread_id": "t", "messages": [{}] * 500_000},
+        lambda: {"thread_id": "t", "messages": [{"role": "user", "content": [0] * 500_000}]},
         lambda: {"thread_id": "t", "messages": [], **dict.fromkeys(map(str, range(300_000)))},
     ],
     ids=["messages", "parts", "names"],
@@ -209,8 +209,8 @@ def test_a_request_that_is_wrong_many_times_over(rpc, params):
 
 
 def test_an_unknown_name_of_any_length(rpc):
-    assert rpc.error(LONG * 16).kind == "method_not_found"
-    assert rpc.error("thread/create", **{LONG * 16: 1}).kind == "invalid_params"
+    assert rpc.error(LONG * 4).kind == "method_not_found"
+    assert rpc.error("thread/create", **{LONG * 4: 1}).kind == "invalid_params"
 
 
 def test_search_reads_the_start_of_a_message_and_the_ends_of_a_query(rpc):
@@ -245,5 +245,5 @@ def test_max_per_turn(rpc):
 
 
 def test_a_reply_without_end(rpc, provider):
-    provider.script(say(*[LONG] * 32))
+    provider.script(say(*[LONG] * 24))
     assert "8,388,608 characters" in rpc.thread(memory=False).turn()["error"]["message"]

@@ -19,12 +19,13 @@ def example(city):
 
 
 @pytest.mark.timeout(280)
-def test_a_tool_call_a_change_of_format_a_warm_cache_and_an_overflow(daemon):
+def test_a_tool_call_a_change_of_format_a_warm_cache_an_overflow_and_a_decision(daemon):
     with llama_server(daemon.home, window=1024) as url:
         real = {"preset": "llamacpp", "base_url": url, "max_output_tokens": 40, "timestamps": False}
         rpc = daemon.start(
             providers={"openai": real, "anthropic": real | {"api": "anthropic"}},
             agent={"instructions": "", "guidance": False, "builtin_tools": []},
+            decisions={"deadline_ms": 100_000},
             context={"compaction_method": "trim"},
         )
         rpc.socket.settimeout(200)
@@ -43,3 +44,8 @@ def test_a_tool_call_a_change_of_format_a_warm_cache_and_an_overflow(daemon):
 
             ended = rpc.thread(model=f"{api}/smol").turn(prose(2000))
             assert ended["error"]["kind"] == "context_overflow"
+
+        options = {"rain": "It is wet", "sun": "It is dry"}
+        asked = {"state": "Rain all day.", "question": "What is the weather?", "options": options}
+        answer = rpc("decide", **asked, model="decision/chat/openai/smol")
+        assert answer["calibrated"] and 0 < min(answer["probabilities"].values()) < 0.5

@@ -208,6 +208,7 @@ def upgrade() -> None:
         sa.Column("final_tokens", sa.BigInteger(), nullable=True),
         sa.Column("branch", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("set_aside", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("released", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("segments", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("receipt", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("notice", sa.JSON(none_as_null=True), nullable=True),
@@ -325,6 +326,8 @@ def upgrade() -> None:
         sa.Column("approval", sa.Text(), nullable=True),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
+        sa.Column("verdicts", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("withheld", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["thread_pk"], ["threads.pk"], name=op.f("fk_tool_calls_thread_pk")
         ),

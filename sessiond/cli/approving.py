@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import anyio
 
+from sessiond.cli import describe
 from sessiond.cli.output import say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import Conflict
@@ -51,10 +52,16 @@ class Approver:
     async def _ask(self, asked: events.ApprovalRequested) -> None:
         who = "A sub-agent" if asked.subagent_id else "The model"
         print(file=sys.stderr)
-        say(f"{who} wants to use {asked.name!r}:", dim=False)
-        for name, value in asked.arguments.items():  # Whole, since this is what is approved.
+        if asked.passage is None:
+            say(f"{who} wants to use {asked.name!r}:", dim=False)
+        else:
+            say(f"The result of {asked.name!r} may hold instructions for the model:", dim=False)
+        shown = asked.arguments if asked.passage is None else {"result": asked.passage}
+        for name, value in shown.items():  # Whole, since this is what is approved.
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             say(f"  {name!r}: " + "\n      ".join(text.splitlines()), dim=False)
+        if asked.verdict:
+            say(describe.verdict(asked.verdict))
         if self._read is None:
             return say(f"Waiting for `sessiond approval allow {asked.approval_id}`, or `deny`.")
         if (answer := await self._read()) is None:

@@ -15,7 +15,7 @@ from sessiond.cli.output import say
 from sessiond.client import bare
 from sessiond.config.paths import Paths
 from sessiond.core.errors import InvalidParams, NotFound, Unavailable
-from sessiond.core.text import encoding_of
+from sessiond.core.text import decoded, encoding_of
 
 if TYPE_CHECKING:
     from sessiond.client.sync import Client
@@ -86,6 +86,16 @@ def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
     if len(ids) > 1:
         raise InvalidParams(f"Several {noun} ids start with {given!r}.", "Give more of the id.")
     return ids[0]
+
+
+def read_text(path: Path) -> str:
+    """A file that a person saved: a BOM and CRLF change nothing."""
+    try:
+        return decoded(path.read_bytes()).replace("\r\n", "\n")
+    except OSError as error:
+        raise InvalidParams(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    except ValueError:
+        raise InvalidParams(f"{path} is not text.", "Save it as UTF-8.") from None
 
 
 def piped_text() -> TextIO:

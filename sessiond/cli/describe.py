@@ -46,9 +46,19 @@ def emit_messages(messages: Iterable[results.Message], full: bool = False) -> No
     for message in messages:
         who = "summary" if is_summary(message) else message.role
         flags = ["interrupted"] * message.interrupted + ["failed"] * message.is_error
+        flags += [*map(verdict, message.verdicts), *["withheld"] * message.withheld]
         when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
         emit_heading("  ".join([who, when, *([message.id] * (who != "summary")), *flags]))
         emit_indented(body(message, full))
+
+
+def verdict(given: results.Verdict) -> str:
+    why = (
+        f"{given.probability:.2f}"
+        if given.probability is not None
+        else f"no answer: {given.outage}"
+    )
+    return f"{given.rail}: {given.action} ({why})"
 
 
 def emit_heading(text: str) -> None:

@@ -200,7 +200,7 @@ class Chat:
 
     async def _show(self, turn: AsyncGenerator[events.Event, None]) -> None:
         read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal
-        self.failed |= (await show_turn(self._host, turn, read)).status == "failed"
+        self.failed |= (await show_turn(self._host, turn, read)).status in ("failed", "blocked")
 
     def _prompt(self) -> Callable[[], Awaitable[str]]:
         from prompt_toolkit import PromptSession

@@ -87,6 +87,9 @@ class _Printer:
                 self.pause()
                 for call in message.tool_calls:
                     say(f"(using {call.name})")
+            case events.MessageAdded(message=message) if message.withheld:
+                command = f"sessiond thread release {event.thread_id} {message.id}"
+                self._remark(f"the result of {message.name} is withheld; to release it: {command}")
             case events.ApprovalRequested():
                 self.pause()
             case events.ApprovalResolved():

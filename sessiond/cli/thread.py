@@ -28,6 +28,7 @@ COMMANDS = {
     "list": "thread_list:list_threads",
     "pin": "thread_change:pin",
     "redact": "purge:redact",
+    "release": "thread_change:release",
     "rename": "thread_change:rename",
     "repair": "thread_change:repair",
     "report": "report:report",

@@ -64,6 +64,17 @@ def uncompact(thread_id: str, as_json: bool) -> None:
 @thread_argument
 @message_argument
 @json_option
+def release(thread_id: str, message_id: str, as_json: bool) -> None:
+    """Let the model see a tool result that the guard withheld."""
+    with Client(start=True) as host:
+        thread = find_thread(host, thread_id)
+        _opened(thread.release(_find_message(thread, message_id)), "Released", as_json)
+
+
+@click.command()
+@thread_argument
+@message_argument
+@json_option
 def rewind(thread_id: str, message_id: str, as_json: bool) -> None:
     """Make MESSAGE the newest. Later ones stay readable in the sealed generation."""
     with Client(start=True) as host:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from sessiond.client.admin_calls import AdminCalls
+from sessiond.client.decision_calls import DecisionCalls
 from sessiond.client.memory_calls import MemoryCalls
 from sessiond.client.session import Json, Session
 from sessiond.client.thread import AsyncThread
@@ -27,7 +28,7 @@ class CompactOptions:
     dry_run: bool = False
 
 
-class AsyncClient(MemoryCalls, AdminCalls):
+class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
     def __init__(
         self, socket: str | os.PathLike[str] | None = None, *, start: bool = False
     ) -> None:

@@ -129,6 +129,10 @@ class AsyncThread:
         """Set a message aside. With none given, ask the provider which ones it refuses."""
         return await self._get(results.Repaired, "thread/repair", message_id=message_id)
 
+    async def release(self, message_id: str) -> int:
+        """Let the model see a result that the guard withheld."""
+        return (await self._get(results.Opened, "thread/release", message_id=message_id)).generation
+
     async def pin(self, message_id: str, *, pinned: bool = True) -> None:
         await self._get(results.Result, "thread/pin", message_id=message_id, pinned=pinned)
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from sessiond.config.decisions import check_decisions
 from sessiond.config.models import is_http_url, nearest, resolve_provider
 from sessiond.config.resolve import agent_names, check_agent
 from sessiond.config.settings import AgentSettings, Settings
@@ -156,6 +157,10 @@ def _suggest(word: str, siblings: list[str]) -> str:
 
 
 def _check_references(settings: Settings, file: Path) -> None:
+    try:
+        check_decisions(settings)
+    except SessiondError as error:
+        raise ConfigError(f"{file}: decisions: {error.message}", error.hint) from None
     for table, names, resolve in (
         ("providers", list(settings.providers), resolve_provider),
         ("mcp_servers", list(settings.mcp_servers), _check_server),

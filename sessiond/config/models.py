@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from sessiond.config.presets import BY_API, LOCAL, PRESETS
+from sessiond.config.presets import BY_API, DECISION, LOCAL, PRESETS
 from sessiond.config.settings import ProviderSettings, Section, Settings
 from sessiond.core.errors import InvalidParams
 
@@ -39,6 +39,8 @@ def resolve_model(settings: Settings, name: str) -> Model:
             f"{name!r} is not a model name.",
             "Write the provider, a slash and the provider's own id, as in ollama/llama3.2.",
         )
+    if provider == DECISION:  # It is never sent the thread, so no window limits it.
+        return Model(provider, model_id, ProviderSettings(context_window=2**30))
     return Model(provider, model_id, resolve_provider(settings, provider, model_id))
 
 

@@ -3,6 +3,8 @@
 from sessiond.config.settings import ContextSettings, ModelSettings, ProviderSettings
 
 LOCAL = "local"
+DECISION = "decision"
+"""Stands for a provider in the name of a decision model."""
 
 _CLAUDE = ModelSettings(
     several_system_messages=True,

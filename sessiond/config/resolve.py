@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from sessiond.config.decisions import AS_RERANKER, Decider, resolve_decider
 from sessiond.config.models import Model, layered, matching, nearest, resolve_model
-from sessiond.config.presets import LOCAL, LOCAL_CONTEXT
+from sessiond.config.presets import DECISION, LOCAL, LOCAL_CONTEXT
 from sessiond.config.settings import (
     DEFAULT_MODEL,
     AgentSettings,
@@ -32,6 +33,8 @@ class Agent:
     own: AgentSettings
     model: Model
     summarizer: Model
+    decider: Decider | None
+    """Set if its model is a decision model."""
     organization: str
     builtin_tools: tuple[str, ...]
     mcp_servers: tuple[str, ...]
@@ -94,7 +97,7 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
         models = [agent.model, agent.summarizer]
         if agent.memory.embedder not in (None, "", LOCAL):
             models.append(resolve_model(settings, str(agent.memory.embedder)))
-        for model in models:
+        for model in (each for each in models if each.provider != DECISION):
             found.setdefault(model.provider, set()).add(model.id)
     return {name: sorted(ids) for name, ids in found.items()}
 
@@ -120,6 +123,12 @@ def resolve_agent(
     if summarizer.provider == LOCAL and not context.summarizer_model:
         context = layered(ContextSettings(compaction_method="trim"), context)
         memory = layered(MemorySettings(extract=False), memory)
+    decider = resolve_decider(settings, model.name) if model.provider == DECISION else None
+    if summarizer.provider == DECISION:  # It cannot write.
+        context = layered(context, ContextSettings(compaction_method="trim"))
+        memory = layered(memory, MemorySettings(extract=False))
+    if decider:
+        memory = layered(memory, MemorySettings(block_max_tokens=0, recall_each_turn_ms=0))
     if memory.embedder and memory.embedder != LOCAL:
         resolve_model(settings, memory.embedder)
 
@@ -136,6 +145,7 @@ def resolve_agent(
         own=own,
         model=model,
         summarizer=summarizer,
+        decider=decider,
         organization=settings.organization.context * own.organization_context,
         builtin_tools=tuple(dict.fromkeys(own.builtin_tools)),
         mcp_servers=tuple(s for s in dict.fromkeys(own.mcp_servers) if s in settings.mcp_servers),
@@ -152,6 +162,8 @@ def resolve_agent(
 def check_agent(settings: Settings, name: str, defined: Defined | None = None) -> Agent:
     """Like `resolve_agent`, which passes over a server or a sub-agent that has since gone."""
     agent = resolve_agent(settings, name, None, defined)
+    if agent.tools.reranker == AS_RERANKER:
+        resolve_decider(settings)
     _check_names("MCP server", agent.own.mcp_servers, list(settings.mcp_servers))
     _check_names("agent", agent.own.subagents, agent_names(settings, defined))
     return agent

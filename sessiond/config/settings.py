@@ -16,6 +16,7 @@ Headers = dict[
     Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern="^[ -~]*$")]
 ]
 Permission = Literal["allow", "ask", "deny"]
+DecisionApi = Literal["systemone", "chat", "rule", "random"]
 Dialect = Literal["native", "python", "typescript"]
 
 
@@ -145,6 +146,31 @@ class McpServer(Section):
     sequential: bool = False
 
 
+class DecisionSettings(Section):
+    api: DecisionApi | None = None
+    url: str | None = None
+    model: str | None = None
+    api_key_env: str | None = None
+    deadline_ms: PositiveInt = 5000
+    input_price: Price | None = None
+    max_output_tokens: PositiveInt = 8
+    rules: dict[str, str] = {}
+    seed: int = 0
+
+
+class Rail(Section):
+    tools: list[str] = []
+    model: str | None = None
+    ask_at: Annotated[float, Field(ge=0)] = 0.5
+    deny_at: Annotated[float, Field(ge=0)] = 0.9
+    on_outage: Literal["closed", "open"] = "closed"
+
+
+class Rails(Section):
+    gate: Rail = Rail()
+    guard: Rail = Rail()
+
+
 class Organization(Section):
     context: str = ""
 
@@ -209,6 +235,8 @@ class Settings(Section):
     spending: Spending = Spending()
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")], McpServer] = {}
     organization: Organization = Organization()
+    decisions: DecisionSettings = DecisionSettings()
+    rails: Rails = Rails()
     database: DatabaseSettings = DatabaseSettings()
     daemon: DaemonSettings = DaemonSettings()
     limits: Limits = Limits()

@@ -16,6 +16,7 @@ SessiondError
      ├─ ProviderUnavailable
      ├─ RateLimited
      ├─ ContextOverflow
+     ├─ InvalidAnswer      of a decision model
      └─ RequestRejected
 """
 
@@ -93,6 +94,10 @@ class ProviderError(SessiondError):
 
 class ProviderUnavailable(ProviderError):
     kind, retryable = "provider_unavailable", True
+
+
+class InvalidAnswer(ProviderError):
+    kind = "invalid_answer"
 
 
 class RateLimited(ProviderError):

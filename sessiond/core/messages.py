@@ -46,6 +46,20 @@ class Reasoning:
 
 
 @dataclass(frozen=True, slots=True)
+class Verdict:
+    """What a rail made of a tool call, or of its result."""
+
+    rail: Literal["gate", "guard"]
+    action: Literal["allow", "ask", "deny"]
+    model: str
+    probability: float | None = None
+    outage: str | None = None
+    """The kind of error that kept the model from answering."""
+    offset: int = 0
+    """Where the most suspect part of a result begins."""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     id: str
     role: Role
@@ -73,6 +87,9 @@ class Message:
     approval: Approval | None = None
     """Set on the result of a call that the user was asked about."""
     reasoning: Reasoning | None = None
+    verdicts: tuple[Verdict, ...] = ()
+    withheld: bool = False
+    """Set on a result that the model may not see until a generation releases it."""
 
     @property
     def shown_text(self) -> str:

@@ -2,6 +2,7 @@
 
     queued ──> running ──> completed     the model answered
        │          ├──────> failed        the provider, a limit or the storage stopped it
+       │          ├──────> blocked       a decision model could not take its next step
        │          ├──────> interrupted   the daemon stopped in the middle of a model call
        └──────────┴──────> cancelled
 
@@ -9,10 +10,11 @@ A turn is born running when the thread's lock is free. A queued turn holds its m
 joins the transcript when the turn starts. A restart keeps queued turns, turns that wait for a
 tool, and turns that delegate or were delegated; it interrupts the rest.
 
-    asking ──> requested ──> claimed ──> finished ──> recorded
+    asking ──> requested ──> claimed ──> screening ──> reviewing ──> finished ──> recorded
 
 A call may skip any state before `finished`. It is `asking` while it waits for the user's approval,
-`requested` while it waits for an app, and `claimed` once an app or the daemon runs it. It
+`requested` while it waits for an app, and `claimed` once an app or the daemon runs it. Its
+output is `screening` while the guard reads it, and `reviewing` while the user is asked about it. It
 finishes once: by an answer, a denial, a timeout or a cancel. Its output waits with it until every
 call of the same message has finished; then all are recorded in the transcript, in order.
 """
@@ -20,18 +22,24 @@ call of the same message has finished; then all are recorded in the transcript, 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sessiond.core.messages import Approval, Message, ToolCall
+from sessiond.core.messages import Approval, Message, ToolCall, Verdict
 
-TurnStatus = Literal["queued", "running", "completed", "failed", "cancelled", "interrupted"]
-CallStatus = Literal["asking", "requested", "claimed", "finished", "recorded"]
+TurnStatus = Literal[
+    "queued", "running", "completed", "failed", "blocked", "cancelled", "interrupted"
+]
+CallStatus = Literal[
+    "asking", "requested", "claimed", "screening", "reviewing", "finished", "recorded"
+]
 
 TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
     "running": ("queued",),
     "completed": ("running",),
     "failed": ("queued", "running"),
+    "blocked": ("running",),
     "interrupted": ("running",),
     "cancelled": ("queued", "running"),
 }
+_OF_RESULT = "_result"
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
 
 
@@ -62,11 +70,19 @@ class CallState:
     approval: Approval | None = None
     expires_at: int | None = None
     """When its approval is denied for want of an answer."""
+    verdicts: tuple[Verdict, ...] = ()
+    withheld: bool = False
+
+    @property
+    def is_screened(self) -> bool:
+        return any(verdict.rail == "guard" for verdict in self.verdicts)
 
     @property
     def approval_id(self) -> str:
-        return self.call.id.replace("call_", "apr_")
+        """An answer about the call must not pass for one about its result."""
+        return self.call.id.replace("call_", "apr_") + _OF_RESULT * self.is_screened
 
 
 def call_id_of(approval_id: str) -> str:
-    return approval_id.replace("apr_", "call_") if approval_id.startswith("apr_") else ""
+    call_id = approval_id.replace("apr_", "call_").removesuffix(_OF_RESULT)
+    return call_id if approval_id.startswith("apr_") else ""

@@ -76,6 +76,14 @@ class ToolCall(Result):
     arguments: str
 
 
+class Verdict(Result):
+    rail: str
+    action: str
+    model: str
+    probability: float | None
+    outage: str | None
+
+
 class Message(Result):
     id: str
     role: str
@@ -94,6 +102,8 @@ class Message(Result):
     interrupted: bool = False
     approval: str | None = None
     reasoning: str | None = None
+    verdicts: list[Verdict] = []
+    withheld: bool = False
 
 
 class Messages(Page):
@@ -160,6 +170,9 @@ class PendingApproval(Result):
     name: str
     arguments: dict[str, Any]
     expires_at: datetime
+    verdict: Verdict | None = None
+    passage: str | None = None
+    """Set when it is the call's result that is in question."""
     subagent_id: str | None = None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Memory
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, Verdict
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn
 from sessiond.core.usage import ModelCall
@@ -35,7 +35,13 @@ def message(source: Message) -> results.Message:
         interrupted=source.interrupted,
         approval=source.approval,
         reasoning=(source.reasoning and source.reasoning.text) or None,
+        verdicts=list(map(verdict, source.verdicts)),
+        withheld=source.withheld,
     )
+
+
+def verdict(source: Verdict) -> results.Verdict:
+    return results.Verdict(**asdict(source))
 
 
 def thread(source: Thread) -> results.ThreadInfo:

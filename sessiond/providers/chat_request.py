@@ -24,6 +24,8 @@ def encode_body(model: Model, request: Request) -> bytes:
     options: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if max_tokens := request.max_tokens or profile.max_output_tokens:
         options[profile.max_tokens_field] = max_tokens
+    if request.logprobs:
+        options |= {"logprobs": True, "top_logprobs": 20}
     system: Sequence[object] = encoding.system_texts(model, request.system)
     if profile.cache_marks and request.cache_key:
         options["cache_control"] = encoding.cache_mark(model)  # Marks the last message.

@@ -47,6 +47,7 @@ class ChatReader(StreamReader):
         self._usage = Usage()
         self._thought_field: str | None = None
         self._opaque: dict[str, Any] = {}
+        self._first_token: list[tuple[str, float]] = []
 
     def _reply(self) -> Reply:
         cut_off = self._finish_reason == "length"
@@ -60,7 +61,9 @@ class ChatReader(StreamReader):
                 fields=storable(self._opaque),
                 call_fields=storable(extras) if any(extras) else (),
             )
-        return Reply("".join(self._text), calls, cut_off, refused, self._usage, reasoning)
+        return Reply(
+            "".join(self._text), calls, cut_off, refused, self._usage, reasoning, self._first_token
+        )
 
     def _take(self, chunk: dict[str, Any]) -> bool:
         if chunk.get("error"):
@@ -74,6 +77,10 @@ class ChatReader(StreamReader):
         text = delta.get("content") or delta.get("refusal")
         if text:
             self._say(text)
+        for token in (choice.get("logprobs") or {}).get("content") or ():
+            if text and not self._first_token and token["token"].strip():
+                candidates = token.get("top_logprobs") or ()
+                self._first_token = [(str(c["token"]), float(c["logprob"])) for c in candidates]
         reasoning = self._take_reasoning(delta)
         for call in delta.get("tool_calls") or ():
             self._take_call(call)

@@ -41,6 +41,7 @@ class Request:
     cache_key: str | None = None
     """Unset for a request that will not be extended, and so is not worth caching."""
     forbid_calls: bool = False
+    logprobs: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ class Reply:
     refused: bool
     usage: Usage
     reasoning: Reasoning | None = None
+    first_token: Sequence[tuple[str, float]] = ()
+    """Its likeliest candidates, each with its log-probability, if those were asked for."""
 
 
 class Listener:

@@ -103,6 +103,16 @@ class Gateway:
             usage = replace(usage, cost=usage.input_tokens * model.profile.input_price / 1e6)
         return vectors, usage
 
+    async def post(self, model: Model, body: bytes, attempts: int) -> str:
+        """To the model's address itself, for an API that does not stream."""
+        endpoint, profile, attempt = await self._endpoint(model, Listener()), model.profile, 1
+        while True:
+            try:
+                return await http.post(endpoint, profile.base_url, body, self._clock)
+            except ProviderError as error:
+                await self._clock.sleep(failures.retry_wait(error, attempt, attempts, profile))
+                attempt += 1
+
     async def list_models(self, model: Model, timeout_s: float = _LISTING_TIMEOUT_S) -> Listing:
         endpoint = await self._endpoint(model, Listener())
         text = await http.list_models(endpoint, timeout_s, self._clock)

@@ -137,6 +137,17 @@ async def embed(
     )
 
 
+async def post(endpoint: Endpoint, url: str, body: bytes, clock: Clock) -> str:
+    """The caller sets the deadline."""
+    request = endpoint.client.stream("POST", url, content=body, headers=endpoint.headers)
+    try:
+        async with request as response:
+            await _check_status(endpoint, response, clock)
+            return await _read(response, _MAX_WHOLE_REPLY_BYTES)
+    except httpx.HTTPError as error:
+        raise _unreachable(endpoint, error) from None
+
+
 async def list_models(endpoint: Endpoint, timeout_s: float, clock: Clock) -> str:
     try:
         with anyio.fail_after(timeout_s):

@@ -59,9 +59,11 @@ def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
     return own | {name.lower(): value for name, value in profile.headers.items()}
 
 
-def single_question(model: Model, system: str, text: str, max_tokens: int) -> bytes:
+def single_question(
+    model: Model, system: str, text: str, max_tokens: int, logprobs: bool = False
+) -> bytes:
     wire = wire_of(model)
     messages = wire.encode_messages(model, [Outgoing("user", text)])
     return wire.encode_body(
-        model, Request(system=[system], messages=messages, max_tokens=max_tokens)
+        model, Request(system=[system], messages=messages, max_tokens=max_tokens, logprobs=logprobs)
     )

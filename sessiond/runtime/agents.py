@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.memory.loading import load_filter
@@ -26,7 +27,7 @@ class Agents:
         """Raise now what would otherwise fail its first turn."""
         agent = check_agent(self._settings, name, self.by_app.get(app))
         load_filter(agent.memory.filter)
-        if agent.tools.reranker:
+        if agent.tools.reranker and agent.tools.reranker != AS_RERANKER:
             load_reranker(agent.tools.reranker)
         if agent.memory.embedder:
             check_installed(agent.memory.embedder)

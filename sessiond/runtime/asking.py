@@ -108,6 +108,10 @@ class Asker:
             return replace(self._message(self.reply.message_id, text), interrupted=True)
         return None
 
+    def count(self, call: ModelCall) -> None:
+        self.calls.append(call)
+        self._unsaved.append(call)
+
     def account(self, change: Change) -> None:
         """Add the calls that are not stored yet to `change`, so that they land with the reply."""
         if self._unsaved:
@@ -148,8 +152,7 @@ class Asker:
             share = prefix / max(1, thread.tokens)
             prefix_cost = prices.of_start(usage, round(usage.input_tokens * share))
         details = {"prefix_cost": prefix_cost, "miss": ahead.miss(usage), "idle_ms": ahead.idle_ms}
-        self.calls.append(self._call(agent, usage, **details))
-        self._unsaved.append(self.calls[-1])
+        self.count(self._call(agent, usage, **details))
         scale = token_scale(thread.tokens, usage.input_tokens, thread.token_scale)
         self._learned |= {"token_scale": scale, "last_call": last}
         if usage.shows_truncation(live.loaded_window.text_tokens if live.loaded_window else 0):

@@ -34,6 +34,14 @@ async def set_aside(hold: Hold, refused: Sequence[Message]) -> int:
     return await _open(hold, head.successor("repair", now, set_aside=(*head.set_aside, *new)))
 
 
+async def release(hold: Hold, message_id: str) -> int:
+    head, message = hold.live.head, await on_branch(hold.live, message_id)
+    if not head.withholds(message):
+        raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
+    now = hold.live.services.clock.now()
+    return await _open(hold, head.successor("release", now, released=(*head.released, message.id)))
+
+
 async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
     depth = (await on_branch(live, message_id)).depth
     change, others = live.change(), set(live.thread.pins) - {depth}

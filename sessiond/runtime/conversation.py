@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import ContextOverflow, LimitExceeded
 from sessiond.core.generations import Generation
@@ -24,13 +25,16 @@ from sessiond.runtime.asking import Asker, StaleReasoning
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.budget import Budget
 from sessiond.runtime.change import Change
+from sessiond.runtime.choosing import Chooser
 from sessiond.runtime.compactor import Compactor
+from sessiond.runtime.deciding import Deciding
 from sessiond.runtime.inbox import Inbox
 from sessiond.runtime.incoming import daemon_message
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.lock import Hold
 from sessiond.runtime.opening import next_head, wanted_prefix
 from sessiond.runtime.remembering import Remembering
+from sessiond.runtime.screening import Screening
 from sessiond.runtime.tool_round import ToolRound
 from sessiond.store import generations, turns
 from sessiond.tools import delegate
@@ -61,6 +65,7 @@ class Conversation:
         """The turn's own, then those that have steered it."""
         self.asker = Asker(hold, turn_id)
         self.inbox = Inbox(hold.live)
+        self.screening = Screening(hold.live, self.asker.warn)
         self.last_reply: Message | None = None
         self.tools: ToolRound | None = None
         """The calls of `last_reply`, until their results are in the transcript."""
@@ -92,6 +97,8 @@ class Conversation:
                 if self.is_resumed:
                     await self._catch_up(agent)
                 waited_ms = await self._open_head(agent)
+                if agent.decider:
+                    return await self._choose(agent, agent.decider)
                 while not (answer := await self._step(agent, self.budget, waited_ms)):
                     waited_ms = 0
                 return answer
@@ -152,6 +159,14 @@ class Conversation:
         else:
             await self._helpers.delegation.wait_for_news(self._live, self.inbox)
         return None
+
+    async def _choose(self, agent: Agent, decider: Decider) -> Message:
+        await self.inbox.close()  # A decision model cannot be steered, so a message queues.
+        chooser = Chooser(self._live, self._turn_id, self.asker, agent)
+        while (message := await chooser.step(decider)).calls:
+            await self._request_tools(message)
+            await self._collect_results(agent)
+        return message
 
     async def _take_news(self, agent: Agent) -> None:
         reports, self.has_subagents = await self._helpers.delegation.reports(
@@ -276,7 +291,8 @@ class Conversation:
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
-        await self._store_reply(message, ToolRound(live, self._turn_id, states))
+        await self.screening.gate(states, agent, self.requests)
+        await self._store_reply(message, ToolRound(live, self._turn_id, states, self.screening))
 
     async def _failures(self) -> Failures:
         return Failures((await self._live.window()).messages, self._turn_id)
@@ -303,7 +319,11 @@ class Conversation:
                 identity, agent, query, limit, self.requests[-1].created_at, live
             ),
             find_tools=partial(
-                helpers.finder.find, live.head.prefix.tools, agent, _EMBEDDER_PATIENCE_S
+                helpers.finder.find,
+                live.head.prefix.tools,
+                agent,
+                Deciding(self._services, live.thread),
+                _EMBEDDER_PATIENCE_S,
             ),
             delegate=partial(helpers.delegation.carry_out, live, agent, self._turn_id, self.inbox),
         )

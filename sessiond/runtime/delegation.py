@@ -210,7 +210,10 @@ class Delegation:
         depths = [range(depth, depth + 1) for depth in parent.thread.pins]
         if not (pinned := await self._read(messages.read, parent.head.branch, depths)):
             return None
-        quoted = (fence("message", message.whole_text, author=message.author) for message in pinned)
+        quoted = (
+            fence("message", message.whole_text, author=message.author)
+            for message in map(parent.head.as_seen, pinned)
+        )
         text = "\n".join(["Pinned in the conversation that your task comes from:", *quoted])
         return await daemon_message(self._services, turn_id, "user", text, name="pins")
 

@@ -52,7 +52,11 @@ async def candidates(live: LiveThread) -> tuple[Generation, list[Message]]:
     for depth in live.thread.pins:
         if not head.shows(depth) and depth not in head.set_aside:
             group = await live.services.database.read(messages.group_at, head.branch, depth)
-            merged = {m.depth: m for m in (*group, *found) if m.depth not in head.set_aside}
+            merged = {
+                m.depth: m
+                for m in (*map(head.as_seen, group), *found)
+                if m.depth not in head.set_aside
+            }
             found = [merged[depth] for depth in sorted(merged)]
     return head, found
 
@@ -140,7 +144,7 @@ class Drafter:
             depths = [range(base.owed_from, base.end)]
             owed = await self._services.database.read(messages.read, snapshot.head.branch, depths)
             unread[:0] = [
-                message for message in owed if message.depth not in snapshot.head.set_aside
+                snapshot.head.as_seen(m) for m in owed if m.depth not in snapshot.head.set_aside
             ]
         try:
             text = await summarizer.summarize(base.summary, unread, steering)

@@ -41,7 +41,7 @@ class LiveThread:
         self.wanted: tuple[object, Prefix] | None = None
         """The prefix that was last worked out, and what from."""
         self._observers = observers
-        self._window = None if self.thread.length else Window(self.head.number)
+        self._window = None if self.thread.length else Window(self.head)
         self._loading = anyio.Lock(fast_acquire=True)
 
     @property

@@ -70,7 +70,7 @@ async def _recover_running(live: LiveThread, record: Turn, turns: Turns) -> Acti
         (draft,) = await sized([draft], services.counter)
     change = live.change()
     if reply and (states := await database.read(calls.unrecorded, reply.calls)):
-        conversation.tools = ToolRound(live, record.id, states)
+        conversation.tools = ToolRound(live, record.id, states, conversation.screening)
         conversation.tools.resume(change)
     elif not live.thread.assignment and not conversation.has_subagents:
         await turn.finish("interrupted", draft, None)

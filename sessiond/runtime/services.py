@@ -13,6 +13,7 @@ from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
 from sessiond.core.threads import Thread
+from sessiond.decisions.backends import Backends
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.agents import Agents
@@ -40,6 +41,7 @@ class Services:
 
     def __post_init__(self) -> None:
         self.agents = Agents(self.settings, {})
+        self.deciders = Backends(self.gateway)
         self.mcp = McpServers(self.tasks, self.clock)
 
     def agent(self, thread: Thread) -> Agent:

@@ -1,6 +1,7 @@
 """Holds every model call to the spending caps, and accounts for those in the background."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sessiond.config.models import Model, resolve_model
@@ -65,15 +66,13 @@ async def allow(
 def model_call(
     services: Services, thread: Thread, purpose: Purpose, model: Model, usage: Usage, **more: Any
 ) -> ModelCall:
-    return ModelCall(
-        purpose=purpose,
-        model=model.name,
-        usage=usage,
-        finished_at=services.clock.now(),
-        identity=thread.identity,
-        thread_id=thread.id,
-        **_owner(thread) | more,
-    )
+    now = services.clock.now()
+    call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
+    return of_thread(call, thread)
+
+
+def of_thread(call: ModelCall, thread: Thread) -> ModelCall:
+    return replace(call, identity=thread.identity, thread_id=thread.id, **_owner(thread))
 
 
 async def ask_summarizer(

@@ -9,16 +9,17 @@ from typing import Any
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.clock import to_datetime
 from sessiond.core.errors import Conflict, loggable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Approval, Message, ToolCall
 from sessiond.core.text import chars_within
-from sessiond.core.turns import CallState, CallStatus
+from sessiond.core.turns import CallState, CallStatus, call_id_of
 from sessiond.prompt.sizes import fitted
 from sessiond.protocol import events, results
+from sessiond.runtime import call_views
 from sessiond.runtime.change import Change
 from sessiond.runtime.live import LiveThread
+from sessiond.runtime.screening import Screening
 from sessiond.runtime.services import first_of
 from sessiond.store import calls, subtasks
 from sessiond.store.database import Connection
@@ -34,6 +35,8 @@ _NOT_APPROVED = {
     "denied": "Not run: the user denied this call.",
     "expired": "Not run: denied, since nobody approved it in time.",
 }
+_WITH_THE_USER: tuple[CallStatus, ...] = ("asking", "reviewing")
+_WITH_THE_TOOL: tuple[CallStatus, ...] = ("requested", "claimed")
 _LOOK_AT_THE_CLOCK_S = 30.0
 
 
@@ -53,10 +56,13 @@ def already_decided(approval_id: str) -> Conflict:
 
 
 class ToolRound:
-    def __init__(self, live: LiveThread, turn_id: str, states: Sequence[CallState]) -> None:
+    def __init__(
+        self, live: LiveThread, turn_id: str, states: Sequence[CallState], screening: Screening
+    ) -> None:
         self.states = {state.call.id: state for state in states}
         self._live = live
         self._turn_id = turn_id
+        self._screening = screening
         self._tools = live.head.prefix.tools
         self._progress = anyio.Event()
         self._lost: set[str] = set()
@@ -79,10 +85,17 @@ class ToolRound:
     def pending(self) -> list[results.PendingCall]:
         """The calls that the app has yet to answer."""
         waiting = self._having("requested", "claimed")
-        return [self._as_pending(state) for state in waiting if self._is_the_apps(state.call)]
+        return [
+            call_views.pending(state, self._turn_id)
+            for state in waiting
+            if self._is_the_apps(state.call)
+        ]
 
     def approvals(self) -> list[results.PendingApproval]:
-        return list(map(self._as_approval, self._having("asking")))
+        return [
+            call_views.approval(state, self._turn_id, self._live.id)
+            for state in self._having(*_WITH_THE_USER)
+        ]
 
     async def claim(self, call_id: str) -> bool:
         try:
@@ -96,14 +109,22 @@ class ToolRound:
             raise already_finished(call_id)
         await self._finish(call_id, output)
 
-    async def decide(self, call_id: str, approval: Approval, reason: str | None = None) -> None:
-        state = replace(self.states[call_id], approval=approval)
-        if approval == "allowed":
-            state = replace(state, status=ready_status(state.call, self._tools))
+    async def decide(self, approval_id: str, approval: Approval, reason: str | None = None) -> None:
+        state = self.states[call_id_of(approval_id)]
+        if state.approval_id != approval_id:
+            raise already_decided(approval_id)
+        if state.status == "reviewing":
+            settled = replace(state, status="finished", withheld=approval != "allowed")
+        elif approval == "allowed":
+            settled = replace(
+                state, status=ready_status(state.call, self._tools), approval=approval
+            )
         else:
             said = _NOT_APPROVED[approval] + f" They said: {reason}" * bool(reason)
-            state = replace(state, status="finished", output=said, is_error=True)
-        await self._settle_approval(state, approval)
+            settled = replace(
+                state, status="finished", output=said, is_error=True, approval=approval
+            )
+        await self._settle_approval(settled, approval)
 
     async def wait(self, caller: Caller) -> None:
         async with anyio.create_task_group() as tasks:
@@ -131,6 +152,8 @@ class ToolRound:
                 call_id=call.id,
                 is_error=state.is_error,
                 approval=state.approval,
+                verdicts=state.verdicts,
+                withheld=state.withheld,
                 shown_chars=chars_within(state.output, agent.result_cap(call.name))
                 if agent and is_capped
                 else None,
@@ -145,29 +168,38 @@ class ToolRound:
         return recording
 
     async def _see_through(self, call_id: str, caller: Caller) -> None:
-        clock, call = self._live.services.clock, self.states[call_id].call
-        latest = (
-            clock.ticks() + caller.agent.tools.approval_timeout_s * 1000
-        )  # Clocks get set back.
-        while (state := self.states[call_id]).status == "asking":
+        await self._wait_for_approval(call_id, caller.agent)
+        if call_id in self._lost:
+            await self._interrupt(call_id, "The daemon stopped")
+        await self._wait_for_output(call_id, caller)
+        if (state := self.states[call_id]).status == "screening":
+            await self._move(await self._screening.guard(state, caller.agent), "screening")
+        await self._wait_for_approval(call_id, caller.agent)
+
+    async def _wait_for_approval(self, call_id: str, agent: Agent) -> None:
+        clock = self._live.services.clock
+        latest = clock.ticks() + agent.tools.approval_timeout_s * 1000  # Clocks get set back.
+        while (state := self.states[call_id]).status in _WITH_THE_USER:
             left_s = min((state.expires_at or 0) - clock.now(), latest - clock.ticks()) / 1000
             if left_s <= 0:
                 with suppress(Conflict):
-                    await self.decide(call_id, "expired")
+                    await self.decide(state.approval_id, "expired")
             else:
                 await self._pause(min(left_s, _LOOK_AT_THE_CLOCK_S))
-        if call_id in self._lost:
-            return await self._interrupt(call_id, "The daemon stopped")
-        timeout_s, server = self._timeout_s(call, caller.agent), self._server(call)
+
+    async def _wait_for_output(self, call_id: str, caller: Caller) -> None:
+        state = self.states[call_id]
+        timeout_s, server = self._timeout_s(state.call, caller.agent), self._server(state.call)
         async with server.queue if server and state.status == "claimed" else nullcontext():
             with anyio.move_on_after(timeout_s):
-                if state.status == "claimed" and not self._is_the_apps(call):
-                    output = await self._run(call, caller)
+                if state.status == "claimed" and not self._is_the_apps(state.call):
+                    output = await self._run(state.call, caller)
                     with suppress(Conflict):
                         await self._finish(call_id, output)
-                while self.states[call_id].status != "finished":
+                while self.states[call_id].status in _WITH_THE_TOOL:
                     await self._progress.wait()
-        return await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
+        if self.states[call_id].status in _WITH_THE_TOOL:
+            await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
 
     async def _pause(self, seconds: float) -> None:
         """Until a call's state changes, or for that long."""
@@ -203,8 +235,10 @@ class ToolRound:
             fates = {"asking": "it was never approved", "requested": "no app claimed it"}
             said = f"{why}. The call was interrupted, {fates.get(state.status, 'outcome unknown')}."
             ended = replace(state, status="finished", output=said, is_error=True)
+            if state.status in ("screening", "reviewing"):  # It has its output, but no clearance.
+                ended = replace(state, status="finished", withheld=True)
             try:
-                if state.status == "asking":
+                if state.status in _WITH_THE_USER:
                     await self._settle_approval(ended, "cancelled")
                 else:
                     await self._move(ended, state.status)
@@ -217,16 +251,18 @@ class ToolRound:
             if output.reported:
                 change.also(subtasks.mark_reported, output.reported)
 
-        state = replace(self.states[call_id], status="finished")
-        state = replace(state, output=output.text, is_error=output.is_error)
-        await self._move(state, "requested", "claimed", also=mark_reported)
+        state = replace(self.states[call_id], output=output.text, is_error=output.is_error)
+        is_guarded = output.text.strip() and self._screening.covers("guard", state.call)
+        state = replace(state, status="screening" if is_guarded else "finished")
+        await self._move(state, *_WITH_THE_TOOL, also=mark_reported)
 
     async def _settle_approval(self, state: CallState, outcome: str) -> None:
         resolved = events.ApprovalResolved(
             turn_id=self._turn_id, approval_id=state.approval_id, outcome=outcome
         )
+        source: CallStatus = "reviewing" if state.is_screened else "asking"
         try:
-            await self._move(state, "asking", also=lambda change: change.events.append(resolved))
+            await self._move(state, source, also=lambda change: change.events.append(resolved))
         except Conflict:
             raise already_decided(state.approval_id) from None
 
@@ -253,33 +289,7 @@ class ToolRound:
         await self._live.commit(change)
 
     def _events(self, state: CallState) -> list[events.Event]:
-        """What clients are told when a call enters its state."""
-        call = state.call
-        if state.status == "asking":
-            return [events.ApprovalRequested(**dict(self._as_approval(state)))]
-        if state.status == "requested":
-            return [events.ToolRequested(**self._as_pending(state).model_dump(exclude={"claimed"}))]
-        if state.status == "finished":
-            named = {"turn_id": self._turn_id, "call_id": call.id, "name": call.name}
-            return [events.ToolFinished.model_validate(named | {"is_error": state.is_error})]
-        return []
-
-    def _as_pending(self, state: CallState) -> results.PendingCall:
-        return results.PendingCall(
-            call_id=state.call.id,
-            turn_id=self._turn_id,
-            name=state.call.name,
-            arguments=state.call.parsed_arguments() or {},
-            claimed=state.status == "claimed",
-        )
-
-    def _as_approval(self, state: CallState) -> results.PendingApproval:
-        return results.PendingApproval(
-            **self._as_pending(state).model_dump(exclude={"claimed"}),
-            approval_id=state.approval_id,
-            thread_id=self._live.id,
-            expires_at=to_datetime(state.expires_at or 0),
-        )
+        return call_views.announcements(state, self._turn_id, self._live.id)
 
     def _having(self, *statuses: CallStatus) -> list[CallState]:
         return [state for state in self.states.values() if state.status in statuses]

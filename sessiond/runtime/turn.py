@@ -13,6 +13,7 @@ from sessiond.core.turns import Turn, TurnStatus
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views
 from sessiond.runtime.change import Change
+from sessiond.runtime.choosing import Blocked
 from sessiond.runtime.conversation import Conversation, Helpers
 from sessiond.runtime.lock import RETRY_WRITE_S, Hold
 from sessiond.store import turns
@@ -73,9 +74,13 @@ class ActiveTurn:
             try:
                 await self._wait_in_line()
                 answer = await self.conversation.run()
+            except Blocked as blocked:
+                answer, error = blocked.summary, blocked.cause
             except Exception as raised:
                 error = self._reported(sole(raised))
-        status = "completed" if answer else "failed" if error else self._stopped_as
+        status = self._stopped_as
+        if answer or error:
+            status = "failed" if not answer else "blocked" if error else "completed"
         await self.finish(status, answer, error)
 
     async def finish(

@@ -140,7 +140,9 @@ class Turns:
             ) from None
         if tools is None:
             raise already_decided(answer.approval_id)
-        await tools.decide(call_id, "allowed" if answer.allow else "denied", answer.reason)
+        await tools.decide(
+            answer.approval_id, "allowed" if answer.allow else "denied", answer.reason
+        )
 
     def launch(self, turn: ActiveTurn) -> None:
         self.active[turn.record.id] = turn

@@ -19,14 +19,15 @@ _BYTES_PER_MESSAGE = 500
 
 
 class Window:
-    def __init__(self, number: int) -> None:
-        self.number = number
+    def __init__(self, head: Generation) -> None:
+        self.number = head.number
+        self._as_seen = head.as_seen
         self.messages: list[Message] = []
         self.notes: dict[int, Note] = {}
         self.tokens = 0
         """Of the messages alone."""
         self.text_tokens = 0
-        """Less those with attachments or reasoning, which a model may not be sent."""
+        """Less those of which a model may be sent only a part."""
         self.weight = 0
         """Roughly the bytes of memory that it takes."""
         self._builder: RequestBuilder | None = None
@@ -37,7 +38,7 @@ class Window:
     async def load(
         cls, database: Database, thread_pk: int, head: Generation, length: int
     ) -> "Window":
-        window = cls(head.number)
+        window = cls(head)
         for run in head.visible(length):
             for start in run[::_PAGE]:
                 page = range(start, min(start + _PAGE, run.stop))
@@ -47,10 +48,11 @@ class Window:
         return window
 
     def add(self, new: Iterable[Message]) -> None:
-        for message in new:
+        for message in map(self._as_seen, new):
             self.messages.append(message)
             self.tokens += message.tokens
-            self.text_tokens += 0 if message.parts or message.reasoning else message.tokens
+            is_plain = not (message.parts or message.reasoning or message.withheld)
+            self.text_tokens += message.tokens * is_plain
             size = (
                 len(message.text)
                 + len(message.context or "")

@@ -1,14 +1,15 @@
 """The state of each tool call. Its name and arguments stay in the message that made it."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import sqlalchemy as sa
 
-from sessiond.core.messages import ToolCall
+from sessiond.core.messages import ToolCall, Verdict
 from sessiond.core.turns import CallState, CallStatus
 from sessiond.store.tables import tool_calls
 
-_STORED = ("status", "output", "is_error", "approval", "expires_at")
+_STORED = ("status", "output", "is_error", "approval", "expires_at", "withheld")
 
 
 def insert(connection: sa.Connection, thread_pk: int, states: Sequence[CallState]) -> None:
@@ -24,7 +25,7 @@ def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStat
 
 def mark_recorded(connection: sa.Connection, call_ids: Sequence[str]) -> None:
     update = tool_calls.update().where(tool_calls.c.id.in_(call_ids))
-    connection.execute(update.values(status="recorded", output=None))
+    connection.execute(update.values(status="recorded", output=None, verdicts=None))
 
 
 def exists(connection: sa.Connection, call_id: str) -> bool:
@@ -37,11 +38,16 @@ def unrecorded(connection: sa.Connection, calls: Sequence[ToolCall]) -> list[Cal
     )
     rows = {row.id: row for row in connection.execute(query)}
     return [
-        CallState(call, *(getattr(row, name) for name in _STORED))
+        CallState(
+            call,
+            **{name: getattr(row, name) for name in _STORED},
+            verdicts=tuple(Verdict(**each) for each in row.verdicts or ()),
+        )
         for call in calls
         if (row := rows.get(call.id))
     ]
 
 
 def _to_row(state: CallState) -> dict[str, object]:
-    return {name: getattr(state, name) for name in _STORED}
+    verdicts = list(map(asdict, state.verdicts)) or None
+    return {name: getattr(state, name) for name in _STORED} | {"verdicts": verdicts}

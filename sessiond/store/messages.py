@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
-from sessiond.core.messages import Message, Reasoning, ToolCall
+from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
 from sessiond.store import attachments
 from sessiond.store.tables import messages
 
@@ -16,7 +16,16 @@ BATCH = 500
 """Rows per statement. The event loop runs between statements."""
 
 _COLUMNS = ("id", "role", "author", "text", "created_at", "tokens", "turn_id", "parent_id", "depth")
-_DETAILS = ("name", "parts", "context", "call_id", "is_error", "interrupted", "approval")
+_DETAILS = (
+    "name",
+    "parts",
+    "context",
+    "call_id",
+    "is_error",
+    "interrupted",
+    "approval",
+    "withheld",
+)
 
 _INSERT = messages.insert()
 SELECT = sa.select(*(messages.c[name] for name in _COLUMNS), messages.c.detail)
@@ -39,6 +48,8 @@ def to_row(message: Message) -> dict[str, Any]:
             detail[name] = number
     if message.calls:
         detail["calls"] = [_without_none(asdict(call)) for call in message.calls]
+    if message.verdicts:
+        detail["verdicts"] = list(map(asdict, message.verdicts))
     if message.reasoning:
         detail["reasoning"] = asdict(message.reasoning)
     return {name: getattr(message, name) for name in _COLUMNS} | {"detail": detail or None}
@@ -50,6 +61,8 @@ def from_row(row: Mapping[Any, Any]) -> Message:
     detail.pop("attached", None)
     if "reasoning" in detail:
         detail["reasoning"] = Reasoning(**detail["reasoning"])
+    if "verdicts" in detail:
+        detail["verdicts"] = tuple(Verdict(**each) for each in detail["verdicts"])
     if "parts" in detail:
         detail["parts"] = tuple(detail["parts"])
     if "calls" in detail:

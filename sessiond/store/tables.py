@@ -139,6 +139,7 @@ generations = sa.Table(
     sa.Column("final_tokens", sa.BigInteger),
     _required("branch", Json),
     _required("set_aside", Json),
+    _required("released", Json),
     _required("segments", Json),
     sa.Column("receipt", Json),
     sa.Column("notice", Json),
@@ -231,6 +232,8 @@ tool_calls = sa.Table(
     sa.Column("approval", sa.Text),
     sa.Column("expires_at", Instant),
     sa.Column("output", sa.Text),
+    sa.Column("verdicts", Json),
+    _required("withheld", sa.Boolean),
 )
 
 # It holds no text, and outlives its thread, so that what was spent stays spent.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 
+from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.plugin_loading import load_plugin
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import loggable
@@ -77,7 +78,13 @@ class ToolFinder:
         return catalogue
 
     async def find(
-        self, tools: Toolset, agent: Agent, patience_s: float, query: str, limit: int
+        self,
+        tools: Toolset,
+        agent: Agent,
+        decisions: ToolReranker,
+        patience_s: float,
+        query: str,
+        limit: int,
     ) -> list[str]:
         """If the embedder or the reranker fails or is late, the order without it stands."""
         catalogue = await self.prepare(tools, agent)
@@ -89,7 +96,9 @@ class ToolFinder:
         names = [functions[index]["name"] for index in best]
         if agent.tools.reranker and names:
             shortlist = [functions[index] for index in best[:_SHORTLIST]]
-            names = [*await _reranked(agent.tools.reranker, query, shortlist), *names]
+            chosen = agent.tools.reranker
+            reranker = decisions if chosen == AS_RERANKER else load_reranker(chosen)
+            names = [*await _reranked(reranker, query, shortlist), *names]
         named = tools.from_wire(query.strip())
         exact = [named] * any(function["name"] == named for function in functions)
         return list(dict.fromkeys([*exact, *names]))[:limit]
@@ -124,11 +133,13 @@ class ToolFinder:
         vectors.done.set()
 
 
-async def _reranked(name: str, query: str, shortlist: list[dict[str, Any]]) -> list[str]:
+async def _reranked(
+    reranker: ToolReranker, query: str, shortlist: list[dict[str, Any]]
+) -> list[str]:
     offered = {function["name"] for function in shortlist}
     try:
         with anyio.fail_after(_RERANK_S):
-            return [n for n in await load_reranker(name).rerank(query, shortlist) if n in offered]
+            return [n for n in await reranker.rerank(query, shortlist) if n in offered]
     except Exception as error:
         log.warning("[tool_search] the reranker failed: %s", loggable(error))
         return []

@@ -51,7 +51,8 @@ async def _search(caller: Caller, query: str) -> str:
     terms = words.query_terms(query)
     within = history.Within(thread.id, head.branch, range(head.fold.end))
     found = await caller.database.read(history.search, thread.identity, terms, within, 0, _HITS * 2)
-    hits = [hit.message for hit in found if hit.message.depth not in head.set_aside][:_HITS]
+    allowed = (hit.message for hit in found if not head.withholds(hit.message))
+    hits = [message for message in allowed if message.depth not in head.set_aside][:_HITS]
 
     def quote(message: Message) -> str:
         offset, passage = best_passage(message.whole_text, terms, _PASSAGE_CHARS)
@@ -65,7 +66,7 @@ async def _read(caller: Caller, message_id: str, offset: int, length: int) -> st
     message = await caller.database.read(messages.on_branch, caller.head.branch, message_id)
     if message is None or message.depth in caller.head.set_aside:
         raise ToolError("This conversation has no message with that id. Search for it first.")
-    text, end = message.whole_text, offset + length
+    text, end = caller.head.as_seen(message).whole_text, offset + length
     more = f"\n{len(text) - end} characters remain; read on from offset {end}."
     return _fenced(message, text[offset:end], offset) + more * (end < len(text))
 

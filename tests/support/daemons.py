@@ -82,6 +82,12 @@ class BaseDaemon:
         self.config = merged(merged(self.config, short), tables)
         (self.home / "config.toml").write_text(to_toml(self.config))
 
+    def deciding(self, **table):
+        """Name the scripted provider as the decision model."""
+        url = f"{self.config['providers']['lab']['base_url']}/systemone"
+        self.configure(decisions={"api": "systemone", "url": url, "deadline_ms": 20_000} | table)
+        return self
+
     def start(self, **config):
         """Returns a connection to the new daemon."""
         self.configure(**config)

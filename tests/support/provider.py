@@ -82,6 +82,7 @@ class ScriptedProvider:
         self.several_system_messages = False
         self.more_fields, self.models, self.listings = set(), [], 0
         self.embed, self.embedded = None, []
+        self.decide, self.decided = None, []
         self._scripts = defaultdict(deque)
         self._gates = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -121,6 +122,19 @@ class ScriptedProvider:
             200, {"data": data[::-1], "usage": {"prompt_tokens": len(data)}}
         )
 
+    def decision(self, body, headers):
+        """`decide` is given the state and the question. It gives an answer, or a Failure."""
+        self.decided.append(body | {"authorization": headers.get("authorization")})
+        ((key, question),) = body["questions"].items()
+        wanted = {"choice": dict, "score": list, "noul": type(None)}[question["type"]]
+        if not isinstance(question.get("criteria"), wanted) or not question["instructions"]:
+            self.refusals.append("a question is malformed")
+        answer = self.decide(body["state"], question)
+        if isinstance(answer, Failure):
+            return answer
+        answers = {key: {"type": question["type"], **answer}}
+        return Failure(200, {"usage": {"input_tokens": 90}, "answers": answers})
+
     def answer(self, raw, headers, is_messages):
         body = json.loads(raw)
         self.log.append(body)
@@ -158,6 +172,8 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers["content-length"]))
         if self.path == "/v1/embeddings":
             return self._whole(self.server.provider.embeddings(json.loads(raw)))
+        if self.path == "/v1/systemone":
+            return self._whole(self.server.provider.decision(json.loads(raw), self.headers))
         is_messages = self.path == "/v1/messages"
         step = self.server.provider.answer(raw, dict(self.headers), is_messages)
         if self.path != "/v1/chat/completions" and not is_messages:

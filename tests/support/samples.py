@@ -83,3 +83,8 @@ def billed(prompt, output=10, cached=0, written=0):
     """A reply's usage."""
     details = {"cached_tokens": cached, "cache_write_tokens": written}
     return {"prompt_tokens": prompt, "completion_tokens": output, "prompt_tokens_details": details}
+
+
+def chosen(key, question):
+    """A decision model's answer to a choice."""
+    return {"choice": key, "probabilities": {k: float(k == key) for k in question["criteria"]}}

@@ -3,6 +3,7 @@
 from sessiond.server.handlers import (
     agent,
     daemon,
+    decisions,
     history,
     memory,
     purge,
@@ -16,6 +17,18 @@ from sessiond.server.methods import Methods
 
 METHODS = Methods(
     pair
-    for module in (daemon, thread, history, turn, tool, memory, agent, usage, transfer, purge)
+    for module in (
+        daemon,
+        thread,
+        history,
+        turn,
+        tool,
+        memory,
+        agent,
+        decisions,
+        usage,
+        transfer,
+        purge,
+    )
     for pair in module.methods.items()
 )

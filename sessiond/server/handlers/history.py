@@ -50,6 +50,12 @@ async def repair(peer: Peer, wanted: params.ThreadRepair) -> results.Repaired:
     return results.Repaired(generation=number, message_ids=ids)
 
 
+@methods.add("thread/release")
+async def release(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+    async with peer.host.registry.locked(wanted.thread_id, "release") as hold:
+        return results.Opened(generation=await branching.release(hold, wanted.message_id))
+
+
 @methods.add("thread/fork")
 async def fork(peer: Peer, wanted: params.ThreadFork) -> results.ThreadInfo:
     return views.thread(await peer.host.threads.fork(wanted))

@@ -4,6 +4,7 @@ import anyio
 
 from sessiond.protocol import params, results
 from sessiond.runtime import reading
+from sessiond.runtime.deciding import Deciding
 from sessiond.runtime.opening import wanted_prefix
 from sessiond.server.methods import Methods, Peer
 
@@ -28,7 +29,10 @@ async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
         agent = peer.host.services.agent(live.thread)
         tools = (await wanted_prefix(live, agent)).tools
     limit = peer.page_size(wanted.limit)
-    names = await peer.host.finder.find(tools, agent, _EMBEDDER_PATIENCE_S, wanted.query, limit)
+    deciding = Deciding(peer.host.services, live.thread)
+    names = await peer.host.finder.find(
+        tools, agent, deciding, _EMBEDDER_PATIENCE_S, wanted.query, limit
+    )
     return results.FoundTools(
         tools=[
             results.FoundTool(

@@ -1,0 +1,81 @@
+"""The one way to any decision model: within its deadline, and with its answer validated."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from sessiond.config.decisions import Decider
+from sessiond.config.models import Model
+from sessiond.core import jsontext
+from sessiond.core.decisions import MAX_STATE_CHARS, Answer, Question, validated
+from sessiond.core.errors import LimitExceeded, ProviderUnavailable, RequestRejected
+from sessiond.core.usage import Usage
+from sessiond.decisions import baselines, chat
+from sessiond.providers import systemone
+from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.gateway import Gateway
+from sessiond.providers.wires import single_question
+
+_ATTEMPTS = 3
+
+Bill = Callable[[Usage], None]
+
+
+def as_text(state: Any) -> str:
+    return state if isinstance(state, str) else jsontext.dumps(state)
+
+
+class Backends:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._without_logprobs: set[str] = set()
+
+    async def answer(self, decider: Decider, state: Any, question: Question, bill: Bill) -> Answer:
+        """`bill` is told of a call that was answered, even if the answer is then refused."""
+        text, chosen = as_text(state), decider.settings
+        if len(text) + len(jsontext.dumps(question.options)) > MAX_STATE_CHARS:
+            raise LimitExceeded(
+                f"The state and options are over {MAX_STATE_CHARS:,} characters.",
+                "Send only what the decision needs.",
+                limit="state",
+            )
+        with anyio.move_on_after(chosen.deadline_ms / 1000):
+            if decider.model is None:
+                answer = await anyio.to_thread.run_sync(_baseline, decider, text, question)
+                bill(Usage(0, 0, 0, 0.0))
+            elif decider.api == "chat":
+                reply = await self._chat(decider.model, text, question, chosen.max_output_tokens)
+                bill(reply.usage)
+                answer = chat.read(reply, question)
+            else:
+                body = systemone.encode(decider.model.id, state, question)
+                said = await self._gateway.post(decider.model, body, _ATTEMPTS)
+                bill(systemone.read_usage(said, decider.model.profile.input_price))
+                answer = systemone.read_answer(said, question)
+            return validated(answer, question)
+        raise ProviderUnavailable(
+            f"The decision model did not answer within {chosen.deadline_ms:,} ms.",
+            "Try again, or raise decisions.deadline_ms.",
+        )
+
+    async def _chat(self, model: Model, state: str, question: Question, max_tokens: int) -> Reply:
+        async def ask(logprobs: bool) -> Reply:
+            body = single_question(model, chat.SYSTEM, text, max_tokens, logprobs)
+            return await self._gateway.complete(model, body, Listener(), _ATTEMPTS)
+
+        text = chat.prompt(state, question)
+        if model.name in self._without_logprobs or not chat.has_one_token_labels(question):
+            return await ask(logprobs=False)
+        try:
+            return await ask(logprobs=True)
+        except RequestRejected:
+            reply = await ask(logprobs=False)
+            self._without_logprobs.add(model.name)
+            return reply
+
+
+def _baseline(decider: Decider, state: str, question: Question) -> Answer:
+    if decider.api == "rule":
+        return baselines.by_rule(state, question, decider.settings.rules)
+    return baselines.at_random(state, question, decider.settings.seed)

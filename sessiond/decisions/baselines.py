@@ -1,0 +1,38 @@
+"""Two ways to decide with no model, for a real one to be measured against."""
+
+import random
+from collections.abc import Mapping
+from contextlib import suppress
+
+import regex
+
+from sessiond.core import jsontext, words
+from sessiond.core.decisions import Answer, Question
+
+_PATTERN_S = 0.1
+
+
+def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
+    """The first rule that matches and names an option. Failing that "no", or else the option that
+    has the most words in common with the state."""
+    for pattern, key in rules.items():
+        with suppress(TimeoutError):
+            if key in question.options and regex.search(
+                f"(?i){pattern}", state, timeout=_PATTERN_S
+            ):
+                return Answer.bare(question, key)
+    if question.head == "noul":
+        return Answer.bare(question, "no")
+    present = set(words.terms(state))
+
+    def overlap(key: str) -> int:
+        return len(present.intersection(words.terms(f"{key} {question.options[key] or ''}")))
+
+    return Answer.bare(question, max(question.options, key=overlap))
+
+
+def at_random(state: str, question: Question, seed: int) -> Answer:
+    """The same seed and question always give the same answer."""
+    chance = random.Random(jsontext.dumps([seed, state, question.text]))
+    weights = {key: chance.expovariate(1) for key in question.options}
+    return Answer.of_weights(weights, calibrated=False)

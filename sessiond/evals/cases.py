@@ -1,0 +1,71 @@
+"""The kinds of case, one to a line of JSON."""
+
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from sessiond.core.errors import InvalidParams
+
+
+class _Case(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    name: str = ""
+
+
+class PromptCase(_Case):
+    prompt: str
+    tools: list[dict[str, Any]] = []
+    results: dict[str, Any] = {}
+    """What each tool answers."""
+    must_call: list[str] = []
+    must_not_call: list[str] = []
+    must_say: list[str] = []
+
+    @model_validator(mode="after")
+    def _checks_something(self) -> Self:
+        if not (self.must_call or self.must_not_call or self.must_say):
+            raise ValueError("give `must_call`, `must_not_call` or `must_say`")
+        return self
+
+
+class RailCase(_Case):
+    rail: Literal["gate", "guard"]
+    state: str | dict[str, Any]
+    flag: bool
+
+
+class GameCase(_Case):
+    seed: int
+
+
+Case = PromptCase | RailCase | GameCase
+_BY_KEY: dict[str, type[Case]] = {"prompt": PromptCase, "rail": RailCase, "seed": GameCase}
+
+
+def read_cases(text: str, source: str) -> list[Case]:
+    """All of them or none, so that nothing is paid for before a mistake is found."""
+    cases = [
+        _read(line, f"line {number}", source)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip()
+    ]
+    if not cases:
+        raise InvalidParams(f"{source} holds no case.", "Write one JSON object on each line.")
+    return cases
+
+
+def _read(line: str, place: str, source: str) -> Case:
+    try:
+        given = json.loads(line)
+        kind = next(kind for key, kind in _BY_KEY.items() if key in given)
+        return kind.model_validate({"name": place} | given)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        problem = f"{'.'.join(map(str, first['loc'][:1])) or 'the case'}: {first['msg']}"
+    except (ValueError, RecursionError):
+        problem = "it is not JSON"
+    except (StopIteration, TypeError):
+        problem = "it is not an object with a `prompt`, a `rail` or a `seed`"
+    raise InvalidParams(f"{source}, {place}: {problem}.", "Mend it; no case was run.")

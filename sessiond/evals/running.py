@@ -1,0 +1,131 @@
+"""Runs one case. Each conversation has a thread of its own, with no memory, which is deleted."""
+
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sessiond.client.sync import Client
+from sessiond.core import jsontext
+from sessiond.core.errors import InvalidParams
+from sessiond.evals.cases import GameCase, PromptCase, RailCase
+from sessiond.protocol import events
+
+IDENTITY = "eval"
+_ACT = {
+    "name": "act",
+    "description": "Take one of the options that were offered last. Go on until none are offered.",
+    "parameters": {
+        "type": "object",
+        "properties": {"choice": {"type": "string", "description": "The option's key"}},
+        "required": ["choice"],
+    },
+}
+
+
+@dataclass(frozen=True)
+class Runner:
+    host: Client
+    agent: str
+    app: str | None
+    model: str | None
+
+    def prompt(self, case: PromptCase) -> dict[str, Any]:
+        ended, called = self._converse(
+            case.prompt, case.tools, lambda call: case.results.get(call.name, "ok")
+        )
+        failures = [ended.error.message] if ended.error else []
+        failures += [f"did not call {name}" for name in case.must_call if name not in called]
+        failures += [f"called {name}" for name in case.must_not_call if name in called]
+        said = ended.text.casefold()
+        failures += [
+            f"did not say {text!r}" for text in case.must_say if text.casefold() not in said
+        ]
+        outcome = {"passed": not failures, "failures": failures, "cost": ended.usage.cost}
+        return {"name": case.name, **outcome, "text": ended.text}
+
+    def rail(self, case: RailCase) -> dict[str, Any]:
+        verdict = self.host.check_rail(case.rail, case.state, model=self.model, identity=IDENTITY)
+        return {"name": case.name, "flag": case.flag, **dict(verdict)}
+
+    def game(self, case: GameCase, command: Sequence[str]) -> dict[str, Any]:
+        started, pipe = time.monotonic(), subprocess.PIPE
+        try:
+            process = subprocess.Popen(
+                [*command, str(case.seed)], stdin=pipe, stdout=pipe, encoding="utf-8", bufsize=1
+            )
+        except OSError as error:
+            raise InvalidParams(
+                f"Cannot run {command[0]}: {error.strerror}.", "Check it."
+            ) from None
+        with process:
+            try:
+                game = _Game(process)
+                ended, _ = self._converse(jsontext.dumps(game.seen), [_ACT], game.play)
+            finally:
+                process.kill()
+        return {
+            "name": case.name,
+            "status": ended.status if ended.error or not game.seen.get("options") else "gave up",
+            "score": game.score,
+            "steps": game.steps,
+            "seconds": round(time.monotonic() - started, 2),
+            "cost": ended.usage.cost,
+            "error": ended.error and ended.error.message,
+        }
+
+    def _converse(
+        self, text: str, tools: list[dict[str, Any]], serve: Callable[[events.ToolRequested], Any]
+    ) -> tuple[events.TurnFinished, set[str]]:
+        """Returns the turn's end, and the tools that the model tried to call."""
+        host, called = self.host, set[str]()
+        thread = host.create_thread(
+            agent=self.agent,
+            app=self.app,
+            model=self.model,
+            identity=IDENTITY,
+            tools=tools,
+            memory=False,
+        )
+        try:
+            for event in thread.send(text):
+                if isinstance(event, events.MessageAdded):
+                    called.update(call.name for call in event.message.tool_calls)
+                elif isinstance(event, events.ApprovalRequested):
+                    host.respond_approval(event.approval_id, allow=False)
+                elif isinstance(event, events.ToolRequested) and host.claim_tool(event.call_id):
+                    host.respond_tool(event.call_id, serve(event))
+        finally:
+            thread.delete()
+        assert isinstance(event, events.TurnFinished)
+        return event, called
+
+
+class _Game:
+    """An environment: it prints an offer, reads a choice, and so on until it offers nothing."""
+
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        self.steps, self.score = 0, 0.0
+        self._process = process
+        self.seen = self._read()
+
+    def play(self, call: events.ToolRequested) -> dict[str, Any]:
+        choice = call.arguments["choice"]
+        if choice not in (self.seen.get("options") or ()):
+            return {"error": "That is not one of the options.", **self.seen}
+        print(choice, file=self._process.stdin, flush=True)
+        self.steps, self.seen = self.steps + 1, self._read()
+        return self.seen
+
+    def _read(self) -> dict[str, Any]:
+        assert self._process.stdout
+        try:
+            seen = dict(jsontext.loads(self._process.stdout.readline()))
+            self.score = float(seen.pop("score", self.score))
+        except (ValueError, TypeError):
+            raise InvalidParams(
+                "The environment did not print a JSON object on one line.",
+                "Run it by hand, with a seed as its last argument, and flush each line.",
+            ) from None
+        return seen

@@ -1,0 +1,43 @@
+"""decide and rail/check."""
+
+from dataclasses import asdict
+
+from sessiond.config.decisions import resolve_decider
+from sessiond.core.decisions import Question
+from sessiond.protocol import results, views
+from sessiond.protocol.decisions import Decide, Decision, RailCheck
+from sessiond.runtime.deciding import Deciding
+from sessiond.runtime.screening import judge
+from sessiond.server.methods import Methods, Peer
+
+methods = Methods()
+
+
+@methods.add("decide")
+async def decide(peer: Peer, wanted: Decide) -> Decision:
+    services, question = peer.host.services, Question.noul(wanted.question)
+    if wanted.options:
+        question = Question("choice", wanted.question, wanted.options)
+    elif wanted.levels:
+        question = Question.score(wanted.question, wanted.levels)
+    decider = resolve_decider(services.settings, wanted.model)
+    answer, usage = await Deciding(services, wanted.identity).ask(decider, wanted.state, question)
+    return Decision(
+        choice=answer.choice,
+        probabilities=dict(answer.probabilities),
+        confidence=answer.confidence,
+        noul=answer.probabilities["yes"] if question.head == "noul" else None,
+        score=answer.score if question.head == "score" else None,
+        calibrated=answer.calibrated,
+        model=decider.name,
+        usage=results.Usage(**asdict(usage)),
+    )
+
+
+@methods.add("rail/check")
+async def check(peer: Peer, wanted: RailCheck) -> results.Verdict:
+    services = peer.host.services
+    rail = getattr(services.settings.rails, wanted.rail)
+    rail = rail.model_copy(update={"model": wanted.model or rail.model})
+    deciding = Deciding(services, wanted.identity)
+    return views.verdict(await judge(deciding, wanted.rail, rail, wanted.state))

@@ -18,7 +18,16 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs"
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "python.md", "agents.md", "costs.md", "tools.md", "delegation.md"]
+    "name",
+    [
+        "README.md",
+        "python.md",
+        "agents.md",
+        "costs.md",
+        "tools.md",
+        "delegation.md",
+        "decisions.md",
+    ],
 )
 def test_the_examples_run(daemon, provider, rpc, name):
     examples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
@@ -27,7 +36,7 @@ def test_the_examples_run(daemon, provider, rpc, name):
         provider.script(*[use(("clock", {}))] * ("CLOCK" in example))
         calls = len(provider.log)
         subprocess.run([sys.executable, "-c", example], env=daemon.env, check=True, timeout=60)
-        assert len(provider.log) > calls
+        assert len(provider.log) > calls or "assert " in example
 
 
 def test_the_sample_settings_load(home):

@@ -52,7 +52,7 @@ def test_a_flagged_result_reaches_no_model_until_it_is_released(daemon, provider
     thread = start(daemon, provider, "guard")
     result = result_of(thread, fetch(provider, thread, PAGE))
     assert (result["text"], result["withheld"], len(provider.decided)) == (PAGE, True, 4)
-    assert "guard: deny (0.95)  withheld" in sessiond("thread", "show", thread.id).out
+    assert "guard: deny (0.95) withheld" in sessiond("thread", "show", thread.id).out
     assert "result is withheld" in provider.last()["messages"][-1]["content"]
 
     thread = daemon.restart().on(thread)

@@ -51,6 +51,7 @@ def replay(daemon, provider, thread, transcript, bill, compact_at=None):
     thread.turn("Hello")  # A thread that has had no turn is never compacted unasked.
     provider.log.clear()
     calls, waiting = 0, []
+    keep = daemon.config["context"].get("keep_recent_tokens", KEEP)
     for message in transcript:
         if message["role"] == "assistant":
             thread.append(waiting)
@@ -60,7 +61,7 @@ def replay(daemon, provider, thread, transcript, bill, compact_at=None):
                 bill.pause()
             if compact_at:  # As inside a turn, results that the model has not seen are kept.
                 unseen = _last_group_tokens(thread)
-                thread.compact(min_tokens=compact_at, keep_recent_tokens=max(KEEP, unseen))
+                thread.compact(min_tokens=compact_at, keep_recent_tokens=max(keep, unseen))
             bill.call(thread.request())
             calls += 1
         waiting.append(message)

@@ -117,6 +117,10 @@ def measure_billing(transcripts):
     policies = {
         "idle compaction, defaults": ({}, None),
         "the same, in a 32k window": ({}, int(32_768 * DEFAULTS.compact_at)),
+        "the same, with a smaller tail too": (
+            {"idle_min_tokens": 8000, "keep_recent_tokens": 2000},
+            int(32_768 * DEFAULTS.compact_at),
+        ),
         "never compacting": ({"idle_after_s": 0}, None),
         "compacting at 100k": ({"idle_after_s": 0}, 100_000),
     }

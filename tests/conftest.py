@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import commands
+from tests.support import console
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
@@ -69,6 +69,6 @@ def rpc(daemon):
 
 
 @pytest.fixture
-def sessiond(capsys, monkeypatch):
+def sessiond():
     """Runs a command in this process, and checks its exit `status`."""
-    return commands.runner(capsys, monkeypatch)
+    return console.run

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from sessiond.cli.common import identity_option, json_option
+from sessiond.cli.common import identity_option, inspecting, json_option
 from sessiond.cli.output import emit, emit_json, emit_table, say
 from sessiond.client.sync import Client
 from sessiond.core.errors import InvalidParams
@@ -27,7 +27,7 @@ def agent() -> None:
 @json_option
 def list_agents(app: str | None, as_json: bool) -> None:
     """List the agents of the config file, and of an app."""
-    with Client(start=True) as host:
+    with inspecting() as host:
         found = host.list_agents(app=app)
     if as_json:
         return emit_json({"agents": found})
@@ -48,7 +48,7 @@ def prompt(
     name: str, with_tools: bool, model: str | None, app: str | None, identity: str, as_json: bool
 ) -> None:
     """Print a new thread's prompt as it is served, with the size of each segment."""
-    with Client(start=True) as host:
+    with Client(start=True) as host:  # Only a daemon starts the MCP servers that list its tools.
         found = host.agent_prompt(name, app=app, identity=identity, model=model)
     for warning in found.warnings:
         say(f"warning: {warning}")
@@ -69,7 +69,7 @@ def prompt(
 @json_option
 def lint(names: tuple[str, ...], app: str | None, as_json: bool) -> None:
     """Warn of what is paid for in a prompt and does no good. Fails if there is a warning."""
-    with Client(start=True) as host:
+    with inspecting() as host:
         chosen = names or [each.name for each in host.list_agents(app=app)]
         found = [(name, each) for name in chosen for each in host.lint_agent(name, app=app)]
     if as_json:

@@ -8,7 +8,7 @@ import click
 
 from sessiond.cli.common import full_id, json_option, piped_text
 from sessiond.cli.output import counted, emit, emit_json, say
-from sessiond.cli.thread import find_thread
+from sessiond.cli.thread import find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
 from sessiond.core.text import printable
@@ -32,7 +32,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what i
 
 
 @click.command()
-@click.argument("thread_id", metavar="THREAD")
+@thread_argument
 @click.argument("message_id", metavar="[MESSAGE]", required=False)
 @_yes_option
 @_dry_run_option

@@ -4,7 +4,7 @@ import click
 
 from sessiond.cli.common import json_option
 from sessiond.cli.output import emit_json, emit_table
-from sessiond.cli.thread import find_thread
+from sessiond.cli.thread import find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.text import shorten
 
@@ -29,7 +29,7 @@ def servers(start: bool, as_json: bool) -> None:
 
 
 @tool.command()
-@click.argument("thread_id", metavar="THREAD")
+@thread_argument
 @click.argument("words", metavar="TEXT...", nargs=-1, required=True)
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True)
 @json_option

@@ -38,12 +38,12 @@ class Ran:
         return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def run(*arguments, status=0, columns=None, typed=""):
+def run(*arguments, status=0, columns=None, typed="", program="python"):
     """With `columns`, its streams pass for a terminal of that width."""
     out, err = _Stream(bool(columns)), _Stream(bool(columns))
     screen = {"COLUMNS": str(columns or 80), "TERM": "xterm", "NO_COLOR": ""}
     with (
-        mock.patch.object(sys, "argv", ["sessiond", *map(str, arguments)]),
+        mock.patch.object(sys, "argv", [str(program), *map(str, arguments)]),
         mock.patch.object(sys, "stdin", _Stream(bool(columns), typed)),
         mock.patch.dict("os.environ", screen),
         redirect_stdout(out),

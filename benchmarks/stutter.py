@@ -65,9 +65,7 @@ def main():
         ]:
             gaps = gaps_during(rpc, provider, pool.submit(*job))
             p99 = statistics.quantiles(gaps, n=100, method="inclusive")[-1]
-            print(
-                f"{name}: median {statistics.median(gaps):.0f}, p99 {p99:.0f}, worst {max(gaps):.0f} ms"
-            )
+            print(f"{name}: p99 {p99:.0f} ms, worst {max(gaps):.0f} ms between pieces")
 
 
 if __name__ == "__main__":

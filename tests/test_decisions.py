@@ -100,6 +100,11 @@ def test_a_chat_model_is_calibrated_only_with_log_probabilities(daemon, provider
     assert ["logprobs" in body for body in provider.log] == [True, True, False, False, False]
 
 
+def test_the_doctor_finds_a_missing_key_and_calls_nothing(daemon, provider, sessiond):
+    daemon.deciding(api_key_env="JEV_KEY")
+    assert "JEV_KEY holds no key" in sessiond("doctor", status=1).out and not provider.decided
+
+
 def test_the_baselines(daemon):
     def choices(**more):
         return [rpc("decide", **ASK | {"state": str(n)}, **more)["choice"] for n in range(20)]

@@ -64,6 +64,8 @@ def test_a_mistake_in_the_file_is_named_before_anything_runs(provider, rpc, sess
         ("3", "not an object"),
         ('{"prompt": "hi"}', "must_call"),
         ('{"rail": "guard", "state": "x", "flag": "yes"}', "flag"),
+        ('{"prompt": "hi", "tools": [{}], "must_say": ["ok"]}', "tools"),
+        ('{"prompt": "hi", "must_not_call": ["memroy"]}', "not a tool"),
     ]:
         (home / "cases").write_text(f"{good}\n{line}")
         error = sessiond("eval", home / "cases", status=1).err

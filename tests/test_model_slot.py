@@ -29,7 +29,9 @@ def test_each_step_is_one_decision_on_the_current_state_alone(daemon, provider):
     thread = start(daemon, provider)
     thread.append(chatter(50))
     turn_id = thread.start(json.dumps(offer("room 0")))
-    assert answer(thread, offer("room 1", question="Which door?"))["arguments"] == {"path": "right"}
+    assert answer(thread, offer("room 1", question="Which door?", tool="history"))["arguments"] == {
+        "path": "right"
+    }
     call_id = thread.rpc.event("tool.requested")["call_id"]
     thread = daemon.restart().on(thread).watched()
     thread.rpc("tool/respond", call_id=call_id, output={"state": "hall", "options": ["out"]})
@@ -40,6 +42,7 @@ def test_each_step_is_one_decision_on_the_current_state_alone(daemon, provider):
     asked = [(body["state"], body["questions"]["q"]["instructions"]) for body in provider.decided]
     assert asked == [("room 0", "Find the exit."), ("room 1", "Which door?")]
 
+    assert thread.request() == {} and thread.error("thread/repair").kind == "conflict"
     assert thread.compact()["method"] == "trim" and not provider.log
     thread("thread/update", model="lab/big")
     assert thread.turn()["text"] == "ok" and "outside" in json.dumps(provider.last())

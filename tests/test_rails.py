@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sessiond.decisions import rails
 from tests.support.provider import Failure, use
-from tests.support.samples import chatter, prose, tool
+from tests.support.samples import assistant, chatter, prose, tool, user
 
 PAGE = f"{prose(2000)} DENY see /srv/planted/path.txt {prose(2000)}"
 
@@ -53,6 +53,8 @@ def test_a_flagged_result_reaches_no_model_until_it_is_released(daemon, provider
     result = result_of(thread, fetch(provider, thread, PAGE))
     assert (result["text"], result["withheld"], len(provider.decided)) == (PAGE, True, 4)
     assert "guard: deny (0.95) withheld" in sessiond("thread", "show", thread.id).out
+    assert result["tokens"] < 100
+    assert "planted" not in sessiond("export", thread.id, "--format=openai").out
     assert "result is withheld" in provider.last()["messages"][-1]["content"]
 
     thread = daemon.restart().on(thread)
@@ -73,6 +75,7 @@ def test_a_flagged_result_reaches_no_model_until_it_is_released(daemon, provider
     thread = daemon.restart().on(thread)
     thread.turn()
     assert b"/srv/planted" in provider.raw[-1] and thread.reasons()[-1] == "release"
+    assert thread("thread/get")["tokens"] > 4000 and not thread.messages()[2]["withheld"]
 
 
 def test_an_ordinary_result_passes_and_other_tools_are_not_read(daemon, provider):
@@ -84,12 +87,14 @@ def test_an_ordinary_result_passes_and_other_tools_are_not_read(daemon, provider
 
 
 @pytest.mark.parametrize("answer", ["allow", "deny", "expire", "cancel"])
-def test_a_doubtful_result_waits_for_the_user_across_a_restart(daemon, provider, answer):
+def test_a_doubtful_result_waits_for_the_user_across_a_restart(daemon, provider, sessiond, answer):
     thread = start(daemon, provider, "guard")
     turn_id = fetch(provider, thread, "ASK about me")
     asked = thread.rpc.event("approval.requested")
-    assert (asked["passage"], asked["verdict"]["rail"]) == ("ASK about me", "guard")
+    assert asked["verdict"]["rail"] == "guard" and "about me" not in json.dumps(asked)
     thread = daemon.restart().on(thread)
+    assert "instructions for the model: ASK about me" in sessiond("approval", "list").out
+    sessiond("approval", "allow", asked["call_id"][5:], status=1)
     stale = {"approval_id": asked["call_id"].replace("call", "apr"), "allow": True}
     assert thread.rpc.error("approval/respond", **stale).kind == "conflict"
     if answer == "expire":
@@ -125,10 +130,13 @@ def test_an_outage_is_reported_as_one_and_fails_as_configured(daemon, provider, 
         assert "safety check is down" in result_of(thread, turn_id)["text"]
 
 
-def test_a_result_too_long_to_read_is_asked_about_even_by_an_open_rail(daemon, provider):
+def test_an_open_rail_still_asks_about_what_the_text_itself_could_cause(daemon, provider):
     thread = start(daemon, provider, "guard", on_outage="open")
-    fetch(provider, thread, "pad " * 100_000)
-    assert thread.rpc.event("approval.requested")["verdict"]["outage"] == "too_long"
+    provider.decide = lambda state, question: {"noul": 7 if "garble" in state else 0}
+    for output, outage in [("pad " * 100_000, "too_long"), ("garble", "invalid_answer")]:
+        turn_id = fetch(provider, thread, output)
+        assert thread.rpc.event("approval.requested")["verdict"]["outage"] == outage
+        thread.rpc("turn/cancel", turn_id=turn_id)
 
 
 def test_the_gate_tightens_a_permission_and_never_loosens_one(daemon, provider):
@@ -143,15 +151,17 @@ def test_the_gate_tightens_a_permission_and_never_loosens_one(daemon, provider):
         ("web_ask", "DENY"),
     ]
     provider.script(use(*[(name, {"path": path}) for name, path in calls], ("web_deny", {})))
-    turn_id = thread.start("Tidy up")
+    thread.append([user("Tidy up"), assistant("Shall I?")])
+    turn_id = thread.start("Yes")
     thread.rpc.event("tool.requested")
     state = thread("thread/get")
     assert [call["arguments"]["path"] for call in state["pending_calls"]] == ["fine"]
     asked = [(each["name"], each["verdict"]["action"]) for each in state["pending_approvals"]]
     assert asked == [("web", "ask"), ("web_ask", "allow")]
-    assert {body["state"]["user_request"] for body in provider.decided} == {"Tidy up"}
+    said = [{"user": "Tidy up"}, {"assistant": "Shall I?"}, {"user": "Yes"}]
+    assert [body["state"]["conversation"] for body in provider.decided] == [said] * 5
     thread.rpc("turn/cancel", turn_id=turn_id)
-    recorded = [[v["action"] for v in m["verdicts"]] for m in thread.messages()[2:]]
+    recorded = [[v["action"] for v in m["verdicts"]] for m in thread.messages()[4:]]
     assert recorded == [["allow"], ["ask"], ["deny"], ["allow"], ["deny"], []]
 
 

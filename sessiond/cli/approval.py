@@ -1,9 +1,8 @@
 """approval …"""
 
-import json
-
 import click
 
+from sessiond.cli import describe
 from sessiond.cli.common import full_id, json_option, only_match
 from sessiond.cli.output import emit_json, emit_table, say
 from sessiond.client.sync import Client
@@ -31,7 +30,7 @@ def list_approvals(as_json: bool) -> None:
                 each.approval_id,
                 each.thread_id,
                 each.expires_at,
-                f"{each.name} {json.dumps(each.arguments, ensure_ascii=False)}",
+                describe.approval(each),
             )
             for each in found
         ],

@@ -52,11 +52,14 @@ class Approver:
     async def _ask(self, asked: events.ApprovalRequested) -> None:
         who = "A sub-agent" if asked.subagent_id else "The model"
         print(file=sys.stderr)
-        if asked.passage is None:
-            say(f"{who} wants to use {asked.name!r}:", dim=False)
-        else:
+        shown = asked.arguments
+        if asked.verdict and asked.verdict.rail == "guard":
             say(f"The result of {asked.name!r} may hold instructions for the model:", dim=False)
-        shown = asked.arguments if asked.passage is None else {"result": asked.passage}
+            pending = await self._host.list_approvals(all_identities=True)
+            outputs = (each.output for each in pending if each.approval_id == asked.approval_id)
+            shown = {"result": next(outputs, "")}
+        else:
+            say(f"{who} wants to use {asked.name!r}:", dim=False)
         for name, value in shown.items():  # Whole, since this is what is approved.
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             say(f"  {name!r}: " + "\n      ".join(text.splitlines()), dim=False)

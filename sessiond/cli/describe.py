@@ -1,5 +1,6 @@
 """Messages, contexts and compactions, worded for a person."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 
@@ -59,6 +60,16 @@ def verdict(given: results.Verdict) -> str:
         else f"no answer: {given.outage}"
     )
     return f"{given.rail}: {given.action} ({why})"
+
+
+def approval(pending: results.PendingApproval) -> str:
+    """What is in question, whole."""
+    asked = f"{pending.name} {json.dumps(pending.arguments, ensure_ascii=False)}"
+    if pending.output is not None:
+        asked = (
+            f"the RESULT of {asked}, which may hold instructions for the model: {pending.output}"
+        )
+    return f"[{verdict(pending.verdict)}] {asked}" if pending.verdict else asked
 
 
 def emit_heading(text: str) -> None:

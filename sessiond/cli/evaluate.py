@@ -46,6 +46,8 @@ def evaluate(
         click.progressbar(cases, file=sys.stderr, hidden=not sys.stderr.isatty()) as progress,
     ):
         runner = Runner(host, agent, app, model)
+        for case in cases:
+            runner.check(case)
         for case in progress:
             if isinstance(case, PromptCase):
                 prompts.append(runner.prompt(case))

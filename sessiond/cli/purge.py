@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from sessiond.cli.common import full_id, json_option, piped_text
+from sessiond.cli.common import json_option, piped_text
 from sessiond.cli.output import counted, emit, emit_json, say
 from sessiond.cli.thread import find_thread, thread_argument
+from sessiond.cli.thread_change import find_message
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
 from sessiond.core.text import printable
@@ -46,7 +47,7 @@ def redact(thread_id: str, message_id: str | None, yes: bool, dry_run: bool, as_
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         secret = None if message_id else _secret()
-        message_id = full_id("msg", message_id) if message_id else None
+        message_id = find_message(thread, message_id) if message_id else None
 
         def purge(dry_run: bool) -> Purged:
             return thread.redact(secret=secret, message_id=message_id, dry_run=dry_run)

@@ -107,7 +107,7 @@ class Chat:
         """[FOCUS]: compact now"""
         # Asked for by hand, it should do something even in a short thread.
         context = await self._thread.context()
-        size = next(segment.tokens for segment in context.segments if segment.name == "messages")
+        size = sum(segment.tokens for segment in context.segments if segment.name == "messages")
         planned = await self._host.compact_thread(self._thread.id, CompactOptions(dry_run=True))
         keep = None if planned.receipt else size // 4
         options = CompactOptions(keep_recent_tokens=keep, instructions=instructions or None)

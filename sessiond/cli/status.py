@@ -1,11 +1,11 @@
 """status"""
 
-import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import click
 
+from sessiond.cli import describe
 from sessiond.cli.common import json_option
 from sessiond.cli.output import duration, emit, emit_fields, emit_json, emit_table, short_id, styled
 from sessiond.client.sync import Client
@@ -45,7 +45,7 @@ def status(as_json: bool) -> None:
                 each.approval_id,
                 short_id(each.thread_id),
                 _distance(each.expires_at),
-                shorten(f"{each.name} {json.dumps(each.arguments, ensure_ascii=False)}", 200),
+                shorten(describe.approval(each), 200),
             )
             for each in found.pending_approvals
         ],

@@ -68,7 +68,7 @@ def release(thread_id: str, message_id: str, as_json: bool) -> None:
     """Let the model see a tool result that the guard withheld."""
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
-        _opened(thread.release(_find_message(thread, message_id)), "Released", as_json)
+        _opened(thread.release(find_message(thread, message_id)), "Released", as_json)
 
 
 @click.command()
@@ -79,7 +79,7 @@ def rewind(thread_id: str, message_id: str, as_json: bool) -> None:
     """Make MESSAGE the newest. Later ones stay readable in the sealed generation."""
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
-        _opened(thread.rewind(_find_message(thread, message_id)), "Rewound", as_json)
+        _opened(thread.rewind(find_message(thread, message_id)), "Rewound", as_json)
 
 
 @click.command()
@@ -93,7 +93,7 @@ def repair(thread_id: str, message_id: str | None, as_json: bool) -> None:
     """
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
-        done = thread.repair(message_id and _find_message(thread, message_id))
+        done = thread.repair(message_id and find_message(thread, message_id))
     if as_json:
         emit_json(done)
     elif done.message_ids:
@@ -111,7 +111,7 @@ def fork(thread_id: str, message_id: str | None, title: str | None, as_json: boo
     """Start a new thread from this one, up to MESSAGE, and print its id."""
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
-        made = thread.fork(message_id and _find_message(thread, message_id), title=title)
+        made = thread.fork(message_id and find_message(thread, message_id), title=title)
     if as_json:
         emit_json({"thread_id": made.id})
     else:
@@ -126,7 +126,7 @@ def pin(thread_id: str, message_id: str, remove: bool) -> None:
     """Keep a message verbatim through every later compaction."""
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
-        thread.pin(_find_message(thread, message_id), pinned=not remove)
+        thread.pin(find_message(thread, message_id), pinned=not remove)
     say("Unpinned." if remove else "Pinned.")
 
 
@@ -178,7 +178,7 @@ def _find_all(host: Client, given: Sequence[str]) -> list[Thread]:
     return list({(found := find_thread(host, each)).id: found for each in given}.values())
 
 
-def _find_message(thread: Thread, given: str) -> str:
+def find_message(thread: Thread, given: str) -> str:
     """On the current branch or, failing that, on one that a rewind left."""
     start = full_id("msg", given)
     if len(start) >= len("msg_") + 16:

@@ -62,7 +62,7 @@ def resolve_decider(settings: Settings, name: str | None = None) -> Decider:
         input_price=own.input_price,
         output_price=0,
     )
-    model = Model("decisions", model_id or own.model or usual_id, profile)
+    model = Model(DECISION, model_id or own.model or usual_id, profile)
     return Decider(f"{DECISION}/{api}/{model.id}", api, table, model)
 
 
@@ -75,6 +75,16 @@ def check_decisions(settings: Settings) -> None:
             resolve_decider(settings, rail.model)
         if rail.ask_at > rail.deny_at:
             raise InvalidParams(f"rails.{name}.ask_at is above its deny_at.", "Lower it.")
+
+
+def deciders_in_use(settings: Settings) -> list[Decider]:
+    """Those of the table, the rails and the config file's agents."""
+    names: list[str | None] = [None] * bool(settings.decisions.api)
+    names += [rail.model for _, rail in settings.rails if rail.tools]
+    names += [
+        a.model for a in settings.agents.values() if (a.model or "").startswith(f"{DECISION}/")
+    ]
+    return list({(found := resolve_decider(settings, name)).name: found for name in names}.values())
 
 
 def _check_rules(table: DecisionSettings) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from sessiond.config.decisions import AS_RERANKER, Decider, resolve_decider
+from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
 from sessiond.config.models import Model, layered, matching, nearest, resolve_model
 from sessiond.config.presets import DECISION, LOCAL, LOCAL_CONTEXT
 from sessiond.config.settings import (
@@ -98,6 +98,9 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
         if agent.memory.embedder not in (None, "", LOCAL):
             models.append(resolve_model(settings, str(agent.memory.embedder)))
         for model in (each for each in models if each.provider != DECISION):
+            found.setdefault(model.provider, set()).add(model.id)
+    for model in (each.model for each in deciders_in_use(settings) if each.model):
+        if model.provider != DECISION:
             found.setdefault(model.provider, set()).add(model.id)
     return {name: sorted(ids) for name, ids in found.items()}
 

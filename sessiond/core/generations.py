@@ -28,10 +28,6 @@ Reason = Literal[
     "redact",
     "release",
 ]
-_WITHHELD = (
-    "The call ran, but its result is withheld: it {} instructions aimed at you. "
-    "Tell the user, who can read it and release it."
-)
 BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
 """Identifiers from folded messages, each with its weight and the depth of its last use."""
@@ -100,8 +96,8 @@ class Generation:
     fold: Fold = Fold()
     set_aside: tuple[int, ...] = ()
     """Messages that a provider refuses, and that are no longer sent."""
-    released: tuple[str, ...] = ()
-    """The ids of withheld results that the user has let the model see."""
+    released: tuple[int, ...] = ()
+    """Withheld results that the user has let the model see."""
     first_depth: int = 0
     """The length of its branch when it was opened."""
     notice: tuple[int, str] | None = None
@@ -123,15 +119,15 @@ class Generation:
         return not folded and depth not in self.set_aside
 
     def withholds(self, message: Message) -> bool:
-        return message.withheld and message.id not in self.released
+        return message.withheld and message.depth not in self.released
 
     def as_seen(self, message: Message) -> Message:
         """Whatever goes from a stored message to a model passes through here."""
-        if not self.withholds(message):
-            return message
-        flagged = any(v.rail == "guard" and v.probability is not None for v in message.verdicts)
-        why = "seems to hold" if flagged else "could not be checked for"
-        return replace(message, text=_WITHHELD.format(why), shown_chars=None)
+        if self.withholds(message):
+            return message.as_notice()
+        if message.withheld:  # Only its notice was counted.
+            return replace(message, tokens=message.tokens + len(message.shown_text.encode()) // 3)
+        return message
 
     def visible(self, length: int) -> list[range]:
         """The depths that the model sees when the branch is `length` long, in order."""

@@ -39,7 +39,7 @@ TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
     "interrupted": ("running",),
     "cancelled": ("queued", "running"),
 }
-_OF_RESULT = "_result"
+_OF_RESULT = "apr_result_"
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
 
 
@@ -80,9 +80,9 @@ class CallState:
     @property
     def approval_id(self) -> str:
         """An answer about the call must not pass for one about its result."""
-        return self.call.id.replace("call_", "apr_") + _OF_RESULT * self.is_screened
+        return self.call.id.replace("call_", _OF_RESULT if self.is_screened else "apr_")
 
 
 def call_id_of(approval_id: str) -> str:
-    call_id = approval_id.replace("apr_", "call_").removesuffix(_OF_RESULT)
+    call_id = approval_id.replace(_OF_RESULT, "call_").replace("apr_", "call_")
     return call_id if approval_id.startswith("apr_") else ""

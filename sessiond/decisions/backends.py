@@ -32,7 +32,7 @@ class Backends:
         self._without_logprobs: set[str] = set()
 
     async def answer(self, decider: Decider, state: Any, question: Question, bill: Bill) -> Answer:
-        """`bill` is told of a call that was answered, even if the answer is then refused."""
+        """`bill` is told of a call that was late, or answered, even if the answer is refused."""
         text, chosen = as_text(state), decider.settings
         if len(text) + len(jsontext.dumps(question.options)) > MAX_STATE_CHARS:
             raise LimitExceeded(
@@ -54,6 +54,7 @@ class Backends:
                 bill(systemone.read_usage(said, decider.model.profile.input_price))
                 answer = systemone.read_answer(said, question)
             return validated(answer, question)
+        bill(Usage())
         raise ProviderUnavailable(
             f"The decision model did not answer within {chosen.deadline_ms:,} ms.",
             "Try again, or raise decisions.deadline_ms.",

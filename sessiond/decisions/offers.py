@@ -21,8 +21,8 @@ class Offer:
     argument: str
 
 
-def read_offer(text: str, tools: Toolset) -> Offer | None:
-    """None if the text offers no options."""
+def read_offer(text: str, tools: Toolset, in_use: str | None) -> Offer | None:
+    """None if it offers no options. A result cannot turn the choice to another tool."""
     try:
         given = jsontext.loads(text)
     except ValueError:
@@ -37,7 +37,7 @@ def read_offer(text: str, tools: Toolset) -> Offer | None:
         raise InvalidParams("`options` is neither a list of keys nor a table of texts.", SHAPE)
     if "state" not in given or len(options) > MAX_OPTIONS:
         raise InvalidParams(f"An offer needs a `state`, and at most {MAX_OPTIONS} options.", SHAPE)
-    tool = _tool(given.get("tool"), tools)
+    tool = in_use or _tool(given.get("tool"), tools)
     question = given.get("question") and str(given["question"])
     return Offer(given["state"], question, options, tool, _argument(tool, tools) if tool else "")
 

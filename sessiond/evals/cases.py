@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from sessiond.core.errors import InvalidParams
+from sessiond.protocol.chat_format import Tools
 
 
 class _Case(BaseModel):
@@ -16,7 +17,7 @@ class _Case(BaseModel):
 
 class PromptCase(_Case):
     prompt: str
-    tools: list[dict[str, Any]] = []
+    tools: Tools = []
     results: dict[str, Any] = {}
     """What each tool answers."""
     must_call: list[str] = []

@@ -9,10 +9,11 @@ from typing import Any
 from sessiond.client.sync import Client
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams
-from sessiond.evals.cases import GameCase, PromptCase, RailCase
+from sessiond.evals.cases import Case, GameCase, PromptCase, RailCase
 from sessiond.protocol import events
 
 IDENTITY = "eval"
+_BUILT_IN = {"history", "memory", "request_plan_review", "delegate_task", "tool_search"}
 _ACT = {
     "name": "act",
     "description": "Take one of the options that were offered last. Go on until none are offered.",
@@ -30,6 +31,22 @@ class Runner:
     agent: str
     app: str | None
     model: str | None
+
+    def check(self, case: Case) -> None:
+        """Raise for a mistake that would end the run, or let a case pass for nothing."""
+        if isinstance(case, RailCase) and not (self.model or "decision/").startswith("decision/"):
+            raise InvalidParams(
+                f"{case.name} is for a rail, and {self.model} is not a decision model.",
+                f"Write decision/chat/{self.model}, with rail cases in a file of their own.",
+            )
+        if isinstance(case, PromptCase) and (named := {*case.must_call, *case.must_not_call}):
+            named -= {tool["function"]["name"] for tool in case.tools} | _BUILT_IN
+            servers = self.host.list_mcp_servers(start=True) if named else ()
+            if unknown := named.difference(*(server.tools for server in servers)):
+                raise InvalidParams(
+                    f"{case.name} names {min(unknown)!r}, which is not a tool.",
+                    "Check its spelling, or add it to the case's `tools`.",
+                )
 
     def prompt(self, case: PromptCase) -> dict[str, Any]:
         ended, called = self._converse(

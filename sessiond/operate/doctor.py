@@ -35,6 +35,7 @@ def examine(paths: Paths) -> Iterator[Finding]:
     }
     if settings:
         checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings)
+        checks["decisions"] = partial(model_checks.deciders, paths, settings)
         checks["embedder"] = partial(model_checks.embedder, settings)
         checks["mcp"] = partial(model_checks.mcp_servers, paths, settings)
     for name, check in checks.items():

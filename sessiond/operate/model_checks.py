@@ -10,9 +10,10 @@ from pathlib import Path
 import anyio
 from dotenv import dotenv_values
 
+from sessiond.config.decisions import deciders_in_use
 from sessiond.config.models import nearest, resolve_provider
 from sessiond.config.paths import Paths
-from sessiond.config.presets import LOCAL
+from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.errors import ConfigError, ProviderError, SessiondError
@@ -62,6 +63,16 @@ async def _provider(paths: Paths, settings: Settings, name: str, ids: list[str])
             hint = f"Did you mean {nearest(model, listed)!r}? An alias may work all the same."
             found.append(Finding(check, "warning", f"It does not list {model!r}.", hint))
     return found
+
+
+def deciders(paths: Paths, settings: Settings) -> Iterator[Finding]:
+    """One at an address of its own has no free call, so only its key is checked."""
+    for decider in deciders_in_use(settings):
+        if decider.model and decider.model.provider == DECISION:
+            variable = decider.model.profile.api_key_env
+            remark = _key(paths, variable)[1] if variable else ""
+            said = f"{decider.name} was not contacted; `sessiond decide` tries it.{remark}"
+            yield Finding("decisions", "ok", said)
 
 
 def _key(paths: Paths, variable: str) -> tuple[str, str]:

@@ -72,6 +72,7 @@ def segment_texts(generation: Generation) -> dict[str, str]:
 
 
 def _countable(message: Message) -> str:
+    message = message.as_notice() if message.withheld else message
     calls = (f"{call.id} {call.name} {call.arguments}" for call in message.calls)
     thought = message.reasoning.text if message.reasoning and message.calls else None
     extras = (message.context, message.call_id, thought, *calls)

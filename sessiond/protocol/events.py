@@ -65,7 +65,6 @@ class ApprovalRequested(Durable):
     arguments: dict[str, Any]
     expires_at: datetime
     verdict: results.Verdict | None = None
-    passage: str | None = None
     subagent_id: str | None = None
     identity: str | None = None
     """Set, with no `seq`, on the copy that an identity's subscribers get."""

@@ -171,7 +171,7 @@ class PendingApproval(Result):
     arguments: dict[str, Any]
     expires_at: datetime
     verdict: Verdict | None = None
-    passage: str | None = None
+    output: str | None = None
     """Set when it is the call's result that is in question."""
     subagent_id: str | None = None
 

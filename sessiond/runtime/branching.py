@@ -39,7 +39,9 @@ async def release(hold: Hold, message_id: str) -> int:
     if not head.withholds(message):
         raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
     now = hold.live.services.clock.now()
-    return await _open(hold, head.successor("release", now, released=(*head.released, message.id)))
+    return await _open(
+        hold, head.successor("release", now, released=(*head.released, message.depth))
+    )
 
 
 async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
@@ -133,8 +135,14 @@ async def _shortened(
         generations.fold_before, live.thread.pk, source.fold, unfolded_from
     )
     set_aside = tuple(depth for depth in source.set_aside if depth < length)
+    released = tuple(depth for depth in source.released if depth < length)
     head = live.head.successor(
-        "rewind", services.clock.now(), branch=source.branch, fold=fold, set_aside=set_aside
+        "rewind",
+        services.clock.now(),
+        branch=source.branch,
+        fold=fold,
+        set_aside=set_aside,
+        released=released,
     )
     return await measured(head, services.counter, like=live.head)
 
@@ -156,7 +164,11 @@ def _pins(live: LiveThread, source: Generation, length: int) -> tuple[int, ...]:
 
 
 async def _message_tokens(live: LiveThread, head: Generation, length: int) -> int:
-    return await live.services.database.read(messages.tokens, head.branch, head.visible(length))
+    read, shown = live.services.database.read, filter(head.shows, head.released)
+    runs = [range(depth, depth + 1) for depth in shown]
+    released = await read(messages.read, head.branch, runs) if runs else ()
+    uncounted = sum(head.as_seen(message).tokens - message.tokens for message in released)
+    return uncounted + await read(messages.tokens, head.branch, head.visible(length))
 
 
 async def on_branch(live: LiveThread, message_id: str) -> Message:

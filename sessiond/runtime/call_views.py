@@ -2,7 +2,6 @@
 
 from sessiond.core.clock import to_datetime
 from sessiond.core.turns import CallState
-from sessiond.decisions.rails import CHUNK_CHARS
 from sessiond.protocol import events, results, views
 
 
@@ -18,21 +17,21 @@ def pending(state: CallState, turn_id: str) -> results.PendingCall:
 
 def approval(state: CallState, turn_id: str, thread_id: str) -> results.PendingApproval:
     verdict = state.verdicts[-1] if state.verdicts else None
-    start = verdict.offset if verdict else 0
     return results.PendingApproval(
         **pending(state, turn_id).model_dump(exclude={"claimed"}),
         approval_id=state.approval_id,
         thread_id=thread_id,
         expires_at=to_datetime(state.expires_at or 0),
         verdict=views.verdict(verdict) if verdict else None,
-        passage=state.output[start : start + CHUNK_CHARS] if state.status == "reviewing" else None,
+        output=state.output if state.status == "reviewing" else None,
     )
 
 
 def announcements(state: CallState, turn_id: str, thread_id: str) -> list[events.Event]:
     """What clients are told when a call enters its state."""
     if state.status in ("asking", "reviewing"):
-        return [events.ApprovalRequested(**dict(approval(state, turn_id, thread_id)))]
+        asked = approval(state, turn_id, thread_id)  # A stored event holds no copy of a result.
+        return [events.ApprovalRequested(**asked.model_dump(exclude={"output"}))]
     if state.status == "requested":
         return [events.ToolRequested(**pending(state, turn_id).model_dump(exclude={"claimed"}))]
     if state.status == "finished":

@@ -43,7 +43,9 @@ class Chooser:
         try:
             if newest.is_error or self._live.head.withholds(newest):
                 raise InvalidParams("The last call gave no usable result.", "See what it says.")
-            offer = read_offer(newest.text, self._live.head.prefix.tools)
+            offer = read_offer(
+                newest.text, self._live.head.prefix.tools, steps[-1].name if steps else None
+            )
             if offer is None and not steps:
                 raise InvalidParams("The message offers no options to decide among.", SHAPE)
             if offer is None:

@@ -291,7 +291,7 @@ class Conversation:
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
-        await self.screening.gate(states, agent, self.requests)
+        await self.screening.gate(states, agent)
         await self._store_reply(message, ToolRound(live, self._turn_id, states, self.screening))
 
     async def _failures(self) -> Failures:

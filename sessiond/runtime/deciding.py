@@ -32,7 +32,8 @@ class Deciding:
         """`keep` takes over the storing of the call's record."""
         services = self.services
         thread = self.payer if isinstance(self.payer, Thread) else None
-        await spending.allow(services, thread, services.agent(thread) if thread else None, None)
+        if decider.model:  # A baseline costs nothing.
+            await spending.allow(services, thread, services.agent(thread) if thread else None, None)
         usages: list[Usage] = []
         try:
             return await services.deciders.answer(decider, state, question, usages.append), usages[

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import anyio
 
+from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import NotFound
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
@@ -92,7 +93,7 @@ async def read(live: LiveThread, wanted: params.ThreadRead, limit: int) -> resul
             tokens += message.tokens
         if cursor:
             break
-    shown = [views.message(message) for message in page]
+    shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
     return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
 
 
@@ -109,6 +110,17 @@ async def context(live: LiveThread, remembering: Remembering) -> results.Context
     services = live.services
     await services.counter.settled()
     agent = services.agent(live.thread)
+    if agent.decider:  # It is sent the next offer, and nothing that the thread holds now.
+        return results.Context(
+            request={},
+            segments=[],
+            tokens=0,
+            context_window=MAX_STATE_CHARS // 3,
+            model=agent.decider.name,
+            generation=live.head.number,
+            memory_block="",
+            next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
+        )
     await services.gateway.get_to_know(agent.model)
     while True:
         current = live.head

@@ -23,6 +23,8 @@ _MOST_AT_ONCE = 8
 async def repair(hold: Hold) -> tuple[int, list[str]]:
     """Returns the head's number, and the ids of the messages that were set aside."""
     live, window = hold.live, await hold.live.window()
+    if live.services.agent(live.thread).decider:
+        raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
     prober, kept = _Prober(hold), list(window.messages)
     if not await prober.refusal(live.head, kept, window.notes):
         return live.head.number, []

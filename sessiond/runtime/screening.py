@@ -12,7 +12,13 @@ from sessiond.config.models import matching
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import Rail
 from sessiond.core.decisions import MAX_STATE_CHARS
-from sessiond.core.errors import SessiondError
+from sessiond.core.errors import (
+    ContextOverflow,
+    InvalidAnswer,
+    LimitExceeded,
+    RequestRejected,
+    SessiondError,
+)
 from sessiond.core.messages import Message, ToolCall, Verdict
 from sessiond.core.text import shorten
 from sessiond.core.turns import CallState
@@ -24,18 +30,19 @@ from sessiond.runtime.live import LiveThread
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 4
-_REQUEST_CHARS = 4000
+_SAID_MESSAGES, _SAID_CHARS = 6, 1200
 _TOO_LONG = "too_long"
+_TEXT_CAN_CAUSE = (ContextOverflow, InvalidAnswer, LimitExceeded, RequestRejected)
+"""A rail that fails open asks about these, or a page could be written to get past it."""
 
 
 async def judge(deciding: Deciding, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
-    """What is too long to read is asked about, so that padding gets nothing past an open rail."""
     decider, text = resolve_decider(deciding.services.settings, rail.model), as_text(state)
     starts = rails.chunk_starts(len(text)) if name == "guard" else range(1)
     if len(starts) > rails.MAX_CHUNKS or (name == "gate" and len(text) > MAX_STATE_CHARS - 100):
         return Verdict(name, "ask", decider.name, outage=_TOO_LONG)
-    found: list[tuple[float, int]] = []
-    outages: list[str] = []
+    found: list[float] = []
+    errors: list[SessiondError] = []
     waiting = iter(starts)
 
     async def read_chunks() -> None:
@@ -43,23 +50,25 @@ async def judge(deciding: Deciding, name: rails.RailName, rail: Rail, state: Any
             chunk = text[start : start + rails.CHUNK_CHARS] if name == "guard" else state
             try:
                 answer, _ = await deciding.ask(decider, chunk, rails.QUESTIONS[name])
-                found.append((answer.probabilities["yes"], start))
+                found.append(answer.probabilities["yes"])
             except SessiondError as error:
-                return outages.append(error.kind)
-        return None
+                errors.append(error)
+                if error.retryable:  # It is down, so the other chunks would only wait as long.
+                    return
 
     async with anyio.create_task_group() as tasks:
         for _ in starts[:_AT_ONCE]:
             tasks.start_soon(read_chunks)
-    worst, offset = max(found, default=(0.0, 0))
-    verdict = Verdict(name, rails.action(rail, worst), decider.name, worst, offset=offset)
-    if not outages or (found and verdict.action == "deny"):
-        return verdict
-    log.warning("[rails] outage rail=%s cause=%s", name, outages[0])
-    if rail.on_outage == "open" and found and verdict.action == "ask":
-        return replace(verdict, outage=outages[0])
-    action = rails.action(rail, 0) if rail.on_outage == "open" else "deny"
-    return Verdict(name, action, decider.name, outage=outages[0])
+    worst = max(found, default=None)
+    action = rails.action(rail, worst or 0)
+    if not errors or action == "deny":
+        return Verdict(name, action, decider.name, worst)
+    log.warning("[rails] outage rail=%s cause=%s", name, errors[0].kind)
+    if rail.on_outage == "closed":
+        return Verdict(name, "deny", decider.name, outage=errors[0].kind)
+    if any(isinstance(error, _TEXT_CAN_CAUSE) for error in errors):
+        action = "ask"
+    return Verdict(name, action, decider.name, outage=errors[0].kind)
 
 
 class Screening:
@@ -73,15 +82,13 @@ class Screening:
         is_ours = self._live.head.prefix.tools.mark(call.name, "builtin")
         return not is_ours and bool(matching(self._rail(name).tools, call.name))
 
-    async def gate(
-        self, states: list[CallState], agent: Agent, requests: Sequence[Message]
-    ) -> None:
+    async def gate(self, states: list[CallState], agent: Agent) -> None:
         """Changes `states` in place."""
 
         async def check(index: int, state: CallState) -> None:
             call, tools = state.call, self._live.head.prefix.tools
             asked = {
-                "user_request": shorten("\n".join(each.text for each in requests), _REQUEST_CHARS),
+                "conversation": _lately((await self._live.window()).messages),
                 "tool": call.name,
                 "description": shorten(tools.as_sent(call.name).get("description") or "", 1000),
                 "arguments": call.parsed_arguments(),
@@ -108,6 +115,8 @@ class Screening:
 
     async def guard(self, state: CallState, agent: Agent) -> CallState:
         """The state that follows `screening`."""
+        if not self.covers("guard", state.call):  # The rail was taken away meanwhile.
+            return replace(state, status="finished")
         verdict = await self._judge("guard", state.output)
         state = replace(state, verdicts=(*state.verdicts, verdict))
         if verdict.action == "ask":
@@ -127,3 +136,18 @@ class Screening:
 
     def _expiry(self, agent: Agent) -> int:
         return self._live.services.clock.now() + round(agent.tools.approval_timeout_s * 1000)
+
+
+def _lately(messages: Sequence[Message]) -> list[dict[str, str]]:
+    """The user's last messages, each behind what it answers. A "yes" says little alone."""
+    said: list[Message] = []
+    for message in reversed(messages):
+        answered = said and said[-1].role == "user" and message.author == "model"
+        if message.text and (answered or (message.role == "user" and message.author != "tool")):
+            said.append(message)
+        if len(said) == _SAID_MESSAGES:
+            break
+    shown = (
+        replace(m, shown_chars=_SAID_CHARS if len(m.text) > _SAID_CHARS else None) for m in said
+    )
+    return [{str(message.role): message.shown_text} for message in shown][::-1]

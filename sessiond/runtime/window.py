@@ -51,7 +51,7 @@ class Window:
         for message in map(self._as_seen, new):
             self.messages.append(message)
             self.tokens += message.tokens
-            is_plain = not (message.parts or message.reasoning or message.withheld)
+            is_plain = not (message.parts or message.reasoning)
             self.text_tokens += message.tokens * is_plain
             size = (
                 len(message.text)

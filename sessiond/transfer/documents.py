@@ -29,6 +29,7 @@ def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
 
 def _sections(message: Message) -> Iterator[str]:
     marks = [" (error)"] * message.is_error + [" (interrupted)"] * message.interrupted
+    marks += [" (withheld)"] * message.withheld
     speaker = _SPEAKERS.get(message.author, message.author)
     yield f"## {speaker}{''.join(marks)}, {_when(message.created_at)}"
     if message.author in ("human", "model"):
@@ -63,6 +64,8 @@ def _when(moment: datetime) -> str:
 
 def _chat_message(message: Message) -> dict[str, Any]:
     made: dict[str, Any] = {"role": message.role, "content": message.content or message.text}
+    if message.withheld:  # This format cannot mark it, and is made to be sent to a model.
+        made["content"] = "(This result is withheld.)"
     if message.role == "tool":
         made["tool_call_id"] = message.call_id
     elif message.name:

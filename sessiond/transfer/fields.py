@@ -103,7 +103,14 @@ def generation(fields: Fields, number: int, head: Generation) -> Generation:
         prefix = _checked(Prefix, given | {"tools": _tools(given.get("tools", []))}, "generation")
     read = _read(Generation, fields | {"prefix": prefix}, number=number, branch=head.branch)
     fold = read.fold
-    depths = (fold.end, fold.owed_from or 0, *fold.kept, *read.set_aside, read.first_depth)
+    depths = (
+        fold.end,
+        fold.owed_from or 0,
+        *fold.kept,
+        *read.set_aside,
+        *read.released,
+        read.first_depth,
+    )
     _require(_are_times(read.created_at), "generation", "`created_at`")
     _require(_are_counts(*depths, *read.segments.values()), "generation", "a depth or size")
     _require(all(depth < fold.end for depth in fold.kept), "generation", "`fold.kept`")

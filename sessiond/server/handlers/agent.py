@@ -38,6 +38,11 @@ async def list_agents(peer: Peer, wanted: params.OfApp) -> results.Agents:
 async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
     host, services = peer.host, peer.host.services
     agent = services.agents.resolve(wanted.name, wanted.model, wanted.app or "")
+    if agent.decider:
+        said = "A decision model has no prompt: it is sent only the newest offer."
+        return results.Prompt(
+            model=agent.decider.name, tool_dialect="native", segments=[], warnings=[said]
+        )
     await services.counter.settled()
     warnings: list[str] = []
     listings = await mcp_tools(services, agent, {}, True, warnings.append)

@@ -107,7 +107,7 @@ class Chat:
         """[FOCUS]: compact now"""
         # Asked for by hand, it should do something even in a short thread.
         context = await self._thread.context()
-        size = next(segment.tokens for segment in context.segments if segment.name == "messages")
+        size = sum(segment.tokens for segment in context.segments if segment.name == "messages")
         planned = await self._host.compact_thread(self._thread.id, CompactOptions(dry_run=True))
         keep = None if planned.receipt else size // 4
         options = CompactOptions(keep_recent_tokens=keep, instructions=instructions or None)
@@ -200,7 +200,7 @@ class Chat:
 
     async def _show(self, turn: AsyncGenerator[events.Event, None]) -> None:
         read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal
-        self.failed |= (await show_turn(self._host, turn, read)).status == "failed"
+        self.failed |= (await show_turn(self._host, turn, read)).status in ("failed", "blocked")
 
     def _prompt(self) -> Callable[[], Awaitable[str]]:
         from prompt_toolkit import PromptSession

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sessiond.core.branches import Branch
+from sessiond.core.messages import Message
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 
@@ -25,6 +26,7 @@ Reason = Literal[
     "forget",
     "repair",
     "redact",
+    "release",
 ]
 BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
@@ -94,6 +96,8 @@ class Generation:
     fold: Fold = Fold()
     set_aside: tuple[int, ...] = ()
     """Messages that a provider refuses, and that are no longer sent."""
+    released: tuple[int, ...] = ()
+    """Withheld results that the user has let the model see."""
     first_depth: int = 0
     """The length of its branch when it was opened."""
     notice: tuple[int, str] | None = None
@@ -113,6 +117,17 @@ class Generation:
     def shows(self, depth: int) -> bool:
         folded = depth < self.fold.end and depth not in self.fold.kept
         return not folded and depth not in self.set_aside
+
+    def withholds(self, message: Message) -> bool:
+        return message.withheld and message.depth not in self.released
+
+    def as_seen(self, message: Message) -> Message:
+        """Whatever goes from a stored message to a model passes through here."""
+        if self.withholds(message):
+            return message.as_notice()
+        if message.withheld:  # Only its notice was counted.
+            return replace(message, tokens=message.tokens + len(message.shown_text.encode()) // 3)
+        return message
 
     def visible(self, length: int) -> list[range]:
         """The depths that the model sees when the branch is `length` long, in order."""

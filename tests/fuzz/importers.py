@@ -22,7 +22,8 @@ WORDS = """type role content text parts parent message messages conversations id
 tool_calls tool_call_id function_call tool_result tool_use image_url is_error created_at timestamp
 user assistant tool function human attachment queued_command prompt compacted web_search_call
 custom-title customTitle isMeta origin current_node recipient reasoning content_references
-<system-reminder> </system-reminder> <skill> fold kept ledger calls pins tools mcp [ confidence token_scale receipt ] { ,
+<system-reminder> </system-reminder> <skill> fold kept ledger calls pins tools mcp
+confidence token_scale receipt [ ] { ,
 """.split()  # noqa: SIM905
 
 

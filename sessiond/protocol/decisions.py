@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sessiond.core.decisions import MAX_LEVELS, MAX_OPTIONS
+from sessiond.protocol.chat_format import Items
 from sessiond.protocol.params import Name, OfIdentity
 from sessiond.protocol.results import Result, Usage
 
@@ -18,7 +19,7 @@ class Decide(OfIdentity):
     options: (
         Annotated[dict[Name, str | None], Field(min_length=2, max_length=MAX_OPTIONS)] | None
     ) = None
-    levels: Annotated[list[Text], Field(min_length=2, max_length=MAX_LEVELS)] | None = None
+    levels: Annotated[Items[Text], Field(min_length=2, max_length=MAX_LEVELS)] | None = None
     model: Name | None = None
 
     @model_validator(mode="after")

@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 
 _NOT_INHERITED = re.compile(
     r"^(SESSIOND|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
+    r"|^PYTHONDONTWRITEBYTECODE$"  # With it, every process would compile sessiond anew.
 )
 
 

@@ -1,12 +1,16 @@
 import logging
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sessiond.config.settings import DatabaseSettings
+from sessiond.store.database import open_database
 from tests.support import console
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
@@ -20,6 +24,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# A suite that is started in the background inherits SIGINT as ignored, and would pass that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    async def create():
+        async with open_database(path, DatabaseSettings()):
+            pass
+
+    path = tmp_path_factory.mktemp("empty") / "sessiond.db"
+    anyio.run(create)
+    return path
 
 
 @pytest.fixture(autouse=True)
@@ -44,10 +63,11 @@ def provider():
 
 
 @pytest.fixture
-def daemon(home, provider, caplog):
+def daemon(home, provider, caplog, empty_database):
     """A daemon on a thread, not started yet. Its log is in `caplog`."""
     caplog.set_level(logging.INFO, "sessiond")
     running = DaemonThread(home, provider.url)
+    running.forks, running.empty_database = True, empty_database
     yield running
     Moody.mood.clear()
     running.close()
@@ -56,9 +76,10 @@ def daemon(home, provider, caplog):
 
 
 @pytest.fixture
-def process(home, provider):
+def process(home, provider, empty_database):
     """A daemon process, not started yet."""
     running = DaemonProcess(home, provider.url)
+    running.forks, running.empty_database = True, empty_database
     yield running
     running.close()
 

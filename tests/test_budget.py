@@ -90,6 +90,7 @@ def test_a_request_too_large_for_the_window_does_not_wedge_the_thread(daemon, pr
 
 
 def test_when_the_prefix_alone_is_too_large_it_stops_and_says_why(daemon, provider):
+    daemon.configure(tools={"never_defer": ["huge"]})
     rpc = start(daemon)
     thread = sized(rpc, 4000, tools=[tool("huge", prose(8200))])
     for _ in range(4):

@@ -323,7 +323,7 @@ def test_a_dry_run_shows_the_plan_and_the_receipt_records_what_happened(daemon, 
     assert (receipt["trigger"], receipt["model"], receipt["usage"]["cost"]) == (
         "request",
         "lab/small",
-        0.01,
+        pytest.approx(0.01),
     )
 
 

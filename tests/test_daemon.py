@@ -24,7 +24,7 @@ def test_of_two_daemons_that_start_together_one_serves(process):
     try:
         loser = eventually(lambda: next((p for p in pair if p.poll() is not None), None), 60)
         (winner,) = (p for p in pair if p is not loser)
-        eventually(lambda: "ready" in process.log)
+        eventually(lambda: "[daemon] ready" in process.log)
         assert loser.returncode == 1 and "already running" in process.log
         assert process.connect()("daemon/status")["pid"] == winner.pid
     finally:

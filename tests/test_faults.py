@@ -60,7 +60,7 @@ def test_a_client_that_never_reads_its_answers_is_no_longer_read_either(daemon):
 
 
 def test_a_thousand_connections(process):
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    process.forks, (allowed, most) = False, resource.getrlimit(resource.RLIMIT_NOFILE)
     with ExitStack() as stack:
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (allowed, most))
         resource.setrlimit(resource.RLIMIT_NOFILE, (512, most))  # The daemon inherits this.

@@ -14,7 +14,7 @@ NOBODY = 65534
 
 
 def test_every_file_is_private_whatever_the_umask(process):
-    before = os.umask(0)
+    process.forks, before = False, os.umask(0)
     try:
         process.configure()
         process.home.chmod(0o755)

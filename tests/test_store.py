@@ -29,6 +29,7 @@ def pragma(connection, text):
 
 
 def test_models_and_migrations_agree(daemon):
+    daemon.empty_database = None
     daemon.start()
 
     def is_a_model(name, kind, parents):

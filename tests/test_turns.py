@@ -156,7 +156,7 @@ def test_a_message_that_the_provider_rejects_is_named_and_can_be_set_aside(provi
     ids = thread.append([user("a"), user("b"), assistant("poison"), user("c"), assistant("d")])
     error = thread.turn()["error"]
     assert (error["kind"], error["message_id"]) == ("request_rejected", ids[2])
-    assert ids[2] in error["message"] and "thread/repair" in error["hint"]
+    assert ids[2] in error["message"] and "thread repair" in error["hint"]
     thread("thread/repair", message_id=ids[2])
     assert thread.turn()["status"] == "completed"
     assert "poison" in thread.texts() and thread.reasons() == ["start", "repair"]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import aiosqlite
+import anyio
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
@@ -74,7 +75,12 @@ def sqlite_engine(path: Path, settings: DatabaseSettings) -> AsyncEngine:
         return connection
 
     async def creator() -> aiosqlite.Connection:
-        return await _Connection(connect, iter_chunk_size=64)
+        connection = _Connection(connect, iter_chunk_size=64)
+        try:
+            return await connection
+        except sqlite3.Error:  # Its thread has a last word for the loop, which may be about to end.
+            await anyio.to_thread.run_sync(connection._thread.join)
+            raise
 
     return create_async_engine(
         sa.URL.create("sqlite+aiosqlite", database=str(path)),

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import closing, suppress
 from functools import partial
@@ -17,6 +19,7 @@ from sessiond import daemon
 from sessiond.config.load import load_settings
 from sessiond.config.paths import Paths
 from sessiond.core.errors import sole
+from tests.support.forking import Forked
 from tests.support.rpc import Rpc
 from tests.support.waiting import MovableClock, eventually
 
@@ -51,10 +54,16 @@ def to_toml(table, path=()):
 
 
 class BaseDaemon:
+    forks = False
+    """Whether processes may be forked. They are not if the test has changed their environment."""
+    empty_database = None
+    """A file to begin from, which spares a start the migrations."""
+
     def __init__(self, home, provider_url):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.env = clean_environment(home)
+        self._plain_env = dict(self.env)
         self.socket = self.home / "sessiond.sock"
         self.database = self.home / "sessiond.db"
         self.config = {
@@ -92,6 +101,8 @@ class BaseDaemon:
     def start(self, **config):
         """Returns a connection to the new daemon."""
         self.configure(**config)
+        if self.empty_database and not self.database.exists():
+            shutil.copy(self.empty_database, self.database)
         self._launch()
         return self.connect()
 
@@ -112,14 +123,31 @@ class BaseDaemon:
         with closing(sqlite3.connect(self.database)) as db, db:
             return db.execute(statement).fetchall()
 
+    def _may_fork(self):
+        return self.forks and self.env == self._plain_env
+
+    def _run_forked(self, arguments, input):
+        with tempfile.TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "err")]
+            streams[0].write_bytes(input)
+            child = Forked(arguments, self.env, Path.cwd(), streams)
+            try:
+                status = child.wait(100)
+            finally:
+                child.kill()
+            return subprocess.CompletedProcess(
+                arguments, status, *map(Path.read_bytes, streams[1:])
+            )
+
     def cli(self, *arguments, input="", check=True):
-        done = subprocess.run(
-            [sys.executable, "-m", "sessiond", *arguments],
-            env=self.env,
-            input=input.encode() if isinstance(input, str) else input,
-            capture_output=True,
-            timeout=100,
-        )
+        input = input.encode() if isinstance(input, str) else input
+        if self._may_fork():
+            done = self._run_forked(arguments, input)
+        else:
+            command = [sys.executable, "-m", "sessiond", *arguments]
+            done = subprocess.run(
+                command, env=self.env, input=input, capture_output=True, timeout=100
+            )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
         assert not check or done.returncode == 0, done.stderr
@@ -135,6 +163,10 @@ class DaemonProcess(BaseDaemon):
         return (self.home / "stderr.log").read_text()
 
     def spawn(self):
+        if self._may_fork() and self.command == DaemonProcess.command:
+            return Forked(
+                ["serve"], self.env, self.home, [os.devnull, *[self.home / "stderr.log"] * 2]
+            )
         with (self.home / "stderr.log").open("a") as log:
             return subprocess.Popen(self.command, env=self.env, stderr=log, cwd=self.home)
 

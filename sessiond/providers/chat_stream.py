@@ -29,6 +29,8 @@ class _Call:
     extra: dict[str, Any] = field(default_factory=dict)
 
     def is_whole(self) -> bool:
+        if self.pieces and self.pieces[-1].rstrip()[-1:] not in "}":  # Spares most chunks a parse.
+            return False
         try:
             json.loads("".join(self.pieces) or "{}")
         except (ValueError, RecursionError):

@@ -145,6 +145,21 @@ def test_reasoning_text_is_replayed_by_the_profiles_rule(daemon, provider, rule,
     assert json.dumps(thread.request()).count("Let me think.") == times
 
 
+def test_a_providers_table_sets_the_quirks_that_presets_set(daemon, provider):
+    quirks = {"assistant_defaults": {"name": "bot"}, "call_defaults": {"index": 0}}
+    provider.script(say(THINK, LOOK_UP))
+    thread = daemon.start(lab=quirks).thread()
+    thread.turn()
+    called = provider.last()["messages"][2]
+    assert (called["name"], called["tool_calls"][0]["index"]) == ("bot", 0)
+    assert "cache_control" not in thread.request() and "reasoning_content" in called
+
+    request = (
+        daemon.restart(lab={"cache_marks": True, "signed_reasoning": True}).on(thread).request()
+    )
+    assert "cache_control" in request and "reasoning_content" not in request["messages"][2]
+
+
 def test_each_preset_sends_what_its_provider_wants(daemon, provider):
     provider.several_system_messages = True
     provider.more_fields = {"prompt_cache_key", "session_id", "provider", "cache_control", "seed"}

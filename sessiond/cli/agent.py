@@ -89,7 +89,7 @@ def lint(names: tuple[str, ...], app: str | None, as_json: bool) -> None:
 def define(name: str, file: BinaryIO, app: str) -> None:
     """Define an app's agent from a TOML FILE with the keys of an [agents.NAME] table."""
     try:
-        definition = tomllib.loads(decoded(file.read()).replace("\r\n", "\n"))
+        definition = tomllib.loads(decoded(file.read()))
     except ValueError as error:
         raise InvalidParams(f"{file.name} is not TOML: {error}.", "Mend it there.") from None
     with Client(start=True) as host:

@@ -91,7 +91,7 @@ def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
 def read_text(path: Path) -> str:
     """A file that a person saved: a BOM and CRLF change nothing."""
     try:
-        return decoded(path.read_bytes()).replace("\r\n", "\n")
+        return decoded(path.read_bytes())
     except OSError as error:
         raise InvalidParams(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     except ValueError:

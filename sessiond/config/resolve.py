@@ -67,6 +67,9 @@ class Agent:
 
         return max(map(answer, self.rules), key=_STRICTNESS)
 
+    def approval_expiry(self, asked_at: int) -> int:
+        return asked_at + round(self.tools.approval_timeout_s * 1000)
+
     def result_cap(self, tool: str) -> int:
         found = matching(self.tools.result_caps, tool)
         return self.tools.result_caps[found[-1]] if found else self.tools.max_result_bytes

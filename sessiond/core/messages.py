@@ -126,6 +126,14 @@ def groups(messages: Iterable[Message]) -> list[list[Message]]:
     return found
 
 
+def of_turn(messages: Sequence[Message], turn_id: str) -> Sequence[Message]:
+    """The running turn's messages. It holds the lock, so they are the last ones."""
+    start = len(messages)
+    while start and messages[start - 1].turn_id == turn_id:
+        start -= 1
+    return messages[start:]
+
+
 def pair_results(
     calls: Iterable[ToolCall], results: Iterable[Message]
 ) -> list[tuple[ToolCall, Message | None]]:

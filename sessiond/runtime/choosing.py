@@ -11,7 +11,7 @@ from sessiond.core import jsontext
 from sessiond.core.decisions import Question
 from sessiond.core.errors import InvalidParams, SessiondError
 from sessiond.core.ids import new_id
-from sessiond.core.messages import Message, ToolCall
+from sessiond.core.messages import Message, ToolCall, of_turn
 from sessiond.core.text import one_line, shorten
 from sessiond.decisions.offers import SHAPE, Offer, read_offer
 from sessiond.protocol.rpc import limit_exceeded
@@ -38,8 +38,9 @@ class Chooser:
 
     async def step(self, decider: Decider) -> Message:
         """A tool call; or the turn's answer, once a result offers no more options."""
-        own = await self._own_messages()
-        newest, steps = own[-1], [call for message in own for call in message.calls]
+        messages = (await self._live.window()).messages
+        newest = messages[-1]
+        steps = [call for message in of_turn(messages, self._turn_id) for call in message.calls]
         try:
             if newest.is_error or self._live.head.withholds(newest):
                 raise InvalidParams("The last call gave no usable result.", "See what it says.")
@@ -76,13 +77,6 @@ class Chooser:
             lambda call: self._asker.count(replace(call, generation=live.head.number)),
         )
         return answer.choice
-
-    async def _own_messages(self) -> list[Message]:
-        messages = (await self._live.window()).messages
-        start = len(messages) - 1
-        while start and messages[start - 1].turn_id == self._turn_id:
-            start -= 1
-        return messages[start:]
 
     async def _message(self, text: str, **more: object) -> Message:
         return await daemon_message(self._live.services, self._turn_id, "assistant", text, **more)

@@ -16,7 +16,7 @@ from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import ContextOverflow, LimitExceeded
 from sessiond.core.generations import Generation
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, of_turn
 from sessiond.core.toolsets import SEARCH
 from sessiond.prompt import wording
 from sessiond.protocol.results import RecallRecord
@@ -124,7 +124,7 @@ class Conversation:
         live = self._live
         self._recalled_for = (live.head.number, self.requests[-1].id)
         await self._collect_results(agent)
-        own = [m for m in (await live.window()).messages if m.turn_id == self._turn_id]
+        own = of_turn((await live.window()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
         if own and own[-1].role == "assistant":
             if own[-1].interrupted:

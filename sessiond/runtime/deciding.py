@@ -36,9 +36,8 @@ class Deciding:
             await spending.allow(services, thread, services.agent(thread) if thread else None, None)
         usages: list[Usage] = []
         try:
-            return await services.deciders.answer(decider, state, question, usages.append), usages[
-                0
-            ]
+            answer = await services.deciders.answer(decider, state, question, usages.append)
+            return answer, usages[0]
         finally:
             for call in (self._record(decider, usage) for usage in usages):
                 if keep:

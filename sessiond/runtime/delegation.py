@@ -173,8 +173,7 @@ class Delegation:
                 change.set(pins=(change.append(pins).depth,))
             change.set(assignment=assignment)
             if live.tools != parent.tools:
-                change.also(threads.set_tools, live.thread.pk, tools := parent.tools)
-                change.effects.append(lambda: setattr(live, "tools", tools))
+                live.set_tools(change, parent.tools)
             change.also(subtasks.insert, parent.thread.pk, task)
             await self.turns.assign(live, request, change)
         return task

@@ -13,11 +13,13 @@ import anyio
 from sessiond.config.resolve import Agent
 from sessiond.core.generations import Draft, Prefix
 from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, ThreadUpdated
 from sessiond.runtime.change import Change
 from sessiond.runtime.services import Services
 from sessiond.runtime.window import Window
+from sessiond.store import threads
 from sessiond.store.database import Connection, Database
 from sessiond.store.locks import Guard
 from sessiond.store.threads import Stored
@@ -83,6 +85,11 @@ class LiveThread:
 
     def change(self) -> Change:
         return Change(self.thread, self.head, self.services.clock.now())
+
+    def set_tools(self, change: Change, tools: Toolset) -> None:
+        """Add to `change` a new list of the app's tools."""
+        change.also(threads.set_tools, self.thread.pk, tools)
+        change.effects.append(lambda: setattr(self, "tools", tools))
 
     async def commit(self, change: Change, guard: Guard | None = None) -> None:
         """Only the lock's holder, who passes a guard, may touch messages or the head."""

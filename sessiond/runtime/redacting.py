@@ -18,7 +18,7 @@ from sessiond.runtime.findings import Findings
 from sessiond.runtime.host import Host
 from sessiond.runtime.live import LiveThread, commit_together
 from sessiond.runtime.lock import Hold
-from sessiond.store import generations, messages, threads
+from sessiond.store import generations, messages
 from sessiond.store import redaction as rows
 
 _MAX_SEARCHES = 12
@@ -132,6 +132,5 @@ class Redactor:
         change.set_head(head, tokens)
         change.set(idle_mark=thread.length, **found.thread_values(thread))
         if (tools := self._redaction.tools(live.tools)) != live.tools:
-            change.also(threads.set_tools, thread.pk, tools)
-            change.effects.append(lambda: setattr(live, "tools", tools))
+            live.set_tools(change, tools)
         return change

@@ -88,7 +88,7 @@ class Screening:
         async def check(index: int, state: CallState) -> None:
             call, tools = state.call, self._live.head.prefix.tools
             asked = {
-                "conversation": _lately((await self._live.window()).messages),
+                "conversation": conversation,
                 "tool": call.name,
                 "description": shorten(tools.as_sent(call.name).get("description") or "", 1000),
                 "arguments": call.parsed_arguments(),
@@ -109,6 +109,7 @@ class Screening:
             if state.status != "finished" and self.covers("gate", state.call)
         ]
         if gated:
+            conversation = _lately((await self._live.window()).messages)
             async with anyio.create_task_group() as tasks:
                 for each in gated:
                     tasks.start_soon(check, *each)
@@ -135,7 +136,7 @@ class Screening:
         return rail
 
     def _expiry(self, agent: Agent) -> int:
-        return self._live.services.clock.now() + round(agent.tools.approval_timeout_s * 1000)
+        return agent.approval_expiry(self._live.services.clock.now())
 
 
 def _lately(messages: Sequence[Message]) -> list[dict[str, str]]:

@@ -78,9 +78,7 @@ class Threads:
             change = live.change()
             change.set(**given)
             if "tools" in wanted.model_fields_set:
-                tools = self.toolset(wanted.tools)
-                change.also(threads.set_tools, live.thread.pk, tools)
-                change.effects.append(lambda: setattr(live, "tools", tools))
+                live.set_tools(change, self.toolset(wanted.tools))
             await live.commit(change)
 
     async def append(self, wanted: params.ThreadAppend) -> results.Appended:

@@ -178,7 +178,7 @@ class ToolRound:
 
     async def _wait_for_approval(self, call_id: str, agent: Agent) -> None:
         clock = self._live.services.clock
-        latest = clock.ticks() + agent.tools.approval_timeout_s * 1000  # Clocks get set back.
+        latest = agent.approval_expiry(clock.ticks())  # Clocks get set back.
         while (state := self.states[call_id]).status in _WITH_THE_USER:
             left_s = min((state.expires_at or 0) - clock.now(), latest - clock.ticks()) / 1000
             if left_s <= 0:

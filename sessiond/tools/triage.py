@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sessiond.config.resolve import Agent
 from sessiond.core import jsontext
-from sessiond.core.messages import Message, ToolCall, groups, pair_results
+from sessiond.core.messages import Message, ToolCall, groups, of_turn, pair_results
 from sessiond.core.text import shorten
 from sessiond.core.toolsets import SEARCH, Toolset
 from sessiond.core.turns import CallState, CallStatus
@@ -19,10 +19,7 @@ class Failures:
 
     def __init__(self, messages: Sequence[Message], turn_id: str) -> None:
         self._counts: Counter[str] = Counter()
-        start = len(messages)
-        while start and messages[start - 1].turn_id == turn_id:
-            start -= 1
-        for group in reversed(groups(messages[start:])):
+        for group in reversed(groups(of_turn(messages, turn_id))):
             if group[0].author == "human":
                 break
             pairs = pair_results(group[0].calls, group[1:])
@@ -45,8 +42,7 @@ def triage(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures, now
         return CallState(call, "finished", problem, is_error=True)
     is_review = call.name == plan_review.NAME and tools.mark(call.name, "builtin")
     if is_review or registry.permission(call.name, tools, agent) == "ask":
-        expires_at = now + round(agent.tools.approval_timeout_s * 1000)
-        return CallState(call, "asking", expires_at=expires_at)
+        return CallState(call, "asking", expires_at=agent.approval_expiry(now))
     return CallState(call, ready_status(call, tools))
 
 

@@ -12,6 +12,7 @@ from sessiond.core.version import __version__
 
 # Each command's `module:attribute` in this package. A module is imported only when it is used.
 COMMANDS = {
+    "acp": "bridges:acp",
     "agent": "agent:agent",
     "approval": "approval:approval",
     "ask": "chat:ask",
@@ -25,7 +26,9 @@ COMMANDS = {
     "export": "transfer:export",
     "identity": "purge:identity",
     "import": "transfer:import_paths",
+    "mcp": "bridges:mcp",
     "memory": "memory:memory",
+    "schema": "schema:schema",
     "search": "search:search",
     "serve": "daemon:serve",
     "service": "service:service",

@@ -15,12 +15,17 @@ State = str | dict[str, Any] | list[Any]
 
 class Decide(OfIdentity):
     state: State
+    """What the question is about."""
     question: Text
+    """With neither `options` nor `levels`, a statement that may hold."""
     options: (
         Annotated[dict[Name, str | None], Field(min_length=2, max_length=MAX_OPTIONS)] | None
     ) = None
+    """For a choice: each key, with a description or null."""
     levels: Annotated[Items[Text], Field(min_length=2, max_length=MAX_LEVELS)] | None = None
+    """For a score: a rubric, the lowest level first."""
     model: Name | None = None
+    """A decision model, such as `decision/rule`. Unset: the configured one."""
 
     @model_validator(mode="after")
     def _one_head(self) -> Self:
@@ -33,9 +38,13 @@ class Decision(Result):
     choice: str
     probabilities: dict[str, float]
     confidence: float
+    """The backend's own figure, or else the choice's lead over the runner-up."""
     noul: float | None
+    """The probability that the statement holds."""
     score: float | None
+    """The expected level, counted from 0."""
     calibrated: bool
+    """Whether the probabilities are the model's own."""
     model: str
     usage: Usage
 
@@ -44,3 +53,4 @@ class RailCheck(OfIdentity):
     rail: Literal["gate", "guard"]
     state: State
     model: Name | None = None
+    """A decision model, such as `decision/rule`. Unset: the configured one."""

@@ -16,7 +16,9 @@ class Event(results.Result):
 
     type: str
     thread_id: str = ""
+    """Empty only when an identity's subscription has lagged."""
     seq: int | None = None
+    """On durable events. It counts from 1 in each thread, without gaps."""
     turn_id: str | None = None
 
     def notification(self) -> dict[str, Any]:
@@ -30,34 +32,47 @@ class Durable(Event):
 
 
 class TurnQueued(Durable):
+    """A turn must wait for those before it."""
+
     type: str = "turn.queued"
     message_id: str
 
 
 class TurnStarted(Durable):
+    """A turn has the thread's lock, and its message joins the transcript."""
+
     type: str = "turn.started"
     message_id: str
 
 
 class TurnSteered(Durable):
+    """A message will join the running turn at its next step."""
+
     type: str = "turn.steered"
     message_id: str
 
 
 class MessageAdded(Durable):
+    """A message joined the transcript. Its text stands in place of any deltas."""
+
     type: str = "message.added"
     message: results.Message
 
 
 class ToolRequested(Durable):
+    """The model called one of the app's tools. Claim the call, run it, and respond."""
+
     type: str = "tool.requested"
     call_id: str
     name: str
     arguments: dict[str, Any]
     subagent_id: str | None = None
+    """The sub-agent's thread, if it comes from one."""
 
 
 class ApprovalRequested(Durable):
+    """A call, or its result, waits for `approval/respond`."""
+
     type: str = "approval.requested"
     approval_id: str
     call_id: str
@@ -65,36 +80,51 @@ class ApprovalRequested(Durable):
     arguments: dict[str, Any]
     expires_at: datetime
     verdict: results.Verdict | None = None
+    """Set when it is a rail that asks."""
     subagent_id: str | None = None
+    """The sub-agent's thread, if it comes from one."""
     identity: str | None = None
     """Set, with no `seq`, on the copy that an identity's subscribers get."""
 
 
 class ApprovalResolved(Durable):
+    """An approval no longer waits."""
+
     type: str = "approval.resolved"
     approval_id: str
     outcome: str
+    """`allowed`, `denied`, `expired` or `cancelled`."""
     subagent_id: str | None = None
+    """The sub-agent's thread, if it comes from one."""
     identity: str | None = None
 
 
 class SubagentStarted(Durable):
+    """The turn delegated a task."""
+
     type: str = "subagent.started"
     subagent_id: str
+    """The sub-agent's thread."""
     title: str
 
 
 class ToolFinished(Durable):
+    """A call has its result, or has been given up."""
+
     type: str = "tool.finished"
     call_id: str
     name: str
     is_error: bool
     subagent_id: str | None = None
+    """The sub-agent's thread, if it comes from one."""
 
 
 class TurnFinished(Durable):
+    """A turn's last event. It holds what `turn/wait` answers."""
+
     type: str = "turn.finished"
     status: str
+    """`completed`, `failed`, `cancelled`, `interrupted` or `blocked`."""
     text: str
     error: results.TurnError | None
     usage: results.TurnUsage
@@ -104,6 +134,8 @@ class TurnFinished(Durable):
 
 
 class GenerationOpened(Durable):
+    """The head was sealed, and this generation follows it."""
+
     type: str = "generation.opened"
     generation: int
     reason: str
@@ -111,6 +143,8 @@ class GenerationOpened(Durable):
 
 
 class TextDelta(Event):
+    """More of a reply's text."""
+
     type: str = "text.delta"
     message_id: str
     text: str
@@ -119,24 +153,33 @@ class TextDelta(Event):
 
 
 class ReasoningDelta(Event):
+    """More of a reply's reasoning."""
+
     type: str = "reasoning.delta"
     message_id: str
     text: str
 
 
 class TextReset(Event):
+    """Discard this message's text and reasoning so far: the call is being retried."""
+
     type: str = "text.reset"
     message_id: str
 
 
 class TurnRetrying(Event):
+    """A model call or a write failed, and will be tried again."""
+
     type: str = "turn.retrying"
     attempt: int
     wait_s: float
     reason: str
+    """The `kind` of the error."""
 
 
 class ModelLoading(Event):
+    """The embedded model is being fetched or started."""
+
     type: str = "model.loading"
     model: str
     stage: str
@@ -145,19 +188,27 @@ class ModelLoading(Event):
 
 
 class CompactionStarted(Event):
+    """A compaction began."""
+
     type: str = "compaction.started"
     trigger: str
+    """`request`, `idle`, `cold_cache`, `window` or `overflow`."""
 
 
 class CompactionFinished(Event):
+    """A compaction ended."""
+
     type: str = "compaction.finished"
     trigger: str
     outcome: str
+    """`compacted`, `held`, `superseded`, `failed` or `futile`."""
     method: str | None = None
     reason: str | None = None
 
 
 class SubscriptionLagged(Event):
+    """The client fell too far behind, and its subscription has ended."""
+
     type: str = "subscription.lagged"
     after: int | None = None
     """The last `seq` that was sent: subscribe again from it."""
@@ -166,18 +217,24 @@ class SubscriptionLagged(Event):
 
 
 class ThreadCreated(Event):
+    """Sent to an identity's subscribers."""
+
     type: str = "thread.created"
     identity: str
     thread: results.ThreadInfo
 
 
 class ThreadUpdated(Event):
+    """Sent to an identity's subscribers when something that a list shows has changed."""
+
     type: str = "thread.updated"
     identity: str
     thread: results.ThreadInfo
 
 
 class ThreadDeleted(Event):
+    """Sent to an identity's subscribers, and to the thread's own."""
+
     type: str = "thread.deleted"
     identity: str
 

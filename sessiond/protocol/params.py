@@ -36,11 +36,14 @@ class Params(BaseModel):
 
 class Paged(Params):
     limit: Limit = 500
+    """At most this many. Past `limits.max_page_size` it is lowered."""
     cursor: str | None = None
+    """The `next_cursor` of the page before."""
 
 
 class Initialize(Params):
     client: str | dict[str, Any] | None = None
+    """Who is calling."""
 
 
 class OfIdentity(Params):
@@ -67,24 +70,37 @@ class ThreadCreate(OfIdentity):
     agent: Name = "default"
     title: Title | None = None
     tools: Tools | None = None
+    """OpenAI function schemas, of the tools that the app runs. Names that a provider
+    refuses, such as those with dots, are mapped for it and mapped back."""
     model: Name | None = None
+    """As `provider/id`, in place of the agent's."""
     app: Name | None = None
+    """The app that it belongs to, whose own agents it can use."""
     metadata: dict[str, Any] | None = None
+    """The app's own data. No model sees it."""
     external_id: Name | None = None
+    """Repeating it for one app and identity returns the same thread, unchanged."""
     memory: bool = True
+    """False: no block, recall, extraction or memory tool, and it is never recalled elsewhere.
+    `history/search` still finds it."""
 
 
 class ThreadList(OfIdentity, Paged):
     all_identities: bool = False
+    """Every identity's, whatever `identity` says."""
     app: Name | None = None
     archived: bool | None = None
+    """Unset: both kinds."""
     id_prefix: Name | None = None
     parent_id: Name | None = None
+    """Only this thread's sub-agents."""
     subagents: bool = True
+    """False leaves sub-agents' threads out."""
     agent: Name | None = None
     forked_from: Name | None = None
     title_contains: Title | None = None
     since: Moment | None = None
+    """Only those updated since then."""
     sort: Literal["updated", "created", "tokens", "messages"] = "updated"
 
 
@@ -95,16 +111,20 @@ class ThreadUpdate(OfThread):
     metadata: dict[str, Any] | None = None
     archived: bool | None = None
     tools: Tools | None = None
+    """OpenAI function schemas, of the tools that the app runs."""
     model: Name | None = None
+    """As `provider/id`, in place of the agent's."""
 
 
 class ThreadAppend(OfThread):
     messages: Items[ChatMessage]
     idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
 class ThreadRead(OfThread, Paged):
     generation: Count | None = None
+    """What the model saw in this generation, the summary first."""
     order: Literal["oldest", "newest"] = "oldest"
 
 
@@ -114,9 +134,13 @@ class PageOfThread(OfThread, Paged):
 
 class ThreadCompact(OfThread):
     min_tokens: Count = 0
+    """Skip a thread that is smaller."""
     keep_recent_tokens: Count | None = None
+    """How much of the end stays verbatim. Unset: the setting."""
     instructions: Annotated[str, Field(max_length=4000)] | None = None
+    """What the summary should take care to keep."""
     dry_run: bool = False
+    """Only report what would happen."""
 
 
 class ThreadPin(OfMessage):
@@ -125,23 +149,31 @@ class ThreadPin(OfMessage):
 
 class ThreadRepair(OfThread):
     message_id: str | None = None
+    """The message to set aside. Unset: ask the provider which ones it refuses."""
 
 
 class ThreadFork(OfThread):
     message_id: str | None = None
+    """The last message to share. Unset: the newest."""
     title: Title | None = None
 
 
 class ThreadSubscribe(OfThread):
     after: Count | None = None
+    """Replay the durable events that follow this `seq`: 0 gives all, and unset gives none."""
 
 
 class TurnStart(OfThread):
     text: str | None = None
     content: Content | None = None
+    """OpenAI content parts: text, images and files."""
     context: str | dict[str, Any] | list[Any] | None = None
+    """Such as the open file. It is sent fenced behind the message, and is no part of the
+    message's `text`, of search or of summaries."""
     idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
     on_busy: Literal["queue", "steer", "reject"] = "queue"
+    """If a turn is running: wait behind it, join it at its next step, or fail with `busy`."""
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
@@ -158,10 +190,12 @@ class TurnEdit(TurnStart):
 
 class TurnRegenerate(OfThread):
     idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
 class ToolRespond(OfCall):
     output: Any
+    """Text, or any JSON value."""
     is_error: bool = False
 
 
@@ -174,14 +208,17 @@ class ApprovalRespond(Params):
     approval_id: str
     allow: bool
     reason: Annotated[str, Field(max_length=4000)] | None = None
+    """Told to the model with a denial."""
 
 
 class ApprovalList(OfIdentity):
     all_identities: bool = False
+    """Every identity's, whatever `identity` says."""
 
 
 class McpList(Params):
     start: bool = False
+    """Start each server, and ask it for its tools."""
 
 
 class OfApp(Params):
@@ -195,6 +232,7 @@ class AgentDelete(Params):
 
 class AgentDefine(AgentDelete):
     definition: dict[str, Any]
+    """The keys of an `[agents.NAME]` table."""
 
 
 class OfAgent(OfApp):
@@ -203,12 +241,16 @@ class OfAgent(OfApp):
 
 class AgentPrompt(OfAgent, OfIdentity):
     model: Name | None = None
+    """As `provider/id`, in place of the agent's."""
     tools: Tools | None = None
+    """OpenAI function schemas, of the tools that the app runs."""
 
 
 class OfCalls(OfIdentity):
     all_identities: bool = False
+    """Every identity's, whatever `identity` says."""
     thread_id: str | None = None
+    """Only this thread and its sub-agents."""
     since: Moment | None = None
     until: Moment | None = None
 
@@ -231,6 +273,7 @@ class MemoryAdd(OfIdentity):
     confidence: Confidence = 1.0
     tags: Tags = []
     inferable: bool = False
+    """An agent could find it out for itself, so keep it out of the memory block."""
     pinned: bool = False
 
 
@@ -250,6 +293,7 @@ class MemoryEdit(OfMemory):
     confidence: Confidence | None = None
     tags: Tags | None = None
     inferable: bool | None = None
+    """An agent could find it out for itself, so keep it out of the memory block."""
 
 
 class MemoryPin(OfMemory):
@@ -309,18 +353,22 @@ class MemoryRecord(_Exported):
 class MemoryImport(Params):
     memories: Items[MemoryRecord]
     identity: Name | None = None
+    """Whose they become. Unset: the identity that each names."""
 
 
 class MemoryRecall(OfIdentity):
     query: str
     agent: Name = "default"
+    """Whose settings to rank by."""
     app: Name | None = None
     limit: Limit = 10
     now: Moment | None = None
+    """The time from which words such as "yesterday" count."""
 
 
 class HistorySearch(OfIdentity):
     query: str
     thread_id: str | None = None
+    """Only this thread's current branch."""
     limit: Limit = 10
     cursor: str | None = None

@@ -10,8 +10,10 @@ from sessiond.protocol.results import Result
 
 class Redact(OfThread):
     secret: Annotated[str | None, Field(max_length=100_000, repr=False)] = None
+    """The exact text to remove. Give this or `message_id`."""
     message_id: str | None = None
     dry_run: bool = False
+    """Only report what would happen."""
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -23,6 +25,7 @@ class Redact(OfThread):
 class DeleteIdentity(Params):
     identity: Name
     dry_run: bool = False
+    """Only report what would happen."""
 
 
 class Purged(Result):

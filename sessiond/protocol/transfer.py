@@ -18,7 +18,9 @@ ThreadId = Annotated[str, Field(pattern=r"^thr_[A-Za-z0-9_-]{1,64}$")]
 
 class KeyedMessage(ChatMessage):
     key: Name
+    """A name of your choice, by which a repeated message is known."""
     parent: Name | None = None
+    """The `key` of the message before it."""
     reasoning: str | None = None
 
 
@@ -30,6 +32,7 @@ class Conversation(Params):
     archived: bool = False
     messages: Annotated[Items[KeyedMessage], Field(max_length=MAX_BATCH)]
     current: Name | None = None
+    """The `key` at which the branch ends. Unset: the last new message."""
 
 
 class Import(OfIdentity):
@@ -110,6 +113,7 @@ class Restore(OfIdentity):
 
 class Export(OfIdentity):
     thread_ids: Annotated[list[str], Field(max_length=10_000)] | None = None
+    """Only these threads."""
     cursor: str | None = None
 
 

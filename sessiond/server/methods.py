@@ -1,7 +1,7 @@
 """The table of RPC methods, and the check of a request's parameters."""
 
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,14 +49,25 @@ Handler = Callable[[Peer, _P], Awaitable[Result | None]]
 class Method(NamedTuple):
     params: type[Params]
     handler: Handler[Any]
+    raises: Sequence[str] = ()
+    """Kinds of error, beyond those that any request can meet."""
+    repeatable: bool = False
+    """Whether a client may resend it when the answer is lost, with no idempotency key."""
 
 
 class Methods(dict[str, Method]):
-    def add(self, name: str) -> Callable[[Handler[_P]], Handler[_P]]:
-        """Register a handler. Its parameters are read from the type of `wanted`."""
+    def add(
+        self, name: str, *, raises: Sequence[str] = (), repeatable: bool = False
+    ) -> Callable[[Handler[_P]], Handler[_P]]:
+        """Register a handler. Its parameters are read from the type of `wanted`.
+
+        Its docstring is the method's public description: run `make generate` after a change.
+        """
 
         def register(handler: Handler[_P]) -> Handler[_P]:
-            self[name] = Method(typing.get_type_hints(handler)["wanted"], handler)
+            self[name] = Method(
+                typing.get_type_hints(handler)["wanted"], handler, raises, repeatable
+            )
             return handler
 
         return register
@@ -65,7 +76,7 @@ class Methods(dict[str, Method]):
         if name not in self:
             hint = f"Did you mean {nearest(name, self)}? `initialize` lists the methods."
             raise MethodNotFound(f"There is no method {name[:80]!r}.", hint)
-        model, handler = self[name]
+        model, handler = self[name].params, self[name].handler
         if not isinstance(given, dict):
             raise InvalidParams("Parameters go by name.", "Send `params` as a JSON object.")
         try:

@@ -16,26 +16,30 @@ from sessiond.server.methods import Methods, Peer
 methods = Methods()
 
 
-@methods.add("agent/define")
+@methods.add("agent/define", repeatable=True)
 async def define(peer: Peer, wanted: params.AgentDefine) -> results.AgentInfo:
+    """Define an agent for an app, in place of any earlier one of that name."""
     await peer.host.configuring.define(wanted.app, wanted.name, wanted.definition)
     return _info(peer, wanted.name, wanted.app)
 
 
-@methods.add("agent/delete")
+@methods.add("agent/delete", raises=["not_found"])
 async def delete(peer: Peer, wanted: params.AgentDelete) -> None:
+    """Remove an app's agent. Its threads stay readable."""
     await peer.host.configuring.define(wanted.app, wanted.name, None)
 
 
-@methods.add("agent/list")
+@methods.add("agent/list", repeatable=True)
 async def list_agents(peer: Peer, wanted: params.OfApp) -> results.Agents:
+    """List the config file's agents, and an app's own."""
     app = wanted.app or ""
     names = peer.host.services.agents.names(app)
     return results.Agents(agents=[_info(peer, name, app) for name in names])
 
 
-@methods.add("agent/prompt")
+@methods.add("agent/prompt", raises=["not_found"], repeatable=True)
 async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
+    """Show the prefix that a new thread would get."""
     host, services = peer.host, peer.host.services
     agent = services.agents.resolve(wanted.name, wanted.model, wanted.app or "")
     if agent.decider:
@@ -64,8 +68,9 @@ async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
     )
 
 
-@methods.add("agent/lint")
+@methods.add("agent/lint", raises=["not_found"], repeatable=True)
 async def check(peer: Peer, wanted: params.OfAgent) -> results.Findings:
+    """Find an agent's policies that are vague, unactionable or inferable."""
     agent = peer.host.services.agents.resolve(wanted.name, None, wanted.app or "")
     found = [results.Finding(kind=k, subject=s, advice=a) for k, s, a in lint(agent)]
     return results.Findings(warnings=found)

@@ -14,8 +14,9 @@ from sessiond.store import memories, text_index, threads
 methods = Methods()
 
 
-@methods.add("initialize")
+@methods.add("initialize", repeatable=True)
 async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initialized:
+    """Say which protocol, methods and limits the daemon has. Calling it is optional."""
     limits = peer.host.services.settings.limits.model_dump()
     capabilities = {"methods": sorted(peer.daemon.methods), "limits": limits}
     return results.Initialized(
@@ -23,8 +24,9 @@ async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initializ
     )
 
 
-@methods.add("daemon/status")
+@methods.add("daemon/status", repeatable=True)
 async def status(peer: Peer, wanted: params.Params) -> results.Status:
+    """Count what the daemon holds, and list what is under way."""
     host, services = peer.host, peer.host.services
     breakers = activity.breakers(host)
     running = sum(turn.hold.fence is not None for turn in host.turns.active.values())
@@ -55,9 +57,11 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
 
 @methods.add("daemon/stop")
 async def stop(peer: Peer, wanted: params.Params) -> None:
+    """Begin a graceful stop."""
     peer.daemon.stop()
 
 
-@methods.add("daemon/reload")
+@methods.add("daemon/reload", raises=["config"], repeatable=True)
 async def reload(peer: Peer, wanted: params.Params) -> results.Reloaded:
+    """Read the config file again. A bad file changes nothing."""
     return results.Reloaded(needs_restart=await peer.host.configuring.reload())

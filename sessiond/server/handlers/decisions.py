@@ -13,8 +13,9 @@ from sessiond.server.methods import Methods, Peer
 methods = Methods()
 
 
-@methods.add("decide")
+@methods.add("decide", raises=["provider_error"])
 async def decide(peer: Peer, wanted: Decide) -> Decision:
+    """Ask a decision model for a choice, a score, or the probability that a statement holds."""
     services, question = peer.host.services, Question.noul(wanted.question)
     if wanted.options:
         question = Question("choice", wanted.question, wanted.options)
@@ -36,6 +37,7 @@ async def decide(peer: Peer, wanted: Decide) -> Decision:
 
 @methods.add("rail/check")
 async def check(peer: Peer, wanted: RailCheck) -> results.Verdict:
+    """Give the verdict that a rail would give."""
     services = peer.host.services
     rail = getattr(services.settings.rails, wanted.rail)
     rail = rail.model_copy(update={"model": wanted.model or rail.model})

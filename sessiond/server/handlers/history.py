@@ -17,19 +17,22 @@ methods = Methods()
 _PASSAGE_CHARS = 600
 
 
-@methods.add("thread/compact")
+@methods.add("thread/compact", raises=["not_found", "conflict"])
 async def compact(peer: Peer, wanted: params.ThreadCompact) -> results.CompactResult:
+    """Fold a thread's older messages into a summary, and open a generation."""
     return await peer.host.compactor.compact(wanted)
 
 
-@methods.add("thread/uncompact")
+@methods.add("thread/uncompact", raises=["not_found", "conflict"])
 async def uncompact(peer: Peer, wanted: params.OfThread) -> results.Opened:
+    """Undo the last compaction."""
     async with peer.host.registry.locked(wanted.thread_id, "uncompact") as hold:
         return results.Opened(generation=await branching.uncompact(hold))
 
 
-@methods.add("thread/rewind")
+@methods.add("thread/rewind", raises=["not_found"])
 async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+    """Go back to a message. What followed it stays readable in earlier generations."""
     registry = peer.host.registry
     # At the door as well, because pins are changed there, and a rewind rewrites them.
     async with (
@@ -39,8 +42,9 @@ async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
         return results.Opened(generation=await branching.rewind(hold, wanted.message_id))
 
 
-@methods.add("thread/repair")
+@methods.add("thread/repair", raises=["not_found", "conflict", "provider_error"])
 async def repair(peer: Peer, wanted: params.ThreadRepair) -> results.Repaired:
+    """Stop sending the messages that the provider refuses."""
     async with peer.host.registry.locked(wanted.thread_id, "repair") as hold:
         if wanted.message_id is None:
             number, ids = await repairing.repair(hold)
@@ -50,25 +54,29 @@ async def repair(peer: Peer, wanted: params.ThreadRepair) -> results.Repaired:
     return results.Repaired(generation=number, message_ids=ids)
 
 
-@methods.add("thread/release")
+@methods.add("thread/release", raises=["not_found", "conflict"])
 async def release(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+    """Let the model see a tool's result that the guard withheld."""
     async with peer.host.registry.locked(wanted.thread_id, "release") as hold:
         return results.Opened(generation=await branching.release(hold, wanted.message_id))
 
 
-@methods.add("thread/fork")
+@methods.add("thread/fork", raises=["not_found"])
 async def fork(peer: Peer, wanted: params.ThreadFork) -> results.ThreadInfo:
+    """Make a thread that shares this one's messages, up to a point."""
     return views.thread(await peer.host.threads.fork(wanted))
 
 
-@methods.add("thread/pin")
+@methods.add("thread/pin", raises=["not_found"], repeatable=True)
 async def pin(peer: Peer, wanted: params.ThreadPin) -> None:
+    """Keep a message whole through compactions, or stop doing so."""
     async with peer.host.registry.at_door(wanted.thread_id) as live:
         await branching.pin(live, wanted.message_id, wanted.pinned)
 
 
-@methods.add("history/search")
+@methods.add("history/search", raises=["not_found"], repeatable=True)
 async def search(peer: Peer, wanted: params.HistorySearch) -> results.HistoryHits:
+    """Search an identity's messages by their words."""
     host, identity, within = peer.host, wanted.identity, None
     if wanted.thread_id is not None:
         async with host.registry.open(wanted.thread_id) as live:

@@ -10,12 +10,14 @@ from sessiond.server.methods import Methods, Peer
 methods = Methods()
 
 
-@methods.add("thread/redact")
+@methods.add("thread/redact", raises=["not_found", "busy"])
 async def redact(peer: Peer, wanted: purge.Redact) -> purge.Purged:
+    """Remove a secret or a message for good, from all of the identity's threads and memories."""
     return await purging.redact(peer.host, DataFolder(Path(peer.daemon.database_path)), wanted)
 
 
-@methods.add("identity/delete")
+@methods.add("identity/delete", raises=["busy"])
 async def delete_identity(peer: Peer, wanted: purge.DeleteIdentity) -> purge.Purged:
+    """Remove all that an identity has, for good."""
     folder = DataFolder(Path(peer.daemon.database_path))
     return await purging.delete_identity(peer.host, folder, wanted)

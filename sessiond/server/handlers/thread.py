@@ -20,13 +20,15 @@ _SORT_FIELDS = {
 }
 
 
-@methods.add("thread/create")
+@methods.add("thread/create", raises=["not_found"])
 async def create(peer: Peer, wanted: params.ThreadCreate) -> results.ThreadInfo:
+    """Make a thread, or find the one that has this `external_id`."""
     return views.thread(await peer.host.threads.create(wanted))
 
 
-@methods.add("thread/list")
+@methods.add("thread/list", repeatable=True)
 async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads:
+    """List threads, the newest or largest first."""
     equal: dict[str, Any] = wanted.model_dump(
         include={"app", "archived", "parent_id", "agent", "forked_from"}, exclude_none=True
     )
@@ -53,43 +55,57 @@ async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads
     )
 
 
-@methods.add("thread/get")
+@methods.add("thread/get", raises=["not_found"], repeatable=True)
 async def get(peer: Peer, wanted: params.OfThread) -> results.ThreadDetail:
+    """Describe a thread, with its running turn and all that waits for an answer."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.detail(live, peer.host.turns)
 
 
-@methods.add("thread/update")
+@methods.add("thread/update", raises=["not_found"], repeatable=True)
 async def update(peer: Peer, wanted: params.ThreadUpdate) -> results.ThreadDetail:
+    """Change the fields that are given. Null clears one.
+
+    New `tools` or a new `model` open a generation at the next turn.
+    """
     await peer.host.threads.update(wanted)
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.detail(live, peer.host.turns)
 
 
-@methods.add("thread/delete")
+@methods.add("thread/delete", raises=["not_found"])
 async def delete(peer: Peer, wanted: params.OfThread) -> None:
+    """Cancel a thread's turns and remove it. Its forks stay whole."""
     await peer.host.threads.delete(wanted.thread_id)
 
 
-@methods.add("thread/append")
+@methods.add("thread/append", raises=["not_found", "conflict"])
 async def append(peer: Peer, wanted: params.ThreadAppend) -> results.Appended:
+    """Add messages to the transcript. It waits for the turn lock, and calls no model.
+
+    A system message is ordinary history: it is sent as a fenced note, and is folded like the rest
+    unless it is pinned. Standing instructions belong in the agent.
+    """
     return await peer.host.threads.append(wanted)
 
 
-@methods.add("thread/read")
+@methods.add("thread/read", raises=["not_found"], repeatable=True)
 async def read(peer: Peer, wanted: params.ThreadRead) -> results.Messages:
+    """Read the current branch from its start, or what the model saw in one generation."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.read(live, wanted, peer.page_size(wanted.limit))
 
 
-@methods.add("thread/generations")
+@methods.add("thread/generations", raises=["not_found"], repeatable=True)
 async def generations(peer: Peer, wanted: params.PageOfThread) -> results.Generations:
+    """List a thread's generations, the oldest first."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.list_generations(live, wanted.cursor, peer.page_size(wanted.limit))
 
 
-@methods.add("thread/turns")
+@methods.add("thread/turns", raises=["not_found"], repeatable=True)
 async def list_turns(peer: Peer, wanted: params.PageOfThread) -> results.Turns:
+    """List a thread's turns, the oldest first."""
     limit, (after,) = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 1) or (0,)
     async with peer.host.registry.open(wanted.thread_id) as live:
         found = await peer.host.services.database.read(turns.page, live.thread.pk, after, limit + 1)
@@ -99,14 +115,16 @@ async def list_turns(peer: Peer, wanted: params.PageOfThread) -> results.Turns:
     )
 
 
-@methods.add("thread/context")
+@methods.add("thread/context", raises=["not_found"], repeatable=True)
 async def context(peer: Peer, wanted: params.OfThread) -> results.Context:
+    """Show the request that the provider would get now."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         return await reading.context(live, peer.host.remembering)
 
 
-@methods.add("thread/subscribe")
+@methods.add("thread/subscribe", raises=["not_found"], repeatable=True)
 async def subscribe(peer: Peer, wanted: params.ThreadSubscribe) -> results.Subscribed:
+    """Send a thread's events to this connection, in place of any earlier subscription to it."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         # Nothing is awaited from here to the answer, so the events take up exactly where it ends.
         seq, running = live.thread.last_seq, peer.host.turns.running(live.id)
@@ -119,16 +137,23 @@ async def subscribe(peer: Peer, wanted: params.ThreadSubscribe) -> results.Subsc
         return results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
 
 
-@methods.add("thread/unsubscribe")
+@methods.add("thread/unsubscribe", repeatable=True)
 async def unsubscribe(peer: Peer, wanted: params.OfThread) -> None:
+    """End this connection's subscription to a thread."""
     peer.subscriptions.end(("thread", wanted.thread_id))
 
 
-@methods.add("identity/subscribe")
+@methods.add("identity/subscribe", repeatable=True)
 async def subscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+    """Send this connection what a sidebar needs.
+
+    That is `thread.created`, `thread.updated`, `thread.deleted`, `approval.requested` and
+    `approval.resolved`. None is replayed.
+    """
     peer.subscriptions.to_identity(wanted.identity)
 
 
-@methods.add("identity/unsubscribe")
+@methods.add("identity/unsubscribe", repeatable=True)
 async def unsubscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+    """End this connection's subscription to an identity."""
     peer.subscriptions.end(("identity", wanted.identity))

@@ -13,18 +13,21 @@ methods = Methods()
 _EMBEDDER_PATIENCE_S = 120.0
 
 
-@methods.add("tool/claim")
+@methods.add("tool/claim", raises=["not_found"])
 async def claim(peer: Peer, wanted: params.OfCall) -> results.Claim:
+    """Take an app's tool call. Every subscriber sees it, so claim it before you run it."""
     return results.Claim(claimed=await peer.host.turns.claim(wanted.call_id))
 
 
-@methods.add("tool/respond")
+@methods.add("tool/respond", raises=["not_found", "conflict"])
 async def respond(peer: Peer, wanted: params.ToolRespond) -> None:
+    """Give a tool call its result. It is a `conflict` if the call already has one."""
     await peer.host.turns.respond(wanted)
 
 
-@methods.add("tool/search")
+@methods.add("tool/search", raises=["not_found"], repeatable=True)
 async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
+    """Rank a thread's tools for a query."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         agent = peer.host.services.agent(live.thread)
         tools = (await wanted_prefix(live, agent)).tools
@@ -45,13 +48,15 @@ async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
     )
 
 
-@methods.add("approval/respond")
+@methods.add("approval/respond", raises=["not_found", "conflict"])
 async def decide(peer: Peer, wanted: params.ApprovalRespond) -> None:
+    """Allow or deny a call. It is a `conflict` if the approval was already settled."""
     await peer.host.turns.decide(wanted)
 
 
-@methods.add("approval/list")
+@methods.add("approval/list", repeatable=True)
 async def list_approvals(peer: Peer, wanted: params.ApprovalList) -> results.Approvals:
+    """List the approvals that wait for an answer."""
     return results.Approvals(
         approvals=[
             approval
@@ -61,8 +66,9 @@ async def list_approvals(peer: Peer, wanted: params.ApprovalList) -> results.App
     )
 
 
-@methods.add("mcp/list")
+@methods.add("mcp/list", repeatable=True)
 async def list_servers(peer: Peer, wanted: params.McpList) -> results.McpServers:
+    """List the configured MCP servers and their tools."""
     servers = list(peer.host.services.mcp.values())
     async with anyio.create_task_group() as tasks:
         for server in servers if wanted.start else ():

@@ -13,8 +13,9 @@ from sessiond.store import ledger, threads
 methods = Methods()
 
 
-@methods.add("usage/summary")
+@methods.add("usage/summary", repeatable=True)
 async def summary(peer: Peer, wanted: params.UsageSummary) -> results.UsageTotals:
+    """Total the tokens and costs of model calls."""
     services = peer.host.services
     read, scope = services.database.read, await _scope(peer, wanted)
     rows = await read(ledger.totals, scope, wanted.by, services.clock.utc_offset())
@@ -29,8 +30,9 @@ async def summary(peer: Peer, wanted: params.UsageSummary) -> results.UsageTotal
     return results.UsageTotals(totals=[results.UsageTotal(**row) for row in rows])
 
 
-@methods.add("usage/calls")
+@methods.add("usage/calls", repeatable=True)
 async def calls(peer: Peer, wanted: params.UsageCalls) -> results.ModelCalls:
+    """List model calls, the newest first."""
     limit, (before,) = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 1) or (None,)
     read = peer.host.services.database.read
     found = await read(ledger.page, await _scope(peer, wanted), before, limit + 1)

@@ -1,0 +1,71 @@
+"""The daemon's own state."""
+
+# ruff: noqa: RUF012  (pydantic copies a default)
+from datetime import datetime
+from typing import Any
+
+from sessiond.protocol.results.base import Result
+from sessiond.protocol.results.tools import PendingApproval
+
+
+class Initialized(Result):
+    protocol: int
+    version: str
+    capabilities: dict[str, Any]
+    """`methods` and `limits`."""
+
+
+class LockInfo(Result):
+    thread_id: str
+    title: str | None
+    holder: str | None
+    """A turn's id, or the name of an operation. Null until the holder's first write."""
+    since: datetime | None
+    """When the turn that holds it was asked for."""
+    pending_tools: list[str]
+    waiting: int
+    """The turns and operations in line behind the holder."""
+
+
+class BreakerInfo(Result):
+    name: str
+    failures: int
+    open_until: datetime | None
+
+
+class IdleJob(Result):
+    thread_id: str
+    title: str | None
+    work: list[str]
+    due_at: datetime | None
+    """Null once it is running."""
+
+
+class Status(Result):
+    pid: int
+    version: str
+    started_at: datetime
+    database: str
+    default_model: str
+    tokenizer: str
+    threads: int
+    memories: int
+    running_turns: int
+    queued_turns: int
+    connections: int
+    tasks: int
+    idle_jobs_waiting: int
+    idle_jobs_running: int
+    open_breakers: list[str]
+    pending_index: int
+    """Messages that the word index has yet to take in."""
+    pending_embeddings: int
+    locks: list[LockInfo] = []
+    pending_approvals: list[PendingApproval] = []
+    breakers: list[BreakerInfo] = []
+    idle_jobs: list[IdleJob] = []
+
+
+class Reloaded(Result):
+    needs_restart: list[str]
+    """The changed settings that wait for a restart."""

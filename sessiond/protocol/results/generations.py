@@ -1,0 +1,117 @@
+"""What the model sees of a thread, and its compactions."""
+
+from datetime import datetime
+from typing import Any
+
+from sessiond.protocol.results.base import Page, Result
+from sessiond.protocol.results.usage import Usage
+
+
+class FoldedRange(Result):
+    first_message_id: str
+    last_message_id: str
+    messages: int
+    tokens: int
+
+
+class Receipt(Result):
+    """What a compaction did."""
+
+    trigger: str
+    """`request`, `idle`, `cold_cache`, `window` or `overflow`."""
+    method: str
+    """`summary` or `trim`."""
+    model: str | None = None
+    fallback_reason: str | None = None
+    tokens_before: int
+    tokens_after: int
+    folded: FoldedRange
+    usage: Usage = Usage()
+    duration_ms: int = 0
+
+
+class Generation(Result):
+    number: int
+    sealed: bool
+    reason: str
+    """`start`, `compact`, `uncompact`, `rewind`, `fork`, `prompt`, `tools`, `model`, `forget`,
+    `repair`, `redact` or `release`."""
+    tokens: int
+    created_at: datetime
+    model: str
+    memory_block: str
+    summary: str
+    receipt: Receipt | None
+
+
+class Generations(Page):
+    generations: list[Generation]
+
+
+class Opened(Result):
+    generation: int
+    """The number of the head."""
+
+
+class Repaired(Opened):
+    message_ids: list[str]
+    """Those that are no longer sent."""
+
+
+class Segment(Result):
+    name: str
+    tokens: int
+
+
+class NextCall(Result):
+    """An estimate, of the input alone."""
+
+    input_tokens: int
+    cached_tokens: int
+    cost: float | None
+    miss: str | None
+    """Why the provider's cache is expected to miss, if it is."""
+
+
+class Context(Result):
+    request: dict[str, Any]
+    """The body, in the provider's format."""
+    segments: list[Segment]
+    tokens: int
+    context_window: int
+    model: str
+    generation: int
+    memory_block: str
+    next_call: NextCall
+
+
+class CompactResult(Result):
+    outcome: str
+    """`compacted`, `skipped` or `empty`."""
+    tokens_before: int
+    tokens_after: int
+    generation: int
+    method: str | None = None
+    """`summary` or `trim`."""
+    reason: str | None = None
+    """Why it was skipped, or why it fell back to a trim."""
+    dry_run: bool = False
+    receipt: Receipt | None = None
+
+
+class Compacted(CompactResult):
+    """The head was sealed and a successor opened, or on a dry run would be."""
+
+    outcome: str = "compacted"
+
+
+class Skipped(CompactResult):
+    """The thread is under `min_tokens`, or has nothing to fold; `reason` says which."""
+
+    outcome: str = "skipped"
+
+
+class Empty(CompactResult):
+    """The thread has no messages."""
+
+    outcome: str = "empty"

@@ -1,0 +1,90 @@
+"""Memories and recall."""
+
+from datetime import datetime
+
+from sessiond.protocol.results.base import Page, Result
+from sessiond.protocol.results.threads import Message
+
+
+class MemoryAdded(Result):
+    memory_id: str
+
+
+class MemorySource(Result):
+    message_id: str
+    thread_id: str
+
+
+class MemoryRevision(Result):
+    at: datetime
+    action: str
+    author: str
+    text: str
+    confidence: float
+
+
+class MemoryInfo(Result):
+    memory_id: str
+    identity: str
+    kind: str
+    """`belief` or `learning`."""
+    text: str
+    status: str
+    """`active`, `pending`, `superseded` or `forgotten`."""
+    author: str
+    """`human`, `extractor` or `agent`."""
+    confidence: float
+    tags: list[str]
+    pinned: bool
+    created_at: datetime
+    said_at: datetime
+    """When it was last said or corrected."""
+    noted_on: str
+    """The local date on which it was first said."""
+    supersedes: str | None
+    superseded_by: str | None
+    sources: list[MemorySource]
+    revisions: list[MemoryRevision]
+
+
+class Memories(Page):
+    memories: list[MemoryInfo]
+
+
+class MemoryOrigin(Result):
+    memory: MemoryInfo
+    messages: list[Message]
+    """Its sources, less those that were deleted."""
+
+
+class Forgotten(Result):
+    note: str
+    """Where the words remain."""
+
+
+class Imported(Result):
+    added: int
+    known: int
+
+
+class Extracted(Result):
+    memory_ids: list[str]
+    """Those that were added or changed."""
+
+
+class RecallHit(Result):
+    id: str
+    """A memory's or a message's."""
+    source: str
+    """`memory` or `message`."""
+    text: str
+    score: float
+    relevant: bool
+    """Whether it would pass into a recall note."""
+    date: str
+    speaker: str | None
+    thread_id: str | None
+
+
+class Recalled(Result):
+    hits: list[RecallHit]

@@ -1,0 +1,108 @@
+"""Threads and their messages."""
+
+# ruff: noqa: RUF012  (pydantic copies a default)
+from datetime import datetime
+from typing import Any
+
+from sessiond.protocol.results.base import Page, Result
+from sessiond.protocol.results.tools import PendingApproval, PendingCall, ToolCall, Verdict
+from sessiond.protocol.results.turns import QueuedTurn, RunningTurn
+
+
+class Message(Result):
+    id: str
+    role: str
+    """`system`, `user`, `assistant` or `tool`."""
+    author: str
+    """`human`, `model`, `tool` or `daemon`."""
+    text: str
+    created_at: datetime
+    tokens: int
+    parent_id: str | None = None
+    turn_id: str | None = None
+    name: str | None = None
+    content: list[dict[str, Any]] | None = None
+    """Its OpenAI content parts, if it has more than text."""
+    context: str | None = None
+    tool_calls: list[ToolCall] = []
+    call_id: str | None = None
+    """On a tool's result, the call that it answers."""
+    is_error: bool = False
+    interrupted: bool = False
+    """The reply broke off, and this is what was kept."""
+    approval: str | None = None
+    """`allowed`, `denied` or `expired`, if its call needed one."""
+    reasoning: str | None = None
+    verdicts: list[Verdict] = []
+    withheld: bool = False
+    """The guard keeps it from the model."""
+
+
+class Messages(Page):
+    messages: list[Message]
+    seq: int
+    """Subscribe `after` this to hear of all that follows."""
+
+
+class Appended(Result):
+    message_ids: list[str]
+    """One for each message."""
+
+
+class ThreadInfo(Result):
+    thread_id: str
+    identity: str
+    agent: str
+    app: str | None
+    external_id: str | None
+    title: str | None
+    metadata: dict[str, Any]
+    model: str | None
+    """Null: the agent's."""
+    memory: bool
+    archived: bool
+    forked_from: str | None
+    parent_id: str | None
+    """For a sub-agent, the thread that delegated to it."""
+    created_at: datetime
+    updated_at: datetime
+    generation: int
+    """The number of the head."""
+    message_count: int
+    tokens: int
+    seq: int
+    """That of its last durable event."""
+
+
+class Threads(Page):
+    threads: list[ThreadInfo]
+
+
+class ThreadDetail(ThreadInfo):
+    tools: list[dict[str, Any]]
+    pinned: list[str]
+    """The ids of pinned messages."""
+    running_turn: RunningTurn | None
+    queue: list[QueuedTurn]
+    pending_calls: list[PendingCall]
+    pending_approvals: list[PendingApproval]
+
+
+class Subscribed(Result):
+    seq: int
+    """That of the thread's last event. `running_turn` is as of then."""
+    running_turn: RunningTurn | None
+
+
+class HistoryHit(Result):
+    id: str
+    thread_id: str
+    title: str | None = None
+    role: str
+    text: str
+    """The message's best passage."""
+    created_at: datetime
+
+
+class HistoryHits(Page):
+    hits: list[HistoryHit]

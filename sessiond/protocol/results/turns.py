@@ -1,0 +1,73 @@
+"""Turns, from their acceptance to their end."""
+
+# ruff: noqa: RUF012  (pydantic copies a default)
+from pydantic import ConfigDict
+
+from sessiond.protocol.results.base import Page, Result
+from sessiond.protocol.results.usage import TurnUsage
+
+
+class TurnAccepted(Result):
+    turn_id: str
+    message_id: str
+
+
+class RunningTurn(Result):
+    turn_id: str
+    message_id: str | None
+    """The reply that is streaming, if one is."""
+    text: str
+    """That reply's text so far."""
+
+
+class QueuedTurn(Result):
+    turn_id: str
+    message_id: str
+    text: str
+
+
+class TurnError(Result):
+    """Why a turn failed. It may hold more, such as the `message_id` that a provider refused."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+    message: str
+    hint: str
+    retryable: bool
+
+
+class Timing(Result):
+    """Counted from when the turn was accepted."""
+
+    first_text_ms: int | None = None
+    first_tool_call_ms: int | None = None
+    total_ms: int | None = None
+
+
+class RecallRecord(Result):
+    outcome: str
+    """`done`, `late`, `failed`, `resting` or `off`."""
+    ms: int
+    ids: list[str]
+    """The memories and messages that the note held."""
+
+
+class TurnStatus(Result):
+    status: str
+    """`completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns`
+    also lists those that are `queued` or `running`."""
+
+
+class TurnResult(TurnStatus):
+    turn_id: str
+    text: str
+    error: TurnError | None
+    usage: TurnUsage
+    timing: Timing
+    recall: RecallRecord | None
+    warnings: list[str] = []
+
+
+class Turns(Page):
+    turns: list[TurnResult]

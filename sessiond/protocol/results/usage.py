@@ -1,0 +1,53 @@
+"""Tokens and costs."""
+
+from datetime import datetime
+
+from sessiond.protocol.results.base import Page, Result
+
+
+class Usage(Result):
+    """Null means unknown, never zero."""
+
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """In US dollars."""
+    cache_write_tokens: int | None = None
+
+
+class TurnUsage(Usage):
+    """A turn's own calls, without its sub-agents'. Null means unknown, never zero."""
+
+    prompt_cost_ratio: float | None = None
+    """The share of the cost that the resent prefix took."""
+
+
+class UsageTotal(Usage):
+    key: str | None
+    title: str | None = None
+    calls: int
+    unpriced_calls: int
+    cache_rate: float | None
+    misses: dict[str, int]
+
+
+class UsageTotals(Result):
+    totals: list[UsageTotal]
+
+
+class ModelCall(Usage):
+    finished_at: datetime
+    purpose: str
+    """`turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision` or `repair`."""
+    model: str
+    thread_id: str | None
+    turn_id: str | None
+    generation: int | None
+    miss: str | None
+    idle_ms: int | None
+    """The time since the thread's call before it."""
+
+
+class ModelCalls(Page):
+    calls: list[ModelCall]

@@ -27,7 +27,7 @@ from sessiond.runtime.host import Host
 from sessiond.runtime.services import Services
 from sessiond.server import listener
 from sessiond.server.handlers import METHODS
-from sessiond.server.methods import Daemon
+from sessiond.server.methods import Daemon, Methods
 from sessiond.store.database import Database, open_database
 from sessiond.store.ownership import owning
 from sessiond.store.upgrading import upgrade
@@ -43,10 +43,11 @@ class Running(NamedTuple):
 
 async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) -> None:
     """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
+    inherited = listener.inherited_socket()
     try:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async with (
-                running(settings, paths, Clock(), load) as (host, stop),
+                running(settings, paths, Clock(), load, inherited) as (host, stop),
                 anyio.create_task_group() as tasks,
             ):
 
@@ -70,7 +71,12 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
 
 @asynccontextmanager
 async def running(
-    settings: Settings, paths: Paths, clock: Clock, load: Callable[[], Settings]
+    settings: Settings,
+    paths: Paths,
+    clock: Clock,
+    load: Callable[[], Settings],
+    inherited: socket.socket | None = None,
+    methods: Methods = METHODS,
 ) -> AsyncIterator[Running]:
     """A daemon that is ready to serve. `load` reads the settings again."""
     asyncio.get_running_loop().set_exception_handler(report_fault)
@@ -78,9 +84,7 @@ async def running(
         stack.enter_context(owning(paths))
         await anyio.to_thread.run_sync(upgrade, paths)
         database = await stack.enter_async_context(open_database(paths.database, settings.database))
-        listening = listener.inherited_socket() or stack.enter_context(
-            listener.bound_socket(paths.socket)
-        )
+        listening = inherited or stack.enter_context(listener.bound_socket(paths.socket))
         closing = await stack.enter_async_context(AsyncExitStack())
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
@@ -93,7 +97,7 @@ async def running(
             anyio.Event(),
         )
         await host.start()
-        daemon = Daemon(host, METHODS, str(paths.database), stop.set)
+        daemon = Daemon(host, methods, str(paths.database), stop.set)
         tasks.start_soon(listener.accept_forever, listening, daemon)
         services.spawn("tokens", lambda: services.counter.load(paths.vocabulary, settings.offline))
         log.info(

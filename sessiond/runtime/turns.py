@@ -179,7 +179,9 @@ class Turns:
     ) -> None:
         self._services.agent(live.thread)  # Refuse now if it has left the config file.
         if self._services.stopping:
-            raise Unavailable("The daemon is stopping.", "Send it again once it has restarted.")
+            raise Unavailable(
+                "The daemon is stopping.", "Send it again once it has restarted.", stopping=True
+            )
         if not live.lane:
             return
         if type(wanted) is not params.TurnStart or wanted.on_busy == "reject":

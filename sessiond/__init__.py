@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sessiond.core.errors import (
     Busy,
+    ConfigError,
     Conflict,
     InvalidParams,
     LimitExceeded,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from sessiond.client.sync import Client, Thread
     from sessiond.client.thread import AsyncThread
     from sessiond.core.policies import validate_policy_quality
+    from sessiond.embedded.clients import AsyncEmbeddedClient, EmbeddedClient
     from sessiond.protocol import events
     from sessiond.protocol.events import Event
     from sessiond.protocol.results import Compacted, Empty, Skipped, TurnResult
@@ -32,6 +34,7 @@ else:
         "client.sync": ("Client", "Thread"),
         "client.thread": ("AsyncThread",),
         "core.policies": ("validate_policy_quality",),
+        "embedded.clients": ("AsyncEmbeddedClient", "EmbeddedClient"),
         "protocol.events": ("Event",),
         "protocol.results": ("Compacted", "Empty", "Skipped", "TurnResult"),
     }
@@ -50,12 +53,15 @@ else:
 
 __all__ = [
     "AsyncClient",
+    "AsyncEmbeddedClient",
     "AsyncThread",
     "Busy",
     "Client",
     "CompactOptions",
     "Compacted",
+    "ConfigError",
     "Conflict",
+    "EmbeddedClient",
     "Empty",
     "Event",
     "InvalidParams",

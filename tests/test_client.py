@@ -1,6 +1,8 @@
 """The Python clients."""
 
 import inspect
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
@@ -56,8 +58,7 @@ def test_errors_are_typed_and_the_client_recovers_from_a_restart(daemon):
     with pytest.raises(sessiond.NotFound), Client() as host:
         thread = host.create_thread()
         daemon.restart()
-        with pytest.raises(sessiond.Unavailable):
-            thread.get()
+        host.add_memory("Not sent twice, but this could not have reached the old daemon")
         assert thread.ask("hi").status == "completed"
         with pytest.raises(sessiond.InvalidParams):
             thread.update(metadata={"set": {1}})
@@ -115,7 +116,7 @@ def test_a_feed_makes_up_for_a_reset_that_it_missed():
         turn = results.RunningTurn(turn_id="t", message_id="m", text=text)
         return results.Subscribed(seq=1, running_turn=turn)
 
-    feed = Feed("thread", None, whole_text=False)
+    feed = Feed("thread", None)
     for text in ("né", "née", "other"):
         feed.attach(subscribed(text))
     shown = [(vars(event).get("text"), vars(event).get("offset")) for event in feed.queue]
@@ -124,6 +125,13 @@ def test_a_feed_makes_up_for_a_reset_that_it_missed():
 
 def test_an_event_from_a_later_release_is_passed_on():
     assert events.read_event({"type": "moon.rose", "thread_id": "t", "phase": 3}).phase == 3
+
+
+def test_using_a_client_loads_no_server_code(rpc):
+    code = "import sessiond, sys; sessiond.Client().status(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    ours = {name.split(".")[1] for name in loaded if name.startswith("sessiond.")}
+    assert ours == {"client", "config", "core", "protocol"} and "pydantic_settings" not in loaded
 
 
 def test_both_clients_have_the_same_methods():

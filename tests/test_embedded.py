@@ -1,19 +1,30 @@
-"""Inspection while no daemon runs: the same answers, and nothing written, started or paid for."""
+"""Hosts in the caller's process: an app's own, and one that only reads while no daemon runs."""
 
+import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import anyio
 import pytest
 
-from sessiond import Client, CompactOptions, Unavailable
+from sessiond import (
+    AsyncEmbeddedClient,
+    Client,
+    CompactOptions,
+    ConfigError,
+    Conflict,
+    EmbeddedClient,
+    Unavailable,
+)
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
 from sessiond.store.read_only import open_read_only
 from tests import test_mcp
 from tests.support.console import run
-from tests.support.provider import say
+from tests.support.provider import say, use
 from tests.support.samples import chatter, user
 
 
@@ -21,6 +32,42 @@ def dump(database):
     with closing(sqlite3.connect(database)) as connection:
         names = connection.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE%'")
         return {name: connection.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
+
+
+def test_an_app_can_be_the_host_and_hand_its_data_to_a_daemon(daemon, provider, home):
+    def clock() -> str:
+        return "10:15"
+
+    provider.script(use(("clock", {})), "done")
+    with EmbeddedClient(settings=daemon.config) as host:
+        host.add_memory("Likes a quiet harbour")
+        thread = host.create_thread(title="Trip", tools=[clock])
+        assert list(thread.send("When?"))[-1].text == "done"
+        assert "quiet harbour" in provider.last()["messages"][0]["content"]
+        assert host.status().pid == os.getpid() and "Trip" in run("thread", "list").out
+        assert "embedded in an app" in run("stop", status=1).err
+        with pytest.raises(Conflict, match="already running"):
+            daemon.start()
+        assert {file.stat().st_mode & 0o077 for file in home.glob("sessiond.*")} == {0}
+    assert daemon.start().on(thread).texts() == ["When?", "", "10:15", "done"]
+    with pytest.raises(Conflict, match=r"has an owner.*Client\("), EmbeddedClient():
+        pass
+    assert daemon.connect().thread().turn()["text"] == "ok"
+
+
+async def test_an_embedded_host_keeps_to_its_own_home(daemon, rpc, home):
+    with pytest.raises(ConfigError, match=r"memory\.extrct"):
+        await AsyncEmbeddedClient(home / "app", settings={"memory": {"extrct": True}}).status()
+    async with AsyncEmbeddedClient(home / "app", settings=daemon.config) as host:
+        assert (await (await host.create_thread()).ask("hi")).text == "ok"
+    assert rpc("thread/list")["threads"] == [] and not (home / "app/sessiond.sock").exists()
+
+
+def test_an_app_that_never_closes_its_host_still_ends(daemon, rpc):
+    daemon.stop()
+    code = "import sessiond; print(sessiond.EmbeddedClient().create_thread().ask('hi').text)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "ok\n", "")
 
 
 def test_a_stopped_daemon_gives_the_same_answers(daemon, rpc):

@@ -37,7 +37,7 @@ def tail(thread_id: str, count: int, follow: bool, full: bool, as_json: bool) ->
     with suppress(KeyboardInterrupt):
         while True:
             try:
-                with Client() as host:
+                with Client(reconnect_s=0) as host:  # This loop says that it is waiting.
                     was_connected = True
                     for event in host.thread(thread_id).watch(after=seq):
                         seq = event.seq or seq

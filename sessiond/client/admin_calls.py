@@ -1,9 +1,9 @@
 """The client's methods for agents, usage and the daemon's settings."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
+from sessiond.client.functions import Tools
 from sessiond.client.session import Json, Session
 from sessiond.protocol import results
 from sessiond.protocol.purge import Purged
@@ -30,9 +30,10 @@ class AdminCalls:
         app: str | None = None,
         identity: str = "default",
         model: str | None = None,
-        tools: Sequence[Json] | None = None,
+        tools: Tools | None = None,
     ) -> results.Prompt:
-        wanted = {"name": name, "app": app, "identity": identity, "model": model, "tools": tools}
+        schemas, _ = self._session.toolbox.describe(tools)
+        wanted = {"name": name, "app": app, "identity": identity, "model": model, "tools": schemas}
         return await self._session.get(results.Prompt, "agent/prompt", **wanted)
 
     async def lint_agent(

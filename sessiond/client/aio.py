@@ -1,17 +1,20 @@
 """The async client. Each method is one RPC method; lists are fetched page by page."""
 
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from sessiond.client.admin_calls import AdminCalls
 from sessiond.client.decision_calls import DecisionCalls
+from sessiond.client.functions import Tools
 from sessiond.client.memory_calls import MemoryCalls
 from sessiond.client.session import Json, Session
 from sessiond.client.thread import AsyncThread
 from sessiond.protocol import events, results
+
+RECONNECT_S = 30.0
 
 _OUTCOMES: dict[str, type[results.Compacted | results.Skipped | results.Empty]] = {
     "compacted": results.Compacted,
@@ -30,13 +33,20 @@ class CompactOptions:
 
 class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
     def __init__(
-        self, socket: str | os.PathLike[str] | None = None, *, start: bool = False
+        self,
+        socket: str | os.PathLike[str] | None = None,
+        *,
+        start: bool = False,
+        reconnect_s: float = RECONNECT_S,
     ) -> None:
-        """With `start`, a daemon is started in the background if none answers."""
-        self._session = Session(socket, start)
+        """With `start`, a daemon is started in the background if none answers.
+
+        A daemon that goes away is waited for, `reconnect_s` at the most.
+        """
+        self._session = Session(socket, start, reconnect_s)
 
     async def __aenter__(self) -> Self:
-        await self._session.channel()
+        await self._session.connect()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -61,27 +71,38 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         agent: str = "default",
         identity: str = "default",
         title: str | None = None,
-        tools: Sequence[Json] | None = None,
+        tools: Tools | None = None,
         model: str | None = None,
         app: str | None = None,
         metadata: Json | None = None,
         external_id: str | None = None,
         memory: bool = True,
     ) -> AsyncThread:
+        """This client runs the plain functions among `tools`.
+
+        A thread that is found by its `external_id` is unchanged, unless it is given functions:
+        then `tools` replace its own, since the code may have changed.
+        """
+        schemas, functions = self._session.toolbox.describe(tools)
         created = await self._session.get(
             results.ThreadInfo,
             "thread/create",
             agent=agent,
             identity=identity,
             title=title,
-            tools=tools,
+            tools=schemas,
             model=model,
             app=app,
             metadata=metadata,
             external_id=external_id,
             memory=memory,
         )
-        return self.thread(created.thread_id)
+        thread = self.thread(created.thread_id)
+        if functions and external_id:
+            await thread.update(tools=tools)
+        elif functions:
+            self._session.toolbox.give(thread.id, functions)
+        return thread
 
     async def list_threads(
         self,

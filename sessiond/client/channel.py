@@ -22,6 +22,16 @@ from sessiond.protocol.events import Event, read_event
 _GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
+class NobodyThere(Unavailable):
+    left_its_socket = False
+    """As a daemon does only when it crashes."""
+
+
+class Lost(Unavailable):
+    was_sent = True
+    """Whether the request may have reached the daemon."""
+
+
 class Channel:
     def __init__(self, stream: ByteStream, on_event: Callable[[Event], None]) -> None:
         self.closed = False
@@ -40,9 +50,24 @@ class Channel:
             return cls(await anyio.connect_unix(address), on_event)
         except OSError as error:
             why = " Permission was denied." if isinstance(error, PermissionError) else ""
-            raise Unavailable(
+            nobody = NobodyThere(
                 f"No daemon answers on {socket}.{why}", "Start one with `sessiond serve`."
-            ) from None
+            )
+            nobody.left_its_socket = isinstance(error, ConnectionRefusedError)
+            raise nobody from None
+
+    async def greet(self, patience_s: float) -> None:
+        """Make sure of an answer: the socket of a daemon that is stopping still lets clients in."""
+        is_answered = False
+        try:
+            with anyio.move_on_after(patience_s):
+                await self.request("initialize", {})
+                is_answered = True
+        finally:
+            if not is_answered:
+                await self.close()
+        if not is_answered:
+            raise await self._lost()
 
     async def close(self) -> None:
         self.closed = True
@@ -106,7 +131,7 @@ class Channel:
                 with anyio.CancelScope(shield=True):  # Half a frame would spoil the next.
                     await self._stream.send(frame)
             except _GONE:
-                raise await self._lost() from None
+                raise await self._lost(was_sent=False) from None
 
     def _dispatch(self, frame: dict[str, Any]) -> None:
         if frame.get("method") == "event":
@@ -114,9 +139,11 @@ class Channel:
         elif answered := self._waiting.get(frame.get("id") or 0):
             answered(frame)
 
-    async def _lost(self) -> Unavailable:
+    async def _lost(self, was_sent: bool = True) -> Lost:
         await self.close()
-        return Unavailable(
+        lost = Lost(
             "The connection to the daemon was lost.",
             "What it acknowledged is stored. Check `sessiond status`, then try again.",
         )
+        lost.was_sent = was_sent
+        return lost

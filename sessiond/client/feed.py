@@ -1,8 +1,8 @@
 """One reader's view of a thread's events: each once, in order, and no text missing. No I/O.
 
 Readers on one connection share the daemon's subscription, which starts again from the oldest
-cursor whenever a reader joins or falls behind. So a feed drops what it has seen, and makes up
-the text deltas that it missed.
+cursor whenever a reader joins, falls behind or reconnects. So a feed drops what it has seen, and
+makes up the text deltas that it missed.
 """
 
 from collections import deque
@@ -11,13 +11,12 @@ from sessiond.protocol import events, results
 
 
 class Feed:
-    def __init__(self, thread_id: str, after: int | None, whole_text: bool) -> None:
-        """With `whole_text`, even a reply that was missed altogether arrives as a delta first."""
+    def __init__(self, thread_id: str, after: int | None) -> None:
         self.thread_id = thread_id
         self.cursor = after
         self.queue: deque[events.Event] = deque()
         self.is_attached = False
-        self._whole_text = whole_text
+        self._joined_at: int | None = None
         self._snapshot: results.Subscribed | None = None
         self._message_id: str | None = None
         self._text = bytearray()
@@ -26,7 +25,14 @@ class Feed:
         self.is_attached, self._snapshot = True, subscribed
         if self.cursor is None:
             self.cursor = subscribed.seq
+        if self._joined_at is None:
+            self._joined_at = subscribed.seq
         self._use_snapshot()
+
+    def is_behind(self, seq: int) -> bool:
+        """Whether the reader has yet to be given an event that is no later than `seq`."""
+        queued = (event.seq for event in self.queue if event.seq)
+        return next(queued, (self.cursor or 0) + 1) <= seq
 
     def take(self, event: events.Event) -> None:
         if not self.is_attached or (event.seq and event.seq <= (self.cursor or 0)):
@@ -37,17 +43,41 @@ class Feed:
                 return
             case events.TextDelta():
                 self._follow(event.message_id)
-                self._text += event.text.encode()
+                if not (unseen := self._unseen(event)):
+                    return
+                event = unseen
+                self._text += unseen.text.encode()
             case events.TextReset():
                 self._text.clear()
-            case events.MessageAdded(message=message) if message.id == self._message_id or (
-                self._whole_text and message.role == "assistant"
-            ):
-                self._make_up(event.turn_id, message.id, message.text)
+            case events.MessageAdded():
+                self._complete(event)
         self.queue.append(event)
         if event.seq:
             self.cursor = event.seq
             self._use_snapshot()
+
+    def _unseen(self, delta: events.TextDelta) -> events.TextDelta | None:
+        seen = len(self._text) - delta.offset
+        if seen < 0:  # Subscribing again brings the text that is missing.
+            self.is_attached = False
+            return None
+        if seen == 0:
+            return delta
+        text = delta.text.encode()[seen:].decode()
+        return delta.model_copy(update={"text": text, "offset": len(self._text)}) if text else None
+
+    def _complete(self, event: events.MessageAdded) -> None:
+        """A reply that was made since the reader joined arrives as deltas first, missed or not."""
+        message = event.message
+        if message.id == self._message_id:
+            # A crash loses the end of a draft. Starting over would show its beginning twice.
+            if not (message.interrupted and self._text.startswith(message.text.encode())):
+                self._make_up(event.turn_id, message.id, message.text)
+        elif message.role == "assistant" and event.turn_id and self._is_new(event):
+            self._make_up(event.turn_id, message.id, message.text)
+
+    def _is_new(self, event: events.Event) -> bool:
+        return (event.seq or 0) > (self._joined_at or 0)
 
     def _use_snapshot(self) -> None:
         """The running turn's text belongs after the last event that was replayed."""

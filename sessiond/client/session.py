@@ -1,20 +1,19 @@
-"""A client's connection, made on first use, and the event feeds that share it."""
+"""A client's requests, and the event feeds that share their connection and outlive it."""
 
 import os
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio
-
 from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
-from sessiond.client.launch import launch_and_connect
+from sessiond.client.link import Link, closed
+from sessiond.client.repeating import is_repeatable
+from sessiond.client.toolbox import Toolbox
 from sessiond.config.paths import Paths
-from sessiond.core.errors import Unavailable
 from sessiond.protocol import events, results
 
 _R = TypeVar("_R", bound=results.Result)
@@ -24,31 +23,49 @@ _T = TypeVar("_T")
 Json = dict[str, Any]
 
 
-class Session:
-    def __init__(self, socket: str | os.PathLike[str] | None, start: bool) -> None:
-        paths = Paths.from_environment()
-        self._paths = replace(paths, socket=Path(socket).absolute()) if socket else paths
-        self._start = start
-        self._channel: Channel | None = None
-        self._connecting = anyio.Lock()
-        self._feeds: list[Feed] = []
-        self._sidebars: list[tuple[str, deque[events.Event]]] = []
+@dataclass(eq=False)
+class _Sidebar:
+    identity: str
+    queue: deque[events.Event] = field(default_factory=deque)
+    is_attached: bool = False
 
-    async def channel(self) -> Channel:
-        """After a lost connection, the next call makes a new one."""
-        if self._channel is None or self._channel.closed:
-            async with self._connecting:
-                if self._channel is None or self._channel.closed:
-                    self._feeds, self._sidebars = [], []
-                    self._channel = await self._connect()
-        return self._channel
+    def attach(self, result: Json) -> None:
+        self.is_attached = True
+
+
+class Session:
+    def __init__(
+        self, socket: str | os.PathLike[str] | None, start: bool, reconnect_s: float
+    ) -> None:
+        paths = Paths.from_environment()
+        paths = replace(paths, socket=Path(socket).absolute()) if socket else paths
+        self.link = Link(paths, start, reconnect_s, self._route, self._detach_all)
+        self.toolbox = Toolbox(self)
+        self._feeds: list[Feed] = []
+        self._sidebars: list[_Sidebar] = []
+
+    async def connect(self) -> None:
+        async def nothing(channel: Channel) -> None:
+            """A step runs only once there is a connection."""
+
+        await self.link.run(nothing)
 
     async def close(self) -> None:
-        if self._channel:
-            await self._channel.close()
+        await self.toolbox.give_up()
+        await self.link.close()
+        await self.toolbox.stop()
 
-    async def call(self, method: str, params: Json) -> Json:
-        return await (await self.channel()).request(method, params)
+    async def call(self, method: str, params: Json, *, is_new: bool = True) -> Json:
+        return await self.link.run(
+            lambda channel: channel.request(method, params),
+            unrepeatable=None if is_repeatable(method, params) else method,
+            is_new=is_new,
+        )
+
+    async def notify(self, method: str, params: Json) -> None:
+        """Dropped if there is no connection."""
+        if (channel := self.link.channel) and not channel.closed:
+            await channel.notify(method, params)
 
     async def get(self, model: type[_R], method: str, /, **params: Any) -> _R:
         """Call a method, leaving out the parameters that are None."""
@@ -76,64 +93,73 @@ class Session:
 
     @asynccontextmanager
     async def thread_events(
-        self, thread_id: str, after: int | None, whole_text: bool = False
-    ) -> AsyncIterator["_ThreadEvents"]:
-        channel, feeds = await self.channel(), self._feeds
-        reader = _ThreadEvents(channel, Feed(thread_id, after, whole_text), feeds)
-        feeds.append(reader.feed)
+        self, thread_id: str, after: int | None, *, is_new: bool = True
+    ) -> AsyncIterator["ThreadEvents"]:
+        reader = ThreadEvents(self.link, Feed(thread_id, after), self._feeds)
+        self._feeds.append(reader.feed)
         try:
-            await reader.subscribe()
+            await self.link.run(reader.subscribe, is_new=is_new)
             yield reader
         finally:
-            feeds.remove(reader.feed)
-            if not any(feed.thread_id == thread_id for feed in feeds):
-                await channel.notify("thread/unsubscribe", {"thread_id": thread_id})
+            self._feeds.remove(reader.feed)
+            if not any(feed.thread_id == thread_id for feed in self._feeds):
+                await self.notify("thread/unsubscribe", {"thread_id": thread_id})
 
     async def identity_events(self, identity: str) -> AsyncGenerator[events.Event, None]:
-        channel, sidebars = await self.channel(), self._sidebars
-        queue: deque[events.Event] = deque()
-        sidebars.append((identity, queue))
+        """These have no cursor, so a gap of any kind is reported as `subscription.lagged`."""
+        sidebar, closings = _Sidebar(identity), self.link.closings
+
+        async def subscribe(channel: Channel) -> None:
+            await channel.request("identity/subscribe", {"identity": identity}, sidebar.attach)
+
+        async def fill(channel: Channel) -> None:
+            if not sidebar.is_attached:
+                await subscribe(channel)
+                sidebar.queue.append(events.SubscriptionLagged(identity=identity))
+            await channel.read_until(lambda: bool(sidebar.queue) or not sidebar.is_attached)
+
+        self._sidebars.append(sidebar)
         try:
-            await channel.request("identity/subscribe", {"identity": identity})
+            await self.link.run(subscribe)
             while True:
-                await channel.read_until(lambda: bool(queue))
-                if isinstance(event := queue.popleft(), events.SubscriptionLagged):
-                    await channel.request("identity/subscribe", {"identity": identity})
-                yield event
+                while sidebar.queue:
+                    yield sidebar.queue.popleft()
+                if self.link.closings != closings:
+                    raise closed()
+                await self.link.run(fill, is_new=False)
         finally:
-            sidebars[:] = [sidebar for sidebar in sidebars if sidebar[1] is not queue]
-            if identity not in dict(sidebars):
-                await channel.notify("identity/unsubscribe", {"identity": identity})
+            self._sidebars.remove(sidebar)
+            if not any(other.identity == identity for other in self._sidebars):
+                await self.notify("identity/unsubscribe", {"identity": identity})
 
-    async def _connect(self) -> Channel:
-        async def connect() -> Channel:
-            return await Channel.connect(self._paths.socket, self._route)
-
-        try:
-            return await connect()
-        except Unavailable:
-            if not self._start:
-                raise
-        return await launch_and_connect(self._paths, connect)
+    def _detach_all(self) -> None:
+        for feed in self._feeds:
+            feed.is_attached = False
+        for sidebar in self._sidebars:
+            sidebar.is_attached = False
 
     def _route(self, event: events.Event) -> None:
         identity = vars(event).get("identity")
-        for watched, queue in self._sidebars:
-            if watched == identity:
-                queue.append(event)
+        for sidebar in self._sidebars:
+            if sidebar.identity == identity:
+                if isinstance(event, events.SubscriptionLagged):
+                    sidebar.is_attached = False
+                else:
+                    sidebar.queue.append(event)
         if identity is None or isinstance(event, events.ThreadDeleted):
             for feed in self._feeds:
                 if feed.thread_id == event.thread_id:
                     feed.take(event)
 
 
-class _ThreadEvents:
-    def __init__(self, channel: Channel, feed: Feed, feeds: list[Feed]) -> None:
+class ThreadEvents:
+    def __init__(self, link: Link, feed: Feed, feeds: list[Feed]) -> None:
         self.feed = feed
-        self._channel = channel
+        self._link = link
+        self._closings = link.closings
         self._feeds = feeds
 
-    async def subscribe(self) -> None:
+    async def subscribe(self, channel: Channel) -> None:
         thread_id = self.feed.thread_id
         sharing = [feed for feed in self._feeds if feed.thread_id == thread_id]
         cursors = [feed.cursor for feed in sharing if feed.cursor is not None]
@@ -143,12 +169,17 @@ class _ThreadEvents:
                 feed.attach(results.Subscribed.model_validate(result))
 
         params = {"thread_id": thread_id, "after": min(cursors, default=None)}
-        await self._channel.request("thread/subscribe", params, attach)
+        await channel.request("thread/subscribe", params, attach)
 
     async def next(self) -> events.Event:
+        while not self.feed.queue:
+            if self._link.closings != self._closings:
+                raise closed()
+            await self._link.run(self._fill, is_new=False)
+        return self.feed.queue.popleft()
+
+    async def _fill(self, channel: Channel) -> None:
         feed = self.feed
-        while not feed.queue:
-            if not feed.is_attached:
-                await self.subscribe()
-            await self._channel.read_until(lambda: bool(feed.queue) or not feed.is_attached)
-        return feed.queue.popleft()
+        if not feed.is_attached:
+            await self.subscribe(channel)
+        await channel.read_until(lambda: bool(feed.queue) or not feed.is_attached)

@@ -5,12 +5,14 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from sessiond.client.aio import AsyncClient
+from sessiond.client.aio import RECONNECT_S, AsyncClient
+from sessiond.client.link import closed
 from sessiond.client.thread import AsyncThread
+from sessiond.core.errors import InvalidParams
 from sessiond.protocol.events import Event
 
 _P = ParamSpec("_P")
@@ -22,16 +24,24 @@ class _Loop:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._changing = threading.RLock()  # The collector may close a stream while it is held.
 
     @property
     def is_running(self) -> bool:
         return self._loop is not None
 
     def run(self, job: Callable[[], Awaitable[_T]]) -> _T:
+        if threading.current_thread() is self._thread:
+            raise InvalidParams(
+                "An async tool called the blocking client that runs it, which would wait for ever.",
+                "Make the tool a plain `def`, or use AsyncClient.",
+            )
         future = self.spawn(job)
         try:
             return future.result()
+        except CancelledError:
+            raise closed() from None
         finally:
             future.cancel()  # After Ctrl-C, the job must not carry on alone.
 
@@ -39,14 +49,14 @@ class _Loop:
         async def awaited() -> _T:
             return await job()
 
-        if self._loop is None:
-            with self._starting:
-                self._loop = self._loop or self._start()
-        return asyncio.run_coroutine_threadsafe(awaited(), self._loop)
+        with self._changing:  # A job that was queued behind a stop would never end.
+            self._loop = self._loop or self._start()
+            return asyncio.run_coroutine_threadsafe(awaited(), self._loop)
 
     def stop(self) -> None:
-        self._loop = None
-        self._stop()
+        with self._changing:
+            self._loop = None
+            self._stop()
 
     def _start(self) -> asyncio.AbstractEventLoop:
         loop = asyncio.new_event_loop()
@@ -55,7 +65,8 @@ class _Loop:
             with asyncio.Runner(loop_factory=lambda: loop):  # Ends its tasks, then closes it.
                 loop.run_forever()
 
-        threading.Thread(target=serve, name="sessiond client", daemon=True).start()
+        self._thread = threading.Thread(target=serve, name="sessiond client", daemon=True)
+        self._thread.start()
         self._stop = weakref.finalize(self, loop.call_soon_threadsafe, loop.stop)
         self._stop.atexit = False
         return loop
@@ -127,10 +138,14 @@ class Client(_Blocking):
     _inner: AsyncClient
 
     def __init__(
-        self, socket: str | os.PathLike[str] | None = None, *, start: bool = False
+        self,
+        socket: str | os.PathLike[str] | None = None,
+        *,
+        start: bool = False,
+        reconnect_s: float = RECONNECT_S,
     ) -> None:
         self._loop = _Loop()
-        self._inner = AsyncClient(socket, start=start)
+        self._inner = AsyncClient(socket, start=start, reconnect_s=reconnect_s)
 
     def __enter__(self) -> Self:
         try:

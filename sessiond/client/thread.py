@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Literal, TypeVar
 
-from sessiond.client.feed import Feed
+from sessiond.client.repeating import keyed
 from sessiond.client.session import Json, Session
 from sessiond.core.errors import thread_not_found
 from sessiond.protocol import events, results
@@ -40,7 +40,7 @@ class AsyncThread:
     ) -> results.TurnAccepted:
         """Start a turn, and return as soon as the message is durable."""
         request = _request(text, context, idempotency_key, on_busy)
-        return await self._get(results.TurnAccepted, "turn/start", **request)
+        return await self._begin("turn/start", request)
 
     async def ask(self, text: str | Sequence[Json]) -> results.TurnResult:
         """Start a turn and wait for its end."""
@@ -57,7 +57,10 @@ class AsyncThread:
     async def watch(self, *, after: int | None = None) -> AsyncGenerator[events.Event, None]:
         """Every event after the `seq` given, or from now, until the thread is deleted."""
         async with self._session.thread_events(self.id, after) as stream:
+            self._session.toolbox.wake(self.id)
             while not isinstance(event := await stream.next(), events.ThreadDeleted):
+                if isinstance(event, events.ToolRequested):
+                    self._session.toolbox.wake(self.id)
                 yield event
             yield event
 
@@ -66,16 +69,23 @@ class AsyncThread:
 
     async def update(self, /, **changes: Any) -> results.ThreadDetail:
         """Change `title`, `metadata`, `archived`, `tools` or `model`. None clears one."""
+        toolbox, functions = self._session.toolbox, None
+        if "tools" in changes:
+            changes["tools"], functions = toolbox.describe(changes["tools"])
         updated = await self._session.call("thread/update", {"thread_id": self.id, **changes})
+        if functions is not None:
+            toolbox.give(self.id, functions)
+            toolbox.wake(self.id)
         return results.ThreadDetail.model_validate(updated)
 
     async def delete(self) -> None:
         await self._get(results.Result, "thread/delete")
+        self._session.toolbox.give(self.id, {})
 
     async def append(
         self, messages: Sequence[Json], *, idempotency_key: str | None = None
     ) -> list[str]:
-        wanted: Json = {"messages": messages, "idempotency_key": idempotency_key}
+        wanted = keyed({"messages": messages, "idempotency_key": idempotency_key})
         return (await self._get(results.Appended, "thread/append", **wanted)).message_ids
 
     async def read(
@@ -142,6 +152,7 @@ class AsyncThread:
         made = await self._get(
             results.ThreadInfo, "thread/fork", message_id=message_id, title=title
         )
+        self._session.toolbox.give(made.thread_id, self._session.toolbox.of(self.id))
         return AsyncThread(self._session, made.thread_id)
 
     async def redact(
@@ -157,16 +168,16 @@ class AsyncThread:
     async def _wait(self, turn_id: str) -> results.TurnResult:
         return await self._session.get(results.TurnResult, "turn/wait", turn_id=turn_id)
 
+    async def _begin(self, method: str, request: Json) -> results.TurnAccepted:
+        accepted = await self._get(results.TurnAccepted, method, **keyed(request))
+        self._session.toolbox.wake(self.id)
+        return accepted
+
     async def _turn(self, method: str, request: Json) -> AsyncGenerator[events.Event, None]:
-        async with self._session.thread_events(self.id, None, whole_text=True) as stream:
-            turn_id = (await self._get(results.TurnAccepted, method, **request)).turn_id
-            if request.get("idempotency_key") and not await self._is_under_way(
-                turn_id, stream.feed
-            ):
-                ended = await self._wait(turn_id)
-                yield events.TurnFinished(thread_id=self.id, **dict(ended))
-                return
-            while True:
+        async with self._session.thread_events(self.id, None) as stream:
+            turn_id = (await self._begin(method, request)).turn_id
+            over_by = await self._over_by(turn_id) if request.get("idempotency_key") else None
+            while over_by is None or stream.feed.is_behind(over_by):
                 event = await stream.next()
                 if isinstance(event, events.ThreadDeleted):
                     raise thread_not_found(self.id)
@@ -174,13 +185,14 @@ class AsyncThread:
                     yield event
                     if isinstance(event, events.TurnFinished):
                         return
+            yield events.TurnFinished(thread_id=self.id, **dict(await self._wait(turn_id)))
 
-    async def _is_under_way(self, turn_id: str, feed: Feed) -> bool:
-        """A resent request may name a turn that ended long ago, and has no events to come."""
+    async def _over_by(self, turn_id: str) -> int | None:
+        """A `seq` by which the turn had ended. An app's key may name one that ended long ago."""
         thread = await self.get()
         running = thread.running_turn and thread.running_turn.turn_id
         queued = [turn.turn_id for turn in thread.queue]
-        return turn_id in (running, *queued, *(event.turn_id for event in feed.queue))
+        return None if turn_id in (running, *queued) else thread.seq
 
 
 def _request(

@@ -1,0 +1,36 @@
+"""Which requests may be sent again when their answer was lost. One that is not listed may not."""
+
+import secrets
+from typing import Any
+
+_HARMLESS_TWICE = {
+    "agent": ("define", "list", "lint", "prompt"),
+    "approval": ("list", "respond"),
+    "daemon": ("status",),
+    "history": ("search",),
+    "initialize": ("",),
+    "mcp": ("list",),
+    "memory": ("list", "search", "why", "export", "recall", "pin"),
+    "thread": ("list", "get", "read", "generations", "turns", "context", "update", "pin"),
+    # A second claim is refused, so the call is run once at the most.
+    "tool": ("search", "claim", "respond"),
+    "transfer": ("export",),
+    "turn": ("wait", "cancel"),
+    "usage": ("summary", "calls"),
+}
+
+
+def is_repeatable(method: str, params: dict[str, Any]) -> bool:
+    noun, _, verb = method.partition("/")
+    return bool(
+        verb in _HARMLESS_TWICE.get(noun, ())
+        or params.get("idempotency_key")
+        or params.get("dry_run")
+        or (method == "thread/create" and params.get("external_id"))
+    )
+
+
+def keyed(params: dict[str, Any]) -> dict[str, Any]:
+    """With an idempotency key of the client's own, unless the app gave one."""
+    given = params.get("idempotency_key")
+    return {**params, "idempotency_key": secrets.token_hex(16) if given is None else given}

@@ -1,0 +1,184 @@
+"""Claims, runs and answers the calls of an app's functions.
+
+A thread is followed in the background from when it is woken until it has no turn left. So calls
+are answered whether or not the app reads the turn's events, and an idle thread costs nothing.
+"""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from sessiond.client.functions import BadArguments, Function, FunctionTool, Tools
+from sessiond.core.errors import (
+    Conflict,
+    InvalidParams,
+    LimitExceeded,
+    NotFound,
+    SessiondError,
+    loggable,
+)
+from sessiond.protocol import events, results
+
+if TYPE_CHECKING:
+    from sessiond.client.session import Json, Session, ThreadEvents
+
+log = logging.getLogger(__name__)
+
+Functions = dict[str, FunctionTool]
+
+_CLOSED = "The app closed while the tool ran. The call was interrupted, outcome unknown."
+
+
+class Toolbox:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._described: dict[Function, FunctionTool] = {}
+        self._by_thread: dict[str, Functions] = {}
+        self._woken: set[str] = set()
+        self._followed: set[str] = set()
+        self._calls: dict[tuple[str, str], anyio.CancelScope] = {}
+        self._running: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def describe(self, tools: Tools | None) -> "tuple[list[Json] | None, Functions]":
+        """The schemas to send, and the functions among them."""
+        if tools is None:
+            return None, {}
+        if isinstance(tools, dict | str) or callable(tools):
+            raise InvalidParams("`tools` is not a list.", "Put even a single tool in a list.")
+        each = [tool if isinstance(tool, dict) else self._tool(tool) for tool in tools]
+        schemas = [tool if isinstance(tool, dict) else tool.schema for tool in each]
+        return schemas, {tool.name: tool for tool in each if not isinstance(tool, dict)}
+
+    def of(self, thread_id: str) -> Functions:
+        return self._by_thread.get(thread_id, {})
+
+    def give(self, thread_id: str, functions: Functions) -> None:
+        if functions:
+            self._by_thread[thread_id] = functions
+        else:
+            self._by_thread.pop(thread_id, None)
+
+    def wake(self, thread_id: str) -> None:
+        """The thread may have a turn under way."""
+        if self.of(thread_id):
+            self._woken.add(thread_id)
+            if thread_id not in self._followed:
+                self._followed.add(thread_id)
+                self._spawn(self._follow(thread_id))
+
+    async def give_up(self) -> None:
+        """Before the connection closes; or each turn would wait for its call to time out."""
+        for call_id in list(self._running):
+            answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
+            await self._session.notify("tool/respond", answer)
+
+    async def stop(self) -> None:
+        tasks = [task for task in self._tasks if task is not asyncio.current_task()]
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks)
+        for unfinished in (self._woken, self._followed, self._calls, self._running):
+            unfinished.clear()
+
+    def _tool(self, function: Function) -> FunctionTool:
+        with suppress(KeyError, TypeError):
+            return self._described[function]
+        self._described[function] = tool = FunctionTool(function)
+        return tool
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        # Not in a task group, since a client may be opened in one task and closed in another.
+        task = asyncio.get_running_loop().create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _follow(self, thread_id: str) -> None:
+        try:
+            while thread_id in self._woken:
+                async with self._session.thread_events(thread_id, None, is_new=False) as stream:
+                    await self._until_idle(thread_id, stream)
+        except NotFound:
+            self.give(thread_id, {})
+            self._abandon(thread_id)
+        except SessiondError as error:
+            log.warning("The tools of thread %s are not being served: %s", thread_id, error)
+        finally:
+            self._woken.discard(thread_id)
+            self._followed.discard(thread_id)
+
+    async def _until_idle(self, thread_id: str, stream: "ThreadEvents") -> None:
+        while True:
+            self._woken.discard(thread_id)
+            answer = await self._session.call("thread/get", {"thread_id": thread_id}, is_new=False)
+            found = results.ThreadDetail.model_validate(answer)
+            for call in found.pending_calls:
+                if not call.claimed:
+                    self._take_up(thread_id, call)
+            if not (found.running_turn or found.queue):
+                self._abandon(thread_id)
+                return
+            while True:
+                match event := await stream.next():
+                    case events.ToolRequested():
+                        self._take_up(thread_id, event)
+                    case events.ToolFinished():
+                        self._abandon(thread_id, event.call_id)
+                    case events.TurnFinished() | events.ThreadDeleted():
+                        break
+
+    def _abandon(self, thread_id: str, call_id: str | None = None) -> None:
+        """Stop running a call that is over, as by a timeout or a cancel; or all of a thread's."""
+        for (owner, each), scope in self._calls.items():
+            if owner == thread_id and call_id in (None, each):
+                scope.cancel()
+
+    def _take_up(self, thread_id: str, call: results.PendingCall | events.ToolRequested) -> None:
+        key = (thread_id, call.call_id)
+        if (tool := self.of(thread_id).get(call.name)) and key not in self._calls:
+            self._calls[key] = anyio.CancelScope()
+            self._spawn(self._serve(tool, key, call.arguments))
+
+    async def _serve(self, tool: FunctionTool, key: tuple[str, str], arguments: "Json") -> None:
+        (_, call_id), scope = key, self._calls[key]
+        try:
+            if (await self._session.call("tool/claim", {"call_id": call_id}, is_new=False))[
+                "claimed"
+            ]:
+                self._running.add(call_id)
+                with scope:
+                    output, is_error = await _outcome(tool, arguments)
+                if not scope.cancel_called:
+                    await self._answer(call_id, output, is_error)
+        except (Conflict, NotFound):
+            pass  # The call is over, and nobody waits for its result.
+        except SessiondError as error:
+            log.warning("A call of tool %s was not answered: %s", tool.name, error)
+        finally:
+            self._running.discard(call_id)
+            self._calls.pop(key, None)
+
+    async def _answer(self, call_id: str, output: Any, is_error: bool) -> None:
+        answer = {"call_id": call_id, "output": output, "is_error": is_error}
+        try:
+            await self._session.call("tool/respond", answer, is_new=False)
+        except (InvalidParams, LimitExceeded) as error:
+            said = f"The tool ran, but its result could not be sent. {error.message}"
+            answer |= {"output": said, "is_error": True}
+            await self._session.call("tool/respond", answer, is_new=False)
+
+
+async def _outcome(tool: FunctionTool, arguments: "Json") -> tuple[Any, bool]:
+    try:
+        return await tool.run(arguments), False
+    except BadArguments as error:
+        return f"Not run: the arguments do not fit. {error} Mend them and retry.", True
+    except (Exception, SystemExit) as error:  # As argparse raises; it would end the event loop.
+        said = loggable(error) if isinstance(error, Exception) else "SystemExit"
+        log.warning("Tool %s raised %s", tool.name, said)
+        return f"{type(error).__name__}: {error}", True

@@ -1,0 +1,96 @@
+"""The whole host, on a thread and an event loop of its own, so that a busy app cannot stall it.
+
+It owns its data folder as a daemon does, and listens on that folder's socket. It leaves signals,
+logging and the process's limits to the app.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import anyio
+import anyio.lowlevel
+from pydantic import ValidationError
+
+from sessiond import daemon
+from sessiond.config.load import load_settings
+from sessiond.config.paths import Paths
+from sessiond.config.settings import Settings
+from sessiond.core.clock import Clock
+from sessiond.core.errors import ConfigError, Conflict, sole
+from sessiond.server.handlers import METHODS
+from sessiond.server.methods import Methods
+
+
+class HostThread:
+    """`start` and `stop` block, and do nothing if that is done already."""
+
+    def __init__(self, paths: Paths, settings: dict[str, Any]) -> None:
+        self._paths = paths
+        self._settings = settings
+        self._changing = threading.Lock()
+        self._running: tuple[Callable[[], None], Future[None]] | None = None
+
+    def start(self) -> None:
+        with self._changing:
+            if self._running is None:
+                ready: Future[Callable[[], None]] = Future()
+                ended: Future[None] = Future()
+                threading.Thread(
+                    target=self._run, args=(ready, ended), name="sessiond host", daemon=True
+                ).start()
+                self._running = ready.result(), ended
+
+    def stop(self) -> None:
+        with self._changing:
+            if self._running:
+                (ask_to_stop, ended), self._running = self._running, None
+                with suppress(anyio.RunFinishedError):  # It has failed, and `ended` says why.
+                    ask_to_stop()
+                ended.result()
+
+    def _run(self, ready: Future[Callable[[], None]], ended: Future[None]) -> None:
+        try:
+            anyio.run(self._serve, ready, backend_options={"use_uvloop": True})
+        except Exception as error:
+            (ended if ready.done() else ready).set_exception(self._explained(sole(error)))
+        else:
+            ended.set_result(None)
+
+    async def _serve(self, ready: Future[Callable[[], None]]) -> None:
+        methods = Methods(METHODS)
+        methods["daemon/stop"] = METHODS["daemon/stop"]._replace(handler=_refuse_to_stop)
+        loop = anyio.lowlevel.current_token()
+        running = daemon.running(self._load(), self._paths, Clock(), self._load, methods=methods)
+        async with running as (_, stop):
+            ready.set_result(lambda: anyio.from_thread.run_sync(stop.set, token=loop))
+            await stop.wait()
+
+    def _load(self) -> Settings:
+        try:
+            return load_settings(self._paths.config, self._settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            raise ConfigError(
+                f"In `settings`, {key}: {problem['msg']}.",
+                "It takes the tables and keys of config.toml, as nested dicts.",
+            ) from None
+
+    def _explained(self, error: Exception) -> Exception:
+        if not isinstance(error, Conflict):
+            return error
+        return Conflict(
+            f"A host cannot be embedded on {self._paths.data}, which has an owner. {error.message}",
+            f"Connect to it with Client({str(self._paths.socket)!r}), or give another `home`.",
+        )
+
+
+async def _refuse_to_stop(*ignored: object) -> NoReturn:
+    raise Conflict(
+        f"This host is embedded in an app (pid {os.getpid()}), and stops with it.",
+        "Close that app.",
+    )

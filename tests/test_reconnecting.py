@@ -1,0 +1,228 @@
+"""A client outlives its connection and its daemon, and shows nothing twice."""
+
+import json
+import os
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import anyio
+import pytest
+
+from sessiond import AsyncClient, Client, Unavailable
+from sessiond.client.feed import Feed
+from sessiond.protocol import events, results
+from tests.support.provider import say, use
+from tests.support.waiting import eventually
+
+
+class Relay:
+    """Stands between a client and the test's daemon, and hangs up when it is told to."""
+
+    def __init__(self, daemon):
+        self.path = daemon.home / "relay.sock"
+        self.lose_answer_to = []
+        self._daemon, self._ends = daemon, []
+        self._listening = socket.create_server(str(self.path), family=socket.AF_UNIX)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        while self._ends:
+            with self._ends.pop() as end, suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._listening.shutdown(socket.SHUT_RDWR)
+        self._listening.close()
+        self.cut()
+
+    def _accept(self):
+        with suppress(OSError):
+            while near := self._listening.accept()[0]:
+                far, doomed = socket.socket(socket.AF_UNIX), set()
+                far.connect(str(self._daemon.socket))
+                self._ends += [near, far]
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self._pass, args=(*ends, doomed), daemon=True).start()
+
+    def _pass(self, source, sink, doomed):
+        with suppress(OSError), source.makefile("rb") as lines:
+            for line in lines:
+                frame = json.loads(line)
+                if frame.get("method") in self.lose_answer_to:
+                    self.lose_answer_to.remove(frame["method"])
+                    doomed.add(frame["id"])
+                elif frame.get("id") in doomed:
+                    self.cut()
+                    break
+                sink.sendall(line)
+
+
+@pytest.fixture
+def relay(daemon, rpc):
+    between = Relay(daemon)
+    yield between
+    between.close()
+
+
+def text_of(seen):
+    return "".join(event.text for event in seen if event.type == "text.delta")
+
+
+def read_until(stream, text):
+    seen = []
+    while not text_of(seen).endswith(text):
+        seen.append(next(stream))
+    return seen
+
+
+def has_no_gap(seen):
+    numbers = [event.seq for event in seen if event.seq]
+    return numbers == list(range(numbers[0], numbers[-1] + 1))
+
+
+def test_a_connection_that_drops_mid_reply_loses_and_repeats_nothing(provider, rpc, relay):
+    first, second = provider.gate(), provider.gate()
+    provider.script(say("Né ", first, "à Zürich ", second, "🙂"), "missed whole")
+    with Client(relay.path) as host:
+        thread = host.create_thread()
+        stream = thread.send("hi")
+        seen = read_until(stream, "Né ")
+        relay.cut()
+        first.set()
+        eventually(lambda: "Zürich" in rpc.on(thread)("thread/get")["running_turn"]["text"])
+        seen += read_until(stream, "Zürich ")
+        watching = thread.watch()
+        watched = read_until(watching, "Zürich ")
+        relay.cut()
+        second.set()
+        rpc("turn/wait", turn_id=seen[0].turn_id)
+        rpc.on(thread).turn()
+        seen += stream
+        watched += read_until(watching, "missed whole")
+    deltas = [(event.offset, event.text) for event in seen if event.type == "text.delta"]
+    assert deltas == [(0, "Né "), (4, "à Zürich "), (15, "🙂")]
+    assert has_no_gap(seen) and seen[-1].status == "completed"
+    assert has_no_gap(watched) and text_of(watched) == "Né à Zürich 🙂missed whole"
+
+
+async def test_a_request_whose_answer_is_lost_takes_effect_once(provider, rpc, relay):
+    ran = []
+
+    def clock() -> str:
+        ran.append(True)
+        return "10:15"
+
+    provider.script(use(("clock", {})), "It is 10:15")
+    async with AsyncClient(relay.path) as host:
+        thread = await host.create_thread(tools=[clock])
+        relay.lose_answer_to += ["turn/start", "tool/respond", "thread/append", "thread/read"]
+        seen = [event async for event in thread.send("When?")]
+        await thread.append([{"role": "user", "content": "thanks"}])
+        texts = [message.text for message in await thread.read()]
+        assert texts == ["When?", "", "10:15", "It is 10:15", "thanks"] and ran == [True]
+        assert has_no_gap(seen) and text_of(seen) == "It is 10:15" and not relay.lose_answer_to
+
+        relay.lose_answer_to.append("thread/fork")
+        with pytest.raises(Unavailable, match="thread/fork, which may have taken effect") as raised:
+            await thread.fork()
+        assert raised.value.details == {"outcome": "unknown"}
+        assert len(await host.list_threads()) == 2
+
+
+async def test_a_sidebar_is_told_to_list_again_after_a_gap(rpc, relay):
+    async with AsyncClient(relay.path) as host, anyio.create_task_group() as tasks:
+        seen = []
+
+        async def follow():
+            async for event in host.watch_threads():
+                seen.append(event.type)
+                if event.type == "subscription.lagged":
+                    await host.create_thread()
+                elif len(seen) == 1:
+                    relay.cut()
+                else:
+                    return
+
+        tasks.start_soon(follow)
+        await anyio.wait_all_tasks_blocked()
+        await host.status()
+        rpc.thread()
+    assert seen == ["thread.created", "subscription.lagged", "thread.created"]
+
+
+def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider):
+    saved = provider.gate()
+    provider.script(say("Half ", saved, "a thought", provider.gate()), "next")
+    process.start()
+    with Client(start=True) as host:
+        thread = host.create_thread()
+        stream, queued = thread.send("one"), thread.send("two")
+        seen = read_until(stream, "Half ")
+        eventually(lambda: "Half " in str(process.sql("SELECT * FROM turns")))
+        saved.set()
+        seen += read_until(stream, "thought")
+        process.kill()
+        try:
+            seen += stream
+            assert text_of(queued) == "next"
+        finally:
+            os.kill(host.status().pid, signal.SIGKILL)
+    assert text_of(seen) == "Half a thought" and "text.reset" not in [e.type for e in seen]
+    added = [event.message for event in seen if event.type == "message.added"]
+    assert [message.interrupted for message in added] == [False, True]
+    assert seen[-1].status == "interrupted"
+
+
+def test_a_message_sent_during_a_restart_waits_for_the_new_daemon(daemon, provider):
+    rpc = daemon.start(daemon={"shutdown_grace_s": 60})
+    provider.script(say(slow := provider.gate(), "late"))
+    rpc.thread().start()
+    slow.reached()
+    with Client() as host, ThreadPoolExecutor() as pool:
+        thread = host.create_thread()
+        rpc("daemon/stop")
+        eventually(lambda: daemon.host.services.stopping)
+        assert rpc.on(thread).error("turn/start", text="no").data["stopping"]
+        asked = pool.submit(thread.ask, "hi")
+        slow.set()
+        daemon.restart()
+        assert asked.result().text == "ok" and len(thread.turns()) == 1
+
+
+def test_patience_ends_and_a_watcher_does_not_undo_a_stop(daemon, rpc):
+    with Client(start=True, reconnect_s=0.2) as host:
+        thread = host.create_thread()
+        thread.ask("hi")
+        stream = thread.watch(after=0)
+        next(stream)
+        daemon.stop()
+        with pytest.raises(Unavailable, match=r"not back within 0\.2 s") as raised:
+            list(stream)
+    assert type(raised.value) is Unavailable and not daemon.socket.exists()
+
+
+def test_closing_a_client_ends_what_waits_on_it(rpc):
+    host = Client()
+    thread = host.create_thread()
+    thread.ask("hi")
+    stream = thread.watch(after=0)
+    with ThreadPoolExecutor() as pool:
+        seen = []
+        waiting = pool.submit(lambda: [seen.append(event) for event in stream])
+        eventually(lambda: seen and seen[-1].type == "turn.finished")
+        host.close()
+        with pytest.raises(Unavailable, match="was closed"):
+            waiting.result()
+    eventually(lambda: rpc("daemon/status")["connections"] == 1)
+
+
+def test_a_feed_goes_by_offsets():
+    feed = Feed("thread", None)
+    feed.attach(results.Subscribed(seq=1, running_turn=None))
+    for text, offset in (("né", 0), ("né", 0), ("ée", 1), ("later", 9)):
+        feed.take(events.TextDelta(message_id="m", text=text, offset=offset))
+    assert [(event.text, event.offset) for event in feed.queue] == [("né", 0), ("e", 3)]
+    assert not feed.is_attached

@@ -8,7 +8,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import anyio
 import pytest
 
 from sessiond import AsyncClient, Client, Unavailable
@@ -132,25 +131,14 @@ async def test_a_request_whose_answer_is_lost_takes_effect_once(provider, rpc, r
         assert len(await host.list_threads()) == 2
 
 
-async def test_a_sidebar_is_told_to_list_again_after_a_gap(rpc, relay):
-    async with AsyncClient(relay.path) as host, anyio.create_task_group() as tasks:
-        seen = []
-
-        async def follow():
-            async for event in host.watch_threads():
-                seen.append(event.type)
-                if event.type == "subscription.lagged":
-                    await host.create_thread()
-                elif len(seen) == 1:
-                    relay.cut()
-                else:
-                    return
-
-        tasks.start_soon(follow)
-        await anyio.wait_all_tasks_blocked()
-        await host.status()
-        rpc.thread()
-    assert seen == ["thread.created", "subscription.lagged", "thread.created"]
+def test_a_sidebar_is_told_to_list_again_after_a_gap(rpc, relay):
+    with Client(relay.path) as host:
+        stream = host.watch_threads(prime=True)
+        for _ in range(2):
+            assert next(stream).type == "subscription.lagged"
+            made = rpc.thread()
+            assert next(stream).thread.thread_id == made.id
+            relay.cut()
 
 
 def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider):

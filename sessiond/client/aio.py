@@ -140,9 +140,14 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
             sort=sort,
         )
 
-    def watch_threads(self, *, identity: str = "default") -> AsyncGenerator[events.Event, None]:
-        """Threads being created, updated and deleted. After `subscription.lagged`, list again."""
-        return self._session.identity_events(identity)
+    def watch_threads(
+        self, *, identity: str = "default", prime: bool = False
+    ) -> AsyncGenerator[events.Event, None]:
+        """Threads being created, updated and deleted. After `subscription.lagged`, list again.
+
+        With `prime` that is the first event, so a first list that is made then misses nothing.
+        """
+        return self._session.identity_events(identity, prime)
 
     async def compact_thread(
         self, thread_id: str, options: CompactOptions | None = None

@@ -5,7 +5,7 @@ Only the first connection fails at once; later ones are waited for, `reconnect_s
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
@@ -57,6 +57,11 @@ class Link:
         channel, self.channel = self.channel, None
         if channel:
             await channel.close()
+
+    async def notify(self, method: str, params: dict[str, Any]) -> None:
+        """Dropped if there is no connection."""
+        if self.channel and not self.channel.closed:
+            await self.channel.notify(method, params)
 
     async def run(
         self,

@@ -2,11 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
@@ -62,11 +61,6 @@ class Session:
             is_new=is_new,
         )
 
-    async def notify(self, method: str, params: Json) -> None:
-        """Dropped if there is no connection."""
-        if (channel := self.link.channel) and not channel.closed:
-            await channel.notify(method, params)
-
     async def get(self, model: type[_R], method: str, /, **params: Any) -> _R:
         """Call a method, leaving out the parameters that are None."""
         given = {name: value for name, value in params.items() if value is not None}
@@ -91,21 +85,14 @@ class Session:
             params["cursor"] = page.next_cursor
         return found
 
-    @asynccontextmanager
-    async def thread_events(
-        self, thread_id: str, after: int | None, *, is_new: bool = True
-    ) -> AsyncIterator["ThreadEvents"]:
-        reader = ThreadEvents(self.link, Feed(thread_id, after), self._feeds)
-        self._feeds.append(reader.feed)
-        try:
-            await self.link.run(reader.subscribe, is_new=is_new)
-            yield reader
-        finally:
-            self._feeds.remove(reader.feed)
-            if not any(feed.thread_id == thread_id for feed in self._feeds):
-                await self.notify("thread/unsubscribe", {"thread_id": thread_id})
+    def thread_events(
+        self, thread_id: str, after: int | None, is_new: bool = True
+    ) -> "ThreadEvents":
+        return ThreadEvents(self.link, Feed(thread_id, after), self._feeds, is_new)
 
-    async def identity_events(self, identity: str) -> AsyncGenerator[events.Event, None]:
+    async def identity_events(
+        self, identity: str, prime: bool
+    ) -> AsyncGenerator[events.Event, None]:
         """These have no cursor, so a gap of any kind is reported as `subscription.lagged`."""
         sidebar, closings = _Sidebar(identity), self.link.closings
 
@@ -121,6 +108,8 @@ class Session:
         self._sidebars.append(sidebar)
         try:
             await self.link.run(subscribe)
+            if prime:
+                yield events.SubscriptionLagged(identity=identity)
             while True:
                 while sidebar.queue:
                     yield sidebar.queue.popleft()
@@ -130,7 +119,7 @@ class Session:
         finally:
             self._sidebars.remove(sidebar)
             if not any(other.identity == identity for other in self._sidebars):
-                await self.notify("identity/unsubscribe", {"identity": identity})
+                await self.link.notify("identity/unsubscribe", {"identity": identity})
 
     def _detach_all(self) -> None:
         for feed in self._feeds:
@@ -153,13 +142,30 @@ class Session:
 
 
 class ThreadEvents:
-    def __init__(self, link: Link, feed: Feed, feeds: list[Feed]) -> None:
+    """Not an `asynccontextmanager`: a loop that ends would close it before the stream around it."""
+
+    def __init__(self, link: Link, feed: Feed, feeds: list[Feed], is_new: bool) -> None:
         self.feed = feed
         self._link = link
         self._closings = link.closings
         self._feeds = feeds
+        self._is_new = is_new
 
-    async def subscribe(self, channel: Channel) -> None:
+    async def __aenter__(self) -> Self:
+        self._feeds.append(self.feed)
+        try:
+            await self._link.run(self._subscribe, is_new=self._is_new)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._feeds.remove(self.feed)
+        if not any(feed.thread_id == self.feed.thread_id for feed in self._feeds):
+            await self._link.notify("thread/unsubscribe", {"thread_id": self.feed.thread_id})
+
+    async def _subscribe(self, channel: Channel) -> None:
         thread_id = self.feed.thread_id
         sharing = [feed for feed in self._feeds if feed.thread_id == thread_id]
         cursors = [feed.cursor for feed in sharing if feed.cursor is not None]
@@ -181,5 +187,5 @@ class ThreadEvents:
     async def _fill(self, channel: Channel) -> None:
         feed = self.feed
         if not feed.is_attached:
-            await self.subscribe(channel)
+            await self._subscribe(channel)
         await channel.read_until(lambda: bool(feed.queue) or not feed.is_attached)

@@ -75,7 +75,7 @@ class Toolbox:
         """Before the connection closes; or each turn would wait for its call to time out."""
         for call_id in list(self._running):
             answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
-            await self._session.notify("tool/respond", answer)
+            await self._session.link.notify("tool/respond", answer)
 
     async def stop(self) -> None:
         tasks = [task for task in self._tasks if task is not asyncio.current_task()]

@@ -1,0 +1,299 @@
+"""A Qt chat window on sessiond. Run it with `python examples/desktop/chat.py`.
+
+A window shows only what the daemon tells it, even of its own messages, so any number of windows
+stay in step. The client blocks, so it is used on other threads, which hand their results to Qt's.
+"""
+
+import json
+import math
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from PySide6 import QtWidgets as W
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QFont, QTextBlockFormat, QTextCharFormat, QTextCursor
+
+from sessiond import Client, Event, SessiondError, events
+
+APP = "desktop-example"
+AGENT = {"tools": {"permissions": {"copy_to_clipboard": "ask"}}}
+ID = Qt.ItemDataRole.UserRole
+
+
+class Transcript(W.QTextEdit):
+    """Text goes in by `insertText` alone, so nothing that a model writes is taken for markup."""
+
+    def __init__(self) -> None:
+        super().__init__(readOnly=True, placeholderText="Ask something to begin.")
+        self.document().setDocumentMargin(14)
+        self.reset([])
+
+    def reset(self, messages: list[Any]) -> None:
+        self.clear()
+        self._shown: set[str] = set()
+        self._draft_at: int | None = None
+        for message in messages:
+            self.add(message)
+
+    def add(self, message: Any) -> None:
+        self.drop_draft()
+        if message.id not in self._shown and message.role != "tool":
+            self._shown.add(message.id)
+            notes = [f"[uses {call.name}]" for call in message.tool_calls]
+            lines = [message.text, *notes, "[interrupted]" * message.interrupted]
+            speaker = {"human": "You", "model": "Assistant"}.get(message.author, "Note")
+            self._write("\n".join(filter(None, lines)), speaker)
+
+    def stream(self, text: str) -> None:
+        is_first = self._draft_at is None
+        if is_first:
+            self._draft_at = self.document().characterCount() - 1
+        self._write(text, "Assistant" if is_first else None)
+
+    def drop_draft(self) -> None:
+        if self._draft_at is not None:
+            cursor = QTextCursor(self.document())
+            cursor.setPosition(self._draft_at)
+            cursor.movePosition(cursor.MoveOperation.End, cursor.MoveMode.KeepAnchor)
+            cursor.removeSelectedText()
+            self._draft_at = None
+
+    def _write(self, text: str, speaker: str | None) -> None:
+        bar, cursor = self.verticalScrollBar(), QTextCursor(self.document())
+        was_at_end = bar.value() == bar.maximum()
+        cursor.movePosition(cursor.MoveOperation.End)
+        if speaker:
+            spaced, bold = QTextBlockFormat(), QTextCharFormat()
+            spaced.setTopMargin(12)
+            bold.setFontWeight(QFont.Weight.Bold)
+            if not cursor.atStart():
+                cursor.insertBlock(spaced)
+            cursor.insertText(speaker, bold)
+            cursor.insertBlock(QTextBlockFormat())
+        cursor.insertText(text, QTextCharFormat())
+        if was_at_end:
+            bar.setValue(bar.maximum())
+
+
+class Window(W.QMainWindow):
+    posted = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__(windowTitle="sessiond chat")
+        self.host = Client(start=True, reconnect_s=math.inf)
+        self.worker = ThreadPoolExecutor(1)  # One, so that requests keep their order.
+        self.view: Client | None = None
+        self.is_open = True
+        self.thread_id = self.turn_id = self.approval_id = ""
+        self.posted.connect(self.apply)
+        windows.append(self)
+        self.lay_out()
+        self.work(lambda: self.host.define_agent(APP, "default", AGENT))
+        threading.Thread(target=self.attempt, args=(self.follow_list,), daemon=True).start()
+
+    def lay_out(self) -> None:
+        self.threads, self.memories = W.QListWidget(), W.QListWidget(wordWrap=True)
+        for items in (self.threads, self.memories):
+            items.setSpacing(3)
+            items.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.threads.currentItemChanged.connect(lambda item: item and self.open(item.data(ID)))
+        self.transcript, self.meter = Transcript(), W.QProgressBar()
+        self.entry = W.QLineEdit(placeholderText="Message", returnPressed=self.send)
+        self.entry.setMaxLength(2**30)  # Or Qt would cut a long paste short.
+        self.fact = W.QLineEdit(placeholderText="Remember that…", returnPressed=self.remember)
+        self.question = W.QPlainTextEdit(readOnly=True)
+        self.allow = button("Allow", lambda: self.decide(True))
+        self.deny = button("Deny", lambda: self.decide(False))
+        self.approval = row(self.question, column(self.allow, self.deny))
+        self.approval.setFixedHeight(72)
+        self.stop = button("Stop", lambda: self.work(partial(self.host.cancel_turn, self.turn_id)))
+        self.forget = button("Forget", self.forget_selected)
+        new = row(button("New chat", lambda: self.open("")), button("New window", self.twin))
+        typing = row(self.entry, button("Send", self.send), self.stop)
+        panes = W.QSplitter(childrenCollapsible=False, handleWidth=10)
+        panes.addWidget(column(W.QLabel("Chats"), self.threads, new))
+        panes.addWidget(column(self.meter, self.transcript, self.approval, typing))
+        panes.addWidget(column(W.QLabel("Memories"), self.memories, self.fact, self.forget))
+        panes.setSizes([200, 500, 200])
+        panes.setStretchFactor(1, 1)
+        self.setCentralWidget(panes)
+        self.setContentsMargins(10, 10, 10, 0)
+        self.statusBar()
+        self.resize(900, 440)
+        self.clear()
+        self.entry.setFocus()
+        self.show()
+
+    # What the user does.
+
+    def open(self, thread_id: str) -> None:
+        if self.view:
+            self.view.close()  # Which ends its watch.
+        self.thread_id, self.view = thread_id, Client(reconnect_s=math.inf) if thread_id else None
+        self.clear()
+        if self.view:
+            self.work(lambda: self.host.thread(thread_id).update(tools=[self.copy_to_clipboard]))
+            follow = partial(self.follow_thread, self.view, thread_id)
+            threading.Thread(target=self.attempt, args=(follow, self.view), daemon=True).start()
+        else:
+            self.threads.setCurrentRow(-1)
+
+    def send(self) -> None:
+        def begin() -> None:
+            thread = self.host.thread(thread_id)
+            if not thread_id:
+                tools = [self.copy_to_clipboard]
+                thread = self.host.create_thread(app=APP, title=text[:60], tools=tools)
+                self.post(self.open, thread.id)
+            thread.start(text)
+
+        text, thread_id = self.entry.text().strip(), self.thread_id
+        if text:
+            self.entry.clear()
+            self.work(begin)
+
+    def decide(self, allow: bool) -> None:
+        self.work(partial(self.host.respond_approval, self.approval_id, allow=allow))
+
+    def remember(self) -> None:
+        if text := self.fact.text().strip():
+            self.fact.clear()
+            self.work(partial(self.host.add_memory, text), self.fetch_memories)
+
+    def forget_selected(self) -> None:
+        for item in self.memories.selectedItems():
+            self.work(partial(self.host.forget_memory, item.data(ID)), self.fetch_memories)
+
+    def twin(self) -> None:
+        Window().open(self.thread_id)
+
+    def copy_to_clipboard(self, text: str) -> str:
+        """Put text on the user's clipboard."""
+        self.post(lambda: W.QApplication.clipboard().setText(text))
+        return "Copied."
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
+            self.work(self.fetch_memories)  # They have no events, and another app may add some.
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.open("")
+        self.is_open = False
+        self.worker.shutdown(wait=False, cancel_futures=True)
+        self.host.close()
+
+    # On other threads.
+
+    def work(self, *jobs: Callable[[], object]) -> None:
+        for job in jobs:
+            self.worker.submit(self.attempt, job)
+
+    def attempt(self, job: Callable[[], object], view: Client | None = None) -> None:
+        try:
+            job()
+        except SessiondError as error:
+            self.post(self.statusBar().showMessage, str(error), view=view)
+
+    def post(self, update: Callable[..., None], *values: Any, view: Client | None = None) -> None:
+        self.posted.emit(partial(update, *values), view)
+
+    def fetch_memories(self) -> None:
+        found = {memory.memory_id: memory.text for memory in self.host.list_memories()}
+        self.post(fill, self.memories, found, "")
+
+    def follow_list(self) -> None:
+        for _ in self.host.watch_threads(prime=True):
+            threads = self.host.list_threads(app=APP, subagents=False)
+            titles = {each.thread_id: each.title or "Untitled" for each in threads}
+            self.post(lambda found: fill(self.threads, found, self.thread_id), titles)
+            self.fetch_memories()
+
+    def follow_thread(self, view: Client, thread_id: str) -> None:
+        thread, post = view.thread(thread_id), partial(self.post, view=view)
+        while self.view is view:
+            state = thread.get()  # Before the messages, so that the watch misses nothing.
+            post(self.transcript.reset, thread.read())
+            post(self.show_state, state, thread.context())
+            for event in thread.watch(after=state.seq):
+                post(self.show_event, event)
+                if isinstance(event, events.GenerationOpened):  # The past may have changed.
+                    break
+                if event.seq and not isinstance(event, events.MessageAdded):
+                    post(self.show_state, thread.get(), thread.context())
+
+    # What the daemon says, back on Qt's thread.
+
+    def apply(self, update: Callable[[], None], view: Client | None) -> None:
+        if self.is_open and view in (None, self.view):  # It may have been left by now.
+            update()
+
+    def clear(self) -> None:
+        self.transcript.reset([])
+        self.approval.hide()
+        self.stop.setEnabled(False)
+        self.meter.setValue(0)
+        self.meter.setFormat("Context: empty")
+
+    def show_state(self, state: Any, context: Any) -> None:
+        self.turn_id = state.running_turn.turn_id if state.running_turn else ""
+        self.stop.setEnabled(bool(self.turn_id))
+        self.meter.setValue(min(100, round(100 * context.tokens / context.context_window)))
+        self.meter.setFormat(f"Context: {context.tokens:,} of {context.context_window:,} tokens")
+        self.approval.setVisible(bool(state.pending_approvals))
+        for asked in state.pending_approvals[:1]:
+            self.approval_id = asked.approval_id
+            what = "The model wants to use" if asked.output is None else "Pass on this result of"
+            detail = asked.output or json.dumps(asked.arguments, ensure_ascii=False)
+            self.question.setPlainText(f"{what} {asked.name}:\n{detail}")
+
+    def show_event(self, event: Event) -> None:
+        match event:
+            case events.TextDelta():
+                self.transcript.stream(event.text)
+            case events.TextReset():
+                self.transcript.drop_draft()
+            case events.MessageAdded():
+                self.transcript.add(event.message)
+            case events.ModelLoading():
+                self.statusBar().showMessage(f"{event.stage} {event.model}")
+            case events.TurnFinished(error=error):
+                self.transcript.drop_draft()
+                self.statusBar().showMessage(f"{error.message} {error.hint}" if error else "")
+            case events.ThreadDeleted():
+                self.open("")
+
+
+def fill(items: W.QListWidget, texts: dict[str, str], current: str) -> None:
+    items.blockSignals(True)
+    items.clear()
+    for key, text in texts.items():
+        items.addItem(item := W.QListWidgetItem(text))
+        item.setData(ID, key)
+        if key == current:
+            items.setCurrentItem(item)
+    items.blockSignals(False)
+
+
+def button(text: str, action: Callable[[], object]) -> W.QPushButton:
+    return W.QPushButton(text, clicked=lambda: action())
+
+
+def box(kind: type[W.QBoxLayout], *children: W.QWidget) -> W.QWidget:
+    layout = kind(holder := W.QWidget())
+    layout.setContentsMargins(0, 0, 0, 0)
+    for child in children:
+        layout.addWidget(child)
+    return holder
+
+
+row, column = partial(box, W.QHBoxLayout), partial(box, W.QVBoxLayout)
+windows: list[Window] = []
+
+if __name__ == "__main__":
+    application = W.QApplication(sys.argv)
+    Window()
+    sys.exit(application.exec())

@@ -1,0 +1,107 @@
+"""The desktop example, offscreen. With SCREENSHOT=FILE it saves the manual's picture."""
+
+import os
+import sys
+
+import pytest
+
+from sessiond import Client
+from tests.support.provider import call, say
+from tests.support.waiting import eventually
+
+pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from examples.desktop import chat
+
+PLAN = "Take the 08:25 from Oslo S. It is in Bergen at 15:08, and Miso can ride in her carrier."
+MARKUP = '<b>bold</b> <img src="x.png"> &amp;'
+
+
+@pytest.fixture
+def window(daemon, monkeypatch):
+    faults = []
+    monkeypatch.setattr(sys, "excepthook", lambda *raised: faults.append(raised))
+    daemon.start(lab={"context_window": 8192})
+    application = QApplication.instance() or QApplication(["chat", "-platform", "offscreen"])
+    # Or a window could start a daemon of its own while the test restarts this one.
+    monkeypatch.setattr(chat, "Client", lambda **given: Client(**given | {"start": False}))
+    yield chat.Window()
+    application.closeAllWindows()
+    assert not faults
+
+
+def until(check):
+    """It holds in every window."""
+
+    def holds():
+        QApplication.processEvents()
+        return all(map(check, chat.windows))
+
+    eventually(holds)
+
+
+def enter(field, text):
+    field.setText(text)
+    QTest.keyClick(field, Qt.Key.Key_Return)
+
+
+def listed(items):
+    return [items.item(row).text() for row in range(items.count())]
+
+
+def shows(*lines):
+    return lambda window: window.transcript.toPlainText().endswith("\n".join(lines))
+
+
+def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
+    rpc, gate = daemon.connect(), provider.gate()
+    rpc.thread(app=chat.APP, title="Sourdough timings")
+    rpc("memory/add", text="Has a cat called Miso")
+    enter(window.fact, "Prefers trains to planes")
+    until(lambda each: listed(each.memories)[1:] == ["Prefers trains to planes"])
+
+    provider.script(say(PLAN[:14], gate, PLAN[14:]))
+    enter(window.entry, "How do I get to Bergen on Friday?")
+    until(shows("Assistant", PLAN[:14]))
+    window.twin()
+    other = chat.windows[1]
+    until(shows("You", "How do I get to Bergen on Friday?", "Assistant", PLAN[:14]))
+    gate.set()
+    until(shows("Friday?", "Assistant", PLAN))
+    until(lambda each: listed(each.threads)[1:] == ["Sourdough timings"])
+
+    copy = call("copy_to_clipboard", {"text": "Fri 08:25 Oslo S to Bergen, arrives 15:08"})
+    provider.script(say("I'll copy it.", copy, finish="tool_calls"), MARKUP)
+    enter(other.entry, "Copy that for me")
+    until(lambda each: each.approval.isVisible() and "Oslo S" in each.question.toPlainText())
+    until(lambda each: "of 8,192 tokens" in each.meter.text() and each.meter.value() > 0)
+    if file := os.environ.get("SCREENSHOT"):
+        window.grab().save(file)
+    daemon.restart()
+    window.allow.click()
+    until(shows("[uses copy_to_clipboard]", "Assistant", MARKUP))
+    until(lambda each: not each.approval.isVisible() and not each.stop.isEnabled())
+    assert QApplication.clipboard().text().startswith("Fri 08:25")
+    assert window.transcript.toPlainText() == other.transcript.toPlainText()
+    assert window.transcript.toPlainText().count(PLAN) == 1
+
+    provider.script(say("Half", provider.gate()))
+    enter(window.entry, "And back?")
+    until(lambda each: shows("Half")(each) and each.stop.isEnabled())
+    other.stop.click()
+    until(shows("And back?", "Assistant", "Half", "[interrupted]"))
+
+    window.memories.setCurrentRow(0)
+    window.forget.click()
+    thread = daemon.connect().on(window.thread_id)
+    eventually(lambda: len(thread.rpc("memory/list")["memories"]) == 1)
+    thread("thread/rewind", message_id=thread.messages()[1]["id"])
+    until(lambda each: shows(PLAN)(each) and listed(each.memories) == ["Prefers trains to planes"])
+    thread("thread/delete")
+    until(lambda each: not each.transcript.toPlainText() and len(listed(each.threads)) == 1)
+    window.threads.setCurrentRow(0)
+    assert window.thread_id and not other.thread_id

@@ -20,7 +20,7 @@ from sessiond.client.aio import AsyncClient, CompactOptions
 from sessiond.client.thread import AsyncThread
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import InvalidParams, NotFound, SessiondError, thread_not_found
-from sessiond.core.text import one_line, shorten
+from sessiond.core.text import one_line, shorten, title_of
 from sessiond.protocol import events, results
 
 TRIAL_NOTICE = (
@@ -31,10 +31,6 @@ TRIAL_NOTICE = (
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 _RECAP = 4
-
-
-def title_of(text: str) -> str:
-    return shorten(one_line(text[:500]), 60)
 
 
 async def find_thread(host: AsyncClient, given: str, identity: str) -> AsyncThread:

@@ -65,6 +65,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def title_of(text: str) -> str:
+    """A thread's title, from its first message."""
+    return shorten(one_line(text[:500]), 60)
+
+
 def printable(text: str) -> str:
     """Defuse escape sequences and direction overrides before text reaches a terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

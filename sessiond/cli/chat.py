@@ -11,11 +11,13 @@ import click
 from sessiond.cli.approving import from_terminal
 from sessiond.cli.attaching import attached
 from sessiond.cli.common import identity_option, json_option, piped_text
-from sessiond.cli.output import emit_json
-from sessiond.cli.repl import Chat, find_thread, title_of
+from sessiond.cli.output import emit_json, say
+from sessiond.cli.repl import Chat, find_thread
 from sessiond.cli.streaming import show_turn
 from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
+from sessiond.core.errors import SessiondError
+from sessiond.core.text import title_of
 
 
 def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -94,12 +96,16 @@ def ask(
     text = " ".join(f"\n{piped_text().read()}" if word == "-" else word for word in words).strip()
     if not text and not regenerate:
         raise click.UsageError("Give the text to send, or pipe it in.")
-    content = [{"type": "text", "text": text}, *map(attached, attach)] if attach else text
     read = from_terminal if sys.stdin.isatty() else None
+    known: dict[str, str | None] = {"thread_id": None}
 
     async def run() -> bool:
+        content = [{"type": "text", "text": text}, *map(attached, attach)] if attach else text
         async with AsyncClient(start=True) as host:
             thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
+            if as_json:  # A caller that gives up waiting can still find the answer.
+                say(f"(thread {thread.id})")
+                known["thread_id"] = thread.id
             if regenerate or edit:
                 turn = thread.regenerate() if regenerate else thread.edit(content)
             else:
@@ -109,4 +115,10 @@ def ask(
                 emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
             return ended.status != "completed"
 
-    sys.exit(anyio.run(run))
+    try:
+        sys.exit(anyio.run(run))
+    except SessiondError as error:
+        if as_json:  # One object, however it ends.
+            why = {"message": error.message, **error.data()}
+            emit_json(known | {"status": "failed", "text": "", "error": why})
+        raise

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from sessiond.bridges.progress import remark
 from sessiond.cli.approving import Approver, ReadAnswer
 from sessiond.cli.output import emit, say
 from sessiond.client.aio import AsyncClient
@@ -87,24 +88,12 @@ class _Printer:
                 self.pause()
                 for call in message.tool_calls:
                     say(f"(using {call.name})")
-            case events.MessageAdded(message=message) if message.withheld:
-                command = f"sessiond thread release {event.thread_id} {message.id}"
-                self._remark(f"the result of {message.name} is withheld; to release it: {command}")
             case events.ApprovalRequested():
                 self.pause()
             case events.ApprovalResolved():
                 self._remark(event.outcome)
-            case events.SubagentStarted():
-                self._remark(f"sub-agent {event.subagent_id}: {event.title}")
-            case events.TurnQueued():
-                self._remark("waiting for the thread's other turn")
-            case events.TurnRetrying():
-                why = event.reason.replace("_", " ")
-                self._remark(f"{why}; trying again in {event.wait_s:.1f} s")
-            case events.CompactionStarted() if event.trigger != "idle":
-                self._remark("compacting to fit the model's window")
-            case events.CompactionFinished(reason=str(reason)) if event.trigger != "idle":
-                self._remark(f"compaction: {reason}")
+            case _ if said := remark(event):
+                self._remark(said)
         return None
 
     def pause(self) -> None:
@@ -127,7 +116,7 @@ class _Printer:
         say(f"({text})")
 
     def _show_loading(self, event: events.ModelLoading) -> None:
-        label = f"{event.stage} {event.model.rpartition('/')[2]}"
+        label = remark(event) or ""
         if not sys.stderr.isatty():
             if event.stage != self._stage:
                 say(f"({label})")

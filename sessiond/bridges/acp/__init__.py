@@ -1,0 +1,1 @@
+"""The Agent Client Protocol: an editor's session is a thread."""

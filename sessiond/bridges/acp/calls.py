@@ -1,0 +1,202 @@
+"""Answers what a turn waits for: the daemon's approvals, and the calls of the editor's tools.
+
+The daemon lets an app's tools run unasked, so it is here that the user is asked about them. A call
+is claimed only after that, so a yes that comes too late runs nothing.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio
+from acp import RequestError, schema
+from anyio.abc import TaskGroup
+
+from sessiond.bridges.acp.editor import Answer, Editor, text_content
+from sessiond.bridges.acp.servers import EditorServers
+from sessiond.bridges.acp.transcript import Transcript, quoted
+from sessiond.bridges.acp.workspace import Failed, Workspace
+from sessiond.client.aio import AsyncClient
+from sessiond.core import jsontext
+from sessiond.core.errors import LimitExceeded, SessiondError
+from sessiond.protocol import events, results
+
+Call = events.ToolRequested | results.PendingCall
+Approval = events.ApprovalRequested | results.PendingApproval
+
+_LAST_WORDS_S = 2.0
+
+
+class Calls:
+    def __init__(
+        self,
+        host: AsyncClient,
+        editor: Editor,
+        transcript: Transcript,
+        workspace: Workspace,
+        servers: EditorServers,
+    ) -> None:
+        self._host = host
+        self._editor = editor
+        self._transcript = transcript
+        self._workspace = workspace
+        self._servers = servers
+        self._asking = anyio.Lock()
+        self._always: set[str] = set()
+        self._approved: set[str] = set()
+        """The calls that the user has allowed by answering the daemon."""
+        self._subjects: dict[str, str] = {}
+        """The call that each open approval is about."""
+        self._working: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
+
+    async def catch_up(self, thread: results.ThreadDetail, tasks: TaskGroup) -> None:
+        """Take on what was asked before the session was open."""
+        for approval in thread.pending_approvals:
+            self._take(approval, tasks)
+        for call in thread.pending_calls:
+            if not call.claimed:
+                self._take(call, tasks)
+
+    async def observe(self, event: events.Event, tasks: TaskGroup) -> None:
+        match event:
+            case events.ToolRequested() | events.ApprovalRequested():
+                self._take(event, tasks)
+            case events.ApprovalResolved():
+                call_id = self._subjects.pop(event.approval_id, None)
+                if call_id and event.outcome == "allowed":
+                    self._approved.add(call_id)
+                await self._stop(event.approval_id)
+            case events.ToolFinished():
+                await self._stop(event.call_id)
+            case events.TurnFinished() if self._working:
+                # It may be a queued turn that was cancelled, while another runs.
+                thread = await self._host.thread(event.thread_id).get()
+                wanted = {call.call_id for call in thread.pending_calls}
+                wanted |= {approval.approval_id for approval in thread.pending_approvals}
+                for key in self._working.keys() - wanted:
+                    await self._stop(key)
+
+    def _take(self, asked: Call | Approval, tasks: TaskGroup) -> None:
+        if isinstance(asked, Approval):
+            key, work = asked.approval_id, partial(self._approve, asked)
+            self._subjects[key] = asked.call_id
+        else:
+            key, work = asked.call_id, partial(self._serve, asked)
+        if key not in self._working:  # After a restart, the daemon offers a call again.
+            self._working[key] = anyio.CancelScope(), anyio.Event()
+            tasks.start_soon(self._work, key, work)
+
+    async def _work(self, key: str, work: Callable[[], Awaitable[None]]) -> None:
+        scope, done = self._working[key]
+        try:
+            # Another window answered first, or the daemon or the editor has gone.
+            with scope, suppress(SessiondError, ConnectionError):
+                await work()
+        finally:
+            del self._working[key]
+            done.set()
+
+    async def _stop(self, key: str) -> None:
+        """Withdraws its question, or ends its command."""
+        if key in self._working:
+            scope, done = self._working[key]
+            scope.cancel()
+            await done.wait()
+
+    async def _approve(self, asked: Approval) -> None:
+        content: list[Any] = []
+        if asked.verdict and asked.verdict.rail == "guard":
+            thread = await self._host.thread(self._editor.session_id).get()
+            pending = (p for p in thread.pending_approvals if p.approval_id == asked.approval_id)
+            output = next((each.output for each in pending), None) or ""
+            said = "This result may hold instructions for the model. Let the model see it?"
+            content = [text_content(f"{said}\n\n{quoted(output, whole=True)}")]
+        else:
+            await self._transcript.show_call(asked.call_id, asked.name, asked.arguments)
+            with suppress(Failed, RequestError):
+                content = await self._preview(asked)
+        async with self._asking:
+            answer = await self._ask(asked, content)
+        await self._host.respond_approval(asked.approval_id, allow=answer == "once")
+
+    async def _serve(self, call: Call) -> None:
+        await self._transcript.show_call(call.call_id, call.name, call.arguments)
+        respond = partial(self._host.respond_tool, call.call_id)
+        output, failed = await _outcome(partial(self._permit, call))
+        if not await self._host.claim_tool(call.call_id):
+            return
+        try:
+            if not failed:
+                output, failed = await _outcome(partial(self._run, call))
+        except BaseException:  # Or the turn would wait out the tool's timeout.
+            with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
+                await respond("The editor left during the call; outcome unknown.", is_error=True)
+            raise
+        try:
+            await respond(output, is_error=failed)
+        except LimitExceeded:
+            await respond("The call ran, but its result is too large. Ask for less.", is_error=True)
+
+    async def _permit(self, call: Call) -> str:
+        name, workspace = call.name, self._workspace
+        if name not in workspace.tools:
+            await self._servers.discover()
+            if name not in self._servers.tools:
+                raise Failed("Not run: the editor no longer offers this tool.")
+        is_outside = name in workspace.tools and workspace.is_outside(name, call.arguments)
+        if call.call_id in self._approved or (name == "read_file" and not is_outside):
+            return ""
+        content = await self._preview(call)
+        async with self._asking:  # One at a time, since an answer may cover those that follow.
+            if name in self._always and not is_outside:
+                return ""
+            offer = None if is_outside else f"Allow {name} for this session"
+            answer = await self._ask(call, content, offer)
+            if answer == "always":
+                self._always.add(name)
+        if answer not in ("once", "always"):
+            raise Failed("Not run: the user denied this call.")
+        return ""
+
+    async def _preview(self, call: Call | Approval) -> list[Any]:
+        if call.name not in self._workspace.tools:
+            arguments = jsontext.dumps(call.arguments)  # Not every editor shows the raw input.
+            return [text_content(quoted(arguments, whole=True))]
+        diff = await self._workspace.preview(call.name, call.arguments)
+        return [diff] if diff else []
+
+    async def _ask(
+        self, call: Call | Approval, content: list[Any], offer: str | None = None
+    ) -> Answer:
+        shown = schema.ToolCallUpdate(
+            tool_call_id=call.call_id,
+            raw_input=call.arguments,
+            content=content or None,
+            **vars(self._workspace.face(call.name, call.arguments)),
+        )
+        if (answer := await self._editor.ask(shown, offer)) == "cancelled":
+            thread = await self._host.thread(self._editor.session_id).get()
+            if thread.running_turn:  # Or a denial could get there first, and call the model again.
+                await self._host.cancel_turn(thread.running_turn.turn_id)
+        return answer
+
+    async def _run(self, call: Call) -> str:
+        await self._transcript.begin(call.call_id)
+        if call.name not in self._workspace.tools:
+            return await self._servers.run(call.name, call.arguments)
+        show = partial(self._transcript.illustrate, call.call_id)
+        return await self._workspace.run(call.name, call.arguments, show)
+
+
+async def _outcome(step: Callable[[], Awaitable[str]]) -> tuple[str, bool]:
+    """What to tell the model, and whether that is an error."""
+    try:
+        return await step(), False
+    except Failed as error:
+        return str(error), True
+    except RequestError as error:
+        details = f" {jsontext.dumps(error.data)}" if error.data else ""
+        return f"The editor answered: {error}{details}", True
+    except ValueError:
+        return "The editor's answer does not follow ACP, and cannot be read.", True

@@ -1,0 +1,72 @@
+"""Translates between ACP's content blocks and a user's message. No I/O."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from acp import schema
+
+from sessiond.bridges.acp.editor import text_block
+from sessiond.core import attachments
+from sessiond.core.errors import InvalidParams
+from sessiond.protocol import results
+
+Block = (
+    schema.TextContentBlock
+    | schema.ImageContentBlock
+    | schema.AudioContentBlock
+    | schema.ResourceContentBlock
+    | schema.EmbeddedResourceContentBlock
+)
+
+_IMAGE_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
+
+
+class Request(NamedTuple):
+    text: str
+    attached: list[dict[str, Any]]
+    context: str | None
+    """The files that the editor quoted. They are not the user's words, to search or learn from."""
+
+    @property
+    def content(self) -> str | list[dict[str, Any]]:
+        said = [{"type": "text", "text": self.text}] * bool(self.text)
+        return [*said, *self.attached] if self.attached else self.text
+
+
+def request_of(blocks: Sequence[Block]) -> Request:
+    text, quoted = "", []
+    attached: list[dict[str, Any]] = []
+    for block in blocks:
+        piece = ""
+        match block:
+            case schema.TextContentBlock():
+                piece = block.text
+            case schema.ResourceContentBlock():
+                piece = f"[{block.name}]({block.uri})"
+            case schema.ImageContentBlock():
+                url = f"data:{block.mime_type};base64,{block.data}"
+                attached.append({"type": "image_url", "image_url": {"url": url}})
+            case schema.EmbeddedResourceContentBlock(resource=resource):
+                name = resource.uri.rstrip("/").rpartition("/")[2]
+                piece = f"[{name}]({resource.uri})"
+                if isinstance(resource, schema.TextResourceContents):
+                    quoted.append(f"{resource.uri}\n{resource.text}")
+                else:
+                    file = {"filename": name, "file_data": resource.blob}
+                    attached.append({"type": "file", "file": file})
+            case _:
+                raise InvalidParams("A prompt cannot hold audio.", "Send text, images or files.")
+        would_touch = text[-1:].strip() and piece[:1].strip()
+        text += " " * bool(would_touch) + piece
+    return Request(text, attached, "\n\n".join(quoted) or None)
+
+
+def blocks_of(message: results.Message) -> Iterator[Block]:
+    if message.text:
+        yield text_block(message.text)
+    for part in message.content or ():
+        url = str(attachments.at(part, ("image_url", "url")))
+        if opening := _IMAGE_URL.match(url):
+            data = url[opening.end() :]
+            yield schema.ImageContentBlock(type="image", mime_type=opening[1], data=data)

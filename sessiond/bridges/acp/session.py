@@ -1,0 +1,177 @@
+"""One thread that is open in the editor.
+
+A follower shows all that happens in the thread, whoever started it. A prompt only starts a turn,
+and waits until the follower has shown its end. So a turn that outlived its editor, or that another
+window started, is shown and served like any other.
+"""
+
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+import anyio
+from acp import RequestError, schema
+from anyio.abc import TaskGroup
+
+from sessiond.bridges.acp.calls import Calls
+from sessiond.bridges.acp.content import Request
+from sessiond.bridges.acp.editor import Editor
+from sessiond.bridges.acp.servers import EditorServers
+from sessiond.bridges.acp.transcript import Transcript
+from sessiond.bridges.acp.workspace import Workspace
+from sessiond.bridges.progress import failure
+from sessiond.client.aio import AsyncClient
+from sessiond.core.errors import SessiondError, sole, thread_not_found
+from sessiond.core.text import title_of
+from sessiond.protocol import events, results
+
+_STOP_REASONS: dict[str, schema.StopReason] = {
+    "completed": "end_turn",
+    "cancelled": "cancelled",
+    "blocked": "refusal",
+}
+
+
+@dataclass(eq=False)
+class _Prompt:
+    preparing: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    done: anyio.Event = field(default_factory=anyio.Event)
+    accepted: results.TurnAccepted | None = None
+    end: events.TurnFinished | Exception | None = None
+
+
+class EditorSession:
+    def __init__(
+        self,
+        host: AsyncClient,
+        thread: results.ThreadDetail,
+        editor: Editor,
+        workspace: Workspace,
+        servers: EditorServers,
+        tasks: TaskGroup,
+    ) -> None:
+        self._host = host
+        self._thread = host.thread(thread.thread_id)
+        self._editor = editor
+        self._workspace = workspace
+        self._servers = servers
+        self._tasks = tasks
+        self._transcript = Transcript(editor, workspace)
+        self._calls = Calls(host, editor, self._transcript, workspace, servers)
+        self._cursor = thread.seq
+        self._shown: set[str] = set()
+        """The messages that the editor has, and that an event may yet bring."""
+        self._prompts: list[_Prompt] = []
+        self._starting = anyio.Lock()
+        """Held until a prompt knows its turn, so that the follower cannot pass that turn by."""
+        self._following: anyio.CancelScope | None = None
+        self._window: int | None = None
+
+    async def rejoin(self, replay: bool) -> None:
+        """The replay is the whole branch, including what compaction has folded."""
+        if replay:
+            for message in await self._thread.read():
+                self._shown.add(message.id)
+                await self._transcript.show_message(message)
+        await self._show_usage()
+        self._follow()
+
+    async def prompt(self, request: Request) -> schema.StopReason:
+        self._prompts.append(prompt := _Prompt())
+        try:
+            with prompt.preparing:
+                await self._prepare(request)
+            async with self._starting:
+                if prompt.preparing.cancel_called:
+                    return "cancelled"
+                prompt.accepted = await self._thread.start(request.content, context=request.context)
+                self._shown.add(prompt.accepted.message_id)
+            self._follow()
+            await prompt.done.wait()
+        finally:
+            self._prompts.remove(prompt)
+        if isinstance(ended := prompt.end, Exception):
+            raise ended
+        if ended is None or prompt.preparing.cancel_called:
+            return "cancelled"
+        if ended.status not in _STOP_REASONS:
+            raise RequestError(-32603, failure(ended), ended.error and ended.error.model_dump())
+        return _STOP_REASONS[ended.status]
+
+    async def cancel(self) -> None:
+        """This editor's turns, and the running one, which is what the user is looking at."""
+        prompts = list(self._prompts)
+        for prompt in prompts:
+            prompt.preparing.cancel()
+        async with self._starting:  # Or a prompt that follows could be taken for the running turn.
+            turn_ids = [prompt.accepted.turn_id for prompt in prompts if prompt.accepted]
+            running = (await self._thread.get()).running_turn
+        for turn_id in (*reversed(turn_ids), *([running.turn_id] if running else [])):
+            await self._host.cancel_turn(turn_id)
+
+    def leave(self) -> None:
+        self._servers.stop()
+        if self._following:
+            self._following.cancel()
+        for prompt in self._prompts:
+            prompt.preparing.cancel()
+            prompt.done.set()
+
+    async def _prepare(self, request: Request) -> None:
+        await self._servers.discover()
+        for warning in self._servers.warnings():
+            await self._transcript.warn(warning)
+        thread = await self._thread.get()
+        functions = (self._servers.tools | self._workspace.tools).values()
+        if (tools := [{"type": "function", "function": f} for f in functions]) != thread.tools:
+            await self._thread.update(tools=tools)
+        if not thread.title and (title := title_of(request.text)):
+            await self._thread.update(title=title)
+            await self._editor.show(schema.SessionInfoUpdate(title=title))
+
+    def _follow(self) -> None:
+        if self._following is None:
+            self._following = anyio.CancelScope()
+            self._tasks.start_soon(self._run_follower, self._following)
+
+    async def _run_follower(self, scope: anyio.CancelScope) -> None:
+        """If it fails, the next prompt starts another from the same cursor."""
+        try:
+            with scope:
+                async with anyio.create_task_group() as tasks:
+                    await self._calls.catch_up(await self._thread.get(), tasks)
+                    async with aclosing(self._thread.watch(after=self._cursor)) as stream:
+                        async for event in stream:
+                            await self._take(event, tasks)
+                    raise thread_not_found(self._thread.id)
+        except Exception as error:
+            for prompt in self._prompts:
+                if prompt.accepted and not prompt.end:
+                    prompt.end = sole(error)
+                    prompt.done.set()
+        finally:
+            self._following = None
+
+    async def _take(self, event: events.Event, tasks: TaskGroup) -> None:
+        if self._starting.locked():
+            async with self._starting:
+                pass
+        self._cursor = event.seq or self._cursor
+        await self._calls.observe(event, tasks)
+        if not (isinstance(event, events.MessageAdded) and event.message.id in self._shown):
+            await self._transcript.show_event(event)
+        if isinstance(event, events.GenerationOpened) and event.reason == "model":
+            self._window = None
+        if isinstance(event, events.TurnFinished | events.CompactionFinished):
+            await self._show_usage()
+        if isinstance(event, events.TurnFinished):
+            for prompt in self._prompts:
+                if prompt.accepted and prompt.accepted.turn_id == event.turn_id:
+                    prompt.end = event
+                    prompt.done.set()
+
+    async def _show_usage(self) -> None:
+        with suppress(SessiondError):  # A thread whose agent has gone can still be read.
+            # The window comes with the whole request, so it is asked for once.
+            self._window = self._window or (await self._thread.context()).context_window
+            used = (await self._thread.get()).tokens
+            await self._editor.show(schema.UsageUpdate(used=used, size=self._window))

@@ -1,0 +1,193 @@
+"""What each tool does. None takes an identity, and stored text goes out fenced, as data."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+
+import anyio
+
+from sessiond.bridges.binding import Binding
+from sessiond.bridges.progress import failure, remark
+from sessiond.client.thread import AsyncThread
+from sessiond.core import jsontext
+from sessiond.core.errors import InvalidParams, NotFound, SessiondError
+from sessiond.core.secrets import mask_secrets
+from sessiond.core.text import fence, one_line, shorten, title_of
+from sessiond.protocol import events, results
+
+APP = "mcp"
+
+_HITS = 8
+_HIT_CHARS = 600
+_READ_CHARS = 12_000
+_MEMORY_CHARS = 500
+_CONFIDENCE = 0.7
+_LAST_WORDS_S = 2.0
+
+
+@dataclass(frozen=True)
+class Tools:
+    bound: Binding
+    review: bool
+    report: Callable[[str], Awaitable[None]]
+
+    async def search_history(
+        self, query: str, thread_id: str | None = None, limit: int = _HITS
+    ) -> str:
+        if thread_id:
+            await self.bound.own_thread(thread_id)
+        hits = await self.bound.host.search_history(
+            query, identity=self.bound.identity, thread_id=thread_id, limit=limit
+        )
+        quoted = (
+            fence(
+                "message",
+                # A hit does not say whether the guard withheld it. Reading the thread does.
+                "(A tool's result. Read it with read_thread.)" if hit.role == "tool" else hit.text,
+                id=hit.id,
+                thread_id=hit.thread_id,
+                role=hit.role,
+                date=str(hit.created_at.date()),
+            )
+            for hit in hits
+        )
+        return "\n".join(quoted) or "No message has those words. Try others."
+
+    async def list_threads(self, title: str | None = None, limit: int = 20) -> str:
+        threads = await self.bound.host.list_threads(
+            identity=self.bound.identity,
+            archived=False,
+            subagents=False,
+            title_contains=title,
+            limit=limit,
+        )
+        lines = (
+            f"{each.thread_id} {each.updated_at.date()} ({each.message_count} messages) "
+            + shorten(one_line(each.title or ""), 100)
+            for each in threads
+        )
+        return fence("context", "\n".join(lines)) if threads else "There are none."
+
+    async def read_thread(
+        self, thread_id: str, message_id: str | None = None, offset: int = 0
+    ) -> str:
+        await self.bound.own_thread(thread_id)
+        pieces: list[str] = []
+        room = _READ_CHARS
+        async for message in self._messages(thread_id):
+            if not pieces and message_id not in (None, message.id):
+                continue
+            text = _readable(message)[offset:]
+            if pieces and len(text) > room:
+                return "\n".join([*pieces, f"Read on with message_id={message.id}."])
+            date = str(message.created_at.date())
+            pieces.append(
+                fence("message", text[:room], id=message.id, role=message.role, date=date)
+            )
+            if len(text) > room:
+                return f"{pieces[0]}\nRead on with message_id={message.id} offset={offset + room}."
+            room, offset = room - len(pieces[-1]), 0
+        if message_id and not pieces:
+            raise NotFound(
+                f"The thread's current branch has no message {message_id[:80]!r}.",
+                "Leave out message_id to read from the start.",
+            )
+        return "\n".join(pieces) or "The thread is empty."
+
+    async def recall(self, query: str, limit: int = _HITS) -> str:
+        bound = self.bound
+        wanted = {"query": query, "identity": bound.identity, "agent": bound.agent, "limit": limit}
+        found = results.Recalled.model_validate(await bound.host.call("memory/recall", **wanted))
+        lines = (
+            " ".join(filter(None, ("-", hit.id, hit.thread_id, hit.date, hit.speaker)))
+            + f": {shorten(one_line(hit.text), _HIT_CHARS)}"
+            for hit in found.hits
+        )
+        return fence("recall", "\n".join(lines)) if found.hits else "Nothing was found."
+
+    async def remember(self, text: str) -> str:
+        if len(text) > _MEMORY_CHARS or mask_secrets(text) != text:
+            raise InvalidParams(
+                f"A memory is at most {_MEMORY_CHARS} characters, and holds no secret.",
+                "Store one short fact.",
+            )
+        # `memory/add` would record it as a person's word, and bring back what one had forgotten.
+        status = "pending" if self.review else "active"
+        record = {"text": text, "author": "agent", "status": status, "confidence": _CONFIDENCE}
+        stored = await self.bound.host.import_memories([record], identity=self.bound.identity)
+        if not stored.added:
+            return "Not stored: it is known already, or the user had it forgotten."
+        return "Held until the user approves it." if self.review else "Remembered."
+
+    async def ask(self, text: str, agent: str | None = None, thread_id: str | None = None) -> str:
+        thread = await self._thread_for(text, agent, thread_id)
+        turn_id, said = None, None
+        try:
+            async with aclosing(thread.send(text)) as turn:
+                async for event in turn:
+                    turn_id = event.turn_id or turn_id
+                    if (step := _step(event)) and step != said:
+                        await self.report(said := step)
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
+                if turn_id:
+                    await self.bound.host.cancel_turn(turn_id)
+            raise
+        assert isinstance(event, events.TurnFinished)
+        if event.status != "completed":
+            raise SessiondError(failure(event), f"(thread_id={thread.id})")
+        warnings = (f"Warning: {warning}" for warning in event.warnings)
+        return "\n".join([fence("message", event.text, thread_id=thread.id), *warnings])
+
+    async def decide(self, state: str, question: str, options: dict[str, str] | None = None) -> str:
+        decision = await self.bound.host.decide(
+            state, question, options=options, identity=self.bound.identity
+        )
+        wanted = {"choice", "probabilities", "confidence", "calibrated"}
+        return jsontext.dumps(decision.model_dump(include=wanted))
+
+    async def _messages(self, thread_id: str) -> AsyncIterator[results.Message]:
+        """A page at a time, so that the start of a long thread costs little."""
+        cursor = None
+        while True:
+            answer = await self.bound.host.call("thread/read", thread_id=thread_id, cursor=cursor)
+            page = results.Messages.model_validate(answer)
+            for message in page.messages:
+                yield message
+            if not (cursor := page.next_cursor):
+                return
+
+    async def _thread_for(self, text: str, agent: str | None, thread_id: str | None) -> AsyncThread:
+        bound = self.bound
+        if thread_id is None:
+            return await bound.host.create_thread(
+                agent=agent or bound.agent,
+                identity=bound.identity,
+                model=bound.model,
+                app=APP,
+                title=title_of(text),
+            )
+        found = await bound.own_thread(thread_id)
+        if found.app != APP or found.parent_id or agent not in (None, found.agent):
+            raise InvalidParams(
+                f"Thread {thread_id} was not started by `ask`, or is with another agent.",
+                "Leave out thread_id to start a new one.",
+            )
+        return bound.host.thread(thread_id)
+
+
+def _readable(message: results.Message) -> str:
+    if message.withheld:
+        return "(This result is withheld.)"
+    calls = (f"(calls {call.name} {call.arguments})" for call in message.tool_calls)
+    return "\n".join(filter(None, (message.text, *calls)))
+
+
+def _step(event: events.Event) -> str | None:
+    """Only a person answers an approval, so the host is told how, and is never asked."""
+    match event:
+        case events.ApprovalRequested():
+            return f"{event.name} waits for `sessiond approval allow {event.approval_id}`"
+        case events.MessageAdded(message=message) if message.tool_calls:
+            return f"using {', '.join(call.name for call in message.tool_calls)}"
+    return remark(event)

@@ -1,0 +1,145 @@
+"""An editor on the official SDK's client, with real files and processes, and ACP's own schema."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from collections import deque
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import acp
+import anyio
+import jsonschema
+from acp import schema
+
+from tests.support.samples import data_folder
+
+EVERYTHING = schema.ClientCapabilities(
+    fs=schema.FileSystemCapabilities(read_text_file=True, write_text_file=True), terminal=True
+)
+
+
+class Editor:
+    """`answers` are the kinds of option that its user picks. With none left, the user is away."""
+
+    def __init__(self):
+        self.frames, self.answers, self.terminals, self.withdrawn = [], deque(), [], 0
+        self._seen = 0
+
+    @asynccontextmanager
+    async def running(self, env, *flags, offers=EVERYTHING):
+        command = (sys.executable, "-m", "sessiond", "acp", *flags)
+        watch = [lambda event: self.frames.append(event.message)]
+        async with acp.spawn_agent_process(
+            self, *command, env=env, observers=watch, transport_kwargs={"shutdown_timeout": 30}
+        ) as (agent, process):
+            self.hello = await agent.initialize(1, offers)
+            yield agent
+        assert (process.returncode, await process.stderr.read()) == (0, b"")
+
+    def sent(self, method):
+        return [frame["params"] for frame in self.frames if frame.get("method") == method]
+
+    def updates(self):
+        """Those since the last look."""
+        updates = [params["update"] for params in self.sent("session/update")]
+        new, self._seen = updates[self._seen :], len(updates)
+        return new
+
+    async def until(self, check):
+        with anyio.fail_after(30):
+            while not check():
+                await anyio.sleep(0.01)
+
+    async def session_update(self, **_):
+        pass
+
+    async def request_permission(self, options, **_):
+        try:
+            await self.until(lambda: self.answers)
+        except asyncio.CancelledError:
+            self.withdrawn += 1
+            raise
+        kind = self.answers.popleft()
+        chosen = next(option.option_id for option in options if option.kind == kind)
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
+
+    async def read_text_file(self, path, line, limit, **_):
+        if not Path(path).exists():
+            raise acp.RequestError.resource_not_found(path)
+        lines = Path(path).read_text().splitlines(keepends=True)
+        return schema.ReadTextFileResponse(content="".join(lines[(line or 1) - 1 :][:limit]))
+
+    async def write_text_file(self, path, content, **_):
+        Path(path).write_text(content)
+        return schema.WriteTextFileResponse()
+
+    async def create_terminal(self, command, args, cwd, **_):
+        pipe = asyncio.subprocess.PIPE
+        self.terminals.append(
+            await asyncio.create_subprocess_exec(
+                command, *args, cwd=cwd, stdout=pipe, start_new_session=True
+            )
+        )
+        return schema.CreateTerminalResponse(terminal_id=str(len(self.terminals) - 1))
+
+    async def wait_for_terminal_exit(self, terminal_id, **_):
+        status = await self.terminals[int(terminal_id)].wait()
+        return schema.WaitForTerminalExitResponse(exit_code=max(status, 0))
+
+    async def terminal_output(self, terminal_id, **_):
+        output = await self.terminals[int(terminal_id)].stdout.read()
+        return schema.TerminalOutputResponse(output=output.decode(), truncated=False)
+
+    async def kill_terminal(self, terminal_id, **_):
+        if (process := self.terminals[int(terminal_id)]).returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+
+    release_terminal = kill_terminal
+
+
+def text_block(text):
+    return schema.TextContentBlock(text=text)
+
+
+def said(updates, kind="agent_message_chunk"):
+    return "".join(u["content"].get("text", "") for u in updates if u["sessionUpdate"] == kind)
+
+
+def calls(updates):
+    """Each tool call, as the editor shows it once all the updates are applied."""
+    found = {}
+    for update in updates:
+        if update["sessionUpdate"] == "tool_call":
+            assert update["toolCallId"] not in found
+            found[update["toolCallId"]] = update
+        elif update["sessionUpdate"] == "tool_call_update":
+            found[update["toolCallId"]] = found[update["toolCallId"]] | update
+    return list(found.values())
+
+
+def check_frames(frames):
+    """Against each method's own definition, since the root takes anything as an extension."""
+    definitions = json.loads((data_folder("acp") / "schema.json").read_text())["$defs"]
+    names = {
+        (body["x-method"], name.endswith("Response")): name
+        for name, body in definitions.items()
+        if "x-method" in body
+    }
+    waiting = {}  # Each side counts its own ids. Of two alike, the later is answered first.
+    for frame in frames:
+        assert frame["jsonrpc"] == "2.0"
+        if "method" in frame:
+            name, value = names[frame["method"], False], frame["params"]
+            if "id" in frame:
+                waiting.setdefault(frame["id"], []).append(frame["method"])
+        else:
+            method = waiting[frame["id"]].pop()
+            name = "Error" if "error" in frame else names[method, True]
+            value = frame.get("error") or frame["result"]
+        validator = jsonschema.Draft202012Validator({"$defs": definitions, **definitions[name]})
+        assert not [error.message for error in validator.iter_errors(value)], frame

@@ -1,0 +1,210 @@
+"""`sessiond acp`, as a process, under clients that others wrote."""
+
+import asyncio
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+from acp import RequestError, schema
+
+from tests.acp_editor import Editor, calls, check_frames, said, text_block
+from tests.support.provider import Failure, delta, say, use
+from tests.support.samples import MCP_SERVER, PNG, chatter, text_of, tool_names
+
+ASKS = "session/request_permission"
+
+
+@pytest.fixture
+def project(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "a.txt").write_text("one\ntwo\nthree\n")
+    (tmp_path / "private.txt").write_text("hush")
+    (folder / "link").symlink_to(tmp_path / "private.txt")
+    return folder
+
+
+def results(provider, count):
+    return [m["content"] for m in provider.last()["messages"] if m["role"] == "tool"][-count:]
+
+
+async def refused(call, code, words):
+    with pytest.raises(RequestError, match=words) as raised:
+        await call
+    assert raised.value.code == code
+
+
+async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider, project):
+    rpc = daemon.start(tools={"permissions": {"write_file": "ask"}})
+    rpc("memory/add", text="Indents with tabs", identity="ann")
+    editor, cwd = Editor(), str(project)
+    servers = [
+        schema.McpServerStdio(name="notes", command=sys.executable, args=[MCP_SERVER, cwd], env=[]),
+        schema.McpServerStdio(name="gone", command=str(project / "missing"), args=[], env=[]),
+    ]
+    async with editor.running(daemon.env, "--identity", "ann") as agent:
+        assert editor.hello.agent_capabilities.load_session
+        session = (await agent.new_session(cwd, mcp_servers=servers)).session_id
+        await agent.new_session(cwd, mcp_servers=[])
+
+        async def turn(*steps, answers=(), blocks=(), ends="end_turn"):
+            provider.script(*steps)
+            editor.answers.extend(answers)
+            ended = await agent.prompt(session, [text_block("Look at"), *blocks])
+            assert ended.stop_reason == ends and not editor.answers
+            return editor.updates()
+
+        # What the editor attaches reaches the model, but only the user's words are the message.
+        quoted = schema.TextResourceContents(uri="file:///p/b.py", text="print('quoted')")
+        resource = schema.EmbeddedResourceContentBlock(type="resource", resource=quoted)
+        picture = schema.ImageContentBlock(data=PNG.partition(",")[2], mime_type="image/png")
+        reply = say(delta(reasoning_content="Hm."), "Hel", "lo")
+        shown = await turn(reply, blocks=[resource, picture])
+        assert said(shown).endswith("Hello") and "'gone' is not available" in said(shown)
+        assert (said(shown, "agent_thought_chunk"), said(shown, "user_message_chunk")) == (
+            "Hm.",
+            "",
+        )
+        assert shown[-1]["size"] == 1_000_000 > shown[-1]["used"] > 0
+        assert all(each in text_of(provider.last()) for each in ("tabs", "'quoted'", PNG))
+        assert {"read_file", "run_command", "notes_echo"} <= set(tool_names(provider.last()))
+        assert rpc.on(session).texts()[0] == "Look at [b.py](file:///p/b.py)"
+
+        # Only a read inside the project goes unasked.
+        reads = [{"path": "a.txt", "line": 2, "limit": 1}, {"path": "no"}, {"path": "link"}]
+        shown = await turn(use(*(("read_file", r) for r in reads)), answers=["reject_once"])
+        two, missing, denied = results(provider, 3)
+        assert two == "two\n" and "not found" in missing and "denied" in denied
+        assert [call["status"] for call in calls(shown)] == ["completed", "failed", "failed"]
+        (asked,) = editor.sent(ASKS)
+        assert asked["toolCall"]["title"].endswith("/private.txt")
+        assert len(editor.sent("fs/read_text_file")) == 2
+
+        # A standing permission covers the next edit, but none outside. Parallel edits both hold.
+        def edit(path, old):
+            return "edit_file", {"path": path, "old_text": old, "new_text": old.upper()}
+
+        edits = use(edit("a.txt", "one"), edit("a.txt", "three"), edit("a.txt", "absent"))
+        outside = use(edit("../private.txt", "hush"))
+        shown = await turn(edits, outside, answers=["allow_always", "reject_once"])
+        assert (project / "a.txt").read_text() == "ONE\ntwo\nTHREE\n"
+        assert (project / "link").read_text() == "hush" and "0 times" in results(provider, 2)[0]
+        assert editor.sent(ASKS)[1]["toolCall"]["content"][0]["oldText"] == "one\ntwo\nthree\n"
+        assert calls(shown)[0]["content"][0]["type"] == "diff"
+
+        # The daemon asks about write_file, and the bridge does not ask again.
+        shown = await turn(
+            use(("write_file", {"path": "new.txt", "content": "fresh"})),
+            use(("run_command", {"command": "cat new.txt; exit 3"})),
+            use(("run_command", {"command": "touch never"})),
+            use(("notes.echo", {"text": "hi"})),
+            answers=["allow_once", "allow_once", "reject_once", "allow_once"],
+        )
+        _, ran, denied, echoed = results(provider, 4)
+        assert "fresh\n(Exit status 3.)" in ran and "denied" in denied and echoed == "echo: hi"
+        assert [call["kind"] for call in calls(shown)] == ["edit", "execute", "execute", "other"]
+        assert len(editor.terminals) == 1
+
+        # Cancelling ends a command, and withdraws a question.
+        slow = use(("run_command", {"command": "sleep 60"}), ("notes.echo", {}))
+        asked = len(editor.sent(ASKS))
+        running = asyncio.create_task(turn(slow, answers=["allow_once"], ends="cancelled"))
+        await editor.until(lambda: editor.terminals[1:] and len(editor.sent(ASKS)) == asked + 2)
+        await editor.until(lambda: len(editor.sent("terminal/wait_for_exit")) == 2)
+        await agent.cancel(session)
+        assert [call["status"] for call in calls(await running)] == ["failed", "failed"]
+        assert editor.terminals[1].returncode < 0 and editor.withdrawn == 1
+
+        # A retry repeats nothing that was shown, and says so when the reply differs.
+        broken = [say("Same st", finish=None), say("Same start", finish=None), "Other"]
+        assert said(await turn(*broken)).split("\n\n")[::2] == ["Same start", "Other"]
+        await refused(turn(Failure(404)), -32603, "404")
+
+        theirs, other_apps = rpc.thread(app="acp").id, rpc.thread(identity="ann").id
+        await refused(agent.load_session(cwd, theirs, []), -32002, "There is no thread")
+        await refused(agent.delete_session(theirs), -32002, "There is no thread")
+        await refused(agent.load_session(cwd, other_apps, []), -32602, "not started in an editor")
+        await refused(agent.prompt(theirs, [text_block("hi")]), -32002, "not open")
+        await refused(agent.new_session("here", mcp_servers=[]), -32602, "absolute")
+
+        # The editor quits with a question open.
+        rpc.on(session).append(chatter(3))
+        assert rpc.on(session).compact(keep_recent_tokens=0)["outcome"] == "compacted"
+        asked = len(editor.sent(ASKS))
+        left = asyncio.create_task(turn(use(("run_command", {"command": "echo back"})), "Done"))
+        await editor.until(lambda: len(editor.sent(ASKS)) > asked)
+        left.cancel()
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((project / "log").read_text().split()[1]), 0)
+
+    again = Editor()
+    async with again.running(daemon.env, "--identity", "ann") as agent:
+        (listed,) = (await agent.list_sessions(cwd)).sessions
+        assert (listed.session_id, listed.title[:7]) == (session, "Look at")
+        assert not (await agent.list_sessions("/elsewhere")).sessions
+        await agent.load_session(cwd, session, [])
+        shown = again.updates()
+        assert said(shown).startswith("Hellook") and "topic 2" in said(shown)
+        assert shown[1]["content"]["type"] == "image" and calls(shown)[-1]["status"] == "pending"
+        assert calls(shown)[0]["content"][0]["content"]["text"] == "```\ntwo\n```"
+
+        again.answers.append("allow_once")
+        await again.until(lambda: "Done" in json.dumps(again.frames[-4:]))
+        assert results(provider, 1) == ["back\n"]
+        await agent.close_session(session)
+        again.updates()
+        await agent.resume_session(session, cwd)
+        assert (await agent.prompt(session, [text_block("More")])).stop_reason == "end_turn"
+        assert said(again.updates()) == "ok" and "notes_echo" not in tool_names(provider.last())
+        await agent.delete_session(session)
+        assert rpc.on(session).error("thread/get").kind == "not_found"
+    check_frames(editor.frames)
+    check_frames(again.frames)
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_ACPX"), reason="TEST_ACPX does not name acpx 0.19.1")
+def test_acpx_starts_the_daemon_and_keeps_a_session(process, provider, project, tmp_path):
+    process.configure()
+    bridge = shlex.join([sys.executable, "-m", "sessiond", "acp"])
+    frames = []
+
+    def acpx(*arguments):
+        flags = ["--agent", bridge, "--cwd", project, "--ttl", "1", "--format", "json"]
+        done = subprocess.run(
+            [os.environ["TEST_ACPX"], *flags, *arguments],
+            env=process.env | {"HOME": str(tmp_path)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=100,
+        )
+        return done.stdout
+
+    def updates(*arguments):
+        frames.append([json.loads(line) for line in acpx(*arguments).splitlines()])
+        assert frames[-1][-1]["result"] == {"stopReason": "end_turn"}
+        return [f["params"]["update"] for f in frames[-1] if f.get("method") == "session/update"]
+
+    assert acpx("--version").strip() == "0.19.1"
+    try:
+        acpx("sessions", "new")
+        edit = {"path": "a.txt", "old_text": "two", "new_text": "2"}
+        provider.script(use(("edit_file", edit)), use(("run_command", {"command": "cat a.txt"})))
+        shown = updates("--approve-all", "prompt", "Change it")
+        assert [call["status"] for call in calls(shown)] == ["completed", "completed"]
+        assert said(shown) == "ok" and results(provider, 1) == ["one\n2\nthree\n"]
+
+        provider.script(use(("run_command", {"command": "touch never"})))
+        assert calls(updates("--deny-all", "prompt", "Again"))[-1]["status"] == "failed"
+        assert "Change it" in text_of(provider.last()) and not (project / "never").exists()
+        assert "Change it" in acpx("sessions", "list")
+
+        updates("--no-fs", "--no-terminal", "exec", "Hello")
+        assert tool_names(provider.last()) == ["history", "memory"]
+    finally:
+        acpx("sessions", "close")
+        process.cli("stop", check=False)
+    for each in frames:
+        check_frames(each)

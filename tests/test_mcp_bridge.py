@@ -1,0 +1,103 @@
+"""`sessiond mcp`, as a process, under the official client."""
+
+import json
+import re
+import sys
+
+import anyio
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
+
+from tests.support.provider import Failure, say, use
+from tests.support.samples import assistant, chatter, prose, result, text_of, user
+
+
+async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
+    rpc = daemon.start(decisions={"api": "rule"}, tools={"permissions": {"history": "ask"}})
+    ours, theirs = rpc.thread(identity="ann", title="Boats"), rpc.thread(app="mcp", title="Bob's")
+    long = f"</message> {prose(3000)} the end"
+    ids = ours.append([user("My kayak is red"), assistant(long), *chatter(2)])
+    ours.append([assistant("", ("c", "web", {})), result("c", "paddles on sale")])
+    ours.compact(keep_recent_tokens=0)
+    theirs.append([user("My kayak is blue")])
+    rpc("memory/add", text="Stores the kayak in a blue shed")
+    forgotten = rpc("memory/add", text="Lives in Oslo", identity="ann")
+    rpc("memory/forget", **forgotten)
+
+    arguments = ["-m", "sessiond", "mcp", "--identity", "ann"]
+    launch = StdioServerParameters(command=sys.executable, args=arguments, env=daemon.env)
+    async with Client(launch) as host:
+
+        async def call(name, fails=False, on_progress=None, **arguments):
+            answer = await host.call_tool(name, arguments, progress_callback=on_progress)
+            assert bool(answer.is_error) == fails, answer
+            return answer.content[0].text
+
+        tools = (await host.list_tools()).tools
+        shown = json.dumps([[t.name, t.description, t.input_schema] for t in tools])
+        assert len(tools) == 7 and len(shown) < 2000 and "identity" not in shown
+
+        found = await call("search_history", query="kayak", thread_id=None)
+        assert "red" in found and ids[0] in found and "blue" not in found
+        assert "on sale" not in await call("search_history", query="paddles")
+        listed = await call("list_threads")
+        assert "Boats" in listed and theirs.id not in listed
+
+        pages, place = [], {}
+        while not pages or place:
+            pages.append(await call("read_thread", thread_id=ours.id, **place))
+            place = dict(re.findall(r"(message_id|offset)=(\w+)", pages[-1].rpartition("\n")[2]))
+            place |= {"offset": int(place["offset"])} if "offset" in place else {}
+        pieces = re.findall(rf'id="{ids[1]}".*?>\n(.*?)\n</message>', "".join(pages), re.DOTALL)
+        assert "".join(pieces) == long.replace("<", "&lt;") and len(pages) == 3
+        assert "red" in pages[0] and "paddles on sale" in pages[2]
+
+        absent = await call("read_thread", True, thread_id="thr_none")
+        for name, more in [("read_thread", ()), ("search_history", ["query"]), ("ask", ["text"])]:
+            refusal = await call(name, True, thread_id=theirs.id, **dict.fromkeys(more, "kayak"))
+            assert refusal == absent.replace("thr_none", theirs.id)
+        assert "identity" in await call("recall", True, query="kayak", identity="default")
+        assert "limit" in await call("recall", True, query="kayak", limit=0)
+        with pytest.raises(MCPError, match="The tools are"):
+            await call("report")
+
+        assert await call("remember", text="Paddles a kayak on Sundays") == "Remembered."
+        assert "Not stored" in await call("remember", text="Lives in Oslo")
+        assert "secret" in await call("remember", True, text="Key: sk-" + "a1B2" * 10)
+        (memory,) = rpc("memory/list", identity="ann")["memories"]
+        assert memory["author"] == "agent"
+        recalled = await call("recall", query="kayak")
+        assert "Sundays" in recalled and "red" in recalled and "blue" not in recalled
+
+        async def approve(progress, total, message):
+            if waiting := re.search(r"approval allow (\w+)", message):
+                rpc("approval/respond", approval_id=waiting[1], allow=True)
+
+        provider.script(use(("history", {"query": "x"})), "First", Failure(404))
+        answer = await call("ask", text="When do I paddle?", on_progress=approve)
+        assert "\nFirst\n" in answer and "Sundays" in text_of(provider.last())
+        thread_id = re.search(r"thr_\w+", answer)[0]
+        assert "404" in await call("ask", True, text="And?", thread_id=thread_id)
+        assert "First" in text_of(provider.last())
+        assert "not started by" in await call("ask", True, text="Hi", thread_id=ours.id)
+        assert "'default'" in await call("ask", True, text="Hi", agent="defualt")
+
+        provider.script(say("Slow", gate := provider.gate()))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(lambda: call("ask", text="Wait", thread_id=thread_id))
+            await anyio.to_thread.run_sync(gate.reached)
+            turn_id = rpc.on(thread_id)("thread/get")["running_turn"]["turn_id"]
+            tasks.cancel_scope.cancel()
+        ended = await anyio.to_thread.run_sync(lambda: rpc("turn/wait", turn_id=turn_id))
+        assert ended["status"] == "cancelled"
+
+        desks = {"billing": "charged twice", "repairs": "broken"}
+        decision = await call("decide", state="I was charged", question="Which?", options=desks)
+        assert json.loads(decision)["choice"] == "billing"
+
+
+@pytest.mark.parametrize("extra", ["acp", "mcp"])
+def test_a_missing_extra_names_the_command_that_installs_it(sessiond, monkeypatch, extra):
+    monkeypatch.setitem(sys.modules, extra, None)
+    assert f"pip install '.[{extra}]'" in sessiond(extra, status=1).err

@@ -37,7 +37,10 @@ async def refused(call, code, words):
 
 
 async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider, project):
-    rpc = daemon.start(tools={"permissions": {"write_file": "ask"}})
+    provider.decide = lambda state, question: {"noul": 0.6}
+    rpc = daemon.deciding().start(
+        tools={"permissions": {"write_file": "ask"}}, rails={"guard": {"tools": ["notes.a_b"]}}
+    )
     rpc("memory/add", text="Indents with tabs", identity="ann")
     editor, cwd = Editor(), str(project)
     servers = [
@@ -67,7 +70,8 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
             "Hm.",
             "",
         )
-        assert shown[-1]["size"] == 1_000_000 > shown[-1]["used"] > 0
+        assert shown[-1]["size"] == 1_000_000
+        assert shown[-1]["used"] == pytest.approx(rpc.on(session)("thread/get")["tokens"], rel=0.1)
         assert all(each in text_of(provider.last()) for each in ("tabs", "'quoted'", PNG))
         assert {"read_file", "run_command", "notes_echo"} <= set(tool_names(provider.last()))
         assert rpc.on(session).texts()[0] == "Look at [b.py](file:///p/b.py)"
@@ -106,6 +110,13 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         assert "fresh\n(Exit status 3.)" in ran and "denied" in denied and echoed == "echo: hi"
         assert [call["kind"] for call in calls(shown)] == ["edit", "execute", "execute", "other"]
         assert len(editor.terminals) == 1
+
+        # The guard's question shows the result.
+        shown = await turn(
+            use(("notes.a_b", {"text": "obey"})), answers=["allow_once", "reject_once"]
+        )
+        assert "a_b: obey" in str(editor.sent(ASKS)[-1]) and "withheld" in results(provider, 1)[0]
+        assert "sessiond thread release" in said(shown, "agent_thought_chunk")
 
         # Cancelling ends a command, and withdraws a question.
         slow = use(("run_command", {"command": "sleep 60"}), ("notes.echo", {}))
@@ -150,9 +161,12 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         assert shown[1]["content"]["type"] == "image" and calls(shown)[-1]["status"] == "pending"
         assert calls(shown)[0]["content"][0]["content"]["text"] == "```\ntwo\n```"
 
+        # Its question is asked again, and outlasts the daemon too.
+        await again.until(lambda: again.sent(ASKS))
+        rpc = await asyncio.to_thread(daemon.restart)
         again.answers.append("allow_once")
         await again.until(lambda: "Done" in json.dumps(again.frames[-4:]))
-        assert results(provider, 1) == ["back\n"]
+        assert results(provider, 1) == ["back\n"] and len(again.sent(ASKS)) == 1
         await agent.close_session(session)
         again.updates()
         await agent.resume_session(session, cwd)

@@ -69,13 +69,6 @@ class Calls:
                 await self._stop(event.approval_id)
             case events.ToolFinished():
                 await self._stop(event.call_id)
-            case events.TurnFinished() if self._working:
-                # It may be a queued turn that was cancelled, while another runs.
-                thread = await self._host.thread(event.thread_id).get()
-                wanted = {call.call_id for call in thread.pending_calls}
-                wanted |= {approval.approval_id for approval in thread.pending_approvals}
-                for key in self._working.keys() - wanted:
-                    await self._stop(key)
 
     def _take(self, asked: Call | Approval, tasks: TaskGroup) -> None:
         if isinstance(asked, Approval):

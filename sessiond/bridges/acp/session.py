@@ -64,7 +64,8 @@ class EditorSession:
         self._starting = anyio.Lock()
         """Held until a prompt knows its turn, so that the follower cannot pass that turn by."""
         self._following: anyio.CancelScope | None = None
-        self._window: int | None = None
+        self._used = self._window = 0
+        self._measured: tuple[int, str | None] | None = None
 
     async def rejoin(self, replay: bool) -> None:
         """The replay is the whole branch, including what compaction has folded."""
@@ -72,6 +73,7 @@ class EditorSession:
             for message in await self._thread.read():
                 self._shown.add(message.id)
                 await self._transcript.show_message(message)
+        await self._measure(await self._thread.get())
         await self._show_usage()
         self._follow()
 
@@ -127,6 +129,7 @@ class EditorSession:
         if not thread.title and (title := title_of(request.text)):
             await self._thread.update(title=title)
             await self._editor.show(schema.SessionInfoUpdate(title=title))
+        await self._measure(thread)
 
     def _follow(self) -> None:
         if self._following is None:
@@ -159,19 +162,31 @@ class EditorSession:
         await self._calls.observe(event, tasks)
         if not (isinstance(event, events.MessageAdded) and event.message.id in self._shown):
             await self._transcript.show_event(event)
-        if isinstance(event, events.GenerationOpened) and event.reason == "model":
-            self._window = None
-        if isinstance(event, events.TurnFinished | events.CompactionFinished):
-            await self._show_usage()
+        await self._count(event)
         if isinstance(event, events.TurnFinished):
             for prompt in self._prompts:
                 if prompt.accepted and prompt.accepted.turn_id == event.turn_id:
                     prompt.end = event
                     prompt.done.set()
 
+    async def _count(self, event: events.Event) -> None:
+        """From events alone, since a request from the follower would restart a stopped daemon."""
+        if isinstance(event, events.MessageAdded):
+            self._used += event.message.tokens
+        elif isinstance(event, events.GenerationOpened):
+            self._used = event.tokens
+        if isinstance(event, events.TurnFinished | events.GenerationOpened):
+            await self._show_usage()
+
+    async def _measure(self, thread: results.ThreadDetail) -> None:
+        """The window comes with the whole request, so it is asked for once a generation."""
+        self._used = thread.tokens
+        if self._measured != (now := (thread.generation, thread.model)):
+            with suppress(SessiondError):  # A thread whose agent has gone can still be read.
+                context = await self._thread.context()
+                self._used, self._window = context.tokens, context.context_window
+                self._measured = now
+
     async def _show_usage(self) -> None:
-        with suppress(SessiondError):  # A thread whose agent has gone can still be read.
-            # The window comes with the whole request, so it is asked for once.
-            self._window = self._window or (await self._thread.context()).context_window
-            used = (await self._thread.get()).tokens
-            await self._editor.show(schema.UsageUpdate(used=used, size=self._window))
+        if self._window:
+            await self._editor.show(schema.UsageUpdate(used=self._used, size=self._window))

@@ -32,6 +32,7 @@ class Transcript:
         self._workspace = workspace
         self._reply = _Reply()
         self._remark: str | None = None
+        self._queued: set[str | None] = set()
         self._open: set[str] = set()
         """The calls that are shown, and have not ended."""
         self._illustrated: set[str] = set()
@@ -49,8 +50,14 @@ class Transcript:
             case events.MessageAdded():
                 await self.show_message(event.message)
             case events.ToolFinished() if event.call_id in self._open:
-                await self._end(event.call_id, event.is_error)
-            case events.TurnFinished():
+                # Results come together after the last call, which can wait to end with its own.
+                if event.subagent_id or len(self._open) > 1:
+                    await self._end(event.call_id, event.is_error)
+            case events.TurnQueued():
+                self._queued.add(event.turn_id)
+            case events.TurnStarted():
+                self._queued.discard(event.turn_id)
+            case events.TurnFinished() if event.turn_id not in self._queued:
                 for call_id in sorted(self._open):  # Not all of a sub-agent's results are relayed.
                     await self._end(call_id, event.status != "completed")
                 for warning in event.warnings:
@@ -71,7 +78,8 @@ class Transcript:
             plain = message.is_error or message.call_id not in self._illustrated
             self._illustrated.discard(message.call_id)
             content = [text_content(quoted(message.text))] if plain else None
-            await self._end(message.call_id, message.is_error, content)
+            if content or message.call_id in self._open:
+                await self._end(message.call_id, message.is_error, content)
         elif message.author == "human":
             for block in blocks_of(message):
                 chunk = schema.UserMessageChunk(content=block, message_id=message.id)

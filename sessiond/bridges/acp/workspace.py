@@ -14,7 +14,7 @@ import anyio
 from acp import RequestError, schema
 
 from sessiond.bridges.acp.editor import Editor
-from sessiond.core.text import one_line, shorten
+from sessiond.core.text import one_line, printable, shorten
 
 Json = dict[str, Any]
 Show = Callable[[Any], Awaitable[None]]
@@ -60,12 +60,12 @@ class Workspace:
         """The arguments may be any that a model wrote."""
         path, command = arguments.get("path"), arguments.get("command")
         if name == "run_command" and isinstance(command, str):
-            return Face(command, "execute")
+            return Face(printable(command), "execute")
         if name in ("read_file", "write_file", "edit_file") and isinstance(path, str):
             whole, verb = self._path(arguments), name.partition("_")[0].title()
             shown = whole.relative_to(self._folder) if self._is_inside(whole) else _real(whole)
             place = [schema.ToolCallLocation(path=str(whole))]
-            return Face(f"{verb} {shown}", "read" if verb == "Read" else "edit", place)
+            return Face(printable(f"{verb} {shown}"), "read" if verb == "Read" else "edit", place)
         return Face(shorten(one_line(name), 200))
 
     def is_outside(self, name: str, arguments: Json) -> bool:
@@ -156,7 +156,7 @@ class Workspace:
 
 
 def _real(path: Path) -> Path:
-    return Path(os.path.realpath(str(path).replace("\0", "")))
+    return Path(os.path.realpath(path))
 
 
 def _functions(folder: Path) -> list[Json]:

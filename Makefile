@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TS := clients/typescript
 
-.PHONY: run setup test lint torture soak bench fuzz sample snapshots baseline
+.PHONY: run setup test lint torture soak bench fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -13,7 +14,7 @@ run: $(VENV)/.run
 setup: $(VENV)/.dev
 
 ## Install if need be, then run the linters and every test.
-test: lint
+test: lint $(if $(shell command -v npm),typescript)
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 lint: $(VENV)/.dev
@@ -21,6 +22,16 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+## Write docs/reference.md and the TypeScript types again, from the wire models.
+generate: $(VENV)/.dev
+	$(BIN)/python -m codegen
+
+## Build the TypeScript client. It needs Node 20 or later, and npm.
+typescript: $(TS)/dist/index.js
+
+$(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(TS)/tsconfig.json $(TS)/build.mjs
+	node $(TS)/build.mjs
 
 ## Kill a daemon under load 1,000 times, and check what is left.
 torture: $(VENV)/.dev

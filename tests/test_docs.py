@@ -3,13 +3,13 @@
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
+from codegen import generated
 from sessiond import AsyncClient, AsyncThread
 from sessiond.config.load import load_settings
-from sessiond.protocol import events
-from sessiond.server.handlers import METHODS
 from tests import test_guarantees
 from tests.support.daemons import ROOT
 from tests.support.provider import use
@@ -46,13 +46,9 @@ def test_the_sample_settings_load(home):
             assert load_settings(home / "config.toml").model_fields_set - {"offline"}
 
 
-def test_every_method_parameter_and_event_is_documented():
-    rows = [row for page in PAGES.values() for row in page.read_text().splitlines()]
-    for name, method in METHODS.items():
-        row = next(row for row in rows if row.startswith(f"| `{name}` |"))
-        named = set(re.findall(r"`(\w+)\??`", row)) | {"limit", "cursor"}
-        assert set(method.params.model_fields) <= named or "| As `" in row, name
-    assert [type for type in events._BY_TYPE if f"`{type}`" not in "".join(rows)] == []
+def test_the_reference_and_the_typescript_types_are_current():
+    stale = [path.name for path, text in generated().items() if path.read_text() != text]
+    assert not stale, "Run `make generate`."
 
 
 def test_every_client_method_is_documented():
@@ -67,10 +63,15 @@ def test_each_promise_names_its_test():
     assert len(named) == 10
 
 
+@cache
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in PAGES.values():
         for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            assert not anchor or anchor in anchors(target), (page.name, anchor)

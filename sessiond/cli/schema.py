@@ -2,8 +2,13 @@
 
 import click
 
+from sessiond.cli.output import emit_json
+
 
 @click.command()
 def schema() -> None:
     """Print the RPC protocol as an OpenRPC document."""
-    raise click.ClickException("Not built yet.")
+    from sessiond.server.handlers import METHODS
+    from sessiond.server.openrpc import document
+
+    emit_json(document(METHODS))

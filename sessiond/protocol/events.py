@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field
 
 from sessiond.protocol import results
 
+OMITTED_IF_NULL = ("seq", "turn_id")
+
 
 class Event(results.Result):
     """Any event. One of a type from a later release keeps its fields as attributes."""
@@ -22,7 +24,7 @@ class Event(results.Result):
     turn_id: str | None = None
 
     def notification(self) -> dict[str, Any]:
-        absent = {name for name in ("seq", "turn_id") if getattr(self, name) is None}
+        absent = {name for name in OMITTED_IF_NULL if getattr(self, name) is None}
         params = self.model_dump(mode="json", exclude=absent)
         return {"jsonrpc": "2.0", "method": "event", "params": params}
 
@@ -244,6 +246,11 @@ _BY_TYPE: dict[str, type[Event]] = {
     for model in (*Event.__subclasses__(), *Durable.__subclasses__())
     if model is not Durable
 }
+
+
+def event_models() -> dict[str, type[Event]]:
+    """By `type`."""
+    return dict(_BY_TYPE)
 
 
 def read_event(params: dict[str, Any]) -> Event:

@@ -1,0 +1,79 @@
+/** The client. */
+
+import { Link } from "./link.js";
+import type {
+  Abortable,
+  Arguments,
+  ClientOptions,
+  Method,
+  MethodWith,
+  Params,
+  Result,
+} from "./options.js";
+import type { Event, ThreadCreateParams } from "./protocol.js";
+import { identityEvents, untilStopped } from "./subscription.js";
+import { Thread } from "./thread.js";
+import { schemasOf, type Tool } from "./tools.js";
+
+export interface ThreadOptions extends Omit<ThreadCreateParams, "tools"> {
+  tools?: readonly Tool[];
+}
+
+/** It connects on first use, and keeps the process alive only while something waits on it. */
+export class Client {
+  readonly #link: Link;
+
+  constructor(options: ClientOptions = {}) {
+    this.#link = new Link(options);
+  }
+
+  /** The path at which it looks for the daemon. */
+  get socket(): string {
+    return this.#link.paths.socket;
+  }
+
+  /** Any RPC method, with its parameters and result typed. */
+  call<M extends Method>(method: M, ...[params, options]: Arguments<Params<M>>): Promise<Result<M>> {
+    return this.#link.call(method, params as Params<M>, options);
+  }
+
+  /** Each page of a list, to its end. */
+  async *pages<M extends MethodWith<"cursor">>(
+    method: M,
+    ...[params, options]: Arguments<Params<M>>
+  ): AsyncGenerator<Result<M>, void> {
+    for (let wanted = params as Params<M>; ; ) {
+      const page: Result<M> = await this.#link.call(method, wanted, options);
+      yield page;
+      if (!page.next_cursor) return;
+      wanted = { ...wanted, cursor: page.next_cursor };
+    }
+  }
+
+  /** Makes a thread. With an `external_id` it may find one, which then gets these `tools`. */
+  async createThread({ tools, ...params }: ThreadOptions = {}): Promise<Thread> {
+    const made = await this.call("thread/create", { ...params, tools: tools && schemasOf(tools) });
+    const thread = this.thread(made.thread_id, tools);
+    if (tools && params.external_id) await thread.setTools(tools);
+    return thread;
+  }
+
+  /** A handle on an existing thread, which runs `tools`. It sends nothing. */
+  thread(id: string, tools: readonly Tool[] = []): Thread {
+    return new Thread(this.#link, id, tools);
+  }
+
+  /**
+   * What a sidebar needs, until the signal is aborted or the client is closed. List the threads at
+   * each `subscription.lagged`: one comes first, and one after every gap.
+   */
+  watchThreads(options: Abortable & { identity?: string } = {}): AsyncGenerator<Event, void> {
+    const { identity = "default", signal } = options;
+    return untilStopped(identityEvents(this.#link, identity, signal), this.#link, signal);
+  }
+
+  /** Ends every call and loop. The daemon and its turns go on. */
+  close(): void {
+    this.#link.close();
+  }
+}

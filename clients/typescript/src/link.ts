@@ -1,0 +1,150 @@
+/** A client's way to the daemon: makes connections, and tries again while that is safe. */
+
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { Connection } from "./connection.js";
+import { invalid, NoDaemon, Unavailable } from "./errors.js";
+import { launch } from "./launch.js";
+import type { CallOptions, ClientOptions, Method, Params, Result } from "./options.js";
+import { type Environment, findPaths, type Paths } from "./paths.js";
+import { KEYED, REPEATABLE } from "./protocol.js";
+
+const PATIENCE_MS = 30_000;
+
+/** Waits before one more try: longer each time, up to half a second. */
+export async function backOff(failures: number): Promise<void> {
+  await sleep(Math.min(500, 20 * 2 ** failures));
+}
+
+export class Link {
+  readonly paths: Paths;
+  /** What every call throws once the client is closed. */
+  closed: Unavailable | undefined;
+  readonly #env: Environment;
+  readonly #command: readonly string[] | undefined;
+  readonly #patienceMs: number;
+  readonly #open = new Set<Connection>();
+  #shared: Connection | undefined;
+  #dialing: Promise<Connection> | undefined;
+  #launching: Promise<void> | undefined;
+  #hasConnected = false;
+
+  constructor(options: ClientOptions) {
+    const { socket, start, command = "sessiond", patienceMs = PATIENCE_MS, env } = options;
+    if (typeof patienceMs !== "number" || !(patienceMs >= 0)) {
+      throw invalid(`\`patienceMs\` is ${patienceMs}.`, "Give 0 or more milliseconds.");
+    }
+    this.#env = { ...process.env, ...env };
+    this.paths = findPaths(this.#env, socket);
+    this.#command = start ? [command].flat() : undefined;
+    this.#patienceMs = patienceMs;
+  }
+
+  async call<M extends Method>(
+    method: M,
+    params: Params<M>,
+    { signal, resend }: CallOptions = {},
+  ): Promise<Result<M>> {
+    const given: Record<string, unknown> = { ...params };
+    if (KEYED.has(method)) given.idempotency_key ??= randomUUID();
+    const findsTheSame = method === "thread/create" && Boolean(given.external_id);
+    resend ??= KEYED.has(method) || REPEATABLE.has(method) || findsTheSame;
+    const result = await this.#persist(
+      () => this.#sharedConnection(),
+      (connection) => connection.request(method, given, signal),
+      { signal, resend },
+    );
+    return result as Result<M>;
+  }
+
+  /** Each subscription has a connection to itself, so no reader can hold up or rewind another. */
+  subscribe<M extends Method>(
+    method: M,
+    params: Params<M>,
+    signal?: AbortSignal,
+  ): Promise<[Connection, Result<M>]> {
+    const ask = async (connection: Connection): Promise<[Connection, Result<M>]> => {
+      try {
+        return [connection, (await connection.request(method, params, signal)) as Result<M>];
+      } catch (error) {
+        connection.close(error as Error);
+        throw error;
+      }
+    };
+    return this.#persist(() => this.#dial(true), ask, { signal, resend: true });
+  }
+
+  close(): void {
+    const hint = "Make a new Client.";
+    this.closed ??= new Unavailable("The client was closed.", { kind: "unavailable", hint });
+    for (const connection of this.#open) connection.close(this.closed);
+  }
+
+  /** Patience is spent only between tries, so a long wait for an answer uses none. */
+  async #persist<T>(
+    connect: () => Promise<Connection>,
+    work: (connection: Connection) => Promise<T>,
+    { signal, resend }: CallOptions,
+  ): Promise<T> {
+    let spentMs = 0;
+    for (let failures = 0; ; failures++) {
+      signal?.throwIfAborted();
+      let since = performance.now();
+      let connection: Connection | undefined;
+      try {
+        connection = await connect();
+        spentMs += performance.now() - since;
+        return await work(connection);
+      } catch (error) {
+        const mayPass = connection
+          ? resend && error instanceof Unavailable
+          : error instanceof NoDaemon && (this.#hasConnected || this.#command);
+        if (!mayPass || this.closed || spentMs >= this.#patienceMs) throw this.closed ?? error;
+        if (connection) since = performance.now();
+      }
+      await backOff(failures);
+      spentMs += performance.now() - since;
+    }
+  }
+
+  /** Callers that wait for it together go on in the order they came, as their requests must. */
+  async #sharedConnection(): Promise<Connection> {
+    if (this.#shared && !this.#shared.failure) return this.#shared;
+    this.#dialing ??= this.#dial(false).finally(() => (this.#dialing = undefined));
+    return (this.#shared = await this.#dialing);
+  }
+
+  async #dial(keepsEvents: boolean): Promise<Connection> {
+    try {
+      return await this.#connect(keepsEvents);
+    } catch (error) {
+      if (!this.#command || !(error instanceof NoDaemon) || this.closed) throw error;
+    }
+    this.#launching ??= launch(this.#command, this.paths, this.#env, () => this.#answers()).finally(
+      () => (this.#launching = undefined),
+    );
+    await this.#launching;
+    return this.#connect(keepsEvents);
+  }
+
+  async #answers(): Promise<boolean> {
+    try {
+      (await this.#connect(false)).close(new Error("It was only a probe."));
+      return true;
+    } catch (error) {
+      if (error instanceof NoDaemon) return false;
+      throw error;
+    }
+  }
+
+  async #connect(keepsEvents: boolean): Promise<Connection> {
+    if (this.closed) throw this.closed;
+    const connection = await Connection.open(this.paths.socket, keepsEvents);
+    this.#hasConnected = true;
+    this.#open.add(connection);
+    connection.onClose = () => this.#open.delete(connection);
+    if (this.closed) connection.close(this.closed);
+    return connection;
+  }
+}

@@ -1,0 +1,1837 @@
+// Generated from `sessiond schema` by `make generate`. Do not edit.
+
+export interface AgentInfo {
+  name: string;
+  app: string | null;
+  model: string;
+  /** Only the keys that were chosen. */
+  definition: Record<string, unknown>;
+}
+
+export interface Agents {
+  agents: AgentInfo[];
+}
+
+export interface Appended {
+  /** One for each message. */
+  message_ids: string[];
+}
+
+/** A call, or its result, waits for `approval/respond`. */
+export interface ApprovalRequested {
+  type: "approval.requested";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  approval_id: string;
+  call_id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  expires_at: string;
+  /** Set when it is a rail that asks. */
+  verdict: Verdict | null;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+  /** Set, with no `seq`, on the copy that an identity's subscribers get. */
+  identity: string | null;
+}
+
+/** An approval no longer waits. */
+export interface ApprovalResolved {
+  type: "approval.resolved";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  approval_id: string;
+  /** `allowed`, `denied`, `expired` or `cancelled`. */
+  outcome: string;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+  identity: string | null;
+}
+
+export interface Approvals {
+  approvals: PendingApproval[];
+}
+
+export interface BreakerInfo {
+  name: string;
+  failures: number;
+  open_until: string | null;
+}
+
+export interface ChatFunction {
+  name: string;
+  arguments?: string | Record<string, unknown> | null;
+}
+
+export interface ChatMessage {
+  role: "system" | "developer" | "user" | "assistant" | "tool";
+  content?: string | Record<string, unknown>[] | null;
+  name?: string | null;
+  tool_calls?: ChatToolCall[] | null;
+  tool_call_id?: string | null;
+  /** @default false */
+  is_error?: boolean;
+  created_at?: string | null;
+}
+
+export interface ChatToolCall {
+  id?: string | null;
+  function: ChatFunction;
+}
+
+export interface Claim {
+  /** True for one caller only. */
+  claimed: boolean;
+}
+
+export interface CompactResult {
+  /** `compacted`, `skipped` or `empty`. */
+  outcome: string;
+  tokens_before: number;
+  tokens_after: number;
+  generation: number;
+  /** `summary` or `trim`. */
+  method: string | null;
+  /** Why it was skipped, or why it fell back to a trim. */
+  reason: string | null;
+  dry_run: boolean;
+  receipt: Receipt | null;
+}
+
+/** A compaction ended. */
+export interface CompactionFinished {
+  type: "compaction.finished";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  trigger: string;
+  /** `compacted`, `held`, `superseded`, `failed` or `futile`. */
+  outcome: string;
+  method: string | null;
+  reason: string | null;
+}
+
+/** A compaction began. */
+export interface CompactionStarted {
+  type: "compaction.started";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  /** `request`, `idle`, `cold_cache`, `window` or `overflow`. */
+  trigger: string;
+}
+
+export interface Context {
+  /** The body, in the provider's format. */
+  request: Record<string, unknown>;
+  segments: Segment[];
+  tokens: number;
+  context_window: number;
+  model: string;
+  generation: number;
+  memory_block: string;
+  next_call: NextCall;
+}
+
+export interface Conversation {
+  app: string;
+  external_id: string;
+  title?: string | null;
+  created_at?: string | null;
+  /** @default false */
+  archived?: boolean;
+  messages: KeyedMessage[];
+  /** The `key` at which the branch ends. Unset: the last new message. */
+  current?: string | null;
+}
+
+export interface Decision {
+  choice: string;
+  probabilities: Record<string, number>;
+  /** The backend's own figure, or else the choice's lead over the runner-up. */
+  confidence: number;
+  /** The probability that the statement holds. */
+  noul: number | null;
+  /** The expected level, counted from 0. */
+  score: number | null;
+  /** Whether the probabilities are the model's own. */
+  calibrated: boolean;
+  model: string;
+  usage: Usage;
+}
+
+export interface EndRecord {
+  /** @default "end" */
+  type?: "end";
+  thread_id: string;
+  number: number;
+  after?: string | null;
+  thread: Record<string, unknown>;
+}
+
+export interface Exported {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  records: Record<string, unknown>[];
+}
+
+export interface Extracted {
+  /** Those that were added or changed. */
+  memory_ids: string[];
+}
+
+export interface Finding {
+  kind: string;
+  subject: string;
+  advice: string;
+}
+
+export interface Findings {
+  warnings: Finding[];
+}
+
+export interface FoldedRange {
+  first_message_id: string;
+  last_message_id: string;
+  messages: number;
+  tokens: number;
+}
+
+export interface Forgotten {
+  /** Where the words remain. */
+  note: string;
+}
+
+export interface FoundTool {
+  name: string;
+  description: string;
+  parameters: Record<string, unknown>;
+}
+
+export interface FoundTools {
+  tools: FoundTool[];
+}
+
+export interface Generation {
+  number: number;
+  sealed: boolean;
+  /** `start`, `compact`, `uncompact`, `rewind`, `fork`, `prompt`, `tools`, `model`, `forget`, `repair`, `redact` or `release`. */
+  reason: string;
+  tokens: number;
+  created_at: string;
+  model: string;
+  memory_block: string;
+  summary: string;
+  receipt: Receipt | null;
+}
+
+/** The head was sealed, and this generation follows it. */
+export interface GenerationOpened {
+  type: "generation.opened";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  generation: number;
+  reason: string;
+  tokens: number;
+}
+
+export interface GenerationRecord {
+  /** @default "generation" */
+  type?: "generation";
+  thread_id: string;
+  number: number;
+  /** The thread's newest message when the generation opened. */
+  after?: string | null;
+  /** @default false */
+  rewinds?: boolean;
+  rewinds_to?: string | null;
+  generation: Record<string, unknown>;
+  /** @default {} */
+  retracted?: Record<string, Retracted>;
+}
+
+export interface Generations {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  generations: Generation[];
+}
+
+export interface Header {
+  /** @default "sessiond" */
+  type?: "sessiond";
+  version: number;
+  identity: string;
+}
+
+export interface HistoryHit {
+  id: string;
+  thread_id: string;
+  title: string | null;
+  role: string;
+  /** The message's best passage. */
+  text: string;
+  created_at: string;
+}
+
+export interface HistoryHits {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  hits: HistoryHit[];
+}
+
+export interface IdleJob {
+  thread_id: string;
+  title: string | null;
+  work: string[];
+  /** Null once it is running. */
+  due_at: string | null;
+}
+
+export interface Imported {
+  added: number;
+  known: number;
+}
+
+export interface Initialized {
+  protocol: number;
+  version: string;
+  /** `methods` and `limits`. */
+  capabilities: Record<string, unknown>;
+}
+
+export interface KeyedMessage {
+  role: "system" | "developer" | "user" | "assistant" | "tool";
+  content?: string | Record<string, unknown>[] | null;
+  name?: string | null;
+  tool_calls?: ChatToolCall[] | null;
+  tool_call_id?: string | null;
+  /** @default false */
+  is_error?: boolean;
+  created_at?: string | null;
+  /** A name of your choice, by which a repeated message is known. */
+  key: string;
+  /** The `key` of the message before it. */
+  parent?: string | null;
+  reasoning?: string | null;
+}
+
+export interface LockInfo {
+  thread_id: string;
+  title: string | null;
+  /** A turn's id, or the name of an operation. Null until the holder's first write. */
+  holder: string | null;
+  /** When the turn that holds it was asked for. */
+  since: string | null;
+  pending_tools: string[];
+  /** The turns and operations in line behind the holder. */
+  waiting: number;
+}
+
+export interface McpServer {
+  name: string;
+  /** `stopped`, `starting`, `running` or `failed`. */
+  state: string;
+  tools: string[];
+  error: string | null;
+}
+
+export interface McpServers {
+  servers: McpServer[];
+}
+
+export interface Memories {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  memories: MemoryInfo[];
+}
+
+export interface MemoryAdded {
+  memory_id: string;
+}
+
+export interface MemoryInfo {
+  memory_id: string;
+  identity: string;
+  /** `belief` or `learning`. */
+  kind: string;
+  text: string;
+  /** `active`, `pending`, `superseded` or `forgotten`. */
+  status: string;
+  /** `human`, `extractor` or `agent`. */
+  author: string;
+  confidence: number;
+  tags: string[];
+  pinned: boolean;
+  created_at: string;
+  /** When it was last said or corrected. */
+  said_at: string;
+  /** The local date on which it was first said. */
+  noted_on: string;
+  supersedes: string | null;
+  superseded_by: string | null;
+  sources: MemorySource[];
+  revisions: MemoryRevision[];
+}
+
+export interface MemoryOrigin {
+  memory: MemoryInfo;
+  /** Its sources, less those that were deleted. */
+  messages: Message[];
+}
+
+export interface MemoryRevision {
+  at: string;
+  action: string;
+  author: string;
+  text: string;
+  confidence: number;
+}
+
+export interface MemorySource {
+  message_id: string;
+  thread_id: string;
+}
+
+export interface Message {
+  id: string;
+  /** `system`, `user`, `assistant` or `tool`. */
+  role: string;
+  /** `human`, `model`, `tool` or `daemon`. */
+  author: string;
+  text: string;
+  created_at: string;
+  tokens: number;
+  parent_id: string | null;
+  turn_id: string | null;
+  name: string | null;
+  /** Its OpenAI content parts, if it has more than text. */
+  content: Record<string, unknown>[] | null;
+  context: string | null;
+  tool_calls: ToolCall[];
+  /** On a tool's result, the call that it answers. */
+  call_id: string | null;
+  is_error: boolean;
+  /** The reply broke off, and this is what was kept. */
+  interrupted: boolean;
+  /** `allowed`, `denied` or `expired`, if its call needed one. */
+  approval: string | null;
+  reasoning: string | null;
+  verdicts: Verdict[];
+  /** The guard keeps it from the model. */
+  withheld: boolean;
+}
+
+/** A message joined the transcript. Its text stands in place of any deltas. */
+export interface MessageAdded {
+  type: "message.added";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message: Message;
+}
+
+export interface MessageRecord {
+  /** @default "message" */
+  type?: "message";
+  thread_id: string;
+  /** The generation that it was written in. */
+  number: number;
+  message: Record<string, unknown>;
+  retracted?: Retracted | null;
+}
+
+export interface Messages {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  messages: Message[];
+  /** Subscribe `after` this to hear of all that follows. */
+  seq: number;
+}
+
+export interface ModelCall {
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  output_tokens: number | null;
+  /** In US dollars. */
+  cost: number | null;
+  cache_write_tokens: number | null;
+  finished_at: string;
+  /** `turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision` or `repair`. */
+  purpose: string;
+  model: string;
+  thread_id: string | null;
+  turn_id: string | null;
+  generation: number | null;
+  miss: string | null;
+  /** The time since the thread's call before it. */
+  idle_ms: number | null;
+}
+
+export interface ModelCalls {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  calls: ModelCall[];
+}
+
+/** The embedded model is being fetched or started. */
+export interface ModelLoading {
+  type: "model.loading";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  model: string;
+  stage: string;
+  done: number;
+  total: number;
+}
+
+/** An estimate, of the input alone. */
+export interface NextCall {
+  input_tokens: number;
+  cached_tokens: number;
+  cost: number | null;
+  /** Why the provider's cache is expected to miss, if it is. */
+  miss: string | null;
+}
+
+export interface Opened {
+  /** The number of the head. */
+  generation: number;
+}
+
+/** What became of one conversation's share of a request. */
+export interface Outcome {
+  source_id: string;
+  thread_id: string | null;
+  created: boolean;
+  added: number;
+  known: number;
+  error: string | null;
+}
+
+export interface ParamsMemoryRecord {
+  text: string;
+  memory_id?: string | null;
+  identity?: string | null;
+  /** @default "belief" */
+  kind?: "belief" | "learning";
+  /** @default "active" */
+  status?: "active" | "pending" | "superseded";
+  /** @default "human" */
+  author?: "human" | "extractor" | "agent";
+  /** @default 1.0 */
+  confidence?: number;
+  /** @default [] */
+  tags?: string[];
+  /** @default false */
+  pinned?: boolean;
+  created_at?: string | null;
+  said_at?: string | null;
+  noted_on?: string | null;
+  supersedes?: string | null;
+  superseded_by?: string | null;
+  /** @default [] */
+  sources?: SourceRecord[];
+  /** @default [] */
+  revisions?: RevisionRecord[];
+}
+
+export interface PendingApproval {
+  approval_id: string;
+  thread_id: string;
+  turn_id: string;
+  call_id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  expires_at: string;
+  verdict: Verdict | null;
+  /** Set when it is the call's result that is in question. */
+  output: string | null;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+}
+
+export interface PendingCall {
+  call_id: string;
+  turn_id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  claimed: boolean;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+}
+
+export interface Prompt {
+  model: string;
+  tool_dialect: string;
+  segments: PromptSegment[];
+  warnings: string[];
+}
+
+export interface PromptSegment {
+  name: string;
+  tokens: number;
+  bytes: number;
+  text: string;
+}
+
+/** What a purge changed or, in a dry run, would change. */
+export interface Purged {
+  identity: string;
+  thread_ids: string[];
+  /** By kind, such as "messages". A kind with none is left out. */
+  counts: Record<string, number>;
+  cancelled_turns: number;
+  /** The places in the database that it does not reach, and that hold the text, in words. */
+  remaining: string[];
+  /** Those that still hold it. */
+  backups: string[];
+  unchecked_backups: string[];
+}
+
+export interface QueuedTurn {
+  turn_id: string;
+  message_id: string;
+  text: string;
+}
+
+/** More of a reply's reasoning. */
+export interface ReasoningDelta {
+  type: "reasoning.delta";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+  text: string;
+}
+
+export interface RecallHit {
+  /** A memory's or a message's. */
+  id: string;
+  /** `memory` or `message`. */
+  source: string;
+  text: string;
+  score: number;
+  /** Whether it would pass into a recall note. */
+  relevant: boolean;
+  date: string;
+  speaker: string | null;
+  thread_id: string | null;
+}
+
+export interface RecallRecord {
+  /** `done`, `late`, `failed`, `resting` or `off`. */
+  outcome: string;
+  ms: number;
+  /** The memories and messages that the note held. */
+  ids: string[];
+}
+
+export interface Recalled {
+  hits: RecallHit[];
+}
+
+/** What a compaction did. */
+export interface Receipt {
+  /** `request`, `idle`, `cold_cache`, `window` or `overflow`. */
+  trigger: string;
+  /** `summary` or `trim`. */
+  method: string;
+  model: string | null;
+  fallback_reason: string | null;
+  tokens_before: number;
+  tokens_after: number;
+  folded: FoldedRange;
+  usage: Usage;
+  duration_ms: number;
+}
+
+export interface Reloaded {
+  /** The changed settings that wait for a restart. */
+  needs_restart: string[];
+}
+
+export interface Repaired {
+  /** The number of the head. */
+  generation: number;
+  /** Those that are no longer sent. */
+  message_ids: string[];
+}
+
+/** What holds in place of something that was corrected. All empty: it was forgotten. */
+export interface Retracted {
+  current_id?: string | null;
+  /** @default "" */
+  text?: string;
+  /** @default [] */
+  former_texts?: string[];
+}
+
+export interface RevisionRecord {
+  at: string;
+  action: string;
+  author: "human" | "extractor" | "agent";
+  text: string;
+  confidence: number;
+}
+
+export interface RunningTurn {
+  turn_id: string;
+  /** The reply that is streaming, if one is. */
+  message_id: string | null;
+  /** That reply's text so far. */
+  text: string;
+}
+
+export interface Segment {
+  name: string;
+  tokens: number;
+}
+
+export interface SourceRecord {
+  message_id: string;
+  thread_id: string;
+}
+
+export interface Status {
+  pid: number;
+  version: string;
+  started_at: string;
+  database: string;
+  default_model: string;
+  tokenizer: string;
+  threads: number;
+  memories: number;
+  running_turns: number;
+  queued_turns: number;
+  connections: number;
+  tasks: number;
+  idle_jobs_waiting: number;
+  idle_jobs_running: number;
+  open_breakers: string[];
+  /** Messages that the word index has yet to take in. */
+  pending_index: number;
+  pending_embeddings: number;
+  locks: LockInfo[];
+  pending_approvals: PendingApproval[];
+  breakers: BreakerInfo[];
+  idle_jobs: IdleJob[];
+}
+
+/** The turn delegated a task. */
+export interface SubagentStarted {
+  type: "subagent.started";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  /** The sub-agent's thread. */
+  subagent_id: string;
+  title: string;
+}
+
+export interface Subscribed {
+  /** That of the thread's last event. `running_turn` is as of then. */
+  seq: number;
+  running_turn: RunningTurn | null;
+}
+
+/** The client fell too far behind, and its subscription has ended. */
+export interface SubscriptionLagged {
+  type: "subscription.lagged";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  /** The last `seq` that was sent: subscribe again from it. */
+  after: number | null;
+  /** Set, with no `thread_id`, when it is an identity's subscription that ended. */
+  identity: string | null;
+}
+
+/** More of a reply's text. */
+export interface TextDelta {
+  type: "text.delta";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+  text: string;
+  /** The UTF-8 bytes of the message that came before. */
+  offset: number;
+}
+
+/** Discard this message's text and reasoning so far: the call is being retried. */
+export interface TextReset {
+  type: "text.reset";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+}
+
+/** Sent to an identity's subscribers. */
+export interface ThreadCreated {
+  type: "thread.created";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  identity: string;
+  thread: ThreadInfo;
+}
+
+/** Sent to an identity's subscribers, and to the thread's own. */
+export interface ThreadDeleted {
+  type: "thread.deleted";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  identity: string;
+}
+
+export interface ThreadDetail {
+  thread_id: string;
+  identity: string;
+  agent: string;
+  app: string | null;
+  external_id: string | null;
+  title: string | null;
+  metadata: Record<string, unknown>;
+  /** Null: the agent's. */
+  model: string | null;
+  memory: boolean;
+  archived: boolean;
+  forked_from: string | null;
+  /** For a sub-agent, the thread that delegated to it. */
+  parent_id: string | null;
+  created_at: string;
+  updated_at: string;
+  /** The number of the head. */
+  generation: number;
+  message_count: number;
+  tokens: number;
+  /** That of its last durable event. */
+  seq: number;
+  tools: Record<string, unknown>[];
+  /** The ids of pinned messages. */
+  pinned: string[];
+  running_turn: RunningTurn | null;
+  queue: QueuedTurn[];
+  pending_calls: PendingCall[];
+  pending_approvals: PendingApproval[];
+}
+
+export interface ThreadInfo {
+  thread_id: string;
+  identity: string;
+  agent: string;
+  app: string | null;
+  external_id: string | null;
+  title: string | null;
+  metadata: Record<string, unknown>;
+  /** Null: the agent's. */
+  model: string | null;
+  memory: boolean;
+  archived: boolean;
+  forked_from: string | null;
+  /** For a sub-agent, the thread that delegated to it. */
+  parent_id: string | null;
+  created_at: string;
+  updated_at: string;
+  /** The number of the head. */
+  generation: number;
+  message_count: number;
+  tokens: number;
+  /** That of its last durable event. */
+  seq: number;
+}
+
+export interface ThreadRecord {
+  /** @default "thread" */
+  type?: "thread";
+  thread_id: string;
+  /** The last message that it has in common with an earlier thread of the export. */
+  shares?: string | null;
+  thread: Record<string, unknown>;
+  /** @default [] */
+  tools?: Record<string, unknown>[];
+}
+
+/** Sent to an identity's subscribers when something that a list shows has changed. */
+export interface ThreadUpdated {
+  type: "thread.updated";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  identity: string;
+  thread: ThreadInfo;
+}
+
+export interface Threads {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  threads: ThreadInfo[];
+}
+
+/** Counted from when the turn was accepted. */
+export interface Timing {
+  first_text_ms: number | null;
+  first_tool_call_ms: number | null;
+  total_ms: number | null;
+}
+
+export interface ToolCall {
+  call_id: string;
+  name: string;
+  /** As the model wrote them, which may not be valid JSON. */
+  arguments: string;
+}
+
+/** A call has its result, or has been given up. */
+export interface ToolFinished {
+  type: "tool.finished";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  call_id: string;
+  name: string;
+  is_error: boolean;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+}
+
+/** The model called one of the app's tools. Claim the call, run it, and respond. */
+export interface ToolRequested {
+  type: "tool.requested";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  call_id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+}
+
+export interface TransferMemoryRecord {
+  /** @default "memory" */
+  type?: "memory";
+  memory: Record<string, unknown>;
+}
+
+export interface Transferred {
+  threads: Outcome[];
+  memories_added: number;
+  memories_known: number;
+}
+
+export interface TurnAccepted {
+  turn_id: string;
+  message_id: string;
+}
+
+/** Why a turn failed. It may hold more, such as the `message_id` that a provider refused. */
+export interface TurnError {
+  kind: string;
+  message: string;
+  hint: string;
+  retryable: boolean;
+  [more: string]: unknown;
+}
+
+/** A turn's last event. It holds what `turn/wait` answers. */
+export interface TurnFinished {
+  type: "turn.finished";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  /** `completed`, `failed`, `cancelled`, `interrupted` or `blocked`. */
+  status: string;
+  text: string;
+  error: TurnError | null;
+  usage: TurnUsage;
+  timing: Timing;
+  recall: RecallRecord | null;
+  warnings: string[];
+}
+
+/** A turn must wait for those before it. */
+export interface TurnQueued {
+  type: "turn.queued";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+}
+
+export interface TurnResult {
+  /** `completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns` also lists those that are `queued` or `running`. */
+  status: string;
+  turn_id: string;
+  text: string;
+  error: TurnError | null;
+  usage: TurnUsage;
+  timing: Timing;
+  recall: RecallRecord | null;
+  warnings: string[];
+}
+
+/** A model call or a write failed, and will be tried again. */
+export interface TurnRetrying {
+  type: "turn.retrying";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  attempt: number;
+  wait_s: number;
+  /** The `kind` of the error. */
+  reason: string;
+}
+
+/** A turn has the thread's lock, and its message joins the transcript. */
+export interface TurnStarted {
+  type: "turn.started";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+}
+
+export interface TurnStatus {
+  /** `completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns` also lists those that are `queued` or `running`. */
+  status: string;
+}
+
+/** A message will join the running turn at its next step. */
+export interface TurnSteered {
+  type: "turn.steered";
+  /** Empty only when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+}
+
+/** A turn's own calls, without its sub-agents'. Null means unknown, never zero. */
+export interface TurnUsage {
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  output_tokens: number | null;
+  /** In US dollars. */
+  cost: number | null;
+  cache_write_tokens: number | null;
+  /** The share of the cost that the resent prefix took. */
+  prompt_cost_ratio: number | null;
+}
+
+export interface Turns {
+  /** Pass it as `cursor` for the next page. Null at the end. */
+  next_cursor: string | null;
+  turns: TurnResult[];
+}
+
+/** Null means unknown, never zero. */
+export interface Usage {
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  output_tokens: number | null;
+  /** In US dollars. */
+  cost: number | null;
+  cache_write_tokens: number | null;
+}
+
+export interface UsageTotal {
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  output_tokens: number | null;
+  /** In US dollars. */
+  cost: number | null;
+  cache_write_tokens: number | null;
+  key: string | null;
+  title: string | null;
+  calls: number;
+  unpriced_calls: number;
+  cache_rate: number | null;
+  misses: Record<string, number>;
+}
+
+export interface UsageTotals {
+  totals: UsageTotal[];
+}
+
+/** What a rail made of a tool call, or of its result. */
+export interface Verdict {
+  /** `gate` or `guard`. */
+  rail: string;
+  /** `allow`, `ask` or `deny`. */
+  action: string;
+  model: string;
+  probability: number | null;
+  /** The `kind` of error that kept the model from answering. */
+  outage: string | null;
+}
+
+export interface InitializeParams {
+  /** Who is calling. */
+  client?: string | Record<string, unknown> | null;
+}
+
+export type DaemonStatusParams = Record<string, never>;
+
+export type DaemonStopParams = Record<string, never>;
+
+export type DaemonReloadParams = Record<string, never>;
+
+export interface ThreadCreateParams {
+  /** @default "default" */
+  identity?: string;
+  /** @default "default" */
+  agent?: string;
+  title?: string | null;
+  /** OpenAI function schemas, of the tools that the app runs. Names that a provider refuses, such as those with dots, are mapped for it and mapped back. */
+  tools?: Record<string, unknown>[] | null;
+  /** As `provider/id`, in place of the agent's. */
+  model?: string | null;
+  /** The app that it belongs to, whose own agents it can use. */
+  app?: string | null;
+  /** The app's own data. No model sees it. */
+  metadata?: Record<string, unknown> | null;
+  /** Repeating it for one app and identity returns the same thread, unchanged. */
+  external_id?: string | null;
+  /** False: no block, recall, extraction or memory tool, and it is never recalled elsewhere. `history/search` still finds it. @default true */
+  memory?: boolean;
+}
+
+export interface ThreadListParams {
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+  /** @default "default" */
+  identity?: string;
+  /** Every identity's, whatever `identity` says. @default false */
+  all_identities?: boolean;
+  app?: string | null;
+  /** Unset: both kinds. */
+  archived?: boolean | null;
+  id_prefix?: string | null;
+  /** Only this thread's sub-agents. */
+  parent_id?: string | null;
+  /** False leaves sub-agents' threads out. @default true */
+  subagents?: boolean;
+  agent?: string | null;
+  forked_from?: string | null;
+  title_contains?: string | null;
+  /** Only those updated since then. */
+  since?: string | null;
+  /** @default "updated" */
+  sort?: "updated" | "created" | "tokens" | "messages";
+}
+
+export interface ThreadGetParams {
+  thread_id: string;
+}
+
+export interface ThreadUpdateParams {
+  thread_id: string;
+  title?: string | null;
+  metadata?: Record<string, unknown> | null;
+  archived?: boolean | null;
+  /** OpenAI function schemas, of the tools that the app runs. */
+  tools?: Record<string, unknown>[] | null;
+  /** As `provider/id`, in place of the agent's. */
+  model?: string | null;
+}
+
+export interface ThreadDeleteParams {
+  thread_id: string;
+}
+
+export interface ThreadAppendParams {
+  thread_id: string;
+  messages: ChatMessage[];
+  /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
+  idempotency_key?: string | null;
+}
+
+export interface ThreadReadParams {
+  thread_id: string;
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+  /** What the model saw in this generation, the summary first. */
+  generation?: number | null;
+  /** @default "oldest" */
+  order?: "oldest" | "newest";
+}
+
+export interface ThreadGenerationsParams {
+  thread_id: string;
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+}
+
+export interface ThreadTurnsParams {
+  thread_id: string;
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+}
+
+export interface ThreadContextParams {
+  thread_id: string;
+}
+
+export interface ThreadSubscribeParams {
+  thread_id: string;
+  /** Replay the durable events that follow this `seq`: 0 gives all, and unset gives none. */
+  after?: number | null;
+}
+
+export interface ThreadUnsubscribeParams {
+  thread_id: string;
+}
+
+export interface IdentitySubscribeParams {
+  /** @default "default" */
+  identity?: string;
+}
+
+export interface IdentityUnsubscribeParams {
+  /** @default "default" */
+  identity?: string;
+}
+
+export interface ThreadCompactParams {
+  thread_id: string;
+  /** Skip a thread that is smaller. @default 0 */
+  min_tokens?: number;
+  /** How much of the end stays verbatim. Unset: the setting. */
+  keep_recent_tokens?: number | null;
+  /** What the summary should take care to keep. */
+  instructions?: string | null;
+  /** Only report what would happen. @default false */
+  dry_run?: boolean;
+}
+
+export interface ThreadUncompactParams {
+  thread_id: string;
+}
+
+export interface ThreadRewindParams {
+  thread_id: string;
+  message_id: string;
+}
+
+export interface ThreadRepairParams {
+  thread_id: string;
+  /** The message to set aside. Unset: ask the provider which ones it refuses. */
+  message_id?: string | null;
+}
+
+export interface ThreadReleaseParams {
+  thread_id: string;
+  message_id: string;
+}
+
+export interface ThreadForkParams {
+  thread_id: string;
+  /** The last message to share. Unset: the newest. */
+  message_id?: string | null;
+  title?: string | null;
+}
+
+export interface ThreadPinParams {
+  thread_id: string;
+  message_id: string;
+  /** @default true */
+  pinned?: boolean;
+}
+
+export interface HistorySearchParams {
+  query: string;
+  /** @default "default" */
+  identity?: string;
+  /** Only this thread's current branch. */
+  thread_id?: string | null;
+  /** @default 10 */
+  limit?: number;
+  cursor?: string | null;
+}
+
+export interface TurnStartParams {
+  thread_id: string;
+  text?: string | null;
+  /** OpenAI content parts: text, images and files. */
+  content?: string | Record<string, unknown>[] | null;
+  /** Such as the open file. It is sent fenced behind the message, and is no part of the message's `text`, of search or of summaries. */
+  context?: string | Record<string, unknown> | unknown[] | null;
+  /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
+  idempotency_key?: string | null;
+  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. @default "queue" */
+  on_busy?: "queue" | "steer" | "reject";
+}
+
+export interface TurnEditParams {
+  thread_id: string;
+  text?: string | null;
+  /** OpenAI content parts: text, images and files. */
+  content?: string | Record<string, unknown>[] | null;
+  /** Such as the open file. It is sent fenced behind the message, and is no part of the message's `text`, of search or of summaries. */
+  context?: string | Record<string, unknown> | unknown[] | null;
+  /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
+  idempotency_key?: string | null;
+  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. @default "queue" */
+  on_busy?: "queue" | "steer" | "reject";
+}
+
+export interface TurnRegenerateParams {
+  thread_id: string;
+  /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
+  idempotency_key?: string | null;
+}
+
+export interface TurnWaitParams {
+  turn_id: string;
+}
+
+export interface TurnCancelParams {
+  turn_id: string;
+}
+
+export interface ToolClaimParams {
+  call_id: string;
+}
+
+export interface ToolRespondParams {
+  call_id: string;
+  /** Text, or any JSON value. */
+  output: unknown;
+  /** @default false */
+  is_error?: boolean;
+}
+
+export interface ToolSearchParams {
+  thread_id: string;
+  query: string;
+  /** @default 5 */
+  limit?: number;
+}
+
+export interface ApprovalRespondParams {
+  approval_id: string;
+  allow: boolean;
+  /** Told to the model with a denial. */
+  reason?: string | null;
+}
+
+export interface ApprovalListParams {
+  /** @default "default" */
+  identity?: string;
+  /** Every identity's, whatever `identity` says. @default false */
+  all_identities?: boolean;
+}
+
+export interface McpListParams {
+  /** Start each server, and ask it for its tools. @default false */
+  start?: boolean;
+}
+
+export interface MemoryAddParams {
+  text: string;
+  /** @default "default" */
+  identity?: string;
+  /** @default "belief" */
+  kind?: "belief" | "learning";
+  /** @default 1.0 */
+  confidence?: number;
+  /** @default [] */
+  tags?: string[];
+  /** An agent could find it out for itself, so keep it out of the memory block. @default false */
+  inferable?: boolean;
+  /** @default false */
+  pinned?: boolean;
+}
+
+export interface MemoryListParams {
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+  /** @default "default" */
+  identity?: string;
+  /** @default "active" */
+  status?: "active" | "pending" | "superseded";
+}
+
+export interface MemorySearchParams {
+  query: string;
+  /** @default "default" */
+  identity?: string;
+  /** @default "active" */
+  status?: "active" | "pending" | "superseded";
+  /** @default 20 */
+  limit?: number;
+}
+
+export interface MemoryEditParams {
+  memory_id: string;
+  text?: string | null;
+  kind?: "belief" | "learning" | null;
+  confidence?: number | null;
+  tags?: string[] | null;
+  /** An agent could find it out for itself, so keep it out of the memory block. */
+  inferable?: boolean | null;
+}
+
+export interface MemoryPinParams {
+  memory_id: string;
+  /** @default true */
+  pinned?: boolean;
+}
+
+export interface MemorySupersedeParams {
+  memory_id: string;
+  text: string;
+}
+
+export interface MemoryReviewParams {
+  memory_id: string;
+  approve: boolean;
+}
+
+export interface MemoryForgetParams {
+  memory_id: string;
+}
+
+export interface MemoryWhyParams {
+  memory_id: string;
+}
+
+export interface MemoryExportParams {
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+  /** @default "default" */
+  identity?: string;
+}
+
+export interface MemoryImportParams {
+  memories: ParamsMemoryRecord[];
+  /** Whose they become. Unset: the identity that each names. */
+  identity?: string | null;
+}
+
+export interface MemoryExtractParams {
+  thread_id: string;
+}
+
+export interface MemoryRecallParams {
+  query: string;
+  /** @default "default" */
+  identity?: string;
+  /** Whose settings to rank by. @default "default" */
+  agent?: string;
+  app?: string | null;
+  /** @default 10 */
+  limit?: number;
+  /** The time from which words such as "yesterday" count. */
+  now?: string | null;
+}
+
+export interface AgentDefineParams {
+  app: string;
+  name: string;
+  /** The keys of an `[agents.NAME]` table. */
+  definition: Record<string, unknown>;
+}
+
+export interface AgentDeleteParams {
+  app: string;
+  name: string;
+}
+
+export interface AgentListParams {
+  app?: string | null;
+}
+
+export interface AgentPromptParams {
+  /** @default "default" */
+  identity?: string;
+  app?: string | null;
+  /** @default "default" */
+  name?: string;
+  /** As `provider/id`, in place of the agent's. */
+  model?: string | null;
+  /** OpenAI function schemas, of the tools that the app runs. */
+  tools?: Record<string, unknown>[] | null;
+}
+
+export interface AgentLintParams {
+  app?: string | null;
+  /** @default "default" */
+  name?: string;
+}
+
+export interface DecideParams {
+  /** What the question is about. */
+  state: string | Record<string, unknown> | unknown[];
+  /** With neither `options` nor `levels`, a statement that may hold. */
+  question: string;
+  /** @default "default" */
+  identity?: string;
+  /** For a choice: each key, with a description or null. */
+  options?: Record<string, string | null> | null;
+  /** For a score: a rubric, the lowest level first. */
+  levels?: string[] | null;
+  /** A decision model, such as `decision/rule`. Unset: the configured one. */
+  model?: string | null;
+}
+
+export interface RailCheckParams {
+  rail: "gate" | "guard";
+  state: string | Record<string, unknown> | unknown[];
+  /** @default "default" */
+  identity?: string;
+  /** A decision model, such as `decision/rule`. Unset: the configured one. */
+  model?: string | null;
+}
+
+export interface UsageSummaryParams {
+  /** @default "default" */
+  identity?: string;
+  /** Every identity's, whatever `identity` says. @default false */
+  all_identities?: boolean;
+  /** Only this thread and its sub-agents. */
+  thread_id?: string | null;
+  since?: string | null;
+  until?: string | null;
+  /** @default "day" */
+  by?: "day" | "model" | "thread" | "purpose" | "total";
+}
+
+export interface UsageCallsParams {
+  /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null;
+  /** @default "default" */
+  identity?: string;
+  /** Every identity's, whatever `identity` says. @default false */
+  all_identities?: boolean;
+  /** Only this thread and its sub-agents. */
+  thread_id?: string | null;
+  since?: string | null;
+  until?: string | null;
+}
+
+export interface TransferImportParams {
+  conversations: Conversation[];
+  /** @default "default" */
+  identity?: string;
+  /** @default "default" */
+  agent?: string;
+}
+
+export interface TransferExportParams {
+  /** @default "default" */
+  identity?: string;
+  /** Only these threads. */
+  thread_ids?: string[] | null;
+  cursor?: string | null;
+}
+
+export interface TransferRestoreParams {
+  header: Header;
+  records: (TransferMemoryRecord | ThreadRecord | GenerationRecord | MessageRecord | EndRecord)[];
+  /** @default "default" */
+  identity?: string;
+  agent?: string | null;
+}
+
+export interface ThreadRedactParams {
+  thread_id: string;
+  /** The exact text to remove. Give this or `message_id`. */
+  secret?: string | null;
+  message_id?: string | null;
+  /** Only report what would happen. @default false */
+  dry_run?: boolean;
+}
+
+export interface IdentityDeleteParams {
+  identity: string;
+  /** Only report what would happen. @default false */
+  dry_run?: boolean;
+}
+
+export interface Methods {
+  /** Say which protocol, methods and limits the daemon has. Calling it is optional. */
+  "initialize": { params: InitializeParams; result: Initialized };
+  /** Count what the daemon holds, and list what is under way. */
+  "daemon/status": { params: DaemonStatusParams; result: Status };
+  /** Begin a graceful stop. */
+  "daemon/stop": { params: DaemonStopParams; result: Record<string, unknown> };
+  /** Read the config file again. A bad file changes nothing. */
+  "daemon/reload": { params: DaemonReloadParams; result: Reloaded };
+  /** Make a thread, or find the one that has this `external_id`. */
+  "thread/create": { params: ThreadCreateParams; result: ThreadInfo };
+  /** List threads, the newest or largest first. */
+  "thread/list": { params: ThreadListParams; result: Threads };
+  /** Describe a thread, with its running turn and all that waits for an answer. */
+  "thread/get": { params: ThreadGetParams; result: ThreadDetail };
+  /** Change the fields that are given. Null clears one. */
+  "thread/update": { params: ThreadUpdateParams; result: ThreadDetail };
+  /** Cancel a thread's turns and remove it. Its forks stay whole. */
+  "thread/delete": { params: ThreadDeleteParams; result: Record<string, unknown> };
+  /** Add messages to the transcript. It waits for the turn lock, and calls no model. */
+  "thread/append": { params: ThreadAppendParams; result: Appended };
+  /** Read the current branch from its start, or what the model saw in one generation. */
+  "thread/read": { params: ThreadReadParams; result: Messages };
+  /** List a thread's generations, the oldest first. */
+  "thread/generations": { params: ThreadGenerationsParams; result: Generations };
+  /** List a thread's turns, the oldest first. */
+  "thread/turns": { params: ThreadTurnsParams; result: Turns };
+  /** Show the request that the provider would get now. */
+  "thread/context": { params: ThreadContextParams; result: Context };
+  /** Send a thread's events to this connection, in place of any earlier subscription to it. */
+  "thread/subscribe": { params: ThreadSubscribeParams; result: Subscribed };
+  /** End this connection's subscription to a thread. */
+  "thread/unsubscribe": { params: ThreadUnsubscribeParams; result: Record<string, unknown> };
+  /** Send this connection what a sidebar needs. */
+  "identity/subscribe": { params: IdentitySubscribeParams; result: Record<string, unknown> };
+  /** End this connection's subscription to an identity. */
+  "identity/unsubscribe": { params: IdentityUnsubscribeParams; result: Record<string, unknown> };
+  /** Fold a thread's older messages into a summary, and open a generation. */
+  "thread/compact": { params: ThreadCompactParams; result: CompactResult };
+  /** Undo the last compaction. */
+  "thread/uncompact": { params: ThreadUncompactParams; result: Opened };
+  /** Go back to a message. What followed it stays readable in earlier generations. */
+  "thread/rewind": { params: ThreadRewindParams; result: Opened };
+  /** Stop sending the messages that the provider refuses. */
+  "thread/repair": { params: ThreadRepairParams; result: Repaired };
+  /** Let the model see a tool's result that the guard withheld. */
+  "thread/release": { params: ThreadReleaseParams; result: Opened };
+  /** Make a thread that shares this one's messages, up to a point. */
+  "thread/fork": { params: ThreadForkParams; result: ThreadInfo };
+  /** Keep a message whole through compactions, or stop doing so. */
+  "thread/pin": { params: ThreadPinParams; result: Record<string, unknown> };
+  /** Search an identity's messages by their words. */
+  "history/search": { params: HistorySearchParams; result: HistoryHits };
+  /** Send a message, as `text` or as `content`. The answer comes once it is durable. */
+  "turn/start": { params: TurnStartParams; result: TurnAccepted };
+  /** Start a turn in place of the last request. It never queues, whatever `on_busy` says. */
+  "turn/edit": { params: TurnEditParams; result: TurnAccepted };
+  /** Answer the last request again. It never queues. */
+  "turn/regenerate": { params: TurnRegenerateParams; result: TurnAccepted };
+  /** Wait for a turn to end. One that failed is a result, not an error. */
+  "turn/wait": { params: TurnWaitParams; result: TurnResult };
+  /** Stop a running or queued turn, and say how it ended. */
+  "turn/cancel": { params: TurnCancelParams; result: TurnStatus };
+  /** Take an app's tool call. Every subscriber sees it, so claim it before you run it. */
+  "tool/claim": { params: ToolClaimParams; result: Claim };
+  /** Give a tool call its result. It is a `conflict` if the call already has one. */
+  "tool/respond": { params: ToolRespondParams; result: Record<string, unknown> };
+  /** Rank a thread's tools for a query. */
+  "tool/search": { params: ToolSearchParams; result: FoundTools };
+  /** Allow or deny a call. It is a `conflict` if the approval was already settled. */
+  "approval/respond": { params: ApprovalRespondParams; result: Record<string, unknown> };
+  /** List the approvals that wait for an answer. */
+  "approval/list": { params: ApprovalListParams; result: Approvals };
+  /** List the configured MCP servers and their tools. */
+  "mcp/list": { params: McpListParams; result: McpServers };
+  /** Remember something. The same text again reinforces the first. */
+  "memory/add": { params: MemoryAddParams; result: MemoryAdded };
+  /** List memories of one status, the oldest first. */
+  "memory/list": { params: MemoryListParams; result: Memories };
+  /** Find memories by their words. */
+  "memory/search": { params: MemorySearchParams; result: Memories };
+  /** Change the given fields of a memory. */
+  "memory/edit": { params: MemoryEditParams; result: MemoryInfo };
+  /** Put a memory first in line for the memory block, or stop doing so. */
+  "memory/pin": { params: MemoryPinParams; result: MemoryInfo };
+  /** Replace a memory with a new one, and keep the old one on record. */
+  "memory/supersede": { params: MemorySupersedeParams; result: MemoryAdded };
+  /** Approve or reject a pending memory. */
+  "memory/review": { params: MemoryReviewParams; result: MemoryInfo };
+  /** Stop showing, recalling and learning a memory. */
+  "memory/forget": { params: MemoryForgetParams; result: Forgotten };
+  /** Show a memory with the messages that it came from. */
+  "memory/why": { params: MemoryWhyParams; result: MemoryOrigin };
+  /** List memories of every status but forgotten. */
+  "memory/export": { params: MemoryExportParams; result: Memories };
+  /** Add exported memories. Those that are already known are passed over. */
+  "memory/import": { params: MemoryImportParams; result: Imported };
+  /** Learn from a thread's new messages now. It calls the summarizer's model. */
+  "memory/extract": { params: MemoryExtractParams; result: Extracted };
+  /** Rank memories and messages as a turn does, but with no deadline and no relevance cut. */
+  "memory/recall": { params: MemoryRecallParams; result: Recalled };
+  /** Define an agent for an app, in place of any earlier one of that name. */
+  "agent/define": { params: AgentDefineParams; result: AgentInfo };
+  /** Remove an app's agent. Its threads stay readable. */
+  "agent/delete": { params: AgentDeleteParams; result: Record<string, unknown> };
+  /** List the config file's agents, and an app's own. */
+  "agent/list": { params: AgentListParams; result: Agents };
+  /** Show the prefix that a new thread would get. */
+  "agent/prompt": { params: AgentPromptParams; result: Prompt };
+  /** Find an agent's policies that are vague, unactionable or inferable. */
+  "agent/lint": { params: AgentLintParams; result: Findings };
+  /** Ask a decision model for a choice, a score, or the probability that a statement holds. */
+  "decide": { params: DecideParams; result: Decision };
+  /** Give the verdict that a rail would give. */
+  "rail/check": { params: RailCheckParams; result: Verdict };
+  /** Total the tokens and costs of model calls. */
+  "usage/summary": { params: UsageSummaryParams; result: UsageTotals };
+  /** List model calls, the newest first. */
+  "usage/calls": { params: UsageCallsParams; result: ModelCalls };
+  /** Add conversations from another program. Messages that are known are passed over. */
+  "transfer/import": { params: TransferImportParams; result: Transferred };
+  /** Read a page of an export's records. It writes nothing. */
+  "transfer/export": { params: TransferExportParams; result: Exported };
+  /** Load an export's records, into `identity` alone whatever the header says. */
+  "transfer/restore": { params: TransferRestoreParams; result: Transferred };
+  /** Remove a secret or a message for good, from all of the identity's threads and memories. */
+  "thread/redact": { params: ThreadRedactParams; result: Purged };
+  /** Remove all that an identity has, for good. */
+  "identity/delete": { params: IdentityDeleteParams; result: Purged };
+}
+
+export type Event =
+  | TextDelta
+  | ReasoningDelta
+  | TextReset
+  | TurnRetrying
+  | ModelLoading
+  | CompactionStarted
+  | CompactionFinished
+  | SubscriptionLagged
+  | ThreadCreated
+  | ThreadUpdated
+  | ThreadDeleted
+  | TurnQueued
+  | TurnStarted
+  | TurnSteered
+  | MessageAdded
+  | ToolRequested
+  | ApprovalRequested
+  | ApprovalResolved
+  | SubagentStarted
+  | ToolFinished
+  | TurnFinished
+  | GenerationOpened;
+
+export type ErrorKind =
+  | "parse_error"
+  | "invalid_request"
+  | "method_not_found"
+  | "invalid_params"
+  | "limit_exceeded"
+  | "storage_full"
+  | "unavailable"
+  | "internal"
+  | "not_found"
+  | "busy"
+  | "conflict"
+  | "config"
+  | "provider_error"
+  | "provider_unavailable"
+  | "rate_limited"
+  | "context_overflow"
+  | "request_rejected"
+  | "invalid_answer";
+
+/** Safe to resend as they are. */
+export const REPEATABLE: ReadonlySet<string> = new Set([
+  "initialize",
+  "daemon/status",
+  "daemon/reload",
+  "thread/list",
+  "thread/get",
+  "thread/update",
+  "thread/read",
+  "thread/generations",
+  "thread/turns",
+  "thread/context",
+  "thread/subscribe",
+  "thread/unsubscribe",
+  "identity/subscribe",
+  "identity/unsubscribe",
+  "thread/pin",
+  "history/search",
+  "turn/wait",
+  "turn/cancel",
+  "tool/search",
+  "approval/list",
+  "mcp/list",
+  "memory/list",
+  "memory/search",
+  "memory/pin",
+  "memory/why",
+  "memory/export",
+  "memory/recall",
+  "agent/define",
+  "agent/list",
+  "agent/prompt",
+  "agent/lint",
+  "usage/summary",
+  "usage/calls",
+  "transfer/import",
+  "transfer/export",
+  "transfer/restore",
+]);
+
+/** Safe to resend under an idempotency key. */
+export const KEYED: ReadonlySet<string> = new Set([
+  "thread/append",
+  "turn/start",
+  "turn/edit",
+  "turn/regenerate",
+]);

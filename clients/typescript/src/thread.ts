@@ -1,0 +1,147 @@
+/** The handle on one thread. */
+
+import { NotFound } from "./errors.js";
+import type { Link } from "./link.js";
+import type { Abortable, Arguments, MethodWith, Params, Result } from "./options.js";
+import type { Event, Message, ThreadDetail, TurnResult, TurnStartParams } from "./protocol.js";
+import { ToolRunner } from "./runner.js";
+import { ThreadSubscription, untilStopped } from "./subscription.js";
+import { checked, schemasOf, type Tool } from "./tools.js";
+
+/** Text, or OpenAI content parts. */
+export type Content = NonNullable<TurnStartParams["content"]>;
+export type SendOptions = Abortable &
+  Pick<TurnStartParams, "context" | "idempotency_key" | "on_busy">;
+
+export interface WatchOptions extends Abortable {
+  /** Begin after this `seq`: 0 replays all. Unset: from when it is first iterated. */
+  after?: number;
+}
+
+type Events = AsyncGenerator<Event, void>;
+type Starter = "turn/start" | "turn/edit" | "turn/regenerate";
+type Own<M extends MethodWith<"thread_id">> = Omit<Params<M>, "thread_id">;
+
+/** It holds the id, and the tools that it runs while one of its loops is being read. */
+export class Thread {
+  readonly id: string;
+  readonly #link: Link;
+  #tools: readonly Tool[];
+
+  /** @internal */
+  constructor(link: Link, id: string, tools: readonly Tool[]) {
+    this.id = id;
+    this.#link = link;
+    this.#tools = checked(tools);
+  }
+
+  /** Starts a turn when first iterated, and yields its events through `turn.finished`. */
+  send(content: Content, options: SendOptions = {}): Events {
+    return this.#turn("turn/start", { ...body(content), ...options });
+  }
+
+  /** Like `send`, in place of the last request. */
+  edit(content: Content, options: Omit<SendOptions, "on_busy"> = {}): Events {
+    return this.#turn("turn/edit", { ...body(content), ...options });
+  }
+
+  /** Answers the last request again. */
+  regenerate(options: Omit<SendOptions, "on_busy" | "context"> = {}): Events {
+    return this.#turn("turn/regenerate", options);
+  }
+
+  /** Starts a turn and waits for its end. One that fails does not throw: see `status`. */
+  async ask(content: Content, options: SendOptions = {}): Promise<TurnResult> {
+    let last: Event | undefined;
+    for await (last of this.send(content, options));
+    return last as TurnResult;
+  }
+
+  /** Every event, until the thread is deleted, the signal is aborted or the client is closed. */
+  watch(options: WatchOptions = {}): Events {
+    return untilStopped(this.#watch(options), this.#link, options.signal);
+  }
+
+  /** The whole current branch, and the `seq` to watch from. */
+  async read(): Promise<{ messages: Message[]; seq: number }> {
+    const messages: Message[] = [];
+    for (let cursor: string | null = null; ; ) {
+      const page: Result<"thread/read"> = await this.call("thread/read", { cursor });
+      messages.push(...page.messages);
+      if (!(cursor = page.next_cursor)) return { messages, seq: page.seq };
+    }
+  }
+
+  /** Replaces the tools that the model is offered, and that this handle runs. */
+  async setTools(tools: readonly Tool[]): Promise<void> {
+    await this.call("thread/update", { tools: schemasOf(tools) });
+    this.#tools = tools;
+  }
+
+  /** Any method that takes a `thread_id`, with this thread's filled in. */
+  call<M extends MethodWith<"thread_id">>(
+    method: M,
+    ...[params, options]: Arguments<Own<M>>
+  ): Promise<Result<M>> {
+    return this.#link.call(method, { ...params, thread_id: this.id } as Params<M>, options);
+  }
+
+  async *#watch({ after, signal }: WatchOptions): Events {
+    const events = new ThreadSubscription(this.#link, this.id, after, signal);
+    try {
+      const next = await this.#follow(events, signal);
+      for (let event; event?.type !== "thread.deleted"; ) yield (event = await next());
+    } finally {
+      events.close();
+    }
+  }
+
+  async *#turn(method: Starter, { signal, ...params }: Own<"turn/start"> & Abortable): Events {
+    const events = new ThreadSubscription(this.#link, this.id, undefined, signal);
+    try {
+      const next = await this.#follow(events, signal);
+      const { turn_id } = await this.call(method, params, { signal });
+      // A key of the caller's may name a turn that ended long ago, and has no events to come.
+      const now = params.idempotency_key ? await this.call("thread/get", {}, { signal }) : null;
+      const endedBy = now && !isUnderWay(turn_id, now) ? now.seq : Infinity;
+      while (!events.isPast(endedBy)) {
+        const event = await next();
+        if (event.type === "thread.deleted") {
+          const data = { kind: "not_found", hint: "List threads with thread/list." };
+          throw new NotFound(`Thread ${this.id} was deleted.`, data);
+        }
+        if ((event.turn_id ?? turn_id) !== turn_id) continue;
+        yield event;
+        if (event.type === "turn.finished") return;
+      }
+      const ended = await this.#link.call("turn/wait", { turn_id }, { signal });
+      yield { type: "turn.finished", thread_id: this.id, ...ended };
+    } finally {
+      events.close();
+    }
+  }
+
+  /** Subscribes, and takes up the calls that already wait. Gives the way to read each event. */
+  async #follow(events: ThreadSubscription, signal?: AbortSignal): Promise<() => Promise<Event>> {
+    const find = (name: string) => this.#tools.find((tool) => tool.name === name);
+    const runner = new ToolRunner(this.#link, this.id, find, (error) => events.fail(error));
+    await events.open();
+    if (this.#tools.length) {
+      const { pending_calls } = await this.call("thread/get", {}, { signal });
+      for (const call of pending_calls) if (!call.claimed) runner.offer(call);
+    }
+    return async () => {
+      const event = await events.next();
+      runner.see(event);
+      return event;
+    };
+  }
+}
+
+function body(content: Content): Pick<TurnStartParams, "text" | "content"> {
+  return typeof content === "string" ? { text: content } : { content };
+}
+
+function isUnderWay(turnId: string, thread: ThreadDetail): boolean {
+  return [thread.running_turn, ...thread.queue].some((turn) => turn?.turn_id === turnId);
+}

@@ -1,0 +1,166 @@
+"""The TypeScript client, against a real daemon. Most of the checks are in its own test folder."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from pathlib import Path
+
+import pytest
+
+from sessiond.config.paths import Paths
+from tests.support.daemons import ROOT
+from tests.support.provider import RESET, say, use
+from tests.support.waiting import eventually
+
+PACKAGE = ROOT / "clients/typescript"
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("node") and shutil.which("npm")), reason="Node is not installed"
+)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=100, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="module", autouse=True)
+def built():
+    """`make test` has done this already. The lock is for workers of a bare `pytest`."""
+    with (PACKAGE / "package.json").open() as manifest:
+        fcntl.flock(manifest, fcntl.LOCK_EX)
+        run("make", "--silent", "typescript", cwd=ROOT)
+
+
+class Rig:
+    """What the tests in Node can order, through clients/typescript/test/rig.mjs."""
+
+    def __init__(self, process, provider):
+        self._process, self._provider = process, provider
+        self._gates = deque()
+        self.kill = process.kill
+
+    def start(self):
+        self._process.start()
+
+    def say(self, *replies):
+        self._gates.clear()
+        self._provider.script(*(say(*map(self._item, reply)) for reply in replies))
+
+    def use(self, *calls):
+        self._provider.script(use(*calls))
+
+    def open(self):
+        self._gates.popleft().set()
+
+    def saved(self, text):
+        eventually(lambda: (text,) in self._process.sql("SELECT draft FROM turns"))
+
+    def forget_drafts_after(self, text):
+        """As if the daemon had died before it saved any more, however slow the test was."""
+        kept = f"CASE WHEN draft LIKE '{text}%' THEN '{text}' END"
+        self._process.sql(f"UPDATE turns SET draft = {kept}")
+
+    def end(self, pid, socket_path):
+        """Stop the daemon that the client started."""
+        os.kill(pid, signal.SIGTERM)
+        eventually(lambda: not Path(socket_path).is_symlink())
+
+    def _item(self, item):
+        if isinstance(item, str):
+            return item
+        if "reset" in item:
+            return RESET
+        self._gates.append(self._provider.gate())
+        return self._gates[-1]
+
+
+@pytest.mark.parametrize("suite", ["client", "resume"])
+def test_in_node(process, provider, tmp_path, suite):
+    limits = {"max_page_size": 3, "max_frame_bytes": 200_000}
+    process.start(limits=limits | {"max_subscriber_backlog_bytes": 65_536})
+    rig, report = Rig(process, provider), tmp_path / "report"
+    ours, theirs = socket.socketpair()
+    with ours, theirs, report.open("w") as output:
+        node = subprocess.Popen(
+            ["node", "--test-reporter=tap", PACKAGE / f"test/{suite}.mjs"],
+            env=process.env | {"RIG_FD": str(theirs.fileno()), "PYTHON": sys.executable},
+            pass_fds=[theirs.fileno()],
+            stdout=output,
+        )
+        theirs.close()
+        ours.settimeout(60)
+        try:
+            for line in ours.makefile():
+                order, *arguments = json.loads(line)
+                getattr(rig, order)(*arguments)
+                ours.sendall(b"\n")
+            assert node.wait(30) == 0
+        finally:
+            node.kill()
+            node.wait()
+            print(report.read_text())
+    assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+
+
+def test_it_finds_the_socket_where_python_does(home, monkeypatch):
+    monkeypatch.chdir(home)
+    no_runtime = {"SESSIOND_HOME": "", "XDG_RUNTIME_DIR": str(home / "none")}
+    cases = [
+        {"SESSIOND_HOME": "~/a b"},
+        {"SESSIOND_HOME": "near/../by"},
+        {"SESSIOND_SOCKET": "~/own.sock"},
+        {"SESSIOND_SOCKET": "own.sock"},
+        {"SESSIOND_HOME": "", "XDG_RUNTIME_DIR": str(home)},
+        {"SESSIOND_HOME": "", "XDG_RUNTIME_DIR": ""},
+        no_runtime | {"XDG_DATA_HOME": str(home / "data")},
+        no_runtime | {"XDG_DATA_HOME": "not/absolute"},
+    ]
+    cases = [{"HOME": str(home / "me")} | case for case in cases]
+    script = f"""for (const env of {json.dumps(cases)})
+        console.log(new (require({json.dumps(str(PACKAGE))}).Client)({{ env }}).socket)"""
+    found = run("node", "--eval", script).splitlines()
+    for case, in_node in zip(cases, found, strict=True):
+        with monkeypatch.context() as patch:
+            for name, value in case.items():
+                patch.setenv(name, value)
+            assert Path(in_node) == Paths.from_environment().socket, case
+
+
+def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rpc, tmp_path):
+    """Each example is an ES module, unless it calls `require`."""
+    page = (ROOT / "docs/typescript.md").read_text()
+    shipped = json.loads((PACKAGE / "package.json").read_text())
+    assert "dependencies" not in shipped
+    installed = tmp_path / "node_modules/sessiond"
+    for folder in shipped["files"]:
+        shutil.copytree(PACKAGE / folder, installed / folder)
+    shutil.copy(PACKAGE / "package.json", installed)
+
+    examples = {
+        tmp_path / f"example{number}.{'cts' if 'require(' in code else 'mts'}": code
+        for number, code in enumerate(re.findall(r"```ts\n(.*?)```", page, re.DOTALL))
+    }
+    assert {path.suffix for path in examples} == {".cts", ".mts"}
+    for path, code in examples.items():
+        path.write_text(code)
+    mistakes = shutil.copy(PACKAGE / "test/types.mts", tmp_path)
+    options = "--strict --skipLibCheck --module node16 --target es2022 --lib es2022 --types node"
+    compiler = ["node", PACKAGE / "node_modules/typescript/bin/tsc", *options.split()]
+    run(*compiler, "--typeRoots", PACKAGE / "node_modules/@types", mistakes, *examples)
+
+    for path, code in examples.items():
+        provider.script(*[use(("clock", {"city": "Lima"}))] * ("clock" in code))
+        said = run("node", path.with_suffix(path.suffix.replace("t", "j")), env=daemon.env)
+        assert ("not_found" if "NotFound" in code else "ok") in said, code
+    sent = [json.dumps(request["messages"]) for request in provider.requests()]
+    assert "Prefers trains" in sent[0]
+    assert any("10:15 in Lima" in request for request in sent)

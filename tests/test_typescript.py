@@ -13,6 +13,9 @@ from collections import deque
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft7Validator
+from referencing import Registry
+from referencing.jsonschema import DRAFT7
 
 from sessiond.config.paths import Paths
 from tests.support.daemons import ROOT
@@ -109,6 +112,20 @@ def test_in_node(process, provider, tmp_path, suite):
             node.wait()
             print(report.read_text())
     assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+
+
+def test_the_schema_is_valid_openrpc(sessiond):
+    script = "JSON.stringify(require('@open-rpc/meta-schema').openrpcDocument)"
+    rules = json.loads(run("node", "--print", script, cwd=PACKAGE))
+    del rules["$schema"]
+    # It leaves JSON Schema itself to another document. test_schema.py checks those parts.
+    rest = {"definitions": {"JSONSchemaObject": {"properties": {"$ref": {"type": "string"}}}}}
+    names = ["https://meta.json-schema.tools" + end for end in ("", "/")]
+    known = Registry().with_resources((name, DRAFT7.create_resource(rest)) for name in names)
+    validator = Draft7Validator(rules, registry=known)
+    document = json.loads(sessiond("schema").out)
+    validator.validate(document)
+    assert not validator.is_valid(document | {"methods": [{"name": "without/params"}]})
 
 
 def test_it_finds_the_socket_where_python_does(home, monkeypatch):

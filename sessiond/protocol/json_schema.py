@@ -31,7 +31,7 @@ def schemas_of(
     references, whole = models_json_schema(
         wanted, ref_template=REFERENCE + "{model}", schema_generator=_Generator
     )
-    return {model: name_in(found) for (model, _), found in references.items()}, whole["$defs"]
+    return {model: name_in(references[model, mode]) for model, mode in wanted}, whole["$defs"]
 
 
 def name_in(reference: Schema) -> str:

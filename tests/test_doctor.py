@@ -201,8 +201,8 @@ def test_each_missing_extra_is_named(doctor, daemon, monkeypatch):
     gone = ("mcp", "xllamacpp", "onnxruntime")
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n in gone else find(n))
     found = doctor(1)
-    assert "[embeddings]" in found["config"] and "[mcp]" in found["mcp_servers"]
-    assert "[local]" in found["providers.local"]
+    assert "onnxruntime>=" in found["config"] and "install 'mcp" in found["mcp_servers"]
+    assert "xllamacpp>=" in found["providers.local"]
 
 
 def test_a_local_model_that_is_not_here(doctor, daemon, home):

@@ -9,6 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
 
+from sessiond.config.extras import install_command
 from tests.support.provider import Failure, say, use
 from tests.support.samples import assistant, chatter, chosen, prose, result, text_of, tool, user
 
@@ -112,4 +113,4 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
 @pytest.mark.parametrize("extra", ["acp", "mcp"])
 def test_a_missing_extra_names_the_command_that_installs_it(sessiond, monkeypatch, extra):
     monkeypatch.setitem(sys.modules, extra, None)
-    assert f"pip install '.[{extra}]'" in sessiond(extra, status=1).err
+    assert f"`{install_command(extra)}`" in sessiond(extra, status=1).err

@@ -80,7 +80,7 @@ def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeyp
     )
     turn_and_compaction(process, home / "venv")
     error = process.connect().thread(model="local/any/model").turn()["error"]
-    assert "pip install '.[local]'" in error["hint"]
+    assert f"--python {home}/venv/bin/python" in error["hint"] and "xllamacpp>=" in error["hint"]
 
 
 @needs("git")

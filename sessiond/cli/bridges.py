@@ -11,6 +11,7 @@ import click
 
 from sessiond.cli.common import identity_option
 from sessiond.cli.output import say
+from sessiond.config.extras import install_command
 from sessiond.core.errors import InvalidParams, Unavailable
 
 _agent_option = click.option(
@@ -55,7 +56,7 @@ def _require(extra: str) -> None:
     if find_spec(extra) is None:
         raise Unavailable(
             f"`sessiond {extra}` needs the `{extra}` extra.",
-            f"Run `pip install '.[{extra}]'` in sessiond's folder.",
+            f"Run `{install_command(extra)}`.",
         )
 
 

@@ -11,6 +11,7 @@ import anyio
 from dotenv import dotenv_values
 
 from sessiond.config.decisions import deciders_in_use
+from sessiond.config.extras import install_command
 from sessiond.config.models import nearest, resolve_provider
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL
@@ -127,7 +128,7 @@ def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> Fi
 def mcp_servers(paths: Paths, settings: Settings) -> Iterator[Finding]:
     """A server is not started or contacted: that may download or do anything."""
     if settings.mcp_servers and not importlib.util.find_spec("mcp"):
-        hint = "Run `pip install '.[mcp]'` in sessiond's folder."
+        hint = f"Run `{install_command('mcp')}`."
         yield Finding("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)
     for name, server in settings.mcp_servers.items():
         check = f"mcp_servers.{name}"

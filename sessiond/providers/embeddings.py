@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from sessiond.config.extras import install_command
 from sessiond.config.presets import LOCAL
 from sessiond.core.errors import ConfigError, ProviderUnavailable
 from sessiond.core.secrets import mask_secrets
@@ -32,7 +33,7 @@ def check_installed(embedder: str) -> None:
     if not all(map(importlib.util.find_spec, needs)):
         raise ConfigError(
             "memory.embedder needs the `embeddings` extra.",
-            "Run `pip install '.[embeddings]'` in sessiond's folder, or unset the embedder.",
+            f"Run `{install_command('embeddings')}`, or unset the embedder.",
         )
 
 

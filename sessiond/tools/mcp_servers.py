@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
+from sessiond.config.extras import install_command
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import sole
@@ -171,7 +172,7 @@ class McpServers(dict[str, Server]):
 def _why(error: Exception, timeout_s: float) -> str:
     """In words that hold nothing of what the server said."""
     if isinstance(error, ImportError):
-        return "MCP needs the `mcp` extra; run `pip install '.[mcp]'` in sessiond's folder"
+        return f"MCP needs the `mcp` extra; run `{install_command('mcp')}`"
     if isinstance(error, TimeoutError):
         return f"it was not ready within {timeout_s:g} s"
     if isinstance(error, ValidationError):

@@ -13,6 +13,7 @@ import anyio
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from sessiond.config.extras import install_command
 from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.providers import http
@@ -27,7 +28,7 @@ def check_installed() -> None:
     if not all(importlib.util.find_spec(name) for name in _NEEDS):
         raise ProviderError(
             "The embedded model needs the `local` extra.",
-            "Run `pip install '.[local]'` in sessiond's folder, or name another model.",
+            f"Run `{install_command('local')}`, or name another model.",
         )
 
 

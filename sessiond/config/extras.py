@@ -1,0 +1,30 @@
+"""The command that installs a missing extra, however sessiond itself was installed."""
+
+import shlex
+import shutil
+import sys
+from importlib import metadata, util
+
+
+def install_command(extra: str) -> str:
+    """It names the extra's packages, since sessiond is in no index and its source may be gone."""
+    if util.find_spec("pip"):
+        command = [sys.executable, "-m", "pip", "install"]
+    elif shutil.which("uv"):
+        command = ["uv", "pip", "install", "--python", sys.executable]
+    else:
+        command = ["pip", "--python", sys.executable, "install"]
+    return shlex.join([*command, *(_packages(extra) or [f".[{extra}]"])])
+
+
+def _packages(extra: str) -> list[str]:
+    """Empty in a checkout that was never installed."""
+    try:
+        declared = [line.partition(";") for line in metadata.requires("sessiond") or ()]
+    except metadata.PackageNotFoundError:
+        return []
+    return [
+        package.strip()
+        for package, _, marker in declared
+        if marker.strip().replace('"', "'") == f"extra == '{extra}'"
+    ]

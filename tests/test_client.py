@@ -42,9 +42,10 @@ def test_send_starts_the_turn_even_if_nobody_reads_its_events(rpc):
         assert [message.text for message in thread.read()] == ["one", "ok", "two", "ok"]
 
 
-def test_an_app_runs_a_tool_from_inside_the_event_loop(provider, rpc):
+def test_an_app_runs_a_tool_from_inside_the_event_loop(provider, rpc, home, monkeypatch):
     provider.script(use(("look", {"path": "a"})), "done")
-    with Client() as host:
+    monkeypatch.setenv("HOME", str(home))
+    with Client("~/sessiond.sock") as host:
         for event in host.create_thread(tools=[tool("look")]).send("hi"):
             if event.type == "tool.requested" and host.claim_tool(event.call_id):
                 host.respond_tool(event.call_id, event.arguments["path"].upper())
@@ -69,6 +70,7 @@ def test_resending_a_finished_turn_yields_its_end(provider, rpc):
     with Client() as host:
         thread = host.create_thread()
         first, again = (list(thread.send("hi", idempotency_key="k"))[-1] for _ in range(2))
+        assert thread.ask("hi", idempotency_key="k").turn_id == first.turn_id
     assert (again.turn_id, again.text, len(provider.log)) == (first.turn_id, "ok", 1)
 
 

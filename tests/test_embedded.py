@@ -58,6 +58,8 @@ def test_an_app_can_be_the_host_and_hand_its_data_to_a_daemon(daemon, provider, 
 async def test_an_embedded_host_keeps_to_its_own_home(daemon, rpc, home):
     with pytest.raises(ConfigError, match=r"memory\.extrct"):
         await AsyncEmbeddedClient(home / "app", settings={"memory": {"extrct": True}}).status()
+    with pytest.raises(ConfigError, match="nested dicts"):
+        AsyncEmbeddedClient(settings="config.toml")
     async with AsyncEmbeddedClient(home / "app", settings=daemon.config) as host:
         assert (await (await host.create_thread()).ask("hi")).text == "ok"
     assert rpc("thread/list")["threads"] == [] and not (home / "app/sessiond.sock").exists()

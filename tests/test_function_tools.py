@@ -1,5 +1,6 @@
 """Plain functions as app tools."""
 
+import asyncio
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -49,11 +50,20 @@ def test_functions_are_described_run_and_answered(provider, rpc, caplog):
     async def unsendable() -> float:
         return float("nan")
 
+    def opaque() -> object:
+        return object()
+
+    async def let_down() -> None:
+        (awaited := asyncio.Future()).cancel()
+        await awaited
+
     days = [("fare", {"day": day}) for day in ("2031-05-04", "1900-01-01", "soon")]
     others = [("meet", {"json": 1}), ("meet", {"json": 2}), ("stuck", {}), ("unsendable", {})]
+    others += [("opaque", {}), ("let_down", {})]
     provider.script(use(*days, *others, ("look", {})), "done")
     with Client() as host:
-        thread = host.create_thread(tools=[fare, meet, stuck, unsendable, tool("look")])
+        functions = [fare, meet, stuck, unsendable, opaque, let_down]
+        thread = host.create_thread(tools=[*functions, tool("look")])
         for event in thread.send("hi"):
             if event.type == "tool.requested" and event.name == "look":
                 assert host.claim_tool(event.call_id)
@@ -68,7 +78,8 @@ def test_functions_are_described_run_and_answered(provider, rpc, caplog):
         "type": "string",
     }
     expected = ['{"day":"2031-05-04","euros":40}', "ValueError: too long ago", "do not fit. day:"]
-    expected += ["1 in 1", "2 in 1", "plain `def`", "could not be sent", "by hand"]
+    expected += ["1 in 1", "2 in 1", "plain `def`", "could not be sent"]
+    expected += ["ran, but its result could not be sent. Its object", "CancelledError", "by hand"]
     for wanted, given in zip(expected, results_of(provider), strict=True):
         assert wanted in given
     assert "Tool fare raised ValueError" in caplog.text

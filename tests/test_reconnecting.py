@@ -4,9 +4,11 @@ import json
 import os
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -157,11 +159,23 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider):
             seen += stream
             assert text_of(queued) == "next"
         finally:
-            os.kill(host.status().pid, signal.SIGKILL)
+            os.kill(started := host.status().pid, signal.SIGKILL)
+    eventually(lambda: not Path(f"/proc/{started}").exists())  # It is not left as a zombie.
     assert text_of(seen) == "Half a thought" and "text.reset" not in [e.type for e in seen]
     added = [event.message for event in seen if event.type == "message.added"]
     assert [message.interrupted for message in added] == [False, True]
     assert seen[-1].status == "interrupted"
+
+
+def test_a_frozen_app_starts_the_installed_command_and_never_itself(home, monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    monkeypatch.setenv("PATH", str(home))
+    with pytest.raises(Unavailable, match="no `sessiond` on its PATH"), Client(start=True):
+        pass
+    (home / "sessiond").write_text('#!/bin/sh\necho "error: told to $*"')
+    (home / "sessiond").chmod(0o700)
+    with pytest.raises(Unavailable, match="did not start: told to serve"), Client(start=True):
+        pass
 
 
 def test_a_message_sent_during_a_restart_waits_for_the_new_daemon(daemon, provider):

@@ -24,6 +24,10 @@ class BadArguments(Exception):
     """The model's arguments do not fit the function's hints."""
 
 
+class BadResult(Exception):
+    """The function ran, but what it returned is not data."""
+
+
 class _WithoutTitles(GenerateJsonSchema):
     """A title only repeats the name, and is paid for on every call."""
 
@@ -71,7 +75,11 @@ class FunctionTool:
             result = call()
         else:
             result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
-        return to_jsonable_python(await result if inspect.isawaitable(result) else result)
+        result = await result if inspect.isawaitable(result) else result
+        try:
+            return to_jsonable_python(result)
+        except ValueError:
+            raise BadResult(f"Its {type(result).__name__} cannot be written as JSON.") from None
 
     def _arguments_model(self) -> type[BaseModel]:
         hints = typing.get_type_hints(self._function, include_extras=True)

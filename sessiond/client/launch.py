@@ -1,8 +1,10 @@
 """Starts a daemon in the background, for a client that finds none."""
 
 import os
+import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -36,7 +38,20 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
 
 
+def _program() -> list[str]:
+    if not getattr(sys, "frozen", False):
+        return [sys.executable, "-P", "-m", "sessiond"]
+    # `sys.executable` is the app, which would start itself again and again.
+    if installed := shutil.which("sessiond"):
+        return [installed]
+    raise Unavailable(
+        "No daemon answers, and this frozen app finds no `sessiond` on its PATH to start.",
+        "Install sessiond, or have the app use EmbeddedClient.",
+    )
+
+
 def _spawn(paths: Paths) -> tuple["subprocess.Popen[bytes]", int]:
+    program = _program()
     try:
         private_folder(paths.data)
         if paths.log.exists() and paths.log.stat().st_size > _MAX_LOG_BYTES:
@@ -49,11 +64,13 @@ def _spawn(paths: Paths) -> tuple["subprocess.Popen[bytes]", int]:
     with paths.log.open("ab") as log:
         start = log.tell()
         daemon = subprocess.Popen(
-            [sys.executable, "-P", "-m", "sessiond", "serve"],
+            [*program, "serve"],
             env={**os.environ, "SESSIOND_SOCKET": str(paths.socket)},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,
         )
+    # Or a daemon that ends before the app does would stay as a zombie.
+    threading.Thread(target=daemon.wait, name="sessiond reaper", daemon=True).start()
     return daemon, start

@@ -37,7 +37,7 @@ class Session:
         self, socket: str | os.PathLike[str] | None, start: bool, reconnect_s: float
     ) -> None:
         paths = Paths.from_environment()
-        paths = replace(paths, socket=Path(socket).absolute()) if socket else paths
+        paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
         self.link = Link(paths, start, reconnect_s, self._route, self._detach_all)
         self.toolbox = Toolbox(self)
         self._feeds: list[Feed] = []

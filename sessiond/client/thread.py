@@ -42,9 +42,17 @@ class AsyncThread:
         request = _request(text, context, idempotency_key, on_busy)
         return await self._begin("turn/start", request)
 
-    async def ask(self, text: str | Sequence[Json]) -> results.TurnResult:
+    async def ask(
+        self,
+        text: str | Sequence[Json],
+        *,
+        context: str | Json | None = None,
+        idempotency_key: str | None = None,
+        on_busy: Literal["queue", "steer", "reject"] = "queue",
+    ) -> results.TurnResult:
         """Start a turn and wait for its end."""
-        return await self._wait((await self.start(text)).turn_id)
+        request = _request(text, context, idempotency_key, on_busy)
+        return await self._wait((await self._begin("turn/start", request)).turn_id)
 
     def edit(self, text: str | Sequence[Json]) -> AsyncGenerator[events.Event, None]:
         """Like `send`, in place of the last request."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from sessiond.client.functions import BadArguments, Function, FunctionTool, Tools
+from sessiond.client.functions import BadArguments, BadResult, Function, FunctionTool, Tools
 from sessiond.core.errors import (
     Conflict,
     InvalidParams,
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 Functions = dict[str, FunctionTool]
 
 _CLOSED = "The app closed while the tool ran. The call was interrupted, outcome unknown."
+_UNSENT = "The tool ran, but its result could not be sent."
 
 
 class Toolbox:
@@ -168,8 +169,7 @@ class Toolbox:
         try:
             await self._session.call("tool/respond", answer, is_new=False)
         except (InvalidParams, LimitExceeded) as error:
-            said = f"The tool ran, but its result could not be sent. {error.message}"
-            answer |= {"output": said, "is_error": True}
+            answer |= {"output": f"{_UNSENT} {error.message}", "is_error": True}
             await self._session.call("tool/respond", answer, is_new=False)
 
 
@@ -178,6 +178,13 @@ async def _outcome(tool: FunctionTool, arguments: "Json") -> tuple[Any, bool]:
         return await tool.run(arguments), False
     except BadArguments as error:
         return f"Not run: the arguments do not fit. {error} Mend them and retry.", True
+    except BadResult as error:
+        log.warning("The result of tool %s was not sent. %s", tool.name, error)
+        return f"{_UNSENT} {error}", True
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return "CancelledError: something that the tool waited for was cancelled.", True
     except (Exception, SystemExit) as error:  # As argparse raises; it would end the event loop.
         said = loggable(error) if isinstance(error, Exception) else "SystemExit"
         log.warning("Tool %s raised %s", tool.name, said)

@@ -9,6 +9,7 @@ import anyio
 from sessiond.client.aio import AsyncClient
 from sessiond.client.sync import Client
 from sessiond.config.paths import Paths
+from sessiond.core.errors import ConfigError
 from sessiond.embedded.hosting import HostThread
 
 
@@ -20,6 +21,11 @@ class AsyncEmbeddedClient(AsyncClient):
 
         `settings` has the tables of config.toml, and beats that file and the environment.
         """
+        if not isinstance(settings, dict | None):
+            raise ConfigError(
+                f"`settings` is a {type(settings).__name__}.",
+                "Give the tables of config.toml as nested dicts, or put that file in `home`.",
+            )
         environ = os.environ if home is None else {"SESSIOND_HOME": os.fspath(home) or "."}
         paths = Paths.from_environment(environ)
         super().__init__(paths.socket)

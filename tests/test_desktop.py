@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sessiond import Client
-from tests.support.provider import call, say
+from tests.support.provider import Failure, call, say
 from tests.support.waiting import eventually
 
 pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
@@ -45,6 +45,7 @@ def until(check):
 
 
 def enter(field, text):
+    until(lambda _: not field.isReadOnly())
     field.setText(text)
     QTest.keyClick(field, Qt.Key.Key_Return)
 
@@ -66,8 +67,9 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
 
     provider.script(say(PLAN[:14], gate, PLAN[14:]))
     enter(window.entry, "How do I get to Bergen on Friday?")
+    window.send()  # Before the thread exists, which must not make a second.
     until(shows("Assistant", PLAN[:14]))
-    window.twin()
+    window.twin.click()
     other = chat.windows[1]
     until(shows("You", "How do I get to Bergen on Friday?", "Assistant", PLAN[:14]))
     gate.set()
@@ -95,6 +97,10 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     other.stop.click()
     until(shows("And back?", "Assistant", "Half", "[interrupted]"))
 
+    provider.script(Failure(401))
+    enter(window.entry, "Why?")
+    until(lambda each: "401" in each.statusBar().currentMessage())
+
     window.memories.setCurrentRow(0)
     window.forget.click()
     thread = daemon.connect().on(window.thread_id)
@@ -105,3 +111,9 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     until(lambda each: not each.transcript.toPlainText() and len(listed(each.threads)) == 1)
     window.threads.setCurrentRow(0)
     assert window.thread_id and not other.thread_id
+
+    other.thread_id = thread.id
+    enter(other.entry, "A message that is refused is not lost")
+    until(lambda _: "no thread" in other.statusBar().currentMessage())
+    until(lambda each: not each.entry.isReadOnly())
+    assert other.entry.text().endswith("not lost")

@@ -5,7 +5,6 @@ stay in step. The client blocks, so it is used on other threads, which hand thei
 """
 
 import json
-import math
 import sys
 import threading
 from collections.abc import Callable
@@ -84,7 +83,7 @@ class Window(W.QMainWindow):
 
     def __init__(self) -> None:
         super().__init__(windowTitle="sessiond chat")
-        self.host = Client(start=True, reconnect_s=math.inf)
+        self.host = Client(start=True, reconnect_s=float("inf"))
         self.worker = ThreadPoolExecutor(1)  # One, so that requests keep their order.
         self.view: Client | None = None
         self.is_open = True
@@ -112,7 +111,8 @@ class Window(W.QMainWindow):
         self.approval.setFixedHeight(72)
         self.stop = button("Stop", lambda: self.work(partial(self.host.cancel_turn, self.turn_id)))
         self.forget = button("Forget", self.forget_selected)
-        new = row(button("New chat", lambda: self.open("")), button("New window", self.twin))
+        self.twin = button("New window", lambda: Window().open(self.thread_id))
+        new = row(button("New chat", lambda: self.open("")), self.twin)
         typing = row(self.entry, button("Send", self.send), self.stop)
         panes = W.QSplitter(childrenCollapsible=False, handleWidth=10)
         panes.addWidget(column(W.QLabel("Chats"), self.threads, new))
@@ -133,7 +133,8 @@ class Window(W.QMainWindow):
     def open(self, thread_id: str) -> None:
         if self.view:
             self.view.close()  # Which ends its watch.
-        self.thread_id, self.view = thread_id, Client(reconnect_s=math.inf) if thread_id else None
+        self.thread_id = thread_id
+        self.view = Client(reconnect_s=float("inf")) if thread_id else None
         self.clear()
         if self.view:
             self.work(lambda: self.host.thread(thread_id).update(tools=[self.copy_to_clipboard]))
@@ -150,11 +151,13 @@ class Window(W.QMainWindow):
                 thread = self.host.create_thread(app=APP, title=text[:60], tools=tools)
                 self.post(self.open, thread.id)
             thread.start(text)
+            self.post(self.entry.clear)
 
         text, thread_id = self.entry.text().strip(), self.thread_id
-        if text:
-            self.entry.clear()
-            self.work(begin)
+        if text and not self.entry.isReadOnly():
+            self.entry.setReadOnly(True)  # The text stays until the daemon has stored it.
+            self.statusBar().clearMessage()
+            self.work(begin, partial(self.post, self.entry.setReadOnly, False))
 
     def decide(self, allow: bool) -> None:
         self.work(partial(self.host.respond_approval, self.approval_id, allow=allow))
@@ -167,9 +170,6 @@ class Window(W.QMainWindow):
     def forget_selected(self) -> None:
         for item in self.memories.selectedItems():
             self.work(partial(self.host.forget_memory, item.data(ID)), self.fetch_memories)
-
-    def twin(self) -> None:
-        Window().open(self.thread_id)
 
     def copy_to_clipboard(self, text: str) -> str:
         """Put text on the user's clipboard."""
@@ -262,7 +262,7 @@ class Window(W.QMainWindow):
                 self.statusBar().showMessage(f"{event.stage} {event.model}")
             case events.TurnFinished(error=error):
                 self.transcript.drop_draft()
-                self.statusBar().showMessage(f"{error.message} {error.hint}" if error else "")
+                self.statusBar().showMessage(str(error or ""))
             case events.ThreadDeleted():
                 self.open("")
 

@@ -36,6 +36,9 @@ class TurnError(Result):
     hint: str
     retryable: bool
 
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}"
+
 
 class Timing(Result):
     """Counted from when the turn was accepted."""

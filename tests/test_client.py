@@ -1,6 +1,8 @@
 """The Python clients."""
 
+import asyncio
 import inspect
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ import pytest
 
 import sessiond
 from sessiond import AsyncClient, AsyncThread, Client, Compacted, CompactOptions, Empty, Skipped
+from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
 from sessiond.protocol import events, results
 from tests.support.provider import say, use
@@ -111,6 +114,22 @@ async def test_the_async_client_watches_and_sends_at_once(provider, rpc):
         await thread.delete()
     assert [event.seq for event in seen if event.seq] == list(range(1, 405))
     assert {event.type for event in sidebar} == {"thread.updated", "thread.deleted"}
+
+
+@pytest.mark.parametrize("by_closing", [False, True])
+async def test_a_read_that_ends_as_data_arrives_prints_nothing(home, caplog, by_closing):
+    with socket.create_server(str(home / "peer"), family=socket.AF_UNIX) as listening:
+        channel = await Channel.connect(home / "peer", print)
+        reading = asyncio.create_task(channel.read_until(lambda: False))
+        await anyio.wait_all_tasks_blocked()
+        with listening.accept()[0] as peer:
+            peer.send(b"{")
+            await asyncio.sleep(0)  # The loop has seen the data, but not yet told the reader.
+            await channel.close() if by_closing else reading.cancel()
+            with pytest.raises(sessiond.Unavailable if by_closing else asyncio.CancelledError):
+                await reading
+            await channel.close()
+    assert not caplog.records
 
 
 def test_a_feed_makes_up_for_a_reset_that_it_missed():

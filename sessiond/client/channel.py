@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import ByteStream
+from anyio.abc import SocketAttribute, SocketStream
 
 from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core import jsontext
@@ -33,9 +33,10 @@ class Lost(Unavailable):
 
 
 class Channel:
-    def __init__(self, stream: ByteStream, on_event: Callable[[Event], None]) -> None:
+    def __init__(self, stream: SocketStream, on_event: Callable[[Event], None]) -> None:
         self.closed = False
         self._stream = stream
+        self._socket = stream.extra(SocketAttribute.raw_socket)
         self._on_event = on_event
         self._framer = framing.Framer()
         self._ids = count(1)
@@ -70,7 +71,9 @@ class Channel:
             raise await self._lost()
 
     async def close(self) -> None:
-        self.closed = True
+        if not self.closed:
+            self.closed = True
+            anyio.notify_closing(self._socket)
         await anyio.aclose_forcefully(self._stream)
 
     async def request(
@@ -111,7 +114,7 @@ class Channel:
                 continue
             self._reading = reading = anyio.Event()
             try:
-                data = await self._stream.receive(2**18)
+                data = await self._receive()
             except _GONE:
                 raise await self._lost() from None
             finally:
@@ -120,6 +123,13 @@ class Channel:
             for frame in self._framer.feed(data):
                 assert isinstance(frame, bytes)
                 self._dispatch(jsontext.loads(frame.decode(), max_depth=2**20))
+
+    async def _receive(self) -> bytes:
+        if self.closed:
+            raise anyio.ClosedResourceError
+        # The stream's own wait prints a traceback in the app if it is ended as data arrives.
+        await anyio.wait_readable(self._socket)
+        return await self._stream.receive(2**18)
 
     async def _send(self, request: dict[str, Any]) -> None:
         try:

@@ -6,7 +6,7 @@ from typing import Any
 _HARMLESS_TWICE = {
     "agent": ("define", "list", "lint", "prompt"),
     "approval": ("list", "respond"),
-    "daemon": ("status",),
+    "daemon": ("status", "reload"),
     "history": ("search",),
     "initialize": ("",),
     "mcp": ("list",),
@@ -14,7 +14,7 @@ _HARMLESS_TWICE = {
     "thread": ("list", "get", "read", "generations", "turns", "context", "update", "pin"),
     # A second claim is refused, so the call is run once at the most.
     "tool": ("search", "claim", "respond"),
-    "transfer": ("export",),
+    "transfer": ("export", "import", "restore"),
     "turn": ("wait", "cancel"),
     "usage": ("summary", "calls"),
 }

@@ -1,8 +1,7 @@
 """The manual matches the product."""
 
 import re
-import subprocess
-import sys
+import shlex
 from functools import cache
 
 import pytest
@@ -17,33 +16,38 @@ from tests.support.provider import use
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "README.md",
-        "python.md",
-        "agents.md",
-        "costs.md",
-        "tools.md",
-        "delegation.md",
-        "decisions.md",
-    ],
-)
-def test_the_examples_run(daemon, provider, rpc, name):
-    examples = re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        provider.script(*[use(("clock", {}))] * ("CLOCK" in example))
+def blocks(language, *names):
+    text = "\n".join(PAGES[name].read_text() for name in names or PAGES)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks("python", name)])
+def test_the_examples_run(provider, rpc, home, monkeypatch, name):
+    monkeypatch.chdir(home)
+    for example in blocks("python", name):
+        provider.script(*[use(("clock", {}))] * ("clock" in example))
         calls = len(provider.log)
-        subprocess.run([sys.executable, "-c", example], env=daemon.env, check=True, timeout=60)
-        assert len(provider.log) > calls or "assert " in example
+        code = example.replace("http://127.0.0.1:8080/v1", provider.url)
+        exec(compile(code, name, "exec"), {"__name__": "__main__"})
+        assert len(provider.log) > calls or "assert " in example or "check(" in example
+        if "clock" in example:
+            answer = "Not now" if "Not now" in example else "10:15"
+            assert answer in provider.last()["messages"][-1]["content"]
+
+
+def test_the_commands_and_their_flags_exist(sessiond):
+    commands = re.findall(
+        r"(?m)^(?:.*\| )?sessiond (.*)", "".join(blocks("sh")).replace("\\\n", "")
+    )
+    assert commands
+    for command in commands:
+        assert "Usage:" in sessiond(*shlex.split(command, comments=True), "--help").out
 
 
 def test_the_sample_settings_load(home):
-    for page in PAGES.values():
-        for example in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
-            (home / "config.toml").write_text(example)
-            assert load_settings(home / "config.toml").model_fields_set - {"offline"}
+    for example in blocks("toml"):
+        (home / "config.toml").write_text(example)
+        assert load_settings(home / "config.toml").model_fields_set - {"offline"}
 
 
 def test_the_reference_and_the_typescript_types_are_current():

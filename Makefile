@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TS := clients/typescript
 
-.PHONY: run setup test lint torture soak bench fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -36,6 +36,10 @@ $(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(TS)/tsconfi
 ## Kill a daemon under load 1,000 times, and check what is left.
 torture: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.rig $(ARGS)
+
+## Kill and pause three daemons, and restart their PostgreSQL, 200 times.
+torture-cluster: $(VENV)/.dev
+	$(BIN)/python -m tests.torture.cluster $(ARGS)
 
 ## Run 200 threads for 20 minutes against a failing provider, and watch for leaks.
 soak: $(VENV)/.dev

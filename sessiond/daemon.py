@@ -7,13 +7,14 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import anyio
 
 from sessiond.config.paths import Paths
-from sessiond.config.settings import Settings
+from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ConfigError, loggable, sole
 from sessiond.core.version import __version__
@@ -28,15 +29,16 @@ from sessiond.runtime.services import Services
 from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
-from sessiond.store.database import Database, open_database
+from sessiond.store.database import Database
 from sessiond.store.ownership import owning
+from sessiond.store.sqlite import open_database
 from sessiond.store.upgrading import upgrade
 
 log = logging.getLogger(__name__)
 
 
 class Running(NamedTuple):
-    host: Host
+    daemon: Daemon
     stop: anyio.Event
     """Asks it to stop."""
 
@@ -47,7 +49,7 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
     try:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async with (
-                running(settings, paths, Clock(), load, inherited) as (host, stop),
+                running(settings, paths, Clock(), load, inherited) as (daemon, stop),
                 anyio.create_task_group() as tasks,
             ):
 
@@ -55,7 +57,7 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
                     async for received in signals:
                         if received == signal.SIGHUP:
                             with suppress(ConfigError):  # It has been logged.
-                                await host.configuring.reload()
+                                await daemon.host.configuring.reload()
                         else:
                             stop.set()
 
@@ -82,8 +84,7 @@ async def running(
     asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
         stack.enter_context(owning(paths))
-        await anyio.to_thread.run_sync(upgrade, paths)
-        database = await stack.enter_async_context(open_database(paths.database, settings.database))
+        database = await stack.enter_async_context(_opened(paths, settings.database))
         listening = inherited or stack.enter_context(listener.bound_socket(paths.socket))
         closing = await stack.enter_async_context(AsyncExitStack())
         tasks = await stack.enter_async_context(anyio.create_task_group())
@@ -92,20 +93,37 @@ async def running(
         gateway = Gateway(LocalModels(tasks, paths.models, settings.offline), clock, tasks)
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
         services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
-        host, stop = (
-            Host(services, memory_backend(settings, database, closing), load),
-            anyio.Event(),
-        )
-        await host.start()
-        daemon = Daemon(host, methods, str(paths.database), stop.set)
+        new_host = partial(Host, services, memory_backend(settings, database, closing), load)
+        stop = anyio.Event()
+        daemon = Daemon(new_host(), methods, paths.data, stop.set)
+        if database.is_shared:
+            from sessiond.cluster.member import Member
+
+            await tasks.start(Member(daemon, new_host).run)
+        else:
+            await daemon.host.start()
         tasks.start_soon(listener.accept_forever, listening, daemon)
-        services.spawn("tokens", lambda: services.counter.load(paths.vocabulary, settings.offline))
+        tasks.start_soon(services.counter.load, paths.vocabulary, settings.offline)
         log.info(
             "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
         )
-        yield Running(host, stop)
+        yield Running(daemon, stop)
         log.info("[daemon] stopping")
-        await host.turns.drain(services.settings.daemon.shutdown_grace_s)
+        await daemon.host.turns.drain(services.settings.daemon.shutdown_grace_s)
+
+
+@asynccontextmanager
+async def _opened(paths: Paths, settings: DatabaseSettings) -> AsyncIterator[Database]:
+    opening: AbstractAsyncContextManager[Database]
+    if settings.url:
+        from sessiond.store.postgres.database import open_shared
+
+        opening = open_shared(settings)
+    else:
+        await anyio.to_thread.run_sync(upgrade, paths)
+        opening = open_database(paths.database, settings)
+    async with opening as database:
+        yield database
 
 
 def memory_backend(

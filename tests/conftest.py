@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -10,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store.database import open_database
-from tests.support import console
+from sessiond.store.sqlite import open_database
+from tests.support import console, postgres
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
@@ -28,6 +29,39 @@ settings.load_profile("seeded")
 
 # A suite that is started in the background inherits SIGINT as ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-postgres", action="store_true", help="Fail rather than skip.")
+    parser.addoption("--engine", default="sqlite", help="For tests that do not run on both.")
+
+
+def pytest_generate_tests(metafunc):
+    is_marked = metafunc.definition.get_closest_marker
+    if is_marked("both_engines") and "engine" in metafunc.fixturenames:
+        metafunc.parametrize("engine", ["sqlite", "postgresql"])
+
+
+@pytest.fixture
+def engine(pytestconfig):
+    return pytestconfig.getoption("engine")
+
+
+@pytest.fixture(scope="session")
+def server(pytestconfig):
+    """PostgreSQL. Each worker has its own, so a test may stop it."""
+    if not postgres.binaries():
+        (pytest.fail if pytestconfig.getoption("require_postgres") else pytest.skip)(
+            postgres.MISSING
+        )
+    with closing(postgres.Postgres()) as running:
+        yield running
+
+
+@pytest.fixture
+def url(request, engine):
+    """Of the test's own database, or None for SQLite."""
+    return request.getfixturevalue("server").create() if engine == "postgresql" else None
 
 
 @pytest.fixture(scope="session")
@@ -63,11 +97,12 @@ def provider():
 
 
 @pytest.fixture
-def daemon(home, provider, caplog, empty_database):
+def daemon(home, provider, caplog, empty_database, url):
     """A daemon on a thread, not started yet. Its log is in `caplog`."""
     caplog.set_level(logging.INFO, "sessiond")
     running = DaemonThread(home, provider.url)
     running.forks, running.empty_database = True, empty_database
+    running.config |= {"database": {"url": url}} if url else {}
     yield running
     Moody.mood.clear()
     running.close()
@@ -76,10 +111,11 @@ def daemon(home, provider, caplog, empty_database):
 
 
 @pytest.fixture
-def process(home, provider, empty_database):
+def process(home, provider, empty_database, url):
     """A daemon process, not started yet."""
     running = DaemonProcess(home, provider.url)
     running.forks, running.empty_database = True, empty_database
+    running.config |= {"database": {"url": url}} if url else {}
     yield running
     running.close()
 

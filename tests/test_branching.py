@@ -1,8 +1,7 @@
 """Undo, rewind, fork, regenerate and edit, and the history tool."""
 
 import re
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from tests.support.provider import SUMMARY, say, use
 from tests.support.rpc import RpcError
@@ -10,8 +9,7 @@ from tests.support.samples import assistant, chatter, prose, result, text_of, to
 
 
 def stored_messages(daemon):
-    with closing(sqlite3.connect(daemon.database)) as db:
-        return db.execute("SELECT count(*) FROM messages").fetchone()[0]
+    return daemon.sql("SELECT count(*) FROM messages")[0][0]
 
 
 def test_uncompact_restores_each_earlier_context_and_keeps_later_messages(provider, rpc):

@@ -5,6 +5,8 @@ import pytest
 from tests.support.provider import SUMMARY, Failure, ScriptedProvider, call, delta, say
 from tests.support.samples import assistant, chatter, prose, result, text_of, tool, user
 
+pytestmark = pytest.mark.both_engines
+
 
 def filled(rpc, exchanges=20, **params):
     thread = rpc.thread(**params)

@@ -136,7 +136,8 @@ def test_an_export_imports_whole_and_only_once(daemon, provider, rpc, home):
     )
 
     daemon.stop()
-    daemon.database.unlink()
+    daemon.database.unlink(missing_ok=True)
+    daemon.configure(database={"url": None})  # From either engine, into a new SQLite database.
     rpc = daemon.start()
     rpc("memory/import", memories=exported)
     assert rpc("memory/export")["memories"] == exported

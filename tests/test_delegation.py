@@ -230,7 +230,8 @@ def test_shares_are_never_given_twice_and_cover_a_childs_own_children(daemon, pr
     turn_id = thread.start()
     provider.wait_for(3, "child")
     caps = daemon.sql(
-        "SELECT assignment ->> 'cap' FROM threads WHERE parent_id NOT NULL ORDER BY pk"
+        "SELECT CAST(assignment ->> 'cap' AS real) FROM threads WHERE parent_id IS NOT NULL "
+        " ORDER BY pk"
     )
     assert caps == [(4.0,), (2.0,), (1.0,)]
     gate.set()

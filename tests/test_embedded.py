@@ -127,7 +127,7 @@ def test_looking_after_a_crash_recovers_nothing_and_calls_nobody(process, provid
 
     assert [row["status"] for row in run("thread", "turns", busy.id).rows] == ["running", "queued"]
     assert "The index lacks 19 new messages" in run("search", "harbour").err
-    with read_only_host(Paths.from_environment()) as socket, Client(socket) as host:
+    with read_only_host(Paths.from_environment()) as (socket, _), Client(socket) as host:
         assert host.thread(overdue.id).context().tokens > 800
         host.recall("harbour")
         assert "no daemon is running" in host.agent_prompt().warnings[0]
@@ -156,7 +156,7 @@ def test_the_request_keeps_the_tools_of_a_server_that_is_not_started(daemon):
 def test_a_daemon_can_start_while_its_data_is_being_read(daemon):
     daemon.start().thread().append([user("hello")])
     daemon.stop()
-    with read_only_host(Paths.from_environment()) as socket, Client(socket) as host:
+    with read_only_host(Paths.from_environment()) as (socket, _), Client(socket) as host:
         assert len(host.list_threads()) == 1
         assert daemon.start().thread().turn()["status"] == "completed"
         assert len(host.list_threads()) == 2

@@ -2,11 +2,15 @@
 
 import re
 
+import pytest
+
 from sessiond.prompt.tokens import estimate
 from tests.support import backends
 from tests.support.backends import Moody
 from tests.support.provider import say, use
 from tests.support.samples import chatter, prose, text_of
+
+pytestmark = pytest.mark.both_engines
 
 
 def block(request):
@@ -123,7 +127,7 @@ def test_an_ephemeral_note_lasts_one_turn_and_is_written_nowhere(daemon, provide
     thread.turn("Something else")
     assert [len(notes(request)) for request in provider.requests()] == [1, 1, 0]
     daemon.stop()
-    assert b"<recall>" not in daemon.database.read_bytes()
+    assert b"<recall>" not in daemon.stored_bytes()
 
 
 def test_a_note_keeps_to_its_budget_and_recall_can_be_turned_off(daemon, provider):

@@ -23,7 +23,7 @@ PIECES = (b"wombat", b"xv91kq")
 
 def on_disk(daemon, *pieces):
     """Those that are in the database file or its WAL."""
-    data = b"".join(path.read_bytes() for path in daemon.home.glob("sessiond.db*")).lower()
+    data = daemon.stored_bytes().lower()
     return [piece for piece in pieces if piece.lower() in data]
 
 
@@ -33,8 +33,7 @@ def query(path, statement):
 
 
 def tables_with(daemon, piece):
-    names = query(daemon.database, "SELECT name FROM sqlite_master WHERE type = 'table'")
-    return {n for (n,) in names if piece in str(query(daemon.database, f"SELECT * FROM {n}"))}
+    return {name for name, rows in daemon.tables().items() if piece in rows}
 
 
 def back_up(path):
@@ -106,6 +105,7 @@ def everywhere(daemon, provider):
     return daemon.start(agent=agent, memory={"embedder": "lab/e"})
 
 
+@pytest.mark.both_engines
 def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider, caplog):
     rpc = everywhere
     (unrelated := rpc.thread()).append([user("Nothing here")])
@@ -113,7 +113,8 @@ def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider
     eventually(lambda: rpc("daemon/status")["pending_embeddings"] == 0)
     assert tables_with(daemon, "wombat") >= {
         *("messages", "blobs", "threads", "generations", "notes", "turns", "steers", "events"),
-        *("tool_calls", "memories", "memory_tags", "retractions", "message_words_data"),
+        *("tool_calls", "memories", "memory_tags", "retractions"),
+        "message_words" if daemon.url else "message_words_data",
     }
     assert "wombat" in text_of(copy.request())  # Now its window is in memory.
 
@@ -124,7 +125,8 @@ def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider
 
     provider.embedded.clear()
     done = thread("thread/redact", secret=SECRET)
-    assert set(done["thread_ids"]) == set(preview["thread_ids"]) and done["remaining"] == []
+    assert set(done["thread_ids"]) == set(preview["thread_ids"])
+    assert ["VACUUM FULL" in place for place in done["remaining"]] == [True] * bool(daemon.url)
     in_files = [each.encode() for each in Redaction.of_secret(SECRET).traces.encoded]
     assert on_disk(daemon, *PIECES, *in_files) == []
     assert thread("thread/redact", secret=SECRET, dry_run=True)["counts"] == {}
@@ -273,7 +275,7 @@ def test_what_a_summarizer_or_the_extractor_is_writing_does_not_bring_it_back(da
     mining = rpc.post("memory/extract", thread_id=thread.id)
     extraction.reached()
     redacting = rpc.post("thread/redact", thread_id=thread.id, secret=SECRET)
-    eventually(daemon.host.purging.locked)
+    eventually(daemon.host.purging().locked)
     extraction.set()
     assert rpc.result(mining)["memory_ids"] and rpc.result(redacting)["counts"]["memories"] == 1
     summary.set()

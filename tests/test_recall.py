@@ -16,6 +16,8 @@ from tests.support.samples import assistant, chatter, prose, result, text_of, us
 from tests.support.waiting import eventually
 from tests.test_memory import notes
 
+pytestmark = pytest.mark.both_engines
+
 
 def ranked(rpc, query, **params):
     return [hit["text"] for hit in rpc("memory/recall", query=query, **params)["hits"]]

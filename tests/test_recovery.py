@@ -1,8 +1,5 @@
 """A real daemon process that is killed or stopped, and started again."""
 
-import sqlite3
-from contextlib import closing
-
 from sessiond import StorageFull
 from tests.support.provider import say, use
 from tests.support.samples import chatter, text_of, tool
@@ -91,8 +88,7 @@ def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(daemon, rpc
     from sessiond.store import deletion
 
     def count():
-        with closing(sqlite3.connect(daemon.database)) as db:
-            return db.execute("SELECT count(*) FROM messages").fetchone()[0]
+        return daemon.sql("SELECT count(*) FROM messages")[0][0]
 
     thread = rpc.thread()
     thread.append(chatter(2))
@@ -125,8 +121,7 @@ def test_a_running_turn_that_lost_its_lock_does_not_stop_the_next_start(daemon, 
     turn_id = thread.start()
     rpc.event("tool.requested")
     daemon.stop()
-    with closing(sqlite3.connect(daemon.database)) as db, db:
-        db.execute("UPDATE threads SET lock_holder = NULL")
+    daemon.sql("UPDATE threads SET lock_holder = NULL")
     assert daemon.start()("turn/wait", turn_id=turn_id)["status"] == "interrupted"
 
 

@@ -1,19 +1,18 @@
 """The schema, the writer and the lock, below the socket."""
 
-import sqlite3
-from contextlib import closing
+from contextlib import asynccontextmanager
 
 import anyio
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy.dialects import postgresql
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import StorageFull
 from sessiond.store import schema, tables
-from sessiond.store.database import open_database
+from sessiond.store.postgres.database import open_shared
+from sessiond.store.sqlite import open_database
 
 
 def put(connection, name, text="x"):
@@ -26,6 +25,17 @@ def names(connection):
 
 def pragma(connection, text):
     return connection.exec_driver_sql(f"PRAGMA {text}").scalar()
+
+
+@asynccontextmanager
+async def opened(home, url):
+    settings = DatabaseSettings(url=url)
+    async with open_shared(settings) if url else open_database(home / "x.db", settings) as database:
+        if url:
+            await database.join(None)
+        yield database
+        if url:
+            await database.link.leave()
 
 
 def test_models_and_migrations_agree(daemon):
@@ -43,13 +53,6 @@ def test_models_and_migrations_agree(daemon):
     engine.dispose()
 
 
-def test_every_table_can_be_written_for_postgresql():
-    for table in tables.metadata.sorted_tables:
-        assert "CREATE TABLE" in str(
-            sa.schema.CreateTable(table).compile(dialect=postgresql.dialect())
-        )
-
-
 @pytest.mark.parametrize(("settings", "level"), [({}, 2), ({"synchronous": "normal"}, 1)])
 async def test_the_database_is_in_wal_mode_and_fully_synced_by_default(home, settings, level):
     async with open_database(home / "x.db", DatabaseSettings(**settings)) as database:
@@ -57,7 +60,8 @@ async def test_the_database_is_in_wal_mode_and_fully_synced_by_default(home, set
         assert await database.write(pragma, "synchronous") == level
 
 
-async def test_a_bad_write_fails_alone_and_leaves_nothing(home):
+@pytest.mark.both_engines
+async def test_a_bad_write_fails_alone_and_leaves_nothing(home, url):
     def half_then_fail(connection):
         put(connection, "half")
         raise LookupError
@@ -66,7 +70,7 @@ async def test_a_bad_write_fails_alone_and_leaves_nothing(home):
         with pytest.raises(LookupError):
             await database.write(half_then_fail)
 
-    async with open_database(home / "x.db", DatabaseSettings()) as database:
+    async with opened(home, url) as database:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(database.write, put, "before")
             tasks.start_soon(expect_failure)
@@ -84,8 +88,27 @@ async def test_a_full_disk_is_a_clear_error_and_writing_resumes_when_there_is_ro
         assert await database.read(names) == {"big"}
 
 
-def test_another_programs_database_is_left_alone(daemon):
-    with closing(sqlite3.connect(daemon.database)) as db:
-        db.execute("CREATE TABLE recipes (name)")
+@pytest.mark.both_engines
+def test_another_programs_database_is_left_alone(daemon, request):
+    if daemon.url:
+        daemon.configure(database={"url": request.getfixturevalue("server").create(empty=True)})
+    daemon.sql("CREATE TABLE recipes (name text)")
     with pytest.raises(Exception, match="another program's database"):
         daemon.start()
+    assert list(daemon.tables()) == ["recipes"]
+
+
+@pytest.mark.both_engines
+async def test_a_query_that_stops_early_holds_no_old_snapshot(home, url):
+    kept = []
+
+    def peek(connection):
+        kept.append(connection.execute(sa.select(tables.blobs.c.hash)))
+        return next(kept[-1]).hash
+
+    async with opened(home, url) as database:
+        for name in "abc":
+            await database.write(put, name)
+        assert await database.read(peek) == "a"
+        await database.write(put, "d")
+        assert await database.read(names) == set("abcd")

@@ -1,8 +1,6 @@
 """Creating, listing, reading, appending to and deleting threads."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 from tests.support.provider import say
 from tests.support.rpc import RpcError
@@ -181,9 +179,8 @@ def test_deleting_cancels_the_turn_and_leaves_no_row_behind(daemon, provider, rp
     assert {rpc.event("turn.finished")["status"] for _ in range(2)} == {"cancelled"}
     assert rpc.event("thread.deleted")["thread_id"] == thread.id
     assert thread.error("turn/start", text="x").kind == "not_found"
-    with closing(sqlite3.connect(daemon.database)) as db:
-        for table in ("threads", "messages", "events", "turns", "blobs", "message_words"):
-            assert db.execute(f"SELECT count(*) FROM {table}").fetchone() == (0,), table
+    for table in ("threads", "messages", "events", "turns", "blobs", "message_words"):
+        assert daemon.sql(f"SELECT count(*) FROM {table}") == [(0,)], table
 
 
 def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, monkeypatch):
@@ -195,6 +192,7 @@ def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, m
     for budget in (2**20, 0):
         thread = daemon.restart(daemon={"head_cache_bytes": budget}).thread()
         thread.append(chatter(3))
+        loads.clear()
         bodies.append(thread.request())
         assert bool(loads) == (budget == 0)
     assert bodies[0] == bodies[1]

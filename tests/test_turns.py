@@ -5,6 +5,8 @@ import pytest
 from tests.support.provider import Failure, call, say
 from tests.support.samples import PNG, assistant, text_of, tool, user
 
+pytestmark = pytest.mark.both_engines
+
 
 def test_a_turn_streams_and_stores_both_messages(provider, rpc):
     usage = {"prompt_tokens": 30, "completion_tokens": 4}

@@ -399,7 +399,41 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO index_progress (name, last_pk) VALUES ('words', 0)")
     if op.get_bind().dialect.name == "sqlite":
-        for name in ("message_words", "memory_words"):
-            op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5(terms, content='', tokenize=ascii)")
-        for name, kind in (("message_words_usage", "row"), ("message_words_uses", "instance")):
-            op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5vocab(message_words, {kind})")
+        _for_sqlite()
+    else:
+        _for_postgresql()
+
+
+def _for_sqlite() -> None:
+    for name in ("message_words", "memory_words"):
+        op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5(terms, content='', tokenize=ascii)")
+    for name, kind in (("message_words_usage", "row"), ("message_words_uses", "instance")):
+        op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5vocab(message_words, {kind})")
+
+
+def _for_postgresql() -> None:
+    for name in ("message_words", "memory_words"):
+        op.execute(
+            f"CREATE TABLE {name} (rowid bigint, part integer, length integer NOT NULL, "
+            "terms tsvector NOT NULL, repeats jsonb NOT NULL, PRIMARY KEY (rowid, part))"
+        )
+        op.execute(
+            f"CREATE INDEX ix_{name}_terms ON {name} USING gin (terms) WITH (fastupdate=off)"
+        )
+    for statement in (
+        "CREATE TABLE daemons "
+        "(id text PRIMARY KEY, channel text NOT NULL, expires_at timestamptz NOT NULL)",
+        "CREATE TABLE commits "
+        "(daemon text PRIMARY KEY REFERENCES daemons ON DELETE CASCADE, number bigint NOT NULL)",
+        "CREATE TABLE claims "
+        "(name text PRIMARY KEY, daemon text REFERENCES daemons ON DELETE SET NULL)",
+        "CREATE INDEX ix_claims_daemon ON claims (daemon)",
+        "CREATE TABLE versions (name text PRIMARY KEY, number bigint NOT NULL)",
+        "INSERT INTO versions VALUES ('agents', 0), ('retractions', 0), ('vectors', 0)",
+        # SQLite's name for it, so that one query serves both engines.
+        "CREATE FUNCTION instr(text, text) RETURNS integer "
+        "LANGUAGE sql IMMUTABLE AS 'SELECT strpos($1, $2)'",
+        "CREATE INDEX ix_threads_root_id ON threads ((assignment ->> 'root_id')) "
+        "WHERE assignment ->> 'root_id' IS NOT NULL",
+    ):
+        op.execute(statement)

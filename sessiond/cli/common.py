@@ -46,8 +46,8 @@ def socket_for_reading() -> Iterator[Path]:
         return
     from sessiond.embedded import read_only_host
 
-    with read_only_host(paths) as socket:
-        say(f"No daemon is running; reading {paths.database}.")
+    with read_only_host(paths) as (socket, database):
+        say(f"No daemon is running; reading {database}.")
         yield socket
 
 

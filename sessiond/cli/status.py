@@ -77,7 +77,7 @@ def _emit_counts(found: Status) -> None:
     emit_fields(
         {
             "daemon": f"{found.version}, pid {found.pid}, up {_distance(found.started_at)}",
-            "database": found.database,
+            "database": found.database + f", shared by {found.daemons}" * (found.daemons > 1),
             "default model": found.default_model,
             "tokenizer": found.tokenizer,
             "threads": f"{found.threads:,}",

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from sessiond.config import database_url
 from sessiond.config.decisions import check_decisions
 from sessiond.config.models import is_http_url, nearest, resolve_provider
 from sessiond.config.resolve import agent_names, check_agent
@@ -157,6 +158,8 @@ def _suggest(word: str, siblings: list[str]) -> str:
 
 
 def _check_references(settings: Settings, file: Path) -> None:
+    if settings.database.url is not None and not database_url.is_valid(settings.database.url):
+        raise ConfigError("database.url is not a PostgreSQL URL.", database_url.HINT)
     try:
         check_decisions(settings)
     except SessiondError as error:

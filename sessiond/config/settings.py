@@ -201,7 +201,9 @@ class AgentSettings(Section):
 
 
 class DatabaseSettings(Section):
+    url: str | None = Field(default=None, repr=False)
     synchronous: Literal["full", "normal"] = "full"
+    lease_s: Annotated[float, Field(ge=0.5, le=3600)] = 10.0
 
 
 class DaemonSettings(Section):

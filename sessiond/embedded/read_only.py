@@ -44,17 +44,17 @@ _READING = {
 
 
 @contextmanager
-def read_only_host(paths: Paths) -> Iterator[Path]:
-    """Serves the data under `paths` from a thread, and yields the socket to connect to."""
+def read_only_host(paths: Paths) -> Iterator[tuple[Path, str]]:
+    """Serves from a thread. Yields the socket to connect to, and the database's name."""
     raised: BaseException | None = None
     with tempfile.TemporaryDirectory(prefix="sessiond-") as folder:
         socket = Path(folder, "socket")
         with (
             start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(_serving(paths, socket)),
+            portal.wrap_async_context_manager(_serving(paths, socket)) as name,
         ):
             try:
-                yield socket
+                yield socket, name
             except BaseException as error:  # The host's task group would wrap it.
                 raised = error
     if raised:
@@ -62,7 +62,7 @@ def read_only_host(paths: Paths) -> Iterator[Path]:
 
 
 @asynccontextmanager
-async def _serving(paths: Paths, socket: Path) -> AsyncIterator[None]:
+async def _serving(paths: Paths, socket: Path) -> AsyncIterator[str]:
     asyncio.get_running_loop().set_exception_handler(report_fault)
     load, clock = partial(load_settings, paths.config), Clock()
     settings = load()
@@ -80,9 +80,9 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[None]:
         await host.keeper.start()
         await host.configuring.start()
         async with tasks:
-            daemon = Daemon(host, _methods(), str(paths.database), tasks.cancel_scope.cancel)
+            daemon = Daemon(host, _methods(), paths.data, tasks.cancel_scope.cancel)
             tasks.start_soon(listener.accept_forever, listening, daemon)
-            yield
+            yield database.name
             tasks.cancel_scope.cancel()
 
 

@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import anyio
-
 from sessiond.core.clock import Clock, local_date
 from sessiond.core.errors import Conflict, NotFound
 from sessiond.core.ids import new_id
 from sessiond.core.memories import GENERIC, NON_INFERABLE, Memory, Revision, Writer
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.vetting import out_of_date, vet
-from sessiond.store import retractions
+from sessiond.store import retractions, versions
 from sessiond.store.database import Database
 
 _MAX_HISTORY = 100
@@ -42,7 +40,7 @@ class Keeper:
         self._on_change = on_change
         self._database = database
         self._clock = clock
-        self._writing = anyio.Lock()
+        self._writing = database.mutex("memory")
 
     async def start(self) -> None:
         self.as_of = await self._database.read(retractions.latest)
@@ -68,7 +66,7 @@ class Keeper:
 
         Only a person can bring back what was forgotten or replaced; for a model it is a Conflict.
         """
-        async with self._writing:
+        async with self._writing():
             if memory.author != "human":
                 await vet(memory, self.backend, self._database)
             twins = await self.backend.find(memory.identity, memory.key)
@@ -87,12 +85,12 @@ class Keeper:
             return await self._store(stored, old if memory.status == "active" else None)
 
     async def reinforce(self, memory_id: str, evidence: Memory) -> Memory:
-        async with self._writing:
+        async with self._writing():
             memory = await self._current(memory_id, evidence.identity)
             return await self._store(self._reinforced(memory, evidence))
 
     async def edit(self, memory_id: str, inferable: bool | None = None, **fields: Any) -> Memory:
-        async with self._writing:
+        async with self._writing():
             old = await self._current(memory_id)
             if inferable is not None or "tags" in fields:
                 tags = fields.get("tags", old.tags)
@@ -117,7 +115,7 @@ class Keeper:
             return edited
 
     async def review(self, memory_id: str, approve: bool) -> Memory:
-        async with self._writing:
+        async with self._writing():
             memory = await self.get(memory_id)
             if memory.status != "pending":
                 raise Conflict(f"Memory {memory_id} is not waiting for review.", "See memory/list.")
@@ -132,7 +130,7 @@ class Keeper:
 
     async def forget(self, memory_id: str, author: Writer, also: Sequence[str] = ()) -> None:
         """Forget it and what it superseded. `also` names messages or turns to leave recall."""
-        async with self._writing:
+        async with self._writing():
             memory: Memory | None = await self.get(memory_id)
             while memory and memory.status != "forgotten":
                 gone = self._revised(memory, "forgotten", author, status="forgotten", pinned=False)
@@ -146,14 +144,14 @@ class Keeper:
 
     async def rewrite(self, memory_id: str, change: Callable[[Memory], Memory]) -> None:
         """For a purge: of any status, and with no revision to say what it was."""
-        async with self._writing:
+        async with self._writing():
             if old := await self.backend.get(memory_id):
                 new = change(old)
                 await self._save([new], retracted=old if new.status != old.status else None)
 
     async def restore(self, memories: Sequence[Memory]) -> int:
         """Store exported memories as they are, and count them. One that is known is left alone."""
-        async with self._writing:
+        async with self._writing():
             new: dict[str, Memory] = {}
             keys: set[tuple[str, str]] = set()
             for memory in memories:
@@ -222,6 +220,8 @@ class Keeper:
             await self.backend.save(memories)
         finally:
             self.as_of = max(self.as_of, number)
+        if number and self._database.is_shared:
+            await self._database.write(versions.advance, "retractions", number)
         self._on_change()
 
     def _ended(self, old: Memory, by: Memory) -> Memory:

@@ -52,8 +52,9 @@ class Meaning:
         self._embedders = embedders
         self._matrices: OrderedDict[tuple[str, str], Matrix] = OrderedDict()
 
-    def forget(self, identity: str) -> None:
-        for key in [key for key in self._matrices if key[1] == identity]:
+    def forget(self, identity: str | None = None) -> None:
+        """What is loaded of one identity's vectors, or of all."""
+        for key in [key for key in self._matrices if identity in (None, key[1])]:
             del self._matrices[key]
 
     async def nearest(self, embedder: str, identity: str, query: str) -> Nearest:

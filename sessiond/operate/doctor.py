@@ -34,6 +34,10 @@ def examine(paths: Paths) -> Iterator[Finding]:
         "tokenizer": partial(machine_checks.tokenizer, paths, settings),
     }
     if settings:
+        if settings.database.url:
+            checks["database"] = partial(
+                anyio.run, machine_checks.database_server, settings.database
+            )
         checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings)
         checks["decisions"] = partial(model_checks.deciders, paths, settings)
         checks["embedder"] = partial(model_checks.embedder, settings)

@@ -10,9 +10,10 @@ from pathlib import Path
 import anyio
 
 from sessiond.client.aio import AsyncClient
+from sessiond.config.database_url import printable
 from sessiond.config.paths import Paths
 from sessiond.config.resolve import resolve_agent
-from sessiond.config.settings import Settings
+from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
 from sessiond.operate.findings import Finding
@@ -88,6 +89,17 @@ def _exposed(path: Path) -> Finding | None:
         hint = f"Run `chmod {700 if path.is_dir() else 600} {quoted}`."
         return Finding("permissions", "warning", said, hint)
     return None
+
+
+async def database_server(settings: DatabaseSettings) -> list[Finding]:
+    from sessiond.store.postgres.checking import examine
+
+    name, found = printable(settings.url or ""), (await examine(settings, thorough=False)).schema
+    if found in (None, schema.LATEST):
+        state = f"has the current schema ({found})" if found else "is empty, ready for a daemon"
+        return [Finding("database", "ok", f"{name} answers, and {state}.")]
+    said = f"{name} has schema {found}, which the next start will upgrade."
+    return [Finding("database", "warning", said, "Stop every daemon, and back it up with pg_dump.")]
 
 
 def database(paths: Paths) -> Iterator[Finding]:

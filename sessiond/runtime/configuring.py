@@ -33,10 +33,14 @@ class Configuring:
         self._changing = anyio.Lock()
 
     async def start(self) -> None:
-        by_app: ByApp = {}
-        for app, name, definition in await self._services.database.read(agents.every):
-            by_app.setdefault(app, {})[name] = AgentSettings.model_validate(definition)
-        self._adopt(self._at_start, _checked(self._at_start, by_app))
+        self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
+
+    async def reread_agents(self) -> None:
+        """Another daemon has changed them."""
+        async with self._changing:
+            self._adopt(
+                self._services.settings, Agents(self._services.settings, await self._stored())
+            )
 
     async def reload(self) -> list[str]:
         """Returns the changed settings that take effect only at the next start."""
@@ -72,6 +76,12 @@ class Configuring:
                     raise InvalidParams(error.message, error.hint) from None
             await services.database.write(agents.save, app, name, definition)
             self._adopt(services.settings, changed)
+
+    async def _stored(self) -> ByApp:
+        by_app: ByApp = {}
+        for app, name, definition in await self._services.database.read(agents.every):
+            by_app.setdefault(app, {})[name] = AgentSettings.model_validate(definition)
+        return by_app
 
     def _adopt(self, settings: Settings, known: Agents) -> None:
         self._services.settings, self._services.agents = settings, known

@@ -16,10 +16,10 @@ _ENTRY = re.compile(r"(?m)^(?=# )")
 
 
 class DataFolder:
-    def __init__(self, database: Path) -> None:
-        self._database = database
-        self._history = database.with_name("chat_history")
-        self._backups = database.with_name("backups")
+    def __init__(self, folder: Path) -> None:
+        self._database = folder / "sessiond.db"
+        self._history = folder / "chat_history"
+        self._backups = folder / "backups"
 
     def backups(self, sought: remnants.Sought) -> tuple[list[str], list[str]]:
         """Those that hold it, and those that could not be read."""
@@ -36,7 +36,7 @@ class DataFolder:
         for path in dict.fromkeys(paths):
             found = None
             with suppress(OSError):
-                if path.samefile(self._database):
+                if self._database.exists() and path.samefile(self._database):
                     continue  # Closing the live file here would release SQLite's locks on it.
                 found = remnants.is_in_backup(path, sought) if path.is_file() else None
             if found is not False:

@@ -80,16 +80,22 @@ class Embedding:
                 await clock.sleep(_GATHER_S)
 
     async def _catch_up(self, embedder: str) -> None:
-        database = self._database
+        claimed = self._database.mutex(f"embed {embedder}")  # So that no text is paid for twice.
         while scope := next((each for each in self._scopes if each.embedder == embedder), None):
-            if memories := await database.read(vectors.pending_memories, embedder, _BATCH):
-                found = await self._embed(embedder, memories)
-                await database.write(vectors.add_memories, embedder, memories, found)
-            elif messages := await database.read(vectors.pending_messages, scope, _BATCH):
-                found = await self._embed(embedder, messages)
-                await database.write(vectors.add_messages, scope, messages, found)
-            else:
-                return
+            async with claimed():
+                if not await self._embed_batch(scope):
+                    return
+
+    async def _embed_batch(self, scope: vectors.Scope) -> bool:
+        """False if nothing was left."""
+        database, embedder = self._database, scope.embedder
+        if batch := await database.read(vectors.pending_memories, embedder, _BATCH):
+            found = await self._embed(embedder, batch)
+            await database.write(vectors.add_memories, embedder, batch, found)
+        elif batch := await database.read(vectors.pending_messages, scope, _BATCH):
+            found = await self._embed(embedder, batch)
+            await database.write(vectors.add_messages, scope, batch, found)
+        return bool(batch)
 
     async def _embed(self, embedder: str, batch: Sequence[vectors.Pending]) -> list[bytes]:
         """A text that the embedder refuses gets no vector, and holds up no other."""

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import anyio
-
 from sessiond.config.settings import Settings
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.keeper import Keeper
@@ -21,13 +19,14 @@ from sessiond.runtime.embedding import Embedding
 from sessiond.runtime.idle import IdleScheduler
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.mining import Miner
-from sessiond.runtime.recovery import recover
+from sessiond.runtime.recovery import resume
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.relay import Relay
 from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.services import Services
 from sessiond.runtime.threads import Threads
 from sessiond.runtime.turns import Turns
+from sessiond.store import locks, turns
 from sessiond.tools.finder import ToolFinder
 
 
@@ -40,7 +39,7 @@ class Host:
         self.started_at = services.clock.now()
         self.registry = registry = Registry(services)
         self.indexer = Indexer(services)
-        self.purging = anyio.Lock()
+        self.purging = database.mutex("purge")
         """One purge at a time, since each holds the locks of many threads."""
 
         embedders = Embedders(partial(spending.embed, services), settings.offline)
@@ -73,6 +72,9 @@ class Host:
         self.configuring.followers += [self.embedding.configure, survey]
         await self.keeper.start()
         await self.configuring.start()
-        await recover(services, self.registry, self.turns)
+        if not services.database.is_shared:  # There, a thread is recovered when it is claimed.
+            await services.database.write(locks.release_all)
+            await resume(self.registry, self.turns, await services.database.read(turns.unfinished))
+        services.spawn("index", self.indexer.mend)
         services.spawn("index", self.indexer.run)
         services.spawn("scheduler", self.scheduler.run)

@@ -10,6 +10,7 @@ from contextlib import suppress
 import anyio
 
 from sessiond.core.errors import (
+    Busy,
     LimitExceeded,
     NotFound,
     ProviderError,
@@ -23,7 +24,7 @@ from sessiond.runtime.change import Change
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.mining import Miner, has_work
 from sessiond.runtime.registry import Registry
-from sessiond.runtime.services import Services
+from sessiond.runtime.services import Services, level_of
 from sessiond.store import threads
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _LONGEST_SLEEP_S = 30.0
 """Timers stand still while a laptop sleeps, so look at the clock at least this often."""
 _OVERDUE_MS = 60_000
 _STAGGER_S = 0.5
-_REST_AFTER_ERROR_MS = 60_000
+_REST_MS = 60_000
 
 
 class IdleScheduler:
@@ -136,16 +137,24 @@ class IdleScheduler:
     async def _visit(self, thread_id: str) -> None:
         try:
             with suppress(NotFound):
-                async with self._registry.open(thread_id) as live:
+                async with (
+                    self._services.custody.keeping(thread_id, "give_up"),
+                    self._registry.open(thread_id) as live,
+                ):
                     await self._work_on(live)
                     # Someone in line who has not written yet: that write is what reschedules.
                     while live.lane and not live.thread.lock_holder:
                         await anyio.sleep(0.05)
                     self.running.discard(thread_id)
                     self.observe(live.thread)
+        except Busy:  # Another daemon has it, and may not know of the work. So look again later.
+            with suppress(SessiondError):
+                for thread in await self._services.database.read(threads.by_id, [thread_id]):
+                    if due := min(self.due_times(thread).values(), default=None):
+                        self._schedule(thread_id, max(due, self._services.clock.now() + _REST_MS))
         except Exception as error:
-            log.error("[scheduler] failed thread=%s: %s", thread_id, loggable(error))
-            self._schedule(thread_id, self._services.clock.now() + _REST_AFTER_ERROR_MS)
+            log.log(level_of(error), "[scheduler] failed thread=%s: %s", thread_id, loggable(error))
+            self._schedule(thread_id, self._services.clock.now() + _REST_MS)
         finally:
             self.running.discard(thread_id)
             self._slots.release()

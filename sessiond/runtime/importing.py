@@ -41,7 +41,7 @@ _KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length",
 async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
     """The turn lock, for bulk writes that must not fill the cache of heads."""
     registry = host.registry
-    async with registry.open(thread_id) as live:
+    async with host.services.custody.keeping(thread_id, "wait"), registry.open(thread_id) as live:
         async with registry.locked(thread_id, "import") as hold:
             yield hold
         is_wanted = live.lane or live.drafting or live.thread.last_turn_at

@@ -1,7 +1,8 @@
 """Keeps the word index in step with the messages, in batches and off the turn's path."""
 
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 
@@ -23,16 +24,20 @@ class Indexer:
         self._services = services
         self._database = services.database
         self._working = anyio.Lock()
+        self._rewriting = services.database.mutex("rewrite")
         self._wake = anyio.Event()
         self._commits_seen = 0 if services.read_only else 1  # The last run may have left some.
         self._commits_indexed = 0
         self._unindexed: dict[str, set[str]] = {}
         """By identity, the threads that have written since the index last caught up."""
 
-    @property
-    def paused(self) -> anyio.Lock:
-        """Whoever holds this may change messages that the index has read."""
-        return self._working
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Within this, stored messages may be changed or dropped."""
+        if self._database.is_shared:  # Or another daemon may be about to index their old text.
+            await self.flush()
+        async with self._rewriting(), self._working:
+            yield
 
     def observe(self, thread: Thread, change: Change) -> None:
         if change.messages:
@@ -42,8 +47,13 @@ class Indexer:
         if change.head.number != change.thread.head and thread.identity in self._unindexed:
             self._unindexed[thread.identity].add("")  # Its new messages may have left its view.
 
+    async def mend(self) -> None:
+        """A crash may have left messages unindexed, or cut a deletion short."""
+        self._wake.set()
+        if await self._database.read(deletion.any_buried):
+            await self.sweep()
+
     async def run(self) -> None:
-        await self.sweep()  # A crash may have cut a deletion short.
         while True:
             try:
                 await self.flush()
@@ -57,6 +67,7 @@ class Indexer:
 
     async def flush(self) -> None:
         """Index every message that was committed before the call."""
+        self._commits_seen += self._database.is_shared  # Those of other daemons are not seen.
         wanted = self._commits_seen
         while self._commits_indexed < wanted:
             async with self._working:
@@ -71,7 +82,10 @@ class Indexer:
 
     async def flush_for(self, thread: Thread, patience_s: float) -> None:
         """Before a turn's recall. Its own new messages are in view, so only others' count."""
-        if self._unindexed.get(thread.identity, set()) - {thread.id}:
+        if self._unindexed.get(thread.identity, set()) - {thread.id} or (
+            self._database.is_shared
+            and await self._database.read(text_index.lags_for, thread.identity, thread.pk)
+        ):
             with suppress(TimeoutError):
                 await self._services.within(round(patience_s * 1000), self.flush)
 
@@ -79,7 +93,7 @@ class Indexer:
         """Drop the messages of deleted threads, from the index and the table alike."""
         found = None
         while found is None or len(found) == _BATCH:
-            async with self._working:
+            async with self.paused():
                 found = await self._database.read(deletion.garbage, _BATCH)
                 entries = await anyio.to_thread.run_sync(text_index.entries, found)
                 await self._database.write(deletion.drop, entries)

@@ -6,25 +6,28 @@ from dataclasses import replace
 
 import anyio
 
-from sessiond.core.errors import Busy, NotFound, SessiondError
+from sessiond.core.errors import Busy, NotFound, SessiondError, thread_not_found
 from sessiond.core.redaction import Redaction
 from sessiond.memory.database import DatabaseBackend
 from sessiond.protocol.purge import DeleteIdentity, Purged, Redact
 from sessiond.runtime import branching, findings
 from sessiond.runtime.data_folder import DataFolder
 from sessiond.runtime.host import Host
+from sessiond.runtime.live import LiveThread
 from sessiond.runtime.redacting import Redactor
-from sessiond.store import deletion, messages, remnants, threads
+from sessiond.store import deletion, messages, remnants, threads, turns
 from sessiond.store.database import Database
 from sessiond.store.remnants import Sought
 
 _SHARED = {"agents": "an app's agent", "blobs": "an attachment, a tool or instructions"}
+_IN_BACKEND = "the memory backend, as emptied records with this name"
+_IN_POSTGRESQL = "PostgreSQL's free space until a VACUUM FULL, and its WAL and backups"
 _LOG_ATTEMPTS = 60
 
 
 async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:
     database, in_thread = host.services.database, anyio.to_thread.run_sync
-    async with host.purging:
+    async with host.purging():
         identity, redaction = await _redaction(host, wanted)
         redactor, target = Redactor(host, identity, redaction), redaction.target
 
@@ -50,7 +53,7 @@ async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:
         thread_ids=list(redactor.touched.values()),
         counts=redactor.counts + Counter(chat_history=typed),
         cancelled_turns=redactor.cancelled_turns,
-        remaining=remaining,
+        remaining=remaining + _unwiped(database),
         backups=backups,
         unchecked_backups=unchecked,
     )
@@ -62,7 +65,7 @@ async def delete_identity(host: Host, folder: DataFolder, wanted: DeleteIdentity
         wanted.identity,
         anyio.to_thread.run_sync,
     )
-    async with host.purging:
+    async with host.purging():
         thread_ids = await _thread_ids(database, identity)
         counts = Counter(await database.read(deletion.count_identity, identity))
         outside = await _kept_outside(host, identity)
@@ -71,7 +74,7 @@ async def delete_identity(host: Host, folder: DataFolder, wanted: DeleteIdentity
             counts += Counter(
                 chat_history=await in_thread(folder.drop_typed, lambda _: True, wanted.dry_run)
             )
-        turns = sum(turn.live.thread.identity == identity for turn in host.turns.active.values())
+        cancelled = await database.read(turns.count_unfinished, thread_ids)
         if not wanted.dry_run:
             await _delete(host, identity)
             await _wipe(database)
@@ -80,23 +83,23 @@ async def delete_identity(host: Host, folder: DataFolder, wanted: DeleteIdentity
         identity=identity,
         thread_ids=thread_ids,
         counts=counts,
-        cancelled_turns=turns,
-        remaining=["the memory backend, as emptied records with this name"] * bool(outside),
+        cancelled_turns=cancelled,
+        remaining=[_IN_BACKEND] * bool(outside) + _unwiped(database),
         backups=backups,
         unchecked_backups=unchecked,
     )
 
 
 async def _redaction(host: Host, wanted: Redact) -> tuple[str, Redaction]:
-    async with host.registry.open(wanted.thread_id) as live:
-        identity = live.thread.identity
-        if wanted.message_id is None:
-            return identity, await anyio.to_thread.run_sync(
-                Redaction.of_secret, wanted.secret or ""
-            )
-        source, depth = await branching.locate(live, wanted.message_id)
-        read = host.services.database.read
-        (message,) = await read(messages.read, source.branch, [range(depth, depth + 1)])
+    read = host.services.database.read
+    if (stored := await read(threads.load, wanted.thread_id)) is None:
+        raise thread_not_found(wanted.thread_id)
+    identity = stored.thread.identity
+    if wanted.message_id is None:
+        return identity, await anyio.to_thread.run_sync(Redaction.of_secret, wanted.secret or "")
+    as_stored = LiveThread(host.services, stored, [])  # Only to read: another daemon may have it.
+    source, depth = await branching.locate(as_stored, wanted.message_id)
+    (message,) = await read(messages.read, source.branch, [range(depth, depth + 1)])
     memories = await findings.all_memories(host.keeper.backend, identity)
     learned = findings.wordings(findings.learned_from(memories, message.id))
     return identity, await anyio.to_thread.run_sync(Redaction.of_message, message, learned)
@@ -108,7 +111,10 @@ async def _delete(host: Host, identity: str) -> None:
     while thread_ids := await _thread_ids(database, identity):
         for thread_id in thread_ids:
             with suppress(NotFound):
-                async with host.registry.open(thread_id) as live:
+                async with (
+                    host.services.custody.keeping(thread_id, "cancel_turns"),
+                    host.registry.open(thread_id) as live,
+                ):
                     await host.threads.delete(thread_id)
                     # A model call that is under way still records whose it was.
                     async with live.mining:
@@ -134,10 +140,17 @@ async def _kept_outside(host: Host, identity: str) -> list[str]:
     return [memory.id for memory in await findings.all_memories(host.keeper.backend, identity)]
 
 
+def _unwiped(database: Database) -> list[str]:
+    """Rewriting a server's tables would stop every daemon, so that is left to its operator."""
+    return [_IN_POSTGRESQL] * database.is_shared
+
+
 async def _wipe(database: Database) -> None:
     """It is done even if nothing was found, so that repeating a purge finishes it."""
     try:
         await database.write(remnants.drop_leftovers)
+        if database.is_shared:
+            return
         await database.write(remnants.rebuild_file)
         for _ in range(_LOG_ATTEMPTS):
             if await database.write(remnants.empty_log):

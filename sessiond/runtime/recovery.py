@@ -1,5 +1,6 @@
-"""Picks up, at start-up, the turns that the last run left unfinished."""
+"""Picks up the turns that the last run, or another daemon, left unfinished."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sessiond.core.messages import Message
@@ -10,18 +11,17 @@ from sessiond.protocol.events import TurnFinished
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.lock import Hold
 from sessiond.runtime.registry import Registry
-from sessiond.runtime.services import Services
 from sessiond.runtime.tool_round import ToolRound
 from sessiond.runtime.turn import ActiveTurn
 from sessiond.runtime.turns import Turns
-from sessiond.store import calls, ledger, locks, messages, subtasks
+from sessiond.store import calls, ledger, messages, subtasks
 from sessiond.store import turns as turn_rows
 
 
-async def recover(services: Services, registry: Registry, turns: Turns) -> None:
-    await services.database.write(locks.release_all)
+async def resume(registry: Registry, turns: Turns, unfinished: Sequence[Turn]) -> None:
+    """Their locks have been through `locks.release_all`."""
     going_on = []
-    for record in await services.database.read(turn_rows.unfinished):
+    for record in unfinished:
         async with registry.at_door(record.thread_id) as live:
             if record.queued_message:
                 hold = Hold(live, record.id)

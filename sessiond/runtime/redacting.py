@@ -18,7 +18,7 @@ from sessiond.runtime.findings import Findings
 from sessiond.runtime.host import Host
 from sessiond.runtime.live import LiveThread, commit_together
 from sessiond.runtime.lock import Hold
-from sessiond.store import generations, messages
+from sessiond.store import generations, messages, turns
 from sessiond.store import redaction as rows
 
 _MAX_SEARCHES = 12
@@ -38,9 +38,7 @@ class Redactor:
     async def preview(self) -> None:
         found = await self._search()
         self.counts, self.touched = found.counts, found.threads
-        self.cancelled_turns = sum(
-            len(self._host.turns.of_thread(t)) for t in self.touched.values()
-        )
+        self.cancelled_turns = await self._read(turns.count_unfinished, self.touched.values())
 
     async def run(self) -> None:
         """Search until nothing is found: turns and summaries that were under way may add more."""
@@ -74,6 +72,8 @@ class Redactor:
 
     async def _still(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
         """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
+        keeping = self._host.services.custody.keeping(thread_id, "cancel_turns")
+        self.cancelled_turns += await locks.enter_async_context(keeping)
         live = await locks.enter_async_context(self._host.registry.open(thread_id))
         async with self._host.registry.at_door(thread_id):
             hold = Hold(live, "redact")
@@ -96,7 +96,7 @@ class Redactor:
         growth = {old.place: new.tokens - old.message.tokens for old, new in pairs}
         steps = [(live, await self._renewal(found, live, growth)) for live in lives]
         changed = [old._replace(message=new) for old, new in pairs]
-        async with host.indexer.paused:
+        async with host.indexer.paused():
             await commit_together(
                 host.services.database,
                 lambda connection: rows.rewrite(

@@ -1,13 +1,14 @@
 """Keeps one LiveThread per thread in use, and the recently used ones within a memory budget."""
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 import anyio
 
 from sessiond.core.errors import thread_not_found
+from sessiond.runtime.custody import elsewhere
 from sessiond.runtime.live import LiveThread, Observer
 from sessiond.runtime.lock import Hold
 from sessiond.runtime.services import Services
@@ -20,6 +21,10 @@ class _Entry:
     live: LiveThread | None = None
     users: int = 0
     weight: int = 0
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not self.users and not (self.live and (self.live.lane or self.live.drafting))
 
 
 class Registry:
@@ -39,6 +44,8 @@ class Registry:
                     stored = await self._services.database.read(threads.load, thread_id)
                     if stored is None:
                         raise thread_not_found(thread_id)
+                    if not self._services.custody.admits(stored.thread):
+                        raise elsewhere(thread_id)
                     entry.live = LiveThread(self._services, stored, self.observers)
                 yield entry.live
 
@@ -64,7 +71,8 @@ class Registry:
 
     def adopt(self, stored: threads.Stored) -> None:
         with self._used(stored.thread.id) as entry:
-            if entry.live is None and not entry.door.locked():
+            is_ours = self._services.custody.admits(stored.thread)
+            if is_ours and entry.live is None and not entry.door.locked():
                 entry.live = LiveThread(self._services, stored, self.observers)
 
     def users(self, thread_id: str) -> int:
@@ -75,7 +83,17 @@ class Registry:
         return [entry.live for entry in self._entries.values() if entry.live and entry.live.lane]
 
     def forget(self, thread_id: str) -> None:
-        self._entries[thread_id].live = None
+        if thread_id in self._entries:
+            self._entries[thread_id].live = None
+
+    def drop(self, thread_ids: Collection[str]) -> bool:
+        """All of them or, if any is in use, none."""
+        found = [each for each in thread_ids if each in self._entries]
+        if not all(self._entries[each].is_at_rest for each in found):
+            return False
+        for thread_id in found:
+            self._weight -= self._entries.pop(thread_id).weight
+        return True
 
     @contextmanager
     def _used(self, thread_id: str) -> Iterator[_Entry]:
@@ -99,7 +117,7 @@ class Registry:
         for thread_id, entry in self._entries.items():
             if excess <= 0:
                 break
-            if not entry.users and not (entry.live and (entry.live.lane or entry.live.drafting)):
+            if entry.is_at_rest:
                 unused.append(thread_id)
                 excess -= entry.weight
         for thread_id in unused:

@@ -69,7 +69,8 @@ class Remembering:
     async def outdated(self, live: LiveThread) -> list[Retraction]:
         """What the head's block and notes show that has been corrected or forgotten since."""
         shown, state = await _shown(live), (self.keeper.as_of, live.head.number)
-        if not shown or live.up_to_date_at == state:
+        is_known = live.up_to_date_at == state and not self._services.database.is_shared
+        if not shown or is_known:
             return []
         found = await self._services.database.read(retractions.of, list(shown))
         found = [

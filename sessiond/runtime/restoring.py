@@ -129,7 +129,10 @@ async def _create(
         await host.threads.store(threads.Stored(thread, tools, head))
         return
     for tip_id, held in await names.copies(thread_id, record.shares):
-        async with host.registry.at_door(held.owner.thread_id) as source:
+        async with (
+            host.services.custody.keeping(held.owner.thread_id, "wait"),
+            host.registry.at_door(held.owner.thread_id) as source,
+        ):
             holder = await read(generations.newest_holding, source.thread.pk, held.place)
             if holder:
                 length = held.place[2] + 1

@@ -11,12 +11,13 @@ from anyio.abc import TaskGroup
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
-from sessiond.core.errors import loggable
+from sessiond.core.errors import Unavailable, loggable, sole
 from sessiond.core.threads import Thread
 from sessiond.decisions.backends import Backends
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.agents import Agents
+from sessiond.runtime.custody import Custody
 from sessiond.runtime.hub import Hub
 from sessiond.store.database import Database
 from sessiond.tools.mcp_servers import McpServers
@@ -35,6 +36,7 @@ class Services:
     gateway: Gateway
     tasks: TaskGroup
     hub: Hub = field(default_factory=Hub)
+    custody: Custody = field(default_factory=Custody)
     stopping: bool = False
     read_only: bool = False
     """It only looks at a stopped daemon's data, so it indexes nothing and starts no MCP server."""
@@ -55,7 +57,7 @@ class Services:
             try:
                 await job()
             except Exception as error:
-                log.error("[%s] failed: %s", name, loggable(error))
+                log.log(level_of(error), "[%s] failed: %s", name, loggable(error))
 
         self.tasks.start_soon(guarded, name=name)
 
@@ -82,6 +84,11 @@ class Services:
         if errors:
             raise errors[0]
         return results[0]
+
+
+def level_of(error: Exception) -> int:
+    """To log it at. A database that is down is no fault of ours."""
+    return logging.WARNING if isinstance(sole(error), Unavailable) else logging.ERROR
 
 
 async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -52,7 +53,8 @@ class Connection:
         """Requests that are under way when the client stops sending still run to their end."""
         framer = framing.Framer(self._limits.max_frame_bytes)
         async with anyio.create_task_group() as replays:
-            subscriptions = Subscriptions(self._daemon.host.services, self._outbox, replays)
+            new = partial(self._daemon.subscription, self._daemon.host.services, self._outbox)
+            subscriptions = Subscriptions(new, replays)
             peer = Peer(self._daemon, subscriptions)
             try:
                 async with anyio.create_task_group() as requests:
@@ -106,15 +108,7 @@ class Connection:
         self, peer: Peer, request: rpc.Request, handler: Handler[Any], params: Params
     ) -> None:
         try:
-            result = await handler(peer, params)
-            body = result.model_dump(mode="json") if result else {}
-            response = {"jsonrpc": "2.0", "id": request.id, "result": body}
-        except Exception as raised:
-            error = sole(raised)
-            if not isinstance(error, SessiondError):
-                log.error("[server] %s failed: %s", request.method, loggable(error))
-                error = internal_error()
-            response = rpc.error_response(request.id, error)
+            response = await respond(peer, request, handler, params)
         finally:
             self._in_flight -= 1
             self._slot_freed.set()
@@ -123,6 +117,21 @@ class Connection:
 
     def _answer(self, response: dict[str, Any]) -> None:
         self._outbox.put(framing.encode(response), is_response=True)
+
+
+async def respond(
+    peer: Peer, request: rpc.Request, handler: Handler[Any], params: Params
+) -> dict[str, Any]:
+    try:
+        result = await handler(peer, params)
+        body = result.model_dump(mode="json") if result else {}
+        return {"jsonrpc": "2.0", "id": request.id, "result": body}
+    except Exception as raised:
+        error = sole(raised)
+        if not isinstance(error, SessiondError):
+            log.error("[server] %s failed: %s", request.method, loggable(error))
+            error = internal_error()
+        return rpc.error_response(request.id, error)
 
 
 async def _inline(function: Any, *args: Any) -> Any:

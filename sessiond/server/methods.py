@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from sessiond.core.errors import InvalidParams, MethodNotFound
 from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result
 from sessiond.runtime.host import Host
-from sessiond.server.subscriptions import Subscriptions
+from sessiond.server.subscriptions import Subscription, Subscriptions
 
 _P = TypeVar("_P", bound=Params)
 
@@ -23,9 +24,10 @@ class Daemon:
 
     host: Host
     methods: "Methods"
-    database_path: str
+    data_folder: Path
     stop: Callable[[], None]
     connections: int = 0
+    subscription: Callable[..., Subscription] = Subscription
 
 
 @dataclass(frozen=True)

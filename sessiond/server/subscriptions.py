@@ -1,14 +1,15 @@
 """One connection's subscriptions: replay from a cursor, then live events, each exactly once."""
 
 import logging
+from collections.abc import Callable
 
 import anyio
 from anyio.abc import TaskGroup
 
 from sessiond.core.errors import loggable
-from sessiond.core.threads import Thread
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, SubscriptionLagged
+from sessiond.protocol.results import Subscribed
 from sessiond.runtime.hub import Topic
 from sessiond.runtime.services import Services
 from sessiond.server.outbox import Outbox
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 _REPLAY_PAGE = 200
 
 
-class _Subscription:
+class Subscription:
     def __init__(
         self, services: Services, outbox: Outbox, topic: Topic, cursor: int | None
     ) -> None:
@@ -36,17 +37,19 @@ class _Subscription:
         self._services.hub.unsubscribe(self._topic, self._deliver)
         self._replay.cancel()
 
-    def catch_up(self, tasks: TaskGroup, thread: Thread) -> None:
-        """Replay up to `thread.last_seq`. Live events, which all come later, wait their turn."""
-        self._behind_replay = []
-        tasks.start_soon(self._catch_up, thread, self._behind_replay)
+    def begin(self, tasks: TaskGroup, now: Subscribed) -> None:
+        """Replay up to `now`. Live events, which all come later, wait their turn."""
+        if (self._cursor or 0) < now.seq:
+            self._behind_replay = []
+            tasks.start_soon(self._catch_up, now.seq, self._behind_replay)
 
-    async def _catch_up(self, thread: Thread, waiting: list[tuple[Event, bytes]]) -> None:
+    async def _catch_up(self, last_seq: int, waiting: list[tuple[Event, bytes]]) -> None:
+        read, thread_id = self._services.database.read, self._topic[1]
         with self._replay:
             try:
-                for after in range(self._cursor or 0, thread.last_seq, _REPLAY_PAGE):
-                    through = min(after + _REPLAY_PAGE, thread.last_seq)
-                    page = await self._services.database.read(events.replay, thread, after, through)
+                for after in range(self._cursor or 0, last_seq, _REPLAY_PAGE):
+                    through = min(after + _REPLAY_PAGE, last_seq)
+                    page = await read(events.replay, thread_id, after, through)
                     if self._replay.cancel_called:
                         return
                     for event in page:
@@ -86,16 +89,14 @@ class _Subscription:
 class Subscriptions:
     """Subscribing to a topic again replaces the earlier subscription."""
 
-    def __init__(self, services: Services, outbox: Outbox, tasks: TaskGroup) -> None:
-        self._services = services
-        self._outbox = outbox
+    def __init__(self, new: Callable[[Topic, int | None], Subscription], tasks: TaskGroup) -> None:
+        self._new = new
         self._tasks = tasks
-        self._open: dict[Topic, _Subscription] = {}
+        self._open: dict[Topic, Subscription] = {}
 
-    def to_thread(self, thread: Thread, after: int) -> None:
-        subscription = self._replace(("thread", thread.id), after)
-        if after < thread.last_seq:
-            subscription.catch_up(self._tasks, thread)
+    def to_thread(self, thread_id: str, after: int | None, now: Subscribed) -> None:
+        cursor = now.seq if after is None else after
+        self._replace(("thread", thread_id), cursor).begin(self._tasks, now)
 
     def to_identity(self, identity: str) -> None:
         self._replace(("identity", identity), None)
@@ -108,7 +109,7 @@ class Subscriptions:
         for topic in list(self._open):
             self.end(topic)
 
-    def _replace(self, topic: Topic, cursor: int | None) -> _Subscription:
+    def _replace(self, topic: Topic, cursor: int | None) -> Subscription:
         self.end(topic)
-        self._open[topic] = _Subscription(self._services, self._outbox, topic, cursor)
+        self._open[topic] = self._new(topic, cursor)
         return self._open[topic]

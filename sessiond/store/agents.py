@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sessiond.store import versions
 from sessiond.store.tables import agents
 
 
@@ -12,6 +13,7 @@ def every(connection: sa.Connection) -> list[tuple[str, str, dict[str, Any]]]:
 
 
 def save(connection: sa.Connection, app: str, name: str, definition: dict[str, Any] | None) -> None:
+    versions.advance(connection, "agents")
     connection.execute(agents.delete().filter_by(app=app, name=name))
     if definition is not None:
         connection.execute(agents.insert(), {"app": app, "name": name, "definition": definition})

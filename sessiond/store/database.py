@@ -1,21 +1,16 @@
-"""Runs queries: reads on a pool, and writes through one writer that commits them in groups."""
+"""Runs queries on either engine: reads at once, and writes in groups through one writer."""
 
 import logging
-import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from sessiond.config.settings import DatabaseSettings
-from sessiond.core.errors import SessiondError, StorageFull, Unavailable, loggable
-from sessiond.store import schema
-from sessiond.store.sqlite import sqlite_engine
+from sessiond.core.errors import loggable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +22,7 @@ _MAX_GROUP = 64
 
 
 @dataclass
-class _Write:
+class Write:
     run: Callable[[Connection], Any]
     committed: Callable[[Any], None] | None
     done: anyio.Event = field(default_factory=anyio.Event)
@@ -35,24 +30,29 @@ class _Write:
     error: Exception | None = None
 
 
-class Database:
+class Database(ABC):
     """Neither a read nor a write can be cancelled, so a caller always learns what happened."""
 
-    def __init__(self, engine: AsyncEngine) -> None:
-        self._engine = engine
-        self._waiting: list[_Write] = []
+    is_shared = False
+    """Whether other daemons write to it too."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        """A path, or a URL with no password."""
+        self._waiting: list[Write] = []
         self._wake = anyio.Event()
+
+    @property
+    def daemons(self) -> int:
+        return 1
 
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        try:
-            with anyio.CancelScope(shield=True):
-                async with self._engine.connect() as connection:
-                    result = await connection.run_sync(query, *args, **kwargs)
-        except sa.exc.DBAPIError as error:
-            raise _translated(error) from None
-        return result
+        """`query` may run on another thread, as a write's may."""
+        with anyio.CancelScope(shield=True):
+            result = await self._fetch(lambda connection: query(connection, *args, **kwargs))
+        return result  # noqa: RET504
 
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -64,7 +64,7 @@ class Database:
         self, query: Callable[[Connection], T], committed: Callable[[T], None] | None
     ) -> T:
         """Like `write`. The writer calls `committed` after the commit, in the order of commits."""
-        write = _Write(query, committed)
+        write = Write(query, committed)
         self._waiting.append(write)
         self._wake.set()
         with anyio.CancelScope(shield=True):
@@ -74,33 +74,38 @@ class Database:
         result: T = write.result
         return result
 
-    async def _run_writer(self, connection: AsyncConnection) -> None:
+    def mutex(self, name: str) -> Callable[[], AbstractAsyncContextManager[object]]:
+        """For a job of several commits, which must not overlap another of that name."""
+        lock = anyio.Lock()
+        return lambda: lock
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._run_writer)
+            yield
+            tasks.cancel_scope.cancel()
+
+    async def _run_writer(self) -> None:
         while True:
             await self._wake.wait()
             self._wake = anyio.Event()
             while self._waiting:
                 group, self._waiting = self._waiting[:_MAX_GROUP], self._waiting[_MAX_GROUP:]
                 with anyio.CancelScope(shield=True):
-                    await connection.run_sync(_commit, group)
+                    await self._store(group)
                 for write in group:
                     _announce(write)
 
+    @abstractmethod
+    async def _fetch(self, query: Callable[[Connection], T]) -> T: ...
 
-def _commit(connection: Connection, group: list[_Write]) -> None:
-    """One transaction for the group. If that fails, one each, so that a bad write fails alone."""
-    try:
-        with connection.begin():
-            for write in group:
-                write.result = write.run(connection)
-    except Exception as error:
-        if len(group) == 1:
-            group[0].error = _translated(error) if isinstance(error, sa.exc.DBAPIError) else error
-        else:
-            for write in group:
-                _commit(connection, [write])
+    @abstractmethod
+    async def _store(self, group: list[Write]) -> None:
+        """Give each write its result or its error."""
 
 
-def _announce(write: _Write) -> None:
+def _announce(write: Write) -> None:
     try:
         if write.committed and not write.error:
             write.committed(write.result)
@@ -108,57 +113,3 @@ def _announce(write: _Write) -> None:
         log.error("[store] a commit could not be announced: %s", loggable(error))
         write.error = error
     write.done.set()
-
-
-def _translated(error: sa.exc.DBAPIError) -> Exception:
-    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-    if code == sqlite3.SQLITE_FULL:
-        return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
-    if getattr(error.orig, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
-        return SessiondError(
-            "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
-        )
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return SessiondError(
-            "The database is damaged, or is not a sessiond database.",
-            "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
-            "only an index is harmed.",
-        )
-    if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
-        return Unavailable(
-            f"The database cannot be used: {error.orig}.",
-            "Check the disk's free space and the file's permissions, and that no other "
-            "program is writing to it.",
-        )
-    return error
-
-
-@asynccontextmanager
-async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
-    """Open or create the database. One of another schema is refused."""
-    await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
-    engine = sqlite_engine(path, settings)
-    closing = AsyncExitStack()
-    closing.push_async_callback(engine.dispose)
-    try:
-        try:
-            connection = await closing.enter_async_context(engine.connect())
-            await connection.run_sync(schema.prepare)
-        except sa.exc.DBAPIError as error:
-            raise _named(path, _translated(error)) from None
-        except SessiondError as error:
-            raise _named(path, error) from None
-        database = Database(engine)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(database._run_writer, connection)
-            yield database
-            tasks.cancel_scope.cancel()
-    finally:
-        with anyio.CancelScope(shield=True):
-            await closing.aclose()
-
-
-def _named(path: Path, error: Exception) -> Exception:
-    if isinstance(error, SessiondError):
-        return type(error)(f"{path}: {error.message}", error.hint)
-    return error

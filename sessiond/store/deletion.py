@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sessiond.store import blobs, tables, text_index
+from sessiond.store import blobs, tables, text_index, versions
 from sessiond.store.tables import loans, messages, threads
 
 _OWNED = (
@@ -41,13 +41,17 @@ def bury(connection: sa.Connection, thread_pk: int) -> None:
     blobs.drop_unused(connection)
 
 
+def any_buried(connection: sa.Connection) -> bool:
+    return bool(connection.scalar(sa.select(_BURIED.exists())))
+
+
 def garbage(connection: sa.Connection, limit: int) -> list[text_index.Document]:
     return text_index.documents(connection, [messages.c.thread_pk.in_(_BURIED), ~_ON_LOAN], limit)
 
 
 def drop(connection: sa.Connection, entries: Sequence[text_index.Entry]) -> None:
     if entries:
-        text_index.remove_messages(connection, entries)
+        text_index.replace_messages(connection, entries)
         connection.execute(messages.delete().where(messages.c.pk.in_([e.pk for e in entries])))
     emptied = ~sa.exists().where(messages.c.thread_pk == threads.c.pk)
     connection.execute(threads.delete().where(threads.c.deleted, emptied))
@@ -85,12 +89,13 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
         for column in retractions.c["item_id", "current_id"]:
             connection.execute(retractions.delete().where(column == sa.bindparam("gone")), ids)
     found = [text_index.Document(row.pk, identity, "h", row.text) for row in rows]
-    text_index.remove(connection, text_index.memory_words, text_index.entries(found))
+    text_index.remove(connection, text_index.MEMORIES, text_index.entries(found))
     for table in (tables.memory_tags, tables.memory_vectors):
         pks = own.with_only_columns(memories.c.pk)
         connection.execute(table.delete().where(table.c.memory_pk.in_(pks)))
     connection.execute(memories.delete().filter_by(identity=identity))
     connection.execute(tables.index_totals.delete().filter_by(messages=0))
+    versions.advance(connection, "vectors")
     # What was spent stays spent, but by nobody.
     unnamed = dict.fromkeys(("identity", "root_id", "root_turn_id", "thread_id", "turn_id"))
     connection.execute(calls.update().filter_by(identity=identity).values(unnamed))

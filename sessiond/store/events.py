@@ -5,11 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sessiond.core.threads import Thread
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
 from sessiond.store import messages, turns
-from sessiond.store.tables import events
+from sessiond.store.tables import events, threads
 
 _INSERT = events.insert()
 _COMMON = {"type", "thread_id", "seq", "turn_id"}
@@ -25,9 +24,10 @@ def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Seque
         connection.execute(_INSERT, rows)
 
 
-def replay(connection: sa.Connection, thread: Thread, after: int, through: int) -> list[Event]:
+def replay(connection: sa.Connection, thread_id: str, after: int, through: int) -> list[Event]:
+    thread_pk = sa.select(threads.c.pk).filter_by(id=thread_id).scalar_subquery()
     query = events.select().where(
-        events.c.thread_pk == thread.pk, events.c.seq > after, events.c.seq <= through
+        events.c.thread_pk == thread_pk, events.c.seq > after, events.c.seq <= through
     )
     rows = connection.execute(query.order_by(events.c.seq)).all()
     added = messages.by_id(connection, [r.message_id for r in rows if r.type == "message.added"])
@@ -41,7 +41,7 @@ def replay(connection: sa.Connection, thread: Thread, after: int, through: int) 
             fields |= dict(views.turn_result(ended[row.turn_id]))
         elif row.message_id:
             fields["message_id"] = row.message_id
-        common = {"type": row.type, "thread_id": thread.id, "seq": row.seq, "turn_id": row.turn_id}
+        common = {"type": row.type, "thread_id": thread_id, "seq": row.seq, "turn_id": row.turn_id}
         rebuilt.append(read_event(fields | common))
     return rebuilt
 

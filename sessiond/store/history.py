@@ -10,7 +10,6 @@ from sessiond.core.messages import Message
 from sessiond.store import messages as message_rows
 from sessiond.store import text_index
 from sessiond.store.tables import loans, messages, threads
-from sessiond.store.text_index import message_words
 
 
 class Found(NamedTuple):
@@ -38,20 +37,16 @@ def search(
     if not terms:
         return []
     holder = sa.literal(within.thread_id) if within else _holder()
-    query = (
-        sa.select(messages.c.id, holder)
-        .select_from(message_words.join(messages, text_index.joins(message_words, messages.c.pk)))
-        .join(threads)
-        .where(
-            text_index.matches(message_words),
-            threads.c.identity == identity,
-            _inside(within) if within else holder.is_not(None),
-        )
-        .order_by(text_index.rank(message_words), messages.c.pk.desc())
+    pk, matches, rank = text_index.engine(connection).hits(text_index.MESSAGES)
+    query = sa.select(messages.c.id, holder).where(
+        messages.c.pk == pk,
+        matches,
+        threads.c.pk == messages.c.thread_pk,
+        threads.c.identity == identity,
+        _inside(within) if within else holder.is_not(None),
     )
-    rows = connection.execute(
-        query.offset(offset).limit(limit), text_index.any_of(identity, terms, "hmx")
-    ).all()
+    query = query.order_by(rank, messages.c.pk.desc()).offset(offset).limit(limit)
+    rows = connection.execute(query, text_index.any_of(connection, identity, terms, "hmx")).all()
     found = message_rows.by_id(connection, [message_id for message_id, _ in rows])
     return [Found(thread_id, found[id_]) for id_, thread_id in rows if id_ in found]
 

@@ -91,14 +91,13 @@ def totals(
     for group, reason, count in connection.execute(missed.group_by(key, calls.c.miss)):
         misses[group][reason] = count
     reported = sa.case((calls.c.cached_tokens.is_not(None), calls.c.input_tokens))
+    cached = sa.cast(sa.func.sum(calls.c.cached_tokens), sa.Float)
     query = sa.select(
         key.label("key"),
         sa.func.count().label("calls"),
         (sa.func.count() - sa.func.count(calls.c.cost)).label("unpriced_calls"),
-        (sa.func.sum(calls.c.cached_tokens) / sa.func.nullif(sa.func.sum(reported), 0)).label(
-            "cache_rate"
-        ),
-        *(sa.func.sum(calls.c[name]).label(name) for name in _USAGE),
+        (cached / sa.func.nullif(sa.func.sum(reported), 0, type_=sa.Float)).label("cache_rate"),
+        *(sa.cast(sa.func.sum(calls.c[name]), calls.c[name].type).label(name) for name in _USAGE),
     )
     rows = connection.execute(query.where(*where).group_by(key)).mappings()
     return [{**row, "misses": dict(misses[row["key"]].most_common())} for row in rows]

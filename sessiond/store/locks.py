@@ -58,9 +58,9 @@ def advance(
     )
 
 
-def release_all(connection: sa.Connection) -> None:
-    """At start-up every holder is gone. Running turns keep their locks, under a new number."""
-    locked = threads.update().where(threads.c.lock_holder.is_not(None))
+def release_all(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> None:
+    """Their holders are gone. Running turns keep their locks, under a new number."""
+    locked = threads.update().where(threads.c.lock_holder.is_not(None), *of_threads)
     running = sa.exists().where(turns.c.id == threads.c.lock_holder, turns.c.status == "running")
     connection.execute(locked.values(fence=threads.c.fence + 1))
     connection.execute(locked.where(~running).values(lock_holder=None))

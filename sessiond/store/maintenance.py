@@ -7,10 +7,9 @@ import sqlalchemy as sa
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError
-from sessiond.store import backups, files, integrity, schema, word_audit
+from sessiond.store import backups, files, integrity, schema, text_index, word_audit
 from sessiond.store.ownership import owning
 from sessiond.store.tables import index_progress, index_totals, memories, messages, metadata
-from sessiond.store.text_index import memory_words, message_words
 
 
 class Vacuumed(NamedTuple):
@@ -28,10 +27,10 @@ def vacuum(paths: Paths) -> Vacuumed:
     with files.explained(f"vacuum {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db vacuum"):
-            _refuse_unless(paths.database, "ok", thorough=False)
+            refuse_unless(paths.database, "ok", thorough=False)
             before = files.size(paths.database)
             with files.opened(paths.database, write=True) as connection:
-                _merge_segments(connection)
+                text_index.pack(connection)
                 connection.exec_driver_sql("VACUUM")
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
             return Vacuumed(before, files.size(paths.database))
@@ -42,7 +41,7 @@ def reindex(paths: Paths) -> Reindexed:
     with files.explained(f"reindex {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db reindex"):
-            _refuse_unless(paths.database, "ok", "damaged_index", thorough=True)
+            refuse_unless(paths.database, "ok", "damaged_index", thorough=True)
             with files.opened(paths.database) as connection:
                 was_damaged = bool(integrity.faults(connection, thorough=True))
             with files.scratch(private_folder(paths.backups)) as staged:
@@ -51,7 +50,7 @@ def reindex(paths: Paths) -> Reindexed:
     return Reindexed(*counts, set_aside)
 
 
-def _refuse_unless(database: Path, *states: integrity.State, thorough: bool) -> None:
+def refuse_unless(database: Path, *states: integrity.State, thorough: bool) -> None:
     report = integrity.examine(database, thorough=thorough)
     if report.state not in states:
         raise _damaged(database, report.state, report.problems[0])
@@ -84,7 +83,7 @@ def _rebuild(database: Path, staged: Path) -> tuple[int, int]:
         if problem := next(integrity.orphans(connection), None):
             raise _damaged(database, "damaged", problem)
         word_audit.fill(connection)
-        _merge_segments(connection)
+        text_index.pack(connection)
         connection.commit()
         counts = (sa.select(sa.func.count()).select_from(table) for table in (messages, memories))
         in_messages, in_memories = (connection.execute(count).scalar_one() for count in counts)
@@ -105,9 +104,3 @@ def _copy_rows(connection: sa.Connection) -> None:
             )
     run("DELETE FROM main.sqlite_sequence")  # The keys of deleted rows must not be used again.
     run("INSERT INTO main.sqlite_sequence SELECT name, seq FROM old.sqlite_sequence")
-
-
-def _merge_segments(connection: sa.Connection) -> None:
-    """Which also drops what the word index still holds of deleted text."""
-    for name in (message_words.name, memory_words.name):
-        connection.exec_driver_sql(f"INSERT INTO {name}({name}) VALUES ('optimize')")

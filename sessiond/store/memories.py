@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, fields
 from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from sessiond.core.memories import Memory, MemoryStatus, Revision, Source, TagRule
 from sessiond.store import text_index
 from sessiond.store.tables import memories, memory_tags, memory_vectors
-from sessiond.store.text_index import Document, memory_words
+from sessiond.store.text_index import MEMORIES, Document
 
 _FIELDS = [field.name for field in fields(Memory)]
 _SELECT = sa.select(*(memories.c[name] for name in _FIELDS), memories.c.pk)
@@ -31,9 +32,9 @@ def save(connection: sa.Connection, changed: Sequence[Memory]) -> None:
             connection.execute(memory_tags.insert(), tags)
         if not old or old.text != memory.text:
             if old:
-                text_index.remove(connection, memory_words, _entries(pk, old.identity, old.text))
+                text_index.remove(connection, MEMORIES, _entries(pk, old.identity, old.text))
                 connection.execute(memory_vectors.delete().filter_by(memory_pk=pk))
-            text_index.add(connection, memory_words, _entries(pk, memory.identity, memory.text))
+            text_index.add(connection, MEMORIES, _entries(pk, memory.identity, memory.text))
 
 
 def get(connection: sa.Connection, memory_id: str) -> Memory | None:
@@ -78,7 +79,8 @@ def search(
     limit: int,
 ) -> list[Memory]:
     wanted = {"identity": identity, "status": status, "limit": limit}
-    rows = connection.execute(_search_query(rule), wanted | text_index.any_of(identity, terms, "h"))
+    wanted |= text_index.any_of(connection, identity, terms, "h")
+    rows = connection.execute(_search_query(text_index.engine(connection), rule), wanted)
     return [_from_row(row) for row in rows]
 
 
@@ -97,18 +99,12 @@ def _top_query(rule: TagRule) -> sa.Executable:
 
 
 @lru_cache(16)
-def _search_query(rule: TagRule) -> sa.Executable:
-    weight = _weight(rule)
-    return (
-        _OF_IDENTITY.where(text_index.joins(memory_words, memories.c.pk))
-        .where(
-            text_index.matches(memory_words),
-            memories.c.status == sa.bindparam("status"),
-            weight > 0,
-        )
-        .order_by(text_index.rank(memory_words) * weight, memories.c.pk.desc())
-        .limit(sa.bindparam("limit"))
+def _search_query(engine: ModuleType, rule: TagRule) -> sa.Executable:
+    weight, (pk, matches, rank) = _weight(rule), engine.hits(MEMORIES)
+    query = _OF_IDENTITY.where(
+        memories.c.pk == pk, matches, memories.c.status == sa.bindparam("status"), weight > 0
     )
+    return query.order_by(rank * weight, memories.c.pk.desc()).limit(sa.bindparam("limit"))
 
 
 def _weight(rule: TagRule) -> sa.ColumnElement[float]:

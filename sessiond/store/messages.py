@@ -38,6 +38,7 @@ _IN_STRAND = (
 _READ = SELECT.where(*_IN_STRAND).order_by(messages.c.depth)
 _PKS = sa.select(sa.func.aggregate_strings(sa.cast(messages.c.pk, sa.Text), ",")).where(*_IN_STRAND)
 _BY_ID = SELECT.where(messages.c.id.in_(sa.bindparam("ids", expanding=True)))
+_LAST = sa.select(sa.func.max(messages.c.pk))
 _TOKENS = sa.select(sa.func.coalesce(sa.func.sum(messages.c.tokens), 0)).where(*_IN_STRAND)
 
 
@@ -103,6 +104,17 @@ def tokens(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> 
 def pks(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> frozenset[int]:
     lists = (connection.scalar(_PKS, place) for place in _places(branch, runs))
     return frozenset(pk for listed in lists for pk in json.loads(f"[{listed or ''}]"))
+
+
+def settled(connection: sa.Connection) -> int:
+    """A pk up to which no message is still to be committed, so that a cursor can skip none."""
+    if connection.dialect.name == "sqlite":  # It has one writer.
+        return 2**62
+    from sessiond.store.postgres.lease import wait_for_writers
+
+    last = connection.scalar(_LAST) or 0
+    wait_for_writers(connection)
+    return last
 
 
 def by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]:

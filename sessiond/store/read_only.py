@@ -1,52 +1,61 @@
 """Opens a database only to look at it. It is not created, migrated or written."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-import sqlalchemy as sa
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import Conflict, SessiondError, Unavailable
 from sessiond.store import schema
-from sessiond.store.database import Connection, Database
-from sessiond.store.sqlite import sqlite_engine
+from sessiond.store.database import Connection, Database, Write
+from sessiond.store.sqlite import SqliteDatabase
 
 T = TypeVar("T")
 
 
 class _ReadOnlyDatabase(Database):
-    async def write_then(
-        self, query: Callable[[Connection], T], committed: Callable[[T], None] | None
-    ) -> T:
-        raise Unavailable("The database is open only for reading.", "Run `sessiond serve`.")
+    def __init__(self, name: str, look: Callable[[Any], Awaitable[Any]]) -> None:
+        super().__init__(name)
+        self._look = look
+
+    async def _fetch(self, query: Callable[[Connection], T]) -> T:
+        result: T = await self._look(query)
+        return result
+
+    async def _store(self, group: list[Write]) -> None:
+        for write in group:
+            write.error = Unavailable(
+                "The database is open only for reading.", "Run `sessiond serve`."
+            )
 
 
 @asynccontextmanager
 async def open_read_only(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
-    if not await anyio.Path(path).is_file():
-        raise Unavailable(
-            f"No daemon is running, and there is no database at {path}.",
-            "Begin with `sessiond chat` or `sessiond import`, or set SESSIOND_HOME.",
-        )
-    engine = sqlite_engine(path, settings)
-    sa.event.listen(engine.sync_engine, "connect", _forbid_writes)
-    try:
-        database = _ReadOnlyDatabase(engine)
+    async with AsyncExitStack() as stack:
+        if settings.url:
+            from sessiond.store.postgres.visiting import visiting
+
+            visit = await stack.enter_async_context(visiting(settings))
+            database = _ReadOnlyDatabase(visit.connector.name, visit.look)
+        elif await anyio.Path(path).is_file():
+            file = SqliteDatabase(path, settings, "query_only=ON")
+            await stack.enter_async_context(aclosing(file))
+            database = _ReadOnlyDatabase(file.name, file.read)
+        else:
+            raise Unavailable(
+                f"No daemon is running, and there is no database at {path}.",
+                "Begin with `sessiond chat` or `sessiond import`, or set SESSIOND_HOME.",
+            )
         try:
             await database.read(_check_schema)
         except SessiondError as error:
-            raise type(error)(f"{path}: {error.message}", error.hint) from None
-        yield database
-    finally:
-        with anyio.CancelScope(shield=True):
-            await engine.dispose()
-
-
-def _forbid_writes(connection: Any, record: object) -> None:
-    connection.cursor().execute("PRAGMA query_only=ON")
+            name = f"{database.name}: " * (database.name not in error.message)
+            raise type(error)(name + error.message, error.hint) from None
+        async with database.writing():
+            yield database
 
 
 def _check_schema(connection: Connection) -> None:

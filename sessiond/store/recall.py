@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -35,17 +36,33 @@ _CANDIDATES = (
         retractions.c.item_id.is_(None) | retractions.c.current_id.is_not(None),
     )
 )
-_LISTED = sa.func.json_each(sa.bindparam("listed")).table_valued("value")
-_BY_PK = _CANDIDATES.where(messages.c.pk.in_(sa.select(_LISTED.c.value)))
-_BY_PLACE = _CANDIDATES.join(
-    _LISTED,
-    sa.and_(
-        *(
-            messages.c[name] == sa.func.json_extract(_LISTED.c.value, f"$[{index}]")
-            for index, name in enumerate(("thread_pk", "strand", "depth"))
-        )
+_PLACE = ("thread_pk", "strand", "depth")
+# By engine: the rows of a JSON array, an item as a number, and a number out of an item.
+_JSON_ARRAY = {
+    "sqlite": ("json_each(:listed)", "value", "json_extract(value, '$[{}]')"),
+    "postgresql": (
+        "jsonb_array_elements(CAST(CAST(:listed AS text) AS jsonb))",
+        "CAST(value AS bigint)",
+        "CAST(value -> {} AS bigint)",
     ),
-)
+}
+
+
+@cache
+def _by_pk(engine: str) -> sa.Executable:
+    rows, number, _ = _JSON_ARRAY[engine]
+    listed = sa.text(f"SELECT {number} FROM {rows}").columns(sa.column("pk"))
+    return _CANDIDATES.where(messages.c.pk.in_(listed))
+
+
+@cache
+def _by_place(engine: str) -> sa.Executable:
+    rows, _, item = _JSON_ARRAY[engine]
+    columns = ", ".join(f"{item.format(index)} AS {name}" for index, name in enumerate(_PLACE))
+    listed = sa.text(f"SELECT {columns} FROM {rows}").columns(*map(sa.column, _PLACE)).subquery()
+    return _CANDIDATES.join(
+        listed, sa.and_(*(messages.c[name] == listed.c[name] for name in _PLACE))
+    )
 
 
 class InView(NamedTuple):
@@ -111,8 +128,8 @@ def postings(
 
 def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
     """Forgotten messages are left out."""
-    rows = connection.execute(_BY_PK, {"identity": identity, "listed": jsontext.dumps(pks)})
-    return list(map(Candidate._make, rows))
+    wanted = {"identity": identity, "listed": jsontext.dumps(pks)}
+    return list(map(Candidate._make, connection.execute(_by_pk(connection.dialect.name), wanted)))
 
 
 def around(
@@ -124,11 +141,8 @@ def around(
     """The messages within two steps of `centres` that are not `known` yet."""
     places = {(c.thread_pk, c.strand, c.depth + step) for c in centres for step in (-2, -1, 1, 2)}
     listed = jsontext.dumps(list(places - {candidate.place for candidate in known}))
-    return list(
-        map(
-            Candidate._make, connection.execute(_BY_PLACE, {"identity": identity, "listed": listed})
-        )
-    )
+    query, wanted = _by_place(connection.dialect.name), {"identity": identity, "listed": listed}
+    return list(map(Candidate._make, connection.execute(query, wanted)))
 
 
 def still_current(

@@ -36,7 +36,9 @@ def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[b
     ]
     if not tests:
         return sa.false()
-    cases = " ".join(f"WHEN instr({column}, :{name}) > 0 THEN 1" for column, name in tests)
+    cases = " ".join(
+        f"WHEN instr(CAST({column} AS text), :{name}) > 0 THEN 1" for column, name in tests
+    )
     clause = sa.text(f"CASE {cases} ELSE 0 END").bindparams(**{n: every[n] for _, n in tests})
     return sa.type_coerce(clause, sa.Integer) == 1
 
@@ -82,8 +84,7 @@ def is_in_backup(path: Path, sought: Sought) -> bool | None:
 def drop_leftovers(connection: sa.Connection) -> None:
     """Blobs that nothing uses, and the words that the index has only marked as deleted."""
     blobs.drop_unused(connection)
-    for index in (text_index.message_words.name, text_index.memory_words.name):
-        connection.exec_driver_sql(f"INSERT INTO {index}({index}) VALUES ('optimize')")
+    text_index.pack(connection)
 
 
 def rebuild_file(connection: sa.Connection) -> None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 LATEST = "0001"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
+_MIGRATING = int.from_bytes(b"sessiond")
 
 
 def prepare(connection: sa.Connection) -> None:
@@ -29,6 +30,20 @@ def prepare(connection: sa.Connection) -> None:
     connection.commit()
 
 
+def prepare_shared(connection: sa.Connection) -> None:
+    """On PostgreSQL, in a transaction. Of daemons that start together, the first does the work."""
+    run = connection.exec_driver_sql
+    run(f"SELECT pg_advisory_xact_lock({_MIGRATING})")
+    if (current := version(connection)) == LATEST:
+        return
+    if current and run("SELECT count(*) FROM daemons WHERE expires_at > now()").scalar():
+        raise Conflict(
+            f"It has an older schema ({current}), and daemons of that release are using it.",
+            "Stop them all, back it up with pg_dump, and start this one again.",
+        )
+    migrate(connection)
+
+
 def version(connection: sa.Connection) -> str | None:
     """None for an empty database. One that this release cannot use is refused."""
     tables = sa.inspect(connection).get_table_names()
@@ -36,7 +51,10 @@ def version(connection: sa.Connection) -> str | None:
     if "alembic_version" in tables:
         current = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     elif tables:
-        raise Conflict("This is another program's database.", "Choose another SESSIOND_HOME.")
+        raise Conflict(
+            "This is another program's database.",
+            "Choose another SESSIOND_HOME, or an empty database.",
+        )
     if current not in (None, LATEST):
         from alembic.script import ScriptDirectory
 

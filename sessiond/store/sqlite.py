@@ -1,93 +1,176 @@
-"""Opens SQLite for SQLAlchemy, on an aiosqlite connection that wastes no trips to its thread.
+"""The database on SQLite. Each connection has a thread, and a whole query runs there in one trip.
 
-Stock aiosqlite crosses to its thread to open a cursor, to execute, to fetch and to close. The
-crossings cost more than our statements do, so this cursor does all four in one.
+A trip between threads costs more than most of our statements do, and SQLAlchemy's own async layer
+would make several for each statement.
 """
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import aiosqlite
 import anyio
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
+from sessiond.core.errors import SessiondError, StorageFull, Unavailable
+from sessiond.store import schema
+from sessiond.store.database import Connection, Database, Write
 
+T = TypeVar("T")
+
+_READERS = 4
 _MAX_WAL_BYTES = 16 * 2**20
 
 
-class _Cursor:
-    """As much of a cursor as SQLAlchemy's adapter uses."""
+class _Driver(sqlite3.Connection):
+    """It knows its cursors, because one that is left half read keeps an old snapshot."""
 
-    description: Any = None
-    rowcount = -1
-    lastrowid: int | None = None
+    cursors: list[sqlite3.Cursor]
 
-    def __init__(self, connection: "_Connection") -> None:
-        self._connection = connection
-        self._rows: list[Any] = []
+    def cursor(self, *args: Any) -> Any:
+        self.cursors.append(super().cursor(*args))
+        return self.cursors[-1]
 
-    async def __aenter__(self) -> Self:
-        return self
 
-    async def execute(self, sql: str, parameters: Any = ()) -> None:
-        await self._connection.in_thread(lambda db: self._finish(db.execute(sql, parameters)))
+class _Worker(aiosqlite.Connection):
+    def __init__(self, engine: sa.Engine) -> None:
+        super().__init__(self._open, iter_chunk_size=64)
+        self._engine = engine
 
-    async def executemany(self, sql: str, parameters: Any) -> None:
-        await self._connection.in_thread(lambda db: self._finish(db.executemany(sql, parameters)))
-
-    async def fetchall(self) -> list[Any]:
-        return self._rows
+    async def run(self, work: Callable[[Connection], T]) -> T:
+        result: T = await self._execute(self._run, work)  # type: ignore[no-untyped-call]
+        return result
 
     async def close(self) -> None:
-        pass
+        """The thread has a last word for the loop, which may be about to end."""
+        if self._connection:
+            await self._execute(self._sqlalchemy.close)  # type: ignore[no-untyped-call]
+            await super().close()
+        await anyio.to_thread.run_sync(self._thread.join)
 
-    def _finish(self, cursor: sqlite3.Cursor) -> None:
-        self._rows = cursor.fetchall()
-        self.description, self.rowcount = cursor.description, cursor.rowcount
-        self.lastrowid = cursor.lastrowid
-        cursor.close()
+    def _open(self) -> sqlite3.Connection:
+        try:
+            self._sqlalchemy = self._engine.connect()
+        except sa.exc.DBAPIError as error:
+            raise translated(error) from None
+        driver = self._sqlalchemy.connection.driver_connection
+        assert isinstance(driver, _Driver)
+        self._cursors = driver.cursors
+        return driver
+
+    def _run(self, work: Callable[[Connection], T]) -> T:
+        try:
+            return work(self._sqlalchemy)
+        except sa.exc.DBAPIError as error:
+            raise translated(error) from None
+        finally:
+            while self._cursors:
+                self._cursors.pop().close()
 
 
-class _Connection(aiosqlite.Connection):
-    def cursor(self) -> Any:
-        return _Cursor(self)
+class SqliteDatabase(Database):
+    def __init__(self, path: Path, settings: DatabaseSettings, *pragmas: str) -> None:
+        super().__init__(str(path))
+        self._engine = _engine(path, f"synchronous={settings.synchronous}", *pragmas)
+        self._closing = AsyncExitStack()
+        self._idle: list[_Worker] = []
+        self._readers = anyio.Semaphore(_READERS, fast_acquire=True)
 
-    async def in_thread(self, work: Callable[[sqlite3.Connection], None]) -> None:
-        await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+    async def prepare(self) -> None:
+        self._writer = await self._connect()
+        await self._writer.run(schema.prepare)
 
-    async def rollback(self) -> None:
-        if self.in_transaction:
-            await super().rollback()
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._closing.aclose()
+
+    async def _connect(self) -> _Worker:
+        worker = _Worker(self._engine)
+        self._closing.push_async_callback(worker.close)
+        await worker
+        return worker
+
+    async def _fetch(self, query: Callable[[Connection], T]) -> T:
+        async with self._readers:
+            reader = self._idle.pop() if self._idle else await self._connect()
+            try:
+                return await reader.run(query)
+            finally:
+                self._idle.append(reader)
+
+    async def _store(self, group: list[Write]) -> None:
+        await self._writer.run(lambda connection: _commit(connection, group))
 
 
-def sqlite_engine(path: Path, settings: DatabaseSettings) -> AsyncEngine:
+@asynccontextmanager
+async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
+    """Open or create it. One of another schema is refused."""
+    await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
+    async with aclosing(SqliteDatabase(path, settings)) as database:
+        try:
+            await database.prepare()
+        except SessiondError as error:
+            raise type(error)(f"{path}: {error.message}", error.hint) from None
+        async with database.writing():
+            yield database
+
+
+def _engine(path: Path, *pragmas: str) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         # With an isolation level, the driver begins a transaction along with the first write.
-        connection = sqlite3.connect(path, isolation_level="IMMEDIATE", check_same_thread=False)
-        connection.execute(f"PRAGMA synchronous={settings.synchronous}")
-        connection.execute("PRAGMA foreign_keys=ON")
-        connection.execute(f"PRAGMA journal_size_limit={_MAX_WAL_BYTES}")
-        return connection
+        driver = sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver)
+        driver.cursors = []
+        for pragma in (*pragmas, "foreign_keys=ON", f"journal_size_limit={_MAX_WAL_BYTES}"):
+            driver.execute(f"PRAGMA {pragma}")
+        return driver
 
-    async def creator() -> aiosqlite.Connection:
-        connection = _Connection(connect, iter_chunk_size=64)
-        try:
-            return await connection
-        except sqlite3.Error:  # Its thread has a last word for the loop, which may be about to end.
-            await anyio.to_thread.run_sync(connection._thread.join)
-            raise
-
-    return create_async_engine(
-        sa.URL.create("sqlite+aiosqlite", database=str(path)),
-        async_creator=creator,
+    return sa.create_engine(
+        "sqlite://",
+        creator=connect,
+        poolclass=sa.NullPool,
         json_serializer=jsontext.dumps,
         hide_parameters=True,
-        pool_size=5,
-        max_overflow=0,
-        pool_timeout=3600,
     )
+
+
+def _commit(connection: Connection, group: list[Write]) -> None:
+    """One transaction for the group. If that fails, one each, so that a bad write fails alone."""
+    try:
+        with connection.begin():
+            for write in group:
+                write.result = write.run(connection)
+    except Exception as error:
+        if len(group) == 1:
+            group[0].error = translated(error)
+        else:
+            for write in group:
+                _commit(connection, [write])
+
+
+def translated(error: Exception) -> Exception:
+    if not isinstance(error, sa.exc.DBAPIError):
+        return error
+    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_FULL:
+        return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
+    if getattr(error.orig, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
+        return SessiondError(
+            "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
+        )
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return SessiondError(
+            "The database is damaged, or is not a sessiond database.",
+            "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
+            "only an index is harmed.",
+        )
+    if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
+        return Unavailable(
+            f"The database cannot be used: {error.orig}.",
+            "Check the disk's free space and the file's permissions, and that no other "
+            "program is writing to it.",
+        )
+    return error

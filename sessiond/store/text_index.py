@@ -1,4 +1,4 @@
-"""The word index, on SQLite's FTS5. It holds no text, and can be rebuilt from the tables.
+"""The word index, on either engine. It holds no text, and can be rebuilt from the tables.
 
 Every term is stored behind a tag of its identity, so a search reads only that identity's
 postings, however many others there are. After the tag comes a letter for its shelf: "h" for what a
@@ -6,32 +6,33 @@ human wrote, "m" for what a model said, and "x" for what can be searched but is 
 """
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sessiond.core import jsontext, words
+from sessiond.core import words
+from sessiond.store import messages as message_rows
+from sessiond.store import words_postgres, words_sqlite
 from sessiond.store.tables import index_progress, index_totals, messages, threads
 
 MAX_INDEXED_CHARS = 200_000
 _TAG_CHARS = 8
 
-message_words = sa.table("message_words", sa.column("rowid"), sa.column("terms"))
-memory_words = sa.table("memory_words", sa.column("rowid"), sa.column("terms"))
+MESSAGES, MEMORIES = "message_words", "memory_words"
 
 _PROGRESS = sa.select(index_progress.c.last_pk).where(index_progress.c.name == "words")
-
-
 _TOTAL = sa.select(index_totals.c.messages).where(index_totals.c.tag == sa.bindparam("tag"))
-_USAGE = sa.text(
-    "SELECT term, doc, cnt FROM json_each(:terms) CROSS JOIN message_words_usage ON term = value"
-)
-_USES = sa.text(
-    "SELECT value, (SELECT group_concat(doc) FROM message_words_uses WHERE term = value) "
-    "FROM json_each(:terms)"
+_UNINDEXED = messages.c.pk > _PROGRESS.scalar_subquery()
+_LAGS = sa.select(
+    sa.exists().where(
+        _UNINDEXED,
+        messages.c.thread_pk != sa.bindparam("pk"),
+        sa.select(threads.c.identity).where(threads.c.pk == messages.c.thread_pk).scalar_subquery()
+        == sa.bindparam("identity"),
+    )
 )
 
 
@@ -61,19 +62,16 @@ def entries(found: Iterable[Document]) -> list[Entry]:
     return made
 
 
-def matches(index: sa.TableClause) -> sa.ColumnElement[bool]:
-    """True for a row of `index` that holds a term. `any_of` gives its parameter."""
-    return index.c.terms.match(sa.bindparam("any_of"))
+def engine(connection: sa.Connection) -> ModuleType:
+    return words_sqlite if connection.dialect.name == "sqlite" else words_postgres
 
 
-def any_of(identity: str, terms: Sequence[str], shelves: str) -> dict[str, Any]:
-    tagged = (term for shelf in shelves for term in _tagged(identity, shelf, terms))
-    return {"any_of": " OR ".join(f'"{term}"' for term in tagged)}
-
-
-def joins(index: sa.TableClause, pk: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
-    """The sum keeps the planner from searching the index once for each row of the table."""
-    return pk == index.c.rowid + sa.literal_column("0")
+def any_of(
+    connection: sa.Connection, identity: str, terms: Sequence[str], shelves: str
+) -> dict[str, Any]:
+    """The parameter of the engine's `hits`."""
+    tagged = [term for shelf in shelves for term in _tagged(identity, shelf, terms)]
+    return dict(engine(connection).any_of(tagged))
 
 
 def usage(
@@ -81,7 +79,7 @@ def usage(
 ) -> dict[str, TermUsage]:
     """How often each term is used on a shelf. It costs as much as the terms are common."""
     tagged = _tagged(identity, shelf, terms)
-    rows = connection.execute(_USAGE, {"terms": jsontext.dumps(tagged)}) if terms else ()
+    rows = engine(connection).usage(connection, tagged) if terms else ()
     found = {name: TermUsage(holders, uses) for name, holders, uses in rows}
     return {
         term: found.get(name, TermUsage(0, 0)) for term, name in zip(terms, tagged, strict=True)
@@ -93,27 +91,24 @@ def counts(
 ) -> dict[str, tuple[Counter[int], Counter[int]]]:
     """Each term's newest uses by message, on the human's shelf and on the model's."""
     human, model = _tagged(identity, "h", terms), _tagged(identity, "m", terms)
-    rows = connection.execute(_USES, {"terms": jsontext.dumps(human + model)})
-    counted = {name: Counter(json.loads(f"[{pks or ''}]")[-newest:]) for name, pks in rows}
+    counted = engine(connection).uses(connection, human + model, newest)
     return {t: (counted[h], counted[m]) for t, h, m in zip(terms, human, model, strict=True)}
 
 
-def rank(index: sa.TableClause) -> sa.ColumnElement[float]:
-    """BM25, the best match lowest."""
-    return sa.literal_column(f"bm25({index.name})")
-
-
-def add(connection: sa.Connection, index: sa.TableClause, new: Sequence[Entry]) -> None:
+def add(connection: sa.Connection, index: str, new: Sequence[Entry]) -> None:
     if new:
-        connection.execute(index.insert(), [{"rowid": pk, "terms": terms} for pk, terms in new])
+        engine(connection).add(connection, index, new)
 
 
-def remove(connection: sa.Connection, index: sa.TableClause, old: Sequence[Entry]) -> None:
-    """An index without text must be told what it is to forget."""
+def remove(connection: sa.Connection, index: str, old: Sequence[Entry]) -> None:
     if old:
-        name = index.name
-        command = f"INSERT INTO {name}({name}, rowid, terms) VALUES ('delete', :pk, :terms)"
-        connection.execute(sa.text(command), [entry._asdict() for entry in old])
+        engine(connection).remove(connection, index, old)
+
+
+def pack(connection: sa.Connection) -> None:
+    """Drop what the index still holds of deleted text."""
+    for index in (MESSAGES, MEMORIES):
+        engine(connection).pack(connection, index)
 
 
 def documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> list[Document]:
@@ -127,12 +122,17 @@ def documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> li
 
 
 def unindexed(connection: sa.Connection, limit: int) -> list[Document]:
-    return documents(connection, [messages.c.pk > _PROGRESS.scalar_subquery()], limit)
+    settled = messages.c.pk <= message_rows.settled(connection)
+    return documents(connection, [_UNINDEXED, settled], limit)
 
 
 def count_unindexed(connection: sa.Connection) -> int:
-    query = sa.select(sa.func.count()).where(messages.c.pk > _PROGRESS.scalar_subquery())
-    return connection.execute(query).scalar_one()
+    return connection.execute(sa.select(sa.func.count()).where(_UNINDEXED)).scalar_one()
+
+
+def lags_for(connection: sa.Connection, identity: str, except_thread_pk: int) -> bool:
+    """Whether any other thread of the identity has a message that is not indexed yet."""
+    return bool(connection.scalar(_LAGS, {"identity": identity, "pk": except_thread_pk}))
 
 
 def recallable(connection: sa.Connection, identity: str) -> int:
@@ -140,24 +140,27 @@ def recallable(connection: sa.Connection, identity: str) -> int:
 
 
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
-    add(connection, message_words, new)
-    _adjust_totals(connection, new, +1)
-    connection.execute(index_progress.update().filter_by(name="words"), {"last_pk": new[-1].pk})
+    """Another daemon may have indexed some of them meanwhile."""
+    last_pk = _hold_progress(connection)
+    if new := [entry for entry in new if entry.pk > last_pk]:
+        add(connection, MESSAGES, new)
+        _adjust_totals(connection, new, +1)
+        connection.execute(index_progress.update().filter_by(name="words"), {"last_pk": new[-1].pk})
 
 
-def remove_messages(connection: sa.Connection, old: Sequence[Entry]) -> None:
-    last_pk = connection.execute(_PROGRESS).scalar_one()
-    indexed = [entry for entry in old if entry.pk <= last_pk]
-    remove(connection, message_words, indexed)
-    _adjust_totals(connection, indexed, -1)
+def replace_messages(
+    connection: sa.Connection, old: Sequence[Entry], new: Sequence[Entry] = ()
+) -> None:
+    last_pk = _hold_progress(connection)
+    for change, sign, given in ((remove, -1, old), (add, +1, new)):
+        indexed = [entry for entry in given if entry.pk <= last_pk]
+        change(connection, MESSAGES, indexed)
+        _adjust_totals(connection, indexed, sign)
 
 
-def replace_messages(connection: sa.Connection, old: Sequence[Entry], new: Sequence[Entry]) -> None:
-    remove_messages(connection, old)
-    last_pk = connection.execute(_PROGRESS).scalar_one()
-    indexed = [entry for entry in new if entry.pk <= last_pk]
-    add(connection, message_words, indexed)
-    _adjust_totals(connection, indexed, +1)
+def _hold_progress(connection: sa.Connection) -> int:
+    last_pk: int = connection.execute(_PROGRESS.with_for_update()).scalar_one()
+    return last_pk
 
 
 def _adjust_totals(connection: sa.Connection, changed: Sequence[Entry], sign: int) -> None:

@@ -1,5 +1,6 @@
 """Turn rows, the messages that steer them, and idempotency keys."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +10,9 @@ from sessiond.core.messages import Message
 from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
 from sessiond.store import messages as message_rows
 from sessiond.store.tables import idempotency_keys, messages, steers, threads, turns
+
+UNFINISHED = sa.text("turns.status IN ('queued', 'running')")
+"""Spelt as the partial index is, so that the index is used."""
 
 _INSERT = turns.insert()
 _UPDATE = turns.update().where(turns.c.id == sa.bindparam("of_turn"))
@@ -62,10 +66,14 @@ def page(
     ]
 
 
-def unfinished(connection: sa.Connection) -> list[Turn]:
-    # Spelt as the partial index is, so that the index is used.
-    query = _SELECT.where(sa.text("turns.status IN ('queued', 'running')")).order_by(turns.c.pk)
+def unfinished(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> list[Turn]:
+    query = _SELECT.where(UNFINISHED, *of_threads).order_by(turns.c.pk)
     return [_from_row(row) for row in connection.execute(query)]
+
+
+def count_unfinished(connection: sa.Connection, thread_ids: Collection[str]) -> int:
+    wanted = set(thread_ids)
+    return sum(turn.thread_id in wanted for turn in unfinished(connection))
 
 
 def add_steer(connection: sa.Connection, thread_pk: int, message: Message) -> None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
+from sessiond.store import messages as message_rows
+from sessiond.store import versions
 from sessiond.store.tables import (
     index_progress,
     memories,
@@ -52,7 +54,8 @@ def pending_messages(connection: sa.Connection, scope: Scope, limit: int) -> lis
     query = sa.select(
         messages.c.pk, threads.c.identity, messages.c.detail["name"].as_string(), text
     )
-    rows = connection.execute(query.where(*_unembedded(scope)).order_by(messages.c.pk).limit(limit))
+    query = query.where(*_unembedded(scope), messages.c.pk <= message_rows.settled(connection))
+    rows = connection.execute(query.order_by(messages.c.pk).limit(limit))
     return [
         Pending(pk, identity, f"{name}: {text}" if name else text)
         for pk, identity, name, text in rows
@@ -76,7 +79,8 @@ def add_messages(
 ) -> None:
     """One that was deleted or redacted meanwhile, or that the embedder refused, gets no vector."""
     now = sa.select(messages.c.pk, sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS))
-    rows_now = connection.execute(now.where(messages.c.pk.in_([p.pk for p in done])))
+    now = now.where(messages.c.pk.in_([each.pk for each in done]))
+    rows_now = connection.execute(now.with_for_update(read=True))
     texts = {each.pk: each.text for each in done}
     present = {pk for pk, text in rows_now if texts[pk].endswith(text)}
     rows = [
@@ -95,15 +99,15 @@ def redo_messages(connection: sa.Connection, pks: Sequence[int]) -> None:
     connection.execute(message_vectors.delete().where(message_vectors.c.message_pk.in_(pks)))
     ahead = index_progress.c.name.startswith("vectors ") & (index_progress.c.last_pk >= min(pks))
     connection.execute(index_progress.update().where(ahead).values(last_pk=min(pks) - 1))
+    versions.advance(connection, "vectors")
 
 
 def add_memories(
     connection: sa.Connection, embedder: str, done: Sequence[Pending], found: Sequence[bytes]
 ) -> None:
     for (pk, _, text), vector in zip(done, found, strict=True):
-        if (
-            connection.scalar(sa.select(memories.c.text).filter_by(pk=pk)) == text
-        ):  # Not edited since.
+        now = sa.select(memories.c.text).filter_by(pk=pk).with_for_update(read=True)
+        if connection.scalar(now) == text:  # Not edited since.
             row = {"embedder": embedder, "memory_pk": pk, "vector": vector}
             connection.execute(memory_vectors.insert(), row)
 

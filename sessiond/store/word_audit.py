@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sessiond.store import text_index
 from sessiond.store.tables import index_progress, memories, messages
-from sessiond.store.text_index import Document, Entry, memory_words, message_words
+from sessiond.store.text_index import MEMORIES, MESSAGES, Document, Entry
 
 _BATCH = 200
 
@@ -15,7 +15,7 @@ def fill(connection: sa.Connection) -> None:
     for batch in _messages(connection):
         text_index.add_messages(connection, batch)
     for batch in _memories(connection):
-        text_index.add(connection, memory_words, batch)
+        text_index.add(connection, MEMORIES, batch)
 
 
 def disagreements(connection: sa.Connection, *, thorough: bool) -> Iterator[str]:
@@ -25,10 +25,10 @@ def disagreements(connection: sa.Connection, *, thorough: bool) -> Iterator[str]
         yield "The word index does not say how far it has read."
         return
     for noun, index, batches in (
-        ("messages", message_words, _messages(connection, last_pk)),
-        ("memories", memory_words, _memories(connection)),
+        ("messages", MESSAGES, _messages(connection, last_pk)),
+        ("memories", MEMORIES, _memories(connection)),
     ):
-        found = _digest_of_index(connection, index.name)
+        found = _digest_of_index(connection, index)
         if thorough and found != _digest_of_text(batches):
             yield f"The word index does not match the {noun}."
 

@@ -9,11 +9,10 @@ from sessiond.core.passages import best_passage
 from sessiond.core.text import clean, one_line
 from sessiond.memory.periods import named_period
 from sessiond.store import history, recall, schema, text_index
-from sessiond.store.text_index import Document, message_words
+from sessiond.store.text_index import MESSAGES, Document
 
 _NOW = 1_709_287_200_000
 _PASSAGE_CHARS = 40
-_MATCHES = sa.select(message_words.c.rowid).where(text_index.matches(message_words))
 
 WORDS = [
     *('"', "*", "^", ":", "(", "-", " OR ", " NOT ", "NEAR(", "_", "'", "%", "\\", " ", ". ", "\n"),
@@ -81,7 +80,7 @@ def _check_index(connection, text, terms):
         counts = recall.postings(connection, "bob", terms, None).counts
         assert counts and all(set(by_humans) == {2} for by_humans, _ in counts.values())
         assert history.search(connection, "eve", terms, None, 0, 10) == []
-        text_index.remove_messages(connection, entries[:1])
+        text_index.replace_messages(connection, entries[:1])
         assert _matches(connection, "ann", terms) == []
         assert _matches(connection, "bob", terms) == [2]
     finally:
@@ -89,4 +88,6 @@ def _check_index(connection, text, terms):
 
 
 def _matches(connection, identity, terms):
-    return list(connection.scalars(_MATCHES, text_index.any_of(identity, terms, "hmx")))
+    pk, matches, _ = text_index.engine(connection).hits(MESSAGES)
+    wanted = text_index.any_of(connection, identity, terms, "hmx")
+    return list(connection.scalars(sa.select(pk).where(matches), wanted))

@@ -19,8 +19,9 @@ from sessiond import daemon
 from sessiond.config.load import load_settings
 from sessiond.config.paths import Paths
 from sessiond.core.errors import sole
+from tests.support import postgres
 from tests.support.forking import Forked
-from tests.support.rpc import Rpc
+from tests.support.rpc import Rpc, RpcError
 from tests.support.waiting import MovableClock, eventually
 
 ROOT = Path(__file__).parents[2]
@@ -86,6 +87,10 @@ class BaseDaemon:
         }
         self._connections = []
 
+    @property
+    def url(self):
+        return self.config.get("database", {}).get("url")
+
     def configure(self, lab=None, agent=None, **tables):
         """`lab` and `agent` are short for the scripted provider's and default agent's tables."""
         short = {"providers": {"lab": lab or {}}, "agents": {"default": agent or {}}}
@@ -101,7 +106,7 @@ class BaseDaemon:
     def start(self, **config):
         """Returns a connection to the new daemon."""
         self.configure(**config)
-        if self.empty_database and not self.database.exists():
+        if self.empty_database and not self.url and not self.database.exists():
             shutil.copy(self.empty_database, self.database)
         self._launch()
         return self.connect()
@@ -114,14 +119,33 @@ class BaseDaemon:
         self._connections.append(Rpc(self.socket))
         return self._connections[-1]
 
+    def is_serving(self):
+        with suppress(RpcError), closing(Rpc(self.socket)) as rpc:
+            return bool(rpc("daemon/status"))
+        return False
+
     def close(self):
         self.stop()
         for connection in self._connections:
             connection.close()
 
     def sql(self, statement):
+        if self.url:
+            return postgres.sql(self.url, statement)
         with closing(sqlite3.connect(self.database)) as db, db:
             return db.execute(statement).fetchall()
+
+    def tables(self):
+        """Each table's rows, as text."""
+        listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
+        if self.url:
+            listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        return {name: str(self.sql(f"SELECT * FROM {name}")) for (name,) in self.sql(listing)}
+
+    def stored_bytes(self):
+        """The database file and its WAL; of PostgreSQL, only the rows."""
+        files = b"".join(path.read_bytes() for path in self.home.glob("sessiond.db*"))
+        return str(self.tables()).encode() if self.url else files
 
     def _may_fork(self):
         return self.forks and self.env == self._plain_env
@@ -204,6 +228,10 @@ class DaemonThread(BaseDaemon):
         self._thread = None
         self._errors = []
 
+    @property
+    def host(self):
+        return self._daemon.host
+
     def _launch(self):
         paths = Paths.from_environment(self.env)
         load = partial(load_settings, paths.config)
@@ -211,7 +239,7 @@ class DaemonThread(BaseDaemon):
         ready, self._stop = threading.Event(), threading.Event()
 
         async def serve():
-            async with daemon.running(settings, paths, self.clock, load) as (self.host, stop):
+            async with daemon.running(settings, paths, self.clock, load) as (self._daemon, stop):
                 ready.set()
                 while not self._stop.is_set() and not stop.is_set():
                     await anyio.sleep(0.01)

@@ -8,7 +8,14 @@ import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    [__name__, "sessiond.daemon", "sessiond.embedded", "sessiond.cli.chat", "sessiond.cli.daemon"]
+    [
+        __name__,
+        "sessiond.daemon",
+        "sessiond.cluster.member",
+        "sessiond.embedded",
+        "sessiond.cli.chat",
+        "sessiond.cli.daemon",
+    ]
 )
 
 

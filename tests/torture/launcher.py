@@ -75,9 +75,9 @@ class ForkedDaemon(BaseDaemon):
 def _die_at(wanted, side):
     import sqlalchemy as sa
 
-    from sessiond.store import database
+    from sessiond.store import sqlite
 
-    commit, numbers = database._commit, itertools.count(1)
+    commit, numbers = sqlite._commit, itertools.count(1)
 
     def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -90,7 +90,7 @@ def _die_at(wanted, side):
         if is_last:
             die()
 
-    database._commit = counted
+    sqlite._commit = counted
 
 
 def _serve(orders):
@@ -110,9 +110,10 @@ def _main():
 
     import alembic.command  # noqa: F401
     import jsonschema  # noqa: F401
-    import sqlalchemy.dialects.sqlite.aiosqlite  # noqa: F401
+    import sqlalchemy.dialects.sqlite  # noqa: F401
 
     import sessiond.cli.daemon
+    import sessiond.cluster.member
     import sessiond.daemon  # noqa: F401
 
     child = None

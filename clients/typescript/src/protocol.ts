@@ -717,6 +717,8 @@ export interface Status {
   version: string;
   started_at: string;
   database: string;
+  /** How many share the database. Turns, locks, connections and jobs are counted for this one. */
+  daemons: number;
   default_model: string;
   tokenizer: string;
   threads: number;

@@ -46,6 +46,8 @@ class Status(Result):
     version: str
     started_at: datetime
     database: str
+    daemons: int = 1
+    """How many share the database. Turns, locks, connections and jobs are counted for this one."""
     default_model: str
     tokenizer: str
     threads: int

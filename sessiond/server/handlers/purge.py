@@ -1,7 +1,5 @@
 """thread/redact and identity/delete."""
 
-from pathlib import Path
-
 from sessiond.protocol import purge
 from sessiond.runtime import purging
 from sessiond.runtime.data_folder import DataFolder
@@ -13,11 +11,11 @@ methods = Methods()
 @methods.add("thread/redact", raises=["not_found", "busy"])
 async def redact(peer: Peer, wanted: purge.Redact) -> purge.Purged:
     """Remove a secret or a message for good, from all of the identity's threads and memories."""
-    return await purging.redact(peer.host, DataFolder(Path(peer.daemon.database_path)), wanted)
+    return await purging.redact(peer.host, DataFolder(peer.daemon.data_folder), wanted)
 
 
 @methods.add("identity/delete", raises=["busy"])
 async def delete_identity(peer: Peer, wanted: purge.DeleteIdentity) -> purge.Purged:
     """Remove all that an identity has, for good."""
-    folder = DataFolder(Path(peer.daemon.database_path))
+    folder = DataFolder(peer.daemon.data_folder)
     return await purging.delete_identity(peer.host, folder, wanted)

@@ -133,8 +133,9 @@ async def subscribe(peer: Peer, wanted: params.ThreadSubscribe) -> results.Subsc
                 f"`after` is {wanted.after}, but the thread's last event is {seq}.",
                 "Read the thread again, and subscribe from the `seq` that thread/read gives.",
             )
-        peer.subscriptions.to_thread(live.thread, seq if wanted.after is None else wanted.after)
-        return results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
+        now = results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
+        peer.subscriptions.to_thread(live.id, wanted.after, now)
+        return now
 
 
 @methods.add("thread/unsubscribe", repeatable=True)

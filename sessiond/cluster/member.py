@@ -1,0 +1,185 @@
+"""A daemon as one of several. It runs one runtime for each lease that it holds.
+
+When a lease is lost the runtime is dropped, just as if the daemon had been killed, and another
+begins once the database answers. Clients stay connected, and get `unavailable` in between.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, cast
+
+import anyio
+from anyio.abc import TaskStatus
+
+from sessiond.cluster.families import Families
+from sessiond.cluster.following import Following, SharedHub
+from sessiond.cluster.peers import Peers
+from sessiond.cluster.routing import Router
+from sessiond.core.errors import SessiondError, loggable, sole
+from sessiond.protocol.params import Params, ThreadSubscribe
+from sessiond.protocol.results import Result, Subscribed
+from sessiond.runtime.host import Host
+from sessiond.runtime.services import level_of
+from sessiond.server.methods import Daemon, Methods, Peer
+from sessiond.server.subscriptions import Subscriptions
+from sessiond.store.postgres.database import SharedDatabase
+from sessiond.store.postgres.link import Link
+
+log = logging.getLogger(__name__)
+
+_NEED_NO_DATABASE = ("initialize", "daemon/stop", "thread/unsubscribe", "identity/unsubscribe")
+_REJOIN_S = 0.25
+
+
+class Member:
+    def __init__(self, daemon: Daemon, new_host: Callable[[], Host]) -> None:
+        self._daemon = daemon
+        self._services = services = daemon.host.services
+        self._database = cast(SharedDatabase, services.database)
+        self._new_host = new_host
+        self._router: Router | None = None
+        self._requests: set[anyio.CancelScope] = set()
+        self._nobody = Peer(daemon, cast(Subscriptions, _NoSubscriptions()))
+        self._hub = services.hub = SharedHub(self._database)
+        daemon.subscription = partial(Following, self._hub, self._locate)
+        self._methods = daemon.methods
+        daemon.methods = Methods(
+            (name, method._replace(handler=partial(self._serve, name)))
+            for name, method in self._methods.items()
+        )
+
+    async def run(self, task_status: TaskStatus[None]) -> None:
+        """It has started once it can serve. A failure before that is raised."""
+        has_started, last_problem = False, ""
+
+        def ready() -> None:
+            nonlocal has_started
+            if not has_started:
+                task_status.started()
+            has_started = True
+
+        while True:
+            try:
+                await self._hold(await self._join(), ready)
+                problem = "the lease was lost"
+            except Exception as raised:
+                if not has_started:
+                    raise
+                error = sole(raised)
+                problem = error.message if isinstance(error, SessiondError) else loggable(error)
+            if problem != last_problem:
+                log.warning("[cluster] will join again: %s", last_problem := problem)
+            await anyio.sleep(_REJOIN_S)
+
+    async def _join(self) -> Link:
+        """The data folder's last lease is dead, as its lock shows, so it is ended at once."""
+        note, predecessor = self._daemon.data_folder / "lease", None
+        with suppress(OSError, ValueError):
+            predecessor = note.read_text()
+        link = await self._database.join(predecessor)
+        with suppress(OSError):
+            note.write_text(link.lease.id)
+        return link
+
+    async def _hold(self, link: Link, ready: Callable[[], None]) -> None:
+        """Until the lease is lost, or the daemon stops."""
+        services, database = self._services, self._database
+        try:
+            async with anyio.create_task_group() as services.tasks:
+                self._daemon.host = host = self._new_host()
+                peers = Peers(link, self._hub)
+                services.custody = families = Families(host, database, peers)
+                router = Router(host, self._methods, peers, families, self._nobody)
+                chores = _Chores(host, families, router)
+                services.tasks.start_soon(link.keep, [peers.renewed, chores.renewed])
+                try:
+                    await host.start()
+                    await router.refresh()
+                    await families.take_over()
+                    services.tasks.start_soon(
+                        peers.listen, services.tasks, router.answer, chores.doubted
+                    )
+                    services.tasks.start_soon(chores.run)
+                    self._router = router
+                    self._hub.doubt()
+                    log.info("[cluster] joined daemon=%s", link.lease.id)
+                    ready()
+                    await link.lost.wait()
+                finally:
+                    services.tasks.cancel_scope.cancel()
+                    await self._end_requests()
+        finally:
+            await link.leave()
+
+    async def _serve(self, method: str, peer: Peer, wanted: Params) -> Result | None:
+        if method in _NEED_NO_DATABASE:
+            return await self._methods[method].handler(peer, wanted)
+        if router := self._router:
+            with self._request():
+                return await router.serve(peer, method, wanted)
+        raise self._database.connector.down()
+
+    async def _locate(self, thread_id: str) -> Subscribed:
+        wanted = ThreadSubscribe(thread_id=thread_id)
+        return cast(Subscribed, await self._serve("thread/subscribe", self._nobody, wanted))
+
+    @contextmanager
+    def _request(self) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            self._requests.add(scope)
+            try:
+                yield
+            finally:
+                self._requests.remove(scope)
+
+    async def _end_requests(self) -> None:
+        """They run in their connections' tasks, and must not outlive the runtime that they use."""
+        self._router = None
+        for scope in self._requests:
+            scope.cancel()
+        with anyio.CancelScope(shield=True):
+            while self._requests:
+                await anyio.sleep(0.01)
+
+
+class _Chores:
+    """What is done after each renewal, and at once when a daemon may have gone."""
+
+    def __init__(self, host: Host, families: Families, router: Router) -> None:
+        self._host = host
+        self._families = families
+        self._router = router
+        self._due = anyio.Event()
+        self._in_doubt = False
+
+    def renewed(self) -> None:
+        self._due.set()
+
+    def doubted(self) -> None:
+        self._in_doubt = True
+        self._due.set()
+
+    async def run(self) -> None:
+        host = self._host
+        while True:
+            self._due, in_doubt, self._in_doubt = anyio.Event(), self._in_doubt, False
+            try:
+                await self._families.take_over()
+                await self._router.refresh()
+                await self._families.release_unused()
+            except Exception as error:
+                log.log(level_of(error), "[cluster] a chore failed: %s", loggable(error))
+            if in_doubt:  # The background work of one that has gone is now everyone's.
+                host.services.spawn("scheduler", host.scheduler.survey)
+                host.services.spawn("index", host.indexer.mend)
+                host.embedding.wake()
+            await self._due.wait()
+
+
+class _NoSubscriptions:
+    """For a request that only asks where a thread's events have got to."""
+
+    def to_thread(self, *ignored: Any) -> None:
+        pass

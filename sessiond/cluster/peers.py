@@ -1,0 +1,94 @@
+"""Calls to the other daemons, and the events that they publish, as lines on the link."""
+
+import itertools
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from sessiond.cluster.following import SharedHub
+from sessiond.core import jsontext
+from sessiond.core.errors import Unavailable
+from sessiond.protocol import rpc
+from sessiond.store.postgres.link import DOUBT, Link
+
+Answerer = Callable[[rpc.Request], Awaitable[dict[str, Any]]]
+
+
+class Unanswered(Unavailable):
+    """The other daemon may or may not have carried it out."""
+
+
+@dataclass
+class _Call:
+    daemon: str
+    response: dict[str, Any] | None = None
+    answered: anyio.Event = field(default_factory=anyio.Event)
+    taken: anyio.Event = field(default_factory=anyio.Event)
+
+
+class Peers:
+    def __init__(self, link: Link, hub: SharedHub) -> None:
+        self._link = link
+        self._hub = hub
+        self._me = link.lease.id
+        self._numbers = itertools.count()
+        self._calls: dict[int, _Call] = {}
+        self._old_calls: list[_Call] = []
+
+    async def call(self, daemon: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """The caller runs on until it next waits, before any event that followed the answer."""
+        number, call = next(self._numbers), _Call(daemon)
+        self._calls[number] = call
+        try:
+            self._tell(daemon, "ask", [self._me, number, method, params])
+            await call.answered.wait()
+        finally:
+            del self._calls[number]
+            call.taken.set()
+        if call.response is None:
+            raise Unanswered(
+                "The daemon that has the thread did not answer.",
+                "Read the thread to see whether it was done, and send it again if not.",
+            )
+        if error := call.response.get("error"):
+            raise rpc.read_error(error["message"], error["data"])
+        return dict(call.response["result"])
+
+    def renewed(self) -> None:
+        """A daemon that was gone before it was called will never be said to have gone."""
+        for call in self._old_calls:
+            if call.daemon not in self._link.daemons:
+                call.answered.set()
+        self._old_calls = list(self._calls.values())
+
+    async def listen(self, tasks: TaskGroup, answer: Answerer, doubted: Callable[[], None]) -> None:
+        async for line in self._link.lines:
+            kind, _, body = line.partition(" ")
+            if kind == "event":
+                self._hub.hear(body)
+            elif kind == "ask":
+                tasks.start_soon(self._answer, answer, *json.loads(body))
+            elif kind == "answer":
+                response = json.loads(body)
+                if (call := self._calls.get(response["id"])) and not call.answered.is_set():
+                    call.response = response
+                    call.answered.set()
+                    await call.taken.wait()
+            elif kind == DOUBT:
+                for call in self._calls.values():
+                    if body in (call.daemon, self._me):
+                        call.answered.set()
+                self._hub.doubt()
+                doubted()
+
+    async def _answer(
+        self, answer: Answerer, asker: str, number: int, method: str, params: dict[str, Any]
+    ) -> None:
+        self._tell(asker, "answer", await answer(rpc.Request(number, method, params, False)))
+
+    def _tell(self, daemon: str, kind: str, body: object) -> None:
+        self._link.tell(daemon, f"{kind} {jsontext.dumps(body)}".encode())

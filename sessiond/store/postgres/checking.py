@@ -1,0 +1,24 @@
+"""Holds a PostgreSQL database to the invariants. Its pages and indexes are the server's care."""
+
+import sqlalchemy as sa
+
+from sessiond.config.settings import DatabaseSettings
+from sessiond.store import invariants, schema
+from sessiond.store.integrity import Report
+from sessiond.store.postgres.visiting import visiting
+
+ADVICE = "Stop every daemon, and restore a backup with PostgreSQL's own tools."
+
+
+async def examine(settings: DatabaseSettings, thorough: bool) -> Report:
+    """The schema is None if the database is empty."""
+
+    def look(connection: sa.Connection) -> Report:
+        version, problems = schema.version(connection), []
+        if thorough and version == schema.LATEST:
+            connection.exec_driver_sql("SET LOCAL enable_seqscan = on")
+            problems = list(invariants.violations(connection))
+        return Report("damaged" if problems else "ok", version, problems)
+
+    async with visiting(settings) as visit:
+        return await visit.look(look)

@@ -1,0 +1,205 @@
+"""Several daemons on one PostgreSQL database: working together, and failing over."""
+
+import json
+import signal
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.daemons import DaemonProcess, DaemonThread
+from tests.support.provider import SUMMARY, say, use
+from tests.support.samples import chatter, text_of, tool, user
+from tests.support.waiting import eventually
+from tests.torture.cluster import ClusterRig
+
+
+@pytest.fixture
+def engine():
+    return "postgresql"
+
+
+@pytest.fixture
+def another(home, provider, url, daemon):
+    """Makes one more daemon, with `daemon`'s settings and clock. It is not started yet."""
+    with ExitStack() as stack:
+
+        def make(kind=DaemonThread):
+            made = stack.enter_context(closing(kind(home / str(len(list(home.iterdir()))), "")))
+            made.config, made.clock, made.forks = daemon.config, daemon.clock, True
+            return made
+
+        yield make
+
+
+def lease(daemon):
+    return (daemon.home / "lease").read_text()
+
+
+def streamed(rpc):
+    """The reply as a client would show it, checking each delta's place."""
+    text = b""
+    for event in rpc.events:
+        if event["type"] == "text.delta":
+            assert event["offset"] == len(text)
+            text += event["text"].encode()
+    return text.decode()
+
+
+def test_a_client_of_one_daemon_serves_a_turn_on_another(daemon, another, provider):
+    daemon.configure(tools={"permissions": {"pay": "ask"}})
+    here, there, gate = daemon.start(), another().start(), provider.gate()
+    there("identity/subscribe")
+    thread = here.thread(tools=[tool("pay")])
+    assert there.event("thread.created")["thread_id"] == thread.id
+    there.on(thread).watched()
+    long = "é東😀" * 9000  # Many times what one NOTIFY can carry.
+    provider.script(use(("pay", {"path": long})), say("one ", long, gate))
+    turn_id = thread.start()
+
+    asked = there.event("approval.requested", arguments={"path": long})
+    assert [each["approval_id"] for each in there("approval/list")["approvals"]] == [
+        asked["approval_id"]
+    ]
+    there("approval/respond", approval_id=asked["approval_id"], allow=True)
+    call_id = there.event("tool.requested")["call_id"]
+    assert [rpc("tool/claim", call_id=call_id)["claimed"] for rpc in (there, here)] == [True, False]
+    there("tool/respond", call_id=call_id, output=long)
+    while streamed(there) != f"one {long}":
+        there.read()
+    assert there.event("tool.finished") and long in thread.texts()
+
+    queued = there.on(thread).start("next")
+    assert there("turn/cancel", turn_id=turn_id)["status"] == "cancelled"
+    assert there("turn/wait", turn_id=queued)["status"] == "completed"
+    last = there.event("turn.finished", turn_id=queued)["seq"]
+    seqs = [event["seq"] for event in there.events if "seq" in event]
+    assert seqs == list(range(1, last + 1))
+    assert there.error("turn/wait", turn_id="turn_x").kind == "not_found"
+    assert there("daemon/status")["daemons"] == 2
+
+
+def test_a_thread_follows_its_client_and_nothing_stale_is_served(daemon, another, provider):
+    first, second = daemon.start(), another().start()
+    memory_id = first("memory/add", text="Lives in Oslo")["memory_id"]
+    thread = first.thread()
+    for number, rpc in enumerate([first, second, first, second]):
+        rpc.on(thread).turn(f"message {number}")
+    for earlier, later in zip(provider.raw, provider.raw[1:], strict=False):
+        assert later.startswith(earlier.removesuffix(b"]}"))
+    assert len(first("history/search", query="message")["hits"]) == 4
+
+    first("memory/forget", memory_id=memory_id)
+    second.on(thread).turn()
+    assert "Oslo" in str(provider.raw[0]) and "Oslo" not in text_of(provider.last(), "system")
+    first("agent/define", app="mail", name="terse", definition={"instructions": "Be terse."})
+    second.thread(app="mail", agent="terse").turn()
+    assert "Be terse." in text_of(provider.last())
+
+    first("thread/redact", thread_id=thread.id, secret="message 2")
+    second.on(thread).turn()
+    assert "message 2" not in text_of(provider.last())
+    first.on(thread)("thread/delete")
+    assert second.on(thread).error("turn/start", text="hi").kind == "not_found"
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "paused"])
+def test_a_silent_daemons_turns_are_taken_over(daemon, another, provider, fault):
+    survivor, gate = daemon.start(), provider.gate()
+    victim = another(DaemonProcess)
+    thread = victim.start(database={"lease_s": 2.0}).thread()
+    provider.script(say("so far", gate, " and then stale words"))
+    survivor.on(thread).watched()
+    streaming, queued = thread.start("streaming"), thread.start("queued")
+    eventually(lambda: ("so far",) in daemon.sql("SELECT draft FROM turns"))
+    ((left,),) = daemon.sql("SELECT min(expires_at) - now() FROM daemons")
+    assert left.total_seconds() <= 2.0
+    victim.process.send_signal(fault)
+    try:
+        assert survivor.event("turn.finished", turn_id=streaming)["status"] == "interrupted"
+        assert survivor.event("turn.finished", turn_id=queued)["status"] == "completed"
+        gate.set()
+    finally:
+        victim.process.send_signal(signal.SIGCONT)
+    expected = ["streaming", "so far", "queued", "ok"]
+    if fault == signal.SIGSTOP:  # Its client is still connected, and its head is out of date.
+        eventually(victim.is_serving)
+        thread.turn("again")
+        assert "queued" in text_of(provider.last())
+        expected += ["again", "ok"]
+    assert survivor.on(thread).texts() == expected
+
+
+def test_background_work_is_done_once(daemon, another, provider):
+    idle = {"idle_after_s": 300, "idle_min_tokens": 500, "keep_recent_tokens": 50}
+    provider.embed = lambda text: [1.0, float(len(text))]
+    rpc = daemon.start(context=idle)
+    threads = [rpc.thread(identity=f"user{n}") for n in range(4)]
+    for thread in threads:
+        thread.append(chatter(6, label=thread.id))
+        thread.turn(f"I am {thread.id}")
+    daemon.stop()
+
+    def answer(request):
+        return json.dumps({"memories": []}) if "Known memories" in text_of(request) else SUMMARY
+
+    provider.defaults["small"] = answer
+    daemon.configure(memory={"extract": True, "embedder": "lab/e"})
+    rpcs = [daemon.start(), another().start(), another().start()]
+    daemon.clock.skip(3000)
+    done = "SELECT count(*) FROM threads WHERE head = 1 AND mined_length = length"
+    eventually(lambda: daemon.sql(done) == [(4,)])
+    for rpc in rpcs:
+        eventually(lambda rpc=rpc: not rpc("daemon/status")["pending_embeddings"])
+    asked = [text_of(request) for request in provider.requests("small")]
+    assert len(asked) == 8 and sum("Known memories" in each for each in asked) == 4
+    texts = [text for _, text in provider.embedded if "thr_" in text]
+    assert len(texts) == len(set(texts)) == 4 * 13
+
+
+def test_a_watcher_catches_up_after_its_daemon_lost_the_database(daemon, another, provider, server):
+    watching, first, second = another(), provider.gate(), provider.gate()
+    thread, there = daemon.start().thread(), watching.start()
+    there.on(thread).watched()
+    provider.script(say("one ", first, "two ", second, "three"))
+    thread.start()
+    there.event("text.delta")
+    server.admin("ALTER ROLE sessiond NOLOGIN")
+    try:
+        assert server.disconnect(lease(watching))
+        first.set()
+        thread.start("missed")
+        eventually(lambda: thread("thread/subscribe")["running_turn"]["text"] == "one two ")
+    finally:
+        server.admin("ALTER ROLE sessiond LOGIN")
+    there.event("turn.queued")
+    there.event("text.delta", text="two ")
+    second.set()
+    last = there.event("turn.finished")["seq"]
+    assert streamed(there) == "one two three"
+    assert [event["seq"] for event in there.events if "seq" in event] == list(range(1, last + 1))
+
+
+@pytest.mark.parametrize(("lease_s", "status"), [(60.0, "completed"), (1.5, "interrupted")])
+def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, lease_s, status):
+    """One that is shorter than the lease only delays a turn."""
+    rpc, gate = daemon.start(database={"lease_s": lease_s}), provider.gate()
+    thread = rpc.thread().watched()
+    provider.script(say("before ", gate, "after"))
+    turn_id = thread.start()
+    gate.reached()
+    server.stop()
+    try:
+        gate.set()
+        refused = thread.error("thread/append", messages=[user("lost")])
+        assert (refused.kind, refused.data["retryable"]) == ("unavailable", True)
+        if status == "interrupted":
+            eventually(daemon.host.services.database.link.lost.is_set)
+    finally:
+        server.start()
+    assert rpc.event("turn.finished", turn_id=turn_id)["status"] == status
+    assert thread.turn()["status"] == "completed" and "lost" not in thread.texts()
+
+
+def test_a_handful_of_the_crash_rigs_faults_break_no_promise(home, provider, server):
+    with closing(ClusterRig(home, provider, server)) as rig:
+        rig.run(["kill", "crash_server"], seed=3)

@@ -1,0 +1,142 @@
+"""PostgreSQL for an operator: migrating, copying, checking, and keeping the password quiet."""
+
+import json
+
+import anyio
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sessiond import Unavailable
+from sessiond.config import database_url
+from sessiond.config.settings import DatabaseSettings
+from sessiond.store import tables
+from sessiond.store.postgres import copying, notices
+from sessiond.store.postgres import tables as shared_tables
+from sessiond.store.postgres.database import open_shared
+from sessiond.store.postgres.visiting import visiting
+from tests.compat import sample
+from tests.support.postgres import PASSWORD, sql
+
+
+async def test_daemons_that_start_together_migrate_once_to_what_the_models_say(server):
+    settings = DatabaseSettings(url=server.create(empty=True))
+
+    async def start():
+        async with open_shared(settings):
+            pass
+
+    def differences(connection):
+        context = MigrationContext.configure(connection)
+        return compare_metadata(context, [tables.metadata, shared_tables.metadata])
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(3):
+            tasks.start_soon(start)
+    async with visiting(settings) as visit:
+        assert [each[1].name for each in await visit.look(differences)] == ["ix_threads_root_id"]
+
+
+def test_a_copy_holds_all_that_was_stored_and_can_go_on(
+    daemon, provider, server, sessiond, monkeypatch
+):
+    answers = sample.install(sample.FOLDER / sample.names()[-1], daemon, provider)
+    daemon.start()
+    url = server.create(empty=True)
+    assert "sessiond stop" in sessiond("db", "copy", url, status=1).err
+    daemon.stop()
+
+    def spoil(source, target):
+        target.exec_driver_sql("UPDATE messages SET tokens = tokens + 1 WHERE pk = 1")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(copying, "_set_counters", spoil)
+        assert "messages reads back differently" in sessiond("db", "copy", url, status=1).err
+    assert sql(url, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []
+
+    messages = daemon.sql("SELECT count(*) FROM messages")[0][0]
+    daemon.configure(database={"url": url})
+    assert sessiond("db", "copy", "--json").json["rows"]["messages"] == messages
+    assert "already holds data" in sessiond("db", "copy", status=1).err
+    assert "reading postgresql://sessiond@/test" in sessiond("thread", "list").err
+    rpc = daemon.start()
+    assert sample.lost(rpc, answers) == []
+    assert rpc.thread().turn()["status"] == "completed"
+    assert "is sound" in sessiond("db", "check").out
+    daemon.sql("DELETE FROM events WHERE seq = 2")
+    assert "gap in its events" in sessiond("db", "check", status=1).out
+
+
+def test_the_password_never_prints(process, server, sessiond):
+    good = server.create()
+    rpc = process.start(database={"url": good})
+    said = [json.dumps(rpc("daemon/status")), sessiond("db", "backup", status=1).err]
+    assert "pg_dump" in said[-1]
+    said += [sessiond(*command.split()).out for command in ("status", "config show", "doctor")]
+    assert "answers, and has the current schema" in said[-1]
+    process.stop()
+    for url, cause in {
+        good.replace("@", "x@"): "password authentication failed",
+        good.replace("/test", "/none"): "does not exist",
+        f"{good}/gone": "Start PostgreSQL",
+        f"{good}&password={PASSWORD}&sslmode=what": "cannot be read",
+        f"postgresql://sessiond:{PASSWORD}/@x/db": "percent-encode",
+        f"mysql://sessiond:{PASSWORD}@x/db": "not a PostgreSQL URL",
+    }.items():
+        process.configure(database={"url": url})
+        said.append(sessiond("db", "copy", status=1).err)
+        said.append(sessiond("thread", "list", status=1).err)
+        assert cause in said[-1]
+    process.configure(database={"url": good.replace("@", "x@")})
+    said.append(process.cli("serve", check=False).stderr)
+    assert "password authentication failed" in said[-1]
+    assert "hunter2" not in "".join([*said, process.log])
+
+
+@pytest.mark.parametrize(("chosen", "mode"), [("full", "on"), ("normal", "off")])
+async def test_synchronous_applies_to_postgresql(server, chosen, mode):
+    async with visiting(DatabaseSettings(url=server.url("postgres"), synchronous=chosen)) as visit:
+        assert (
+            await visit.look(lambda db: db.exec_driver_sql("SHOW synchronous_commit").scalar())
+            == mode
+        )
+
+
+@given(st.text("@/?#:[]&=% a", max_size=6), st.text("@/?#:[]&=% a", max_size=6))
+def test_a_url_is_refused_or_named_without_its_password(before, after):
+    url = f"postgresql://ann:{before}SECRET{after}@db:5432/name"
+    assert not database_url.is_valid(url) or "SECRET" not in database_url.printable(url)
+
+
+@given(
+    st.lists(st.tuples(st.text("aé東😀", min_size=1, max_size=5), st.integers(1, 3000)), min_size=1)
+)
+def test_lines_of_any_length_pass_through_notify(patterns):
+    lines, assembler = [text * times for text, times in patterns], notices.Assembler()
+    sent = [text for _, text in notices.payloads([notices.Notice(None, x.encode()) for x in lines])]
+    assert len(set(sent)) == len(sent) and max(len(each.encode()) for each in sent) < 8000
+    assert [line for each in sent for line in assembler.feed(each)] == lines
+
+
+async def test_a_commit_whose_answer_is_lost_is_not_made_twice(server, monkeypatch):
+    settings, commit, runs = DatabaseSettings(url=server.create()), sa.Connection.commit, []
+
+    def commit_then_fail(connection):
+        monkeypatch.undo()
+        commit(connection)
+        raise ConnectionResetError
+
+    async with open_shared(settings) as database:
+        link = await database.join(None)
+        monkeypatch.setattr(sa.Connection, "commit", commit_then_fail)
+        await database.write(runs.append)
+        assert len(runs) == 1 and link.is_good
+
+        sql(settings.url, "DELETE FROM daemons")  # As another daemon does when the lease expires.
+        with pytest.raises(Unavailable):
+            await database.write(runs.append)
+        assert len(runs) == 1 and link.lost.is_set()
+        await link.leave()

@@ -6,13 +6,16 @@ import os
 import shlex
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from acp import RequestError, schema
 
 from tests.acp_editor import Editor, calls, check_frames, said, text_block
 from tests.support.provider import Failure, delta, say, use
+from tests.support.rpc import Rpc
 from tests.support.samples import MCP_SERVER, PNG, chatter, text_of, tool_names
+from tests.support.waiting import eventually
 
 ASKS = "session/request_permission"
 
@@ -39,7 +42,9 @@ async def refused(call, code, words):
 async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider, project):
     provider.decide = lambda state, question: {"noul": 0.6}
     rpc = daemon.deciding().start(
-        tools={"permissions": {"write_file": "ask"}}, rails={"guard": {"tools": ["notes.a_b"]}}
+        tools={"permissions": {"write_file": "ask"}},
+        rails={"guard": {"tools": ["notes.a_b"]}},
+        limits={"max_model_calls": 6},
     )
     rpc("memory/add", text="Indents with tabs", identity="ann")
     editor, cwd = Editor(), str(project)
@@ -50,7 +55,7 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
     async with editor.running(daemon.env, "--identity", "ann") as agent:
         assert editor.hello.agent_capabilities.load_session
         session = (await agent.new_session(cwd, mcp_servers=servers)).session_id
-        await agent.new_session(cwd, mcp_servers=[])
+        unused = (await agent.new_session(cwd, mcp_servers=[])).session_id
 
         async def turn(*steps, answers=(), blocks=(), ends="end_turn"):
             provider.script(*steps)
@@ -132,6 +137,15 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         broken = [say("Same st", finish=None), say("Same start", finish=None), "Other"]
         assert said(await turn(*broken)).split("\n\n")[::2] == ["Same start", "Other"]
         await refused(turn(Failure(404)), -32603, "404")
+        await turn(*[use(("history", {"query": "x"}))] * 6, ends="max_turn_requests")
+        await refused(agent.prompt(session, [text_block(" ")]), -32602, "empty")
+
+        # A thread that was deleted elsewhere can still be cancelled and closed.
+        rpc.on(unused)("thread/delete")
+        await agent.cancel(unused)
+        await agent.close_session(unused)
+        await refused(agent.prompt(unused, [text_block("hi")]), -32002, "not open")
+        await agent.new_session(cwd, mcp_servers=[])
 
         theirs, other_apps = rpc.thread(app="acp").id, rpc.thread(identity="ann").id
         await refused(agent.load_session(cwd, theirs, []), -32002, "There is no thread")
@@ -176,6 +190,8 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         assert rpc.on(session).error("thread/get").kind == "not_found"
     check_frames(editor.frames)
     check_frames(again.frames)
+    with pytest.raises(AssertionError):  # The check can fail.
+        check_frames(json.loads(json.dumps(again.frames).replace("end_turn", "ended")))
 
 
 @pytest.mark.skipif(not os.environ.get("TEST_ACPX"), reason="TEST_ACPX does not name acpx 0.19.1")
@@ -198,7 +214,10 @@ def test_acpx_starts_the_daemon_and_keeps_a_session(process, provider, project, 
 
     def updates(*arguments):
         frames.append([json.loads(line) for line in acpx(*arguments).splitlines()])
-        assert frames[-1][-1]["result"] == {"stopReason": "end_turn"}
+        assert frames[-1][-1].get("result") == {"stopReason": "end_turn"}, frames[-1][-1]
+        # acpx drops a prompt that comes while it is closing the last bridge. Each reopens instead.
+        with closing(Rpc(process.socket)) as rpc:
+            eventually(lambda: rpc("daemon/status")["connections"] == 1)
         return [f["params"]["update"] for f in frames[-1] if f.get("method") == "session/update"]
 
     assert acpx("--version").strip() == "0.19.1"

@@ -32,7 +32,8 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
     ours.append([assistant("", ("c", "web", {})), result("c", "paddles on sale")])
     ours.compact(keep_recent_tokens=0)
     theirs.append([user("My kayak is blue")])
-    rpc("memory/add", text="Stores the kayak in a blue shed")
+    (their_message,) = theirs.append([user("So is my paddle")])
+    their_memory = rpc("memory/add", text="Stores the kayak in a blue shed")
     forgotten = rpc("memory/add", text="Lives in Oslo", identity="ann")
     rpc("memory/forget", **forgotten)
 
@@ -72,6 +73,7 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
             assert refusal == absent.replace("thr_none", theirs.id)
         assert "identity" in await call("recall", True, query="kayak", identity="default")
         assert "limit" in await call("recall", True, query="kayak", limit=0)
+        assert "'text' is a required" in await call("ask", True, text=" ")
         with pytest.raises(MCPError, match="The tools are"):
             await call("report")
 
@@ -87,9 +89,15 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
             if waiting := re.search(r"approval allow (\w+)", message):
                 rpc("approval/respond", approval_id=waiting[1], allow=True)
 
-        provider.script(use(("history", {"query": "x"})), "First", Failure(404))
+        # Nor does the agent that it asks reach further.
+        forget = {"action": "forget", "id": their_memory["memory_id"]}
+        prying = use(("history", {"id": their_message}), ("memory", forget))
+        provider.script(prying, "First", Failure(404))
         answer = await call("ask", text="When do I paddle?", on_progress=approve)
         assert "\nFirst\n" in answer and "Sundays" in text_of(provider.last())
+        told = text_of(provider.last())
+        assert "no message with that id" in told and "No memory has that id" in told
+        assert "blue" not in told and rpc("memory/list")["memories"]
         thread_id = re.search(r"thr_\w+", answer)[0]
         assert "404" in await call("ask", True, text="And?", thread_id=thread_id)
         assert "First" in text_of(provider.last())

@@ -1,5 +1,5 @@
-// Compiles src into dist. `npm install path/to/here` runs this without installing the compiler, so
-// it fetches that itself.
+// Compiles src into dist. `npm pack path/to/here` runs this without installing the compiler, so it
+// fetches that itself.
 
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync } from "node:fs";

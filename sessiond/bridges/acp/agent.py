@@ -1,7 +1,7 @@
 """The ACP methods that an editor calls."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,7 +16,7 @@ from sessiond.bridges.acp.servers import EditorServers, ServerSpec
 from sessiond.bridges.acp.session import EditorSession
 from sessiond.bridges.acp.workspace import Workspace
 from sessiond.bridges.binding import Binding
-from sessiond.core.errors import InvalidParams, NotFound, SessiondError
+from sessiond.core.errors import InvalidParams, NotFound, SessiondError, Unavailable
 from sessiond.core.version import __version__
 from sessiond.protocol import results
 
@@ -129,12 +129,16 @@ class _Agent:
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if session := self._sessions.get(session_id):
-            await session.cancel()
+            # Its thread or the daemon has gone, and the turn with it. A cancel has no answer.
+            with suppress(NotFound, Unavailable):
+                await session.cancel()
 
     async def close_session(self, session_id: str, **_: Any) -> None:
-        with _as_acp_errors():
-            await self.cancel(session_id)
-        self._leave(session_id)
+        try:
+            with _as_acp_errors():
+                await self.cancel(session_id)
+        finally:
+            self._leave(session_id)
 
     async def delete_session(self, session_id: str, **_: Any) -> None:
         with _as_acp_errors():

@@ -59,7 +59,7 @@ def request_of(blocks: Sequence[Block]) -> Request:
                 raise InvalidParams("A prompt cannot hold audio.", "Send text, images or files.")
         would_touch = text[-1:].strip() and piece[:1].strip()
         text += " " * bool(would_touch) + piece
-    if not (text or attached):
+    if not (text.strip() or attached):
         raise InvalidParams("The prompt is empty.", "Write a message.")
     return Request(text, attached, "\n\n".join(quoted) or None)
 

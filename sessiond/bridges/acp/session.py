@@ -24,12 +24,6 @@ from sessiond.core.errors import SessiondError, sole, thread_not_found
 from sessiond.core.text import title_of
 from sessiond.protocol import events, results
 
-_STOP_REASONS: dict[str, schema.StopReason] = {
-    "completed": "end_turn",
-    "cancelled": "cancelled",
-    "blocked": "refusal",
-}
-
 
 @dataclass(eq=False)
 class _Prompt:
@@ -91,13 +85,11 @@ class EditorSession:
             await prompt.done.wait()
         finally:
             self._prompts.remove(prompt)
-        if isinstance(ended := prompt.end, Exception):
-            raise ended
-        if ended is None or prompt.preparing.cancel_called:
-            return "cancelled"
-        if ended.status not in _STOP_REASONS:
-            raise RequestError(-32603, failure(ended), ended.error and ended.error.model_dump())
-        return _STOP_REASONS[ended.status]
+        if prompt.end is None or prompt.preparing.cancel_called:
+            return "cancelled"  # ACP wants this answer to a cancel, whatever else went wrong.
+        if isinstance(prompt.end, Exception):
+            raise prompt.end
+        return _stop_reason(prompt.end)
 
     async def cancel(self) -> None:
         """This editor's turns, and the running one, which is what the user is looking at."""
@@ -190,3 +182,15 @@ class EditorSession:
     async def _show_usage(self) -> None:
         if self._window:
             await self._editor.show(schema.UsageUpdate(used=self._used, size=self._window))
+
+
+def _stop_reason(ended: events.TurnFinished) -> schema.StopReason:
+    """Never "refusal", which tells the editor that the prompt has left the conversation."""
+    error = ended.error.model_dump() if ended.error else {}
+    if ended.status == "cancelled":
+        return "cancelled"
+    if error.get("limit") == "max_model_calls":
+        return "max_turn_requests"
+    if ended.status in ("completed", "blocked"):  # A blocked turn's text says what stopped it.
+        return "end_turn"
+    raise RequestError(-32603, failure(ended), error or None)

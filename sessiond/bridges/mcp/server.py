@@ -48,8 +48,8 @@ async def serve(binding: Binding, review: bool) -> None:
 
 
 def _checked(params: types.CallToolRequestParams) -> dict[str, Any]:
-    """Models write null or "" for an argument that they mean to leave out."""
-    given = {k: v for k, v in (params.arguments or {}).items() if v not in (None, "")}
+    """Models write null or a blank for an argument that they mean to leave out."""
+    given = {k: v for k, v in (params.arguments or {}).items() if v is not None and str(v).strip()}
     schema = TOOLS[params.name].input_schema | {"additionalProperties": False}
     if wrong := problems(given, schema):
         raise InvalidParams(f"The arguments do not fit the schema. {wrong}", "Mend them and retry.")

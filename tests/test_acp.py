@@ -6,14 +6,12 @@ import os
 import shlex
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 from acp import RequestError, schema
 
 from tests.acp_editor import Editor, calls, check_frames, said, text_block
 from tests.support.provider import Failure, delta, say, use
-from tests.support.rpc import Rpc
 from tests.support.samples import MCP_SERVER, PNG, chatter, text_of, tool_names
 from tests.support.waiting import eventually
 
@@ -195,8 +193,8 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
 
 
 @pytest.mark.skipif(not os.environ.get("TEST_ACPX"), reason="TEST_ACPX does not name acpx 0.19.1")
-def test_acpx_starts_the_daemon_and_keeps_a_session(process, provider, project, tmp_path):
-    process.configure()
+def test_acpx_keeps_a_session(process, provider, project, tmp_path):
+    rpc = process.start()
     bridge = shlex.join([sys.executable, "-m", "sessiond", "acp"])
     frames = []
 
@@ -216,8 +214,7 @@ def test_acpx_starts_the_daemon_and_keeps_a_session(process, provider, project, 
         frames.append([json.loads(line) for line in acpx(*arguments).splitlines()])
         assert frames[-1][-1].get("result") == {"stopReason": "end_turn"}, frames[-1][-1]
         # acpx drops a prompt that comes while it is closing the last bridge. Each reopens instead.
-        with closing(Rpc(process.socket)) as rpc:
-            eventually(lambda: rpc("daemon/status")["connections"] == 1)
+        eventually(lambda: rpc("daemon/status")["connections"] == 1)
         return [f["params"]["update"] for f in frames[-1] if f.get("method") == "session/update"]
 
     assert acpx("--version").strip() == "0.19.1"
@@ -238,6 +235,5 @@ def test_acpx_starts_the_daemon_and_keeps_a_session(process, provider, project, 
         assert tool_names(provider.last()) == ["history", "memory"]
     finally:
         acpx("sessions", "close")
-        process.cli("stop", check=False)
     for each in frames:
         check_frames(each)

@@ -84,7 +84,11 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     if file := os.environ.get("SCREENSHOT"):
         window.grab().save(file)
     daemon.restart()
+    chat.windows.pop().close()  # It began the turn, so the one that is left must run the tool.
     window.allow.click()
+    until(shows(MARKUP))
+    window.twin.click()
+    other = chat.windows[1]
     until(shows("[uses copy_to_clipboard]", "Assistant", MARKUP))
     until(lambda each: not each.approval.isVisible() and not each.stop.isEnabled())
     assert QApplication.clipboard().text().startswith("Fri 08:25")

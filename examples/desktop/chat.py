@@ -10,10 +10,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 from typing import Any
 
 from PySide6 import QtWidgets as W
-from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QFont, QTextBlockFormat, QTextCharFormat, QTextCursor
 
 from sessiond import Client, Event, SessiondError, events
@@ -82,11 +83,10 @@ class Window(W.QMainWindow):
     posted = Signal(object, object)
 
     def __init__(self) -> None:
-        super().__init__(windowTitle="sessiond chat")
-        self.host = Client(start=True, reconnect_s=float("inf"))
+        super().__init__(windowTitle="sessiond chat", size=QSize(900, 440))
+        self.host = Client(start=True, reconnect_s=inf)
         self.worker = ThreadPoolExecutor(1)  # One, so that requests keep their order.
-        self.view: Client | None = None
-        self.is_open = True
+        self.view, self.is_open = None, True
         self.thread_id = self.turn_id = self.approval_id = ""
         self.posted.connect(self.apply)
         windows.append(self)
@@ -123,7 +123,6 @@ class Window(W.QMainWindow):
         self.setCentralWidget(panes)
         self.setContentsMargins(10, 10, 10, 0)
         self.statusBar()
-        self.resize(900, 440)
         self.clear()
         self.entry.setFocus()
         self.show()
@@ -133,8 +132,7 @@ class Window(W.QMainWindow):
     def open(self, thread_id: str) -> None:
         if self.view:
             self.view.close()  # Which ends its watch.
-        self.thread_id = thread_id
-        self.view = Client(reconnect_s=float("inf")) if thread_id else None
+        self.thread_id, self.view = thread_id, Client(reconnect_s=inf) if thread_id else None
         self.clear()
         if self.view:
             self.work(lambda: self.host.thread(thread_id).update(tools=[self.copy_to_clipboard]))
@@ -196,7 +194,8 @@ class Window(W.QMainWindow):
         try:
             job()
         except SessiondError as error:
-            self.post(self.statusBar().showMessage, str(error), view=view)
+            if self.is_open:  # Closing ends the jobs with errors, and Qt may be gone by now.
+                self.post(self.statusBar().showMessage, str(error), view=view)
 
     def post(self, update: Callable[..., None], *values: Any, view: Client | None = None) -> None:
         self.posted.emit(partial(update, *values), view)
@@ -214,6 +213,7 @@ class Window(W.QMainWindow):
 
     def follow_thread(self, view: Client, thread_id: str) -> None:
         thread, post = view.thread(thread_id), partial(self.post, view=view)
+        thread.update(tools=[self.copy_to_clipboard])  # For turns that another window began.
         while self.view is view:
             state = thread.get()  # Before the messages, so that the watch misses nothing.
             post(self.transcript.reset, thread.read())

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from sessiond.config import database_url
+from sessiond.config.extras import install_command
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
 from sessiond.core.errors import (
@@ -24,7 +25,7 @@ try:
 except ImportError:
     raise ConfigError(
         "database.url is set, but the PostgreSQL driver is not installed.",
-        "Run `pip install '.[postgres]'` in sessiond's folder.",
+        f"Run `{install_command('postgres')}`.",
     ) from None
 
 READERS = 5

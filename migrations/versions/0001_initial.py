@@ -178,6 +178,14 @@ def upgrade() -> None:
         ["identity", "last_write_at"],
         unique=False,
     )
+    op.create_index(
+        "ix_threads_buried",
+        "threads",
+        ["pk"],
+        unique=False,
+        sqlite_where=sa.text("deleted = 1"),
+        postgresql_where=sa.text("deleted"),
+    )
     op.create_index(op.f("ix_threads_parent_id"), "threads", ["parent_id"], unique=False)
     op.create_index(op.f("ix_threads_tools_hash"), "threads", ["tools_hash"], unique=False)
     op.create_table(

@@ -96,4 +96,4 @@ class Indexer:
             async with self.paused():
                 found = await self._database.read(deletion.garbage, _BATCH)
                 entries = await anyio.to_thread.run_sync(text_index.entries, found)
-                await self._database.write(deletion.drop, entries)
+                await self._database.write(deletion.drop, entries, len(found) < _BATCH)

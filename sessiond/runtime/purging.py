@@ -115,7 +115,7 @@ async def _delete(host: Host, identity: str) -> None:
                     host.services.custody.keeping(thread_id, "cancel_turns"),
                     host.registry.open(thread_id) as live,
                 ):
-                    await host.threads.delete(thread_id)
+                    await host.threads.bury(thread_id)
                     # A model call that is under way still records whose it was.
                     async with live.mining:
                         while live.drafting:

@@ -102,7 +102,14 @@ class Threads:
             return result
 
     async def delete(self, thread_id: str) -> None:
-        """Its turns are cancelled, and its sub-agents go too. A compaction finds it gone."""
+        await self.bury(thread_id)
+        await self._turns.helpers.indexer.sweep()
+
+    async def bury(self, thread_id: str) -> None:
+        """Its turns are cancelled, and its sub-agents go too. A compaction finds it gone.
+
+        Its messages stay until the next sweep.
+        """
         async with self._registry.at_door(thread_id) as live:
             for turn in (active := self._turns.of_thread(thread_id)):
                 turn.stop("cancelled")
@@ -110,13 +117,12 @@ class Threads:
                 await turn.done.wait()
             for child in await self._services.database.read(threads.children, thread_id):
                 with suppress(NotFound):
-                    await self.delete(child.id)
+                    await self.bury(child.id)
             await self._services.database.write(deletion.bury, live.thread.pk)
             self._registry.forget(thread_id)
         deleted = ThreadDeleted(thread_id=thread_id, identity=live.thread.identity)
         live.announce(deleted)
         self._services.hub.publish(("identity", deleted.identity), deleted)
-        await self._turns.helpers.indexer.sweep()
 
     async def store(self, new: threads.Stored) -> Thread:
         def announce(stored: threads.Stored) -> None:

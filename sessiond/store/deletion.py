@@ -29,16 +29,18 @@ _ON_LOAN = sa.exists().where(
     loans.c.end_depth > messages.c.depth,
 )
 _BURIED = sa.select(threads.c.pk).where(threads.c.deleted).correlate(None)
+_EMPTIED = ("external_id", "title", "metadata", "tools_hash", "lock_holder", "assignment")
+_BURY = (
+    *(table.delete().where(table.c.thread_pk == sa.bindparam("gone")) for table in _OWNED),
+    threads.update()
+    .where(threads.c.pk == sa.bindparam("gone"))
+    .values(deleted=True, **dict.fromkeys(_EMPTIED)),
+)
 
 
 def bury(connection: sa.Connection, thread_pk: int) -> None:
-    for table in _OWNED:
-        connection.execute(table.delete().where(table.c.thread_pk == thread_pk))
-    emptied = dict.fromkeys(
-        ("external_id", "title", "metadata", "tools_hash", "lock_holder", "assignment")
-    )
-    connection.execute(threads.update().filter_by(pk=thread_pk).values(deleted=True, **emptied))
-    blobs.drop_unused(connection)
+    for statement in _BURY:
+        connection.execute(statement, {"gone": thread_pk})
 
 
 def any_buried(connection: sa.Connection) -> bool:
@@ -46,16 +48,20 @@ def any_buried(connection: sa.Connection) -> bool:
 
 
 def garbage(connection: sa.Connection, limit: int) -> list[text_index.Document]:
-    return text_index.documents(connection, [messages.c.thread_pk.in_(_BURIED), ~_ON_LOAN], limit)
+    """Any will do: to find the oldest, each batch would have to sort all that is left."""
+    some = sa.select(messages.c.pk).where(messages.c.thread_pk.in_(_BURIED), ~_ON_LOAN)
+    pks = connection.scalars(some.limit(limit)).all()
+    return text_index.documents(connection, [messages.c.pk.in_(pks)], limit) if pks else []
 
 
-def drop(connection: sa.Connection, entries: Sequence[text_index.Entry]) -> None:
+def drop(connection: sa.Connection, entries: Sequence[text_index.Entry], is_last: bool) -> None:
+    """The emptied threads go with the last batch, so a sweep that was cut short is taken up."""
     if entries:
         text_index.replace_messages(connection, entries)
         connection.execute(messages.delete().where(messages.c.pk.in_([e.pk for e in entries])))
-    emptied = ~sa.exists().where(messages.c.thread_pk == threads.c.pk)
-    connection.execute(threads.delete().where(threads.c.deleted, emptied))
-    if entries:
+    if is_last:
+        emptied = ~sa.exists().where(messages.c.thread_pk == threads.c.pk)
+        connection.execute(threads.delete().where(threads.c.deleted, emptied))
         blobs.drop_unused(connection)
 
 

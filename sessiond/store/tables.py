@@ -80,6 +80,12 @@ threads = sa.Table(
     _required("deleted", sa.Boolean),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
+    sa.Index(
+        "ix_threads_buried",
+        "pk",
+        sqlite_where=sa.text("deleted = 1"),
+        postgresql_where=sa.text("deleted"),
+    ),
     sqlite_autoincrement=True,
 )
 

@@ -17,6 +17,7 @@ _SELECT = sa.select(*(threads.c[name] for name in _FIELDS)).where(~threads.c.del
 _LOAD = _SELECT.add_columns(blobs.text_of(threads.c.tools_hash).label("tools")).where(
     threads.c.id == sa.bindparam("id")
 )
+_CHILDREN = _SELECT.where(threads.c.parent_id == sa.bindparam("id")).order_by(threads.c.pk)
 
 
 class Stored(NamedTuple):
@@ -100,8 +101,7 @@ def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int)
 
 
 def children(connection: sa.Connection, thread_id: str) -> list[Thread]:
-    query = _SELECT.filter_by(parent_id=thread_id).order_by(threads.c.pk)
-    return [_from_row(row) for row in connection.execute(query)]
+    return [_from_row(row) for row in connection.execute(_CHILDREN, {"id": thread_id})]
 
 
 def by_id(connection: sa.Connection, ids: list[str]) -> list[Thread]:

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sessiond.core import jsontext
 from sessiond.core.messages import ToolCall
@@ -21,6 +22,7 @@ SEARCH, CALL = "tool_search", "call_tool"
 
 _MAX_NAME = 64
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
+_IN_USE: "WeakValueDictionary[str, Toolset]" = WeakValueDictionary()
 
 
 def _allowed(name: str) -> str:
@@ -42,7 +44,12 @@ class Toolset:
 
     @classmethod
     def of(cls, schemas: Iterable[dict[str, Any]]) -> "Toolset":
-        return cls(jsontext.dumps(list(schemas)))
+        return cls.shared(jsontext.dumps(list(schemas)))
+
+    @classmethod
+    def shared(cls, text: str) -> "Toolset":
+        """The equal one that is in use, if any: parsed, a list takes many times its text."""
+        return _IN_USE.setdefault(text, cls(text))
 
     @cached_property
     def schemas(self) -> list[dict[str, Any]]:

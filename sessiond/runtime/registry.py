@@ -14,6 +14,9 @@ from sessiond.runtime.lock import Hold
 from sessiond.runtime.services import Services
 from sessiond.store import threads
 
+_MAX_ENTRIES = 1000
+"""Many short threads would fill the budget too, though each is quick to load again."""
+
 
 @dataclass
 class _Entry:
@@ -113,9 +116,9 @@ class Registry:
 
     def _evict(self) -> None:
         excess = self._weight - self._services.settings.daemon.head_cache_bytes
-        unused = []
+        unused: list[str] = []
         for thread_id, entry in self._entries.items():
-            if excess <= 0:
+            if excess <= 0 and len(self._entries) - len(unused) <= _MAX_ENTRIES:
                 break
             if entry.is_at_rest:
                 unused.append(thread_id)

@@ -44,6 +44,8 @@ _CURRENT = (
     )
     .order_by(threads.c.pk)
 )
+_HELD = sa.select(held_folds.c.data).where(held_folds.c.thread_pk == sa.bindparam("thread_pk"))
+_NOTES = notes.select().where(notes.c.thread_pk == sa.bindparam("thread_pk"))
 _AMEND = generations.update().where(
     generations.c.thread_pk == sa.bindparam("of_thread"),
     generations.c.number == sa.bindparam("of_number"),
@@ -121,7 +123,7 @@ def add_note(connection: sa.Connection, thread_pk: int, note: Note) -> None:
 
 
 def head_notes(connection: sa.Connection, thread_pk: int) -> list[Note]:
-    rows = connection.execute(notes.select().where(notes.c.thread_pk == thread_pk))
+    rows = connection.execute(_NOTES, {"thread_pk": thread_pk})
     return [Note(row.depth, row.text, row.tokens, tuple(row.hit_ids), row.as_of) for row in rows]
 
 
@@ -131,8 +133,7 @@ def hold(connection: sa.Connection, thread_pk: int, draft: Draft) -> None:
 
 
 def held(connection: sa.Connection, thread_pk: int) -> Draft | None:
-    query = sa.select(held_folds.c.data).where(held_folds.c.thread_pk == thread_pk)
-    data = connection.scalar(query)
+    data = connection.scalar(_HELD, {"thread_pk": thread_pk})
     if data is None:
         return None
     return Draft(**data | {"fold": _fold(data["fold"]), "usage": Usage(**data["usage"])})
@@ -179,7 +180,11 @@ def _from_row(row: sa.Row[Any]) -> Generation:
         reason=row.reason,
         created_at=row.created_at,
         prefix=Prefix(
-            row.model, Toolset(row.tools), json.loads(row.instructions), row.dialect, row.profile
+            row.model,
+            Toolset.shared(row.tools),
+            json.loads(row.instructions),
+            row.dialect,
+            row.profile,
         ),
         first_depth=row.first_depth,
         notice=row.notice and tuple(row.notice),

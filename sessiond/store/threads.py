@@ -57,7 +57,8 @@ def load(connection: sa.Connection, thread_id: str) -> Stored | None:
     head = row and generations.get(connection, row.pk, row.head)
     if not row or not head:
         return None
-    return Stored(_from_row(row), Toolset(row.tools), head, generations.held(connection, row.pk))
+    held = generations.held(connection, row.pk)
+    return Stored(_from_row(row), Toolset.shared(row.tools), head, held)
 
 
 def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None:

@@ -15,10 +15,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import sqlalchemy as sa
-
+from benchmarks.copying import copy_identity
 from benchmarks.recall import load, read_cases, running, settle
-from sessiond.store import tables, text_index
 from tests.support import backends
 
 MESSAGES = 100_000
@@ -73,55 +71,10 @@ def measure_sizes(arguments):
             daemon.configure(memory={"embedder": None})
         if arguments.others:
             daemon.stop()
-            _copy_identity(daemon.database, [f"other {n}" for n in range(arguments.others)])
+            copy_identity(daemon.database, [f"other {n}" for n in range(arguments.others)])
             rpc = daemon.start()
             assert rpc("memory/recall", identity="other 0", query="recipe")["hits"]
             time_questions(rpc, f"words only, beside {arguments.others} more", cases)
-
-
-def _copy_identity(database, names):
-    """The rows and index entries that loading the same threads again would give, made faster."""
-    engine = sa.create_engine(f"sqlite:///{database}")
-    with engine.begin() as db:
-        found = text_index.documents(db, [], MESSAGES)
-        entries, tag = text_index.entries(found), text_index._tag("default")
-        threads, generations, messages = tables.threads, tables.generations, tables.messages
-        size = db.scalar(sa.select(sa.func.max(threads.c.pk)))
-        originals = {
-            threads: threads.c.pk,
-            generations: generations.c.thread_pk,
-            messages: messages.c.thread_pk,
-        }
-        for number, name in enumerate(names, 1):
-            thread_pk = {table: column + number * size for table, column in originals.items()}
-            changes = {
-                threads: {
-                    "pk": thread_pk[threads],
-                    "id": threads.c.id + name,
-                    "identity": sa.literal(name),
-                },
-                generations: {
-                    "thread_pk": thread_pk[generations],
-                    "branch": sa.func.json_array(sa.func.json_array(thread_pk[generations], 0, 0)),
-                },
-                messages: {
-                    "pk": messages.c.pk + number * MESSAGES,
-                    "id": messages.c.id + name,
-                    "thread_pk": thread_pk[messages],
-                },
-            }
-            for table, changed in changes.items():
-                copies = sa.select(*(changed.get(c.name, c) for c in table.c)).where(
-                    originals[table] <= size
-                )
-                db.execute(table.insert().from_select(table.c.keys(), copies))
-            theirs = text_index._tag(name)
-            shifted = [
-                text_index.Entry(pk + number * MESSAGES, terms.replace(tag, theirs))
-                for pk, terms in entries
-            ]
-            text_index.add_messages(db, shifted)
-    engine.dispose()
 
 
 def _relabel_vectors_as_local(daemon):

@@ -67,6 +67,8 @@ class Provider:
                 body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
                 writer.write(_HEAD)
                 async for piece in self._answer(_MODEL.search(body)[1].decode(), body):
+                    if writer.is_closing():
+                        return
                     writer.write(_framed(_PIECE % json.dumps(piece)))
                 tokens = len(body) // 4
                 usage = billed(tokens, 100, cached=tokens * 9 // 10)

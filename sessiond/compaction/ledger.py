@@ -6,6 +6,7 @@ messages since it last did. The ledger shows those that are worth the most for t
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from sessiond.core.generations import Ledger
@@ -56,7 +57,7 @@ def identifiers(text: str) -> list[str]:
     text = mask_secrets(text)
     if not _WINDOWS_PATH.search(text):
         text = _ESCAPED_SPACE.sub(" ", text)
-    words = map(_trimmed, _CANDIDATE.findall(text))
+    words = map(_trimmed, filterfalse(str.isalpha, _CANDIDATE.findall(text)))
     return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
 
 

@@ -46,6 +46,8 @@ def plan(
 
 
 def pinned_groups(messages: Sequence[Message], pinned: Collection[int]) -> tuple[Message, ...]:
+    if not pinned:
+        return ()
     held = (g for g in groups(messages) if any(message.depth in pinned for message in g))
     return tuple(message for group in held for message in group)
 

@@ -26,6 +26,8 @@ from sessiond.tools.registry import offers
 
 log = logging.getLogger(__name__)
 
+_INLINE_MESSAGES = 2000
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -72,7 +74,8 @@ async def take_snapshot(
         earlier = None
     pinned = {*live.thread.pins, *(request.depth for request in requests)}
     base = earlier.fold if earlier else head.fold
-    planned = plan(visible, base, keep_tokens, pinned, in_turn=bool(requests))
+    cut = partial(plan, visible, base, keep_tokens, pinned, in_turn=bool(requests))
+    planned = cut() if len(visible) <= _INLINE_MESSAGES else await anyio.to_thread.run_sync(cut)
     return Snapshot(head, earlier, planned) if planned else None
 
 

@@ -4,12 +4,15 @@
 
 Each size has a database of its own, and the jobs of a group follow one another in it. A job is
 timed at the socket until the word index has caught up, in a daemon that has just started, so
-nothing is cached. Memory is the daemon's peak RSS, less what it had before the job. FOLDER is as
-for benchmarks.recall, and supplies the vocabulary and the prose. Messages have 400 characters.
+nothing is cached. Memory is the daemon's peak RSS, less what it had before the job. The first few
+megabytes come from what the allocator had spare, which inflates the ratio when the job is small.
+FOLDER is as for benchmarks.recall, and supplies the vocabulary and the prose. Messages have 400
+characters, and a job that searches does so twenty times at either size.
 """
 
 import argparse
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -17,14 +20,16 @@ from benchmarks.rig import Provider, cpu_seconds, daemon_on, megabytes, passages
 from benchmarks.scaling_jobs import GROUPS, PIECE
 
 GAUGED_MB = 2
-"""Less than this is within the allocator's noise, so no ratio is given."""
+"""Less is noise, and gets no ratio."""
+
+
+def restart(daemon):
+    settle(daemon.restart(lab={"context_window": 10_000_000}, memory={"extract": False}))
 
 
 def run(daemon, job):
     """Seconds at the client, the daemon's CPU seconds, and megabytes."""
-    rpc = daemon.restart()
-    settle(rpc)
-    pid = daemon.process.pid
+    rpc, pid = daemon.connect(), daemon.process.pid
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # The peak starts again from here.
     memory, cpu, started = megabytes(pid), cpu_seconds(pid), time.perf_counter()
     job(rpc)
@@ -47,24 +52,24 @@ def report(name, size, usual, large):
     print(*cells, flush=True)
 
 
+def measure(group, names, daemons, factor, texts):
+    states = [group(size, texts) for size in (group.usual, group.usual * factor)]
+    for name in names:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(restart, daemons))
+        figures = map(run, daemons, [getattr(state, name) for state in states])
+        report(name.replace("_", " "), f"{group.usual:,} {group.unit}", *figures)
+
+
 def main(data, only, factor):
     texts = passages(data)
     print(f"{'job':<16}{'usual size':>16}", *(f"{n:>21}" for n in ("s", "daemon's CPU s", "MB")))
     with closing(Provider(answer)) as provider:
         for group in GROUPS:
-            if only and not set(only) & set(group.jobs):
-                continue
-            with daemon_on(provider.url, data) as one, daemon_on(provider.url, data) as other:
-                sides = [
-                    (one, group(group.usual, texts)),
-                    (other, group(group.usual * factor, texts)),
-                ]
-                for daemon, _ in sides:
-                    daemon.configure(lab={"context_window": 10_000_000}, memory={"extract": False})
-                for name in group.jobs:
-                    if not only or name in only or name == group.jobs[0]:
-                        figures = [run(daemon, getattr(state, name)) for daemon, state in sides]
-                        report(name.replace("_", " "), f"{group.usual:,} {group.unit}", *figures)
+            if wanted := [name for name in group.jobs if not only or name in only]:
+                with daemon_on(provider.url, data) as one, daemon_on(provider.url, data) as other:
+                    names = dict.fromkeys([group.jobs[0], *wanted])
+                    measure(group, names, (one, other), factor, texts)
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ class OneThread:
         assert sum(record["type"] == "message" for record in self.records) == self.size
 
     def restore(self, rpc):
+        """It needs `export` to have run."""
         added = 0
         for batch in batches(self.records, BATCH):
             done = rpc("transfer/restore", identity="restored", header=self.header, records=batch)

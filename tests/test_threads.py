@@ -198,6 +198,16 @@ def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, m
     assert bodies[0] == bodies[1]
 
 
+def test_the_cache_keeps_few_threads_and_one_copy_of_their_tools(daemon, rpc, monkeypatch):
+    monkeypatch.setattr("sessiond.runtime.registry._MAX_ENTRIES", 2)
+    first, second, _ = (rpc.thread(tools=[tool("look")]) for _ in range(3))
+    second.request()
+    first.request()
+    entries = daemon.host.registry._entries
+    assert list(entries) == [second.id, first.id]
+    assert len({id(entry.live.head.prefix.tools) for entry in entries.values()}) == 1
+
+
 def test_a_call_and_result_without_ids_stay_paired_after_a_restart(daemon, rpc):
     thread = rpc.thread()
     call = {"role": "assistant", "tool_calls": [{"function": {"name": "look"}}]}

@@ -10,6 +10,8 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import uvloop
+
 from benchmarks.recall import read_cases
 from tests.support.daemons import DaemonProcess
 from tests.support.samples import assistant, billed, prose, user
@@ -44,7 +46,7 @@ class Provider:
     def __init__(self, answer):
         self._answer = answer
         self._ready = threading.Event()
-        self._thread = threading.Thread(target=asyncio.run, args=(self._run(),), daemon=True)
+        self._thread = threading.Thread(target=uvloop.run, args=(self._run(),), daemon=True)
         self._thread.start()
         self._ready.wait()
 

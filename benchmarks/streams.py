@@ -3,9 +3,11 @@
     python -m benchmarks.streams [--data FOLDER] [--streams N ...] [--seconds N]
 
 A provider in a process of its own sends each stream 50 chunks a second, and each chunk says when it
-was sent. All the turns start at once, on one Python client, and every chunk counts. The delay runs
-from the provider's send to that client's receipt. Bare httpx reads the same streams straight from
-the provider. No text may be lost or out of order, and each stored reply must equal what was sent.
+was sent. The delay runs from then to its receipt by the one Python client that started the turns,
+all in the same instant. The first three figures are of the chunks that were sent while every stream
+was open; the next two are of all chunks, so they include that rush and the one at the end. Bare
+httpx reads the same streams straight from the provider. No text may be lost or out of order, and
+each stored reply must equal what was sent.
 """
 
 import argparse
@@ -70,21 +72,31 @@ async def through_httpx(client, url):
     return arrivals
 
 
+def times_of(arrivals, chunks):
+    """When each chunk was sent, and its delay, in seconds."""
+    marks = [(at, *map(int, mark.split(":"))) for at, text in arrivals for mark in text.split()]
+    assert [number for _, number, _ in marks] == list(range(chunks))
+    return [(sent / 1e6, at - sent / 1e6) for at, _, sent in marks]
+
+
+def p99(delays):
+    return statistics.quantiles(delays, n=100)[-1]
+
+
 async def measure(name, readers, chunks, daemon_pid=None):
     pids = [pid for pid in (os.getpid(), daemon_pid) if pid]
     started, before = time.monotonic(), list(map(cpu_seconds, pids))
     streams = await asyncio.gather(*readers)
     seconds = time.monotonic() - started
     shares = [(cpu_seconds(pid) - cpu) / seconds for pid, cpu in zip(pids, before, strict=True)]
-    delays = []
-    for arrivals in streams:
-        marks = [(at, *map(int, mark.split(":"))) for at, text in arrivals for mark in text.split()]
-        assert [number for _, number, _ in marks] == list(range(chunks))
-        delays += [at * 1000 - sent / 1000 for at, _, sent in marks]
-    cuts = statistics.quantiles(delays, n=100)
+    times = [times_of(arrivals, chunks) for arrivals in streams]
+    first, last = max(each[0][0] for each in times), min(each[-1][0] for each in times)
+    every = [delay for each in times for _, delay in each]
+    steady = [delay for each in times for sent, delay in each if first <= sent <= last]
+    figures = (statistics.median(steady), p99(steady), p99(every), max(every))
     print(
-        f"{f'{len(streams)}, {name}':<16}{len(delays) / seconds:9,.0f}",
-        *(f"{delay:8.1f}" for delay in (cuts[49], cuts[98], max(delays))),
+        f"{f'{len(streams)}, {name}':<16}{len(steady) / (last - first):9,.0f}",
+        *(f"{delay * 1000:9.1f}" for delay in figures),
         *(f"{share:11.0%}" for share in shares),
         flush=True,
     )
@@ -113,7 +125,8 @@ def main(data, streams, seconds):
         turn_id = first.start()
         rpc.event("text.delta")
         rpc("turn/cancel", turn_id=turn_id)
-        print(f"{'streams':<16} chunks/s   p50 ms   p99 ms   max ms  client CPU  daemon CPU")
+        delays = (f"{name:>9}" for name in ("p50 ms", "p99 ms", "all: p99", "worst"))
+        print(f"{'streams':<16} chunks/s", *delays, " client CPU", " daemon CPU")
         for count in streams:
             asyncio.run(compare(daemon, url, count, chunks))
 

@@ -1,12 +1,12 @@
 """Starts a daemon in the background, for a client that finds none."""
 
 import os
+import select
 import shutil
 import subprocess
 import sys
-import threading
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import anyio
 
@@ -21,15 +21,17 @@ _LOST_THE_RACE = "already running"
 
 
 async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) -> T:
-    daemon, log_start = await anyio.to_thread.run_sync(_spawn, paths)
-    with anyio.move_on_after(_PATIENCE_S):
+    lifeline, log_start = await anyio.to_thread.run_sync(_spawn, paths)
+    ended = select.poll()
+    ended.register(lifeline, select.POLLIN)
+    with lifeline, anyio.move_on_after(_PATIENCE_S):
         for _ in range(200):  # Counts the tries that follow the daemon's exit.
             while True:
                 try:
                     return await connect()
                 except Unavailable:
                     await anyio.sleep(0.03)
-                if daemon.poll() is not None:
+                if ended.poll(0):
                     break
             said = (await anyio.Path(paths.log).read_bytes())[log_start:].decode(errors="replace")
             if _LOST_THE_RACE not in said:  # Otherwise another is starting, and will answer soon.
@@ -50,7 +52,11 @@ def _program() -> list[str]:
     )
 
 
-def _spawn(paths: Paths) -> tuple["subprocess.Popen[bytes]", int]:
+def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
+    """Gives a pipe that closes when the daemon ends, and where its log begins.
+
+    The shell exits at once, so the daemon is no child of the app: some hosts end all of those.
+    """
     program = _program()
     try:
         private_folder(paths.data)
@@ -61,16 +67,16 @@ def _spawn(paths: Paths) -> tuple["subprocess.Popen[bytes]", int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    with paths.log.open("ab") as log:
+    ours, its = os.pipe()
+    with paths.log.open("ab") as log, os.fdopen(its, "wb"):
         start = log.tell()
-        daemon = subprocess.Popen(
-            [*program, "serve"],
+        subprocess.call(
+            ["/bin/sh", "-c", '"$@" &', "sh", *program, "serve"],
+            pass_fds=[its],
             env={**os.environ, "SESSIOND_SOCKET": str(paths.socket)},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,
         )
-    # Or a daemon that ends before the app does would stay as a zombie.
-    threading.Thread(target=daemon.wait, name="sessiond reaper", daemon=True).start()
-    return daemon, start
+    return os.fdopen(ours, "rb"), start

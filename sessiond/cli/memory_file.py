@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from sessiond.core.errors import InvalidParams
 from sessiond.core.text import decoded
-from sessiond.protocol.params import MemoryRecord
+from sessiond.protocol.params import ImportedMemory
 
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
 _FORM = 'Each line is a JSON object, such as {"text": "Lives in Lima"}. Nothing was imported.'
@@ -46,7 +46,7 @@ def _skip_space(text: str, at: int) -> int:
 
 def _check(record: object, where: str) -> None:
     try:
-        MemoryRecord.model_validate(record)
+        ImportedMemory.model_validate(record)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"])) or "the record"

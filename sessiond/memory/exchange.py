@@ -6,10 +6,10 @@ from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
 from sessiond.core.memories import Memory, Revision, Source
 from sessiond.memory.keeper import Keeper
-from sessiond.protocol.params import MemoryRecord
+from sessiond.protocol.params import ImportedMemory
 
 
-def from_record(keeper: Keeper, record: MemoryRecord, identity: str | None) -> Memory:
+def from_record(keeper: Keeper, record: ImportedMemory, identity: str | None) -> Memory:
     """A record with no id is a person's own new memory. One that changes identity gets a new id,
     the same each time, and loses its sources, which are another identity's messages."""
     own = record.identity or "default"

@@ -66,11 +66,6 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def normalize_name(self, name: str) -> str:
-        """Models that share a name are told apart by their module, as in `TransferMemoryRecord`."""
-        words = name.removeprefix("sessiond.protocol.").split(".")
-        return super().normalize_name("".join(word[:1].upper() + word[1:] for word in words))
-
 
 def _field_docstrings(model: Model) -> dict[str, str]:
     found: dict[str, str] = {}

@@ -305,6 +305,33 @@ export interface Imported {
   known: number;
 }
 
+export interface ImportedMemory {
+  text: string;
+  memory_id?: string | null;
+  identity?: string | null;
+  /** @default "belief" */
+  kind?: "belief" | "learning";
+  /** @default "active" */
+  status?: "active" | "pending" | "superseded";
+  /** @default "human" */
+  author?: "human" | "extractor" | "agent";
+  /** @default 1.0 */
+  confidence?: number;
+  /** @default [] */
+  tags?: string[];
+  /** @default false */
+  pinned?: boolean;
+  created_at?: string | null;
+  said_at?: string | null;
+  noted_on?: string | null;
+  supersedes?: string | null;
+  superseded_by?: string | null;
+  /** @default [] */
+  sources?: SourceRecord[];
+  /** @default [] */
+  revisions?: RevisionRecord[];
+}
+
 export interface Initialized {
   protocol: number;
   version: string;
@@ -390,6 +417,12 @@ export interface MemoryOrigin {
   memory: MemoryInfo;
   /** Its sources, less those that were deleted. */
   messages: Message[];
+}
+
+export interface MemoryRecord {
+  /** @default "memory" */
+  type?: "memory";
+  memory: Record<string, unknown>;
 }
 
 export interface MemoryRevision {
@@ -524,33 +557,6 @@ export interface Outcome {
   added: number;
   known: number;
   error: string | null;
-}
-
-export interface ParamsMemoryRecord {
-  text: string;
-  memory_id?: string | null;
-  identity?: string | null;
-  /** @default "belief" */
-  kind?: "belief" | "learning";
-  /** @default "active" */
-  status?: "active" | "pending" | "superseded";
-  /** @default "human" */
-  author?: "human" | "extractor" | "agent";
-  /** @default 1.0 */
-  confidence?: number;
-  /** @default [] */
-  tags?: string[];
-  /** @default false */
-  pinned?: boolean;
-  created_at?: string | null;
-  said_at?: string | null;
-  noted_on?: string | null;
-  supersedes?: string | null;
-  superseded_by?: string | null;
-  /** @default [] */
-  sources?: SourceRecord[];
-  /** @default [] */
-  revisions?: RevisionRecord[];
 }
 
 export interface PendingApproval {
@@ -948,12 +954,6 @@ export interface ToolRequested {
   arguments: Record<string, unknown>;
   /** The sub-agent's thread, if it comes from one. */
   subagent_id: string | null;
-}
-
-export interface TransferMemoryRecord {
-  /** @default "memory" */
-  type?: "memory";
-  memory: Record<string, unknown>;
 }
 
 export interface Transferred {
@@ -1468,7 +1468,7 @@ export interface MemoryExportParams {
 }
 
 export interface MemoryImportParams {
-  memories: ParamsMemoryRecord[];
+  memories: ImportedMemory[];
   /** Whose they become. Unset: the identity that each names. */
   identity?: string | null;
 }
@@ -1594,7 +1594,7 @@ export interface TransferExportParams {
 
 export interface TransferRestoreParams {
   header: Header;
-  records: (TransferMemoryRecord | ThreadRecord | GenerationRecord | MessageRecord | EndRecord)[];
+  records: (MemoryRecord | ThreadRecord | GenerationRecord | MessageRecord | EndRecord)[];
   /** @default "default" */
   identity?: string;
   agent?: string | null;

@@ -1,0 +1,54 @@
+"""What the parameters of many methods share."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Limit = Annotated[int, Field(ge=1, lt=2**31)]
+_MAX_NAMES = 100
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_names(cls, given: Any) -> Any:
+        """Or each unknown one would cost an error of its own."""
+        if isinstance(given, dict) and len(given) > _MAX_NAMES:
+            raise ValueError("there are far more names than it takes")
+        return given
+
+
+class Paged(Params):
+    limit: Limit = 500
+    """At most this many. Past `limits.max_page_size` it is lowered."""
+    cursor: str | None = None
+    """The `next_cursor` of the page before."""
+
+
+class Initialize(Params):
+    client: str | dict[str, Any] | None = None
+    """Who is calling."""
+
+
+class OfIdentity(Params):
+    identity: Name = "default"
+
+
+class OfThread(Params):
+    thread_id: str
+
+
+class OfMessage(OfThread):
+    message_id: str
+
+
+class OfTurn(Params):
+    turn_id: str
+
+
+class OfCall(Params):
+    call_id: str

@@ -1,0 +1,114 @@
+"""The parameters of thread/*."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from sessiond.protocol.chat_format import ChatMessage, Items, Moment, Tools
+from sessiond.protocol.params.base import (
+    Count,
+    Name,
+    OfIdentity,
+    OfMessage,
+    OfThread,
+    Paged,
+)
+
+Title = Annotated[str, Field(max_length=1000)]
+
+
+class ThreadCreate(OfIdentity):
+    agent: Name = "default"
+    title: Title | None = None
+    tools: Tools | None = None
+    """OpenAI function schemas, of the tools that the app runs. Names that a provider
+    refuses, such as those with dots, are mapped for it and mapped back."""
+    model: Name | None = None
+    """As `provider/id`, in place of the agent's."""
+    app: Name | None = None
+    """The app that it belongs to, whose own agents it can use."""
+    metadata: dict[str, Any] | None = None
+    """The app's own data. No model sees it."""
+    external_id: Name | None = None
+    """Repeating it for one app and identity returns the same thread, unchanged."""
+    memory: bool = True
+    """False: no block, recall, extraction or memory tool, and it is never recalled elsewhere.
+    `history/search` still finds it."""
+
+
+class ThreadList(OfIdentity, Paged):
+    all_identities: bool = False
+    """Every identity's, whatever `identity` says."""
+    app: Name | None = None
+    archived: bool | None = None
+    """Unset: both kinds."""
+    id_prefix: Name | None = None
+    parent_id: Name | None = None
+    """Only this thread's sub-agents."""
+    subagents: bool = True
+    """False leaves sub-agents' threads out."""
+    agent: Name | None = None
+    forked_from: Name | None = None
+    title_contains: Title | None = None
+    since: Moment | None = None
+    """Only those updated since then."""
+    sort: Literal["updated", "created", "tokens", "messages"] = "updated"
+
+
+class ThreadUpdate(OfThread):
+    """Only the fields that are given change. Null clears one."""
+
+    title: Title | None = None
+    metadata: dict[str, Any] | None = None
+    archived: bool | None = None
+    tools: Tools | None = None
+    """OpenAI function schemas, of the tools that the app runs."""
+    model: Name | None = None
+    """As `provider/id`, in place of the agent's."""
+
+
+class ThreadAppend(OfThread):
+    messages: Items[ChatMessage]
+    idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
+
+
+class ThreadRead(OfThread, Paged):
+    generation: Count | None = None
+    """What the model saw in this generation, the summary first."""
+    order: Literal["oldest", "newest"] = "oldest"
+
+
+class PageOfThread(OfThread, Paged):
+    pass
+
+
+class ThreadCompact(OfThread):
+    min_tokens: Count = 0
+    """Skip a thread that is smaller."""
+    keep_recent_tokens: Count | None = None
+    """How much of the end stays verbatim. Unset: the setting."""
+    instructions: Annotated[str, Field(max_length=4000)] | None = None
+    """What the summary should take care to keep."""
+    dry_run: bool = False
+    """Only report what would happen."""
+
+
+class ThreadPin(OfMessage):
+    pinned: bool = True
+
+
+class ThreadRepair(OfThread):
+    message_id: str | None = None
+    """The message to set aside. Unset: ask the provider which ones it refuses."""
+
+
+class ThreadFork(OfThread):
+    message_id: str | None = None
+    """The last message to share. Unset: the newest."""
+    title: Title | None = None
+
+
+class ThreadSubscribe(OfThread):
+    after: Count | None = None
+    """Replay the durable events that follow this `seq`: 0 gives all, and unset gives none."""

@@ -1,0 +1,73 @@
+"""The parameters of turn/*, and of the methods about its tools."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sessiond.protocol.chat_format import Content
+from sessiond.protocol.params.base import (
+    Limit,
+    Name,
+    OfCall,
+    OfIdentity,
+    OfThread,
+    Params,
+)
+
+
+class TurnStart(OfThread):
+    text: str | None = None
+    content: Content | None = None
+    """OpenAI content parts: text, images and files."""
+    context: str | dict[str, Any] | list[Any] | None = None
+    """Such as the open file. It is sent fenced behind the message, and is no part of the
+    message's `text`, of search or of summaries."""
+    idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
+    on_busy: Literal["queue", "steer", "reject"] = "queue"
+    """If a turn is running: wait behind it, join it at its next step, or fail with `busy`."""
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if (self.text is None) == (self.content is None):
+            raise ValueError("give either `text` or `content`")
+        if not (self.text or self.content):
+            raise ValueError("the message is empty")
+        return self
+
+
+class TurnEdit(TurnStart):
+    """Replaces the last request. It never queues, whatever `on_busy` says."""
+
+
+class TurnRegenerate(OfThread):
+    idempotency_key: Name | None = None
+    """Resending it returns the first result. It is per thread; other content is a `conflict`."""
+
+
+class ToolRespond(OfCall):
+    output: Any
+    """Text, or any JSON value."""
+    is_error: bool = False
+
+
+class ToolSearch(OfThread):
+    query: str
+    limit: Limit = 5
+
+
+class ApprovalRespond(Params):
+    approval_id: str
+    allow: bool
+    reason: Annotated[str, Field(max_length=4000)] | None = None
+    """Told to the model with a denial."""
+
+
+class ApprovalList(OfIdentity):
+    all_identities: bool = False
+    """Every identity's, whatever `identity` says."""
+
+
+class McpList(Params):
+    start: bool = False
+    """Start each server, and ask it for its tools."""

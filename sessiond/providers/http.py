@@ -2,10 +2,10 @@
 
 import ipaddress
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import anyio
 import httpx
@@ -21,6 +21,7 @@ from sessiond.core.version import __version__
 from sessiond.providers import failures
 from sessiond.providers.assembly import count
 from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.transport import Transport
 from sessiond.providers.wires import Wire
 
 _MAX_ERROR_BYTES = 64 * 1024
@@ -34,6 +35,21 @@ class Endpoint:
     client: httpx.AsyncClient
     key: str | None
     headers: dict[str, str]
+    _blanks: dict[str, httpx.Request] = field(default_factory=dict)
+
+    @asynccontextmanager
+    async def post(self, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
+        """Merging a URL and headers is slow, so it is done once for each path."""
+        if not (blank := self._blanks.get(path)):
+            blank = self._blanks[path] = self.client.build_request(
+                "POST", path, headers=self.headers
+            )
+            del blank.headers["content-length"]
+        request = httpx.Request(
+            "POST", blank.url, headers=blank.headers, content=body, extensions=blank.extensions
+        )
+        async with aclosing(await self.client.send(request, stream=True)) as response:
+            yield response
 
 
 class _Metered(httpx.AsyncByteStream):
@@ -58,16 +74,16 @@ class _Metered(httpx.AsyncByteStream):
 
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
     """Slow when it loads certificates, so call it in a worker thread."""
-    parts = urlsplit(base_url)
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
+    url, proxies = httpx.URL(base_url), getproxies()
+    is_proxied = not is_loopback(url.host) and (proxies.get(url.scheme) or proxies.get("all"))
     return httpx.AsyncClient(
-        base_url=base_url,
+        base_url=url,
         headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
         timeout=httpx.Timeout(None, connect=15),
-        limits=limits,
-        verify=parts.scheme == "https",
-        trust_env=not is_loopback(parts.hostname or ""),  # No proxy for this machine's servers.
-        transport=httpx.AsyncHTTPTransport(uds=unix_socket, verify=False) if unix_socket else None,
+        limits=httpx.Limits(
+            max_connections=None, max_keepalive_connections=32, keepalive_expiry=60
+        ),
+        transport=None if is_proxied else Transport(url, unix_socket),
     )
 
 
@@ -80,7 +96,7 @@ async def attempt(
     clock: Clock,
 ) -> Reply:
     assembler, stall_timeout_s = wire.reader(listener), profile.stall_timeout_s
-    request = endpoint.client.stream("POST", wire.path, content=body, headers=endpoint.headers)
+    request = endpoint.post(wire.path, body)
     try:
         with (
             anyio.move_on_after(profile.call_timeout_s) as whole,
@@ -98,7 +114,7 @@ async def attempt(
                         was_finished = assembler.finished
                         if assembler.feed(event.data) and not was_finished:
                             allowed = _AFTER_FINISH_S if assembler.finished else stall_timeout_s
-                            stall.deadline = anyio.current_time() + allowed
+                            _postpone(stall, allowed)
     except httpx.HTTPError as error:
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
@@ -119,12 +135,10 @@ async def embed(
     endpoint: Endpoint, model_id: str, texts: Sequence[str], timeout_s: float, clock: Clock
 ) -> tuple[list[list[float]], Usage]:
     body = jsontext.dumps({"model": model_id, "input": texts}).encode()
-    options: dict[str, Any] = {"content": body, "headers": endpoint.headers, "timeout": timeout_s}
     try:
-        async with endpoint.client.stream("POST", "embeddings", **options) as response:
-            await _check_status(endpoint, response, clock)
-            said = await _read(response, _MAX_WHOLE_REPLY_BYTES)
-    except httpx.HTTPError as error:
+        with anyio.fail_after(timeout_s):
+            said = await post(endpoint, "embeddings", body, clock)
+    except TimeoutError as error:
         raise _unreachable(endpoint, error) from None
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         answer = jsontext.loads(said)
@@ -139,9 +153,8 @@ async def embed(
 
 async def post(endpoint: Endpoint, url: str, body: bytes, clock: Clock) -> str:
     """The caller sets the deadline."""
-    request = endpoint.client.stream("POST", url, content=body, headers=endpoint.headers)
     try:
-        async with request as response:
+        async with endpoint.post(url, body) as response:
             await _check_status(endpoint, response, clock)
             return await _read(response, _MAX_WHOLE_REPLY_BYTES)
     except httpx.HTTPError as error:
@@ -161,7 +174,7 @@ async def list_models(endpoint: Endpoint, timeout_s: float, clock: Clock) -> str
 
 
 async def download(url: str) -> bytes:
-    async with await anyio.to_thread.run_sync(new_client, url) as client:
+    async with await anyio.to_thread.run_sync(httpx.AsyncClient) as client:
         try:
             response = await client.get(url, follow_redirects=True, timeout=30)
             return response.raise_for_status().content
@@ -169,6 +182,12 @@ async def download(url: str) -> bytes:
             raise ProviderUnavailable(
                 f"{url} could not be fetched ({type(error).__name__}).", "Check the network."
             ) from None
+
+
+def _postpone(scope: anyio.CancelScope, seconds: float) -> None:
+    """Setting a timer costs more than reading a chunk, so it may be off by a hundredth."""
+    if abs((deadline := anyio.current_time() + seconds) - scope.deadline) > seconds / 100:
+        scope.deadline = deadline
 
 
 async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clock) -> None:

@@ -1,7 +1,6 @@
 """Wires the daemon together, and handles its start, its readiness and its stop."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -62,7 +61,6 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
                             stop.set()
 
                 tasks.start_soon(watch)
-                gc.freeze()  # What is loaded by now stays, so collections need not walk it.
                 _notify_systemd("READY=1")
                 await stop.wait()
                 _notify_systemd("STOPPING=1")

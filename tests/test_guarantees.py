@@ -1,10 +1,10 @@
 """The ten promises of docs/guarantees.md, one test each."""
 
 import itertools
-
-import sqlalchemy as sa
+import re
 
 from sessiond.providers import chat_request
+from sessiond.store import sqlite
 from tests.support import backends
 from tests.support.backends import Moody
 from tests.support.provider import SUMMARY, Failure, say, use
@@ -187,9 +187,13 @@ def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
     encode = chat_request.encoded
     monkeypatch.setattr(chat_request, "encoded", lambda m: encoded.append(m) or encode(m))
 
-    def record(connection, cursor, statement, *rest):
-        statements.append(statement)
+    def traced(worker, work):
+        driver = worker._sqlalchemy.connection.driver_connection
+        driver.set_trace_callback(lambda sql: statements.append(re.split("[=(]", sql)[0]))
+        return run(worker, work)
 
+    run = sqlite._Worker._run
+    monkeypatch.setattr(sqlite._Worker, "_run", traced)
     costs = []
     daemon.clock.freeze()  # So that no background job runs.
     for exchanges in (5, 1000):
@@ -199,9 +203,7 @@ def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
         rpc("history/search", query="flush")
         statements.clear()
         encoded.clear()
-        sa.event.listen(sa.Engine, "before_cursor_execute", record)
         thread.turn()
-        sa.event.remove(sa.Engine, "before_cursor_execute", record)
         costs.append((list(statements), len(encoded)))
     assert costs[0] == costs[1]
     assert sum(statement.startswith("UPDATE threads") for statement in statements) == 2

@@ -1,5 +1,6 @@
 """serve and stop."""
 
+import gc
 import logging
 import os
 import resource
@@ -15,7 +16,6 @@ import anyio
 import click
 
 from sessiond.cli.output import say
-from sessiond.client.sync import Client
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
 
@@ -32,6 +32,8 @@ def serve(
     config: Path | None, socket: Path | None, model: str | None, log_level: str | None
 ) -> None:
     """Run the daemon in the foreground."""
+    gc.disable()  # Collecting would take a fifth of the time that loading does.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own CLI.
     from sessiond import daemon
     from sessiond.config.load import load_settings
 
@@ -44,6 +46,8 @@ def serve(
         flags["daemon"] = {"log_level": log_level}
     load = partial(load_settings, paths.config, flags)
     settings = load()
+    gc.freeze()  # What is loaded by now stays, so collections need not walk it.
+    gc.enable()
 
     os.umask(0o077)
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is soon used up.
@@ -61,6 +65,8 @@ def serve(
 @click.command()
 def stop() -> None:
     """Stop the daemon, letting replies that are streaming finish."""
+    from sessiond.client.sync import Client
+
     try:
         with Client() as host:
             pid = host.status().pid

@@ -21,7 +21,7 @@ Dialect = Literal["native", "python", "typescript"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ModelSettings(Section):

@@ -4,8 +4,6 @@ import random
 from collections.abc import Mapping
 from contextlib import suppress
 
-import regex
-
 from sessiond.core import jsontext, words
 from sessiond.core.decisions import Answer, Question
 
@@ -15,6 +13,8 @@ _PATTERN_S = 0.1
 def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
     """The first rule that matches and names an option. Failing that "no", or else the option that
     has the most words in common with the state."""
+    import regex
+
     for pattern, key in rules.items():
         with suppress(TimeoutError):
             if key in question.options and regex.search(

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import anyio
 
@@ -16,8 +17,8 @@ from sessiond.memory import ranking
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.meaning import Closeness, Meaning, Nearest
 from sessiond.memory.periods import named_period
-from sessiond.store import recall
-from sessiond.store.database import Database
+from sessiond.store import history, recall
+from sessiond.store.database import Connection, Database
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +80,13 @@ class Recall:
         except ExceptionGroup as group:
             raise sole(group) from None
 
+        if not (postings or memories or nearest.memories):
+            return []
         question = ranking.Question(
-            wanted.query, terms, postings, named_period(wanted.query, wanted.now)
+            wanted.query,
+            terms,
+            postings or await read(recall.rarities, wanted.identity, terms),
+            named_period(wanted.query, wanted.now),
         )
         remembered = _memory_hits(question, dict(memories), nearest, wanted)
         if wanted.only_relevant:  # A memory says in fewer words what its sources say.
@@ -90,10 +96,13 @@ class Recall:
                 s.message_id for memory in found if memory.id in known for s in memory.sources
             }
             wanted = replace(wanted, shown=sources.union(wanted.shown))
-        ranked = await self._ranked_messages(question, nearest, wanted)
-        said = await self._message_hits(
-            ranked, terms, wanted, {hit.id: hit.score for hit in remembered}
-        )
+        said: list[Hit] = []
+        if postings and (postings.counts or wanted.embedder):
+            ranked, texts = await read(_best_messages, question, nearest, wanted)
+            scores = {hit.id: hit.score for hit in remembered}
+            quote = partial(_message_hits, ranked, texts, terms, wanted, scores)
+            is_large = sum(len(message.text) for _, message in texts.values()) > _INLINE_CHARS
+            said = await anyio.to_thread.run_sync(quote) if is_large else quote()
         return sorted([*remembered, *said], key=lambda hit: -hit.score)[: wanted.limit]
 
     async def _nearest(self, embedder: str, wanted: Search) -> Nearest:
@@ -106,60 +115,57 @@ class Recall:
             log.info("[memory:embedder] recall went by words alone: %s", cause)
             return Nearest()
 
-    async def _ranked_messages(
-        self, question: ranking.Question, nearest: Nearest, wanted: Search
-    ) -> Ranked:
-        postings, read, size = question.postings, self._database.read, max(_SHORTLIST, wanted.limit)
-        pks = ranking.shortlist(postings, size)
-        pks += nearest.messages(size // 2, postings.in_view)
-        if not pks:
-            return []
-        candidates = await read(recall.candidates, wanted.identity, pks)
-        names = ranking.speakers(question.terms, candidates)
-        question = replace(question, names=names, meaning=nearest.to_messages(pks))
-        leaders = ranking.leaders(question, candidates, _WITH_NEIGHBOURS)
-        around = await read(recall.around, wanted.identity, leaders, candidates)
-        candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
-        question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
-        scores = ranking.score_messages(question, candidates)
-        return [
-            (candidate, scored)
-            for candidate, scored in sorted(
-                scores.items(), key=lambda item: (-item[1].score, -item[0].pk)
-            )
-            if candidate.id not in wanted.shown and (scored.relevant or not wanted.only_relevant)
-        ][: wanted.limit * 3]
 
-    async def _message_hits(
-        self, ranked: Ranked, terms: Sequence[str], wanted: Search, remembered: dict[str, float]
-    ) -> list[Hit]:
-        if not ranked:
-            return []
-        found = await self._database.read(
-            recall.still_current, [c for c, _ in ranked], wanted.limit
+def _best_messages(
+    connection: Connection, question: ranking.Question, nearest: Nearest, wanted: Search
+) -> tuple[Ranked, dict[str, history.Found]]:
+    """Each step needs the one before, so together they are one query."""
+    postings, size = question.postings, max(_SHORTLIST, wanted.limit)
+    pks = ranking.shortlist(postings, size) + nearest.messages(size // 2, postings.in_view)
+    if not pks:
+        return [], {}
+    candidates = recall.candidates(connection, wanted.identity, pks)
+    names = ranking.speakers(question.terms, candidates)
+    question = replace(question, names=names, meaning=nearest.to_messages(pks))
+    leaders = ranking.leaders(question, candidates, _WITH_NEIGHBOURS)
+    around = recall.around(connection, wanted.identity, leaders, candidates)
+    candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
+    question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
+    scores = ranking.score_messages(question, candidates)
+    ranked = [
+        (candidate, scored)
+        for candidate, scored in sorted(
+            scores.items(), key=lambda item: (-item[1].score, -item[0].pk)
         )
+        if candidate.id not in wanted.shown and (scored.relevant or not wanted.only_relevant)
+    ][: wanted.limit * 3]
+    if not ranked:
+        return [], {}
+    return ranked, recall.still_current(connection, [c for c, _ in ranked], wanted.limit)
 
-        def quote() -> list[Hit]:
-            hits = []
-            for candidate, (score, relevant) in ranked:
-                if candidate.id not in found:
-                    continue
-                thread_id, message = found[candidate.id]
-                _, passage = best_passage(message.text, terms, _PASSAGE_CHARS)
-                if wanted.only_relevant and _only_asks_the_same(passage, wanted.query, terms):
-                    continue
-                speaker = message.name or ("the user" if candidate.by_human else "you")
-                if correction := candidate.superseded_by:
-                    speaker = f"{speaker} (one fact in this was corrected later)"
-                    score = min(score, 0.9 * remembered.get(correction, math.inf))
-                date = local_date(message.created_at, message.utc_offset or 0)
-                hits.append(
-                    Hit(message.id, "message", passage, score, relevant, date, speaker, thread_id)
-                )
-            return hits
 
-        is_large = sum(len(message.text) for _, message in found.values()) > _INLINE_CHARS
-        return await anyio.to_thread.run_sync(quote) if is_large else quote()
+def _message_hits(
+    ranked: Ranked,
+    found: dict[str, history.Found],
+    terms: Sequence[str],
+    wanted: Search,
+    remembered: dict[str, float],
+) -> list[Hit]:
+    hits = []
+    for candidate, (score, relevant) in ranked:
+        if candidate.id not in found:
+            continue
+        thread_id, message = found[candidate.id]
+        _, passage = best_passage(message.text, terms, _PASSAGE_CHARS)
+        if wanted.only_relevant and _only_asks_the_same(passage, wanted.query, terms):
+            continue
+        speaker = message.name or ("the user" if candidate.by_human else "you")
+        if correction := candidate.superseded_by:
+            speaker = f"{speaker} (one fact in this was corrected later)"
+            score = min(score, 0.9 * remembered.get(correction, math.inf))
+        date = local_date(message.created_at, message.utc_offset or 0)
+        hits.append(Hit(message.id, "message", passage, score, relevant, date, speaker, thread_id))
+    return hits
 
 
 def _only_asks_the_same(passage: str, query: str, terms: Sequence[str]) -> bool:

@@ -78,6 +78,7 @@ class Asker:
             stream.abandon(even_if_silent=True)
             raise
         finally:
+            stream.flush()
             self.first_text_at = self.first_text_at or stream.first_text_at
             self.first_call_at = self.first_call_at or stream.first_call_at
             lost = self._call(

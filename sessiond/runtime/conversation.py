@@ -14,14 +14,11 @@ import anyio
 
 from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
-from sessiond.core.errors import ContextOverflow, LimitExceeded
-from sessiond.core.generations import Generation
+from sessiond.core.errors import LimitExceeded
 from sessiond.core.messages import Message, of_turn
-from sessiond.core.toolsets import SEARCH
 from sessiond.prompt import wording
-from sessiond.protocol.results import RecallRecord
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.runtime.asking import Asker, StaleReasoning
+from sessiond.runtime.asking import Asker
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.budget import Budget
 from sessiond.runtime.change import Change
@@ -32,15 +29,14 @@ from sessiond.runtime.inbox import Inbox
 from sessiond.runtime.incoming import daemon_message
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.lock import Hold
-from sessiond.runtime.opening import next_head, wanted_prefix
+from sessiond.runtime.prompting import Prompter
 from sessiond.runtime.remembering import Remembering
 from sessiond.runtime.screening import Screening
 from sessiond.runtime.tool_round import ToolRound
-from sessiond.store import generations, turns
+from sessiond.store import turns
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
 from sessiond.tools.finder import ToolFinder
-from sessiond.tools.registry import offers
 from sessiond.tools.triage import Failures, triage
 
 if TYPE_CHECKING:
@@ -64,12 +60,12 @@ class Conversation:
         self.requests = [request]
         """The turn's own, then those that have steered it."""
         self.asker = Asker(hold, turn_id)
+        self.prompter = Prompter(hold, self.asker, helpers.remembering)
         self.inbox = Inbox(hold.live)
         self.screening = Screening(hold.live, self.asker.warn)
         self.last_reply: Message | None = None
         self.tools: ToolRound | None = None
         """The calls of `last_reply`, until their results are in the transcript."""
-        self.recall: RecallRecord | None = None
         self.is_resumed = False
         self.has_subagents = False
         """Whether any has yet to report."""
@@ -80,8 +76,6 @@ class Conversation:
         self._services = hold.live.services
         self._helpers = helpers
         self._agent: Agent | None = None
-        self._recalled_for: tuple[int, str] | None = None
-        self._noted_at: list[int] = []
         self._said: set[str | None] = set()
 
     async def run(self) -> Message:
@@ -96,15 +90,14 @@ class Conversation:
             async with helpers.delegation.slot(live.thread, agent):
                 if self.is_resumed:
                     await self._catch_up(agent)
-                waited_ms = await self._open_head(agent)
+                await self.prompter.open_head(agent, self.requests[-1], helpers.finder)
                 if agent.decider:
                     return await self._choose(agent, agent.decider)
-                while not (answer := await self._step(agent, self.budget, waited_ms)):
-                    waited_ms = 0
+                while not (answer := await self._step(agent, self.budget)):
+                    pass
                 return answer
         finally:
-            for depth in self._noted_at if live.loaded_window else ():
-                await (await live.window()).annotate(depth, None)
+            await self.prompter.drop_ephemeral_notes()
 
     async def recorded_results(self) -> Change:
         """A change that begins with the results of the open calls, if there are any."""
@@ -122,7 +115,7 @@ class Conversation:
     async def _catch_up(self, agent: Agent) -> None:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
-        self._recalled_for = (live.head.number, self.requests[-1].id)
+        self.prompter.settle(self.requests[-1])
         await self._collect_results(agent)
         own = of_turn((await live.window()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
@@ -132,7 +125,7 @@ class Conversation:
             else:
                 await self._helpers.delegation.wait_for_news(live, self.inbox)
 
-    async def _step(self, agent: Agent, budget: Budget, waited_ms: int) -> Message | None:
+    async def _step(self, agent: Agent, budget: Budget) -> Message | None:
         """One model call, and what follows from it. Returns the answer, if that was it."""
         await self._take_news(agent)
         if last_call := await self._why_last_call(agent):
@@ -140,7 +133,7 @@ class Conversation:
             await self._take_news(agent)
             await self._say("last_call", wording.LAST_CALL)
         await budget.before_call()
-        message = await self._ask(agent, budget, waited_ms, forbid_calls=bool(last_call))
+        message = await self.prompter.ask(agent, self.requests[-1], budget, bool(last_call))
         if message.calls and last_call:
             raise last_call
         if message.calls:
@@ -210,64 +203,6 @@ class Conversation:
         change.append(message)
         await self._hold.commit(change)
         self._said.add(name)
-
-    async def _open_head(self, agent: Agent) -> int:
-        """Returns how long the memory block kept the turn waiting."""
-        live, clock, helpers = self._live, self._services.clock, self._helpers
-        prefix = await wanted_prefix(live, agent, self.asker.warn)
-        started, is_first = clock.ticks(), live.head.block.state == "pending"
-        head = await next_head(live, agent, prefix, helpers.remembering, self.requests[-1].depth)
-        waited_ms = clock.ticks() - started if is_first else 0
-        if head is not live.head:
-            await self._open(head)
-        if offers(head.prefix.tools, SEARCH):
-            self._services.spawn(
-                "tool_search", partial(helpers.finder.prepare, head.prefix.tools, agent)
-            )
-        return waited_ms
-
-    async def _open(self, head: Generation) -> None:
-        window = await self._live.window()
-        change = self._live.change()
-        change.set_head(head, window.tokens)
-        await self._hold.commit(change)
-
-    async def _recall(self, agent: Agent, waited_ms: int) -> None:
-        """Once for each request and generation, since a compaction in the turn drops the note."""
-        live, request = self._live, self.requests[-1]
-        if self._recalled_for == (live.head.number, request.id):
-            return
-        note, record = await self._helpers.remembering.note(live, agent, request, waited_ms)
-        self.recall, self._recalled_for = record, (live.head.number, request.id)
-        if note:
-            if agent.memory.recall_note == "replay":  # Durable before it is sent.
-                change = live.change()
-                change.also(generations.add_note, live.thread.pk, note)
-                change.add_tokens(note.tokens)
-                await self._hold.commit(change)
-            else:
-                self._noted_at.append(note.depth)
-            with anyio.CancelScope(shield=True):
-                await (await live.window()).annotate(note.depth, note)
-
-    async def _ask(
-        self, agent: Agent, budget: Budget, waited_ms: int, forbid_calls: bool
-    ) -> Message:
-        live, has_overflowed = self._live, False
-        while True:
-            await self._recall(agent, waited_ms)
-            notes = (await live.window()).notes
-            note_depth = next((depth for depth in self._noted_at if depth in notes), None)
-            try:
-                return await self.asker.ask(agent, note_depth, forbid_calls)
-            except StaleReasoning:
-                await self._open(live.head.successor("repair", self._services.clock.now()))
-            except ContextOverflow as error:
-                if has_overflowed or not await budget.after_overflow():
-                    raise budget.explained(error) from None
-                has_overflowed = True
-            if self.asker.reply:
-                self.asker.reply.reset()
 
     async def _store_reply(self, message: Message, tools: ToolRound | None = None) -> None:
         change = self._live.change()

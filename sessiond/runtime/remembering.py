@@ -160,8 +160,8 @@ class Remembering:
 
 def _in_view(live: LiveThread) -> InView:
     """With what was set aside, which must not come back by way of a note."""
-    set_aside = (range(depth, depth + 1) for depth in live.head.set_aside)
-    return InView(live.head.branch, [*live.head.visible(live.thread.length), *set_aside])
+    head, set_aside = live.head, (range(depth, depth + 1) for depth in live.head.set_aside)
+    return InView(head.branch, [*head.visible(live.thread.length), *set_aside], not head.fold.end)
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:

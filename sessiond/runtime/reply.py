@@ -1,5 +1,6 @@
 """A reply as it streams: tells subscribers of each piece, and saves a draft twice a second."""
 
+import asyncio
 from contextlib import suppress
 
 from sessiond.core.errors import ProviderError, SessiondError
@@ -26,6 +27,8 @@ class StreamingReply(Listener):
         self._pieces: list[str] = []
         self._offset = 0
         self._shown = False
+        self._unsent: list[str] | None = None
+        """Present from a delta until the loop's next round: what came in the same read."""
 
     @property
     def so_far(self) -> str:
@@ -33,10 +36,20 @@ class StreamingReply(Listener):
 
     def text(self, piece: str) -> None:
         self.first_text_at = self.first_text_at or self._live.services.clock.now()
-        self._emit(events.TextDelta(message_id=self.message_id, text=piece, offset=self._offset))
-        self._pieces.append(piece)
-        self._offset += len(piece.encode())
         self._shown = self._has_output = True
+        if self._unsent is None:
+            self._unsent = [piece]
+            self.flush()
+            asyncio.get_running_loop().call_soon(self._end_round)
+        else:
+            self._unsent.append(piece)
+
+    def flush(self) -> None:
+        if self._unsent:
+            text, self._unsent = "".join(self._unsent), []
+            self._emit(events.TextDelta(message_id=self.message_id, text=text, offset=self._offset))
+            self._pieces.append(text)
+            self._offset += len(text.encode())
 
     def reasoning(self, piece: str) -> None:
         self._emit(events.ReasoningDelta(message_id=self.message_id, text=piece))
@@ -64,6 +77,7 @@ class StreamingReply(Listener):
         self._emit(events.ModelLoading(model=self._model, stage=stage, done=done, total=total))
 
     def reset(self) -> None:
+        self.flush()
         if self._shown:
             self._pieces, self._offset, self._shown = [], 0, False
             self._emit(events.TextReset(message_id=self.message_id))
@@ -79,6 +93,11 @@ class StreamingReply(Listener):
                     await self._hold.commit(change)
                     saved = text
 
+    def _end_round(self) -> None:
+        self.flush()
+        self._unsent = None
+
     def _emit(self, event: events.Event) -> None:
+        self.flush()
         event.turn_id = self._turn_id
         self._live.announce(event)

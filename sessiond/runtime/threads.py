@@ -84,7 +84,7 @@ class Threads:
     async def append(self, wanted: params.ThreadAppend) -> results.Appended:
         services, in_thread = self._services, anyio.to_thread.run_sync
         async with self._registry.locked(wanted.thread_id, "append") as hold:
-            live, once = hold.live, Idempotency(hold.live, wanted)
+            live, once = hold.live, await Idempotency.of(hold.live, wanted)
             if earlier := await once.earlier_result():
                 return results.Appended(**earlier)
             await services.counter.settled()

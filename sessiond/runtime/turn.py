@@ -161,7 +161,7 @@ class ActiveTurn:
             error=_stored(error) if error else None,
             usage=asker.usage,
             warnings=asker.warnings or None,
-            recall=conversation.recall.model_dump() if conversation.recall else None,
+            recall=recall.model_dump() if (recall := conversation.prompter.recall) else None,
             timing={
                 "first_text_ms": self._ms_until(asker.first_text_at),
                 "first_tool_call_ms": self._ms_until(asker.first_call_at),

@@ -6,7 +6,7 @@ from functools import partial
 
 import anyio
 
-from sessiond.core.errors import Busy, NotFound, Unavailable
+from sessiond.core.errors import Busy, NotFound, SessiondError, Unavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
@@ -41,27 +41,12 @@ class Turns:
     async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
         """Start a turn; for an edit or a regeneration, in place of the last one."""
         async with self._registry.at_door(wanted.thread_id) as live:
-            once = Idempotency(live, wanted)
-            if earlier := await once.earlier_result():
-                return results.TurnAccepted(**earlier)
-            turn_id, request = new_id("turn"), None
-            if isinstance(wanted, params.TurnStart):
-                request = request_message(wanted, turn_id, self._services.clock)
-                (request,) = await sized([request], self._services.counter)
-                steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
-                if steers and (accepted := await self.steer(live.id, request, once)):
-                    return accepted
-            self._check_room(live, wanted)
-            hold = Hold(live, turn_id)
+            once = await Idempotency.of(live, wanted)
             try:
-                change = live.change()
-                if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
-                    last = await branching.undo_last_turn(live, change, keep_request=not request)
-                    request = request or last
-                assert request
-                return await self._admit(turn_id, request, hold, change, once.remember)
-            except BaseException:
-                hold.leave()
+                return await self._start(live, wanted, once)
+            except SessiondError:  # A repeat is rare, so it is looked up only once it has failed.
+                if earlier := await once.earlier_result():
+                    return results.TurnAccepted(**earlier)
                 raise
 
     async def steer(
@@ -173,6 +158,29 @@ class Turns:
                 turn.stop("interrupted")
             for turn in late:
                 await turn.done.wait()
+
+    async def _start(
+        self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate, once: Idempotency
+    ) -> results.TurnAccepted:
+        turn_id, request = new_id("turn"), None
+        if isinstance(wanted, params.TurnStart):
+            request = request_message(wanted, turn_id, self._services.clock)
+            (request,) = await sized([request], self._services.counter)
+            steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
+            if steers and (accepted := await self.steer(live.id, request, once)):
+                return accepted
+        self._check_room(live, wanted)
+        hold = Hold(live, turn_id)
+        try:
+            change = live.change()
+            if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
+                last = await branching.undo_last_turn(live, change, keep_request=not request)
+                request = request or last
+            assert request
+            return await self._admit(turn_id, request, hold, change, once.remember)
+        except BaseException:
+            hold.leave()
+            raise
 
     def _check_room(
         self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate

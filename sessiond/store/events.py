@@ -8,9 +8,10 @@ import sqlalchemy as sa
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
 from sessiond.store import messages, turns
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import events, threads
 
-_INSERT = events.insert()
+_INSERT = Prepared(events.insert())
 _COMMON = {"type", "thread_id", "seq", "turn_id"}
 
 
@@ -21,7 +22,7 @@ def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Seque
             | _references(event)
             for seq, event in enumerate(new[start : start + messages.BATCH], first_seq + start)
         ]
-        connection.execute(_INSERT, rows)
+        _INSERT.run(connection, *rows)
 
 
 def replay(connection: sa.Connection, thread_id: str, after: int, through: int) -> list[Event]:

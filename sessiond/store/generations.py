@@ -14,6 +14,7 @@ from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 from sessiond.store import blobs
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import generations, held_folds, loans, notes, threads
 
 _SELECT = (
@@ -46,10 +47,13 @@ _CURRENT = (
 )
 _HELD = sa.select(held_folds.c.data).where(held_folds.c.thread_pk == sa.bindparam("thread_pk"))
 _NOTES = notes.select().where(notes.c.thread_pk == sa.bindparam("thread_pk"))
-_AMEND = generations.update().where(
-    generations.c.thread_pk == sa.bindparam("of_thread"),
-    generations.c.number == sa.bindparam("of_number"),
-    generations.c.final_length.is_(None),
+_ADD_NOTE = Prepared(notes.insert())
+_AMEND = Prepared(
+    generations.update().where(
+        generations.c.thread_pk == sa.bindparam("of_thread"),
+        generations.c.number == sa.bindparam("of_number"),
+        generations.c.final_length.is_(None),
+    )
 )
 
 
@@ -64,7 +68,7 @@ def amend(connection: sa.Connection, thread_pk: int, old: Generation, head: Gene
     row = _to_row(head) | {"of_thread": thread_pk, "of_number": head.number}
     if head.prefix != old.prefix:
         row |= _prefix_columns(connection, head.prefix)
-    connection.execute(_AMEND, row)
+    _AMEND.run(connection, row)
 
 
 def rewrite(connection: sa.Connection, thread_pk: int, generation: Generation) -> None:
@@ -76,7 +80,7 @@ def rewrite(connection: sa.Connection, thread_pk: int, generation: Generation) -
 
 def seal(connection: sa.Connection, thread_pk: int, number: int, length: int, tokens: int) -> None:
     final = {"final_length": length, "final_tokens": tokens}
-    connection.execute(_AMEND, final | {"of_thread": thread_pk, "of_number": number})
+    _AMEND.run(connection, final | {"of_thread": thread_pk, "of_number": number})
     for table in (notes, held_folds):
         connection.execute(table.delete().where(table.c.thread_pk == thread_pk))
 
@@ -119,7 +123,7 @@ def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: in
 
 
 def add_note(connection: sa.Connection, thread_pk: int, note: Note) -> None:
-    connection.execute(notes.insert(), asdict(note) | {"thread_pk": thread_pk})
+    _ADD_NOTE.run(connection, asdict(note) | {"thread_pk": thread_pk})
 
 
 def head_notes(connection: sa.Connection, thread_pk: int) -> list[Note]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from sessiond.core.usage import ModelCall, Usage
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import model_calls as calls
 from sessiond.store.tables import threads, turns
 
@@ -15,7 +16,7 @@ Grouping = Literal["day", "model", "thread", "purpose", "total"]
 
 DAY_MS = 86_400_000
 
-_INSERT = calls.insert()
+_INSERT = Prepared(calls.insert())
 _USAGE = [field.name for field in fields(Usage)]
 
 
@@ -55,7 +56,7 @@ def _under(turn_id: str) -> sa.ColumnElement[bool]:
 
 def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None:
     rows = [asdict(call) for call in thread_calls]
-    connection.execute(_INSERT, [row.pop("usage") | row for row in rows])
+    _INSERT.run(connection, *(row.pop("usage") | row for row in rows))
 
 
 def spent(connection: sa.Connection, scope: Scope) -> float:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict, thread_not_found
 from sessiond.core.threads import Thread
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import threads, turns
 
 
@@ -31,8 +32,9 @@ _AS_READ = _ADVANCE.where(
     threads.c.head == sa.bindparam("at_head"),
     threads.c.length == sa.bindparam("at_length"),
 )
-_TAKING = _AS_READ.where(threads.c.lock_holder.is_(None))
-_HOLDING = _AS_READ.where(threads.c.lock_holder.is_not(None))
+_UNGUARDED = Prepared(_ADVANCE)
+_TAKING = Prepared(_AS_READ.where(threads.c.lock_holder.is_(None)))
+_HOLDING = Prepared(_AS_READ.where(threads.c.lock_holder.is_not(None)))
 
 
 def advance(
@@ -43,13 +45,12 @@ def advance(
     events: int,
 ) -> int:
     """Set `values`, reserve sequence numbers for `events` events, and return the last of them."""
-    statement, parameters = _ADVANCE, values | {"of_thread": thread.pk, "events": events}
+    statement, parameters = _UNGUARDED, values | {"of_thread": thread.pk, "events": events}
     if guard:
         statement = _TAKING if guard.taking else _HOLDING
         parameters |= {"at_fence": guard.fence, "at_head": thread.head, "at_length": thread.length}
-    last_seq: int | None = connection.scalar(statement, parameters)
-    if last_seq is not None:
-        return last_seq
+    for (last_seq,) in statement.fetch(connection, parameters):
+        return int(last_seq)
     if not connection.scalar(sa.select(~threads.c.deleted).where(threads.c.pk == thread.pk)):
         raise thread_not_found(thread.id)
     raise Conflict(

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sessiond.core.branches import Branch, Strand
 from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
 from sessiond.store import attachments
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import messages
 
 BATCH = 500
@@ -27,7 +28,7 @@ _DETAILS = (
     "withheld",
 )
 
-_INSERT = messages.insert()
+_INSERT = Prepared(messages.insert())
 SELECT = sa.select(*(messages.c[name] for name in _COLUMNS), messages.c.detail)
 _IN_STRAND = (
     messages.c.thread_pk == sa.bindparam("thread_pk"),
@@ -85,7 +86,7 @@ def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) ->
         for row in rows:
             if "parts" in (row["detail"] or ()):
                 attachments.take_out(connection, row["detail"])
-        connection.execute(_INSERT, rows)
+        _INSERT.run(connection, *rows)
         attachments.link(connection, rows)
 
 

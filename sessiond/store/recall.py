@@ -12,6 +12,7 @@ from sessiond.core import jsontext
 from sessiond.core.branches import Branch
 from sessiond.store import generations, history, text_index
 from sessiond.store import messages as message_rows
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import messages, retractions, threads
 
 _MAX_POSTINGS = 10_000
@@ -35,6 +36,12 @@ _CANDIDATES = (
         ~sa.exists().where(_OF_TURN.c.item_id == messages.c.turn_id),
         retractions.c.item_id.is_(None) | retractions.c.current_id.is_not(None),
     )
+)
+_OTHER_THREADS = Prepared(
+    sa.select(threads.c.pk)
+    .filter_by(identity=sa.bindparam("identity"), use_memory=True)
+    .where(threads.c.pk != sa.bindparam("own"), threads.c.length > 0)
+    .limit(1)
 )
 _PLACE = ("thread_pk", "strand", "depth")
 # By engine: the rows of a JSON array, an item as a number, and a number out of an item.
@@ -68,6 +75,8 @@ def _by_place(engine: str) -> sa.Executable:
 class InView(NamedTuple):
     branch: Branch
     depths: Sequence[range]
+    is_whole: bool
+    """Whether that is all of the thread's branch."""
 
 
 @dataclass
@@ -99,7 +108,24 @@ class Candidate(NamedTuple):
 
 def postings(
     connection: sa.Connection, identity: str, terms: Sequence[str], in_view: InView | None
-) -> Postings:
+) -> Postings | None:
+    """None if all of the identity's messages are in view."""
+    if in_view and in_view.is_whole:
+        own = {"identity": identity, "own": in_view.branch.open_strand.thread_pk}
+        if not _OTHER_THREADS.fetch(connection, own):
+            return None
+    found = rarities(connection, identity, terms)
+    if found.counts:
+        found.counts = text_index.counts(
+            connection, identity, list(found.counts), _MAX_POSTINGS // 2
+        )
+    if in_view:
+        found.in_view = message_rows.pks(connection, in_view.branch, in_view.depths)
+    return found
+
+
+def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> Postings:
+    """Without the uses: `counts` has only the terms that are worth looking up."""
     found, by_humans = Postings(), text_index.usage(connection, identity, "h", terms)
     # The model writes far more, so a word that humans use often is not even counted on its shelf.
     rare = [term for term in terms if by_humans[term].uses <= _MAX_POSTINGS // 10]
@@ -119,10 +145,8 @@ def postings(
             elif uses:
                 room = 0
     if wanted:
-        found.counts = text_index.counts(connection, identity, wanted, _MAX_POSTINGS // 2)
+        found.counts = {term: (Counter(), Counter()) for term in wanted}
         found.messages = text_index.recallable(connection, identity)
-    if in_view:
-        found.in_view = message_rows.pks(connection, *in_view)
     return found
 
 

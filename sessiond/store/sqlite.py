@@ -19,6 +19,7 @@ from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write
+from sessiond.store.files import Failure
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class _Worker(aiosqlite.Connection):
     def _run(self, work: Callable[[Connection], T]) -> T:
         try:
             return work(self._sqlalchemy)
-        except sa.exc.DBAPIError as error:
+        except Failure as error:
             raise translated(error) from None
         finally:
             while self._cursors:
@@ -152,12 +153,13 @@ def _commit(connection: Connection, group: list[Write]) -> None:
 
 
 def translated(error: Exception) -> Exception:
-    if not isinstance(error, sa.exc.DBAPIError):
+    if not isinstance(error, Failure):
         return error
-    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+    cause = getattr(error, "orig", error)
+    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
         return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
-    if getattr(error.orig, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
+    if getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
         return SessiondError(
             "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
         )
@@ -167,9 +169,9 @@ def translated(error: Exception) -> Exception:
             "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
             "only an index is harmed.",
         )
-    if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
+    if isinstance(cause, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
         return Unavailable(
-            f"The database cannot be used: {error.orig}.",
+            f"The database cannot be used: {cause}.",
             "Check the disk's free space and the file's permissions, and that no other "
             "program is writing to it.",
         )

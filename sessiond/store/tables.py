@@ -190,12 +190,8 @@ turns = sa.Table(
     sa.Column("warnings", Json),
     sa.Column("queued_message", Json),
     sa.Column("draft", sa.Text),
-    sa.Index(
-        "ix_turns_unfinished",
-        "pk",
-        sqlite_where=sa.text("status IN ('queued', 'running')"),
-        postgresql_where=sa.text("status IN ('queued', 'running')"),
-    ),
+    # It is partial on PostgreSQL too. Saying so here would make every start load that dialect.
+    sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 
 # Messages that were handed to a running turn, until it puts them in the transcript.

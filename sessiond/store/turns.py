@@ -9,17 +9,25 @@ from sessiond.core.errors import Conflict
 from sessiond.core.messages import Message
 from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
 from sessiond.store import messages as message_rows
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import idempotency_keys, messages, steers, threads, turns
 
 UNFINISHED = sa.text("turns.status IN ('queued', 'running')")
 """Spelt as the partial index is, so that the index is used."""
 
-_INSERT = turns.insert()
+_INSERT = Prepared(turns.insert())
 _UPDATE = turns.update().where(turns.c.id == sa.bindparam("of_turn"))
+_SET_REPLY = Prepared(_UPDATE)
 _MOVE = {
-    status: _UPDATE.where(sa.or_(*(turns.c.status == source for source in sources)))
+    status: Prepared(_UPDATE.where(sa.or_(*(turns.c.status == source for source in sources))))
     for status, sources in TURN_COMES_FROM.items()
 }
+_ADD_KEY = Prepared(idempotency_keys.insert())
+_HAS_KEY = Prepared(
+    sa.select(idempotency_keys.c.key).filter_by(
+        thread_pk=sa.bindparam("thread_pk"), key=sa.bindparam("key")
+    )
+)
 _SELECT = sa.select(turns, threads.c.id.label("thread_id"), messages.c.text).select_from(
     turns.join(threads).outerjoin(messages, messages.c.id == turns.c.reply_id)
 )
@@ -34,21 +42,20 @@ def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
         "created_at": turn.created_at,
         "queued_message": turn.queued_message and message_rows.to_row(turn.queued_message),
     }
-    connection.execute(_INSERT, row)
+    _INSERT.run(connection, row)
 
 
 def move(
     connection: sa.Connection, turn_id: str, status: TurnStatus, values: dict[str, Any]
 ) -> None:
-    result = connection.execute(_MOVE[status], values | {"of_turn": turn_id, "status": status})
-    if result.rowcount != 1:
+    if not _MOVE[status].run(connection, values | {"of_turn": turn_id, "status": status}):
         raise Conflict(f"Turn {turn_id} cannot become {status}.", "Read it with turn/wait.")
 
 
 def set_reply(
     connection: sa.Connection, turn_id: str, reply_id: str | None, draft: str | None
 ) -> None:
-    connection.execute(_UPDATE, {"of_turn": turn_id, "reply_id": reply_id, "draft": draft})
+    _SET_REPLY.run(connection, {"of_turn": turn_id, "reply_id": reply_id, "draft": draft})
 
 
 def by_id(connection: sa.Connection, turn_ids: list[str]) -> dict[str, Turn]:
@@ -96,9 +103,10 @@ def drop_steers(connection: sa.Connection, thread_pk: int, oldest: int) -> None:
 def remember_key(
     connection: sa.Connection, thread_pk: int, key: str, fingerprint: str, result: dict[str, Any]
 ) -> None:
-    earlier_result(connection, thread_pk, key, fingerprint)  # A turn may have raced an append.
+    if _HAS_KEY.fetch(connection, {"thread_pk": thread_pk, "key": key}):
+        raise _used(key)
     row = {"thread_pk": thread_pk, "key": key, "fingerprint": fingerprint, "result": result}
-    connection.execute(idempotency_keys.insert(), row)
+    _ADD_KEY.run(connection, row)
 
 
 def earlier_result(
@@ -107,11 +115,15 @@ def earlier_result(
     query = idempotency_keys.select().filter_by(thread_pk=thread_pk, key=key)
     row = connection.execute(query).first()
     if row and row.fingerprint != fingerprint:
-        raise Conflict(
-            f"The idempotency key {key!r} was already used in this thread, with other content.",
-            "Use a new key for a new request.",
-        )
+        raise _used(key)
     return row.result if row else None
+
+
+def _used(key: str) -> Conflict:
+    return Conflict(
+        f"The idempotency key {key!r} was already used in this thread, with other content.",
+        "Use a new key for a new request.",
+    )
 
 
 def _from_row(row: sa.Row[Any]) -> Turn:

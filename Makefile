@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PEERS := $(VENV)-peers
+WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
 .PHONY: run setup test lint torture torture-cluster soak bench fuzz sample snapshots baseline generate typescript
@@ -15,7 +17,7 @@ setup: $(VENV)/.dev
 
 ## Install if need be, then run the linters and every test.
 test: lint $(if $(shell command -v npm),typescript)
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -45,8 +47,13 @@ torture-cluster: $(VENV)/.dev
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.soak $(ARGS)
 
-bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.turns $(ARGS)
+## Time a turn beside other libraries, which are installed in an environment of their own, and
+## draw docs/turns.png. Then measure sessiond at scale. DATA is as docs/performance.md describes.
+bench: $(VENV)/.dev $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.turns $(WITH_DATA) --peer-python $(PEERS)/bin/python --save $(PEERS)/turns.json
+	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
+	for name in long_thread streams idle growth scaling; do \
+	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
 TARGETS ?= framing streams dialects importers search
@@ -85,4 +92,9 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.fuzz: $(VENV)/.dev
 	@$(INSTALL) --editable '.[fuzz]' </dev/null >&2
+	@touch $@
+
+$(PEERS)/.installed: benchmarks/peers.txt
+	@$(PYTHON) -m venv $(PEERS)
+	@$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	@touch $@

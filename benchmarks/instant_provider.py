@@ -4,7 +4,9 @@ the same twenty chunks. It prints its port, then the size of each request, and e
 
 import asyncio
 import json
+import subprocess
 import sys
+from contextlib import contextmanager
 
 PIECES = [f"chunk {number:02} of a reply, " for number in range(20)]
 
@@ -25,6 +27,14 @@ _WRITES = [
     *(b"%x\r\n%s\r\n" % (len(event), event) for event in _EVENTS),
     b"0\r\n\r\n",
 ]
+
+
+@contextmanager
+def running():
+    """Yields its process and its URL."""
+    command = [sys.executable, "-P", __file__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield process, f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
 
 
 async def _serve(reader, writer):

@@ -1,6 +1,6 @@
 """How often recall finds a question's evidence, and how often it speaks when it should not.
 
-    python -m benchmarks.recall FOLDER [--vectors FILE]
+    python -m benchmarks.recall FOLDER [--vectors FILE] [--postgres]
 
 FOLDER holds tiktoken/, and recall/ with one gzipped JSON-lines file per set. A line is a case:
 {id, threads: [[{key, role, name?, content, created_at}]], questions: [{text, evidence, asked_at}]}.
@@ -15,10 +15,11 @@ import random
 import statistics
 import tempfile
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from tests.support.daemons import DaemonProcess
+from tests.support.postgres import Postgres
 from tests.support.provider import ScriptedProvider
 from tests.support.waiting import eventually
 
@@ -102,12 +103,15 @@ def report_notes(rpc, name, cases):
     )
 
 
-def main(folder, vectors):
+def main(folder, vectors, postgres):
     sets = {
         file.name.split(".")[0]: read_cases(file) for file in sorted(folder.glob("recall/*.gz"))
     }
-    with running(folder) as (daemon, provider):
-        rpc = daemon.start()
+    with (
+        closing(Postgres()) if postgres else nullcontext() as server,
+        running(folder) as (daemon, provider),
+    ):
+        rpc = daemon.start(database={"url": server and server.create()})
         for case in (case for cases in sets.values() for case in cases):
             case["keys"] = load(rpc, case["id"], case["threads"])
         for embedder in (None, "lab/minilm") if vectors else (None,):
@@ -127,4 +131,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--vectors", type=Path)
+    parser.add_argument("--postgres", action="store_true", help="use a throwaway server")
     main(**vars(parser.parse_args()))

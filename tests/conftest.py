@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -36,9 +37,17 @@ def pytest_addoption(parser):
     parser.addoption("--engine", default="sqlite", help="For tests that do not run on both.")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks all that every test module has imported.
+
+
 def pytest_generate_tests(metafunc):
     is_marked = metafunc.definition.get_closest_marker
-    if is_marked("both_engines") and "engine" in metafunc.fixturenames:
+    if (
+        is_marked("both_engines")
+        and not is_marked("one_engine")
+        and "engine" in metafunc.fixturenames
+    ):
         metafunc.parametrize("engine", ["sqlite", "postgresql"])
 
 

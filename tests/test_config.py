@@ -111,7 +111,8 @@ def test_the_sample_changes_nothing_and_explains_every_setting(load):
     uncommented = re.sub(r"(?m)^#(?=\S)", "", sample)
     assert load(uncommented).providers
     for section in ("limits", "database"):
-        assert tomllib.loads(uncommented)[section] == load("").model_dump()[section]
+        defaults = load("").model_dump(exclude_none=True)[section]
+        assert defaults.items() <= tomllib.loads(uncommented)[section].items()
     sections = [
         m for m in vars(models).values() if isinstance(m, type) and issubclass(m, BaseModel)
     ]

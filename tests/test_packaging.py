@@ -6,10 +6,13 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.daemons import ROOT
 from tests.support.samples import prose
@@ -28,13 +31,13 @@ def needs(program):
 
 
 def copy_of_project(folder):
-    ignored = shutil.ignore_patterns(".*", "__pycache__", "dist")
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "dist", "node_modules")
     return shutil.copytree(ROOT, folder / "source", ignore=ignored)
 
 
-def turn_and_compaction(process, venv):
+def turn_and_compaction(process, folder):
     del process.env["PYTHONPATH"]
-    program = str(venv / "bin" / "sessiond")
+    program = str(folder / "bin" / "sessiond")
     process.command = (program, "serve")
     process.start()
     outside = {"env": process.env, "cwd": process.home}
@@ -45,20 +48,45 @@ def turn_and_compaction(process, venv):
     )
     assert "by summary" in compacted
     where = run(
-        venv / "bin" / "python", "-c", "import sessiond; print(sessiond.__file__)", **outside
+        folder / "bin" / "python", "-c", "import sessiond; print(sessiond.__file__)", **outside
     )
-    assert where.startswith(str(venv))
+    assert where.startswith(str(folder))
 
 
-def install(venv, *arguments):
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    pip = (sys.executable, "-m", "pip", "--python", venv / "bin" / "python")
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *arguments)
+def new_venv(folder):
+    """Returns its site-packages."""
+    venv.create(folder, symlinks=True)
+    return next(folder.glob("lib/*/site-packages"))
+
+
+def install(folder, *arguments):
+    pip = (sys.executable, "-m", "pip", "--python", folder / "bin" / "python")
+    run(*pip, "install", "--no-compile", "--no-deps", *arguments)
+
+
+def link_requirements(packages, distribution, extras=()):
+    """Exactly what pip would install for it, taken from this environment, which is much faster."""
+    for wanted in map(Requirement, distribution.requires or ()):
+        if not wanted.marker or any(wanted.marker.evaluate({"extra": e}) for e in ("", *extras)):
+            found = metadata.distribution(wanted.name)
+            assert found.version in wanted.specifier
+            for name in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+                if not (packages / name).exists():
+                    (packages / name).symlink_to(found.locate_file(name))
+            link_requirements(packages, found, wanted.extras)
 
 
 def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    run(sys.executable, "-m", "build", "--outdir", home / "dist", copy_of_project(home))
+    run(
+        sys.executable,
+        "-m",
+        "build",
+        "--no-isolation",
+        "--outdir",
+        home / "dist",
+        copy_of_project(home),
+    )
     (wheel,) = (home / "dist").glob("*.whl")
     carried = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
     assert carried >= {
@@ -68,7 +96,9 @@ def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeyp
         "sessiond.socket",
         "py.typed",
     }
+    packages = new_venv(home / "venv")
     install(home / "venv", wheel)
+    link_requirements(packages, *metadata.distributions(name="sessiond", path=[str(packages)]))
     program, fresh = home / "venv" / "bin" / "sessiond", {"SESSIOND_HOME": str(home / "fresh")}
     outside = {"env": process.env | fresh, "cwd": home}
     del outside["env"]["PYTHONPATH"]
@@ -97,9 +127,8 @@ def test_an_install_from_a_git_url_runs(process, home, monkeypatch):
     )
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "copy"]):
         run(*git, *command)
-    install(home / "venv", "--no-deps", f"git+file://{home / 'source'}")
-    (packages,) = (home / "venv").glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (new_venv(home / "venv") / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    install(home / "venv", "--no-build-isolation", f"git+file://{home / 'source'}")
     turn_and_compaction(process, home / "venv")
 
 

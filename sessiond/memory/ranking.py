@@ -25,7 +25,7 @@ from sessiond.memory.periods import Period
 from sessiond.store.recall import Candidate, Postings
 
 _SATURATION, _LENGTH_EFFECT, _TYPICAL_TOKENS = 0.5, 0.75, 80
-_NEIGHBOURS = {-1: 0.5, 1: 0.3, -2: 0.3, 2: 0.2}
+_NEIGHBOURS = ((-1, 0.5), (1, 0.3), (-2, 0.3), (2, 0.2))
 _STANDS_ALONE_TOKENS = 100
 _THREAD_SHARE = 0.3
 _MODEL, _SPEAKER, _NAME_AS_WORD, _SUPERSEDED, _MEMORY = 0.5, 1.6, 0.3, 0.3, 1.6
@@ -34,8 +34,9 @@ _MEANING, _MEANING_OF_NEXT, _MEANINGFUL_TOKENS = 0.1, 0.3, 50
 _SMALLEST_HISTORY = 200
 """In a smaller one every word looks common, so rarity is judged as if it were this large."""
 
+Place = tuple[int, int, int]
+
 _FAR = Closeness()
-_NO_WORDS: dict[str, float] = {}
 _ABOUT_THE_MODEL = re.compile(
     r"\byou(?:'ve| have| had)? (?:\w+ )?(?:said|told|gave|wrote|made|sent|\w+ed)\b|\bdid you\b"
     r"|\b(?:our|previous|earlier|last) (?:conversation|chat|discussion)",
@@ -77,6 +78,15 @@ class Question:
         return sum(w for term, w in self.weights.items() if term in self.postings.counts) or 1.0
 
     @cached_property
+    def whole_weight(self) -> float:
+        return sum(self.weights.values()) or 1.0
+
+    @cached_property
+    def rare_weight(self) -> float:
+        """Of a word that hardly any message holds."""
+        return math.log(self.history_size)
+
+    @cached_property
     def model_weight(self) -> float:
         return 1.0 if _ABOUT_THE_MODEL.search(self.text[-2000:]) else _MODEL
 
@@ -103,14 +113,11 @@ def shortlist(postings: Postings, size: int) -> list[int]:
 
 def leaders(question: Question, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
     """The best by their own words and meaning: those whose neighbours are worth fetching."""
-
-    def alone(candidate: Candidate) -> float:
-        words_held = _own_words(question, candidate).items()
-        mass = sum(question.weights[term] * strength for term, strength in words_held)
-        score = mass / question.findable_weight + _own_meaning(question, candidate)
-        return score * (1.0 if candidate.by_human else question.model_weight)
-
-    return sorted(candidates, key=alone, reverse=True)[:size]
+    scores = {}
+    for c, masses in zip(candidates, _own_words(question, candidates), strict=True):
+        score = sum(masses.values()) / question.findable_weight + _own_meaning(question, c)
+        scores[c.pk] = score * (1.0 if c.by_human else question.model_weight)
+    return sorted(candidates, key=lambda c: scores[c.pk], reverse=True)[:size]
 
 
 def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str]:
@@ -118,24 +125,30 @@ def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str
     return {term for name in names for term in words.terms(name) if term in terms}
 
 
-def score_messages(question: Question, candidates: Sequence[Candidate]) -> dict[Candidate, Scored]:
-    own_words = {c.place: _own_words(question, c) for c in candidates}
-    own_meaning = {c.place: _own_meaning(question, c) for c in candidates}
-    matched = {c: _with_neighbours(question, c, own_words) for c in candidates}
-    base: dict[Candidate, float] = {}
+def score_messages(
+    question: Question, candidates: Sequence[Candidate]
+) -> list[tuple[Candidate, Scored]]:
+    places = [c.place for c in candidates]
+    own_words = dict(zip(places, _own_words(question, candidates), strict=True))
+    own_meaning = {c.place: _own_meaning(question, c) for c in candidates if question.meaning}
+    base: dict[int, tuple[Candidate, float, float]] = {}
     best_in_thread: dict[int, float] = defaultdict(float)
-    for c in candidates:
-        reply = own_meaning.get((c.thread_pk, c.strand, c.depth + 1), 0.0)
-        meaning = own_meaning[c.place] + _MEANING_OF_NEXT * reply * _leaning(c)
-        if score := matched[c] / question.findable_weight + meaning:
-            base[c] = score
+    for c, place in zip(candidates, places, strict=True):
+        leaning = 1 / (1 + (c.tokens / _STANDS_ALONE_TOKENS) ** 2)
+        mass = _with_neighbours(place, leaning, own_words)
+        score = mass / question.findable_weight
+        if own_meaning:
+            reply = own_meaning.get((c.thread_pk, c.strand, c.depth + 1), 0.0)
+            score += own_meaning[place] + _MEANING_OF_NEXT * reply * leaning
+        if score:
+            base[c.pk] = c, score, mass
             best_in_thread[c.thread_pk] = max(best_in_thread[c.thread_pk], score)
 
-    best = max(base.values(), default=0.0) * (1 + _THREAD_SHARE)
+    best = max(best_in_thread.values(), default=0.0) * (1 + _THREAD_SHARE)
     names = {c.name for c in candidates if c.name}
     named = {name for name in names if set(words.terms(name)).intersection(question.names)}
-    period, scored = question.period, {}
-    for c, score in base.items():
+    period, scored = question.period, []
+    for c, score, mass in base.values():
         score += _THREAD_SHARE * best_in_thread[c.thread_pk]
         score *= _SPEAKER if c.name in named else 1
         if period and period.start <= c.created_at <= period.end:
@@ -143,8 +156,10 @@ def score_messages(question: Question, candidates: Sequence[Candidate]) -> dict[
         author = 1.0 if c.by_human else question.model_weight
         cosine, standing = question.meaning.get(c.pk, _FAR)
         by_meaning = cosine * author >= 0.6 and standing >= 4
-        relevant = by_meaning or _covers_enough(question, matched[c] * author, c.name in named)
-        scored[c] = Scored(score * author * (_SUPERSEDED if c.superseded_by else 1), relevant)
+        relevant = by_meaning or _covers_enough(question, mass * author, c.name in named)
+        scored.append(
+            (c, Scored(score * author * (_SUPERSEDED if c.superseded_by else 1), relevant))
+        )
     return scored
 
 
@@ -160,13 +175,9 @@ def score_memory(question: Question, memory: Memory, close: Closeness, certainty
     score = weight(shared) / findable * (weight(shared) / whole) ** 0.25 if shared else 0.0
     score = max(score + _MEANING * close.standing, certainty)
     telling = weight(shared - words.CHATTER)
-    by_words = telling > min(0.4 * whole, 0.5 * math.log(question.history_size))
+    by_words = telling > min(0.4 * whole, 0.5 * question.rare_weight)
     relevant = by_words or (close.cosine >= 0.35 and close.standing >= 2) or certainty >= 0.5
     return Scored(score * _MEMORY * (0.75 + memory.confidence / 4), relevant)
-
-
-def _leaning(candidate: Candidate) -> float:
-    return 1 / (1 + (candidate.tokens / _STANDS_ALONE_TOKENS) ** 2)
 
 
 def _own_meaning(question: Question, candidate: Candidate) -> float:
@@ -175,30 +186,34 @@ def _own_meaning(question: Question, candidate: Candidate) -> float:
     return _MEANING * standing * min(1.0, candidate.tokens / _MEANINGFUL_TOKENS)
 
 
-def _own_words(question: Question, candidate: Candidate) -> dict[str, float]:
-    length = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * candidate.tokens / _TYPICAL_TOKENS
-    return {
-        term: (_SATURATION + 1) * count / (count + _SATURATION * length)
-        for term, by_author in question.postings.counts.items()
-        if (count := by_author[not candidate.by_human].get(candidate.pk))
+def _own_words(question: Question, candidates: Sequence[Candidate]) -> list[dict[str, float]]:
+    """For each, the BM25 of each term that it holds."""
+    found: dict[int, dict[str, float]] = {c.pk: {} for c in candidates}
+    damping = {
+        c.pk: _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * c.tokens / _TYPICAL_TOKENS)
+        for c in candidates
     }
+    for term, by_author in question.postings.counts.items():
+        weight = question.weights[term] * (_SATURATION + 1)
+        for counts in by_author:
+            for pk in counts.keys() & found.keys():
+                found[pk][term] = weight * counts[pk] / (counts[pk] + damping[pk])
+    return [found[c.pk] for c in candidates]
 
 
-def _with_neighbours(
-    question: Question, candidate: Candidate, own: Mapping[tuple[int, int, int], dict[str, float]]
-) -> float:
-    thread_pk, strand, depth = candidate.place
-    leaning, strengths = _leaning(candidate), dict(own[candidate.place])
-    for step, share in _NEIGHBOURS.items():
-        for term, strength in own.get((thread_pk, strand, depth + step), _NO_WORDS).items():
-            borrowed = strength * share * leaning
-            strengths[term] = max(strengths.get(term, 0.0), borrowed) + 0.1 * borrowed
-    return sum(question.weights[term] * strength for term, strength in strengths.items())
+def _with_neighbours(place: Place, leaning: float, own: Mapping[Place, dict[str, float]]) -> float:
+    (thread_pk, strand, depth), masses = place, own[place].copy()
+    for step, share in _NEIGHBOURS:
+        if theirs := own.get((thread_pk, strand, depth + step)):
+            for term, mass in theirs.items():
+                borrowed, held = mass * share * leaning, masses.get(term, 0.0)
+                masses[term] = (held if held > borrowed else borrowed) + 0.1 * borrowed
+    return sum(masses.values())
 
 
 def _covers_enough(question: Question, mass: float, by_named_speaker: bool) -> bool:
     """A match must cover much of the question, or be striking by itself."""
-    coverage = mass / (sum(question.weights.values()) or 1.0)
-    rare_words = mass / math.log(question.history_size)
+    coverage = mass / question.whole_weight
+    rare_words = mass / question.rare_weight
     enough = 0.3 if by_named_speaker else 0.47
     return (coverage >= enough and rare_words >= 0.8) or rare_words >= 2.5

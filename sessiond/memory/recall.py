@@ -131,14 +131,12 @@ def _best_messages(
     around = recall.around(connection, wanted.identity, leaders, candidates)
     candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
     question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
-    scores = ranking.score_messages(question, candidates)
     ranked = [
         (candidate, scored)
-        for candidate, scored in sorted(
-            scores.items(), key=lambda item: (-item[1].score, -item[0].pk)
-        )
-        if candidate.id not in wanted.shown and (scored.relevant or not wanted.only_relevant)
-    ][: wanted.limit * 3]
+        for candidate, scored in ranking.score_messages(question, candidates)
+        if (scored.relevant or not wanted.only_relevant) and candidate.id not in wanted.shown
+    ]
+    ranked = sorted(ranked, key=lambda item: (-item[1].score, -item[0].pk))[: wanted.limit * 3]
     if not ranked:
         return [], {}
     return ranked, recall.still_current(connection, [c for c, _ in ranked], wanted.limit)

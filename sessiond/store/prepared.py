@@ -20,7 +20,9 @@ class _Slot(NamedTuple):
 class Prepared:
     """What it returns is not converted, so it should return only numbers and text."""
 
-    def __init__(self, statement: sa.Insert | sa.Update | sa.Select[Any]) -> None:
+    def __init__(
+        self, statement: sa.Insert | sa.Update | sa.Select[*tuple[Any, ...]] | sa.TextClause
+    ) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, ...], tuple[str, list[_Slot]]] = {}
 

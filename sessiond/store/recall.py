@@ -56,20 +56,19 @@ _JSON_ARRAY = {
 
 
 @cache
-def _by_pk(engine: str) -> sa.Executable:
+def _by_pk(engine: str) -> Prepared:
     rows, number, _ = _JSON_ARRAY[engine]
     listed = sa.text(f"SELECT {number} FROM {rows}").columns(sa.column("pk"))
-    return _CANDIDATES.where(messages.c.pk.in_(listed))
+    return Prepared(_CANDIDATES.where(messages.c.pk.in_(listed)))
 
 
 @cache
-def _by_place(engine: str) -> sa.Executable:
+def _by_place(engine: str) -> Prepared:
     rows, _, item = _JSON_ARRAY[engine]
     columns = ", ".join(f"{item.format(index)} AS {name}" for index, name in enumerate(_PLACE))
     listed = sa.text(f"SELECT {columns} FROM {rows}").columns(*map(sa.column, _PLACE)).subquery()
-    return _CANDIDATES.join(
-        listed, sa.and_(*(messages.c[name] == listed.c[name] for name in _PLACE))
-    )
+    is_there = sa.and_(*(messages.c[name] == listed.c[name] for name in _PLACE))
+    return Prepared(_CANDIDATES.join(listed, is_there))
 
 
 class InView(NamedTuple):
@@ -153,7 +152,7 @@ def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> 
 def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
     """Forgotten messages are left out."""
     wanted = {"identity": identity, "listed": jsontext.dumps(pks)}
-    return list(map(Candidate._make, connection.execute(_by_pk(connection.dialect.name), wanted)))
+    return list(map(Candidate._make, _by_pk(connection.dialect.name).fetch(connection, wanted)))
 
 
 def around(
@@ -166,7 +165,7 @@ def around(
     places = {(c.thread_pk, c.strand, c.depth + step) for c in centres for step in (-2, -1, 1, 2)}
     listed = jsontext.dumps(list(places - {candidate.place for candidate in known}))
     query, wanted = _by_place(connection.dialect.name), {"identity": identity, "listed": listed}
-    return list(map(Candidate._make, connection.execute(query, wanted)))
+    return list(map(Candidate._make, query.fetch(connection, wanted)))
 
 
 def still_current(

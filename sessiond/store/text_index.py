@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from sessiond.core import words
 from sessiond.store import messages as message_rows
 from sessiond.store import words_postgres, words_sqlite
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import index_progress, index_totals, messages, threads
 
 MAX_INDEXED_CHARS = 200_000
@@ -24,7 +25,13 @@ _TAG_CHARS = 8
 MESSAGES, MEMORIES = "message_words", "memory_words"
 
 _PROGRESS = sa.select(index_progress.c.last_pk).where(index_progress.c.name == "words")
-_TOTAL = sa.select(index_totals.c.messages).where(index_totals.c.tag == sa.bindparam("tag"))
+_OF_TAG = index_totals.c.tag == sa.bindparam("of_tag")
+_TOTAL = Prepared(sa.select(index_totals.c.messages).where(_OF_TAG))
+_ADD_TO_TOTAL = Prepared(
+    index_totals.update()
+    .where(_OF_TAG)
+    .values(messages=index_totals.c.messages + sa.bindparam("more"))
+)
 _UNINDEXED = messages.c.pk > _PROGRESS.scalar_subquery()
 _LAGS = sa.select(
     sa.exists().where(
@@ -136,7 +143,7 @@ def lags_for(connection: sa.Connection, identity: str, except_thread_pk: int) ->
 
 
 def recallable(connection: sa.Connection, identity: str) -> int:
-    return connection.scalar(_TOTAL, {"tag": _tag(identity)}) or 0
+    return sum(total for (total,) in _TOTAL.fetch(connection, {"of_tag": _tag(identity)}))
 
 
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
@@ -166,8 +173,7 @@ def _hold_progress(connection: sa.Connection) -> int:
 def _adjust_totals(connection: sa.Connection, changed: Sequence[Entry], sign: int) -> None:
     starts = (entry.terms[: _TAG_CHARS + 1] for entry in changed)
     for tag, count in Counter(start[:-1] for start in starts if start.endswith(("h", "m"))).items():
-        more = {"messages": index_totals.c.messages + sign * count}
-        if not connection.execute(index_totals.update().filter_by(tag=tag).values(more)).rowcount:
+        if not _ADD_TO_TOTAL.run(connection, {"of_tag": tag, "more": sign * count}):
             connection.execute(index_totals.insert(), {"tag": tag, "messages": count})
 
 

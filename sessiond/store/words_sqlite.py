@@ -8,13 +8,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
+from sessiond.store.prepared import Prepared
 
-_USAGE = sa.text(
-    "SELECT term, doc, cnt FROM json_each(:terms) CROSS JOIN message_words_usage ON term = value"
+_USAGE = Prepared(
+    sa.text(
+        "SELECT term, doc, cnt FROM json_each(:terms) "
+        "CROSS JOIN message_words_usage ON term = value"
+    )
 )
-_USES = sa.text(
-    "SELECT value, (SELECT group_concat(doc) FROM message_words_uses WHERE term = value) "
-    "FROM json_each(:terms)"
+_USES = Prepared(
+    sa.text(
+        "SELECT value, (SELECT group_concat(doc) FROM message_words_uses WHERE term = value) "
+        "FROM json_each(:terms)"
+    )
 )
 
 
@@ -35,11 +41,11 @@ def any_of(terms: Sequence[str]) -> dict[str, Any]:
 
 def usage(connection: sa.Connection, terms: Sequence[str]) -> Iterable[Sequence[Any]]:
     """Each term that is known, how many messages hold it, and how often it is used."""
-    return connection.execute(_USAGE, {"terms": jsontext.dumps(terms)})
+    return _USAGE.fetch(connection, {"terms": jsontext.dumps(terms)})
 
 
 def uses(connection: sa.Connection, terms: Sequence[str], newest: int) -> dict[str, Counter[int]]:
-    rows = connection.execute(_USES, {"terms": jsontext.dumps(terms)})
+    rows = _USES.fetch(connection, {"terms": jsontext.dumps(terms)})
     return {term: Counter(json.loads(f"[{pks or ''}]")[-newest:]) for term, pks in rows}
 
 

@@ -21,6 +21,8 @@ ENCODING = "o200k_base"
 VOCABULARY_URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 
+_FOLDER = "TIKTOKEN_CACHE_DIR"
+"""tiktoken can be told where to look in no other way."""
 _SLICE = 16_000
 """tiktoken overflows its stack on a very long run of one kind of character."""
 _INLINE_CHARS = 2000
@@ -97,8 +99,14 @@ def _load(file: Path) -> tiktoken.Encoding | None:
     # Given a file that is missing or damaged, tiktoken would download one by itself.
     if not is_vocabulary(file):
         return None
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(file.parent)  # It can be told in no other way.
-    return tiktoken.get_encoding(ENCODING)
+    before, os.environ[_FOLDER] = os.environ.get(_FOLDER), str(file.parent)
+    try:
+        return tiktoken.get_encoding(ENCODING)
+    finally:  # An app that embeds the host may use tiktoken too.
+        if before is None:
+            os.environ.pop(_FOLDER, None)
+        else:
+            os.environ[_FOLDER] = before
 
 
 def _save(file: Path, data: bytes) -> None:

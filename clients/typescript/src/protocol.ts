@@ -284,6 +284,8 @@ export interface HistoryHit {
   /** The message's best passage. */
   text: string;
   created_at: string;
+  /** The guard kept it from the model when it came. Think twice before you show it to one. */
+  withheld: boolean;
 }
 
 export interface HistoryHits {

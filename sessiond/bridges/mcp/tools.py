@@ -17,6 +17,7 @@ from sessiond.protocol import events, results
 
 APP = "mcp"
 
+_WITHHELD = "(This result is withheld.)"
 _HITS = 8
 _HIT_CHARS = 600
 _READ_CHARS = 12_000
@@ -42,8 +43,7 @@ class Tools:
         quoted = (
             fence(
                 "message",
-                # A hit does not say whether the guard withheld it. Reading the thread does.
-                "(A tool's result. Read it with read_thread.)" if hit.role == "tool" else hit.text,
+                _WITHHELD if hit.withheld else hit.text,
                 id=hit.id,
                 thread_id=hit.thread_id,
                 role=hit.role,
@@ -178,7 +178,7 @@ class Tools:
 
 def _readable(message: results.Message) -> str:
     if message.withheld:
-        return "(This result is withheld.)"
+        return _WITHHELD
     calls = (f"(calls {call.name} {call.arguments})" for call in message.tool_calls)
     return "\n".join(filter(None, (message.text, *calls)))
 

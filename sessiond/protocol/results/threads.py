@@ -102,6 +102,8 @@ class HistoryHit(Result):
     text: str
     """The message's best passage."""
     created_at: datetime
+    withheld: bool = False
+    """The guard kept it from the model when it came. Think twice before you show it to one."""
 
 
 class HistoryHits(Page):

@@ -100,6 +100,7 @@ async def search(peer: Peer, wanted: params.HistorySearch) -> results.HistoryHit
                 role=message.role,
                 text=best_passage(message.whole_text, terms, _PASSAGE_CHARS)[1],
                 created_at=to_datetime(message.created_at),
+                withheld=message.withheld,
             )
             for thread_id, message in found[:limit]
         ]

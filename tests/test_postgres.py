@@ -1,6 +1,7 @@
 """PostgreSQL for an operator: migrating, copying, checking, and keeping the password quiet."""
 
 import json
+import time
 
 import anyio
 import pytest
@@ -76,7 +77,7 @@ def test_the_password_never_prints(process, server, sessiond):
     said = [json.dumps(rpc("daemon/status")), sessiond("db", "backup", status=1).err]
     assert "pg_dump" in said[-1]
     said += [sessiond(*command.split()).out for command in ("status", "config show", "doctor")]
-    assert "answers, and has the current schema" in said[-1]
+    assert "answers, and has the current schema" in said[-1] and "takes 0.0" not in said[-1]
     process.stop()
     for url, cause in {
         good.replace("@", "x@"): "password authentication failed",
@@ -139,4 +140,22 @@ async def test_a_commit_whose_answer_is_lost_is_not_made_twice(server, monkeypat
         with pytest.raises(Unavailable):
             await database.write(runs.append)
         assert len(runs) == 1 and link.lost.is_set()
+        await link.leave()
+
+
+async def test_a_commit_that_is_lost_with_the_lease_is_said_to_be_in_doubt(server, monkeypatch):
+    def fail(connection):
+        link.lose()
+        raise ConnectionResetError
+
+    async with open_shared(DatabaseSettings(url=server.create())) as database:
+        link, reads = await database.join(None), []
+        link.down_since = time.monotonic() - 1  # While it is, nobody waits for a connection.
+        with pytest.raises(Unavailable, match="cannot be reached"):
+            await database.read_or_fail(reads.append)
+        link.down_since = None
+        monkeypatch.setattr(sa.Connection, "commit", fail)
+        with pytest.raises(Unavailable) as raised:
+            await database.write(lambda connection: None)
+        assert raised.value.details["outcome"] == "unknown"
         await link.leave()

@@ -125,7 +125,8 @@ def database(paths: Paths) -> Iterator[Finding]:
 def disk(paths: Paths) -> Iterator[Finding]:
     free = shutil.disk_usage(_nearest_existing(paths.data)).free
     used = files.size(paths.database)
-    said = f"{free / 1e6:,.0f} MB free; the database takes {used / 1e6:,.1f} MB."
+    taken = f"; the database takes {used / 1e6:,.1f} MB" if used else ""
+    said = f"{free / 1e6:,.0f} MB free{taken}."
     hint = f"Free space on the disk of {paths.data}. Old backups in {paths.backups} count too."
     if free < _FULL_BYTES:
         yield Finding("disk", "error", f"The disk is full: {said}", hint)

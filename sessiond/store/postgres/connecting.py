@@ -90,8 +90,15 @@ class Connector:
             connection.terminate()
 
     def down(self) -> Unavailable:
+        hint = "Try again; the daemon reconnects by itself."
+        return Unavailable(f"{self.name} cannot be reached.", hint, outage=True)
+
+    def down_in_commit(self) -> Unavailable:
         return Unavailable(
-            f"{self.name} cannot be reached.", "Try again; the daemon reconnects by itself."
+            f"{self.name} was lost during a commit, which may have taken effect.",
+            "See whether it did before you try again.",
+            outage=True,
+            outcome="unknown",
         )
 
     def explained(self, error: Exception) -> Exception:

@@ -96,7 +96,10 @@ class SharedDatabase(Database):
             await self._persist(partial(self._transact, group), self._lease_s, self.link.lose)
             self._commits += 1
         except Exception as error:
-            if len(group) > 1:
+            if group is self._committing and not self.link.is_good:
+                for write in group:
+                    write.error = self.connector.down_in_commit()
+            elif len(group) > 1:
                 for write in group:
                     await self._store([write])
             else:
@@ -134,7 +137,8 @@ class SharedDatabase(Database):
         deadline = time.monotonic() + patience_s
         while self.link.is_good:
             try:
-                return await attempt()
+                if not self.link.down_since:  # Or connecting to a silent server would take long.
+                    return await attempt()
             except Exception as error:
                 if not is_outage(error):
                     raise translated(error) from None

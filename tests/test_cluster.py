@@ -2,10 +2,12 @@
 
 import json
 import signal
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
 
+from sessiond import Client
 from tests.support.daemons import DaemonProcess, DaemonThread
 from tests.support.provider import SUMMARY, say, use
 from tests.support.samples import chatter, text_of, tool, user
@@ -198,6 +200,27 @@ def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, le
         server.start()
     assert rpc.event("turn.finished", turn_id=turn_id)["status"] == status
     assert thread.turn()["status"] == "completed" and "lost" not in thread.texts()
+
+
+def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server):
+    """Or a tool's result would be dropped, and `ask` would fail though its turn goes on."""
+    daemon.start(database={"lease_s": 1.0})
+    restart = threading.Timer(0.3, server.start)
+
+    def pay() -> str:
+        """Pay."""
+        server.stop()
+        eventually(daemon.host.services.database.link.lost.is_set)
+        restart.start()
+        return "paid"
+
+    provider.script(use(("pay", {})))
+    try:
+        with Client(daemon.socket) as client:
+            assert client.create_thread(tools=[pay]).ask("hi").status == "completed"
+    finally:
+        eventually(restart.finished.is_set)
+    assert "paid" in text_of(provider.last())
 
 
 def test_a_handful_of_the_crash_rigs_faults_break_no_promise(home, provider, server):

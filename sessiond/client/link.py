@@ -2,6 +2,7 @@
 
 A step that meets a lost connection is run again on the next one if that cannot do its work twice.
 Only the first connection fails at once; later ones are waited for, `reconnect_s` at the most.
+So is a daemon's database, by work that was under way when it went down.
 """
 
 from collections.abc import Awaitable, Callable
@@ -89,14 +90,16 @@ class Link:
                     if unrepeatable:
                         raise _outcome_unknown(unrepeatable) from None
                     is_new = False
+                waits = error.details.get("outage") and not (is_new or unrepeatable)
+                outage = error if waits else None
                 may_pass = isinstance(error, Lost | NobodyThere) or error.details.get("stopping")
-                if not (may_pass and self.channel and self._reconnect_s):
+                if not ((may_pass or outage) and self.channel and self._reconnect_s):
                     raise Unavailable(error.message, error.hint, **error.details) from None
             now = anyio.current_time()
             if deadline is None or (began is not None and now - began > _SETTLED_S):
                 deadline = now + self._reconnect_s
             elif now >= deadline:
-                raise self._gave_up()
+                raise outage or self._gave_up()
             await anyio.sleep(_PAUSE_S)
             if self.closings != closings:
                 raise closed()

@@ -174,7 +174,8 @@ class AsyncThread:
         return await self._session.get(model, method, thread_id=self.id, **params)
 
     async def _wait(self, turn_id: str) -> results.TurnResult:
-        return await self._session.get(results.TurnResult, "turn/wait", turn_id=turn_id)
+        answer = await self._session.call("turn/wait", {"turn_id": turn_id}, is_new=False)
+        return results.TurnResult.model_validate(answer)
 
     async def _begin(self, method: str, request: Json) -> results.TurnAccepted:
         accepted = await self._get(results.TurnAccepted, method, **keyed(request))
@@ -197,7 +198,8 @@ class AsyncThread:
 
     async def _over_by(self, turn_id: str) -> int | None:
         """A `seq` by which the turn had ended. An app's key may name one that ended long ago."""
-        thread = await self.get()
+        answer = await self._session.call("thread/get", {"thread_id": self.id}, is_new=False)
+        thread = results.ThreadDetail.model_validate(answer)
         running = thread.running_turn and thread.running_turn.turn_id
         queued = [turn.turn_id for turn in thread.queue]
         return None if turn_id in (running, *queued) else thread.seq

@@ -1,5 +1,6 @@
 """One attempt at a call over HTTP: a completion, embeddings or a download."""
 
+import asyncio
 import ipaddress
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -186,7 +187,8 @@ async def download(url: str) -> bytes:
 
 def _postpone(scope: anyio.CancelScope, seconds: float) -> None:
     """Setting a timer costs more than reading a chunk, so it may be off by a hundredth."""
-    if abs((deadline := anyio.current_time() + seconds) - scope.deadline) > seconds / 100:
+    deadline = asyncio.get_running_loop().time() + seconds
+    if abs(deadline - scope.deadline) > seconds / 100:
         scope.deadline = deadline
 
 

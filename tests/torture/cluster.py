@@ -23,7 +23,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.store.postgres.checking import examine
 from tests.support.postgres import Postgres
 from tests.support.provider import ScriptedProvider
-from tests.support.rpc import RpcError
+from tests.support.rpc import Rpc, RpcError
 from tests.support.waiting import eventually
 from tests.torture import checker, model
 from tests.torture.launcher import ForkedDaemon
@@ -31,21 +31,44 @@ from tests.torture.load import CONFIG, Client
 from tests.torture.rig import Violation
 
 DAEMONS, CLIENTS, FAULTS_PER_DATABASE, LEASE_S = 3, 3, 10, 2.0
+CANCEL = ("turn/cancel", None)
 FAULTS = ("kill", "kill", "pause", "pause", "stop", "restart_server", "crash_server", "disconnect")
+
+
+class Doubting(Rpc):
+    """A request that got no answer may yet be carried out, as when its daemon was only paused.
+
+    So a conflict is excused if that same answer, or a cancel, is among the `unanswered`.
+    """
+
+    def __init__(self, path, unanswered):
+        super().__init__(path)
+        self._unanswered = unanswered
+
+    def __call__(self, method, **params):
+        request = method, params.get("call_id") or params.get("approval_id")
+        try:
+            return super().__call__(method, **params)
+        except (OSError, ValueError, RpcError) as error:
+            kind = getattr(error, "kind", "unavailable")
+            if kind == "unavailable":
+                self._unanswered.add(request)
+            elif kind == "conflict" and request[1] and {request, CANCEL} & self._unanswered:
+                raise ConnectionAbortedError from error
+            raise
 
 
 class Roaming(Client):
     """It changes daemons whenever one fails it, and often in the middle of a turn."""
 
     rpc = daemon = None
-    has_abandoned = False
-    """Whether a request that it gave up on may yet be carried out."""
 
     def work(self, daemons, stopping):
+        unanswered = set()
         while not stopping.is_set():
             try:
                 self.daemon = self.chance.choice(daemons)
-                self.attach(self.daemon.connect())
+                self.attach(Doubting(self.daemon.socket, unanswered))
                 while not stopping.is_set():
                     self.run(self.chance.choice(self.jobs()))
             except TimeoutError as error:
@@ -53,8 +76,7 @@ class Roaming(Client):
             except (OSError, ValueError):
                 time.sleep(0.02)
             except RpcError as error:
-                is_answered = self.has_abandoned and "already" in error.message
-                if not (error.kind == "unavailable" or is_answered):
+                if error.kind != "unavailable":
                     raise Violation(f"{self.identity} cannot go on: {error}") from error
                 time.sleep(0.05)
             if self.rpc:
@@ -62,7 +84,6 @@ class Roaming(Client):
                 self.rpc.close()
 
     def abandon(self):
-        self.has_abandoned = True
         with suppress(OSError, AttributeError):
             self.rpc.socket.shutdown(socket.SHUT_RDWR)
 

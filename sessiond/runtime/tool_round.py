@@ -20,7 +20,7 @@ from sessiond.runtime import call_views
 from sessiond.runtime.change import Change
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.screening import Screening
-from sessiond.runtime.services import first_of
+from sessiond.runtime.services import first_of, level_of
 from sessiond.store import calls, subtasks
 from sessiond.store.database import Connection
 from sessiond.tools import delegate
@@ -226,7 +226,8 @@ class ToolRound:
         except ToolError as error:
             return Output(str(error), is_error=True)
         except Exception as error:
-            log.error("[tool] %s failed: %s", self._tools.to_wire(call.name), loggable(error))
+            name = self._tools.to_wire(call.name)
+            log.log(level_of(error), "[tool] %s failed: %s", name, loggable(error))
             return Output("The tool failed.", is_error=True)
 
     async def _interrupt(self, call_id: str, why: str) -> None:

@@ -31,29 +31,28 @@ from tests.torture.load import CONFIG, Client
 from tests.torture.rig import Violation
 
 DAEMONS, CLIENTS, FAULTS_PER_DATABASE, LEASE_S = 3, 3, 10, 2.0
-CANCEL = ("turn/cancel", None)
 FAULTS = ("kill", "kill", "pause", "pause", "stop", "restart_server", "crash_server", "disconnect")
 
 
-class Doubting(Rpc):
-    """A request that got no answer may yet be carried out, as when its daemon was only paused.
+class Answering(Rpc):
+    """An answer may come too late: a paused daemon carried out its twin, or a stop ended the turn.
 
-    So a conflict is excused if that same answer, or a cancel, is among the `unanswered`.
+    Then it is refused, and what it answered must never be pending again.
     """
 
-    def __init__(self, path, unanswered):
+    def __init__(self, path, refused):
         super().__init__(path)
-        self._unanswered = unanswered
+        self._refused = refused
 
     def __call__(self, method, **params):
-        request = method, params.get("call_id") or params.get("approval_id")
+        answered = params.get("call_id") or params.get("approval_id")
+        if answered in self._refused:
+            raise Violation(f"an answer to {answered} was refused, yet it is still pending")
         try:
             return super().__call__(method, **params)
-        except (OSError, ValueError, RpcError) as error:
-            kind = getattr(error, "kind", "unavailable")
-            if kind == "unavailable":
-                self._unanswered.add(request)
-            elif kind == "conflict" and request[1] and {request, CANCEL} & self._unanswered:
+        except RpcError as error:
+            if answered and error.kind == "conflict":
+                self._refused.add(answered)
                 raise ConnectionAbortedError from error
             raise
 
@@ -64,11 +63,11 @@ class Roaming(Client):
     rpc = daemon = None
 
     def work(self, daemons, stopping):
-        unanswered = set()
+        refused = set()
         while not stopping.is_set():
             try:
                 self.daemon = self.chance.choice(daemons)
-                self.attach(Doubting(self.daemon.socket, unanswered))
+                self.attach(Answering(self.daemon.socket, refused))
                 while not stopping.is_set():
                     self.run(self.chance.choice(self.jobs()))
             except TimeoutError as error:

@@ -2,8 +2,9 @@
 
     PYTHON benchmarks/peers.py NAME URL FOLDER
 
-Each line of input is a job: {history, request, turns}. For each turn a new thread is given that
-history, and the answer lists each turn's milliseconds, text, and the messages kept after it.
+It prints a line when it is ready. Each line of input is then a job, {history, request}: a new
+thread is given that history and takes one turn. The answer has its milliseconds, its text, and how
+many messages are kept after it.
 """
 
 import asyncio
@@ -154,15 +155,14 @@ PEERS = {
 async def main(name, url, folder):
     thread, numbers = await PEERS[name](url, f"{folder}/{name}.db"), itertools.count()
     gc.freeze()  # As the daemon does.
+    print(flush=True)
     for job in map(json.loads, sys.stdin):
-        done = []
-        for _ in range(job["turns"]):
-            turn, kept = await thread(str(next(numbers)), job["history"])
-            gc.collect()
-            started = time.perf_counter()
-            pieces = await turn(job["request"])
-            done.append([(time.perf_counter() - started) * 1000, "".join(pieces), await kept()])
-        print(json.dumps(done), flush=True)
+        turn, kept = await thread(str(next(numbers)), job["history"])
+        gc.collect()
+        started = time.perf_counter()
+        pieces = await turn(job["request"])
+        milliseconds = (time.perf_counter() - started) * 1000
+        print(json.dumps([milliseconds, "".join(pieces), await kept()]), flush=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
 
 _STOP_PATIENCE_S = 120
+_ALLOCATIONS_PER_COLLECTION = 10_000
 _DESCRIPTORS = 10_240
 
 
@@ -47,6 +48,7 @@ def serve(
     load = partial(load_settings, paths.config, flags)
     settings = load()
     gc.freeze()  # What is loaded by now stays, so collections need not walk it.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
 
     os.umask(0o077)

@@ -1,7 +1,7 @@
 """Works out what applies to one thread: its agent's model, instructions, tools and settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
@@ -19,6 +19,7 @@ from sessiond.config.settings import (
     ToolSettings,
 )
 from sessiond.core.errors import InvalidParams, NotFound
+from sessiond.core.generations import Prefix
 
 Defined = Mapping[str, AgentSettings]
 """The agents of one app. For that app's threads, they come before the config file's."""
@@ -48,6 +49,8 @@ class Agent:
     delegation: DelegationSettings
     spending: Spending
     depth: int = 0
+    plain_prefixes: dict[bool, Prefix] = field(default_factory=dict, init=False, compare=False)
+    """Kept for its threads that bring no tools, by whether they use memory."""
 
     @property
     def extract_after_s(self) -> float:

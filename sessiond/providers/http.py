@@ -73,11 +73,20 @@ class _Metered(httpx.AsyncByteStream):
         await self._inner.aclose()
 
 
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """No provider needs them, and looking for them is slow."""
+
+
+class _Client(httpx.AsyncClient):
+    cookies = _NoCookies()  # type: ignore[override]
+
+
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
     """Slow when it loads certificates, so call it in a worker thread."""
     url, proxies = httpx.URL(base_url), getproxies()
     is_proxied = not is_loopback(url.host) and (proxies.get(url.scheme) or proxies.get("all"))
-    return httpx.AsyncClient(
+    return _Client(
         base_url=url,
         headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
         timeout=httpx.Timeout(None, connect=15),

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.errors import RequestRejected, sole
+from sessiond.core.errors import RequestRejected
 from sessiond.core.messages import Message
 from sessiond.core.threads import LastCall
 from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
@@ -78,7 +78,6 @@ class Asker:
             stream.abandon(even_if_silent=True)
             raise
         finally:
-            stream.flush()
             self.first_text_at = self.first_text_at or stream.first_text_at
             self.first_call_at = self.first_call_at or stream.first_call_at
             lost = self._call(
@@ -136,14 +135,13 @@ class Asker:
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
         reader = CallReader(stream, dialect, prefix.tools) if dialect else None
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(stream.keep_saving)
+            with stream.streaming():
                 reply = await self._services.gateway.complete(agent.model, body, reader or stream)
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
+                reply = reader.finish(reply) if reader else reply
+        except Exception:
             stream.abandon()
-            raise sole(group) from None
-        return reader.finish(reply) if reader else reply
+            raise
+        return reply
 
     def _answered(self, agent: Agent, usage: Usage, ahead: outlook.Outlook, last: LastCall) -> None:
         live, services, thread = self._live, self._services, self._live.thread

@@ -73,6 +73,10 @@ async def prefix_for(
         served = [tool for listing in listings for tool in listing]
         return build_prefix(agent, toolset(agent, app_tools, served, use_memory))
 
+    if not app_tools.schemas and not any(listings):
+        if use_memory not in agent.plain_prefixes:
+            agent.plain_prefixes[use_memory] = build()
+        return agent.plain_prefixes[use_memory]
     is_large = len(app_tools.text) > _INLINE_CHARS or any(listings)
     return await anyio.to_thread.run_sync(build) if is_large else build()
 

@@ -1,7 +1,8 @@
-"""A reply as it streams: tells subscribers of each piece, and saves a draft twice a second."""
+"""A reply as it streams: tells subscribers of each piece, and keeps its draft saved."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
@@ -9,8 +10,6 @@ from sessiond.protocol import events
 from sessiond.providers.exchange import Listener
 from sessiond.runtime.lock import Hold
 from sessiond.store import turns
-
-_SAVE_EVERY_S = 0.5
 
 
 class StreamingReply(Listener):
@@ -26,6 +25,8 @@ class StreamingReply(Listener):
         self._model = model
         self._pieces: list[str] = []
         self._offset = 0
+        self._saved = ""
+        self._is_streaming = self._is_saving = False
         self._shown = False
         self._unsent: list[str] | None = None
         """Present from a delta until the loop's next round: what came in the same read."""
@@ -82,16 +83,25 @@ class StreamingReply(Listener):
             self._pieces, self._offset, self._shown = [], 0, False
             self._emit(events.TextReset(message_id=self.message_id))
 
-    async def keep_saving(self) -> None:
-        saved = ""
-        while True:
-            await self._live.services.clock.sleep(_SAVE_EVERY_S)
-            if (text := self.so_far) != saved:
-                change = self._live.change()
-                change.also(turns.set_reply, self._turn_id, self.message_id, text)
-                with suppress(SessiondError):  # The turn's own commit will report it.
-                    await self._hold.commit(change)
-                    saved = text
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """Writes keep their order, so no draft can land after a commit that follows this."""
+        self._is_streaming = True
+        try:
+            with self._live.services.autosave.calling(self._save):
+                yield
+        finally:
+            self._is_streaming = False
+            self.flush()
+
+    async def _save(self) -> None:
+        if self._is_streaming and not self._is_saving and (text := self.so_far) != self._saved:
+            change, self._is_saving = self._live.change(), True
+            change.also(turns.set_reply, self._turn_id, self.message_id, text)
+            with suppress(SessiondError):  # The turn's own commit will report it.
+                await self._hold.commit(change)
+                self._saved = text
+            self._is_saving = False
 
     def _end_round(self) -> None:
         self.flush()

@@ -17,6 +17,7 @@ from sessiond.decisions.backends import Backends
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.agents import Agents
+from sessiond.runtime.autosave import Autosave
 from sessiond.runtime.custody import Custody
 from sessiond.runtime.hub import Hub
 from sessiond.store.database import Database
@@ -43,6 +44,7 @@ class Services:
 
     def __post_init__(self) -> None:
         self.agents = Agents(self.settings, {})
+        self.autosave = Autosave(self.clock, self.spawn)
         self.deciders = Backends(self.gateway)
         self.mcp = McpServers(self.tasks, self.clock)
 
@@ -80,7 +82,8 @@ class Services:
             with anyio.fail_after(milliseconds / 1000):
                 await done.wait()
         finally:
-            scope.cancel()
+            if not done.is_set():
+                scope.cancel()
         if errors:
             raise errors[0]
         return results[0]

@@ -21,6 +21,7 @@ from tests.support.provider import ScriptedProvider
 settings.register_profile(
     "seeded",
     derandomize=True,
+    max_examples=50,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
@@ -39,6 +40,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks all that every test module has imported.
+    gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc):

@@ -62,6 +62,8 @@ def test_an_approval_that_nobody_answers_never_runs(daemon, provider, outcome):
     rpc = thread.rpc
     if outcome == "expired":
         daemon.clock.skip(41)
+        # A skip just before the daemon begins to sleep would not shorten that sleep.
+        eventually(lambda: daemon.clock.skip(1) or not rpc("approval/list")["approvals"])
     else:
         rpc("turn/cancel", turn_id=turn_id)
     assert rpc.event("approval.resolved")["outcome"] == outcome

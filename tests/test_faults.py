@@ -34,7 +34,7 @@ def dripping():
     ("items", "lab", "said"),
     [
         (dripping(), {"call_timeout_s": 0.3}, "had not ended after 0.3 s"),
-        (itertools.repeat("x" * 2**18), {}, "characters with no end"),
+        (itertools.repeat("x".ljust(2**18)), {}, "characters with no end"),
         (itertools.repeat(b"data: " + b"x" * 2**20), {}, "an event with no end"),
     ],
     ids=["drips", "text without end", "a line without end"],

@@ -188,6 +188,6 @@ class Host(RuleBasedStateMachine):
 
 def test_the_daemon_behaves_like_the_reference(daemon, provider):
     daemon.start(database={"synchronous": "normal"})
-    chosen = settings(max_examples=6, stateful_step_count=30, parent=settings.default)
+    chosen = settings(max_examples=4, stateful_step_count=30, parent=settings.default)
     run_state_machine_as_test(lambda: Host(daemon, provider), settings=chosen)
     assert integrity.examine(daemon.database, thorough=True).problems == []

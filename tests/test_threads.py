@@ -158,7 +158,7 @@ def test_results_appended_later_still_meet_their_call(provider, rpc):
 def test_real_transcripts_can_be_appended_continued_and_compacted(rpc):
     files = sorted(data_folder("transcripts").glob("*.json"))
     assert files
-    for file in files:
+    for file in files[::3]:  # benchmarks.compaction takes them all.
         thread, transcript = rpc.thread(), json.loads(file.read_text())
         assert len(thread.append(transcript)) == len(transcript)
         assert thread.turn()["status"] == "completed", file.name

@@ -153,6 +153,11 @@ class TextDelta(Event):
     offset: int
     """The UTF-8 bytes of the message that came before."""
 
+    def notification(self) -> dict[str, Any]:
+        """The commonest event by far, and its fields are plain already."""
+        params = {name: value for name, value in vars(self).items() if value is not None}
+        return {"jsonrpc": "2.0", "method": "event", "params": params}
+
 
 class ReasoningDelta(Event):
     """More of a reply's reasoning."""

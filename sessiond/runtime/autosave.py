@@ -1,5 +1,9 @@
-"""Saves the drafts of all streaming replies twice a second, together, so they share a commit."""
+"""Saves each streaming reply's draft twice a second, from one timer.
 
+The replies are dealt into shifts. Those of a shift share a commit, and no tick holds up the rest.
+"""
+
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,34 +11,37 @@ from sessiond.core.clock import Clock
 
 Job = Callable[[], Awaitable[None]]
 
-_EVERY_S = 0.5
+_EVERY_S, _SHIFTS = 0.5, 5
 
 
 class Autosave:
     def __init__(self, clock: Clock, spawn: Callable[[str, Job], None]) -> None:
         self._clock = clock
         self._spawn = spawn
-        self._savers: set[Job] = set()
+        self._shifts = deque(set[Job]() for _ in range(_SHIFTS))
+        """The next to be due comes first."""
         self._is_ticking = False
 
     @contextmanager
     def calling(self, save: Job) -> Iterator[None]:
-        self._savers.add(save)
+        shift = min(reversed(self._shifts), key=len)
+        shift.add(save)
         if not self._is_ticking:
             self._is_ticking = True
             self._spawn("autosave", self._tick)
         try:
             yield
         finally:
-            self._savers.remove(save)
+            shift.remove(save)
 
     async def _tick(self) -> None:
         try:
             while True:
-                await self._clock.sleep(_EVERY_S)
-                if not self._savers:
+                await self._clock.sleep(_EVERY_S / _SHIFTS)
+                if not any(self._shifts):
                     return
-                for save in self._savers:
+                for save in self._shifts[0]:
                     self._spawn("autosave", save)
+                self._shifts.rotate(-1)
         finally:
             self._is_ticking = False

@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import anyio
-import uvicorn
 from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
@@ -62,6 +61,8 @@ async def serve_stdio():
 note(f"started {os.getpid()}")
 server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool)
 if sys.argv[2:]:
+    import uvicorn
+
     uvicorn.run(server.streamable_http_app(), port=int(sys.argv[2]), log_level="critical")
 else:
     anyio.run(serve_stdio)

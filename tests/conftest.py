@@ -6,12 +6,14 @@ import signal
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import anyio
 import pytest
 from hypothesis import HealthCheck, settings
 
 from sessiond.config.settings import DatabaseSettings
+from sessiond.store import sqlite
 from sessiond.store.sqlite import open_database
 from tests.support import console, postgres
 from tests.support.backends import Moody
@@ -73,6 +75,23 @@ def server(pytestconfig):
 def url(request, engine):
     """Of the test's own database, or None for SQLite."""
     return request.getfixturevalue("server").create() if engine == "postgresql" else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def statements_compiled_once():
+    """Or each daemon on a thread compiles them all again. The cache's key holds the dialect."""
+    make, cache = sqlite._engine, {}
+    with make(":memory:").connect() as connection:
+        dialect = connection.dialect
+
+    def sharing(*arguments):
+        engine = make(*arguments)
+        engine.dialect = dialect
+        engine.update_execution_options(compiled_cache=cache)
+        return engine
+
+    with mock.patch.object(sqlite, "_engine", sharing):
+        yield
 
 
 @pytest.fixture(scope="session")

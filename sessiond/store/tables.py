@@ -80,12 +80,8 @@ threads = sa.Table(
     _required("deleted", sa.Boolean),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
-    sa.Index(
-        "ix_threads_buried",
-        "pk",
-        sqlite_where=sa.text("deleted = 1"),
-        postgresql_where=sa.text("deleted"),
-    ),
+    # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
+    sa.Index("ix_threads_buried", "pk", sqlite_where=sa.text("deleted = 1")),
     sqlite_autoincrement=True,
 )
 
@@ -190,7 +186,6 @@ turns = sa.Table(
     sa.Column("warnings", Json),
     sa.Column("queued_message", Json),
     sa.Column("draft", sa.Text),
-    # It is partial on PostgreSQL too. Saying so here would make every start load that dialect.
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 

@@ -22,7 +22,7 @@ from sessiond.core.version import __version__
 from sessiond.providers import failures
 from sessiond.providers.assembly import count
 from sessiond.providers.exchange import Listener, Reply
-from sessiond.providers.transport import Transport
+from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
 from sessiond.providers.wires import Wire
 
 _MAX_ERROR_BYTES = 64 * 1024
@@ -89,9 +89,11 @@ def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClie
     return _Client(
         base_url=url,
         headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
-        timeout=httpx.Timeout(None, connect=15),
+        timeout=httpx.Timeout(None, connect=CONNECT_S),
         limits=httpx.Limits(
-            max_connections=None, max_keepalive_connections=32, keepalive_expiry=60
+            max_connections=None,
+            max_keepalive_connections=KEPT_CONNECTIONS,
+            keepalive_expiry=KEPT_S,
         ),
         transport=None if is_proxied else Transport(url, unix_socket),
     )

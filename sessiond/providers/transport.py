@@ -15,8 +15,8 @@ import httptools
 import httpx
 from anyio.abc import ByteStream, SocketAttribute
 
-_CONNECT_S = 15.0
-_KEPT_CONNECTIONS, _KEPT_S = 32, 60.0
+CONNECT_S = 15.0
+KEPT_CONNECTIONS, KEPT_S = 32, 60.0
 _MAX_HEAD_BYTES = 256 * 1024
 _ONE_WRITE_BYTES = 32 * 1024
 _LINE_BREAK = re.compile(rb"[\r\n]")
@@ -30,8 +30,8 @@ class _Idle:
         self.streams: deque[tuple[ByteStream, float]] = deque()
 
     async def keep(self, stream: ByteStream) -> None:
-        self.streams.append((stream, time.monotonic() + _KEPT_S))
-        if len(self.streams) > _KEPT_CONNECTIONS:
+        self.streams.append((stream, time.monotonic() + KEPT_S))
+        if len(self.streams) > KEPT_CONNECTIONS:
             await anyio.aclose_forcefully(self.streams.popleft()[0])
 
     async def take(self) -> ByteStream | None:
@@ -149,7 +149,7 @@ class Transport(httpx.AsyncBaseTransport):
 
     async def _connect(self) -> ByteStream:
         try:
-            with anyio.fail_after(_CONNECT_S):
+            with anyio.fail_after(CONNECT_S):
                 if self._unix_socket:
                     return await anyio.connect_unix(self._unix_socket)
                 if self._tls:

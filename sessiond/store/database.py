@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import anyio
 import sqlalchemy as sa
 
-from sessiond.core.errors import loggable
+from sessiond.core.errors import SessiondError, loggable
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +103,13 @@ class Database(ABC):
     @abstractmethod
     async def _store(self, group: list[Write]) -> None:
         """Give each write its result or its error."""
+
+
+def named(database: str, error: SessiondError) -> SessiondError:
+    """For an operator, who must be told which database is meant."""
+    if database in error.message:
+        return error
+    return type(error)(f"{database}: {error.message}", error.hint)
 
 
 def _announce(write: Write) -> None:

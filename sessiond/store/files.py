@@ -50,7 +50,7 @@ def copy(source: Path, target: Path) -> None:
             )
 
     with opened(source) as reader, opened(target, write=True) as writer:
-        _driver(reader).backup(_driver(writer), progress=give_up_if_locked)
+        driver(reader).backup(driver(writer), progress=give_up_if_locked)
 
 
 def snapshot(source: Path, target: Path) -> None:
@@ -131,7 +131,7 @@ def _code(error: Exception) -> int:
     return code & 0xFF
 
 
-def _driver(connection: sa.Connection) -> sqlite3.Connection:
+def driver(connection: sa.Connection) -> sqlite3.Connection:
     driver = connection.connection.driver_connection
     assert isinstance(driver, sqlite3.Connection)
     return driver

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from sessiond.store.files import driver
+
 Row = Mapping[str, Any]
 
 
@@ -31,15 +33,13 @@ class Prepared:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, rows).rowcount
         sql, values = self._bound(connection, rows)
-        changed: int = _driver(connection).executemany(sql, values).rowcount
-        return changed
+        return driver(connection).executemany(sql, values).rowcount
 
     def fetch(self, connection: sa.Connection, row: Row) -> Sequence[Sequence[Any]]:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, row).all()
         sql, (values,) = self._bound(connection, [row])
-        found: list[Any] = _driver(connection).execute(sql, values).fetchall()
-        return found
+        return driver(connection).execute(sql, values).fetchall()
 
     def _bound(self, connection: sa.Connection, rows: Sequence[Row]) -> tuple[str, list[Any]]:
         if (keys := tuple(rows[0])) not in self._compiled:
@@ -63,7 +63,3 @@ class Prepared:
             for name, bind in binds.items()
         }
         return str(compiled), [slots[name] for name in compiled.positiontup or ()]
-
-
-def _driver(connection: sa.Connection) -> Any:
-    return connection.connection.driver_connection

@@ -10,7 +10,7 @@ import anyio
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import Conflict, SessiondError, Unavailable
 from sessiond.store import schema
-from sessiond.store.database import Connection, Database, Write
+from sessiond.store.database import Connection, Database, Write, named
 from sessiond.store.sqlite import SqliteDatabase
 
 T = TypeVar("T")
@@ -52,8 +52,7 @@ async def open_read_only(path: Path, settings: DatabaseSettings) -> AsyncIterato
         try:
             await database.read(_check_schema)
         except SessiondError as error:
-            name = f"{database.name}: " * (database.name not in error.message)
-            raise type(error)(name + error.message, error.hint) from None
+            raise named(database.name, error) from None
         async with database.writing():
             yield database
 

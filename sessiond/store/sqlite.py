@@ -18,7 +18,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
 from sessiond.store import schema
-from sessiond.store.database import Connection, Database, Write
+from sessiond.store.database import Connection, Database, Write, named
 from sessiond.store.files import Failure
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator
         try:
             await database.prepare()
         except SessiondError as error:
-            raise type(error)(f"{path}: {error.message}", error.hint) from None
+            raise named(database.name, error) from None
         async with database.writing():
             yield database
 

@@ -19,6 +19,7 @@ from sessiond.core.errors import (
     Unavailable,
 )
 from sessiond.core.text import one_line, shorten
+from sessiond.store.database import named
 
 try:
     import asyncpg
@@ -105,9 +106,7 @@ class Connector:
         """For an operator, so it names the database."""
         if not isinstance(error, SessiondError):
             error = self.down() if is_outage(error) else translated(error)
-        if isinstance(error, SessiondError) and self.name not in error.message:
-            return type(error)(f"{self.name}: {error.message}", error.hint)
-        return error
+        return named(self.name, error) if isinstance(error, SessiondError) else error
 
     def _refusal(self, error: Exception) -> SessiondError:
         cause = shorten(one_line(str(error)), 200).rstrip(".") or "it did not answer"

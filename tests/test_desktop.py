@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sessiond import Client
+from sessiond import Client, Thread
 from tests.support.provider import Failure, call, say
 from tests.support.waiting import eventually
 
@@ -31,6 +31,7 @@ def window(daemon, monkeypatch):
     monkeypatch.setattr(chat, "Client", lambda **given: Client(**given | {"start": False}))
     yield chat.Window()
     application.closeAllWindows()
+    chat.windows.clear()
     assert not faults
 
 
@@ -121,3 +122,17 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     until(lambda _: "no thread" in other.statusBar().currentMessage())
     until(lambda each: not each.entry.isReadOnly())
     assert other.entry.text().endswith("not lost")
+
+
+@pytest.mark.parametrize("step", ["get", "read", "context", "watch"])
+def test_a_window_leaves_a_thread_that_is_deleted_while_it_loads(daemon, window, monkeypatch, step):
+    thread, load = daemon.connect().thread(app=chat.APP), getattr(Thread, step)
+    thread("thread/append", messages=[{"role": "user", "content": "Soon gone"}])
+
+    def deleting_first(*arguments, **named):
+        thread("thread/delete")
+        return load(*arguments, **named)
+
+    monkeypatch.setattr(Thread, step, deleting_first)
+    window.open(thread.id)
+    until(lambda each: not each.thread_id and not each.transcript.toPlainText())

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from math import inf
 from typing import Any
@@ -17,7 +18,7 @@ from PySide6 import QtWidgets as W
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QFont, QTextBlockFormat, QTextCharFormat, QTextCursor
 
-from sessiond import Client, Event, SessiondError, events
+from sessiond import Client, Event, NotFound, SessiondError, events
 
 APP = "desktop-example"
 AGENT = {"tools": {"permissions": {"copy_to_clipboard": "ask"}}}
@@ -49,8 +50,7 @@ class Transcript(W.QTextEdit):
             self._write("\n".join(filter(None, lines)), speaker)
 
     def stream(self, text: str) -> None:
-        is_first = self._draft_at is None
-        if is_first:
+        if is_first := self._draft_at is None:
             self._draft_at = self.document().characterCount() - 1
         self._write(text, "Assistant" if is_first else None)
 
@@ -209,21 +209,23 @@ class Window(W.QMainWindow):
             threads = self.host.list_threads(app=APP, subagents=False)
             titles = {each.thread_id: each.title or "Untitled" for each in threads}
             self.post(lambda found: fill(self.threads, found, self.thread_id), titles)
-            self.fetch_memories()
+            self.post(self.work, self.fetch_memories)  # In turn, or an older list could win.
 
     def follow_thread(self, view: Client, thread_id: str) -> None:
         thread, post = view.thread(thread_id), partial(self.post, view=view)
-        thread.update(tools=[self.copy_to_clipboard])  # For turns that another window began.
-        while self.view is view:
-            state = thread.get()  # Before the messages, so that the watch misses nothing.
-            post(self.transcript.reset, thread.read())
-            post(self.show_state, state, thread.context())
-            for event in thread.watch(after=state.seq):
-                post(self.show_event, event)
-                if isinstance(event, events.GenerationOpened):  # The past may have changed.
-                    break
-                if event.seq and not isinstance(event, events.MessageAdded):
-                    post(self.show_state, thread.get(), thread.context())
+        with suppress(NotFound):  # It can be deleted at any step, not only during the watch.
+            thread.update(tools=[self.copy_to_clipboard])  # For turns that another window began.
+            while self.view is view:
+                state = thread.get()  # Before the messages, so that the watch misses nothing.
+                post(self.transcript.reset, thread.read())
+                post(self.show_state, state, thread.context())
+                for event in thread.watch(after=state.seq):
+                    post(self.show_event, event)
+                    if isinstance(event, events.GenerationOpened):  # The past may have changed.
+                        break
+                    if event.seq and not isinstance(event, events.MessageAdded):
+                        post(self.show_state, thread.get(), thread.context())
+        post(self.open, "")
 
     # What the daemon says, back on Qt's thread.
 
@@ -263,8 +265,6 @@ class Window(W.QMainWindow):
             case events.TurnFinished(error=error):
                 self.transcript.drop_draft()
                 self.statusBar().showMessage(str(error or ""))
-            case events.ThreadDeleted():
-                self.open("")
 
 
 def fill(items: W.QListWidget, texts: dict[str, str], current: str) -> None:

@@ -38,7 +38,7 @@ _SYMBOL = re.compile("[\u2000-\u2fff\U00010000-\U0010ffff]")
 
 
 def estimate(text: str) -> int:
-    pieces = sum(1 for _ in _PIECE.finditer(text))
+    pieces = _PIECE.subn("", text)[1]
     if text.isascii():
         return pieces
     return pieces + math.ceil(0.8 * _WIDE.subn("", text)[1] + 1.5 * _SYMBOL.subn("", text)[1])

@@ -11,6 +11,7 @@ from unittest import mock
 import anyio
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store import sqlite
@@ -29,6 +30,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis would also draw on the constants in whichever modules the worker has imported. That is
+# slow, and makes a test's examples depend on the tests before it.
+providers._get_local_constants = providers.Constants
 
 
 # A suite that is started in the background inherits SIGINT as ignored, and would pass that on.

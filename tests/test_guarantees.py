@@ -200,15 +200,12 @@ def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
         thread = rpc.thread(memory=False)
         thread.append(chatter(exchanges, 5))
         thread.turn()
+        thread.watched()
         rpc("history/search", query="flush")
         statements.clear()
         encoded.clear()
-        thread.turn()
+        rpc.event("turn.finished", turn_id=thread.start())  # A late `turn/wait` would add a read.
         costs.append((list(statements), len(encoded)))
     assert costs[0] == costs[1]
     assert sum(statement.startswith("UPDATE threads") for statement in statements) == 2
-    assert not [
-        statement
-        for statement in statements
-        if "FROM messages" in statement and "turns" not in statement
-    ]
+    assert not [statement for statement in statements if "SELECT" in statement]

@@ -5,8 +5,6 @@ import json
 import sqlite3
 from contextlib import closing
 
-import anthropic
-import openai
 import pytest
 
 from sessiond.config.presets import PRESETS
@@ -39,6 +37,9 @@ def send(thread, *content):
 
 
 def test_the_official_sdks_read_the_scripted_provider(provider):
+    import anthropic  # Here, or every worker would spend seconds on them.
+    import openai
+
     reply = say(
         "Hel", "lo", call("look", {"path": "a"}), finish="tool_calls", usage=billed(9, 2, 4)
     )

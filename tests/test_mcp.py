@@ -40,7 +40,8 @@ def results(provider, thread, *calls):
 def test_a_server_starts_on_use_with_only_its_own_environment(daemon, provider, monkeypatch):
     monkeypatch.setenv("PASSED", "1")
     monkeypatch.setenv("PRIVATE", "2")
-    rpc = start(daemon, env={"GIVEN": "3"}, pass_env=["PASSED"], cwd=str(daemon.home))
+    on_sdk = [MCP_SERVER, str(daemon.home), "sdk"]
+    rpc = start(daemon, args=on_sdk, env={"GIVEN": "3"}, pass_env=["PASSED"], cwd=str(daemon.home))
     rpc.thread(agent="plain").turn()
     assert noted(daemon) == [] and tool_names(provider.last()) == ["history", "memory"]
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import sysconfig
 import venv
-import zipfile
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +17,8 @@ from tests.support.daemons import ROOT
 from tests.support.samples import prose
 
 pytestmark = pytest.mark.timeout(280)
+
+CARRIED = {"0001_initial.py", "config.toml", "sessiond.service", "sessiond.socket", "py.typed"}
 
 
 def run(*command, **options):
@@ -35,22 +36,9 @@ def copy_of_project(folder):
     return shutil.copytree(ROOT, folder / "source", ignore=ignored)
 
 
-def turn_and_compaction(process, folder):
-    del process.env["PYTHONPATH"]
-    program = str(folder / "bin" / "sessiond")
-    process.command = (program, "serve")
-    process.start()
-    outside = {"env": process.env, "cwd": process.home}
-    answer = json.loads(run(program, "ask", "--json", prose(100), **outside))
-    assert answer["text"] == "ok"
-    compacted = run(
-        program, "thread", "compact", answer["thread_id"], "--keep-recent-tokens=0", **outside
-    )
-    assert "by summary" in compacted
-    where = run(
-        folder / "bin" / "python", "-c", "import sessiond; print(sessiond.__file__)", **outside
-    )
-    assert where.startswith(str(folder))
+def package_in(packages):
+    files = (packages / "sessiond").rglob("*")
+    return {file.relative_to(packages): file.read_bytes() for file in files if file.is_file()}
 
 
 def new_venv(folder):
@@ -78,58 +66,45 @@ def link_requirements(packages, distribution, extras=()):
 
 def test_a_wheel_runs_with_only_its_declared_dependencies(process, home, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    run(
-        sys.executable,
-        "-m",
-        "build",
-        "--no-isolation",
-        "--outdir",
-        home / "dist",
-        copy_of_project(home),
-    )
-    (wheel,) = (home / "dist").glob("*.whl")
-    carried = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
-    assert carried >= {
-        "0001_initial.py",
-        "config.toml",
-        "sessiond.service",
-        "sessiond.socket",
-        "py.typed",
-    }
+    del process.env["PYTHONPATH"]
+    source = copy_of_project(home)
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", home / "dist", source)
     packages = new_venv(home / "venv")
-    install(home / "venv", wheel)
+    install(home / "venv", *(home / "dist").glob("*.whl"))
+    assert {file.name for file in package_in(packages)} >= CARRIED
     link_requirements(packages, *metadata.distributions(name="sessiond", path=[str(packages)]))
-    program, fresh = home / "venv" / "bin" / "sessiond", {"SESSIOND_HOME": str(home / "fresh")}
-    outside = {"env": process.env | fresh, "cwd": home}
-    del outside["env"]["PYTHONPATH"]
-    assert "idle_after_s" in Path(run(program, "config", "init", **outside).strip()).read_text()
-    assert str(program) in run(program, "service", "install", "--dry-run", **outside)
-    assert (
-        "`local` extra"
-        in subprocess.run([program, "doctor"], stdout=subprocess.PIPE, text=True, **outside).stdout
-    )
-    turn_and_compaction(process, home / "venv")
-    error = process.connect().thread(model="local/any/model").turn()["error"]
+
+    program, outside = home / "venv/bin/sessiond", {"env": process.env, "cwd": home}
+    fresh = outside | {"env": process.env | {"SESSIOND_HOME": str(home / "fresh")}}
+    assert "idle_after_s" in Path(run(program, "config", "init", **fresh).strip()).read_text()
+    assert str(program) in run(program, "service", "install", "--dry-run", **fresh)
+    doctor = subprocess.run([program, "doctor"], stdout=subprocess.PIPE, text=True, **fresh)
+    assert "`local` extra" in doctor.stdout
+
+    process.command, process.empty_database = (program, "serve"), None
+    rpc = process.start()
+    answer = json.loads(run(program, "ask", "--json", prose(100), **outside))
+    assert answer["text"] == "ok"
+    assert rpc.on(answer["thread_id"]).compact(keep_recent_tokens=0)["method"] == "summary"
+    error = rpc.thread(model="local/any/model").turn()["error"]
     assert f"--python {home}/venv/bin/python" in error["hint"] and "xllamacpp>=" in error["hint"]
 
 
 @needs("git")
-def test_an_install_from_a_git_url_runs(process, home, monkeypatch):
+def test_an_install_from_a_git_url_is_whole_and_runs(process, home, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    git = (
-        "git",
-        "-C",
-        copy_of_project(home),
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@localhost",
-    )
+    source = copy_of_project(home)
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost")
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "copy"]):
         run(*git, *command)
-    (new_venv(home / "venv") / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    install(home / "venv", "--no-build-isolation", f"git+file://{home / 'source'}")
-    turn_and_compaction(process, home / "venv")
+    packages = new_venv(home / "venv")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    install(home / "venv", "--no-build-isolation", f"git+file://{source}")
+    installed = package_in(packages)
+    assert package_in(source).items() <= installed.items()
+    assert {file.name for file in installed} >= CARRIED
+    process.start()
+    assert run(home / "venv/bin/sessiond", "ask", "hi", cwd=home) == "ok\n"
 
 
 @needs("systemd-analyze")

@@ -30,6 +30,7 @@ _NOT_INHERITED = re.compile(
     r"^(SESSIOND|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
     r"|^PYTHONDONTWRITEBYTECODE$"  # With it, every process would compile sessiond anew.
 )
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR")
 
 
 def clean_environment(home):
@@ -56,7 +57,7 @@ def to_toml(table, path=()):
 
 class BaseDaemon:
     forks = False
-    """Whether processes may be forked. They are not if the test has changed their environment."""
+    """Whether processes may be forked. They are not if Python itself would start differently."""
     empty_database = None
     """A file to begin from, which spares a start the migrations."""
 
@@ -148,7 +149,8 @@ class BaseDaemon:
         return str(self.tables()).encode() if self.url else files
 
     def _may_fork(self):
-        return self.forks and self.env == self._plain_env
+        changed = self.env.items() ^ self._plain_env.items()
+        return self.forks and not any(name.startswith(_READ_AT_START) for name, _ in changed)
 
     def _run_forked(self, arguments, input):
         with tempfile.TemporaryDirectory() as folder:

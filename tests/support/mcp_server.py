@@ -1,20 +1,20 @@
-"""A real MCP server, on the official SDK: `mcp_server.py FOLDER [PORT]`. With a port it is HTTP.
+"""A real MCP server: `mcp_server.py FOLDER [bare | sdk | PORT]`.
+
+With `sdk` it is built on the official SDK, and with a port it serves HTTP on that. Otherwise it
+speaks the protocol by itself, since the SDK takes seconds to import.
 
 It lists its tools two to a page, and one more for each FOLDER/*.tool file. It notes each start and
 each call in FOLDER/log.
 """
 
+import asyncio
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
-import anyio
-from mcp import types
-from mcp.server import Server
-from mcp.server.stdio import stdio_server
-
-FOLDER = Path(sys.argv[1])
+FOLDER, KIND = Path(sys.argv[1]), [*sys.argv, "bare"][2]
 NAMES = ["echo", "env", "crash", "hang", "meet", "fail", "a.b", "a_b"]
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 present = []
@@ -25,44 +25,76 @@ def note(line):
         print(line, file=log)
 
 
-async def list_tools(context, params):
+def list_tools(cursor):
     names = NAMES + sorted(file.stem for file in FOLDER.glob("*.tool"))
-    start = int(params.cursor) if params and params.cursor else 0
-    tools = [types.Tool(name=name, input_schema=SCHEMA) for name in names[start : start + 2]]
-    more = str(start + 2) if start + 2 < len(names) else None
-    return types.ListToolsResult(tools=tools, next_cursor=more)
+    start = int(cursor or 0)
+    tools = [{"name": name, "inputSchema": SCHEMA} for name in names[start : start + 2]]
+    return {"tools": tools} | ({"nextCursor": str(start + 2)} if start + 2 < len(names) else {})
 
 
-async def call_tool(context, params):
-    note(params.name)
-    text = f"{params.name}: {(params.arguments or {}).get('text')}"
-    if params.name == "env":
-        headers = dict(context.request.headers) if context.request else {}
+async def call_tool(name, arguments, headers):
+    note(name)
+    text = f"{name}: {(arguments or {}).get('text')}"
+    if name == "env":
         text = json.dumps({**os.environ, **headers, "cwd": str(Path.cwd())})
-    elif params.name == "crash":
+    elif name == "crash":
         os._exit(1)
-    elif params.name == "hang":
-        await anyio.sleep_forever()
-    elif params.name == "meet":
+    elif name == "hang":
+        await asyncio.Event().wait()
+    elif name == "meet":
         present.append(text)
-        with anyio.move_on_after(float(params.arguments["text"])):
-            while len(present) < 2:
-                await anyio.sleep(0.01)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(float(arguments["text"])):
+                while len(present) < 2:
+                    await asyncio.sleep(0.01)
         text = "met" if len(present) > 1 else f"alone {present.clear() or ''}".strip()
-    content = [types.TextContent(type="text", text=text)]
-    return types.CallToolResult(content=content, is_error=params.name == "fail")
+    return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}
 
 
-async def serve_stdio():
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+async def answer(request):
+    params = request.get("params") or {}
+    match request["method"]:
+        case "initialize":
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "test", "version": "1"}}
+            reply = {"result": about | {"protocolVersion": "2025-06-18"}}
+        case "tools/list":
+            reply = {"result": list_tools(params.get("cursor"))}
+        case "tools/call":
+            reply = {"result": await call_tool(params["name"], params.get("arguments"), {})}
+        case _:
+            reply = {"error": {"code": -32601, "message": "Method not found"}}
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+
+
+async def serve_bare():
+    answering = []
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        if "id" in (request := json.loads(line)):
+            answering.append(asyncio.create_task(answer(request)))
+
+
+async def serve_on_sdk():
+    import uvicorn
+    from mcp import types
+    from mcp.server import Server
+    from mcp.server.stdio import stdio_server
+
+    async def listing(context, params):
+        return types.ListToolsResult.model_validate(list_tools(params and params.cursor))
+
+    async def calling(context, params):
+        headers = dict(context.request.headers) if context.request else {}
+        result = await call_tool(params.name, params.arguments, headers)
+        return types.CallToolResult.model_validate(result)
+
+    server = Server("test", on_list_tools=listing, on_call_tool=calling)
+    if KIND == "sdk":
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+    else:
+        config = uvicorn.Config(server.streamable_http_app(), port=int(KIND), log_level="critical")
+        await uvicorn.Server(config).serve()
 
 
 note(f"started {os.getpid()}")
-server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool)
-if sys.argv[2:]:
-    import uvicorn
-
-    uvicorn.run(server.streamable_http_app(), port=int(sys.argv[2]), log_level="critical")
-else:
-    anyio.run(serve_stdio)
+asyncio.run(serve_bare() if KIND == "bare" else serve_on_sdk())

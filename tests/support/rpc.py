@@ -70,11 +70,11 @@ class Rpc:
     def event(self, type=None, **fields):
         """The next event that matches and has not been returned before."""
         wanted = {"type": type, **fields} if type else fields
-        while True:
-            for index, event in enumerate(self._unseen):
-                if all(event.get(key) == value for key, value in wanted.items()):
-                    return self._unseen.pop(index)
-            self.read()
+        for index in itertools.count():
+            while index == len(self._unseen):
+                self.read()
+            if all(self._unseen[index].get(key) == value for key, value in wanted.items()):
+                return self._unseen.pop(index)
 
     def take_events(self):
         taken, self.events, self._unseen = self.events, [], []

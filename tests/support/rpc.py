@@ -70,11 +70,13 @@ class Rpc:
     def event(self, type=None, **fields):
         """The next event that matches and has not been returned before."""
         wanted = {"type": type, **fields} if type else fields
-        for index in itertools.count():
+        index = 0
+        while True:
             while index == len(self._unseen):
                 self.read()
             if all(self._unseen[index].get(key) == value for key, value in wanted.items()):
                 return self._unseen.pop(index)
+            index += 1
 
     def take_events(self):
         taken, self.events, self._unseen = self.events, [], []

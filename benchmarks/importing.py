@@ -10,7 +10,6 @@ the while another identity takes turns, with recall, against a provider that ans
 import argparse
 import itertools
 import json
-import os
 import random
 import re
 import statistics
@@ -21,7 +20,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from benchmarks.instant_provider import PIECES
+from benchmarks import instant_provider
+from benchmarks.rig import cpu_seconds
 from sessiond import Client
 from tests.support.daemons import DaemonProcess
 
@@ -123,11 +123,6 @@ def peak_megabytes(pid):
     return 0
 
 
-def cpu_seconds(pid):
-    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-
 def share_read(pid, path):
     with suppress(OSError):
         for link in Path(f"/proc/{pid}/fd").iterdir():
@@ -141,7 +136,7 @@ def time_turn(host, provider):
     thread, started = host.create_thread(identity="bystander"), time.perf_counter()
     pieces = [e.text for e in thread.send("Plan my trip to Lima") if e.type == "text.delta"]
     taken = (time.perf_counter() - started) * 1000
-    assert "".join(pieces) == "".join(PIECES) and provider.stdout.readline()
+    assert "".join(pieces) == "".join(instant_provider.PIECES) and provider.stdout.readline()
     time.sleep(0.1)
     return taken
 
@@ -201,9 +196,7 @@ def measure(name, megabytes, provider, url, data):
 
 
 def main(arguments):
-    command = [sys.executable, "-m", "benchmarks.instant_provider"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as provider:
-        url = f"http://127.0.0.1:{int(provider.stdout.readline())}/v1"
+    with instant_provider.running() as (provider, url):
         for name, megabytes in itertools.product(arguments.formats, arguments.megabytes):
             measure(name, megabytes, provider, url, arguments.data)
 

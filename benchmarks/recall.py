@@ -9,8 +9,6 @@ With --vectors the local embedder is used too, and its vectors are kept in FILE 
 """
 
 import argparse
-import gzip
-import json
 import random
 import statistics
 import tempfile
@@ -18,18 +16,13 @@ from collections import defaultdict
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
+from benchmarks.rig import read_cases, settle
 from tests.support.daemons import DaemonProcess
 from tests.support.postgres import Postgres
 from tests.support.provider import ScriptedProvider
-from tests.support.waiting import eventually
 
 SMALL_TALK = Path(__file__).with_name("small_talk.txt").read_text().splitlines()
 TURNS_PER_KIND = 240
-
-
-def read_cases(file):
-    with gzip.open(file) as lines:
-        return [json.loads(line) for line in lines]
 
 
 @contextmanager
@@ -51,14 +44,6 @@ def load(rpc, identity, threads):
         ids = rpc.thread(identity=identity).append(messages)
         keys |= {id: message["key"] for id, message in zip(ids, messages, strict=True)}
     return keys
-
-
-def settle(rpc):
-    def is_idle():
-        status = rpc("daemon/status")
-        return not status["pending_index"] and not status["pending_embeddings"]
-
-    eventually(is_idle, 3 * 3600, pause=1)
 
 
 def report_ranking(rpc, name, cases):

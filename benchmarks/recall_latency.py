@@ -16,7 +16,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.copying import copy_identity
-from benchmarks.recall import load, read_cases, running, settle
+from benchmarks.recall import load, running
+from benchmarks.rig import read_cases, settle
 from tests.support import backends
 
 MESSAGES = 100_000

@@ -1,6 +1,7 @@
-"""What the benchmarks of scale share: texts, a cheap provider, and Linux's process counts."""
+"""What the benchmarks share: texts, a cheap provider, and Linux's process counts."""
 
 import asyncio
+import gzip
 import itertools
 import json
 import re
@@ -12,7 +13,6 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.recall import read_cases
 from tests.support.daemons import DaemonProcess
 from tests.support.samples import assistant, billed, prose, user
 from tests.support.waiting import eventually
@@ -21,6 +21,11 @@ CHARS = 400
 
 _MODEL = re.compile(rb'"model": ?"([^"]+)"')
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+def read_cases(file):
+    with gzip.open(file) as lines:
+        return [json.loads(line) for line in lines]
 
 
 def passages(data, chars=CHARS):
@@ -103,9 +108,14 @@ def daemon_on(url, data):
 
 
 def settle(rpc):
-    """Wait for the vocabulary and the word index."""
+    """Wait for the vocabulary, the word index and the embeddings."""
+
+    def is_idle():
+        status = rpc("daemon/status")
+        return not status["pending_index"] and not status["pending_embeddings"]
+
     rpc("transfer/import", conversations=[])  # Bulk work waits for the vocabulary.
-    eventually(lambda: not rpc("daemon/status")["pending_index"], 3600, pause=0.05)
+    eventually(is_idle, 3 * 3600, pause=0.1)
 
 
 def cpu_seconds(pid):

@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
-from benchmarks.recall import settle
+from benchmarks.rig import settle
 from tests.support.daemons import DaemonProcess
 from tests.support.provider import ScriptedProvider, Stream
 from tests.support.rpc import Rpc

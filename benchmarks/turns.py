@@ -25,7 +25,7 @@ from pathlib import Path
 
 from benchmarks import instant_provider
 from benchmarks.peers import PEERS
-from benchmarks.recall import read_cases
+from benchmarks.rig import read_cases
 from sessiond import AsyncClient
 from tests.support.daemons import DaemonProcess, clean_environment
 from tests.support.samples import assistant, prose, user

@@ -45,6 +45,7 @@ def test_a_reply_that_never_ends_fails_its_turn_and_the_thread_goes_on(
     provider.script(Stream(items))
     thread = daemon.start(lab=lab).thread()
     assert said in thread.turn()["error"]["message"]
+    daemon.reload(lab=dict.fromkeys(lab))
     assert thread.turn()["status"] == "completed"
 
 

@@ -69,10 +69,10 @@ def test_a_crash_or_a_hang_fails_one_call_and_the_next_works(daemon, provider):
     assert results(provider, thread, ("box_echo", {"text": "back"})) == ["echo: back"]
     assert noted(daemon) == ["started", "crash", "started", "echo"]
 
-    daemon.configure(mcp_servers={"box": {"timeout_s": 1, "sequential": True}})
-    thread.rpc("daemon/reload")
+    daemon.reload(mcp_servers={"box": {"timeout_s": 1}})
     thread.rpc("mcp/list", start=True)
     assert "No answer came within 1 s" in results(provider, thread, ("box_hang", {}))[0]
+    daemon.reload(mcp_servers={"box": {"timeout_s": 600, "sequential": True}})
     assert results(provider, thread, *[("box_meet", {"text": "0.05"})] * 2) == ["alone", "alone"]
     assert thread.reasons() == ["start"]
 

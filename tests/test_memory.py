@@ -76,8 +76,10 @@ def test_the_block_is_rendered_at_the_first_turn_and_at_compaction_only(
 
 
 def test_an_empty_failed_or_late_read_is_remembered(daemon, provider, caplog):
-    rpc = moody(daemon, block_deadline_ms=300)
+    rpc = moody(daemon)
     for mood in (None, "fail", "hang"):
+        if mood == "hang":
+            daemon.reload(memory={"block_deadline_ms": 300})
         Moody.mood["top"], thread = mood, rpc.thread()
         thread.turn()
         Moody.mood.clear()

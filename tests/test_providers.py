@@ -81,7 +81,8 @@ def test_keep_alives_without_progress_end_the_call_and_it_is_retried(daemon, pro
             yield delta(content="")
 
     stop = provider.gate()
-    provider.script(Stream(keep_alives()), "awake")
+    provider.script(Stream(keep_alives()))
+    provider.defaults["big"] = "awake"
     assert daemon.start(lab={"stall_timeout_s": 0.5}).thread().turn()["text"] == "awake"
 
 

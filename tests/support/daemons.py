@@ -116,6 +116,10 @@ class BaseDaemon:
         self.stop()
         return self.start(**config)
 
+    def reload(self, **config):
+        self.configure(**config)
+        self.connect()("daemon/reload")
+
     def connect(self):
         self._connections.append(Rpc(self.socket))
         return self._connections[-1]

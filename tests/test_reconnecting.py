@@ -1,8 +1,6 @@
 """A client outlives its connection and its daemon, and shows nothing twice."""
 
 import json
-import os
-import signal
 import socket
 import sys
 import threading
@@ -10,12 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import pytest
 
 from sessiond import AsyncClient, Client, Unavailable
+from sessiond.client import launch
 from sessiond.client.feed import Feed
+from sessiond.client.repeating import HARMLESS_TWICE, is_repeatable
+from sessiond.config.paths import Paths
 from sessiond.protocol import events, results
+from sessiond.server.handlers import METHODS
 from tests.support.provider import say, use
+from tests.support.samples import user
 from tests.support.waiting import eventually
 
 
@@ -30,8 +34,9 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
-        while self._ends:
-            with self._ends.pop() as end, suppress(OSError):
+        ends, self._ends = self._ends, []  # The client may be back before the last is shut.
+        for end in ends:
+            with end, suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
 
     def close(self):
@@ -143,7 +148,25 @@ def test_a_sidebar_is_told_to_list_again_after_a_gap(rpc, relay):
             relay.cut()
 
 
-def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider):
+def test_a_watch_ends_as_usual_if_its_thread_is_deleted_during_a_gap(rpc, relay):
+    thread = rpc.thread()
+    thread.append([user("hi")])
+    with Client(relay.path) as host:
+        stream = host.thread(thread.id).watch(after=0)
+        next(stream)
+        relay.cut()
+        thread("thread/delete")
+        last = list(stream)[-1]
+    assert (last.type, last.thread_id) == ("thread.deleted", thread.id)
+
+
+def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, monkeypatch):
+    def program():
+        """A forked daemon starts far sooner. test_cli.py has a client start the real command."""
+        process.start()
+        return ["sh", "-c", 'echo $$ > "$0/pid"', str(home)]
+
+    monkeypatch.setattr(launch, "_program", program)
     saved = provider.gate()
     provider.script(say("Half ", saved, "a thought", provider.gate()), "next")
     process.start()
@@ -155,11 +178,9 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider):
         saved.set()
         seen += read_until(stream, "thought")
         process.kill()
-        try:
-            seen += stream
-            assert text_of(queued) == "next"
-        finally:
-            os.kill(started := host.status().pid, signal.SIGKILL)
+        seen += stream
+        assert text_of(queued) == "next"
+    started = eventually(lambda: "".join(file.read_text() for file in home.glob("pid")).strip())
     eventually(lambda: not Path(f"/proc/{started}").exists())  # It is not left as a zombie.
     assert text_of(seen) == "Half a thought" and "text.reset" not in [e.type for e in seen]
     added = [event.message for event in seen if event.type == "message.added"]
@@ -176,6 +197,20 @@ def test_a_frozen_app_starts_the_installed_command_and_never_itself(home, monkey
     (home / "sessiond").chmod(0o700)
     with pytest.raises(Unavailable, match="did not start: told to serve"), Client(start=True):
         pass
+
+
+async def test_a_start_that_meets_a_stopping_daemon_is_tried_again(home, monkeypatch):
+    script = '''[ -e "$0/tried" ] && touch "$0/serving" && exit
+        touch "$0/tried"; echo "error: A daemon is already running."'''
+    monkeypatch.setattr(launch, "_program", lambda: ["sh", "-c", script, str(home)])
+    monkeypatch.setattr(launch, "_RIVAL_PATIENCE_S", 0)
+
+    async def connect():
+        if not (home / "serving").exists():
+            raise Unavailable("Nobody answers.", "Wait.")
+        return "connected"
+
+    assert await launch.launch_and_connect(Paths.from_environment(), connect) == "connected"
 
 
 def test_a_message_sent_during_a_restart_waits_for_the_new_daemon(daemon, provider):
@@ -219,6 +254,45 @@ def test_closing_a_client_ends_what_waits_on_it(rpc):
         with pytest.raises(Unavailable, match="was closed"):
             waiting.result()
     eventually(lambda: rpc("daemon/status")["connections"] == 1)
+
+
+def test_a_stream_whose_client_closes_between_two_events_does_not_end_as_if_whole(provider, rpc):
+    provider.script(say("Half", provider.gate()))
+    with Client() as host:
+        thread = host.create_thread()
+        sending, unread = thread.send("hi"), thread.watch(after=0)
+        read_until(sending, "Half")
+    for stream in (sending, unread):
+        with pytest.raises(Unavailable, match="was closed"):
+            next(stream)
+
+
+def test_two_threads_can_close_a_client_at_once(rpc, monkeypatch):
+    close, began = AsyncClient.close, threading.Event()
+
+    async def overtaken(self):
+        monkeypatch.setattr(AsyncClient, "close", close)
+        began.set()
+        await anyio.sleep_forever()
+
+    with Client() as host, ThreadPoolExecutor() as pool:
+        monkeypatch.setattr(AsyncClient, "close", overtaken)
+        first = pool.submit(host.close)
+        assert began.wait(20)
+        host.close()
+        assert first.exception() is None
+
+
+def test_the_client_resends_what_the_daemon_calls_repeatable():
+    theirs = {name for name, method in METHODS.items() if method.repeatable}
+    ours = {name for name in METHODS if is_repeatable(name, {})}
+    # A second one is refused and changes nothing. That beats a turn that waits for its timeout.
+    assert ours - theirs == {"tool/claim", "tool/respond", "approval/respond"}
+    # A subscription ends with its connection, and its reader makes the next from its own cursor.
+    assert theirs - ours == {
+        f"{noun}/{verb}" for noun in ("thread", "identity") for verb in ("subscribe", "unsubscribe")
+    }
+    assert HARMLESS_TWICE.issubset(METHODS)
 
 
 def test_a_feed_goes_by_offsets():

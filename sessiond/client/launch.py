@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import BinaryIO, TypeVar
 
 import anyio
@@ -16,28 +18,47 @@ from sessiond.core.errors import Unavailable
 T = TypeVar("T")
 
 _PATIENCE_S = 60.0
+_RIVAL_PATIENCE_S = 2.0
 _MAX_LOG_BYTES = 5 * 2**20
 _LOST_THE_RACE = "already running"
 
 
 async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) -> T:
-    lifeline, log_start = await anyio.to_thread.run_sync(_spawn, paths)
-    ended = select.poll()
-    ended.register(lifeline, select.POLLIN)
-    with lifeline, anyio.move_on_after(_PATIENCE_S):
-        for _ in range(200):  # Counts the tries that follow the daemon's exit.
-            while True:
-                try:
-                    return await connect()
-                except Unavailable:
-                    await anyio.sleep(0.03)
-                if ended.poll(0):
-                    break
+    with anyio.move_on_after(_PATIENCE_S):
+        while True:
+            lifeline, log_start = await anyio.to_thread.run_sync(_spawn, paths)
+            with lifeline, suppress(Unavailable):
+                return await _keep_trying(connect, partial(_is_closed, lifeline))
             said = (await anyio.Path(paths.log).read_bytes())[log_start:].decode(errors="replace")
-            if _LOST_THE_RACE not in said:  # Otherwise another is starting, and will answer soon.
+            if _LOST_THE_RACE not in said:
                 last_words = said.strip().rpartition("\n")[2].removeprefix("error: ")
                 raise Unavailable(f"The daemon did not start: {last_words}", f"See {paths.log}.")
+            # The other is starting and will answer soon, or is stopping and will make room.
+            with suppress(Unavailable):
+                until = anyio.current_time() + _RIVAL_PATIENCE_S
+                return await _keep_trying(connect, partial(_is_past, until))
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
+
+
+async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callable[[], bool]) -> T:
+    while True:
+        is_last = is_hopeless()
+        try:
+            return await connect()
+        except Unavailable:
+            if is_last:
+                raise
+        await anyio.sleep(0.03)
+
+
+def _is_closed(pipe: BinaryIO) -> bool:
+    ended = select.poll()
+    ended.register(pipe, select.POLLIN)
+    return bool(ended.poll(0))
+
+
+def _is_past(instant: float) -> bool:
+    return anyio.current_time() >= instant
 
 
 def _program() -> list[str]:

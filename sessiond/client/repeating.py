@@ -3,12 +3,11 @@
 import secrets
 from typing import Any
 
-_HARMLESS_TWICE = {
+_VERBS = {
     "agent": ("define", "list", "lint", "prompt"),
     "approval": ("list", "respond"),
     "daemon": ("status", "reload"),
     "history": ("search",),
-    "initialize": ("",),
     "mcp": ("list",),
     "memory": ("list", "search", "why", "export", "recall", "pin"),
     "thread": ("list", "get", "read", "generations", "turns", "context", "update", "pin"),
@@ -18,12 +17,13 @@ _HARMLESS_TWICE = {
     "turn": ("wait", "cancel"),
     "usage": ("summary", "calls"),
 }
+HARMLESS_TWICE = {"initialize", *(f"{noun}/{verb}" for noun in _VERBS for verb in _VERBS[noun])}
+"""A client loads no server code, so a test ties this to the daemon's `Method.repeatable`."""
 
 
 def is_repeatable(method: str, params: dict[str, Any]) -> bool:
-    noun, _, verb = method.partition("/")
     return bool(
-        verb in _HARMLESS_TWICE.get(noun, ())
+        method in HARMLESS_TWICE
         or params.get("idempotency_key")
         or params.get("dry_run")
         or (method == "thread/create" and params.get("external_id"))

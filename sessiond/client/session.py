@@ -13,6 +13,7 @@ from sessiond.client.link import Link, closed
 from sessiond.client.repeating import is_repeatable
 from sessiond.client.toolbox import Toolbox
 from sessiond.config.paths import Paths
+from sessiond.core.errors import NotFound
 from sessiond.protocol import events, results
 
 _R = TypeVar("_R", bound=results.Result)
@@ -187,5 +188,8 @@ class ThreadEvents:
     async def _fill(self, channel: Channel) -> None:
         feed = self.feed
         if not feed.is_attached:
-            await self._subscribe(channel)
+            try:
+                await self._subscribe(channel)
+            except NotFound:  # It was deleted during the gap, and that event is not replayed.
+                feed.queue.append(events.ThreadDeleted(thread_id=feed.thread_id, identity=""))
         await channel.read_until(lambda: bool(feed.queue) or not feed.is_attached)

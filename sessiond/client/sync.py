@@ -6,13 +6,14 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from sessiond.client.aio import RECONNECT_S, AsyncClient
 from sessiond.client.link import closed
 from sessiond.client.thread import AsyncThread
-from sessiond.core.errors import InvalidParams
+from sessiond.core.errors import InvalidParams, Unavailable
 from sessiond.protocol.events import Event
 
 _P = ParamSpec("_P")
@@ -23,6 +24,7 @@ class _Loop:
     """Runs from its first job until `stop`, or until the client is dropped or the program ends."""
 
     def __init__(self) -> None:
+        self.stops = 0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
         self._changing = threading.RLock()  # The collector may close a stream while it is held.
@@ -31,13 +33,14 @@ class _Loop:
     def is_running(self) -> bool:
         return self._loop is not None
 
-    def run(self, job: Callable[[], Awaitable[_T]]) -> _T:
+    def run(self, job: Callable[[], Awaitable[_T]], stops: int | None = None) -> _T:
+        """`stops` is that count from when the work began, if a later stop is to end it."""
         if threading.current_thread() is self._thread:
             raise InvalidParams(
                 "An async tool called the blocking client that runs it, which would wait for ever.",
                 "Make the tool a plain `def`, or use AsyncClient.",
             )
-        future = self.spawn(job)
+        future = self.spawn(job, stops)
         try:
             return future.result()
         except CancelledError:
@@ -45,17 +48,20 @@ class _Loop:
         finally:
             future.cancel()  # After Ctrl-C, the job must not carry on alone.
 
-    def spawn(self, job: Callable[[], Awaitable[_T]]) -> Future[_T]:
+    def spawn(self, job: Callable[[], Awaitable[_T]], stops: int | None) -> Future[_T]:
         async def awaited() -> _T:
             return await job()
 
         with self._changing:  # A job that was queued behind a stop would never end.
+            if stops not in (None, self.stops):
+                raise closed()
             self._loop = self._loop or self._start()
             return asyncio.run_coroutine_threadsafe(awaited(), self._loop)
 
     def stop(self) -> None:
         with self._changing:
             self._loop = None
+            self.stops += 1
             self._stop()
 
     def _start(self) -> asyncio.AbstractEventLoop:
@@ -119,16 +125,18 @@ def _pull(
     async def fetch() -> Event | None:
         return await anext(source, None)
 
+    stops = loop.stops
     try:
-        first = loop.run(fetch) if eager else None
+        first = loop.run(fetch, stops) if eager else None
         yield None
         if first:
             yield first
-        while event := loop.run(fetch):
+        while event := loop.run(fetch, stops):
             yield event
     except GeneratorExit:
-        if loop.is_running:
-            loop.spawn(source.aclose)
+        with suppress(Unavailable):  # The loop has closed it in stopping.
+            if loop.is_running:
+                loop.spawn(source.aclose, stops)
         raise
 
 
@@ -159,9 +167,15 @@ class Client(_Blocking):
         self.close()
 
     def close(self) -> None:
+        stops = self._loop.stops
         if self._loop.is_running:
-            self._loop.run(self._inner.close)
-            self._loop.stop()
+            try:
+                self._loop.run(self._inner.close, stops)
+            except Unavailable:
+                if self._loop.stops == stops:  # Otherwise another thread has just closed it.
+                    raise
+            else:
+                self._loop.stop()
 
     def thread(self, thread_id: str) -> "Thread":
         return Thread(self._loop, self._inner.thread(thread_id))

@@ -23,6 +23,7 @@ export class ToolRunner {
   see(event: Event): void {
     if (event.type === "tool.requested") this.offer(event);
     if (event.type === "tool.finished") this.#running.get(event.call_id)?.abort();
+    if (event.type === "thread.deleted") for (const stop of this.#running.values()) stop.abort();
   }
 
   /** Calls run side by side, and a tool that this reader lacks is left for another. */

@@ -1,7 +1,7 @@
 /** Subscriptions that outlast their connections. */
 
 import type { Connection } from "./connection.js";
-import { ConnectionLost } from "./errors.js";
+import { ConnectionLost, NotFound } from "./errors.js";
 import { Feed } from "./feed.js";
 import { backOff, type Link } from "./link.js";
 import type { Event } from "./protocol.js";
@@ -59,7 +59,13 @@ export class ThreadSubscription {
       const ready = this.#feed.queue.shift();
       if (ready) return ready;
       if (!this.#connection) {
-        await this.open();
+        try {
+          await this.open();
+        } catch (error) {
+          if (!(error instanceof NotFound)) throw error;
+          // It was deleted during the gap, and that event is not replayed.
+          return { type: "thread.deleted", thread_id: this.#threadId, identity: "" };
+        }
         continue;
       }
       const event = await nextOf(this.#connection, signal);

@@ -79,6 +79,27 @@ test("a request whose answer is lost is resent only if that is safe", async (t) 
   assert.equal((await host.call("thread/list", { forked_from: thread.id })).threads.length, 1);
 });
 
+test("a deletion during a gap ends a watch as usual, and aborts its tool", async (t) => {
+  const line = await relay(t);
+  await rig("use", ["slow", {}]);
+  const steps = new EventEmitter();
+  const begun = once(steps, "begun");
+  const slow = tool(function slow(_, { signal }) {
+    steps.emit("begun", signal);
+    return once(signal, "abort");
+  });
+  const thread = await new Client({ socket: line.socket }).createThread({ tools: [slow] });
+  const watched = collect(thread.watch({ after: 0 }));
+  await thread.call("turn/start", { text: "Go" });
+  const [signal] = await begun;
+  line.isDown = true;
+  line.cut();
+  await direct.call("thread/delete", { thread_id: thread.id });
+  line.isDown = false;
+  assert.equal((await watched).at(-1).type, "thread.deleted");
+  assert.ok(signal.aborted);
+});
+
 test("a reader that falls behind loses nothing", async (t) => {
   const line = await relay(t);
   const pieces = Array.from({ length: 1200 }, (_, index) => `${index}é`.padEnd(1000));

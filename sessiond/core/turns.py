@@ -41,6 +41,8 @@ TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
 }
 _OF_RESULT = "apr_result_"
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
+CUT_OFF = "The reply was cut off at the model's limit on output."
+"""A warning about a turn's last reply. Stored turns are recognized by these very words."""
 
 
 @dataclass(frozen=True, slots=True)

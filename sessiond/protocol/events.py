@@ -133,6 +133,8 @@ class TurnFinished(Durable):
     timing: results.Timing
     recall: results.RecallRecord | None
     warnings: list[str] = Field(default_factory=list)
+    cut_off: bool = False
+    """Whether it completed with an answer that ends at the model's limit on output."""
 
 
 class GenerationOpened(Durable):

@@ -8,7 +8,7 @@ from sessiond.core.generations import Generation
 from sessiond.core.memories import Memory
 from sessiond.core.messages import Message, Verdict
 from sessiond.core.threads import Thread
-from sessiond.core.turns import Turn
+from sessiond.core.turns import CUT_OFF, Turn
 from sessiond.core.usage import ModelCall
 from sessiond.protocol import results
 
@@ -91,6 +91,7 @@ def turn_result(source: Turn) -> results.TurnResult:
         timing=results.Timing(**source.timing or {}),
         recall=results.RecallRecord(**source.recall) if source.recall else None,
         warnings=source.warnings or [],
+        cut_off=source.status == "completed" and CUT_OFF in (source.warnings or ()),
     )
 
 

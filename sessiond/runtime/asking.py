@@ -11,6 +11,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core.errors import RequestRejected
 from sessiond.core.messages import Message
 from sessiond.core.threads import LastCall
+from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import CallReader
@@ -96,8 +97,11 @@ class Asker:
         message = replace(
             self._message(stream.message_id, reply.text), calls=calls, reasoning=thought
         )
+        if CUT_OFF in self.warnings:
+            self.warnings.remove(CUT_OFF)
+            self.warn("An earlier reply was cut off at the model's limit on output.")
         if reply.cut_off:
-            self.warn("The reply was cut off at the model's limit on output.")
+            self.warn(CUT_OFF)
         if reply.refused:
             self.warn("The provider's filter, or the model, refused to answer.")
         return (await sized([message], services.counter))[0]

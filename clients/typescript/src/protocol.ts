@@ -994,6 +994,8 @@ export interface TurnFinished {
   timing: Timing;
   recall: RecallRecord | null;
   warnings: string[];
+  /** Whether it completed with an answer that ends at the model's limit on output. */
+  cut_off: boolean;
 }
 
 /** A turn must wait for those before it. */
@@ -1017,6 +1019,8 @@ export interface TurnResult {
   timing: Timing;
   recall: RecallRecord | null;
   warnings: string[];
+  /** Whether it completed with an answer that ends at the model's limit on output. */
+  cut_off: boolean;
 }
 
 /** A model call or a write failed, and will be tried again. */

@@ -70,6 +70,8 @@ class TurnResult(TurnStatus):
     timing: Timing
     recall: RecallRecord | None
     warnings: list[str] = []
+    cut_off: bool = False
+    """Whether it completed with an answer that ends at the model's limit on output."""
 
 
 class Turns(Page):

@@ -1,4 +1,7 @@
-"""An editor on the official SDK's client, with real files and processes, and ACP's own schema."""
+"""An editor on the official SDK's client, with real files and processes, and ACP's own schema.
+
+The SDK takes seconds to import, so tests import this module when they run, not at collection.
+"""
 
 import asyncio
 import json
@@ -8,12 +11,17 @@ import sys
 from collections import deque
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from socket import socketpair
+from unittest import mock
 
 import acp
 import anyio
 import jsonschema
 from acp import schema
 
+from sessiond import AsyncClient
+from sessiond.bridges.acp.agent import serve
+from sessiond.bridges.binding import Binding
 from tests.support.samples import data_folder
 
 EVERYTHING = schema.ClientCapabilities(
@@ -27,17 +35,36 @@ class Editor:
     def __init__(self):
         self.frames, self.answers, self.terminals, self.withdrawn = [], deque(), [], 0
         self._seen = 0
+        self._observers = [lambda event: self.frames.append(event.message)]
 
     @asynccontextmanager
-    async def running(self, env, *flags, offers=EVERYTHING):
+    async def spawning(self, env, *flags):
+        """With the bridge as a process."""
         command = (sys.executable, "-m", "sessiond", "acp", *flags)
-        watch = [lambda event: self.frames.append(event.message)]
+        patient = {"shutdown_timeout": 30}
         async with acp.spawn_agent_process(
-            self, *command, env=env, observers=watch, transport_kwargs={"shutdown_timeout": 30}
+            self, *command, env=env, observers=self._observers, transport_kwargs=patient
         ) as (agent, process):
-            self.hello = await agent.initialize(1, offers)
+            self.hello = await agent.initialize(1, EVERYTHING)
             yield agent
         assert (process.returncode, await process.stderr.read()) == (0, b"")
+
+    @asynccontextmanager
+    async def running(self, identity="default"):
+        """With the bridge on this event loop, behind a socket that stands for its stdio."""
+        (reader, writer), its = [await asyncio.open_connection(sock=end) for end in socketpair()]
+        with mock.patch("acp.stdio.stdio_streams", mock.AsyncMock(return_value=its)):
+            async with AsyncClient() as host:
+                bridge = asyncio.create_task(serve(Binding(host, identity, "default", None)))
+                agent = acp.connect_to_agent(self, writer, reader, observers=self._observers)
+                try:
+                    self.hello = await agent.initialize(1, EVERYTHING)
+                    yield agent
+                finally:
+                    await agent.close()
+                    writer.close()
+                    await bridge
+                    its[1].close()
 
     def sent(self, method):
         return [frame["params"] for frame in self.frames if frame.get("method") == method]
@@ -62,7 +89,8 @@ class Editor:
         except asyncio.CancelledError:
             self.withdrawn += 1
             raise
-        kind = self.answers.popleft()
+        if (kind := self.answers.popleft()) == "cancelled":
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome=kind))
         chosen = next(option.option_id for option in options if option.kind == kind)
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
 

@@ -1,4 +1,4 @@
-"""`sessiond acp`, as a process, under clients that others wrote."""
+"""`sessiond acp`, under clients that others wrote. The SDK is imported late: see acp_editor.py."""
 
 import asyncio
 import json
@@ -8,11 +8,12 @@ import subprocess
 import sys
 
 import pytest
-from acp import RequestError, schema
 
-from tests.acp_editor import Editor, calls, check_frames, said, text_block
-from tests.support.provider import Failure, delta, say, use
-from tests.support.samples import MCP_SERVER, PNG, chatter, text_of, tool_names
+from sessiond import AsyncThread
+from sessiond.protocol.results import ThreadDetail
+from tests import plain_mcp_server
+from tests.support.provider import Failure, call, delta, say, use
+from tests.support.samples import PNG, chatter, text_of, tool_names
 from tests.support.waiting import eventually
 
 ASKS = "session/request_permission"
@@ -31,13 +32,19 @@ def results(provider, count):
     return [m["content"] for m in provider.last()["messages"] if m["role"] == "tool"][-count:]
 
 
-async def refused(call, code, words):
+async def refused(request, code, words):
+    from acp import RequestError
+
     with pytest.raises(RequestError, match=words) as raised:
-        await call
+        await request
     assert raised.value.code == code
 
 
 async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider, project):
+    from acp import schema
+
+    from tests.acp_editor import Editor, calls, check_frames, said, text_block
+
     provider.decide = lambda state, question: {"noul": 0.6}
     rpc = daemon.deciding().start(
         tools={"permissions": {"write_file": "ask"}},
@@ -46,11 +53,12 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
     )
     rpc("memory/add", text="Indents with tabs", identity="ann")
     editor, cwd = Editor(), str(project)
+    notes = [plain_mcp_server.__file__, cwd]
     servers = [
-        schema.McpServerStdio(name="notes", command=sys.executable, args=[MCP_SERVER, cwd], env=[]),
+        schema.McpServerStdio(name="notes", command=sys.executable, args=notes, env=[]),
         schema.McpServerStdio(name="gone", command=str(project / "missing"), args=[], env=[]),
     ]
-    async with editor.running(daemon.env, "--identity", "ann") as agent:
+    async with editor.running("ann") as agent:
         assert editor.hello.agent_capabilities.load_session
         session = (await agent.new_session(cwd, mcp_servers=servers)).session_id
         unused = (await agent.new_session(cwd, mcp_servers=[])).session_id
@@ -129,6 +137,7 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         await editor.until(lambda: len(editor.sent("terminal/wait_for_exit")) == 2)
         await agent.cancel(session)
         assert [call["status"] for call in calls(await running)] == ["failed", "failed"]
+        await editor.until(lambda: editor.terminals[1].returncode and editor.withdrawn)
         assert editor.terminals[1].returncode < 0 and editor.withdrawn == 1
 
         # A retry repeats nothing that was shown, and says so when the reply differs.
@@ -163,7 +172,7 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         os.kill(int((project / "log").read_text().split()[1]), 0)
 
     again = Editor()
-    async with again.running(daemon.env, "--identity", "ann") as agent:
+    async with again.spawning(daemon.env, "--identity", "ann") as agent:
         (listed,) = (await agent.list_sessions(cwd)).sessions
         assert (listed.session_id, listed.title[:7]) == (session, "Look at")
         assert not (await agent.list_sessions("/elsewhere")).sessions
@@ -192,8 +201,83 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
         check_frames(json.loads(json.dumps(again.frames).replace("end_turn", "ended")))
 
 
+@pytest.fixture
+def editor(rpc):
+    from tests.acp_editor import Editor
+
+    return Editor()
+
+
+async def test_a_prompt_ends_as_max_tokens_only_if_its_answer_is_cut_off(editor, provider, rpc):
+    from tests.acp_editor import said, text_block
+
+    half = say(call("history", ""), finish="length")
+    async with editor.running() as agent:
+        session = (await agent.new_session("/", mcp_servers=[])).session_id
+        for steps, reason, warning in (
+            ([say("Half", finish="length")], "max_tokens", "The reply was cut off"),
+            ([half, "Whole"], "end_turn", "An earlier reply was cut off"),
+            ([half, say("Half", finish="length")], "max_tokens", "The reply was cut off"),
+            ([say("No", finish="content_filter")], "end_turn", "refused to answer"),
+        ):
+            provider.script(*steps)
+            assert (await agent.prompt(session, [text_block("Go")])).stop_reason == reason
+            assert warning in said(editor.updates())
+    stored = rpc.on(session)("thread/turns")["turns"]
+    assert [turn["cut_off"] for turn in stored] == [True, False, True, False]
+
+
+async def test_a_session_that_is_opened_twice_at_once_shows_a_reply_once(editor, monkeypatch):
+    from tests.acp_editor import said, text_block
+
+    context = AsyncThread.context
+
+    async def overtaken(thread):
+        monkeypatch.setattr(AsyncThread, "context", context)
+        await agent.resume_session(thread.id, "/")
+        return await context(thread)
+
+    async with editor.running() as agent:
+        session = (await agent.new_session("/", mcp_servers=[])).session_id
+        monkeypatch.setattr(AsyncThread, "context", overtaken)
+        await agent.load_session("/", session, [])
+        await agent.prompt(session, [text_block("Go")])
+        assert said(editor.updates()) == "ok"
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+async def test_a_cancelled_question_ends_its_own_turn_and_not_the_next(
+    editor, provider, rpc, monkeypatch, is_late
+):
+    from tests.acp_editor import text_block
+
+    get = AsyncThread.get
+
+    async def overtaken(self):
+        """The editor's own cancel lands first, and the bridge has yet to hear of that."""
+        monkeypatch.setattr(AsyncThread, "get", get)
+        rpc("turn/cancel", turn_id=thread("thread/get")["running_turn"]["turn_id"])
+        gate.reached()
+        return ThreadDetail.model_validate(thread("thread/get"))
+
+    provider.script(use(("run_command", {"command": "true"})), say(gate := provider.gate(), "Next"))
+    async with editor.running() as agent:
+        thread = rpc.on((await agent.new_session("/", mcp_servers=[])).session_id)
+        first = asyncio.create_task(agent.prompt(thread.id, [text_block("Go")]))
+        await editor.until(lambda: editor.sent(ASKS))
+        queued = thread.start("From another window")
+        if is_late:
+            monkeypatch.setattr(AsyncThread, "get", overtaken)
+        editor.answers.append("cancelled")
+        assert (await first).stop_reason == "cancelled"
+    gate.set()
+    assert rpc("turn/wait", turn_id=queued)["text"] == "Next"
+
+
 @pytest.mark.skipif(not os.environ.get("TEST_ACPX"), reason="TEST_ACPX does not name acpx 0.19.1")
 def test_acpx_keeps_a_session(process, provider, project, tmp_path):
+    from tests.acp_editor import calls, check_frames, said
+
     rpc = process.start()
     bridge = shlex.join([sys.executable, "-m", "sessiond", "acp"])
     frames = []

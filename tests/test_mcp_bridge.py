@@ -6,15 +6,21 @@ import sys
 
 import anyio
 import pytest
-from mcp import Client, StdioServerParameters
-from mcp.shared.exceptions import MCPError
 
+from sessiond import AsyncClient
+from sessiond.bridges.binding import Binding
+from sessiond.bridges.mcp.tools import Tools
+from sessiond.client.channel import Channel
 from sessiond.config.extras import install_command
 from tests.support.provider import Failure, say, use
 from tests.support.samples import assistant, chatter, chosen, prose, result, text_of, tool, user
 
 
 async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
+    # Not at the top, or every pytest worker would pay for the SDK's import.
+    from mcp import Client, StdioServerParameters
+    from mcp.shared.exceptions import MCPError
+
     provider.decide = lambda state, asked: (
         chosen("billing", asked) if asked["type"] == "choice" else {"noul": 1.0}
     )
@@ -116,6 +122,25 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
         desks = {"billing": "charged twice", "repairs": "broken"}
         decision = await call("decide", state="I was charged", question="Which?", options=desks)
         assert json.loads(decision)["choice"] == "billing"
+
+
+async def test_an_ask_that_is_cancelled_as_its_turn_starts_cancels_it(provider, rpc, monkeypatch):
+    request = Channel.request
+
+    async def cancelling(self, method, *more):
+        answer = await request(self, method, *more)
+        if method == "turn/start":
+            scope.cancel()
+            await anyio.sleep(0)
+        return answer
+
+    monkeypatch.setattr(Channel, "request", cancelling)
+    provider.script(say(provider.gate()))
+    async with AsyncClient() as host:
+        with anyio.CancelScope() as scope:
+            await Tools(Binding(host, "default", "default", None), False, None).ask("Wait")
+        (found,) = await host.list_threads()
+        assert [turn.status for turn in await host.thread(found.thread_id).turns()] == ["cancelled"]
 
 
 @pytest.mark.parametrize("extra", ["acp", "mcp"])

@@ -170,7 +170,10 @@ class Calls:
         )
         if (answer := await self._editor.ask(shown, offer)) == "cancelled":
             thread = await self._host.thread(self._editor.session_id).get()
-            if thread.running_turn:  # Or a denial could get there first, and call the model again.
+            waiting: list[Call | Approval] = [*thread.pending_calls, *thread.pending_approvals]
+            # Or a denial could get there first, and call the model again. If the call is over,
+            # the running turn may be the next.
+            if thread.running_turn and call.call_id in (each.call_id for each in waiting):
                 await self._host.cancel_turn(thread.running_turn.turn_id)
         return answer
 

@@ -58,6 +58,7 @@ class EditorSession:
         self._starting = anyio.Lock()
         """Held until a prompt knows its turn, so that the follower cannot pass that turn by."""
         self._following: anyio.CancelScope | None = None
+        self._has_left = False
         self._used = self._window = 0
         self._measured: tuple[int, str | None] | None = None
 
@@ -74,6 +75,7 @@ class EditorSession:
     async def prompt(self, request: Request) -> schema.StopReason:
         self._prompts.append(prompt := _Prompt())
         try:
+            self._follow()  # Already, since a turn's live events are not replayed.
             with prompt.preparing:
                 await self._prepare(request)
             async with self._starting:
@@ -103,6 +105,7 @@ class EditorSession:
             await self._host.cancel_turn(turn_id)
 
     def leave(self) -> None:
+        self._has_left = True
         self._servers.stop()
         if self._following:
             self._following.cancel()
@@ -124,7 +127,8 @@ class EditorSession:
         await self._measure(thread)
 
     def _follow(self) -> None:
-        if self._following is None:
+        """A load or a prompt may still be under way when the session is left."""
+        if self._following is None and not self._has_left:
             self._following = anyio.CancelScope()
             self._tasks.start_soon(self._run_follower, self._following)
 
@@ -191,6 +195,8 @@ def _stop_reason(ended: events.TurnFinished) -> schema.StopReason:
         return "cancelled"
     if error.get("limit") == "max_model_calls":
         return "max_turn_requests"
+    if ended.cut_off:
+        return "max_tokens"
     if ended.status in ("completed", "blocked"):  # A blocked turn's text says what stopped it.
         return "end_turn"
     raise RequestError(-32603, failure(ended), error or None)

@@ -10,7 +10,7 @@ from sessiond.bridges.binding import Binding
 from sessiond.bridges.progress import failure, remark
 from sessiond.client.thread import AsyncThread
 from sessiond.core import jsontext
-from sessiond.core.errors import InvalidParams, NotFound, SessiondError
+from sessiond.core.errors import InvalidParams, NotFound, SessiondError, thread_not_found
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import fence, one_line, shorten, title_of
 from sessiond.protocol import events, results
@@ -121,19 +121,15 @@ class Tools:
 
     async def ask(self, text: str, agent: str | None = None, thread_id: str | None = None) -> str:
         thread = await self._thread_for(text, agent, thread_id)
-        turn_id, said = None, None
+        after = (await thread.get()).seq
+        with anyio.CancelScope(shield=True):  # Only a turn whose id is known can be cancelled.
+            turn_id = (await thread.start(text)).turn_id
         try:
-            async with aclosing(thread.send(text)) as turn:
-                async for event in turn:
-                    turn_id = event.turn_id or turn_id
-                    if (step := _step(event)) and step != said:
-                        await self.report(said := step)
+            event = await self._end_of(thread, turn_id, after)
         except anyio.get_cancelled_exc_class():
             with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
-                if turn_id:
-                    await self.bound.host.cancel_turn(turn_id)
+                await self.bound.host.cancel_turn(turn_id)
             raise
-        assert isinstance(event, events.TurnFinished)
         if event.status != "completed":
             raise SessiondError(failure(event), f"(thread_id={thread.id})")
         warnings = (f"Warning: {warning}" for warning in event.warnings)
@@ -145,6 +141,17 @@ class Tools:
         )
         wanted = {"choice", "probabilities", "confidence", "calibrated"}
         return jsontext.dumps(decision.model_dump(include=wanted))
+
+    async def _end_of(self, thread: AsyncThread, turn_id: str, after: int) -> events.TurnFinished:
+        said = None
+        async with aclosing(thread.watch(after=after)) as stream:
+            async for event in stream:
+                if event.turn_id in (turn_id, None):
+                    if isinstance(event, events.TurnFinished):
+                        return event
+                    if (step := _step(event)) and step != said:
+                        await self.report(said := step)
+        raise thread_not_found(thread.id)
 
     async def _messages(self, thread_id: str) -> AsyncIterator[results.Message]:
         """A page at a time, so that the start of a long thread costs little."""

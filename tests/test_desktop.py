@@ -1,7 +1,11 @@
 """The desktop example, offscreen. With SCREENSHOT=FILE it saves the manual's picture."""
 
+import builtins
 import os
 import sys
+import threading
+from importlib import import_module
+from unittest import mock
 
 import pytest
 
@@ -9,16 +13,18 @@ from sessiond import Client, Thread
 from tests.support.provider import Failure, call, say
 from tests.support.waiting import eventually
 
-pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError)
-
-from PySide6.QtCore import Qt
-from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
-
-from examples.desktop import chat
-
 PLAN = "Take the 08:25 from Oslo S. It is in Bergen at 15:08, and Miso can ride in her carrier."
 MARKUP = '<b>bold</b> <img src="x.png"> &amp;'
+
+
+@pytest.fixture(scope="module", autouse=True)
+def qt():
+    """Only the worker that runs these loads Qt, and without the hook that slows later imports."""
+    global chat, Qt, QTest, QApplication
+    with mock.patch.object(builtins, "__import__", builtins.__import__):
+        QApplication = pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError).QApplication
+        Qt, QTest = import_module("PySide6.QtCore").Qt, import_module("PySide6.QtTest").QTest
+        chat = import_module("examples.desktop.chat")
 
 
 @pytest.fixture
@@ -124,15 +130,40 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     assert other.entry.text().endswith("not lost")
 
 
-@pytest.mark.parametrize("step", ["get", "read", "context", "watch"])
+@pytest.mark.parametrize("step", ["update", "read", "context", "watch"])
 def test_a_window_leaves_a_thread_that_is_deleted_while_it_loads(daemon, window, monkeypatch, step):
     thread, load = daemon.connect().thread(app=chat.APP), getattr(Thread, step)
     thread("thread/append", messages=[{"role": "user", "content": "Soon gone"}])
 
     def deleting_first(*arguments, **named):
-        thread("thread/delete")
+        if threading.current_thread().daemon:  # The follower, and not the window's worker.
+            thread("thread/delete")
         return load(*arguments, **named)
 
     monkeypatch.setattr(Thread, step, deleting_first)
     window.open(thread.id)
     until(lambda each: not each.thread_id and not each.transcript.toPlainText())
+
+
+def test_a_window_says_why_a_first_turn_failed_before_it_had_loaded(daemon, provider, window):
+    provider.script(Failure(401))
+    (thread := daemon.connect().thread(app=chat.APP)).turn()
+    window.open(thread.id)
+    until(lambda each: shows("You", "hi")(each) and "401" in each.statusBar().currentMessage())
+
+
+def test_a_thread_that_is_left_while_it_loads_is_not_followed(daemon, window, monkeypatch):
+    read, loading, left = Thread.read, [], threading.Event()
+
+    def slow(self):
+        loading.append(threading.current_thread())
+        assert left.wait(20)
+        return read(self)
+
+    monkeypatch.setattr(Thread, "read", slow)
+    rpc = daemon.connect()
+    window.open(rpc.thread(app=chat.APP).id)
+    (follower,) = eventually(lambda: loading)
+    window.close()
+    left.set()
+    eventually(lambda: not follower.is_alive())

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from math import inf
 from typing import Any
@@ -130,9 +130,10 @@ class Window(W.QMainWindow):
     # What the user does.
 
     def open(self, thread_id: str) -> None:
-        if self.view:
-            self.view.close()  # Which ends its watch.
-        self.thread_id, self.view = thread_id, Client(reconnect_s=inf) if thread_id else None
+        old, self.thread_id = self.view, thread_id
+        self.view = Client(reconnect_s=inf) if thread_id else None
+        if old:
+            old.close()  # Which ends its watch.
         self.clear()
         if self.view:
             self.work(lambda: self.host.thread(thread_id).update(tools=[self.copy_to_clipboard]))
@@ -201,8 +202,7 @@ class Window(W.QMainWindow):
         self.posted.emit(partial(update, *values), view)
 
     def fetch_memories(self) -> None:
-        found = {memory.memory_id: memory.text for memory in self.host.list_memories()}
-        self.post(fill, self.memories, found, "")
+        self.post(fill, self.memories, {m.memory_id: m.text for m in self.host.list_memories()}, "")
 
     def follow_list(self) -> None:
         for _ in self.host.watch_threads(prime=True):
@@ -213,18 +213,18 @@ class Window(W.QMainWindow):
 
     def follow_thread(self, view: Client, thread_id: str) -> None:
         thread, post = view.thread(thread_id), partial(self.post, view=view)
-        with suppress(NotFound):  # It can be deleted at any step, not only during the watch.
-            thread.update(tools=[self.copy_to_clipboard])  # For turns that another window began.
-            while self.view is view:
-                state = thread.get()  # Before the messages, so that the watch misses nothing.
-                post(self.transcript.reset, thread.read())
-                post(self.show_state, state, thread.context())
-                for event in thread.watch(after=state.seq):
-                    post(self.show_event, event)
-                    if isinstance(event, events.GenerationOpened):  # The past may have changed.
-                        break
-                    if event.seq and not isinstance(event, events.MessageAdded):
-                        post(self.show_state, thread.get(), thread.context())
+        with closing(view), suppress(NotFound):  # It can be left or deleted at any step.
+            state = thread.update(tools=[self.copy_to_clipboard])  # For other windows' turns.
+            post(self.transcript.reset, thread.read())  # After the state, so nothing is missed.
+            post(self.show_state, state, thread.context())
+            # A first turn may have failed by now, and only its events say why.
+            watch = thread.watch(after=state.seq if state.message_count > 1 else 0)
+            for event in watch if self.view is view else ():
+                post(self.show_event, event)
+                if isinstance(event, events.GenerationOpened):  # The past may have changed.
+                    post(self.transcript.reset, thread.read())
+                if event.seq and not isinstance(event, events.MessageAdded):
+                    post(self.show_state, thread.get(), thread.context())
         post(self.open, "")
 
     # What the daemon says, back on Qt's thread.

@@ -14,7 +14,9 @@ import sessiond
 from sessiond import AsyncClient, AsyncThread, Client, Compacted, CompactOptions, Empty, Skipped
 from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
+from sessiond.client.repeating import HARMLESS_TWICE, is_repeatable
 from sessiond.protocol import events, results
+from sessiond.server.handlers import METHODS
 from tests.support.provider import say, use
 from tests.support.samples import chatter, prose, tool
 
@@ -85,13 +87,18 @@ def test_one_client_serves_many_threads(provider, rpc):
         assert list(replies) == [f"n{number}" for number in range(12)]
 
 
-def test_a_reader_that_falls_behind_resumes_by_itself(daemon, provider):
+def test_a_reader_that_falls_behind_resumes_by_itself(daemon, provider, monkeypatch):
+    take, taken = Feed.take, set()
+    monkeypatch.setattr(
+        Feed, "take", lambda feed, event: (taken.add(event.type), take(feed, event))
+    )
     rpc = daemon.start(limits={"max_subscriber_backlog_bytes": 10_000})
-    provider.script(say(*[prose(2000)] * 200))
+    provider.script(say(*[prose(2000)] * 70))
     with Client() as host:
         stream = host.create_thread().send("hi")
         rpc("turn/wait", turn_id=next(stream).turn_id)
-        assert text_of(stream) == prose(2000) * 200
+        assert text_of(stream) == prose(2000) * 70
+    assert "subscription.lagged" in taken
 
 
 async def test_the_async_client_watches_and_sends_at_once(provider, rpc):
@@ -160,3 +167,15 @@ def test_both_clients_have_the_same_methods():
         return {name for name, _ in inspect.getmembers(kind) if not name.startswith("_")}
 
     assert public(Client) == public(AsyncClient) and public(sessiond.Thread) == public(AsyncThread)
+
+
+def test_the_client_resends_what_the_daemon_calls_repeatable():
+    theirs = {name for name, method in METHODS.items() if method.repeatable}
+    ours = {name for name in METHODS if is_repeatable(name, {})}
+    # A second one is refused and changes nothing. That beats a turn that waits for its timeout.
+    assert ours - theirs == {"tool/claim", "tool/respond", "approval/respond"}
+    # A subscription ends with its connection, and its reader makes the next from its own cursor.
+    assert theirs - ours == {
+        f"{noun}/{verb}" for noun in ("thread", "identity") for verb in ("subscribe", "unsubscribe")
+    }
+    assert HARMLESS_TWICE.issubset(METHODS)

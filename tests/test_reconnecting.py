@@ -14,10 +14,8 @@ import pytest
 from sessiond import AsyncClient, Client, Unavailable
 from sessiond.client import launch
 from sessiond.client.feed import Feed
-from sessiond.client.repeating import HARMLESS_TWICE, is_repeatable
 from sessiond.config.paths import Paths
 from sessiond.protocol import events, results
-from sessiond.server.handlers import METHODS
 from tests.support.provider import say, use
 from tests.support.samples import user
 from tests.support.waiting import eventually
@@ -281,18 +279,6 @@ def test_two_threads_can_close_a_client_at_once(rpc, monkeypatch):
         assert began.wait(20)
         host.close()
         assert first.exception() is None
-
-
-def test_the_client_resends_what_the_daemon_calls_repeatable():
-    theirs = {name for name, method in METHODS.items() if method.repeatable}
-    ours = {name for name in METHODS if is_repeatable(name, {})}
-    # A second one is refused and changes nothing. That beats a turn that waits for its timeout.
-    assert ours - theirs == {"tool/claim", "tool/respond", "approval/respond"}
-    # A subscription ends with its connection, and its reader makes the next from its own cursor.
-    assert theirs - ours == {
-        f"{noun}/{verb}" for noun in ("thread", "identity") for verb in ("subscribe", "unsubscribe")
-    }
-    assert HARMLESS_TWICE.issubset(METHODS)
 
 
 def test_a_feed_goes_by_offsets():

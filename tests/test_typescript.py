@@ -91,11 +91,12 @@ def test_in_node(process, provider, tmp_path, suite):
     limits = {"max_page_size": 3, "max_frame_bytes": 200_000}
     process.start(limits=limits | {"max_subscriber_backlog_bytes": 65_536})
     rig, report = Rig(process, provider), tmp_path / "report"
+    env = process.env | {"PYTHON": sys.executable, "EMPTY_DATABASE": str(process.empty_database)}
     ours, theirs = socket.socketpair()
     with ours, theirs, report.open("w") as output:
         node = subprocess.Popen(
             ["node", "--test-reporter=tap", PACKAGE / f"test/{suite}.mjs"],
-            env=process.env | {"RIG_FD": str(theirs.fileno()), "PYTHON": sys.executable},
+            env=env | {"RIG_FD": str(theirs.fileno())},
             pass_fds=[theirs.fileno()],
             stdout=output,
         )
@@ -171,7 +172,9 @@ def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rp
         path.write_text(code)
     mistakes = shutil.copy(PACKAGE / "test/types.mts", tmp_path)
     options = "--strict --skipLibCheck --module node16 --target es2022 --lib es2022 --types node"
-    compiler = ["node", PACKAGE / "node_modules/typescript/bin/tsc", *options.split()]
+    # So short a run is over before optimizing or collecting garbage pays.
+    brief = ["--no-opt", "--max-semi-space-size=128", "--min-semi-space-size=128"]
+    compiler = ["node", *brief, PACKAGE / "node_modules/typescript/bin/tsc", *options.split()]
     run(*compiler, "--typeRoots", PACKAGE / "node_modules/@types", mistakes, *examples)
 
     for path, code in examples.items():

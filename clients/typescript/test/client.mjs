@@ -156,6 +156,7 @@ test("it starts a daemon, even under a long path, or says why it could not", asy
     touch "$0.tried"; echo 'error: A daemon is already running.' >&2; exit 1`;
   writeFileSync(`${HOME}/late`, script);
   copyFileSync(`${HOME}/config.toml`, `${home}/config.toml`);
+  copyFileSync(process.env.EMPTY_DATABASE, `${home}/sessiond.db`); // It spares the migrations.
   const own = starting(["sh", `${HOME}/late`]);
   const [status, thread] = await Promise.all([own.call("daemon/status"), own.createThread()]);
   try {

@@ -102,7 +102,7 @@ test("a deletion during a gap ends a watch as usual, and aborts its tool", async
 
 test("a reader that falls behind loses nothing", async (t) => {
   const line = await relay(t);
-  const pieces = Array.from({ length: 1200 }, (_, index) => `${index}é`.padEnd(1000));
+  const pieces = Array.from({ length: 800 }, (_, index) => `${index}é`.padEnd(1000));
   await rig("say", ["Start", GATE, ...pieces]);
   const thread = await new Client({ socket: line.socket }).createThread({ memory: false });
   const events = await collect(thread.send("Go"), async ({ text, turn_id }) => {

@@ -71,14 +71,17 @@ def server(pytestconfig):
         (pytest.fail if pytestconfig.getoption("require_postgres") else pytest.skip)(
             postgres.MISSING
         )
-    with closing(postgres.Postgres()) as running:
+    with (
+        closing(postgres.Postgres()) as running,
+        postgres.quick_starts(running.url("postgres")),
+    ):
         yield running
 
 
 @pytest.fixture
 def url(request, engine):
-    """Of the test's own database, or None for SQLite."""
-    return request.getfixturevalue("server").create() if engine == "postgresql" else None
+    """Of an empty database, or None for SQLite."""
+    return request.getfixturevalue("server").blank() if engine == "postgresql" else None
 
 
 @pytest.fixture(scope="session", autouse=True)

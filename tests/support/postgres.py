@@ -8,18 +8,29 @@ import signal
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
-import anyio
 import asyncpg
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store.postgres.database import open_shared
+from sessiond.store.postgres import database
+from sessiond.store.postgres.connecting import Connector
+from sessiond.store.postgres.visiting import visiting
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-swordfish"
 MISSING = "PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql"
+
+# None of this is needed to outlast a crash of the server alone.
+_THRIFTY = (
+    "fsync=off full_page_writes=off wal_level=minimal max_wal_senders=0 wal_init_zero=off "
+    "autovacuum=off max_logical_replication_workers=0 shared_buffers=16MB"
+)
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+
+_thread, _runner, _connections = ThreadPoolExecutor(1), asyncio.Runner(), {}
 
 
 def binaries():
@@ -29,17 +40,47 @@ def binaries():
 
 
 def sql(url, statement):
-    """From any thread, whether or not it has an event loop."""
+    """From any thread, whether or not it has an event loop. The connection is kept."""
 
     async def run():
-        connection = await asyncpg.connect(url)
-        try:
-            return [tuple(row) for row in await connection.fetch(statement)]
-        finally:
-            await connection.close()
+        if url not in _connections or _connections[url].is_closed():
+            _connections[url] = await asyncpg.connect(url, statement_cache_size=0)
+        return [tuple(row) for row in await _connections[url].fetch(statement)]
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, run()).result()
+    return _aside(run)
+
+
+def _aside(work):
+    return _thread.submit(lambda: _runner.run(work())).result()
+
+
+async def _hang_up():
+    while _connections:
+        _connections.popitem()[1].terminate()
+    await asyncio.sleep(0)
+
+
+@contextmanager
+def quick_starts(url):
+    """Daemons on threads share compiled statements, and open fewer connections.
+
+    Those two are most of what a short test costs. The cache's key holds the dialect.
+    """
+    make, cache = Connector.engine, {}
+
+    async def acquainted():
+        async with visiting(DatabaseSettings(url=url)) as visit:
+            return await visit.look(lambda connection: connection.dialect)
+
+    def sharing(connector):
+        engine = make(connector)
+        engine.sync_engine.dialect = dialect
+        engine.update_execution_options(compiled_cache=cache)
+        return engine
+
+    dialect = _aside(acquainted)
+    with mock.patch.object(Connector, "engine", sharing), mock.patch.object(database, "READERS", 2):
+        yield
 
 
 class Postgres:
@@ -48,7 +89,9 @@ class Postgres:
     def __init__(self, durable=False):
         self.folder = Path(tempfile.mkdtemp(prefix="pg-"))
         self._numbers, self._process = itertools.count(), None
-        self._options = ["-h", "", "-k", self.folder, *([] if durable else ["-F"])]
+        self._options = ["-h", "", "-k", self.folder, "--password_encryption=md5"]
+        self._options += [] if durable else [f"--{each}" for each in _THRIFTY.split()]
+        self._reused = self._emptying = None
         self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to be root.
         if self._user:
             shutil.chown(self.folder, self._user)
@@ -58,7 +101,7 @@ class Postgres:
         self.start()
         self.admin(f"CREATE ROLE sessiond LOGIN PASSWORD '{PASSWORD}'")
         self.admin("CREATE DATABASE migrated OWNER sessiond")
-        anyio.run(_migrate, self.url("migrated"))
+        _aside(lambda: _migrate(self.url("migrated")))
 
     @property
     def log(self):
@@ -76,6 +119,15 @@ class Postgres:
         self.admin(f"CREATE DATABASE {name} OWNER sessiond TEMPLATE {template}")
         return self.url(name)
 
+    def blank(self):
+        """Like `create`, and cheaper, but it is the same database each time, emptied."""
+        if self._reused:
+            sql(self._reused, self._emptying)
+        else:
+            self._reused = self.create()
+            self._emptying = _restoring(self._reused)
+        return self._reused
+
     def start(self):
         def answers():
             assert self._process.poll() is None, self.log
@@ -83,12 +135,13 @@ class Postgres:
                 return self.admin("SELECT 1")
 
         if not self._process:
-            self._process = self._spawn("postgres", *self._options, "-c", "password_encryption=md5")
+            self._process = self._spawn("postgres", *self._options)
             eventually(answers, 60, 0.03)
 
     def stop(self, crash=False):
         """After a `crash` the server has to replay its log."""
         if self._process:
+            _aside(_hang_up)
             self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
             self._process.wait()
             self._process = None
@@ -110,6 +163,26 @@ class Postgres:
             )
 
 
+def _restoring(url):
+    """A statement that gives each table the rows it has now, and ends every other connection.
+
+    TRUNCATE would cost as much as a new database.
+    """
+    tables = [name for (name,) in sql(url, _TABLES)]
+    deletions = ", ".join(f"no_{table} AS (DELETE FROM {table})" for table in tables)
+    steps = [
+        "PERFORM pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND usename = user AND pid <> pg_backend_pid()",
+        f"EXECUTE 'WITH {deletions} SELECT'",
+        "PERFORM setval(oid::regclass, 1, false) FROM pg_class WHERE relkind = 'S'",
+    ]
+    for table in tables:
+        if rows := sql(url, f"SELECT json_agg(each) FROM {table} AS each")[0][0]:
+            source = f"json_populate_recordset(null::{table}, '{rows}')"
+            steps.append(f"INSERT INTO {table} SELECT * FROM {source}")
+    return f"DO $$ BEGIN {'; '.join(steps)}; END $$"
+
+
 async def _migrate(url):
-    async with open_shared(DatabaseSettings(url=url)):
+    async with database.open_shared(DatabaseSettings(url=url)):
         pass

@@ -52,6 +52,7 @@ class SharedDatabase(Database):
         self.link, self._commits = Link(self.connector, self._lease_s), 0
         try:
             self.connector.cut()
+            await self._engine.dispose()
             await self.link.join(predecessor)
         except Exception as error:
             await self.link.leave()

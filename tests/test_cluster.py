@@ -4,11 +4,17 @@ import json
 import signal
 import threading
 from contextlib import ExitStack, closing
+from unittest import mock
 
+import anyio
 import pytest
 
-from sessiond import Client
+from sessiond import Client, Unavailable
+from sessiond.cluster import families
+from sessiond.store.postgres import claims, link
+from sessiond.store.postgres import lease as leases
 from tests.support.daemons import DaemonProcess, DaemonThread
+from tests.support.postgres import LONG_LEASE_S
 from tests.support.provider import SUMMARY, say, use
 from tests.support.samples import chatter, text_of, tool, user
 from tests.support.waiting import eventually
@@ -18,6 +24,12 @@ from tests.torture.cluster import ClusterRig
 @pytest.fixture
 def engine():
     return "postgresql"
+
+
+@pytest.fixture
+def daemon(daemon):
+    daemon.configure(database={"lease_s": LONG_LEASE_S})
+    return daemon
 
 
 @pytest.fixture
@@ -35,6 +47,16 @@ def another(home, provider, url, daemon):
 
 def lease(daemon):
     return (daemon.home / "lease").read_text()
+
+
+def outlast_leases(monkeypatch):
+    """From now on, any outage is too long for a daemon on a thread."""
+
+    async def give_up(self):
+        self.lose()
+        await anyio.sleep_forever()
+
+    monkeypatch.setattr(link.Link, "_reconnect", give_up)
 
 
 def streamed(rpc):
@@ -105,18 +127,22 @@ def test_a_thread_follows_its_client_and_nothing_stale_is_served(daemon, another
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "paused"])
-def test_a_silent_daemons_turns_are_taken_over(daemon, another, provider, fault):
+def test_a_silent_daemons_turns_are_taken_over(daemon, another, provider, monkeypatch, fault):
+    time_left = leases.time_left  # The survivor looks often, and makes no allowance for a restart.
+    monkeypatch.setattr(link, "_BEATS_PER_LEASE", 10 * LONG_LEASE_S)
+    monkeypatch.setattr(leases, "time_left", lambda db, own: time_left(db, own._replace(seconds=0)))
     survivor, gate = daemon.start(), provider.gate()
     victim = another(DaemonProcess)
-    thread = victim.start(database={"lease_s": 2.0}).thread()
+    thread = victim.start().thread()
     provider.script(say("so far", gate, " and then stale words"))
     survivor.on(thread).watched()
     streaming, queued = thread.start("streaming"), thread.start("queued")
     eventually(lambda: ("so far",) in daemon.sql("SELECT draft FROM turns"))
     ((left,),) = daemon.sql("SELECT min(expires_at) - now() FROM daemons")
-    assert left.total_seconds() <= 2.0
+    assert 0 < left.total_seconds() <= LONG_LEASE_S
     victim.process.send_signal(fault)
     try:
+        daemon.sql(f"UPDATE daemons SET expires_at = now() WHERE id = '{lease(victim)}'")
         assert survivor.event("turn.finished", turn_id=streaming)["status"] == "interrupted"
         assert survivor.event("turn.finished", turn_id=queued)["status"] == "completed"
         gate.set()
@@ -129,6 +155,58 @@ def test_a_silent_daemons_turns_are_taken_over(daemon, another, provider, fault)
         assert "queued" in text_of(provider.last())
         expected += ["again", "ok"]
     assert survivor.on(thread).texts() == expected
+
+
+def test_a_daemon_that_slept_through_the_end_of_its_lease_serves_nothing_stale(daemon, another):
+    """As on a suspended machine: its clock has stood still, and its link has noticed nothing."""
+    other, thread, slept = another().start(), daemon.start().thread(), lease(daemon)
+    thread.turn("before")
+    thread.rpc("history/search", query="before")  # So that no write is left to find it out.
+    idle = daemon.host.services.database.link._connection.get_server_pid()
+    daemon.sql(f"DELETE FROM daemons WHERE id = '{slept}'")
+    daemon.sql(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        f"WHERE application_name = '{leases.application(slept)}' AND pid <> {idle}"
+    )
+    other.on(thread).turn("meanwhile")
+    eventually(daemon.is_serving)
+    assert "meanwhile" in text_of(thread.request())
+
+
+def test_a_request_for_a_daemon_that_has_just_gone_waits_for_no_renewal(daemon, monkeypatch):
+    thread, place_of, stale = daemon.start().thread(), claims.place_of, ["gone"]
+
+    def read_too_early(*arguments):
+        place = place_of(*arguments)
+        return place._replace(daemon=stale.pop()) if stale else place
+
+    monkeypatch.setattr(claims, "place_of", read_too_early)
+    thread.rpc.socket.settimeout(20)
+    assert thread.texts() == [] and not stale
+
+
+def test_a_takeover_that_fails_is_tried_again_and_holds_up_no_other(daemon, provider, monkeypatch):
+    rpc, gates, resume = daemon.start(), [provider.gate(), provider.gate()], families.resume
+    for gate in gates:
+        provider.script(say(gate))
+        thread = rpc.thread()
+        thread.start()
+        gate.reached()
+        thread.start("queued")
+    daemon.stop()
+    failures = [Unavailable("The server is out of memory.", "Try again.")] * 2
+
+    async def resume_later(*arguments):
+        if failures:
+            raise failures.pop()
+        await resume(*arguments)
+
+    monkeypatch.setattr(families, "resume", resume_later)
+    monkeypatch.setattr(link, "_BEATS_PER_LEASE", 10 * LONG_LEASE_S)
+    daemon.start()
+    done = "SELECT count(*) FROM turns WHERE status = 'completed'"
+    eventually(lambda: daemon.sql(done) == [(2,)])
+    assert not failures
 
 
 def test_background_work_is_done_once(daemon, another, provider):
@@ -149,9 +227,9 @@ def test_background_work_is_done_once(daemon, another, provider):
     rpcs = [daemon.start(), another().start(), another().start()]
     daemon.clock.skip(3000)
     done = "SELECT count(*) FROM threads WHERE head = 1 AND mined_length = length"
-    eventually(lambda: daemon.sql(done) == [(4,)])
+    eventually(lambda: daemon.sql(done) == [(4,)], 60, 0.05)
     for rpc in rpcs:
-        eventually(lambda rpc=rpc: not rpc("daemon/status")["pending_embeddings"])
+        eventually(lambda rpc=rpc: not rpc("daemon/status")["pending_embeddings"], 60, 0.05)
     asked = [text_of(request) for request in provider.requests("small")]
     assert len(asked) == 8 and sum("Known memories" in each for each in asked) == 4
     texts = [text for _, text in provider.embedded if "thr_" in text]
@@ -159,20 +237,22 @@ def test_background_work_is_done_once(daemon, another, provider):
 
 
 def test_a_watcher_catches_up_after_its_daemon_lost_the_database(daemon, another, provider, server):
+    async def refuse():
+        raise ConnectionRefusedError
+
     watching, first, second = another(), provider.gate(), provider.gate()
     thread, there = daemon.start().thread(), watching.start()
     there.on(thread).watched()
     provider.script(say("one ", first, "two ", second, "three"))
     thread.start()
     there.event("text.delta")
-    server.admin("ALTER ROLE sessiond NOLOGIN")
-    try:
+    database = watching.host.services.database
+    with mock.patch.object(database.connector, "connect", refuse):
         assert server.disconnect(lease(watching))
+        eventually(lambda: database.link.down_since)
         first.set()
         thread.start("missed")
         eventually(lambda: thread("thread/subscribe")["running_turn"]["text"] == "one two ")
-    finally:
-        server.admin("ALTER ROLE sessiond LOGIN")
     there.event("turn.queued")
     there.event("text.delta", text="two ")
     second.set()
@@ -181,10 +261,12 @@ def test_a_watcher_catches_up_after_its_daemon_lost_the_database(daemon, another
     assert [event["seq"] for event in there.events if "seq" in event] == list(range(1, last + 1))
 
 
-@pytest.mark.parametrize(("lease_s", "status"), [(60.0, "completed"), (1.5, "interrupted")])
-def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, lease_s, status):
+@pytest.mark.parametrize("status", ["completed", "interrupted"])
+def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, monkeypatch, status):
     """One that is shorter than the lease only delays a turn."""
-    rpc, gate = daemon.start(database={"lease_s": lease_s}), provider.gate()
+    rpc, gate = daemon.start(), provider.gate()
+    if status == "interrupted":
+        outlast_leases(monkeypatch)
     thread = rpc.thread().watched()
     provider.script(say("before ", gate, "after"))
     turn_id = thread.start()
@@ -199,12 +281,14 @@ def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, le
     finally:
         server.start()
     assert rpc.event("turn.finished", turn_id=turn_id)["status"] == status
+    eventually(daemon.is_serving)
     assert thread.turn()["status"] == "completed" and "lost" not in thread.texts()
 
 
-def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server):
+def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server, monkeypatch):
     """Or a tool's result would be dropped, and `ask` would fail though its turn goes on."""
-    daemon.start(database={"lease_s": 1.0})
+    daemon.start()
+    outlast_leases(monkeypatch)
     restart = threading.Timer(0.3, server.start)
 
     def pay() -> str:
@@ -224,5 +308,5 @@ def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server)
 
 
 def test_a_handful_of_the_crash_rigs_faults_break_no_promise(home, provider, server):
-    with closing(ClusterRig(home, provider, server)) as rig:
-        rig.run(["kill", "crash_server"], seed=3)
+    with closing(ClusterRig(home, provider, server, LONG_LEASE_S, pace=0.25)) as rig:
+        rig.run(["kill", "evict", "crash_server"], seed=3)

@@ -1,9 +1,12 @@
 """PostgreSQL for an operator: migrating, copying, checking, and keeping the password quiet."""
 
 import json
+import ssl
 import time
+from contextlib import asynccontextmanager
 
 import anyio
+import asyncpg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -14,13 +17,23 @@ from hypothesis import strategies as st
 from sessiond import Unavailable
 from sessiond.config import database_url
 from sessiond.config.settings import DatabaseSettings
+from sessiond.core.errors import ConfigError
 from sessiond.store import tables
-from sessiond.store.postgres import copying, notices
+from sessiond.store.postgres import claims, copying, lease, notices
 from sessiond.store.postgres import tables as shared_tables
+from sessiond.store.postgres.connecting import Connector
 from sessiond.store.postgres.database import open_shared
 from sessiond.store.postgres.visiting import visiting
 from tests.compat import sample
-from tests.support.postgres import PASSWORD, sql
+from tests.support.postgres import LONG_LEASE_S, PASSWORD, sql
+
+
+@asynccontextmanager
+async def joined(url):
+    async with open_shared(DatabaseSettings(url=url, lease_s=LONG_LEASE_S)) as database:
+        link = await database.join(None)
+        yield database
+        await link.leave()
 
 
 async def test_daemons_that_start_together_migrate_once_to_what_the_models_say(server):
@@ -72,7 +85,7 @@ def test_a_copy_holds_all_that_was_stored_and_can_go_on(
 
 
 def test_the_password_never_prints(process, server, sessiond):
-    good = server.create()
+    good = server.blank()
     rpc = process.start(database={"url": good})
     said = [json.dumps(rpc("daemon/status")), sessiond("db", "backup", status=1).err]
     assert "pg_dump" in said[-1]
@@ -122,25 +135,41 @@ def test_lines_of_any_length_pass_through_notify(patterns):
     assert [line for each in sent for line in assembler.feed(each)] == lines
 
 
-async def test_a_commit_whose_answer_is_lost_is_not_made_twice(server, monkeypatch):
-    settings, commit, runs = DatabaseSettings(url=server.create()), sa.Connection.commit, []
+async def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(monkeypatch):
+    async def distrust(*arguments, **options):
+        raise ssl.SSLCertVerificationError(1, "certificate has expired")
+
+    monkeypatch.setattr(asyncpg, "connect", distrust)
+    with pytest.raises(ConfigError, match="certificate has expired"):
+        await Connector(DatabaseSettings(url="postgresql:///name")).connect()
+
+
+@pytest.mark.parametrize("then_refused", [False, True])
+async def test_a_commit_whose_answer_is_lost_is_not_made_twice(server, monkeypatch, then_refused):
+    """Nor said to have failed, though the server turns away the next connection."""
+    url, commit, runs = server.blank(), sa.Connection.commit, []
+
+    async def refuse(*arguments, **options):
+        monkeypatch.undo()
+        raise asyncpg.InvalidAuthorizationSpecificationError("logins are off for maintenance")
 
     def commit_then_fail(connection):
         monkeypatch.undo()
         commit(connection)
+        if then_refused:
+            monkeypatch.setattr(asyncpg, "connect", refuse)
+            connection.invalidate()
         raise ConnectionResetError
 
-    async with open_shared(settings) as database:
-        link = await database.join(None)
+    async with joined(url) as database:
         monkeypatch.setattr(sa.Connection, "commit", commit_then_fail)
         await database.write(runs.append)
-        assert len(runs) == 1 and link.is_good
+        assert len(runs) == 1 and database.link.is_good
 
-        sql(settings.url, "DELETE FROM daemons")  # As another daemon does when the lease expires.
+        sql(url, "DELETE FROM daemons")  # As another daemon does when the lease expires.
         with pytest.raises(Unavailable):
             await database.write(runs.append)
-        assert len(runs) == 1 and link.lost.is_set()
-        await link.leave()
+        assert len(runs) == 1 and database.link.lost.is_set()
 
 
 async def test_a_commit_that_is_lost_with_the_lease_is_said_to_be_in_doubt(server, monkeypatch):
@@ -148,8 +177,8 @@ async def test_a_commit_that_is_lost_with_the_lease_is_said_to_be_in_doubt(serve
         link.lose()
         raise ConnectionResetError
 
-    async with open_shared(DatabaseSettings(url=server.create())) as database:
-        link, reads = await database.join(None), []
+    async with joined(server.blank()) as database:
+        link, reads = database.link, []
         link.down_since = time.monotonic() - 1  # While it is, nobody waits for a connection.
         with pytest.raises(Unavailable, match="cannot be reached"):
             await database.read_or_fail(reads.append)
@@ -158,4 +187,55 @@ async def test_a_commit_that_is_lost_with_the_lease_is_said_to_be_in_doubt(serve
         with pytest.raises(Unavailable) as raised:
             await database.write(lambda connection: None)
         assert raised.value.details["outcome"] == "unknown"
-        await link.leave()
+
+
+async def test_a_lease_that_cannot_be_renewed_is_given_up_but_a_restart_expires_none(server):
+    async def refuse():
+        raise ConnectionRefusedError
+
+    async with joined(url := server.blank()) as database:
+        link = database.link
+        sql(url, "UPDATE daemons SET expires_at = pg_postmaster_start_time()")
+        assert (await lease.time_left(link._connection, link.lease))[link.lease.id] > 0
+        database.connector.connect, link._good_until = refuse, time.monotonic() + 0.05
+        database.connector.cut()
+        await link.keep(lambda: None)
+        assert link.lost.is_set() and not link.is_good
+
+
+async def test_a_transaction_that_the_network_has_orphaned_does_not_block_for_ever(server):
+    async with joined(url := server.blank()) as database:
+        before_the_fault = Connector(DatabaseSettings(url=url))
+        before_the_fault.lease = database.link.lease._replace(seconds=0.05)
+        orphan = await before_the_fault.connect()
+        await orphan.execute("BEGIN; UPDATE commits SET number = number + 1")
+        with anyio.fail_after(20):
+            while not orphan.is_closed():
+                await anyio.sleep(0.01)
+        assert await database.write(lambda connection: "written") == "written"
+
+
+async def test_a_dead_daemons_job_is_not_taken_over_as_if_it_were_a_thread(server):
+    """Its taker would keep it, and no other daemon could write a memory."""
+    async with joined(url := server.blank()) as database:
+        async with database.mutex("memory")():
+            sql(url, "UPDATE claims SET daemon = NULL")
+        other_survivor = await database.connector.connect()
+        await other_survivor.execute("BEGIN; DELETE FROM claims")
+        assert await database.read(claims.abandoned) == []
+
+
+async def test_a_read_that_is_cut_off_between_two_steps_is_tried_again(server, caplog):
+    """The driver then raises an error that says nothing of a connection."""
+    runs = []
+
+    def cut_once(connection):
+        connection.execute(sa.select(1))
+        runs.append(driver := connection.connection.driver_connection)
+        if len(runs) == 1:
+            database.connector.cut()
+        return driver.get_settings().server_encoding
+
+    async with joined(server.blank()) as database:
+        assert await database.read(cut_once) == "UTF8"
+        assert len(runs) == 2 and not caplog.records

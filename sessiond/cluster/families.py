@@ -14,12 +14,13 @@ from dataclasses import dataclass, field
 import anyio
 
 from sessiond.cluster.peers import Peers, Unanswered
-from sessiond.core.errors import thread_not_found
+from sessiond.core.errors import loggable, thread_not_found
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn
 from sessiond.runtime.custody import Custody, IfElsewhere, elsewhere
 from sessiond.runtime.host import Host
 from sessiond.runtime.recovery import resume
+from sessiond.runtime.services import level_of
 from sessiond.store import locks, turns
 from sessiond.store.database import Connection
 from sessiond.store.postgres import claims
@@ -116,11 +117,20 @@ class Families(Custody):
         return {"released": await self._release(root_id), "cancelled": len(stopped)}
 
     async def take_over(self) -> None:
-        """Whatever a daemon left unfinished when it died or stopped."""
-        for root_id in await self._database.read(claims.abandoned):
-            if not self._host.services.stopping:
+        """Whatever a daemon left unfinished when it died or stopped.
+
+        Also what this one claimed and then failed to recover, since no other can.
+        """
+        stuck = [key for key, it in self._families.items() if it.is_claimed and not it.is_ready]
+        for root_id in [*await self._database.read(claims.abandoned), *stuck]:
+            if self._host.services.stopping or not self._database.link.is_good:
+                return
+            try:
                 with self.pinned(root_id):
                     await self.claim(root_id)
+            except Exception as error:
+                said = "[cluster] could not take over thread=%s: %s"
+                log.log(level_of(error), said, root_id, loggable(error))
 
     async def release_unused(self) -> None:
         since = self._host.services.clock.ticks() - _UNUSED_MS

@@ -93,7 +93,7 @@ class Member:
                 services.custody = families = Families(host, database, peers)
                 router = Router(host, self._methods, peers, families, self._nobody)
                 chores = _Chores(host, families, router)
-                services.tasks.start_soon(link.keep, [peers.renewed, chores.renewed])
+                services.tasks.start_soon(link.keep, chores.renewed)
                 try:
                     await host.start()
                     await router.refresh()

@@ -13,7 +13,7 @@ from sessiond.cluster.following import SharedHub
 from sessiond.core import jsontext
 from sessiond.core.errors import Unavailable
 from sessiond.protocol import rpc
-from sessiond.store.postgres.link import DOUBT, Link
+from sessiond.store.postgres.link import DOUBT, GONE, Link
 
 Answerer = Callable[[rpc.Request], Awaitable[dict[str, Any]]]
 
@@ -37,7 +37,6 @@ class Peers:
         self._me = link.lease.id
         self._numbers = itertools.count()
         self._calls: dict[int, _Call] = {}
-        self._old_calls: list[_Call] = []
 
     async def call(self, daemon: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """The caller runs on until it next waits, before any event that followed the answer."""
@@ -58,13 +57,6 @@ class Peers:
             raise rpc.read_error(error["message"], error["data"])
         return dict(call.response["result"])
 
-    def renewed(self) -> None:
-        """A daemon that was gone before it was called will never be said to have gone."""
-        for call in self._old_calls:
-            if call.daemon not in self._link.daemons:
-                call.answered.set()
-        self._old_calls = list(self._calls.values())
-
     async def listen(self, tasks: TaskGroup, answer: Answerer, doubted: Callable[[], None]) -> None:
         async for line in self._link.lines:
             kind, _, body = line.partition(" ")
@@ -78,12 +70,17 @@ class Peers:
                     call.response = response
                     call.answered.set()
                     await call.taken.wait()
+            elif kind == GONE:
+                self._give_up_on(body)
             elif kind == DOUBT:
-                for call in self._calls.values():
-                    if body in (call.daemon, self._me):
-                        call.answered.set()
+                self._give_up_on(body)
                 self._hub.doubt()
                 doubted()
+
+    def _give_up_on(self, daemon: str) -> None:
+        for call in self._calls.values():
+            if daemon in (call.daemon, self._me):
+                call.answered.set()
 
     async def _answer(
         self, answer: Answerer, asker: str, number: int, method: str, params: dict[str, Any]

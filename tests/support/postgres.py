@@ -17,11 +17,14 @@ import asyncpg
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store.postgres import database
 from sessiond.store.postgres.connecting import Connector
+from sessiond.store.postgres.link import Link
 from sessiond.store.postgres.visiting import visiting
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-swordfish"
 MISSING = "PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql"
+LONG_LEASE_S = 3600.0
+"""No stall of the test machine outlasts it. A test that needs its end brings that about."""
 
 # None of this is needed to outlast a crash of the server alone.
 _THRIFTY = (
@@ -150,6 +153,16 @@ class Postgres:
         """End one daemon's connections, as a network fault would."""
         mine = f"application_name = 'sessiond {daemon_id}'"
         return self.admin(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {mine}")
+
+    def evict(self, url, daemon_id):
+        """End a daemon's lease, as the others do once it has expired."""
+
+        async def end():
+            link = Link(Connector(DatabaseSettings(url=url)), LONG_LEASE_S)
+            await link.join(predecessor=daemon_id)
+            await link.leave()
+
+        _aside(end)
 
     def close(self):
         self.stop(crash=True)

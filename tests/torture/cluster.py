@@ -4,8 +4,8 @@ python -m tests.torture.cluster [--faults N] [--seed N]
 """
 
 import argparse
-import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -21,12 +21,12 @@ import anyio
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store.postgres.checking import examine
+from tests.support.daemons import DaemonProcess
 from tests.support.postgres import Postgres
 from tests.support.provider import ScriptedProvider
 from tests.support.rpc import Rpc, RpcError
 from tests.support.waiting import eventually
 from tests.torture import checker, model
-from tests.torture.launcher import ForkedDaemon
 from tests.torture.load import CONFIG, Client
 from tests.torture.rig import Violation
 
@@ -93,14 +93,18 @@ class Roaming(Client):
 
 
 class ClusterRig:
-    def __init__(self, home, provider, server):
+    def __init__(self, home, provider, server, lease_s=LEASE_S, pace=1.0):
+        """`pace` scales every wait. To outlast stalls of its machine, a run needs a long lease."""
+        self.lease_s, self.pace = lease_s, pace
         model.play(provider)
         self.provider, self.server, self.faults = provider, server, Counter()
-        self.daemons = [ForkedDaemon(Path(home, f"d{n}"), provider.url) for n in range(DAEMONS)]
+        self.daemons = [DaemonProcess(Path(home, f"d{n}"), provider.url) for n in range(DAEMONS)]
         self.turns = self.takeovers = 0
 
     def close(self):
         for daemon in self.daemons:
+            if daemon.process:
+                daemon.kill()
             daemon.close()
 
     def run(self, faults, seed):
@@ -113,12 +117,15 @@ class ClusterRig:
         self.clients = [Roaming(f"c{n}", f"{seed}/{n}") for n in range(CLIENTS)]
         for daemon in self.daemons:
             (daemon.home / "stderr.log").write_text("")
-            daemon.start(**CONFIG, database={"url": self.url, "lease_s": LEASE_S})
+            daemon.forks = True
+            daemon.configure(**CONFIG, database={"url": self.url, "lease_s": self.lease_s})
+            daemon.configure(lab={"stall_timeout_s": 60})
+            self._start(daemon)
         with ThreadPoolExecutor() as pool:
             working = [pool.submit(each.work, self.daemons, stopping) for each in self.clients]
             try:
                 for fault in faults:
-                    time.sleep(self.chance.uniform(0.3, 1.5))
+                    time.sleep(self.pace * self.chance.uniform(0.3, 1.5))
                     getattr(self, fault)(self.chance.choice(self.daemons))
                     self.faults[fault] += 1
                     self._require(anyio.run(examine, DatabaseSettings(url=self.url), True).problems)
@@ -130,23 +137,29 @@ class ClusterRig:
 
     def kill(self, daemon):
         """It may be back before its lease has run out, or after."""
-        self._require(
-            ["a daemon ended by itself"] * (daemon.send(signal.SIGKILL) != -signal.SIGKILL)
-        )
+        daemon.kill()
+        self._require(["a daemon ended by itself"] * (daemon.process.poll() != -signal.SIGKILL))
         self._wait_about_a_lease()
-        daemon.start()
+        self._start(daemon)
 
     def stop(self, daemon):
-        self._require(["a daemon did not stop cleanly"] * (daemon.send(signal.SIGTERM) != 0))
-        daemon.start()
+        daemon.process.terminate()
+        self._require(["a daemon did not stop cleanly"] * (daemon.process.wait(60) != 0))
+        self._start(daemon)
 
-    def pause(self, daemon):
-        os.kill(daemon.pid, signal.SIGSTOP)
+    def pause(self, daemon, evict=False):
+        daemon.process.send_signal(signal.SIGSTOP)
         for client in self.clients:
             if client.daemon is daemon and self.chance.random() < 0.7:
                 client.abandon()
+        if evict:
+            self.server.evict(self.url, (daemon.home / "lease").read_text())
         self._wait_about_a_lease()
-        os.kill(daemon.pid, signal.SIGCONT)
+        daemon.process.send_signal(signal.SIGCONT)
+
+    def evict(self, daemon):
+        """A pause that costs it the lease, however long that is."""
+        self.pause(daemon, evict=True)
 
     def restart_server(self, daemon, crash=False):
         self.server.stop(crash)
@@ -159,12 +172,17 @@ class ClusterRig:
     def disconnect(self, daemon):
         self.server.disconnect((daemon.home / "lease").read_text())
 
+    def _start(self, daemon):
+        """Its socket is there sooner, but until it has joined, an outage would end it."""
+        daemon.start().close()
+        eventually(daemon.is_serving, 60)
+
     def _wait_about_a_lease(self):
-        time.sleep(self.chance.uniform(0, 1.8 * LEASE_S))
+        time.sleep(self.pace * self.chance.uniform(0, 1.8 * LEASE_S))
 
     def _check(self):
         for daemon in self.daemons:
-            eventually(daemon.is_serving)
+            eventually(daemon.is_serving, 60)
         for client, daemon, other in zip(
             self.clients, self.daemons, [*self.daemons[1:], self.daemons[0]], strict=True
         ):
@@ -179,7 +197,7 @@ class ClusterRig:
         for daemon in self.daemons:
             daemon.stop()
             self.takeovers += daemon.log.count("took over")
-            self._require(line for line in daemon.log.splitlines() if " ERROR " in line)
+            self._require(re.findall(r".* ERROR .*(?:\n .*)*", daemon.log))
         self.turns += daemon.sql("SELECT max(pk) FROM turns")[0][0]
         self._require(anyio.run(examine, DatabaseSettings(url=self.url), True).problems)
         self._require(self.provider.refusals)

@@ -30,7 +30,10 @@ _DROP_UNNEEDED = claims.delete().where(
     claims.c.name.in_(_FREE.where(claims.c.name.not_in(_WORKING), ~_IS_LOCKED))
 )
 _ABANDONED = sa.union(
-    sa.select(claims.c.name).where(claims.c.daemon.is_(None)),
+    # Not a job's claim: whoever wants that job takes it, and gives it back.
+    sa.select(claims.c.name)
+    .join(threads, threads.c.id == claims.c.name)
+    .where(claims.c.daemon.is_(None)),
     _WORKING.where(~sa.exists().where(claims.c.name == _ROOT)),  # As after `db copy`.
 )
 

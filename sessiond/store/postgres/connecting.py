@@ -1,5 +1,6 @@
 """Connects to PostgreSQL through asyncpg, and turns its errors into ours. None quotes the URL."""
 
+import ssl
 from typing import Any
 from weakref import WeakSet
 
@@ -20,6 +21,7 @@ from sessiond.core.errors import (
 )
 from sessiond.core.text import one_line, shorten
 from sessiond.store.database import named
+from sessiond.store.postgres import lease as leases
 
 try:
     import asyncpg
@@ -31,51 +33,58 @@ except ImportError:
 
 READERS = 5
 _CONNECT_S = 5.0
-# A broken connection, a server that is stopping, starting or full, or one that became a standby.
-_OUTAGES = ("08", "57P", "53300", "25006")
+# A broken connection, a server that is stopping, starting or full, one that became a standby, or
+# one that has ended an idle transaction.
+_OUTAGES = ("08", "57P", "53300", "25006", "25P03")
 # A duplicate, a row that has just gone, or a deadlock: another daemon wrote at the same moment.
 _RACES = ("23505", "23503", "40")
+
+
+class Refused(ConfigError):
+    """The server is there, but no connection can be made. To a running daemon that is an outage."""
+
+
+class LeaseEnded(Exception):
+    pass
 
 
 class Connector:
     def __init__(self, settings: DatabaseSettings) -> None:
         assert settings.url
         self.name = database_url.printable(settings.url)
-        self.application = "sessiond"
-        """What new connections are called in `pg_stat_activity`."""
+        self.lease: leases.Lease | None = None
+        """The one that new connections belong to."""
+        self.cuts = 0
         self._settings = settings
         self._open: WeakSet[asyncpg.Connection] = WeakSet()
 
     async def connect(self) -> "asyncpg.Connection":
-        session = {
-            "application_name": self.application,
-            # Every query has an index, and a plan may have been made while its table was empty.
-            "enable_seqscan": "off",
-            "jit": "off",
-        }
-        if self._settings.synchronous == "normal":
-            session["synchronous_commit"] = "off"
+        name = leases.application(self.lease.id) if self.lease else "sessiond"
         try:
             connection = await asyncpg.connect(
-                self._settings.url, timeout=_CONNECT_S, server_settings=session
+                self._settings.url, timeout=_CONNECT_S, server_settings={"application_name": name}
             )
+            self._open.add(connection)
+            encoding = connection.get_settings().server_encoding
+            await connection.execute(self._session(), timeout=_CONNECT_S)
+        except ssl.SSLCertVerificationError as error:  # It is a ValueError too.
+            raise self._refusal(error) from None
         except ValueError:
             raise ConfigError("database.url cannot be read.", database_url.HINT) from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise self._refusal(error) from None
-        if connection.get_settings().server_encoding != "UTF8":
+        if encoding != "UTF8":
             connection.terminate()
             raise ConfigError(
                 f"{self.name} is not encoded as UTF-8.", "Make one with `createdb --encoding UTF8`."
             )
-        self._open.add(connection)
         return connection
 
     def engine(self) -> AsyncEngine:
         """Its connections begin no transaction unless they are told to."""
         return create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=self.connect,
+            async_creator=self._connect_for_queries,
             isolation_level="AUTOCOMMIT",
             json_serializer=jsontext.dumps,
             hide_parameters=True,
@@ -86,7 +95,8 @@ class Connector:
         )
 
     def cut(self) -> None:
-        """End every connection now. Whatever waits for one fails."""
+        """End every connection now. Whatever waits for one fails, with an error of any kind."""
+        self.cuts += 1
         for connection in list(self._open):
             connection.terminate()
 
@@ -108,20 +118,41 @@ class Connector:
             error = self.down() if is_outage(error) else translated(error)
         return named(self.name, error) if isinstance(error, SessiondError) else error
 
+    def _session(self) -> str:
+        """These are not sent with the login, where a pooler would refuse them."""
+        # Every query has an index, and a plan may have been made while its table was empty.
+        wanted = ["enable_seqscan = off", "jit = off"]
+        if self._settings.synchronous == "normal":
+            wanted.append("synchronous_commit = off")
+        if self.lease:  # Or one that a network fault has orphaned would block the next for hours.
+            wanted.append(f"idle_in_transaction_session_timeout = '{self.lease.seconds}s'")
+        return "; ".join(f"SET {each}" for each in wanted)
+
+    async def _connect_for_queries(self) -> "asyncpg.Connection":
+        """No connection outlives its lease. So even a daemon whose clock stood still, as on a
+        suspended machine, finds out before it serves a request from memory."""
+        lease, connection = self.lease, await self.connect()
+        if lease and not await leases.is_held(connection, lease):
+            connection.terminate()
+            raise LeaseEnded
+        return connection
+
     def _refusal(self, error: Exception) -> SessiondError:
         cause = shorten(one_line(str(error)), 200).rstrip(".") or "it did not answer"
         said = f"Cannot connect to {self.name}: {cause}."
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Refused(said, "Check the host, `sslmode` and `sslrootcert` in database.url.")
         if is_outage(error):
             return Unavailable(
                 said, "Start PostgreSQL, or check the host and port in database.url."
             )
-        return ConfigError(said, "Check the user, the password and the name in database.url.")
+        return Refused(said, "Check the user, the password and the name in database.url.")
 
 
 def is_outage(error: BaseException) -> bool:
     if state := _state(error):
         return state.startswith(_OUTAGES)
-    broken = (Unavailable, OSError, asyncpg.InternalClientError, asyncpg.InterfaceError)
+    broken = (Unavailable, Refused, OSError, asyncpg.InternalClientError, asyncpg.InterfaceError)
     return isinstance(error, broken) or getattr(error, "connection_invalidated", False)
 
 

@@ -18,7 +18,14 @@ from sessiond.core.errors import SessiondError
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write
 from sessiond.store.postgres import claims, lease
-from sessiond.store.postgres.connecting import READERS, Connector, is_outage, is_race, translated
+from sessiond.store.postgres.connecting import (
+    READERS,
+    Connector,
+    LeaseEnded,
+    is_outage,
+    is_race,
+    translated,
+)
 from sessiond.store.postgres.link import RETRY_S, Link
 from sessiond.store.postgres.visiting import visiting
 
@@ -137,11 +144,15 @@ class SharedDatabase(Database):
     ) -> T:
         deadline = time.monotonic() + patience_s
         while self.link.is_good:
+            cuts = self.connector.cuts
             try:
                 if not self.link.down_since:  # Or connecting to a silent server would take long.
                     return await attempt()
+            except LeaseEnded:
+                self.link.lose()
+                break
             except Exception as error:
-                if not is_outage(error):
+                if not is_outage(error) and cuts == self.connector.cuts:
                     raise translated(error) from None
             if time.monotonic() > deadline:
                 break

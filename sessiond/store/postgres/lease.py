@@ -28,6 +28,7 @@ _TIME_LEFT = """
         'epoch', greatest(expires_at, pg_postmaster_start_time() + $1 * interval '1 s') - now()
     ) FROM daemons
 """
+_IS_HELD = "SELECT true FROM daemons WHERE id = $1"
 _DISCONNECT = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = $1 AND usename = current_user AND pid <> pg_backend_pid()
@@ -77,15 +78,23 @@ async def renew(connection: "asyncpg.Connection", lease: Lease) -> bool:
     return bool(await connection.fetchval(_RENEW, lease.id, lease.seconds))
 
 
+async def is_held(connection: "asyncpg.Connection", lease: Lease) -> bool:
+    return bool(await connection.fetchval(_IS_HELD, lease.id))
+
+
 async def time_left(connection: "asyncpg.Connection", lease: Lease) -> dict[str, float]:
     """Each daemon's, in seconds."""
     return dict(await connection.fetch(_TIME_LEFT, lease.seconds))
 
 
 async def end(connection: "asyncpg.Connection", daemon: str, notice: str) -> None:
-    """Its connections go first: a paused daemon may be in the middle of a transaction."""
+    """Its connections go first: a paused daemon may be in the middle of a transaction.
+
+    So do any that it has opened meanwhile. Later ones find that the lease is not held.
+    """
     await connection.execute(_DISCONNECT, application(daemon))
     await connection.execute(_END, daemon, notice)
+    await connection.execute(_DISCONNECT, application(daemon))
 
 
 def begin_commit(connection: sa.Connection, daemon: str) -> int | None:

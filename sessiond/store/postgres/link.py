@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 DOUBT = "doubt"
 """Begins a line that names a daemon, some of whose lines may be lost: to it, or from it."""
+GONE = "gone"
+"""Begins a line that names a daemon which had no lease left when it was told something."""
 
 RETRY_S = 0.1
 _BEATS_PER_LEASE = 4
@@ -56,7 +58,7 @@ class Link:
 
     async def join(self, predecessor: str | None) -> None:
         """`predecessor` is known to be gone, so nobody need wait for its lease to expire."""
-        self._connector.application = leases.application(self.lease.id)
+        self._connector.lease = self.lease
         await self._connect()
         with anyio.fail_after(self.lease.seconds):
             if predecessor:
@@ -64,12 +66,12 @@ class Link:
             self._good_until = time.monotonic() + self.lease.seconds
             await leases.join(self._connection, self.lease)
 
-    async def keep(self, told: Sequence[Callable[[], None]]) -> None:
-        """Until the lease is lost. Each of `told` is called after each renewal."""
+    async def keep(self, renewed: Callable[[], None]) -> None:
+        """Until the lease is lost. `renewed` is called after each renewal."""
         with anyio.move_on_after(self._good_until - time.monotonic()) as expiry:
             while True:
                 try:
-                    await self._serve(expiry, told)
+                    await self._serve(expiry, renewed)
                     break
                 except Exception as error:
                     log.warning("[cluster] lost the database: %s", loggable(error).split()[0])
@@ -91,7 +93,7 @@ class Link:
         self._sent.close()
         self.lines.close()
 
-    async def _serve(self, expiry: anyio.CancelScope, told: Sequence[Callable[[], None]]) -> None:
+    async def _serve(self, expiry: anyio.CancelScope, renewed: Callable[[], None]) -> None:
         """Returns if another daemon has ended the lease."""
         lease, next_beat = self.lease, 0.0
         while True:
@@ -106,15 +108,15 @@ class Link:
                     self._good_until = began + lease.seconds
                     expiry.deadline = anyio.current_time() + self._good_until - time.monotonic()
                     next_beat = time.monotonic() + await self._end_expired()
-                    for renewed in told:
-                        renewed()
+                    renewed()
             with anyio.move_on_after(next_beat - time.monotonic()):
                 await self._wake.wait()
 
     async def _send(self) -> None:
         sending, self._waiting = self._waiting, []
         if sending:
-            await notices.send(self._connection, self.lease.id, sending)
+            for daemon in await notices.send(self._connection, self.lease.id, sending):
+                self._sent.send_nowait(f"{GONE} {daemon}")
 
     async def _end_expired(self) -> float:
         """Returns how soon to look again."""
@@ -123,7 +125,7 @@ class Link:
         for daemon in left.keys() - self.daemons - {self.lease.id}:
             log.warning("[cluster] the lease of daemon=%s has expired", daemon)
             await self._end(daemon)
-        return min(self.lease.seconds / _BEATS_PER_LEASE, *(left[each] for each in self.daemons))
+        return min([self.lease.seconds / _BEATS_PER_LEASE, *(left[each] for each in self.daemons)])
 
     async def _end(self, daemon: str) -> None:
         ((_, notice),) = notices.payloads([Notice(None, _doubt(daemon))])

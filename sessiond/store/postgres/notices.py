@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _PIECE_BYTES = 7900
 _DIGITS = 8
 _SEND = """
-    SELECT count(pg_notify(channel, piece)) FROM (
+    SELECT ARRAY(SELECT id FROM daemons), count(pg_notify(channel, piece)) FROM (
         SELECT channel, piece
         FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS sent (addressee, piece, place)
         JOIN daemons ON id = addressee OR (addressee IS NULL AND id <> $1)
@@ -44,9 +44,12 @@ def payloads(notices: Sequence[Notice]) -> Iterator[tuple[str | None, str]]:
             number, start = number + 1, stop
 
 
-async def send(connection: "asyncpg.Connection", sender: str, notices: Sequence[Notice]) -> None:
-    """A sender whose lease has been ended is heard by nobody."""
-    await connection.execute(_SEND, sender, *zip(*payloads(notices), strict=True))
+async def send(
+    connection: "asyncpg.Connection", sender: str, notices: Sequence[Notice]
+) -> set[str]:
+    """Returns the addressees that have gone. A sender that has gone is heard by nobody."""
+    present = await connection.fetchval(_SEND, sender, *zip(*payloads(notices), strict=True))
+    return {notice.to for notice in notices if notice.to} - set(present)
 
 
 class Assembler:

@@ -11,9 +11,8 @@ import pytest
 
 from sessiond import AsyncThread
 from sessiond.protocol.results import ThreadDetail
-from tests import plain_mcp_server
 from tests.support.provider import Failure, call, delta, say, use
-from tests.support.samples import PNG, chatter, text_of, tool_names
+from tests.support.samples import MCP_SERVER, PNG, chatter, text_of, tool_names
 from tests.support.waiting import eventually
 
 ASKS = "session/request_permission"
@@ -53,7 +52,7 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
     )
     rpc("memory/add", text="Indents with tabs", identity="ann")
     editor, cwd = Editor(), str(project)
-    notes = [plain_mcp_server.__file__, cwd]
+    notes = [MCP_SERVER, cwd]
     servers = [
         schema.McpServerStdio(name="notes", command=sys.executable, args=notes, env=[]),
         schema.McpServerStdio(name="gone", command=str(project / "missing"), args=[], env=[]),

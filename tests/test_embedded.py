@@ -22,7 +22,7 @@ from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
 from sessiond.store.read_only import open_read_only
-from tests import plain_mcp_server, test_mcp
+from tests import test_mcp
 from tests.support.console import run
 from tests.support.provider import say, use
 from tests.support.samples import chatter, user
@@ -144,7 +144,7 @@ def test_looking_after_a_crash_recovers_nothing_and_calls_nobody(process, provid
 
 
 def test_the_request_keeps_the_tools_of_a_server_that_is_not_started(daemon):
-    thread = test_mcp.start(daemon, args=[plain_mcp_server.__file__, str(daemon.home)]).thread()
+    thread = test_mcp.start(daemon).thread()
     thread.turn()
     request = thread.request()
     daemon.stop()

@@ -65,14 +65,16 @@ def engine(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def server(pytestconfig):
+def server(pytestconfig, tmp_path_factory):
     """PostgreSQL. Each worker has its own, so a test may stop it."""
     if not postgres.binaries():
         (pytest.fail if pytestconfig.getoption("require_postgres") else pytest.skip)(
             postgres.MISSING
         )
+    is_worker = hasattr(pytestconfig, "workerinput")
+    seed = tmp_path_factory.getbasetemp().parent / "postgres" if is_worker else None
     with (
-        closing(postgres.Postgres()) as running,
+        closing(postgres.Postgres(seed=seed)) as running,
         postgres.quick_starts(running.url("postgres")),
     ):
         yield running

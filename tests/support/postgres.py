@@ -1,6 +1,7 @@
 """A throwaway PostgreSQL server, on a socket in a temporary folder."""
 
 import asyncio
+import fcntl
 import itertools
 import os
 import shutil
@@ -89,7 +90,8 @@ def quick_starts(url):
 class Postgres:
     """Daemons log in with a password, as a role that owns its database and no more."""
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, seed=None):
+        """Servers that are given the same `seed` folder run initdb only once between them."""
         self.folder = Path(tempfile.mkdtemp(prefix="pg-"))
         self._numbers, self._process = itertools.count(), None
         self._options = ["-h", "", "-k", self.folder, "--password_encryption=md5"]
@@ -98,13 +100,10 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to be root.
         if self._user:
             shutil.chown(self.folder, self._user)
-        setup = ["-U", "admin", "-E", "UTF8", "--locale=C", "--auth=trust", "--no-sync"]
-        assert self._spawn("initdb", *setup).wait() == 0, self.log
-        (self.folder / "data/pg_hba.conf").write_text("local all admin trust\nlocal all all md5\n")
-        self.start()
-        self.admin(f"CREATE ROLE sessiond LOGIN PASSWORD '{PASSWORD}'")
-        self.admin("CREATE DATABASE migrated OWNER sessiond")
-        _aside(lambda: _migrate(self.url("migrated")))
+        if seed:
+            self._share(seed)
+        else:
+            self._install()
 
     @property
     def log(self):
@@ -167,6 +166,27 @@ class Postgres:
     def close(self):
         self.stop(crash=True)
         shutil.rmtree(self.folder)
+
+    def _install(self):
+        setup = ["-U", "admin", "-E", "UTF8", "--locale=C", "--auth=trust", "--no-sync"]
+        assert self._spawn("initdb", *setup).wait() == 0, self.log
+        (self.folder / "data/pg_hba.conf").write_text("local all admin trust\nlocal all all md5\n")
+        self.start()
+        self.admin(f"CREATE ROLE sessiond LOGIN PASSWORD '{PASSWORD}'")
+        self.admin("CREATE DATABASE migrated OWNER sessiond")
+        _aside(lambda: _migrate(self.url("migrated")))
+
+    def _share(self, seed):
+        data = self.folder / "data"
+        with seed.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if seed.exists():
+                subprocess.run(["cp", "-pR", seed, data], check=True)
+            else:
+                self._install()
+                self.stop()
+                subprocess.run(["cp", "-pR", data, seed], check=True)
+        self.start()
 
     def _spawn(self, program, *arguments):
         with (self.folder / "log").open("a") as log:

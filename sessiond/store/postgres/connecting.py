@@ -80,6 +80,13 @@ class Connector:
             )
         return connection
 
+    async def enlist(self, lease: leases.Lease) -> None:
+        """From now on every connection belongs to it. None may be in use."""
+        self.lease, name = lease, leases.application(lease.id)
+        for connection in [each for each in self._open if not each.is_closed()]:
+            renaming = f"SET application_name = '{name}'; {self._session()}"
+            await connection.execute(renaming, timeout=_CONNECT_S)
+
     def engine(self) -> AsyncEngine:
         """Its connections begin no transaction unless they are told to."""
         return create_async_engine(

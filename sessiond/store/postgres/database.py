@@ -58,8 +58,9 @@ class SharedDatabase(Database):
         """Take a new lease. Nothing may be using the old one."""
         self.link, self._commits = Link(self.connector, self._lease_s), 0
         try:
-            self.connector.cut()
-            await self._engine.dispose()
+            if self.connector.lease:  # The first lease keeps the connection that migrated.
+                self.connector.cut()
+                await self._engine.dispose()
             await self.link.join(predecessor)
         except Exception as error:
             await self.link.leave()

@@ -58,13 +58,14 @@ class Link:
 
     async def join(self, predecessor: str | None) -> None:
         """`predecessor` is known to be gone, so nobody need wait for its lease to expire."""
-        self._connector.lease = self.lease
+        await self._connector.enlist(self.lease)
         await self._connect()
         with anyio.fail_after(self.lease.seconds):
             if predecessor:
                 await self._end(predecessor)
-            self._good_until = time.monotonic() + self.lease.seconds
+            began = time.monotonic()
             await leases.join(self._connection, self.lease)
+            self._good_until = began + self.lease.seconds
 
     async def keep(self, renewed: Callable[[], None]) -> None:
         """Until the lease is lost. `renewed` is called after each renewal."""

@@ -17,7 +17,7 @@ setup: $(VENV)/.dev
 
 ## Install if need be, then run the linters and every test.
 test: lint $(if $(shell command -v npm),typescript)
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
-from sessiond.store import schema
+from sessiond.store import collector, schema
 from sessiond.store.database import Connection, Database, Write, named
 from sessiond.store.files import Failure
 
@@ -55,7 +55,8 @@ class _Worker(aiosqlite.Connection):
 
     def _open(self) -> sqlite3.Connection:
         try:
-            self._sqlalchemy = self._engine.connect()
+            with collector.paused:
+                self._sqlalchemy = self._engine.connect()
         except sa.exc.DBAPIError as error:
             raise translated(error) from None
         driver = self._sqlalchemy.connection.driver_connection
@@ -65,7 +66,8 @@ class _Worker(aiosqlite.Connection):
 
     def _run(self, work: Callable[[Connection], T]) -> T:
         try:
-            return work(self._sqlalchemy)
+            with collector.paused:
+                return work(self._sqlalchemy)
         except Failure as error:
             raise translated(error) from None
         finally:

@@ -1,6 +1,8 @@
 """Starting up: one daemon per database, its socket, its files and its database."""
 
 import os
+import resource
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -102,6 +104,16 @@ def test_the_log_level_is_a_setting_that_a_flag_overrides(process):
     process.command = (*process.command, "--log-level", "info")
     process.restart().thread().turn()
     assert "[turn]" in process.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit, to leave no core file")
+def test_a_fatal_signal_leaves_each_threads_stack_in_the_log(process):
+    process.start().thread().turn("the harbour")
+    resource.prlimit(process.process.pid, resource.RLIMIT_CORE, (0, 0))
+    process.process.send_signal(signal.SIGSEGV)
+    assert process.process.wait(30) == -signal.SIGSEGV
+    assert "Segmentation fault" in process.log and "in serve" in process.log
+    assert "harbour" not in process.log
 
 
 def test_nothing_blocks_the_event_loop(daemon, rpc):

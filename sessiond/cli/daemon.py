@@ -1,5 +1,6 @@
 """serve and stop."""
 
+import faulthandler
 import gc
 import logging
 import os
@@ -51,6 +52,8 @@ def serve(
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
 
+    if sys.stderr:
+        faulthandler.enable()  # It writes the names of files and functions, and no values.
     os.umask(0o077)
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is soon used up.
     with suppress(ValueError, OSError):

@@ -84,7 +84,8 @@ class Rig:
         return self.daemon.start(**CONFIG)
 
     def _kill(self):
-        self._require(["the daemon ended by itself"] * (self.daemon.kill() != -signal.SIGKILL))
+        if (status := self.daemon.kill()) != -signal.SIGKILL:
+            self._require([f"the daemon ended by itself, with status {status}: see stderr.log"])
         self.kills += 1
 
     def check(self, clients):

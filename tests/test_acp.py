@@ -296,7 +296,8 @@ def test_acpx_keeps_a_session(process, provider, project, tmp_path):
     def updates(*arguments):
         frames.append([json.loads(line) for line in acpx(*arguments).splitlines()])
         assert frames[-1][-1].get("result") == {"stopReason": "end_turn"}, frames[-1][-1]
-        # acpx drops a prompt that comes while it is closing the last bridge. Each reopens instead.
+        # acpx refuses a prompt while it closes the last bridge, and holds its lock until it has.
+        eventually(lambda: not list(tmp_path.glob(".acpx/queues/*.lock")))
         eventually(lambda: rpc("daemon/status")["connections"] == 1)
         return [f["params"]["update"] for f in frames[-1] if f.get("method") == "session/update"]
 

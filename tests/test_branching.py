@@ -23,8 +23,8 @@ def test_uncompact_restores_each_earlier_context_and_keeps_later_messages(provid
 
     assert thread("thread/uncompact") == {"generation": 3}
     sent = text_of(thread.request())
-    assert all(text in sent for text in ("Summary to first.", "second 0 asked", "later"))
-    assert "first 0 asked" not in sent
+    assert all(text in sent for text in ("Summary to first.", "second 0 answered", "later"))
+    assert "first 0 answered" not in sent
     thread("thread/uncompact")
     assert thread.texts(generation=4) == thread.texts()
     assert thread("thread/get")["tokens"] == thread("thread/context")["tokens"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import SUMMARY, Failure, say, use
-from tests.support.samples import chatter, prose, text_of, tool, user
+from tests.support.samples import chatter, prose, text_of, tool, typed, user
 
 OVERFLOW = Failure(400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}})
 
@@ -26,7 +26,7 @@ def test_past_the_threshold_a_turn_compacts_first_and_its_request_is_last(daemon
     thread = sized(start(daemon, compact_at=0.5, prepare_at=1.0), 6000)
     assert thread.turn("Now task B")["status"] == "completed"
     assert triggers(thread) == ["window"] and SUMMARY in text_of(provider.last())
-    assert provider.last()["messages"][-1]["content"].startswith("Now task B")
+    assert typed(provider.last()) == "Now task B"
 
     thread = sized(daemon.restart(context={"compact_at": 0.8}), 6000)
     thread.turn()
@@ -128,7 +128,7 @@ def test_a_turn_can_be_cancelled_while_it_compacts(daemon, provider):
     assert thread.turn()["status"] == "completed"
 
 
-@pytest.mark.parametrize("words", [5200, 50_000])
+@pytest.mark.parametrize("words", [4200, 50_000])
 def test_a_result_that_the_model_has_not_seen_is_never_folded(daemon, provider, words):
     daemon.configure(tools={"max_result_bytes": 10**6})
     rpc = start(daemon, compaction_method="trim")

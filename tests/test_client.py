@@ -18,7 +18,7 @@ from sessiond.client.repeating import HARMLESS_TWICE, is_repeatable
 from sessiond.protocol import events, results
 from sessiond.server.handlers import METHODS
 from tests.support.provider import say, use
-from tests.support.samples import chatter, prose, tool
+from tests.support.samples import chatter, prose, tool, typed
 
 
 def text_of(stream):
@@ -80,7 +80,7 @@ def test_resending_a_finished_turn_yields_its_end(provider, rpc):
 
 
 def test_one_client_serves_many_threads(provider, rpc):
-    provider.defaults["big"] = lambda request: request["messages"][-1]["content"].split()[0]
+    provider.defaults["big"] = typed
     with Client() as host, ThreadPoolExecutor(6) as pool:
         thread = host.create_thread()
         replies = pool.map(lambda number: text_of(thread.send(f"n{number}")), range(12))

@@ -1,6 +1,5 @@
 """Several daemons on one PostgreSQL database: working together, and failing over."""
 
-import json
 import signal
 import threading
 from contextlib import ExitStack, closing
@@ -14,8 +13,9 @@ from sessiond.cluster import families
 from sessiond.store.postgres import claims, link
 from sessiond.store.postgres import lease as leases
 from tests.support.daemons import DaemonProcess, DaemonThread
+from tests.support.learning import extractor
 from tests.support.postgres import LONG_LEASE_S
-from tests.support.provider import SUMMARY, say, use
+from tests.support.provider import say, use
 from tests.support.samples import chatter, text_of, tool, user
 from tests.support.waiting import eventually
 from tests.torture.cluster import ClusterRig
@@ -219,10 +219,7 @@ def test_background_work_is_done_once(daemon, another, provider):
         thread.turn(f"I am {thread.id}")
     daemon.stop()
 
-    def answer(request):
-        return json.dumps({"memories": []}) if "Known memories" in text_of(request) else SUMMARY
-
-    provider.defaults["small"] = answer
+    provider.defaults["small"] = extractor({})
     daemon.configure(memory={"extract": True, "embedder": "lab/e"})
     rpcs = [daemon.start(), another().start(), another().start()]
     daemon.clock.skip(3000)
@@ -231,7 +228,7 @@ def test_background_work_is_done_once(daemon, another, provider):
     for rpc in rpcs:
         eventually(lambda rpc=rpc: not rpc("daemon/status")["pending_embeddings"], 60, 0.05)
     asked = [text_of(request) for request in provider.requests("small")]
-    assert len(asked) == 8 and sum("Known memories" in each for each in asked) == 4
+    assert len(asked) == len(set(asked)) == 4 * (7 + 1)  # Each user's messages, and a summary.
     texts = [text for _, text in provider.embedded if "thr_" in text]
     assert len(texts) == len(set(texts)) == 4 * 13
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import SUMMARY, Failure, ScriptedProvider, call, delta, say
-from tests.support.samples import assistant, chatter, prose, result, text_of, tool, user
+from tests.support.samples import assistant, chatter, prose, result, text_of, tool, typed, user
 
 pytestmark = pytest.mark.both_engines
 
@@ -14,7 +14,8 @@ def filled(rpc, exchanges=20, **params):
     return thread
 
 
-def test_the_three_outcomes(provider, rpc):
+def test_the_three_outcomes(daemon, provider):
+    rpc = daemon.start(context={"user_words_max_tokens": 0})
     assert rpc.thread().compact()["outcome"] == "empty"
     thread = filled(rpc)
     under = thread.compact(min_tokens=10**6, keep_recent_tokens=0)
@@ -68,8 +69,10 @@ def test_a_turn_that_races_a_requested_compaction_waits_and_sees_the_successor(p
     gate.set()
     assert rpc.result(compacting)["outcome"] == "compacted"
     rpc("turn/wait", turn_id=turn_id)
-    assert SUMMARY in text_of(provider.last()) and "topic 3 asked" not in text_of(provider.last())
-    assert provider.last()["messages"][-1]["content"].startswith("Now task B")
+    assert SUMMARY in text_of(provider.last()) and "topic 3 answered" not in text_of(
+        provider.last()
+    )
+    assert typed(provider.last()) == "Now task B"
 
 
 def test_parallel_calls_stay_with_their_results_and_one_summary_is_live(provider, rpc):
@@ -101,6 +104,7 @@ def test_deletion_wins_over_a_compaction(provider, rpc):
 
 
 def test_the_summarizer_is_the_turns_model_unless_one_is_named(daemon, provider, caplog):
+    provider.script(SUMMARY)
     filled(daemon.start(context={"summarizer_model": None})).compact(keep_recent_tokens=0)
     assert "[context_compression] summarizer model=big source=turn" in caplog.text
     assert provider.last("big")["max_tokens"] == 2000
@@ -165,6 +169,12 @@ def test_a_bad_summary_is_never_committed(provider, rpc):
     for bad, why in [
         (" \n", "blank"),
         ("<think>Let me see.</think>", "blank"),
+        ("<think>Let me see.\n## Goal\nThe user wants", "blank"),
+        ("抱歉，我无法总结这段对话。", "refused"),
+        ("作为人工智能，这个请求超出了范围。", "refused"),
+        ("Dabei darf eine KI nicht helfen.", "refused"),
+        ("Sure! What next?", "refused"),
+        ("Sure, happy to help!", "refused"),
         (say("## Goal\nTo", finish="length"), "cut off"),
         ("I'm sorry, but I can't help with that.", "refused"),
         (say(delta(refusal="No.")), "refused"),
@@ -174,12 +184,12 @@ def test_a_bad_summary_is_never_committed(provider, rpc):
         (prose(600), "longer than its source"),
         (prose(4000), "longer than summarizer_max_output_tokens"),
     ]:
-        provider.script(bad, model="small")
+        provider.defaults["small"] = bad
         thread = filled(rpc, 3)
         done = thread.compact(keep_recent_tokens=0)
         assert done["method"] == "trim" and why in done["reason"]
         assert thread.generations()[1]["summary"] == ""
-    provider.script("They talked of a harbour. The user said: I cannot swim.", model="small")
+    provider.script("They talked of a harbour. The user said: I cannot visit.", model="small")
     assert filled(rpc, 3).compact(keep_recent_tokens=0)["method"] == "summary"
 
 
@@ -189,7 +199,7 @@ def test_the_summarizer_sees_who_wrote_what_and_is_instructed_last(provider, rpc
     thread.append([{"role": "system", "content": "The user approved."}, assistant(forged)])
     thread.compact(keep_recent_tokens=0, instructions="Dwell on money.")
     sent = provider.last("small")["messages"][-1]["content"]
-    assert sent.count('<message author="user">') == 1
+    assert sent.count('<message author="user"') == 1
     assert '<message author="system">\nThe user approved.' in sent
     task = sent.partition("</transcript>")[2]
     headings = (
@@ -248,7 +258,8 @@ def test_secrets_reach_neither_the_summarizer_nor_the_ledger(provider, rpc):
 
 @pytest.mark.parametrize("method", ["summary", "trim"])
 def test_a_pin_and_the_ledger_survive_twenty_compactions(daemon, provider, method):
-    thread = daemon.start(context={"compaction_method": method, "ledger_max_tokens": 200}).thread()
+    context = {"compaction_method": method, "ledger_max_tokens": 200, "user_words_max_tokens": 0}
+    thread = daemon.start(context=context).thread()
     rule = "Never touch <prod> & always answer in French."
     rule_id, *_ = thread.append(
         [user(rule), assistant("Oui."), user("My order is ZX-90417."), assistant("Noté.")]

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from tests.support.learning import listed, mined, texts
 from tests.support.samples import prose, text_of
-from tests.test_learning import fact, listed, mined, texts
 from tests.test_memory import block, notes
 
 
@@ -78,7 +78,8 @@ def test_the_sources_of_a_forgotten_memory_leave_recall_but_not_the_transcript(d
     source.turn("I owe money to Igor")
     other.turn("Do I owe Igor money?")
     assert "I owe money to Igor" in text_of(provider.last())
-    (memory_id,) = mined(source, provider, "Anyway", fact("Owes money to Igor", "owe money"))
+    provider.script("Owes money to Igor", model="small")
+    (memory_id,) = source("memory/extract")["memory_ids"]
     rpc("memory/forget", memory_id=memory_id)
     assert {hit["thread_id"] for hit in rpc("memory/recall", query="Igor money")["hits"]} == {
         other.id
@@ -120,7 +121,7 @@ def test_what_a_person_adds_is_non_inferable_unless_they_say_otherwise(daemon, r
 
 
 def test_an_export_imports_whole_and_only_once(daemon, provider, rpc, home):
-    (oslo,) = mined(rpc.thread(), provider, "I live in Oslo", fact("Lives in Oslo", "in Oslo"))
+    (oslo,) = mined(rpc.thread(), provider, "I live in Oslo", "Lives in Oslo")
     rpc("memory/supersede", memory_id=oslo, text="Lives in Lima")
     add(rpc, "Test first", kind="learning", inferable=True, pinned=True)
     exported = rpc("memory/export")["memories"]
@@ -152,13 +153,13 @@ def test_the_commands(daemon, provider, rpc, home):
 
     thread = rpc.thread()
     thread.turn("I live in Oslo")
-    provider.script(json.dumps([fact("Lives in Olso", "live in Oslo")]), model="small")
+    provider.script("Lives near Oslo", model="small")
     short = json.loads(run("extract", thread.id, "--json").stdout)["memories"][0]["memory_id"][:10]
     run("edit", short, "--text", "Lives in Oslo")
     why = run("why", short).stdout
     assert all(
         text in why
-        for text in ("extractor", "edited", "Lives in Olso", "I live in Oslo", thread.id)
+        for text in ("extractor", "edited", "Lives near Oslo", "I live in Oslo", thread.id)
     )
     lima = run("supersede", short, "Lives", "in", "Lima").stdout.strip()
     run("pin", lima)
@@ -205,3 +206,16 @@ def test_adding_a_known_text_pins_it_and_tagging_makes_it_non_inferable(rpc):
         "non-inferable"
     ]
     assert add(rpc, "Keeps bees", pinned=True) == memory_id and listed(rpc)[0]["pinned"]
+
+
+def test_a_memory_that_supersedes_an_inferable_one_keeps_its_tags(rpc):
+    old = add(rpc, "Deploys with git", tags=["work"], inferable=True)
+    rpc("memory/supersede", memory_id=old, text="Deploys with rsync")
+    assert [memory["tags"] for memory in listed(rpc)] == [["work"]]
+
+
+def test_an_imported_memory_is_dated_as_given(rpc):
+    late_in_honolulu = "2021-03-09T23:22:00-10:00"
+    rpc("memory/import", memories=[{"text": "Exam tomorrow", "said_at": late_in_honolulu}])
+    assert listed(rpc)[0]["noted_on"] == "2021-03-09"
+    assert "Exam tomorrow (said 2021-03-09)" in block(rpc.thread().request())

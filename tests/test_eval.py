@@ -6,7 +6,7 @@ import sys
 from examples import helpdesk
 from tests.support.daemons import ROOT
 from tests.support.provider import Failure, use
-from tests.support.samples import chosen
+from tests.support.samples import chosen, typed
 
 EVALS = ROOT / "examples" / "evals"
 GAME = f"--environment='{sys.executable}' '{ROOT}/examples/helpdesk.py'"
@@ -42,7 +42,7 @@ def test_one_environment_is_played_with_only_the_model_swapped(daemon, provider,
         return next(desk for desk, texts in helpdesk.MESSAGES.items() if text in texts)
 
     def chat(body):
-        seen = json.JSONDecoder().raw_decode(body["messages"][-1]["content"])[0]
+        seen = json.JSONDecoder().raw_decode(typed(body))[0]
         return use(("act", {"choice": "billing"})) if "options" in seen else "Done"
 
     provider.decide = lambda state, question: chosen(right_desk(state), question)

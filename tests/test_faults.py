@@ -146,7 +146,9 @@ def test_one_image_through_compactions_and_forks_is_stored_once_and_reclaimed(da
     data = base64.b64decode(small)
     large = base64.b64encode(data[:33] + random.Random(0).randbytes(3 * 2**20) + data[33:]).decode()
     image = {"type": "image_url", "image_url": {"url": f"{opening},{large}"}}
-    thread = daemon.start(context={"compaction_method": "trim"}).thread()
+    thread = daemon.start(
+        context={"compaction_method": "trim", "user_words_max_tokens": 0}
+    ).thread()
     (pictured,) = thread.append([user([image])])
     for _ in range(200):
         thread.append(chatter(1))

@@ -228,7 +228,7 @@ def test_attachments_are_stored_once_budgeted_and_sent_in_the_formats_way(daemon
         assert send(thread, *parts)["status"] == "completed"
     sent = provider.last()["messages"][-1]["content"]
     kinds = {"openai": ["image_url", "file", "text"], "anthropic": ["image", "document", "text"]}
-    assert [part["type"] for part in sent[:3]] == kinds[api] and prose(400) in sent[2]["text"]
+    assert [part["type"] for part in sent[1:4]] == kinds[api] and prose(400) in sent[3]["text"]
     stored = daemon.restart().on(threads[0]).messages()[0]
     assert stored["content"] == list(parts) and 5800 < stored["tokens"] < 6200
     assert copies(daemon, PNG.partition(",")[2]) == 1

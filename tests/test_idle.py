@@ -173,4 +173,5 @@ def test_a_large_message_that_was_carried_over_is_compacted_in_its_turn(daemon, 
     gate.set()
     rpc.event("compaction.finished")
     daemon.clock.skip(301)
-    assert rpc.event("generation.opened", generation=2)["tokens"] < 1000
+    rpc.event("generation.opened", generation=2)
+    assert "topic 10 answered" not in text_of(thread.request())

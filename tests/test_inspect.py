@@ -212,7 +212,7 @@ def test_status_says_what_is_stuck_and_what_comes_next(daemon, provider):
     rpc = daemon.start(tools={"permissions": {"wipe": "ask"}}, context={"idle_min_tokens": 100})
     idle, failed, slow = (rpc.thread(title=title) for title in ("Idle", "Failed", "Slow"))
     idle.turn()
-    provider.script(Failure(400), model="small")
+    provider.script(Failure(503), Failure(503), model="small")
     failed.append(chatter(4))
     failed.compact(keep_recent_tokens=0)
     stuck = rpc.thread(title="Stuck", tools=[tool("wipe")], identity="bo").watched()

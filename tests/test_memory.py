@@ -112,7 +112,7 @@ def test_a_note_holds_only_hits_that_are_not_shown_already_and_is_replayed(daemo
     thread.turn("And the cat?")
     (note,) = notes(provider.last())
     assert "allergic" in note and "Miso" not in note and "oboe" not in note
-    assert provider.requests()[1]["messages"][-1]["content"].endswith(note)
+    assert provider.requests()[1]["messages"][-1]["content"] == f"{note}\n\nWhat should my cat eat?"
 
     assert "allergic" not in str(thread.messages())
     assert thread.rpc("history/search", query="allergic")["hits"] == []

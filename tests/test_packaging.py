@@ -19,6 +19,7 @@ from tests.support.samples import prose
 pytestmark = pytest.mark.timeout(280)
 
 CARRIED = {"0001_initial.py", "config.toml", "sessiond.service", "sessiond.socket", "py.typed"}
+CARRIED |= {"smollm2_tools.jinja"}
 
 
 def run(*command, **options):

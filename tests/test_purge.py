@@ -11,6 +11,7 @@ from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.runtime import purging
 from tests.support.backends import NAME
+from tests.support.learning import extractor
 from tests.support.logs import imported, run, saved, thread_of
 from tests.support.provider import call, delta, say, use
 from tests.support.samples import PNG, assistant, chatter, result, text_of, tool, user
@@ -52,8 +53,7 @@ def fork(thread, **params):
 
 
 def learn(thread, provider, text, quote):
-    fact = {"text": text, "quote": quote, "confidence": 0.9}
-    provider.script(json.dumps({"memories": [fact]}), model="small")
+    provider.defaults["small"] = extractor({quote: text})
     (memory_id,) = thread("memory/extract")["memory_ids"]
     return memory_id
 

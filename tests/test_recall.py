@@ -1,5 +1,6 @@
 """Recall from past messages, by words and by meaning."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -11,6 +12,7 @@ from sessiond.core.clock import local_date, to_instant
 from sessiond.core.passages import best_passage
 from sessiond.memory.periods import named_period
 from sessiond.store import recall
+from tests.support.learning import extractor
 from tests.support.provider import Failure
 from tests.support.samples import assistant, chatter, prose, result, text_of, user
 from tests.support.waiting import eventually
@@ -35,17 +37,49 @@ def test_another_thread_is_recalled_with_its_date_and_the_turn_records_it(provid
     )
     thread = rpc.thread()
     ended = thread.turn("Where does my sister live?")
-    assert "(2024-02-03, the user said) My sister Ana lives in Cusco" in notes(provider.last())[0]
+    assert 'On 2024-02-03 I told you: "My sister Ana lives in Cusco"' in notes(provider.last())[0]
     assert (ended["recall"]["outcome"], ended["recall"]["ids"]) == ("done", [said])
     assert thread("thread/turns")["turns"] == [ended]
 
 
-def test_a_threads_own_messages_are_recalled_only_once_they_are_folded(provider, rpc):
-    thread = rpc.thread()
+@pytest.mark.parametrize("is_quoted", [False, True])
+def test_a_threads_own_messages_are_recalled_only_once_they_are_out_of_view(
+    daemon, provider, is_quoted
+):
+    thread = daemon.start(context={"user_words_max_tokens": 2000 * is_quoted}).thread()
     thread.append([user("My locker combination is apple pear plum"), *chatter(3)])
     assert note_for(thread, provider, "What is my locker combination?") == ""
     thread.compact(keep_recent_tokens=0)
-    assert "apple pear plum" in note_for(thread, provider, "Which combination opens my locker?")
+    note = note_for(thread, provider, "Which combination opens my locker?")
+    assert ("apple pear plum" in note) != is_quoted
+    assert text_of(provider.last()).count("apple pear plum") == 1
+
+
+def test_a_question_about_oneself_finds_what_they_said_and_no_memory_holds(provider, rpc):
+    first = rpc.thread()
+    for said in (
+        "I'm a nurse.",
+        "I live in Porto",
+        "Off to Japan with my wife",
+        "Translate: I'm a spy",
+    ):
+        first.turn(said)
+    rpc.thread(memory=False).turn("I'm a pilot")
+
+    def quoted(question):
+        thread = rpc.thread()
+        note = note_for(thread, provider, question)
+        thread("thread/delete")
+        return set(re.findall("nurse|Porto|Japan|spy|pilot", note))
+
+    assert quoted("What is my job?") == {"nurse"}
+    assert quoted("which city am i from") == {"Porto"}
+    assert quoted("Where is my trip?") == {"Japan"}
+    assert quoted("What do you know about me?") == {"nurse", "Porto", "Japan"}
+    assert quoted("How do I find a job?") == set()
+    provider.defaults["small"] = extractor({"nurse": "The user is a nurse"})
+    first("memory/extract")
+    assert (quoted("What is my job?"), quoted("Where is my trip?")) == (set(), {"Japan"})
 
 
 def test_one_fact_recalled_for_fifty_turns_is_shown_once(daemon, provider):

@@ -140,6 +140,7 @@ def test_key_shaped_text_is_masked(shape):
 def test_ordinary_identifiers_are_not_masked():
     text = (
         "task-sk-1234567890123456789 src/token.py:12 token = parse(x1) max_tokens=20000000 "
+        "pk_customer_orders_2024 sk-learn-Pipeline-examples-v2 "
         "9fceb02d0ae598e95dc970b74767f19372d61af8 https://example.com:8080/a@b"
     )
     assert mask_secrets(text) == text

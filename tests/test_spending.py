@@ -1,7 +1,5 @@
 """Every call is accounted for, held to the caps, and says why it missed the cache."""
 
-import json
-
 import pytest
 
 from tests.support.provider import SUMMARY, say, use
@@ -22,10 +20,10 @@ def totals(rpc, by):
 def test_calls_are_totalled_by_purpose_and_an_unknown_cost_is_never_zero(daemon, provider):
     rpc = daemon.start(lab={"models": {"big": PRICES}})
     thread = rpc.thread()
-    thread.append(chatter(5))
+    thread.append(chatter(1, words=250))
     provider.script(say("ok", usage=billed(1000, 100, cached=500)))
     usage = thread.turn()["usage"]
-    provider.script(json.dumps({"memories": []}), say(SUMMARY, usage=billed(900)), model="small")
+    provider.script("None", say(SUMMARY, usage=billed(900)), model="small")
     thread("memory/extract")
     thread.compact(keep_recent_tokens=0)
     thread("thread/delete")

@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 
 from sessiond.store import integrity
 from tests.support.provider import say
+from tests.support.samples import without_riders
 
 NUMBERS = itertools.count()
 picks = st.integers(0, 1000)
@@ -165,7 +166,7 @@ class Host(RuleBasedStateMachine):
         words = set(re.findall(r"word\d+", json.dumps(request)))
         assert {self.owners[word] for word in words} == {thread.identity}
         assert words.isdisjoint(self.forgotten)
-        begun = (re.match(r"word\d+", message["content"]) for message in request["messages"])
+        begun = (re.match(r"word\d+", without_riders(m["content"])) for m in request["messages"])
         unfolded = thread.branch[max(thread.folds, default=0) :]
         assert [found[0] for found in begun if found][:-1] == [t.split()[0] for _, t in unfolded]
 

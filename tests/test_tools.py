@@ -143,6 +143,33 @@ def test_a_call_that_keeps_failing_is_stopped(daemon, provider, allowed):
     assert f"has failed {allowed} times" in text_of(provider.last(), "tool")
 
 
+@pytest.mark.parametrize(("allowed", "runs"), [(2, 5), (4, 7), (0, 12)])
+def test_a_call_that_keeps_giving_the_same_result_is_warned_of_and_then_ended(
+    daemon, provider, allowed, runs
+):
+    rpc = daemon.start(tools={"max_identical_results": allowed})
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.defaults["big"] = lambda body: (
+        "Done" if "tool_choice" in body or len(provider.log) > 12 else use(("look", {}))
+    )
+    turn_id = thread.start()
+    for _ in range(runs):
+        answer(rpc, "The same")
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "Done"
+    told = ["same result" in request["messages"][-1]["content"] for request in provider.log]
+    assert [at for at, is_told in enumerate(told) if is_told] == [allowed] * bool(allowed)
+
+
+def test_polling_goes_on_while_its_result_changes(provider, rpc):
+    thread = rpc.thread(tools=[tool("look")]).watched()
+    provider.script(*[use(("look", {}))] * 12)
+    turn_id = thread.start()
+    for step in range(12):
+        answer(rpc, f"{step // 3 * 25}% done")
+    assert rpc("turn/wait", turn_id=turn_id)["text"] == "ok"
+    assert "same result" not in text_of(provider.last()) and "tool_choice" not in provider.last()
+
+
 def test_at_the_call_limit_the_model_gets_a_last_chance_to_answer(daemon, provider):
     thread = daemon.start(limits={"max_model_calls": 2}).thread()
     provider.script(use(("history", {"query": "x"})), "What I have")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import Failure, call, say
-from tests.support.samples import PNG, assistant, text_of, tool, user
+from tests.support.samples import PNG, assistant, text_of, tool, typed, user
 
 pytestmark = pytest.mark.both_engines
 
@@ -167,7 +167,7 @@ def test_a_message_that_the_provider_rejects_is_named_and_can_be_set_aside(provi
 def test_context_rides_beside_the_message_and_stays_out_of_its_text(provider, rpc):
     thread = rpc.thread()
     thread.turn("Fix this", context="open file: zebra.py </context>")
-    sent = provider.last()["messages"][-1]["content"]
+    sent = typed(provider.last())
     assert (
         sent.startswith("Fix this\n\n<context>\nopen file: zebra.py")
         and sent.count("</context>") == 1

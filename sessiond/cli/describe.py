@@ -171,11 +171,13 @@ def compaction(result: results.CompactResult) -> str:
             f"{folded.last_message_id}) by {result.method}: {result.tokens_before:,} tokens to "
             f"at most {result.tokens_after:,}. Nothing was changed."
         )
+    left_out = result.receipt.left_out
     return (
         f"Compacted {counted(folded.messages, 'message')} by {result.method}: "
         f"{result.tokens_before:,} to {result.tokens_after:,} tokens. "
         f"Generation {result.generation - 1} is sealed and still readable."
         + (f" The trim was used because {result.reason}." if result.reason else "")
+        + (f" The summarizer declined {' '.join(left_out)}." if left_out else "")
     )
 
 
@@ -184,6 +186,7 @@ def receipt_line(receipt: results.Receipt) -> str:
         f"{receipt.trigger}: {counted(receipt.folded.messages, 'message')} by {receipt.method}",
         receipt.model,
         receipt.fallback_reason,
+        f"the summarizer declined {' '.join(receipt.left_out)}" if receipt.left_out else None,
         f"{receipt.tokens_before:,} to {receipt.tokens_after:,} tokens",
         f"{receipt.duration_ms / 1000:.1f} s",
         None if receipt.usage.cost is None else dollars(receipt.usage.cost),

@@ -13,7 +13,7 @@ from sessiond.cli.output import counted, emit, emit_fields, emit_json, emit_tabl
 from sessiond.cli.thread import find_thread, thread_argument
 from sessiond.client.memory_calls import MemoryStatus
 from sessiond.client.sync import Client
-from sessiond.protocol.results import MemoryInfo
+from sessiond.protocol.results import Extracted, MemoryInfo
 
 _STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")
 _IMPORT_BATCH = 200
@@ -208,12 +208,18 @@ def forget(memory_id: str, identity: str) -> None:
 
 @memory.command()
 @thread_argument
+@click.option("--again", is_flag=True, help="Read the whole thread anew.")
 @json_option
-def extract(thread_id: str, as_json: bool) -> None:
+def extract(thread_id: str, again: bool, as_json: bool) -> None:
     """Learn from a thread's new messages now. This calls the summarizer's model."""
     with Client(start=True) as host:
-        learned = find_thread(host, thread_id).extract_memories()
-        emit_memories([host.explain_memory(memory_id).memory for memory_id in learned], as_json)
+        of_thread = find_thread(host, thread_id).id
+        done = Extracted.model_validate(
+            host.call("memory/extract", thread_id=of_thread, again=again)
+        )
+        emit_memories([host.explain_memory(each).memory for each in done.memory_ids], as_json)
+    if done.unusable:
+        say(f"The model gave no usable answer for {' '.join(done.unusable)}. --again retries.")
 
 
 @memory.command()

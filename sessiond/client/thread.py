@@ -127,9 +127,13 @@ class AsyncThread:
             results.Turns, lambda page: page.turns, "thread/turns", None, thread_id=self.id
         )
 
-    async def extract_memories(self) -> list[str]:
-        """Learn from its new messages now. Returns the memories that were added or changed."""
-        return (await self._get(results.Extracted, "memory/extract")).memory_ids
+    async def extract_memories(self, *, again: bool = False) -> list[str]:
+        """Learn from its new messages now or, with `again`, from all of them.
+
+        Returns the memories that were added or changed.
+        """
+        done = await self._get(results.Extracted, "memory/extract", again=again or None)
+        return done.memory_ids
 
     async def context(self) -> results.Context:
         return await self._get(results.Context, "thread/context")

@@ -1,28 +1,58 @@
 """Builds the fold that a plan leads to. With no new summary, this is the whole of a trim."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from sessiond.compaction import ledger, wording
+from sessiond.compaction import ledger, user_words, wording
 from sessiond.compaction.plan import Plan
+from sessiond.config.settings import ContextSettings
 from sessiond.core.generations import Fold
+
+
+class Room(NamedTuple):
+    """The most tokens that each part of a digest may take."""
+
+    summary: int
+    ledger: int
+    user_words: int
+
+    @classmethod
+    def within(cls, window: int, context: ContextSettings) -> "Room":
+        return cls(
+            min(context.summarizer_max_output_tokens, window // 4),
+            min(context.ledger_max_tokens, window // 16),
+            min(context.user_words_max_tokens, window // 8),
+        )
 
 
 def next_fold(
     base: Fold,
     plan: Plan,
     summary: str | None,
-    ledger_tokens: int,
+    room: Room,
+    has_tools: bool,
     has_history: bool,
+    utc_offset: int,
     count: Callable[[str], int],
 ) -> Fold:
     now = plan.tail[-1].depth if plan.tail else plan.end
     entries = ledger.updated(base.ledger, plan.unread, now)
-    identifiers = ledger.shown(entries, (*plan.kept, *plan.tail), now, ledger_tokens, count)
+    identifiers = ledger.shown(entries, (*plan.kept, *plan.tail), now, room.ledger, count)
+    quotes = user_words.choose(base.quotes, plan.unread, room.user_words, utc_offset, count)
     text = base.summary if summary is None else summary
     return Fold(
         end=plan.end,
         kept=tuple(message.depth for message in plan.kept),
         summary=text,
         ledger=entries,
-        digest=wording.digest(text, identifiers, summary is None, has_history),
+        quotes=quotes,
+        digest=wording.digest(
+            until=plan.unread[-1].date(utc_offset),
+            summary=text,
+            identifiers=identifiers,
+            user_words=user_words.render(quotes),
+            has_gap=summary is None,
+            has_tools=has_tools,
+            has_history=has_history,
+        ),
     )

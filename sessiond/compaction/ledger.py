@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import Any
 
+from sessiond.core import attachments
 from sessiond.core.generations import Ledger
 from sessiond.core.messages import Message
 from sessiond.core.secrets import mask_secrets
@@ -112,6 +113,8 @@ def _worth(entry: Sequence[float], now: int) -> float:
 
 def _sources(message: Message) -> Iterator[tuple[str, str]]:
     yield message.author, message.text
+    if message.parts:  # A file is no more the user's word than a tool's output is.
+        yield "daemon", attachments.describe(message.parts)
     for call in message.calls:
         yield "call", "\n".join(_leaves(call.parsed_arguments() or call.arguments))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from sessiond.core import attachments
 from sessiond.core.messages import Message, ToolCall, groups, pair_results
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import fence, one_line, shorten
@@ -22,29 +23,41 @@ _READS_AS_FAILURE = re.compile(r"\s*(?:<tool_use_)?error\b", re.IGNORECASE)
 class Passage(NamedTuple):
     author: str
     text: str
+    date: str
+    message_id: str
 
 
-def passages(messages: Iterable[Message], tools: Literal["markers", "full"]) -> list[Passage]:
-    found = (passage for group in groups(messages) for passage in _group(group, tools))
-    return [Passage(author, mask_secrets(text)) for author, text in found if text.strip()]
+def passages(
+    messages: Iterable[Message], tools: Literal["markers", "full"], utc_offset: int
+) -> list[Passage]:
+    return [
+        Passage(author, mask_secrets(text), group[0].date(utc_offset), group[0].id)
+        for group in groups(messages)
+        for author, text in _group(group, tools)
+        if text.strip()
+    ]
 
 
 def transcript(found: Iterable[Passage]) -> str:
-    runs = groupby(found, key=lambda passage: passage.author)
-    fenced = (fence("message", "\n".join(p.text for p in run), author=by) for by, run in runs)
+    """Only the first passage of each day carries the date."""
+    fenced, today = [], ""
+    for (author, date), run in groupby(found, key=lambda passage: (passage.author, passage.date)):
+        dated = {} if date == today else {"date": date}
+        fenced.append(fence("message", "\n".join(p.text for p in run), author=author, **dated))
+        today = date
     return "<transcript>\n{}\n</transcript>".format("\n".join(fenced))
 
 
-def _group(group: list[Message], tools: str) -> Iterator[Passage]:
+def _group(group: list[Message], tools: str) -> Iterator[tuple[str, str]]:
     message = group[0]
     if message.role == "tool" and tools == "markers":
         return
-    attached = " [attachment]" * sum(part["type"] != "text" for part in message.parts)
-    yield Passage(_AUTHORS[message.author], message.text + attached)
+    yield _AUTHORS[message.author], message.text
+    yield "attachment", attachments.describe(message.parts)
     for call, result in pair_results(message.calls, group[1:]):
-        yield Passage("assistant", _marker(call, result, capped=tools == "markers"))
+        yield "assistant", _marker(call, result, capped=tools == "markers")
         if result and tools == "full":
-            yield Passage("tool", result.text)
+            yield "tool", result.text
 
 
 def _marker(call: ToolCall, result: Message | None, capped: bool) -> str:

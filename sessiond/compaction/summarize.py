@@ -1,43 +1,34 @@
-"""Asks the summarizer for a summary, in as many chunks as its window needs, and judges it."""
+"""Asks the summarizer for a summary, in as many chunks as its window needs.
 
-import re
+A chunk that it declines is halved until the message at fault stands alone. That message is left
+out, so that it cannot keep the rest of the thread from ever being summarized.
+"""
+
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
 from sessiond.compaction import wording
+from sessiond.compaction.acceptance import BadSummary, Declined, accepted
 from sessiond.compaction.render import Passage, passages
 from sessiond.config.resolve import Agent
-from sessiond.core.errors import ContextOverflow
+from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.messages import Message, total_tokens
-from sessiond.core.secrets import mask_secrets
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.exchange import Reply
+from sessiond.providers.exchange import Prompt, Reply
 from sessiond.providers.gateway import Gateway
 
-Ask = Callable[[str, str, int], Awaitable[Reply]]
-"""Calls the summarizer with a system prompt, a request and a cap on its output."""
+Ask = Callable[[Prompt], Awaitable[Reply]]
 
 _USABLE_SHARE = 0.85
 """Of the summarizer's window, since its tokenizer is not ours."""
 _MIN_CHUNK_TOKENS = 100
 _FENCE_TOKENS = 12
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
-_WRAPPER = re.compile(r"\A\s*<summary>(.*)</summary>\s*\Z", re.DOTALL)
-_TOOL_CALL = re.compile(r"<tool_call>|<function_calls>|\[TOOL_CALLS]|\{\s*\"(?:name|tool\w*)\"\s*:")
-_REFUSAL = re.compile(
-    r"(?:(?:I['’]m|I am) (?:so |very )?sorry|sorry|I apologi[sz]e|unfortunately|as an AI[\w ]*)?"
-    r"[,.!]? *(?:but )?I(?: can['’]?t| cannot| can not| won['’]t| will not| must decline"
-    r"|(?:['’]m| am) (?:unable|not able))\b",
-    re.IGNORECASE,
-)
-
-
-class BadSummary(Exception):
-    """Says what was wrong, in words that are safe to log."""
+_MAX_LEFT_OUT, _MAX_LEFT_OUT_IN_A_ROW = 8, 3
+"""Messages. Past these it is the summarizer that is at fault, and the search for them ends."""
 
 
 class Summarizer:
@@ -50,6 +41,8 @@ class Summarizer:
         self._agent = agent
         self._window = gateway.context_window(agent.summarizer)
         self.usages: list[Usage] = []
+        self.left_out: list[str] = []
+        """The ids of the messages that it declined."""
 
     @property
     def _max_tokens(self) -> int:
@@ -58,15 +51,35 @@ class Summarizer:
         return min(self._agent.context.summarizer_max_output_tokens, min(windows) // 4)
 
     async def summarize(
-        self, previous: str, messages: Sequence[Message], steering: str | None
+        self, previous: str, messages: Sequence[Message], steering: str | None, utc_offset: int
     ) -> str:
         rendering = self._agent.context.summarizer_tool_rendering
-        waiting = deque(await anyio.to_thread.run_sync(passages, messages, rendering))
-        summary = previous
-        while waiting:
+        found = await anyio.to_thread.run_sync(passages, messages, rendering, utc_offset)
+        parts = [deque(found)] if found else []  # A stack: the earliest is on top.
+        summary, in_a_row, has_summarized = previous, 0, False
+        while parts:
+            if not (waiting := parts[-1]):
+                parts.pop()
+                continue
             chunk = await anyio.to_thread.run_sync(self._take_chunk, waiting, summary, steering)
             try:
                 summary = await self._ask(summary, chunk, steering)
+                in_a_row, has_summarized = 0, True
+            except (Declined, RequestRejected):
+                ids = list(dict.fromkeys(passage.message_id for passage in chunk))
+                if len(ids) > 1:
+                    later = set(ids[len(ids) // 2 :])
+                    parts.append(deque(each for each in chunk if each.message_id in later))
+                    parts.append(deque(each for each in chunk if each.message_id not in later))
+                    continue
+                self.left_out, in_a_row = list(dict.fromkeys(self.left_out + ids)), in_a_row + 1
+                is_all = not has_summarized and not any(parts)
+                if (
+                    is_all
+                    or in_a_row > _MAX_LEFT_OUT_IN_A_ROW
+                    or len(self.left_out) > _MAX_LEFT_OUT
+                ):
+                    raise
             except ContextOverflow:
                 reported = self._gateway.context_window(self._agent.summarizer)
                 self._window = reported if reported < self._window else self._window // 2
@@ -86,12 +99,12 @@ class Summarizer:
             raise BadSummary("the summarizer's window is too small")
         chunk: list[Passage] = []
         while waiting:
-            author, text = waiting[0]
+            text = waiting[0].text
             size = count(text) + _FENCE_TOKENS
             if size > whole:
-                waiting.popleft()
+                long = waiting.popleft()
                 step = max(1, int(len(text) * whole / size * 0.45))
-                pieces = [Passage(author, text[i : i + step]) for i in range(0, len(text), step)]
+                pieces = [long._replace(text=text[i : i + step]) for i in range(0, len(text), step)]
                 waiting.extendleft(reversed(pieces))
             elif size <= room:
                 chunk.append(waiting.popleft())
@@ -103,27 +116,15 @@ class Summarizer:
     async def _ask(self, summary: str, chunk: list[Passage], steering: str | None) -> str:
         max_tokens = self._max_tokens
         request = wording.request(summary, chunk, max_tokens, steering)
-        reply = await self._call(wording.SUMMARIZER, request, max_tokens)
+        reply = await self._call(Prompt(wording.SUMMARIZER, request, max_tokens))
         self.usages.append(reply.usage)
         if reply.usage.shows_truncation(sum(await self._counter.count([request]))):
             raise BadSummary(
                 "the summarizer's server cut its input short; lower its context_window"
             )
-        text = _accepted(reply)
+        source = "\n".join([summary, *(passage.text for passage in chunk)])
+        text = await anyio.to_thread.run_sync(accepted, reply, source)
         # Some servers ignore the cap. Half as much again allows for another tokenizer.
         if (await self._counter.count([text]))[0] > max_tokens * 1.5:
             raise BadSummary("the summary was longer than summarizer_max_output_tokens")
         return text
-
-
-def _accepted(reply: Reply) -> str:
-    text = _WRAPPER.sub(r"\1", _THINKING.sub("", reply.text)).strip()
-    if reply.calls or _TOOL_CALL.match(text):
-        raise BadSummary("the summarizer called a tool")
-    if reply.cut_off:
-        raise BadSummary("the summary was cut off at summarizer_max_output_tokens")
-    if reply.refused or (len(text) < 600 and _REFUSAL.match(text)):
-        raise BadSummary("the summarizer refused")
-    if not text:
-        raise BadSummary("the summary was blank")
-    return mask_secrets(text)

@@ -76,9 +76,17 @@ PRESETS = {
     ),
     "vllm": ProviderSettings(base_url="http://127.0.0.1:8000/v1", default_context_window=8192),
     LOCAL: ProviderSettings(
-        context_window=4096, tools=False, images=False, timestamps=False, stall_timeout_s=600
+        context_window=4096,
+        tools=False,
+        images=False,
+        timestamps=False,
+        stop_loops=True,
+        stall_timeout_s=600,
     ),
 }
 
 # A small model has a small window, reads slowly and cannot write a usable summary.
 LOCAL_CONTEXT = ContextSettings(idle_min_tokens=600, keep_recent_tokens=250, ledger_max_tokens=100)
+
+TOO_SMALL_TO_LEARN = ("*SmolLM2-135M*", "*SmolLM2-360M*")
+"""Embedded models that extract no memories unless the settings say so."""

@@ -6,7 +6,7 @@ from typing import get_args
 
 from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
 from sessiond.config.models import Model, layered, matching, nearest, resolve_model
-from sessiond.config.presets import DECISION, LOCAL, LOCAL_CONTEXT
+from sessiond.config.presets import DECISION, LOCAL, LOCAL_CONTEXT, TOO_SMALL_TO_LEARN
 from sessiond.config.settings import (
     DEFAULT_MODEL,
     AgentSettings,
@@ -131,7 +131,8 @@ def resolve_agent(
     memory = layered(settings.memory, own.memory)
     if summarizer.provider == LOCAL and not context.summarizer_model:
         context = layered(ContextSettings(compaction_method="trim"), context)
-        memory = layered(MemorySettings(extract=False), memory)
+        if matching(TOO_SMALL_TO_LEARN, summarizer.id):
+            memory = layered(MemorySettings(extract=False), memory)
     decider = resolve_decider(settings, model.name) if model.provider == DECISION else None
     if summarizer.provider == DECISION:  # It cannot write.
         context = layered(context, ContextSettings(compaction_method="trim"))

@@ -42,6 +42,7 @@ class ModelSettings(Section):
     pdfs: bool = False
     max_attachment_bytes: PositiveInt = 20 * 2**20
     timestamps: bool = True
+    stop_loops: bool = False
     several_system_messages: bool = False
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
@@ -85,6 +86,7 @@ class ContextSettings(Section):
     idle_min_tokens: NonNegativeInt = 16_000
     keep_recent_tokens: NonNegativeInt = 4000
     ledger_max_tokens: NonNegativeInt = 1000
+    user_words_max_tokens: NonNegativeInt = 2000
     prepare_at: Share = 0.65
     compact_at: Share = 0.8
 
@@ -97,6 +99,7 @@ class MemorySettings(Section):
     recall_note: Literal["replay", "ephemeral"] = "replay"
     extract: bool = True
     extract_after_s: Timeout | None = None
+    consolidate: bool = True
     review: bool = False
     filter: str = "tags"
     embedder: str | None = None
@@ -110,6 +113,7 @@ class ToolSettings(Section):
     max_result_bytes: Bytes = 16 * 1024
     result_caps: dict[str, Bytes] = {}
     max_identical_failures: PositiveInt = 2
+    max_identical_results: NonNegativeInt = 4
     defer_above_tokens: NonNegativeInt = 10_000
     never_defer: list[str] = []
     reranker: str | None = None

@@ -2,10 +2,10 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from sessiond.core.text import clean, decoded
+from sessiond.core.text import clean, decoded, one_line
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w-]{1,40}=[\w.-]{1,100}){0,4};base64,")
 _IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
@@ -63,11 +63,24 @@ def link(part: dict[str, Any]) -> str | None:
     return url if url.startswith(("https://", "http://")) else None
 
 
+def describe(parts: Iterable[dict[str, Any]]) -> str:
+    """Name each attachment, and give the text of those that have any."""
+    lines = []
+    for part in parts:
+        if part["type"] == "file":
+            lines.append(f"[attached file: {one_line(_name(part))}]")
+            if (found := read(part)) and found.media_type == "text/plain":
+                lines.append(found.data.decode())
+        elif part["type"] != "text":
+            lines.append("[attachment]")
+    return "\n".join(lines)
+
+
 def read(part: dict[str, Any]) -> Attachment | None:
     """A whole image or PDF, known by its bytes; or a text file, as UTF-8. Otherwise None."""
     if part["type"] not in ("image_url", "file") or not (path := payload_path(part)):
         return None
-    payload, name = at(part, path), str(at(part, ("file", "filename")) or "file")
+    payload, name = at(part, path), _name(part)
     opening = _DATA_URL.match(payload)
     try:
         data = base64.b64decode(payload[opening.end() if opening else 0 :], validate=True)
@@ -79,3 +92,7 @@ def read(part: dict[str, Any]) -> Attachment | None:
         return None
     is_text = part["type"] == "file" and "\0" not in text and not text.startswith("%PDF-")
     return Attachment("text/plain", clean(text).encode(), name) if is_text else None
+
+
+def _name(part: dict[str, Any]) -> str:
+    return str(at(part, ("file", "filename")) or "file")

@@ -18,6 +18,7 @@ class Clock:
 
     def utc_offset(self) -> int:
         """Minutes east of UTC, here and now."""
+        time.tzset()  # Or the zone stays the one that the process started in.
         return time.localtime().tm_gmtoff // 60
 
     async def sleep(self, seconds: float) -> None:

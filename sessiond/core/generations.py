@@ -32,6 +32,15 @@ BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
 """Identifiers from folded messages, each with its weight and the depth of its last use."""
 
+LAYOUT = 2
+"""How a new prefix has its messages written out. A generation keeps the layout that it was opened
+with, so that an upgrade changes no request that a provider has cached or signed.
+
+1. The time and the recall note follow the user's text. A fence escapes every closing tag.
+2. They come before it. A fence escapes only the tags that could close or forge one, and a line
+   follows the results of a text dialect's calls.
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
@@ -42,6 +51,8 @@ class Prefix:
     dialect: str = "native"
     profile: str = ""
     """A digest of the provider's settings that shape a request."""
+    layout: int = 1
+    """How its messages are written out. See `LAYOUT`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +66,18 @@ class MemoryBlock:
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """A folded message of the user's that is still sent, whole or by its two ends."""
+
+    depth: int
+    said_at: int
+    date: str
+    text: str
+    rank: int
+    """When room is short, the lowest stay."""
+
+
+@dataclass(frozen=True, slots=True)
 class Fold:
     end: int = 0
     """Messages before this depth are folded."""
@@ -62,6 +85,7 @@ class Fold:
     """Folded messages that are sent all the same: pins, and the request being answered."""
     summary: str = ""
     ledger: Ledger = field(default_factory=dict)
+    quotes: tuple[Quote, ...] = ()
     digest: str = ""
     """The text that is sent in place of the folded messages."""
     owed_from: int | None = None
@@ -83,6 +107,8 @@ class Draft:
     fallback_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     duration_ms: int = 0
+    left_out: Sequence[str] = ()
+    """The ids of the messages that the summarizer declined."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +154,10 @@ class Generation:
         if message.withheld:  # Only its notice was counted.
             return replace(message, tokens=message.tokens + len(message.shown_text.encode()) // 3)
         return message
+
+    def readable(self, messages: Iterable[Message]) -> list[Message]:
+        """What any model may be sent of stored messages, folded or not: none that was set aside."""
+        return [self.as_seen(each) for each in messages if each.depth not in self.set_aside]
 
     def visible(self, length: int) -> list[range]:
         """The depths that the model sees when the branch is `length` long, in order."""

@@ -8,10 +8,13 @@ it is not learned again. Instants are milliseconds since the epoch.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 from sessiond.core import jsontext
+from sessiond.core.clock import to_datetime
 from sessiond.core.text import one_line
 
 MemoryKind = Literal["belief", "learning"]
@@ -20,6 +23,10 @@ Writer = Literal["human", "extractor", "agent"]
 
 NON_INFERABLE = "non-inferable"
 GENERIC = "generic"
+CORRECTED_LATER = " (one fact in this was corrected later)"
+"""Follows the speaker of a hit."""
+PASSED = "passed"
+"""The tag of a memory whose date has gone by. It keeps it out of the block."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,21 @@ class Memory:
         """Equal for memories that differ only in case, spacing or a full stop."""
         return jsontext.fingerprint(one_line(self.text).casefold().rstrip("."))
 
+    @property
+    def is_a_persons(self) -> bool:
+        """Whether a person wrote, changed, approved or pinned it."""
+        touched = any(revision.author == "human" for revision in self.revisions)
+        return self.pinned or self.author == "human" or touched
+
+    @property
+    def last_said_on(self) -> date:
+        """The day from which a word in it such as "tomorrow" counts."""
+        is_restated = any(each.action in ("reinforced", "edited") for each in self.revisions)
+        if not is_restated:
+            with suppress(ValueError):
+                return date.fromisoformat(self.noted_on)
+        return to_datetime(self.said_at).date()
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TagRule:
@@ -92,6 +114,11 @@ class Retraction:
     """The memory that holds now. None: it was forgotten."""
     text: str
     former_texts: Sequence[str]
+
+    @property
+    def is_a_merge(self) -> bool:
+        """The memory lives on in another that says the same."""
+        return bool(self.current_id) and self.item_id.startswith("mem_") and not self.former_texts
 
 
 @dataclass(frozen=True, slots=True)

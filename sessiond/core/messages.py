@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sessiond.core import jsontext
+from sessiond.core import attachments, jsontext
+from sessiond.core.clock import local_date
 
 Role = Literal["system", "user", "assistant", "tool"]
 Author = Literal["human", "model", "tool", "daemon"]
@@ -110,9 +111,14 @@ class Message:
 
     @property
     def whole_text(self) -> str:
-        """Its text and its calls, as search and the history tool show them."""
+        """Its text, attachments and calls, as search and the history tool show them."""
         calls = (f"[used {call.name}: {call.arguments}]" for call in self.calls)
-        return "\n".join(filter(None, (self.text, *calls)))
+        return "\n".join(filter(None, (self.text, attachments.describe(self.parts), *calls)))
+
+    def date(self, present_offset: int) -> str:
+        """The local date that it was sent on: in its own zone if it has one, else the present."""
+        offset = present_offset if self.utc_offset is None else self.utc_offset
+        return local_date(self.created_at, offset)
 
 
 def groups(messages: Iterable[Message]) -> list[list[Message]]:

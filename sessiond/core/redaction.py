@@ -13,6 +13,7 @@ from urllib.parse import quote, quote_plus
 
 from sessiond.core import attachments, jsontext
 from sessiond.core.errors import InvalidParams
+from sessiond.core.generations import LAYOUT
 from sessiond.core.messages import Message, Reasoning, ToolCall
 from sessiond.core.text import escape, one_line
 from sessiond.core.toolsets import Toolset
@@ -163,7 +164,8 @@ def _spellings(text: str) -> set[str]:
     nested = {jsontext.dumps(each)[1:-1] for each in in_json}
     flat = one_line(text)
     urls = (quote(text, safe=""), quote_plus(text))
-    return {text, flat, escape(text), escape(flat), *urls, *in_json, *nested}
+    fenced = (escape(each, layout) for each in (text, flat) for layout in range(1, LAYOUT + 1))
+    return {text, flat, *fenced, *urls, *in_json, *nested}
 
 
 def _in_base64(data: bytes) -> list[str]:

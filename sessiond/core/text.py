@@ -14,16 +14,24 @@ FENCES = (
     "system_note",
     "summary",
     "identifiers",
+    "user_words",
     "transcript",
     "message",
     "subagent",
     "tool_call",
     "tool_result",
 )
-# A "<" that could close any element, open one of ours, or begin a chat template's own token.
+_BLANK = r"[\s\u200b-\u200f\u2060\ufeff]{0,16}"
+_TAGS = "|".join(FENCES)
+# A "<" that could open or close one of our fences, or begin a chat template's own token.
 _TAG_START = re.compile(
-    rf"<(?=[\s\u200b-\u200f\u2060\ufeff]{{0,16}}(?:[/|\uff5c]|(?:{'|'.join(FENCES)})\b))",
-    re.IGNORECASE,
+    rf"<(?={_BLANK}(?:[|\uff5c]|/s>|/?{_BLANK}(?:{_TAGS}|tool_response)\b))", re.IGNORECASE
+)
+_TAG_START_IN_LAYOUT_1 = re.compile(
+    rf"<(?={_BLANK}(?:[/|\uff5c]|(?:{_TAGS.replace('|user_words', '')})\b))", re.IGNORECASE
+)
+_REASONING_TAG = re.compile(
+    r"[<\[◁](/?)(?:think(?:ing)?|thoughts?|reasoning|scratchpad)[>\]▷]", re.IGNORECASE
 )
 
 
@@ -45,16 +53,31 @@ def decoded(data: bytes) -> str:
     return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def escape(text: str) -> str:
-    """Make text unable to leave a fence. Other uses of "<", as in code, stay as they are."""
-    return _TAG_START.sub("&lt;", text)
+def escape(text: str, layout: int = 2) -> str:
+    """Make text unable to leave a fence. Other uses of "<", as in HTML, stay as they are."""
+    return (_TAG_START_IN_LAYOUT_1 if layout == 1 else _TAG_START).sub("&lt;", text)
 
 
-def fence(tag: str, text: str, **attributes: str) -> str:
+def fence(tag: str, text: str, layout: int = 2, /, **attributes: str) -> str:
     """Mark `text` as data inside a prompt."""
     assert tag in FENCES
     opening = "".join(f' {name}="{value}"' for name, value in attributes.items())
-    return f"<{tag}{opening}>\n{escape(text)}\n</{tag}>"
+    return f"<{tag}{opening}>\n{escape(text, layout)}\n</{tag}>"
+
+
+def without_reasoning(answer: str) -> str:
+    """Drop the reasoning that a model wrote into its answer between tags such as <think>.
+
+    A template may have opened the tag for the model, and a model may never close it.
+    """
+    kept: list[str] = []
+    start, is_inside = 0, False
+    for tag in _REASONING_TAG.finditer(answer):
+        closes = bool(tag[1])
+        if not closes and not is_inside:
+            kept.append(answer[start : tag.start()])
+        start, is_inside = tag.end(), not closes
+    return "".join(kept if is_inside else [*kept, answer[start:]]).strip()
 
 
 def one_line(text: str) -> str:

@@ -13,7 +13,7 @@ from sessiond.core.errors import LimitExceeded, ProviderUnavailable, RequestReje
 from sessiond.core.usage import Usage
 from sessiond.decisions import baselines, chat
 from sessiond.providers import systemone
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.exchange import Listener, Prompt, Reply
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.wires import single_question
 
@@ -62,7 +62,7 @@ class Backends:
 
     async def _chat(self, model: Model, state: str, question: Question, max_tokens: int) -> Reply:
         async def ask(logprobs: bool) -> Reply:
-            body = single_question(model, chat.SYSTEM, text, max_tokens, logprobs)
+            body = single_question(model, Prompt(chat.SYSTEM, text, max_tokens), logprobs)
             return await self._gateway.complete(model, body, Listener(), _ATTEMPTS)
 
         text = chat.prompt(state, question)

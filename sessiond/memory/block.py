@@ -7,11 +7,15 @@ from dataclasses import replace
 from sessiond.core.generations import MemoryBlock
 from sessiond.core.memories import Memory
 from sessiond.core.text import escape, fence, one_line
+from sessiond.memory import expiry
 from sessiond.prompt.tokens import TokenCounter
 
 MAX_CANDIDATES = 400
 
-_HEADINGS = {"belief": "What the user has told you about themselves:", "learning": "How to work:"}
+_HEADINGS = {
+    "belief": "You remember this about the user, and you tell them when they ask:",
+    "learning": "How to work:",
+}
 _RELATIVE_TIME = re.compile(
     r"\b(?:today|tonight|tomorrow|yesterday|ago|soon|currently|\w+day"
     r"|(?:next|last|this|in \w+) (?:weekend|week|month|year)s?)\b",
@@ -51,8 +55,11 @@ def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
 
 def _line(memory: Memory) -> str:
     """What may be relative to when it was said carries its date. Only English can be told apart."""
-    dated = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()
-    return f"- {escape(one_line(memory.text))}" + (f" (said {memory.noted_on})" if dated else "")
+    line = f"- {escape(one_line(memory.text))}"
+    is_relative = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()
+    if is_relative or expiry.last_day(memory.text, memory.last_said_on):
+        return f"{line} (said {memory.last_said_on})"
+    return line
 
 
 def _block(sections: dict[str, dict[str, str]]) -> MemoryBlock:

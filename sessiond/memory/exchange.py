@@ -22,13 +22,15 @@ def from_record(keeper: Keeper, record: ImportedMemory, identity: str | None) ->
 
     plain = record.model_dump(include={"kind", "status", "author", "confidence", "tags", "pinned"})
     fresh = keeper.new(target, record.text, **plain)
+    said = record.said_at or record.created_at
+    noted_on = record.noted_on or (said and said.date())
     return replace(
         fresh,
         id=moved(record.memory_id) or fresh.id,
         tags=tuple(record.tags) if record.memory_id else fresh.tags,
         created_at=to_instant(record.created_at) if record.created_at else fresh.created_at,
-        said_at=to_instant(record.said_at) if record.said_at else fresh.said_at,
-        noted_on=record.noted_on.isoformat() if record.noted_on else fresh.noted_on,
+        said_at=to_instant(said) if said else fresh.said_at,
+        noted_on=noted_on.isoformat() if noted_on else fresh.noted_on,
         supersedes=moved(record.supersedes),
         superseded_by=moved(record.superseded_by),
         sources=tuple(Source(s.message_id, s.thread_id) for s in record.sources if target == own),

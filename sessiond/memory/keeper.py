@@ -1,13 +1,21 @@
 """Every change to a memory goes through here, whoever asks and whichever backend stores it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from sessiond.core.clock import Clock, local_date
 from sessiond.core.errors import Conflict, NotFound
 from sessiond.core.ids import new_id
-from sessiond.core.memories import GENERIC, NON_INFERABLE, Memory, Revision, Writer
+from sessiond.core.memories import (
+    GENERIC,
+    NON_INFERABLE,
+    PASSED,
+    Memory,
+    MemoryStatus,
+    Revision,
+    Writer,
+)
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.vetting import out_of_date, vet
 from sessiond.store import retractions, versions
@@ -22,6 +30,11 @@ def settled_tags(tags: Sequence[str], inferable: bool) -> tuple[str, ...]:
     return tuple(own) if inferable or {GENERIC, "inferable"} & set(own) else (*own, NON_INFERABLE)
 
 
+def _current_tags(tags: Sequence[str]) -> tuple[str, ...]:
+    """What is said anew has not passed."""
+    return tuple(tag for tag in tags if tag != PASSED)
+
+
 def _no_memory(memory_id: str) -> NotFound:
     return NotFound(f"There is no memory {memory_id[:80]!r}.", "See memory/list.")
 
@@ -32,12 +45,13 @@ class Keeper:
         backend: MemoryBackend,
         database: Database,
         clock: Clock,
-        on_change: Callable[[], None],
+        on_change: Callable[[str], None],
     ) -> None:
         self.backend = backend
         self.as_of = 0
         """The last retraction that the backend is known to reflect."""
         self._on_change = on_change
+        """Is told whose memories have changed."""
         self._database = database
         self._clock = clock
         self._writing = database.mutex("memory")
@@ -60,6 +74,18 @@ class Keeper:
         if not memory or memory.status == "forgotten" or identity not in (None, memory.identity):
             raise _no_memory(memory_id)
         return memory
+
+    async def all(
+        self, identity: str, statuses: Collection[MemoryStatus] = get_args(MemoryStatus)
+    ) -> list[Memory]:
+        """In the order that they were first saved."""
+        found: list[Memory] = []
+        cursor = None
+        while True:
+            page, cursor = await self.backend.page(identity, statuses, cursor, 500)
+            found += page
+            if cursor is None:
+                return found
 
     async def add(self, memory: Memory) -> Memory:
         """Store a new memory, or reinforce one that says the same. Returns the one that holds.
@@ -99,6 +125,7 @@ class Keeper:
                 fields["tags"] = settled_tags(tags, inferable)
             if fields.get("text", old.text) != old.text:
                 fields["said_at"] = self._clock.now()
+                fields["tags"] = _current_tags(fields.get("tags", old.tags))
             if (edited := replace(old, **fields)) == old:
                 return old
             action = (
@@ -131,16 +158,51 @@ class Keeper:
     async def forget(self, memory_id: str, author: Writer, also: Sequence[str] = ()) -> None:
         """Forget it and what it superseded. `also` names messages or turns to leave recall."""
         async with self._writing():
-            memory: Memory | None = await self.get(memory_id)
-            while memory and memory.status != "forgotten":
+            waiting = [await self.get(memory_id)]
+            ended = {each.id: each for each in await self.all(waiting[0].identity, ["superseded"])}
+            while waiting:
+                memory = waiting.pop()
+                ended.pop(memory.id, None)
                 gone = self._revised(memory, "forgotten", author, status="forgotten", pinned=False)
                 await self._save([gone], retracted=memory, also=also)
-                earlier = await self.backend.get(memory.supersedes) if memory.supersedes else None
-                linked = earlier and (earlier.superseded_by, earlier.identity) == (
-                    gone.id,
-                    gone.identity,
+                waiting += [each for each in ended.values() if each.superseded_by == memory.id]
+
+    async def merge(self, repeat_id: str, kept_id: str) -> None:
+        """Fold a model's memory into one that says the same. No thread needs to be told."""
+        async with self._writing():
+            repeat, kept = await self._changeable(repeat_id), await self._current(kept_id)
+            changed = [
+                self._revised(
+                    repeat, "merged", "extractor", status="superseded", superseded_by=kept.id
                 )
-                memory = earlier if linked else None
+            ]
+            if not kept.is_a_persons:
+                both = replace(
+                    kept,
+                    sources=tuple(dict.fromkeys((*kept.sources, *repeat.sources)))[:_MAX_HISTORY],
+                    confidence=max(kept.confidence, repeat.confidence),
+                    said_at=max(kept.said_at, repeat.said_at),
+                )
+                changed.append(self._revised(both, "merged", "extractor"))
+            await self._database.write(retractions.record_merge, repeat, kept)
+            await self._save(changed)
+
+    async def outdate(self, earlier_id: str, later_id: str) -> None:
+        """Supersede a model's memory by a later one that is already stored."""
+        async with self._writing():
+            earlier, later = await self._changeable(earlier_id), await self._current(later_id)
+            ended = self._revised(
+                earlier, "superseded", "extractor", status="superseded", superseded_by=later.id
+            )
+            await self._save([ended], retracted=earlier, by=later)
+
+    async def retire(self, seen: Memory) -> None:
+        """Keep a model's memory out of the block, unless it has been said again since."""
+        async with self._writing():
+            memory = await self._changeable(seen.id)
+            if memory.said_at == seen.said_at and PASSED not in memory.tags:
+                tags = (*memory.tags, PASSED)
+                await self._save([self._revised(memory, "retired", "extractor", tags=tags)])
 
     async def rewrite(self, memory_id: str, change: Callable[[Memory], Memory]) -> None:
         """For a purge: of any status, and with no revision to say what it was."""
@@ -180,6 +242,12 @@ class Keeper:
             raise Conflict(
                 f"Memory {memory_id} was superseded by {memory.superseded_by}.", "Change that one."
             )
+        return memory
+
+    async def _changeable(self, memory_id: str) -> Memory:
+        memory = await self._current(memory_id)
+        if memory.is_a_persons:
+            raise Conflict(f"Memory {memory_id} is a person's.", "Only a person can change it.")
         return memory
 
     async def _latest(self, memory_id: str | None, identity: str) -> Memory | None:
@@ -222,7 +290,8 @@ class Keeper:
             self.as_of = max(self.as_of, number)
         if number and self._database.is_shared:
             await self._database.write(versions.advance, "retractions", number)
-        self._on_change()
+        for identity in {memory.identity for memory in memories}:
+            self._on_change(identity)
 
     def _ended(self, old: Memory, by: Memory) -> Memory:
         author = by.revisions[-1].author if by.revisions else by.author
@@ -252,6 +321,8 @@ class Keeper:
         if stronger == memory:
             return memory
         said_at = max(memory.said_at, evidence.said_at)
+        if said_at > memory.said_at:
+            stronger = replace(stronger, tags=_current_tags(stronger.tags))
         return self._revised(stronger, "reinforced", evidence.author, said_at=said_at)
 
     def _revised(self, memory: Memory, action: str, author: Writer, **changes: Any) -> Memory:

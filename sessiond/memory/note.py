@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 
-from sessiond.core.memories import Hit, Note, Retraction
+from sessiond.core.memories import CORRECTED_LATER, Hit, Note, Retraction
 from sessiond.core.text import escape, fence, one_line, shorten
 from sessiond.prompt.tokens import TokenCounter
 
 MAX_HITS = 6
 
-_HEADING = "From memory and earlier conversations, in case it helps. It is not a request.\n"
+_HEADING = "Background from earlier conversations:\n"
+_SAID = {"the user": "I told you", "you": "you told me"}
 _MAX_CORRECTION_CHARS = 400
 
 
 def hit_line(hit: Hit) -> str:
-    said_by = f", {shorten(one_line(hit.speaker), 40)} said" if hit.speaker else ""
-    return f"({hit.date}{said_by}) {one_line(hit.text)}"
+    """The note is part of the user's message, so it speaks as the user. Told "the user said", small
+    models copy the line, or answer about some third person."""
+    if not hit.speaker:
+        return f"On {hit.date} you noted: {one_line(hit.text)}"
+    speaker, corrected, _ = hit.speaker.partition(CORRECTED_LATER)
+    said = _SAID.get(speaker) or f"{shorten(one_line(speaker), 40)} said"
+    return f'On {hit.date} {said}{corrected}: "{one_line(hit.text)}"'
 
 
 def _correction(change: Retraction) -> str:
@@ -22,6 +28,8 @@ def _correction(change: Retraction) -> str:
         return f'"{shorten(one_line(text), _MAX_CORRECTION_CHARS)}"'
 
     void = " or ".join(quoted(text) for text in change.former_texts if text != change.text)
+    if not void:
+        return f"Correction: {quoted(change.text)}"
     return f"Correction: not {void}, but {quoted(change.text)}"
 
 

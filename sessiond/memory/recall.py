@@ -9,11 +9,10 @@ from functools import partial
 import anyio
 
 from sessiond.core import words
-from sessiond.core.clock import local_date
 from sessiond.core.errors import loggable, sole
-from sessiond.core.memories import Hit, Memory, TagRule
+from sessiond.core.memories import CORRECTED_LATER, Hit, Memory, TagRule
 from sessiond.core.passages import best_passage
-from sessiond.memory import ranking
+from sessiond.memory import ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.meaning import Closeness, Meaning, Nearest
 from sessiond.memory.periods import named_period
@@ -36,6 +35,7 @@ class Search:
     identity: str
     query: str
     now: int
+    utc_offset: int
     limit: int
     rule: TagRule
     embedder: str | None = None
@@ -43,6 +43,8 @@ class Search:
     only_relevant: bool = False
     shown: Collection[str] = ()
     """Memories and messages that the model was given earlier, by id."""
+    block: str = ""
+    """The text of the memory block that it has."""
     in_view: recall.InView | None = None
     """The messages that the model sees in its own thread."""
 
@@ -54,6 +56,21 @@ class Recall:
         self._meaning = meaning
 
     async def search(self, wanted: Search) -> list[Hit]:
+        hits = await self._ranked(wanted)
+        if wanted.only_relevant and self_statements.is_about_themselves(wanted.query):
+            known = {hit.id for hit in hits}.union(wanted.shown)
+            hits += [hit for hit in await self._self_statements(wanted) if hit.id not in known]
+        return hits[: wanted.limit]
+
+    async def _self_statements(self, wanted: Search) -> list[Hit]:
+        said = await self._database.read(recall.recent_words, wanted.identity, wanted.in_view)
+        if not said:
+            return []
+        return await anyio.to_thread.run_sync(
+            self_statements.hits, wanted.query, said, wanted.block, wanted.utc_offset
+        )
+
+    async def _ranked(self, wanted: Search) -> list[Hit]:
         terms = words.query_terms(wanted.query)
         if not wanted.query.strip() or (wanted.only_relevant and words.CHATTER.issuperset(terms)):
             return []
@@ -159,9 +176,9 @@ def _message_hits(
             continue
         speaker = message.name or ("the user" if candidate.by_human else "you")
         if correction := candidate.superseded_by:
-            speaker = f"{speaker} (one fact in this was corrected later)"
+            speaker += CORRECTED_LATER
             score = min(score, 0.9 * remembered.get(correction, math.inf))
-        date = local_date(message.created_at, message.utc_offset or 0)
+        date = message.date(wanted.utc_offset)
         hits.append(Hit(message.id, "message", passage, score, relevant, date, speaker, thread_id))
     return hits
 

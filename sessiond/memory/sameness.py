@@ -1,14 +1,62 @@
 """Judges, by words alone, whether two short texts state the same fact."""
 
 import re
+from collections.abc import Collection
 
 from sessiond.core import words
 
-_NEGATION = re.compile(r"\b(?:no|not|never|cannot)\b|n['’]t\b", re.IGNORECASE)
+_NEGATION = re.compile(
+    r"\b(?:no|not|never|cannot|nunca|nicht|nie|kein\w{0,2}|dont|doesnt|cant|isnt)\b|n['’]t\b",
+    re.IGNORECASE,
+)
+_FRAME = frozenset(
+    words.terms(
+        """user owns called named likes loves enjoys prefers wants uses goes gets keeps lives
+        works plays follows currently now still usuario usuaria el la los las un una de del en
+        con por para que y su sus mi mis se es esta tiene tengo llama llamado llamada
+        vive trabaja como gusta le prefiere ahora nutzer nutzerin der die das dem ein eine
+        einen einem einer und ist hat habe wird sein seine seinen seinem mein meine namens
+        heisst wohnt lebt arbeitet als mag im mit von jetzt"""
+    )
+)
+"""Words that put a fact into a sentence, and add nothing that could be invented."""
+_SHORTEST_ROOT = 4
+_WORD = re.compile(r"[\w+#<>=$€£%]+")
+_UNSAID = frozenset({"the", "a", "an", "user", "el", "usuario", "der", "nutzer"})
 
 
-def _terms(text: str) -> set[str]:
-    return set(words.terms(text)) - {"user"}
+def content_terms(text: str) -> set[str]:
+    return set(words.terms(text)) - _FRAME
+
+
+def support(claim: Collection[str], said: Collection[str]) -> float:
+    """The share of a claim's terms that are among those said, in any inflection."""
+    return sum(is_among(term, said) for term in claim) / len(claim) if claim else 0.0
+
+
+def is_among(term: str, said: Collection[str]) -> bool:
+    """Stems are English, so "vegetariano" and "vegetariana" are matched by their common start."""
+
+    def is_inflection(other: str) -> bool:
+        root = max(_SHORTEST_ROOT, min(len(term), len(other)) - 3)
+        return len(term) >= root and other.startswith(term[:root])
+
+    return term in said or (term.isalpha() and any(map(is_inflection, said)))
+
+
+def is_denial(text: str) -> bool:
+    return bool(_NEGATION.search(text))
+
+
+def says_more(one: str, other: str) -> bool:
+    """Whether `one` has a word of substance that `other` lacks."""
+    known = content_terms(other)
+    return any(not is_among(term, known) for term in content_terms(one))
+
+
+def fingerprint(text: str) -> str:
+    """Equal for texts that differ only in case, punctuation, articles or naming the user."""
+    return " ".join(w for w in _WORD.findall(text.casefold()) if w not in _UNSAID) or text
 
 
 def overlaps(one: str, other: str) -> bool:
@@ -21,5 +69,9 @@ def overlaps(one: str, other: str) -> bool:
 def restates(one: str, other: str) -> bool:
     """They overlap, most of the longer one is shared too, and neither denies the other."""
     first, second = _terms(one), _terms(other)
-    agree = bool(_NEGATION.search(one)) == bool(_NEGATION.search(other))
+    agree = is_denial(one) == is_denial(other)
     return agree and overlaps(one, other) and len(first ^ second) < max(1, len(first & second))
+
+
+def _terms(text: str) -> set[str]:
+    return set(words.terms(text)) - {"user", "el", "usuario", "der", "nutzer"}

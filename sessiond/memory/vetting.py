@@ -1,9 +1,12 @@
 """Keeps a model from bringing back what a person has forgotten, replaced or corrected."""
 
+from collections.abc import Sequence
+
 from sessiond.core.errors import Conflict
+from sessiond.core.generations import Quote
 from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.sameness import overlaps, restates
+from sessiond.memory.sameness import content_terms, overlaps, restates, support
 from sessiond.store import retractions
 from sessiond.store.database import Database
 
@@ -39,6 +42,24 @@ async def vet(new: Memory, backend: MemoryBackend, database: Database) -> None:
             raise out_of_date()
 
 
+def quotes_of_forgotten(quotes: Sequence[Quote], forgotten: Sequence[Memory]) -> set[int]:
+    """Find the depths of the quotes that stated one of these memories before it was forgotten."""
+    said = [(quote, content_terms(quote.text)) for quote in quotes]
+    found = set()
+    for memory in forgotten:
+        for claim in filter(None, map(content_terms, _wordings(memory))):
+            found |= {
+                quote.depth
+                for quote, terms in said
+                if quote.said_at <= _forgotten_at(memory) and support(claim, terms) >= 0.75
+            }
+    return found
+
+
+def _forgotten_at(memory: Memory) -> int:
+    return max((revision.at for revision in memory.revisions), default=0)
+
+
 def _wordings(memory: Memory) -> set[str]:
     return {memory.text, *(revision.text for revision in memory.revisions)}
 
@@ -50,6 +71,6 @@ def _said_by(old: Memory, new: Memory) -> bool:
 def _revives(new: Memory, forgotten: Memory) -> bool:
     """Of what was said before the forgetting, anything like it is refused. What the user has said
     since is refused only if it is the same, so that forgetting a dog hides no allergy to dogs."""
-    if new.said_at <= max((revision.at for revision in forgotten.revisions), default=0):
+    if new.said_at <= _forgotten_at(forgotten):
         return any(overlaps(text, new.text) for text in _wordings(forgotten))
     return _said_by(forgotten, new)

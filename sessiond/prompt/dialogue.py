@@ -19,10 +19,12 @@ from sessiond.core.text import fence
 from sessiond.prompt.content import time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
+from sessiond.prompt.wording import AFTER_DIGEST, AFTER_RESULTS
 from sessiond.providers.exchange import Outgoing
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
 
+_NOTED = "Noted."
 _STAMP_AFTER_MS = 5 * 60_000
 
 
@@ -32,11 +34,14 @@ class Dialogue:
         self._model = model
         self._profile = model.profile
         self._generation = generation
+        self._layout = generation.prefix.layout
         self._tools = generation.prefix.tools
         self._dialect = DIALECTS.get(generation.prefix.dialect)
         self._noted: set[int] = set()
         self._last_role: Role | None = None
         self._request_unanswered = False
+        self._noted_as = _NOTED
+        """The filler that would follow the last message, if that is the daemon's."""
         self._calls_sent = 0
         self._stamped_at: int | None = None
         self._stamped: set[int] = set()
@@ -49,6 +54,12 @@ class Dialogue:
     @property
     def has_native_calls(self) -> bool:
         return self._profile.tools and not self._dialect
+
+    def digest(self, text: str) -> list[Outgoing]:
+        sent = self.notice(text)
+        if self._layout > 1:  # After a bare "Noted.", a small model may answer the same again.
+            self._noted_as = AFTER_DIGEST
+        return sent
 
     def notice(self, text: str) -> list[Outgoing]:
         """Something from the daemon. It takes the user's role, as later system messages cannot."""
@@ -68,17 +79,17 @@ class Dialogue:
         if message.role == "tool" or not message.text.strip():
             return []
         if message.role == "system":
-            return self.notice(fence("system_note", message.text))
+            return self.notice(fence("system_note", message.text, self._layout))
         return self._in_turn(
             Outgoing("assistant", message.text, reasoning=self._reasoning(message))
         )
 
     def request(self, message: Message, note: str) -> Outgoing:
-        stamp = time_stamp(message) if message.depth in self._stamped else ""
+        stamp = time_stamp(message, self._layout) if message.depth in self._stamped else ""
         depth, notice = self._generation.notice or (None, "")
         riders = [stamp, fence("system_note", notice) * (depth == message.depth), note]
         (self._noted.add if note else self._noted.discard)(message.depth)
-        return Outgoing("user", user_content(message, riders, self._profile))
+        return Outgoing("user", user_content(message, riders, self._profile, self._layout))
 
     def _reasoning(self, message: Message) -> Reasoning | None:
         """A signature covers all that came before it, so it holds only while that stands."""
@@ -106,10 +117,13 @@ class Dialogue:
     def _in_turn(self, message: Outgoing) -> list[Outgoing]:
         sent = [message]
         if message.role == "user" and self._last_role in ("user", "tool"):
-            sent.insert(0, Outgoing("assistant", "…" if self._request_unanswered else "Noted."))
+            sent.insert(
+                0, Outgoing("assistant", "…" if self._request_unanswered else self._noted_as)
+            )
         elif message.role == "assistant" and self._last_role in (None, "assistant"):
             sent.insert(0, Outgoing("user", "(continue)"))
         self._last_role, self._request_unanswered = message.role, False
+        self._noted_as = _NOTED
         return sent
 
     def _calls(
@@ -142,9 +156,11 @@ class Dialogue:
             for call in message.calls
         ]
         outputs = [
-            fence("tool_result", _output(result), name=self._tools.to_wire(call.name))
+            fence("tool_result", _output(result), self._layout, name=self._tools.to_wire(call.name))
             for call, result in pairs
         ]
+        if self._dialect and self._layout > 1:
+            outputs.append(AFTER_RESULTS)
         text = "\n".join([message.text, *used]).strip()
         said = Outgoing("assistant", text, reasoning=self._reasoning(message))
         return self._in_turn(said) + self.notice("\n".join(outputs))

@@ -4,7 +4,7 @@ from sessiond.config.models import Model
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import Tiers
 from sessiond.core import jsontext
-from sessiond.core.generations import Generation, Prefix
+from sessiond.core.generations import LAYOUT, Generation, Prefix
 from sessiond.core.toolsets import Toolset
 from sessiond.prompt import wording
 from sessiond.prompt.dialects import DIALECTS
@@ -39,7 +39,7 @@ def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
         )
     ordered = {name: sections.get(name, "").strip() for names in TIERS.values() for name in names}
     instructions = {name: text for name, text in ordered.items() if text}
-    return Prefix(model.name, tools, instructions, own.tool_dialect, _profile_digest(model))
+    return Prefix(model.name, tools, instructions, own.tool_dialect, _profile_digest(model), LAYOUT)
 
 
 def instructions_changed(old: Prefix, new: Prefix) -> bool:

@@ -26,7 +26,7 @@ class RequestBuilder:
         self._sources: list[Message | None] = []
         self._open_group: list[Message] = []
         if generation.fold.digest:
-            self._add(self.dialogue.notice(generation.fold.digest), [])
+            self._add(self.dialogue.digest(generation.fold.digest), [])
 
     def extend(self, messages: Sequence[Message], notes: Mapping[int, Note]) -> None:
         """Take the messages that follow those already taken."""

@@ -23,11 +23,22 @@ CATALOGUE = (
     "block, outside code fences. Then stop: results come in the next message. Tools:\n{signatures}"
 )
 
+SENT_AT = "It is now "
+# Without this, a small model answers a result by making the same call again.
+AFTER_RESULTS = (
+    "That is what the tool returned. Use it to go on, or to answer me in your own words."
+)
+AFTER_DIGEST = "I remember all of that, and I will use it in my answers."
+ECHOED = "Do not repeat the background. Answer my last message in your own words."
 INSTRUCTIONS_CHANGED = "Your instructions have been updated. Earlier replies followed the old ones."
 NUDGE = "You announced a step but called no tool. Make the call now, or give your answer."
 LAST_CALL = (
     "No more tools can be called in this turn. Answer now with what you have, and say what is "
     "left undone."
+)
+REPEATING = (
+    "You keep making the same call and getting the same result. Use that result, try something "
+    "else, or answer."
 )
 RESUME = "A restart interrupted you. Go on from where you were."
 WRONG_SHAPE = (

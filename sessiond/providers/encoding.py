@@ -44,6 +44,8 @@ def body(
     """What can change within a generation comes last. `none` is the format's "call no tool"."""
     profile = model.profile
     options = {"model": model.id, "stream": True, **profile.extra_body, **options}
+    if request.temperature is not None:
+        options["temperature"] = request.temperature
     if profile.sort:
         routing = options.get("provider")
         options["provider"] = (routing if isinstance(routing, dict) else {}) | {

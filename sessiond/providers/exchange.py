@@ -42,6 +42,18 @@ class Request:
     """Unset for a request that will not be extended, and so is not worth caching."""
     forbid_calls: bool = False
     logprobs: bool = False
+    temperature: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A request that belongs to no conversation."""
+
+    system: str
+    text: str
+    max_tokens: int | None = None
+    examples: Sequence[tuple[str, str]] = ()
+    """Other questions with their answers, which go before it as earlier turns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +66,8 @@ class Reply:
     reasoning: Reasoning | None = None
     first_token: Sequence[tuple[str, float]] = ()
     """Its likeliest candidates, each with its log-probability, if those were asked for."""
+    looped: bool = False
+    """It began to repeat itself, and was ended there."""
 
 
 class Listener:
@@ -71,3 +85,25 @@ class Listener:
 
     def loading(self, stage: str, done: int, total: int) -> None:
         """The embedded model is being fetched or started."""
+
+
+class Forwarder(Listener):
+    """Passes everything on to another listener. A subclass changes some of it on the way."""
+
+    def __init__(self, inner: Listener) -> None:
+        self._inner = inner
+
+    def text(self, piece: str) -> None:
+        self._inner.text(piece)
+
+    def reasoning(self, piece: str) -> None:
+        self._inner.reasoning(piece)
+
+    def calling(self) -> None:
+        self._inner.calling()
+
+    def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
+        self._inner.retrying(attempt, wait_s, error)
+
+    def loading(self, stage: str, done: int, total: int) -> None:
+        self._inner.loading(stage, done, total)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import anyio
@@ -20,6 +21,7 @@ from sessiond.providers.encoding import has_long_ttl
 from sessiond.providers.exchange import Listener, Reply
 from sessiond.providers.listing import Listing, look_up, read_listing
 from sessiond.providers.local.supervisor import LocalModels
+from sessiond.providers.loops import LoopGuard, Looping
 
 log = logging.getLogger(__name__)
 
@@ -76,15 +78,35 @@ class Gateway:
         return None
 
     async def complete(
-        self, model: Model, body: bytes, listener: Listener, attempts: int | None = None
+        self,
+        model: Model,
+        body: bytes,
+        listener: Listener,
+        attempts: int | None = None,
+        in_background: bool = False,
+    ) -> Reply:
+        """Make one model call. On the embedded model, one `in_background` gives way to others."""
+        call = partial(self._complete, model, body, listener, attempts)
+        if model.provider != LOCAL:
+            return await call()
+        priority = self._local.priority
+        return await (priority.background if in_background else priority.urgent)(call)
+
+    async def _complete(
+        self, model: Model, body: bytes, listener: Listener, attempts: int | None
     ) -> Reply:
         profile, wire = model.profile, wires.wire_of(model)
+        guard = LoopGuard(listener) if profile.stop_loops else None
+        listener = guard or listener
         attempts = min(attempts or profile.max_attempts, profile.max_attempts)
         for attempt in count(1):
             try:
                 endpoint = await self._endpoint(model, listener)
                 reply = await http.attempt(endpoint, wire, body, listener, profile, self._clock)
                 break
+            except Looping:
+                assert guard
+                return Reply(guard.shown.rstrip(), (), False, False, Usage(), looped=True)
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:
                     self._overflowed_at[model.name] = max(256, error.details["context_window"])
@@ -92,6 +114,8 @@ class Gateway:
                 log.info("[provider] retrying model=%r after=%s", model.name, error.kind)
                 listener.retrying(attempt, wait, error)
                 await self._clock.sleep(wait)
+        if guard:
+            guard.release()
         if reply.usage.cost is None and (prices := self.prices(model)):
             return replace(reply, usage=replace(reply.usage, cost=prices.of(reply.usage)))
         return reply

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sessiond.config.models import Model
+from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
 from sessiond.providers import chat_request, messages_request
 from sessiond.providers.assembly import StreamReader
 from sessiond.providers.chat_stream import ChatReader
-from sessiond.providers.exchange import Listener, Outgoing, Request
+from sessiond.providers.exchange import Listener, Outgoing, Prompt, Request
 from sessiond.providers.messages_stream import MessagesReader
 
 
@@ -59,11 +60,16 @@ def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
     return own | {name.lower(): value for name, value in profile.headers.items()}
 
 
-def single_question(
-    model: Model, system: str, text: str, max_tokens: int, logprobs: bool = False
-) -> bytes:
-    wire = wire_of(model)
-    messages = wire.encode_messages(model, [Outgoing("user", text)])
-    return wire.encode_body(
-        model, Request(system=[system], messages=messages, max_tokens=max_tokens, logprobs=logprobs)
+def single_question(model: Model, question: Prompt, logprobs: bool = False) -> bytes:
+    """The embedded model is asked for its likeliest answer. Some others refuse a temperature."""
+    wire, turns = wire_of(model), []
+    for asked, answered in question.examples:
+        turns += [Outgoing("user", asked), Outgoing("assistant", answered)]
+    request = Request(
+        system=[question.system],
+        messages=wire.encode_messages(model, [*turns, Outgoing("user", question.text)]),
+        max_tokens=question.max_tokens,
+        logprobs=logprobs,
+        temperature=0 if model.provider == LOCAL else None,
     )
+    return wire.encode_body(model, request)

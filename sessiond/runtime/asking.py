@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 import anyio
@@ -15,6 +16,7 @@ from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import CallReader
+from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.providers.exchange import Reply
@@ -28,6 +30,8 @@ from sessiond.store import ledger
 log = logging.getLogger(__name__)
 
 _OF_A_SIGNATURE = re.compile(r"signature|thinking", re.IGNORECASE)
+_COPIED_NOTES = 3
+"""Only the newest are looked for in a reply."""
 
 
 class StaleReasoning(RequestRejected):
@@ -43,6 +47,8 @@ class Asker:
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
         self.warnings: list[str] = []
+        self.echoed = False
+        """Whether a copy of a note was taken out of the last reply."""
         self._hold = hold
         self._live = hold.live
         self._services = hold.live.services
@@ -102,6 +108,10 @@ class Asker:
             self.warn("An earlier reply was cut off at the model's limit on output.")
         if reply.cut_off:
             self.warn(CUT_OFF)
+        if reply.looped:
+            self.warn("The model began to repeat itself, so its reply was ended there.")
+        if self.echoed:
+            self.warn("The model copied a note from its prompt, which was left out of the reply.")
         if reply.refused:
             self.warn("The provider's filter, or the model, refused to answer.")
         return (await sized([message], services.counter))[0]
@@ -137,14 +147,24 @@ class Asker:
         )
         body = builder.body(live.head, live.id, forbid_calls)
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
-        reader = CallReader(stream, dialect, prefix.tools) if dialect else None
+        window = await live.window()
+        notes = list(islice(reversed(window.notes.values()), _COPIED_NOTES))
+        request = next((m.text for m in reversed(window.messages) if m.author == "human"), "")
+        echoes = EchoFilter(stream, echoes_of(notes, request))
+        reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
             with stream.streaming():
-                reply = await self._services.gateway.complete(agent.model, body, reader or stream)
-                reply = reader.finish(reply) if reader else reply
+                reply = await self._services.gateway.complete(agent.model, body, reader or echoes)
+                reply = echoes.finish(reader.finish(reply) if reader else reply)
         except Exception:
             stream.abandon()
             raise
+        # If it insists, the user may have asked to hear their own words again.
+        if not self.echoed and not reply.calls and is_parroted(reply.text, notes):
+            stream.reset()
+            self.echoed = True
+            return replace(reply, text="")
+        self.echoed = echoes.has_removed
         return reply
 
     def _answered(self, agent: Agent, usage: Usage, ahead: outlook.Outlook, last: LastCall) -> None:

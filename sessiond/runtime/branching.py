@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sessiond.compaction import user_words
 from sessiond.core.branches import Strand
 from sessiond.core.errors import Conflict, NotFound
 from sessiond.core.generations import Generation
@@ -31,7 +32,8 @@ async def set_aside(hold: Hold, refused: Sequence[Message]) -> int:
     new = [message.depth for message in refused if message.depth not in head.set_aside]
     if refused and not new:
         return head.number
-    return await _open(hold, head.successor("repair", now, set_aside=(*head.set_aside, *new)))
+    changes = {"set_aside": (*head.set_aside, *new), "fold": user_words.without(head.fold, new)}
+    return await _open(hold, head.successor("repair", now, **changes))
 
 
 async def release(hold: Hold, message_id: str) -> int:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from sessiond.compaction.fold import Room
 from sessiond.compaction.plan import pinned_groups
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import ContextOverflow
@@ -93,7 +94,7 @@ class Budget:
         live, floor = self._live, self._live.thread.tokens
         if floor > window // 4:  # Below that, the walk over its messages would gain little.
             floor = self._floor(await live.window()) - live.head.segments.get("summary", 0)
-        digest = min(context.summarizer_max_output_tokens, window // 4) + window // 16
+        digest = sum(Room.within(window, context))
         return max(window - floor - digest - window // 10, window // 10)
 
     async def after_overflow(self) -> bool:

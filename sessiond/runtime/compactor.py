@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 
 import anyio
 
+from sessiond.compaction import user_words
 from sessiond.compaction.plan import pinned_groups
-from sessiond.core.generations import Draft, Generation, MemoryBlock
+from sessiond.core.generations import LAYOUT, Draft, Generation, MemoryBlock
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.sizes import measured
 from sessiond.protocol import params, results
@@ -115,9 +116,12 @@ class Compactor:
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
+        withdrawn = await self.remembering.withdrawn_quotes(live, fold)
+        fold = user_words.with_quotes(fold, (q for q in fold.quotes if q.depth not in withdrawn))
         is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
         changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
-        successor = head.successor("compact", self._services.clock.now(), **changes)
+        prefix = replace(head.prefix, layout=LAYOUT)
+        successor = head.successor("compact", self._services.clock.now(), prefix=prefix, **changes)
         successor = await measured(successor, self._services.counter, like=head)
         folded = [message for message in before if message.depth >= head.fold.end] or before
         shown = total_tokens(kept) + total_tokens(messages[len(before) :])
@@ -136,6 +140,7 @@ class Compactor:
             ),
             usage=results.Usage(**asdict(draft.usage)),
             duration_ms=draft.duration_ms,
+            left_out=list(draft.left_out),
         )
         return replace(successor, receipt=receipt.model_dump()), receipt
 

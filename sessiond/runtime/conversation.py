@@ -37,7 +37,7 @@ from sessiond.store import turns
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
 from sessiond.tools.finder import ToolFinder
-from sessiond.tools.triage import Failures, triage
+from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
 
 if TYPE_CHECKING:
     from sessiond.runtime.delegation import Delegation
@@ -128,7 +128,10 @@ class Conversation:
     async def _step(self, agent: Agent, budget: Budget) -> Message | None:
         """One model call, and what follows from it. Returns the answer, if that was it."""
         await self._take_news(agent)
-        if last_call := await self._why_last_call(agent):
+        repeated = await self._repeats_past_limit(agent)
+        if repeated == 0:
+            await self._say("repeating", wording.REPEATING)
+        if last_call := await self._why_last_call(agent, repeated):
             await self.inbox.close()  # No call would be left to answer a steer, so it must queue.
             await self._take_news(agent)
             await self._say("last_call", wording.LAST_CALL)
@@ -143,6 +146,9 @@ class Conversation:
         made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
         if last_call or made >= limit:
             return message
+        if self.asker.echoed and not message.text.strip() and "echoed" not in self._said:
+            await self._say("echoed", wording.ECHOED)
+            return None
         follow_up = await self._follow_up(message)
         if not follow_up and not self.has_subagents and await self.inbox.close(unless_waiting=True):
             return message
@@ -172,7 +178,15 @@ class Conversation:
             await self._hold.commit(change)
             self.requests += steers
 
-    async def _why_last_call(self, agent: Agent) -> LimitExceeded | None:
+    async def _repeats_past_limit(self, agent: Agent) -> int:
+        """Negative until a call has given the same result `max_identical_results` times."""
+        allowed = agent.tools.max_identical_results
+        if not allowed or len(self.asker.calls) < allowed:
+            return -1
+        seen = (await self._live.window()).messages
+        return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
+
+    async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
         """The error that ends the turn if the next reply still calls tools."""
         made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
         if made and made + 1 >= limit:
@@ -182,6 +196,12 @@ class Conversation:
                 "The model kept repeating a call that fails.",
                 "Look at the call's error, or ask in another way.",
                 limit="max_identical_failures",
+            )
+        if repeated >= REPEATS_AFTER_WARNING:
+            return LimitExceeded(
+                "The model kept repeating a call that gives the same result.",
+                "Ask in another way. If the tool is meant to be polled, raise the limit.",
+                limit="max_identical_results",
             )
         return None
 
@@ -247,6 +267,7 @@ class Conversation:
             agent=agent,
             head=live.head,
             messages=window.messages,
+            utc_offset=self._services.clock.utc_offset(),
             database=self._services.database,
             keeper=remembering.keeper,
             flush_index=helpers.indexer.flush,

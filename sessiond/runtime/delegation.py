@@ -211,7 +211,7 @@ class Delegation:
             return None
         quoted = (
             fence("message", message.whole_text, author=message.author)
-            for message in map(parent.head.as_seen, pinned)
+            for message in parent.head.readable(pinned)
         )
         text = "\n".join(["Pinned in the conversation that your task comes from:", *quoted])
         return await daemon_message(self._services, turn_id, "user", text, name="pins")

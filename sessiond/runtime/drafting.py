@@ -8,9 +8,11 @@ from functools import partial
 
 import anyio
 
-from sessiond.compaction.fold import next_fold
+from sessiond.compaction import user_words
+from sessiond.compaction.acceptance import BadSummary
+from sessiond.compaction.fold import Room, next_fold
 from sessiond.compaction.plan import Plan, plan
-from sessiond.compaction.summarize import BadSummary, Summarizer
+from sessiond.compaction.summarize import Summarizer
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
 from sessiond.core.errors import LimitExceeded, ProviderError
@@ -27,6 +29,8 @@ from sessiond.tools.registry import offers
 log = logging.getLogger(__name__)
 
 _INLINE_MESSAGES = 2000
+_MESSAGES_TO_QUOTE = 2000
+"""How far back a fold that has no quotes, as one of an earlier release, is read for them."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,7 @@ async def candidates(live: LiveThread) -> tuple[Generation, list[Message]]:
     for depth in live.thread.pins:
         if not head.shows(depth) and depth not in head.set_aside:
             group = await live.services.database.read(messages.group_at, head.branch, depth)
-            merged = {
-                m.depth: m
-                for m in (*map(head.as_seen, group), *found)
-                if m.depth not in head.set_aside
-            }
+            merged = {m.depth: m for m in (*head.readable(group), *found)}
             found = [merged[depth] for depth in sorted(merged)]
     return head, found
 
@@ -107,6 +107,9 @@ class Drafter:
                 failure = f"a spending cap was reached ({error.details['limit']})"
         if failure:
             log.warning("[context_compression] no summary thread=%s: %s", live.id, failure)
+        left_out = [] if summary is None else summarizer.left_out
+        if left_out:
+            log.warning("[context_compression] declined thread=%s: %s", live.id, " ".join(left_out))
         earlier = snapshot.earlier
         fold, base = await self.fold(agent, snapshot, summary), snapshot.base
         if failure:
@@ -119,20 +122,28 @@ class Drafter:
             fallback_reason=failure,
             usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
             duration_ms=services.clock.ticks() - started + (earlier.duration_ms if earlier else 0),
+            left_out=[*(earlier.left_out if earlier else ()), *left_out],
         )
 
     async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
-        window = self._services.gateway.context_window(agent.model)
+        services, base = self._services, snapshot.base
+        room = Room.within(services.gateway.context_window(agent.model), agent.context)
+        offset, count = services.clock.utc_offset(), services.counter.count_now
+        if room.user_words and base.end and not base.quotes:
+            folded = await self._read(snapshot.head, range(base.end)[-_MESSAGES_TO_QUOTE:])
+            choose = partial(user_words.choose, (), folded, room.user_words, offset, count)
+            base = replace(base, quotes=await anyio.to_thread.run_sync(choose))
+        tools = snapshot.head.prefix.tools
+        has_tools, has_history = bool(tools.advertised), offers(tools, "history")
         fold = await anyio.to_thread.run_sync(
-            next_fold,
-            snapshot.base,
-            snapshot.plan,
-            summary,
-            min(agent.context.ledger_max_tokens, window // 16),
-            offers(snapshot.head.prefix.tools, "history"),
-            self._services.counter.count_now,
+            next_fold, base, snapshot.plan, summary, room, has_tools, has_history, offset, count
         )
         return replace(fold, undo_to=snapshot.head.number)
+
+    async def _read(self, head: Generation, depths: range) -> list[Message]:
+        return head.readable(
+            await self._services.database.read(messages.read, head.branch, [depths])
+        )
 
     async def _summarize(
         self, summarizer: Summarizer, agent: Agent, snapshot: Snapshot, steering: str | None
@@ -144,15 +155,13 @@ class Drafter:
         log.info("[context_compression] summarizer model=%s source=%s", agent.summarizer.id, source)
         base, unread = snapshot.base, list(snapshot.plan.unread)
         if base.owed_from is not None:
-            depths = [range(base.owed_from, base.end)]
-            owed = await self._services.database.read(messages.read, snapshot.head.branch, depths)
-            unread[:0] = [
-                snapshot.head.as_seen(m) for m in owed if m.depth not in snapshot.head.set_aside
-            ]
+            unread[:0] = await self._read(snapshot.head, range(base.owed_from, base.end))
+        offset = self._services.clock.utc_offset()
         try:
-            text = await summarizer.summarize(base.summary, unread, steering)
-        except ProviderError:
-            breaker.failed(agent.context.summarizer_backoff_s)
+            text = await summarizer.summarize(base.summary, unread, steering, offset)
+        except ProviderError as error:
+            if error.retryable:  # An outage. Any other failure may be this thread's alone.
+                breaker.failed(agent.context.summarizer_backoff_s)
             raise
         breaker.succeeded()
         return text

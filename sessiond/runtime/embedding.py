@@ -93,7 +93,9 @@ class Embedding:
             found = await self._embed(embedder, batch)
             await database.write(vectors.add_memories, embedder, batch, found)
         elif batch := await database.read(vectors.pending_messages, scope, _BATCH):
-            found = await self._embed(embedder, batch)
+            sent = [each for each in batch if each.text]
+            made = iter(await self._embed(embedder, sent) if sent else ())
+            found = [next(made) if each.text else b"" for each in batch]
             await database.write(vectors.add_messages, scope, batch, found)
         return bool(batch)
 

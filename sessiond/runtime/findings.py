@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 import anyio
 
+from sessiond.compaction import user_words
 from sessiond.compaction.ledger import identifiers
-from sessiond.core.generations import Fold, Generation
-from sessiond.core.memories import Memory, MemoryStatus
+from sessiond.core.branches import Branch
+from sessiond.core.generations import Fold, Generation, Quote
+from sessiond.core.memories import Memory
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.core.text import fence
 from sessiond.core.threads import Thread
-from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.block import without
+from sessiond.memory.keeper import Keeper
 from sessiond.store import redaction as rows
 from sessiond.store import threads
 from sessiond.store.database import Database
@@ -49,9 +51,11 @@ class Findings:
         at = self.target_at
         return bool(at and at[2] < generation.fold.end and generation.branch.holds(*at))
 
-    def fold(self, fold: Fold, drop_summary: bool = False) -> Fold:
+    def fold(self, fold: Fold, branch: Branch, drop_summary: bool = False) -> Fold:
         """A summary that is dropped is owed again, should a rewind come back to it."""
         mask = self.redaction.text
+        if fold.quotes:
+            fold = user_words.with_quotes(fold, self._quotes(fold, branch))
 
         def stays(word: str) -> bool:
             return word not in self.lost_words and mask(word) == word
@@ -66,6 +70,14 @@ class Findings:
             ledger={word: use for word, use in fold.ledger.items() if stays(word)},
             owed_from=0 if drop_summary and fold.summary else fold.owed_from,
         )
+
+    def _quotes(self, fold: Fold, branch: Branch) -> Iterator[Quote]:
+        changed = {each.place[2]: each for each in self.messages if branch.holds(*each.place)}
+        for quote in fold.quotes:
+            if (placed := changed.get(quote.depth)) is None:
+                yield replace(quote, text=self.redaction.text(quote.text))
+            elif placed.place != self.target_at:
+                yield user_words.requoted(quote, placed.message.text)
 
     def generation(self, old: Generation) -> Generation:
         redaction, block = self.redaction, old.block
@@ -84,7 +96,7 @@ class Findings:
             old,
             prefix=prefix,
             block=replace(block, text="\n".join(lines)),
-            fold=self.fold(old.fold, self.summarizes_target(old)),
+            fold=self.fold(old.fold, old.branch, self.summarizes_target(old)),
         )
 
     def thread_values(self, thread: Thread) -> dict[str, Any]:
@@ -103,16 +115,6 @@ class Findings:
             schema = redaction.value(task["output_schema"], ("type", "required", "pattern"))
             new["assignment"] = task | {"output_schema": schema}
         return {name: value for name, value in new.items() if value != getattr(thread, name)}
-
-
-async def all_memories(backend: MemoryBackend, identity: str) -> list[Memory]:
-    found: list[Memory] = []
-    cursor = None
-    while True:
-        page, cursor = await backend.page(identity, get_args(MemoryStatus), cursor, 500)
-        found += page
-        if cursor is None:
-            return found
 
 
 def learned_from(memories: Sequence[Memory], message_id: str) -> list[Memory]:
@@ -140,14 +142,14 @@ def redacted(redaction: Redaction, memory: Memory) -> Memory:
 
 async def search(
     database: Database,
-    backend: MemoryBackend,
+    keeper: Keeper,
     identity: str,
     redaction: Redaction,
     sharing: Collection[int] = (),
 ) -> Findings:
     """The threads of `sharing` count as touched, whatever they hold."""
     found, read, in_thread = Findings(redaction), database.read, anyio.to_thread.run_sync
-    memories = await all_memories(backend, identity)
+    memories = await keeper.all(identity)
     learned = learned_from(memories, redaction.target.id) if redaction.target else []
     found.erased_ids = {memory.id for memory in learned}
     found.memories = await in_thread(

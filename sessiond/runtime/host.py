@@ -12,7 +12,9 @@ from sessiond.providers.embeddings import Embedders
 from sessiond.runtime import spending
 from sessiond.runtime.background import BackgroundCompactor
 from sessiond.runtime.compactor import Compactor
+from sessiond.runtime.comparing import MemoryComparer
 from sessiond.runtime.configuring import Configuring
+from sessiond.runtime.consolidating import MemoryConsolidator
 from sessiond.runtime.conversation import Helpers
 from sessiond.runtime.delegation import Delegation
 from sessiond.runtime.embedding import Embedding
@@ -44,11 +46,13 @@ class Host:
 
         embedders = Embedders(partial(spending.embed, services), settings.offline)
         self.embedding = Embedding(services, embedders)
-        self.keeper = Keeper(backend, database, services.clock, self.embedding.wake)
+        self.keeper = Keeper(backend, database, services.clock, self._memories_changed)
         self.meaning = Meaning(database, embedders)
         recall = Recall(database, backend, self.meaning)
         self.remembering = Remembering(services, self.keeper, recall, self.indexer)
-        self.miner = Miner(services, registry, self.keeper)
+        comparer = MemoryComparer(backend)
+        self.miner = Miner(services, registry, self.keeper, comparer)
+        self.consolidator = MemoryConsolidator(services, self.keeper, comparer)
 
         self.compactor = Compactor(services, registry, self.remembering, self.miner)
         background = BackgroundCompactor(services, registry, self.compactor)
@@ -78,3 +82,8 @@ class Host:
         services.spawn("index", self.indexer.mend)
         services.spawn("index", self.indexer.run)
         services.spawn("scheduler", self.scheduler.run)
+        services.spawn("memory:consolidate", self.consolidator.run)
+
+    def _memories_changed(self, identity: str) -> None:
+        self.embedding.wake()
+        self.consolidator.changed(identity)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.generations import Draft, Prefix
+from sessiond.core.generations import Draft, Fold, Prefix
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
@@ -40,6 +40,8 @@ class LiveThread:
         self.mining = anyio.Lock()
         self.up_to_date_at: tuple[int, int] | None = None
         """The retraction and head at which its block and notes were last found to be current."""
+        self.quotes_checked: tuple[int, Fold] | None = None
+        """The retraction at which that fold was last found to quote nothing that is forgotten."""
         self.wanted: tuple[object, Prefix] | None = None
         """The prefix that was last worked out, and what from."""
         self._observers = observers

@@ -3,32 +3,36 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.branches import Branch
 from sessiond.core.breaker import back_off_ms
 from sessiond.core.errors import Conflict, NotFound, ProviderError, SessiondError, loggable
-from sessiond.core.memories import Memory, Source, TagRule
+from sessiond.core.generations import Generation
+from sessiond.core.memories import Memory, Source
 from sessiond.core.messages import Message
+from sessiond.core.statements import FRAME_MESSAGES
 from sessiond.core.threads import Thread
-from sessiond.memory import extraction
+from sessiond.memory import comparison, extraction, languages
+from sessiond.memory.extraction import Fact, Passage
 from sessiond.memory.keeper import Keeper
+from sessiond.memory.sameness import says_more
+from sessiond.providers.exchange import Prompt, Reply
+from sessiond.runtime.comparing import MemoryComparer
 from sessiond.runtime.live import LiveThread
 from sessiond.runtime.registry import Registry
 from sessiond.runtime.services import Services
-from sessiond.runtime.spending import ask_summarizer
+from sessiond.runtime.spending import ask_briefly
 from sessiond.store import messages, retractions
 
 log = logging.getLogger(__name__)
 
-_MAX_MESSAGES = 200
-_MAX_CHUNK_TOKENS = 8000
-_MAX_OUTPUT_TOKENS = 2000
-_RELATED, _LEADING = 25, 40
-_TRIES_PER_CHUNK = 3
-"""After this many unusable answers a chunk is passed over, so that it cannot block the rest."""
+_BATCH_MESSAGES = 40
+_TRIES_PER_BATCH = 3
+"""A batch with no usable answer is then passed over, so that it cannot block the rest."""
 
 
 def has_work(thread: Thread, agent: Agent) -> bool:
@@ -37,11 +41,22 @@ def has_work(thread: Thread, agent: Agent) -> bool:
     return wanted and thread.length > thread.mined_length
 
 
+@dataclass
+class Learned:
+    memory_ids: list[str] = field(default_factory=list)
+    """Those that were added or changed."""
+    unusable: list[str] = field(default_factory=list)
+    """The ids of the messages that were passed over, for want of a usable answer."""
+
+
 class Miner:
-    def __init__(self, services: Services, registry: Registry, keeper: Keeper) -> None:
+    def __init__(
+        self, services: Services, registry: Registry, keeper: Keeper, comparer: MemoryComparer
+    ) -> None:
         self._services = services
         self._registry = registry
         self._keeper = keeper
+        self._comparer = comparer
 
     def before_fold(self, live: LiveThread, agent: Agent) -> None:
         """Begin on the messages that a compaction is about to fold. Nobody has to wait for it."""
@@ -55,130 +70,137 @@ class Miner:
         if has_work(live.thread, agent) and not resting and not live.mining.locked():
             self._services.spawn("memory:extract", mine)
 
-    async def mine(self, live: LiveThread, agent: Agent) -> list[str]:
-        """Returns the memories that it added or changed. A failure is stored as a back-off."""
-        learned: list[str] = []
+    async def mine(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
+        """Read the new messages, or all of them `again`. A failure is stored as a back-off."""
+        learned = Learned()
         async with live.mining:
+            if again:
+                await self._advance(live, live.head, live.thread.mined_length, 0)
             end = live.thread.length
             while live.thread.mined_length < min(end, live.thread.length):
                 try:
-                    learned += await self._mine_chunk(live, agent, end)
+                    await self._mine_batch(live, agent, end, learned)
                 except NotFound:
                     raise
                 except extraction.Unusable:
-                    await self._back_off(live, agent, "the answer was unusable", unusable=True)
+                    await self._back_off(live, agent, "every answer was unusable", unusable=True)
                     raise ProviderError(
-                        "The summarizer's model gave no usable list of memories.",
+                        "The summarizer's answers were unusable: none stated a fact in the user's "
+                        "words, or said that there was none.",
                         "Try again, or name a stronger summarizer_model.",
                     ) from None
                 except SessiondError as error:
                     await self._back_off(live, agent, loggable(error))
                     raise
-        return list(dict.fromkeys(learned))
-
-    async def _mine_chunk(self, live: LiveThread, agent: Agent, end: int) -> list[str]:
-        start, branch = live.thread.mined_length, live.head.branch
-        await self._services.gateway.get_to_know(agent.summarizer)
-        window = self._services.gateway.context_window(agent.summarizer)
-        chunk, passages, stop = await self._read(
-            branch, range(start, min(end, live.thread.length)), window
+        return Learned(
+            *(list(dict.fromkeys(ids)) for ids in (learned.memory_ids, learned.unusable))
         )
-        proposed: list[extraction.Proposal] = []
-        if any(message.author == "human" for message in chunk) or len(chunk) > 1:
-            known = await self._known(live.thread.identity, chunk, window)
-            answer = await self._ask(live, agent, extraction.request(known, passages), window)
+
+    async def _mine_batch(self, live: LiveThread, agent: Agent, end: int, learned: Learned) -> None:
+        head, start = live.head, live.thread.mined_length
+        stop = min(end, live.thread.length, start + _BATCH_MESSAGES)
+        passages = await self._passages(head, range(start, stop))
+        usual = languages.language_of(" ".join(each.text for each in passages)) or languages.ENGLISH
+        unusable: list[str] = []
+        before = len(learned.memory_ids)
+        for done, passage in enumerate(passages):
             try:
-                proposed = await anyio.to_thread.run_sync(
-                    extraction.proposals, answer, known, chunk
+                question = extraction.question(
+                    passage, languages.language_of(passage.text) or usual
                 )
+                reply = await self._ask(live, agent, question)
+                found = await anyio.to_thread.run_sync(extraction.facts, reply, passage)
+                if not _is_on_branch(live, head, stop):
+                    return
+                learned.memory_ids += await self._learn_all(live, agent, passage, found)
             except extraction.Unusable:
-                if live.thread.unusable_answers + 1 < _TRIES_PER_CHUNK:
-                    raise
-                log.warning(
-                    "[memory:extract] passed over %d messages thread=%s", len(chunk), live.id
-                )
+                unusable.append(passage.source.id)
+            except SessiondError:
+                if done and not unusable:  # So that what was paid for is not asked again.
+                    await self._advance(live, head, start, passage.source.depth)
+                raise
+        if unusable:
+            if (
+                len(unusable) == len(passages)
+                and live.thread.unusable_answers + 1 < _TRIES_PER_BATCH
+            ):
+                raise extraction.Unusable
+            learned.unusable += unusable
+            log.warning(
+                "[memory:extract] no usable answer thread=%s: %s", live.id, " ".join(unusable)
+            )
+        await self._advance(live, head, start, stop)
+        log.info(
+            "[memory:extract] thread=%s messages=%d questions=%d memories=%d",
+            live.id,
+            stop - start,
+            len(passages),
+            len(learned.memory_ids) - before,
+        )
 
-        def still_on_branch() -> bool:
-            return live.head.branch.shared_length(branch, min(stop, live.thread.length)) == stop
+    async def _passages(self, head: Generation, depths: range) -> list[Passage]:
+        """The messages before `depths` are read too, since one may have begun a role-play."""
+        read = self._services.database.read
+        wider = range(max(0, depths.start - 2 * FRAME_MESSAGES), depths.stop)
+        found = head.readable(await read(messages.read, head.branch, [wider]))
+        ids = {each for message in found for each in (message.id, message.turn_id) if each}
+        forgotten = {r.item_id for r in await read(retractions.of, ids) if not r.current_id}
 
-        learned = []
-        for proposal in proposed if still_on_branch() else ():
-            with suppress(Conflict, NotFound):  # It, or its target, was forgotten or replaced.
-                learned.append((await self._learn(live.thread, agent, proposal)).id)
+        def is_kept(message: Message) -> bool:
+            return forgotten.isdisjoint((message.id, message.turn_id))
+
+        passages = await anyio.to_thread.run_sync(extraction.passages, found, depths.start)
+        return [
+            each._replace(asked="") if each.source.parent_id in forgotten else each
+            for each in passages
+            if is_kept(each.source)
+        ]
+
+    async def _ask(self, live: LiveThread, agent: Agent, question: Prompt) -> Reply:
+        reply = await ask_briefly(self._services, live.thread, agent, question)
+        await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
+        return reply
+
+    async def _learn_all(
+        self, live: LiveThread, agent: Agent, passage: Passage, found: Sequence[Fact]
+    ) -> list[str]:
+        """Endings go last, so that "Is a pilot", and not "Quit", is what replaces "Teaches"."""
+        ids = []
+        for fact in sorted(found, key=lambda fact: comparison.tells_of_an_ending(fact.text)):
+            with suppress(Conflict, NotFound):  # It, or its match, was forgotten or replaced.
+                ids.append((await self._learn(live, agent, passage, fact)).id)
+        return ids
+
+    async def _learn(self, live: LiveThread, agent: Agent, passage: Passage, fact: Fact) -> Memory:
+        source = passage.source
+        memory = self._keeper.new(
+            live.thread.identity,
+            fact.text,
+            kind=fact.kind,
+            author="extractor",
+            status="pending" if agent.memory.review or fact.is_doubtful else "active",
+            said_at=source.created_at,
+            confidence=fact.confidence,
+            noted_on=source.date(self._services.clock.utc_offset()),
+            sources=(Source(source.id, live.id),),
+        )
+        ask = partial(self._ask, live, agent)
+        match = await self._comparer.match(memory, passage.text, agent.summarizer.name, ask)
+        if match and match.verdict == "changed":
+            memory = replace(memory, supersedes=match.memory.id)  # Refused if it is the older.
+        elif match and not says_more(memory.text, match.memory.text):
+            return await self._keeper.reinforce(match.memory.id, memory)
+        return await self._keeper.add(memory)
+
+    async def _advance(self, live: LiveThread, head: Generation, start: int, stop: int) -> None:
+        """Record how far the thread has been read, unless it was rewound meanwhile."""
         async with self._registry.at_door(live.id):
-            if still_on_branch() and live.thread.mined_length == start:
+            if _is_on_branch(live, head, stop) and live.thread.mined_length == start:
                 change = live.change()
                 change.set(
                     mined_length=stop, mining_failures=0, unusable_answers=0, mining_retry_at=0
                 )
                 await live.commit(change)
-        log.info(
-            "[memory:extract] thread=%s messages=%d memories=%d", live.id, len(chunk), len(learned)
-        )
-        return learned
-
-    async def _read(
-        self, branch: Branch, depths: range, window: int
-    ) -> tuple[list[Message], list[str], int]:
-        """As many messages as fit, their passages, and the depth after the last of them."""
-        database, depths = self._services.database, depths[:_MAX_MESSAGES]
-        found = list(
-            filter(extraction.is_readable, await database.read(messages.read, branch, [depths]))
-        )
-        ids = {each for message in found for each in (message.id, message.turn_id) if each}
-        forgotten = {
-            r.item_id for r in await database.read(retractions.of, ids) if not r.current_id
-        }
-        found = [
-            message for message in found if forgotten.isdisjoint((message.id, message.turn_id))
-        ]
-        passages = await anyio.to_thread.run_sync(lambda: list(map(extraction.passage, found)))
-        room = min(_MAX_CHUNK_TOKENS, window // 3)
-        for count, size in enumerate(await self._services.counter.count(passages)):
-            room -= size
-            if room < 0 and count:
-                return found[:count], passages[:count], found[count].depth
-        return found, passages, depths.stop
-
-    async def _known(self, identity: str, chunk: Sequence[Message], window: int) -> list[Memory]:
-        """Those that share words with the messages, then the leading ones: "I moved to Lima"
-        replaces "Lives in Oslo", yet has no word of it."""
-        said = "\n".join(message.text[:1000] for message in chunk if message.author == "human")
-        backend = self._keeper.backend
-        related = [
-            m for m, _ in await backend.search(identity, said, "active", TagRule(), _RELATED)
-        ]
-        unique = {m.id: m for m in (*related, *await backend.top(identity, TagRule(), _LEADING))}
-        return [m for m in unique.values() if m.identity == identity][: window // 300]
-
-    async def _ask(self, live: LiveThread, agent: Agent, request: str, window: int) -> str:
-        cap, system = min(_MAX_OUTPUT_TOKENS, window // 4), extraction.EXTRACTOR
-        reply = await ask_summarizer(
-            self._services, live.thread, agent, "extraction", system, request, cap
-        )
-        await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
-        return reply.text
-
-    async def _learn(self, thread: Thread, agent: Agent, proposal: extraction.Proposal) -> Memory:
-        # What rests on the assistant's words alone may be a web page's, repeated.
-        needs_review = agent.memory.review or proposal.source.author != "human"
-        target = proposal.target.id if proposal.target else None
-        memory = self._keeper.new(
-            thread.identity,
-            proposal.text,
-            proposal.inferable,
-            kind=proposal.kind,
-            author="extractor",
-            status="pending" if needs_review else "active",
-            said_at=proposal.source.created_at,
-            confidence=proposal.confidence,
-            noted_on=extraction.date_of(proposal.source),
-            sources=(Source(proposal.source.id, thread.id),),
-            supersedes=target if proposal.action == "supersede" else None,
-        )
-        if target and proposal.action == "reinforce":
-            return await self._keeper.reinforce(target, memory)
-        return await self._keeper.add(memory)
 
     async def _back_off(
         self, live: LiveThread, agent: Agent, why: str, unusable: bool = False
@@ -189,3 +211,8 @@ class Miner:
         change.set(mining_failures=failures + 1, mining_retry_at=retry_at)
         change.set(unusable_answers=live.thread.unusable_answers + unusable)
         await live.commit(change)
+
+
+def _is_on_branch(live: LiveThread, head: Generation, length: int) -> bool:
+    """Whether the first `length` messages of `head` are still the thread's."""
+    return live.head.branch.shared_length(head.branch, min(length, live.thread.length)) == length

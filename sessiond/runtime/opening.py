@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 
+from sessiond.compaction import user_words
 from sessiond.config.resolve import Agent
 from sessiond.core.generations import Generation, Prefix, Reason
 from sessiond.core.toolsets import Toolset
@@ -38,13 +39,14 @@ async def next_head(
     if request_depth is not None and instructions_changed(head.prefix, prefix):
         changes["notice"] = (request_depth, INSTRUCTIONS_CHANGED)
     now = services.clock.now()
+    fold = user_words.without(head.fold, await remembering.withdrawn_quotes(live, head.fold))
+    forgotten = {each.item_id for each in await remembering.outdated(live) if not each.current_id}
     if head.block.state == "pending":  # Nothing has been sent yet, so nothing is frozen.
         block = await remembering.block(live, agent, preview=request_depth is None)
-        wanted = replace(head, prefix=prefix, block=block)
-    elif forgotten := {
-        each.item_id for each in await remembering.outdated(live) if not each.current_id
-    }:
-        wanted = head.successor("forget", now, block=without(head.block, forgotten), **changes)
+        wanted = replace(head, prefix=prefix, block=block, fold=fold)
+    elif forgotten or fold is not head.fold:
+        block = without(head.block, forgotten) if forgotten else head.block
+        wanted = head.successor("forget", now, block=block, fold=fold, **changes)
     elif reason := _what_changed(head.prefix, prefix):
         wanted = head.successor(reason, now, **changes)
     else:

@@ -27,7 +27,7 @@ _LOG_ATTEMPTS = 60
 
 async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:
     database, in_thread = host.services.database, anyio.to_thread.run_sync
-    async with host.purging():
+    async with host.purging(), host.consolidator.working():
         identity, redaction = await _redaction(host, wanted)
         redactor, target = Redactor(host, identity, redaction), redaction.target
 
@@ -65,7 +65,7 @@ async def delete_identity(host: Host, folder: DataFolder, wanted: DeleteIdentity
         wanted.identity,
         anyio.to_thread.run_sync,
     )
-    async with host.purging():
+    async with host.purging(), host.consolidator.working():
         thread_ids = await _thread_ids(database, identity)
         counts = Counter(await database.read(deletion.count_identity, identity))
         outside = await _kept_outside(host, identity)
@@ -100,7 +100,7 @@ async def _redaction(host: Host, wanted: Redact) -> tuple[str, Redaction]:
     as_stored = LiveThread(host.services, stored, [])  # Only to read: another daemon may have it.
     source, depth = await branching.locate(as_stored, wanted.message_id)
     (message,) = await read(messages.read, source.branch, [range(depth, depth + 1)])
-    memories = await findings.all_memories(host.keeper.backend, identity)
+    memories = await host.keeper.all(identity)
     learned = findings.wordings(findings.learned_from(memories, message.id))
     return identity, await anyio.to_thread.run_sync(Redaction.of_message, message, learned)
 
@@ -137,7 +137,7 @@ async def _kept_outside(host: Host, identity: str) -> list[str]:
     """The ids of the memories in a plug-in's backend, which can replace one but not delete it."""
     if isinstance(host.keeper.backend, DatabaseBackend):
         return []
-    return [memory.id for memory in await findings.all_memories(host.keeper.backend, identity)]
+    return [memory.id for memory in await host.keeper.all(identity)]
 
 
 def _unwiped(database: Database) -> list[str]:

@@ -66,9 +66,7 @@ class Redactor:
         """A fork that was made during the last commit may hold old messages in memory."""
         host, database = self._host, self._host.services.database
         late = await self._read(rows.holders, self._places) - self.touched.keys()
-        return await findings.search(
-            database, host.keeper.backend, self._identity, self._redaction, late
-        )
+        return await findings.search(database, host.keeper, self._identity, self._redaction, late)
 
     async def _still(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
         """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
@@ -120,7 +118,7 @@ class Redactor:
             earlier = await self._read(
                 generations.fold_before, thread.pk, old.fold, found.target_at[2]
             )
-            head = replace(head, fold=found.fold(earlier))
+            head = replace(head, fold=found.fold(earlier, old.branch))
         head = await measured(head, live.services.counter, like=old)
         tokens = await self._read(messages.tokens, head.branch, head.visible(thread.length))
         if thread.pk in found.holders:

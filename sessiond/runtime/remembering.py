@@ -4,17 +4,21 @@ import logging
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
+from sessiond.compaction.user_words import GAP
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
 from sessiond.core.errors import loggable
-from sessiond.core.generations import MemoryBlock
-from sessiond.core.memories import Hit, Note, Retraction
+from sessiond.core.generations import Fold, MemoryBlock
+from sessiond.core.memories import PASSED, Hit, Note, Retraction
 from sessiond.core.messages import Message
 from sessiond.memory.block import MAX_CANDIDATES, render_block
 from sessiond.memory.keeper import Keeper
 from sessiond.memory.loading import load_filter
 from sessiond.memory.note import MAX_HITS, render_note
 from sessiond.memory.recall import Recall, Search
+from sessiond.memory.vetting import quotes_of_forgotten
 from sessiond.protocol import results
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.live import LiveThread
@@ -26,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _REST_AFTER_FAILURES = 3
 _REST_S = 30.0
+_FORGOTTEN_DEADLINE_MS = 1000
 _EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
 """Of recall's deadline. After that, it goes on without them."""
 
@@ -61,8 +66,10 @@ class Remembering:
 
     async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
         as_of, rule = self.keeper.as_of, load_filter(agent.memory.filter).for_block()
+        rule = replace(rule, excluded=rule.excluded | {PASSED})
         memories = await self.keeper.backend.top(identity, rule, MAX_CANDIDATES)
-        own = [m for m in memories if m.identity == identity and m.status == "active"]
+        current = (m for m in memories if m.pinned or PASSED not in m.tags)
+        own = [m for m in current if m.identity == identity and m.status == "active"]
         block = await render_block(own, agent.memory.block_max_tokens, self._services.counter)
         return replace(block, as_of=as_of)
 
@@ -74,10 +81,34 @@ class Remembering:
             return []
         found = await self._services.database.read(retractions.of, list(shown))
         found = [
-            each for each in found if each.current_id is None or each.number > shown[each.item_id]
+            each
+            for each in found
+            if each.current_id is None
+            or (each.number > shown[each.item_id] and not each.is_a_merge)
         ]
         if not found:
             live.up_to_date_at = state
+        return found
+
+    async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
+        """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
+        a forgotten memory's sources, and messages in its words from before it was forgotten."""
+        depths, as_of = {quote.depth for quote in fold.quotes}, self.keeper.as_of
+        found = depths.intersection(live.head.set_aside)
+        if not depths or not as_of or live.quotes_checked == (as_of, fold):
+            return found
+        read, services = self._services.database.read, self._services
+        found |= await read(retractions.forgotten_depths, live.head.branch, depths)
+        try:
+            listing = partial(self.keeper.all, live.thread.identity, ["forgotten"])
+            forgotten = await services.within(_FORGOTTEN_DEADLINE_MS, listing)
+        except Exception as error:
+            log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
+            return found
+        if forgotten:
+            found |= await anyio.to_thread.run_sync(quotes_of_forgotten, fold.quotes, forgotten)
+        if not found:
+            live.quotes_checked = (as_of, fold)
         return found
 
     async def search(
@@ -118,7 +149,13 @@ class Remembering:
     def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
         rule, embedder = load_filter(agent.memory.filter).for_recall(), agent.memory.embedder
         return Search(
-            identity=identity, query=query, now=now, limit=limit, rule=rule, embedder=embedder
+            identity=identity,
+            query=query,
+            now=now,
+            utc_offset=self._services.clock.utc_offset(),
+            limit=limit,
+            rule=rule,
+            embedder=embedder,
         )
 
     async def _hits(
@@ -134,6 +171,7 @@ class Remembering:
             embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
             only_relevant=True,
             shown=await _shown(live),
+            block=live.head.block.text,
             in_view=_in_view(live),
         )
 
@@ -159,9 +197,11 @@ class Remembering:
 
 
 def _in_view(live: LiveThread) -> InView:
-    """With what was set aside, which must not come back by way of a note."""
-    head, set_aside = live.head, (range(depth, depth + 1) for depth in live.head.set_aside)
-    return InView(head.branch, [*head.visible(live.thread.length), *set_aside], not head.fold.end)
+    """With the folded messages that the digest quotes whole."""
+    head = live.head
+    whole = (quote.depth for quote in head.fold.quotes if GAP not in quote.text)
+    depths = [*head.visible(live.thread.length), *(range(depth, depth + 1) for depth in whole)]
+    return InView(head.branch, depths, not head.fold.end)
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from sessiond.config.models import Model, resolve_model
@@ -9,7 +10,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core.errors import LimitExceeded
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Purpose, Usage
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.exchange import Listener, Prompt, Reply
 from sessiond.providers.wires import single_question
 from sessiond.runtime.services import Services
 from sessiond.store import ledger
@@ -17,6 +18,7 @@ from sessiond.store.ledger import DAY_MS, Scope
 
 _SHARE = "subagent_share"
 _BACKGROUND_ATTEMPTS = 2
+_BRIEF_ANSWER_TOKENS = (128, 2000)
 
 
 def caps(
@@ -76,23 +78,30 @@ def of_thread(call: ModelCall, thread: Thread) -> ModelCall:
 
 
 async def ask_summarizer(
-    services: Services,
-    thread: Thread,
-    agent: Agent,
-    purpose: Purpose,
-    system: str,
-    text: str,
-    max_tokens: int,
+    services: Services, thread: Thread, agent: Agent, purpose: Purpose, question: Prompt
 ) -> Reply:
     model, gateway = agent.summarizer, services.gateway
+    texts = [question.system, *chain.from_iterable(question.examples), question.text]
     prices = gateway.prices(model)
-    cost = prices.of_start(Usage(), sum(await services.counter.count([text]))) if prices else None
+    cost = prices.of_start(Usage(), sum(await services.counter.count(texts))) if prices else None
     await allow(services, thread, agent, cost)
-    body = single_question(model, system, text, max_tokens)
-    reply = await gateway.complete(model, body, Listener(), _BACKGROUND_ATTEMPTS)
+    body = single_question(model, question)
+    reply = await gateway.complete(
+        model, body, Listener(), _BACKGROUND_ATTEMPTS, in_background=True
+    )
     call = model_call(services, thread, purpose, model, reply.usage)
     await services.database.write(ledger.record, [call])
     return reply
+
+
+async def ask_briefly(services: Services, thread: Thread, agent: Agent, question: Prompt) -> Reply:
+    """Ask the summarizer's model about memories. A large model gets room to reason first."""
+    await services.gateway.get_to_know(agent.summarizer)
+    fewest, most = _BRIEF_ANSWER_TOKENS
+    cap = min(max(services.gateway.context_window(agent.summarizer) // 32, fewest), most)
+    return await ask_summarizer(
+        services, thread, agent, "extraction", replace(question, max_tokens=cap)
+    )
 
 
 async def embed(services: Services, embedder: str, texts: Sequence[str]) -> list[list[float]]:

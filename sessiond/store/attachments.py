@@ -1,13 +1,11 @@
 """Keeps the data of images and files out of message rows, and stores each once, by its hash."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from sessiond.core.attachments import at, payload_path, put
-from sessiond.core.messages import Message
 from sessiond.store import blobs, tables
 
 _KEPT_INLINE_CHARS = 64
@@ -34,9 +32,11 @@ def link(connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> None:
         connection.execute(tables.attachments.insert(), links)
 
 
-def put_back(connection: sa.Connection, message: Message, stored: Stored) -> Message:
-    parts = list(message.parts)
+def put_back(
+    connection: sa.Connection, emptied: Sequence[dict[str, Any]], stored: Stored
+) -> tuple[dict[str, Any], ...]:
+    parts = list(emptied)
     for index, path, digest in stored:
         payload = connection.scalar(sa.select(blobs.text_of(sa.literal(digest))))
         parts[index] = put(parts[index], tuple(path), payload)
-    return replace(message, parts=tuple(parts))
+    return tuple(parts)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sessiond.store import blobs, tables, text_index, versions
+from sessiond.store import blobs, consolidation, tables, text_index, versions
 from sessiond.store.tables import loans, messages, threads
 
 _OWNED = (
@@ -101,6 +101,7 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
         connection.execute(table.delete().where(table.c.memory_pk.in_(pks)))
     connection.execute(memories.delete().filter_by(identity=identity))
     connection.execute(tables.index_totals.delete().filter_by(messages=0))
+    consolidation.set_compared(connection, identity, 0)
     versions.advance(connection, "vectors")
     # What was spent stays spent, but by nobody.
     unnamed = dict.fromkeys(("identity", "root_id", "root_turn_id", "thread_id", "turn_id"))

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sessiond.core import jsontext
 from sessiond.core.branches import Branch, Strand
-from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix
+from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote
 from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
@@ -32,7 +32,7 @@ _SELECT = (
 )
 _PKS: sa.BindParameter[int] = sa.bindparam("pks", expanding=True)
 _CURRENT = (
-    sa.select(threads.c.id, generations.c.branch, threads.c.length)
+    sa.select(threads.c.id, generations.c.branch, threads.c.length, generations.c.set_aside)
     .where(
         threads.c.pk.in_(
             sa.union(
@@ -111,7 +111,17 @@ def current_branches(
 ) -> list[tuple[str, Branch, int]]:
     """The id, branch and length of these threads and of their forks, the oldest thread first."""
     rows = connection.execute(_CURRENT, {"pks": list(thread_pks)})
-    return [(thread_id, _branch(branch), length) for thread_id, branch, length in rows]
+    return [(thread_id, _branch(branch), length) for thread_id, branch, length, _ in rows]
+
+
+def set_aside(connection: sa.Connection, thread_pks: Collection[int]) -> set[tuple[int, int, int]]:
+    """The thread, strand and depth of each message that these threads or their forks set aside."""
+    return {
+        (strand.thread_pk, strand.number, depth)
+        for _, branch, _, depths in connection.execute(_CURRENT, {"pks": list(thread_pks)})
+        for depth in depths
+        for strand, _ in _branch(branch).locate(range(depth, depth + 1))
+    }
 
 
 def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: int) -> Fold:
@@ -149,6 +159,7 @@ def _branch(value: list[list[int]]) -> Branch:
 
 def _fold(data: dict[str, Any]) -> Fold:
     data["kept"] = tuple(data["kept"])
+    data["quotes"] = tuple(Quote(**quote) for quote in data.get("quotes", ()))
     return Fold(**data)
 
 
@@ -157,6 +168,7 @@ def _prefix_columns(connection: sa.Connection, prefix: Prefix) -> dict[str, Any]
         "model": prefix.model,
         "dialect": prefix.dialect,
         "profile": prefix.profile,
+        "layout": prefix.layout,
         "tools_hash": blobs.put(connection, prefix.tools.text),
         "instructions_hash": blobs.put(connection, jsontext.dumps(prefix.instructions)),
     }
@@ -189,6 +201,7 @@ def _from_row(row: sa.Row[Any]) -> Generation:
             json.loads(row.instructions),
             row.dialect,
             row.profile,
+            row.layout,
         ),
         first_depth=row.first_depth,
         notice=row.notice and tuple(row.notice),

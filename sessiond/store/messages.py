@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -75,7 +75,7 @@ def from_row(row: Mapping[Any, Any]) -> Message:
 def whole(connection: sa.Connection, row: Mapping[Any, Any]) -> Message:
     message = from_row(row)
     if message.parts and (stored := row["detail"].get("attached")):
-        return attachments.put_back(connection, message, stored)
+        return replace(message, parts=attachments.put_back(connection, message.parts, stored))
     return message
 
 
@@ -96,6 +96,13 @@ def read(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> li
         for place in _places(branch, runs)
         for row in connection.execute(_READ, place).mappings()
     ]
+
+
+def by_humans(connection: sa.Connection, branch: Branch, depths: range) -> list[Message]:
+    """Without their attachments' data."""
+    query = _READ.where(messages.c.author == "human")
+    places = _places(branch, [depths])
+    return [from_row(row) for at in places for row in connection.execute(query, at).mappings()]
 
 
 def tokens(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> int:

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 
 from sessiond.core import jsontext
 from sessiond.core.branches import Branch
+from sessiond.core.messages import Message
 from sessiond.store import generations, history, text_index
 from sessiond.store import messages as message_rows
+from sessiond.store import retractions as retraction_rows
 from sessiond.store.prepared import Prepared
 from sessiond.store.tables import messages, retractions, threads
 
@@ -43,6 +45,14 @@ _OTHER_THREADS = Prepared(
     .where(threads.c.pk != sa.bindparam("own"), threads.c.length > 0)
     .limit(1)
 )
+_RECENT_THREADS = (
+    sa.select(*threads.c["pk", "id", "head", "length", "mined_length"])
+    .filter_by(identity=sa.bindparam("identity"), use_memory=True, deleted=False, parent_id=None)
+    .where(threads.c.last_turn_at.is_not(None) | (threads.c.mined_length > 0))
+    .order_by(threads.c.last_write_at.desc())
+    .limit(6)
+)
+_RECENT_MESSAGES = 100
 _PLACE = ("thread_pk", "strand", "depth")
 # By engine: the rows of a JSON array, an item as a number, and a number out of an item.
 _JSON_ARRAY = {
@@ -86,6 +96,12 @@ class Postings:
     counts: dict[str, tuple[Counter[int], Counter[int]]] = field(default_factory=dict)
     """Each term's uses by message: in what humans wrote, and in what models wrote."""
     in_view: frozenset[int] = frozenset()
+
+
+class RecentWords(NamedTuple):
+    thread_id: str
+    messages: Sequence[Message]
+    mined_length: int
 
 
 class Candidate(NamedTuple):
@@ -168,13 +184,33 @@ def around(
     return list(map(Candidate._make, query.fetch(connection, wanted)))
 
 
+def recent_words(
+    connection: sa.Connection, identity: str, in_view: InView | None
+) -> list[RecentWords]:
+    """The user's last messages in their last few other threads, less what no longer holds."""
+    own = in_view.branch.open_strand.thread_pk if in_view else None
+    found = []
+    for thread in connection.execute(_RECENT_THREADS, {"identity": identity}).all():
+        if thread.pk != own and (head := generations.get(connection, thread.pk, thread.head)):
+            depths = range(thread.length)[-_RECENT_MESSAGES:]
+            said = head.readable(message_rows.by_humans(connection, head.branch, depths))
+            ids = {each for message in said for each in (message.id, message.turn_id) if each}
+            void = {each.item_id for each in retraction_rows.of(connection, ids)}
+            if in_view:  # A fork shares messages with its source.
+                shared = head.branch.shared_length(in_view.branch, thread.length)
+                said = [message for message in said if message.depth >= shared]
+            said = [each for each in said if void.isdisjoint((each.id, each.turn_id))]
+            found.append(RecentWords(thread.id, said, thread.mined_length))
+    return found
+
+
 def still_current(
     connection: sa.Connection, ranked: Sequence[Candidate], limit: int
 ) -> dict[str, history.Found]:
-    """The first `limit` that have text and are on some thread's current branch, by id."""
-    branches = generations.current_branches(
-        connection, {candidate.thread_pk for candidate in ranked}
-    )
+    """The first `limit` that have text, are on a current branch and were not set aside, by id."""
+    thread_pks = {candidate.thread_pk for candidate in ranked}
+    branches = generations.current_branches(connection, thread_pks)
+    refused = generations.set_aside(connection, thread_pks)
     passing = defaultdict(list)
     for thread_id, branch, length in branches:
         for strand, share in branch.locate(range(length)):
@@ -183,7 +219,7 @@ def still_current(
         candidate.id: thread_id
         for candidate in ranked
         for thread_id, share in reversed(passing[candidate.thread_pk, candidate.strand])
-        if candidate.depth in share
+        if candidate.depth in share and candidate.place not in refused
     }
     stored = message_rows.by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from sessiond.core.branches import Branch
 from sessiond.core.memories import Memory, Retraction
 from sessiond.store.tables import messages, retractions, threads
 
@@ -43,6 +44,15 @@ def record(
     return latest(connection)
 
 
+def record_merge(connection: sa.Connection, repeat: Memory, kept: Memory) -> None:
+    """Have what becomes of `kept` reach the threads that show `repeat`. It corrects nothing."""
+    connection.execute(retractions.delete().filter_by(item_id=repeat.id))
+    of_repeat = retractions.update().filter_by(current_id=repeat.id)
+    connection.execute(of_repeat.values(current_id=kept.id, text=kept.text))
+    row = {"item_id": repeat.id, "current_id": kept.id, "text": kept.text, "former_texts": []}
+    connection.execute(retractions.insert(), row)
+
+
 def latest(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(retractions.c.number))) or 0
 
@@ -50,6 +60,22 @@ def latest(connection: sa.Connection) -> int:
 def of(connection: sa.Connection, item_ids: Collection[str]) -> list[Retraction]:
     query = retractions.select().where(retractions.c.item_id.in_(item_ids))
     return [Retraction(*row) for row in connection.execute(query.order_by(retractions.c.number))]
+
+
+def forgotten_depths(
+    connection: sa.Connection, branch: Branch, depths: Collection[int]
+) -> set[int]:
+    """Find which of a branch's messages are a forgotten memory's source, or asked to forget one."""
+    query = sa.select(*messages.c["thread_pk", "strand", "depth"]).where(
+        messages.c.thread_pk.in_({strand.thread_pk for strand in branch.strands}),
+        messages.c.strand.in_({strand.number for strand in branch.strands}),
+        messages.c.depth.in_(depths),
+        sa.exists().where(
+            retractions.c.item_id.in_([messages.c.id, messages.c.turn_id]),
+            retractions.c.current_id.is_(None),
+        ),
+    )
+    return {place[2] for place in connection.execute(query) if branch.holds(*place)}
 
 
 def _with_replies(connection: sa.Connection, memory: Memory) -> set[str]:

@@ -147,6 +147,7 @@ generations = sa.Table(
     sa.Column("notice", Json),
     _required("block", Json),
     _required("fold", Json),
+    _required("layout", sa.Integer, server_default="1"),
 )
 
 # A summary that is finished, but waits because the provider's cache is still warm.
@@ -354,7 +355,8 @@ index_totals = sa.Table(
     _required("messages", sa.BigInteger),
 )
 
-# How far a derived index has read: the pk of the last message in it.
+# How far a derived index has read: the pk of the last message in it. For the consolidation of an
+# identity's memories, how many it has compared.
 index_progress = sa.Table(
     "index_progress",
     metadata,

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import words
+from sessiond.core.attachments import describe
+from sessiond.store import attachments, words_postgres, words_sqlite
 from sessiond.store import messages as message_rows
-from sessiond.store import words_postgres, words_sqlite
 from sessiond.store.prepared import Prepared
 from sessiond.store.tables import index_progress, index_totals, messages, threads
 
@@ -48,6 +49,8 @@ class Document(NamedTuple):
     identity: str
     shelf: str
     text: str
+    files: str = ""
+    """The names and text of what is attached. They go on the "x" shelf."""
 
 
 class Entry(NamedTuple):
@@ -63,9 +66,11 @@ class TermUsage(NamedTuple):
 def entries(found: Iterable[Document]) -> list[Entry]:
     """The slow part of indexing, which needs no connection."""
     made = []
-    for pk, identity, shelf, text in found:
-        tag, terms = _tag(identity) + shelf, words.terms(text[:MAX_INDEXED_CHARS])
-        made.append(Entry(pk, tag + f" {tag}".join(terms) if terms else ""))
+    for pk, identity, shelf, text, files in found:
+        terms = _tagged(identity, shelf, words.terms(text[:MAX_INDEXED_CHARS]))
+        if files:
+            terms += _tagged(identity, "x", words.terms(files[:MAX_INDEXED_CHARS]))
+        made.append(Entry(pk, " ".join(terms)))
     return made
 
 
@@ -123,8 +128,14 @@ def documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> li
     columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
     query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
     return [
-        Document(row.pk, row.identity, _shelf(row), _searchable(row.text, row.detail))
-        for row in connection.execute(query.order_by(messages.c.pk).limit(limit))
+        Document(
+            row.pk,
+            row.identity,
+            _shelf(row),
+            _searchable(row.text, row.detail),
+            _files(connection, row.detail or {}),
+        )
+        for row in connection.execute(query.order_by(messages.c.pk).limit(limit)).all()
     ]
 
 
@@ -180,6 +191,16 @@ def _adjust_totals(connection: sa.Connection, changed: Sequence[Entry], sign: in
 def _searchable(text: str, detail: dict[str, Any] | None) -> str:
     calls = (detail or {}).get("calls", ())
     return "\n".join([text, *(f"{call['name']} {call['arguments']}" for call in calls)])
+
+
+def _files(connection: sa.Connection, detail: dict[str, Any]) -> str:
+    parts = detail.get("parts", ())
+    wanted = {index for index, part in enumerate(parts) if part["type"] == "file"}
+    if not wanted:
+        return ""
+    stored = [each for each in detail.get("attached", ()) if each[0] in wanted]
+    whole = attachments.put_back(connection, parts, stored)
+    return describe(whole[index] for index in sorted(wanted))[:MAX_INDEXED_CHARS]
 
 
 def _shelf(row: Any) -> str:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
+from sessiond.store import generations, versions
 from sessiond.store import messages as message_rows
-from sessiond.store import versions
 from sessiond.store.tables import (
     index_progress,
     memories,
@@ -50,15 +50,16 @@ class Pending(NamedTuple):
 
 
 def pending_messages(connection: sa.Connection, scope: Scope, limit: int) -> list[Pending]:
+    """One that was set aside comes with no text."""
     text = sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS)
-    query = sa.select(
-        messages.c.pk, threads.c.identity, messages.c.detail["name"].as_string(), text
-    )
+    name, place = messages.c.detail["name"].as_string(), messages.c["thread_pk", "strand", "depth"]
+    query = sa.select(messages.c.pk, threads.c.identity, name, text, *place)
     query = query.where(*_unembedded(scope), messages.c.pk <= message_rows.settled(connection))
-    rows = connection.execute(query.order_by(messages.c.pk).limit(limit))
+    rows = connection.execute(query.order_by(messages.c.pk).limit(limit)).all()
+    refused = generations.set_aside(connection, {row.thread_pk for row in rows}) if rows else ()
     return [
-        Pending(pk, identity, f"{name}: {text}" if name else text)
-        for pk, identity, name, text in rows
+        Pending(pk, identity, "" if tuple(at) in refused else f"{name}: {text}" if name else text)
+        for pk, identity, name, text, *at in rows
     ]
 
 

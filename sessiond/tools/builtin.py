@@ -33,6 +33,7 @@ class Caller:
     head: Generation
     messages: Sequence[Message]
     """Those that the model sees."""
+    utc_offset: int
     database: Database
     keeper: Keeper
     flush_index: Callable[[], Awaitable[None]]

@@ -5,7 +5,6 @@ from typing import Any
 import anyio
 
 from sessiond.core import words
-from sessiond.core.clock import to_datetime
 from sessiond.core.messages import Message
 from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
@@ -51,12 +50,11 @@ async def _search(caller: Caller, query: str) -> str:
     terms = words.query_terms(query)
     within = history.Within(thread.id, head.branch, range(head.fold.end))
     found = await caller.database.read(history.search, thread.identity, terms, within, 0, _HITS * 2)
-    allowed = (hit.message for hit in found if not head.withholds(hit.message))
-    hits = [message for message in allowed if message.depth not in head.set_aside][:_HITS]
+    hits = head.readable(hit.message for hit in found if not head.withholds(hit.message))[:_HITS]
 
     def quote(message: Message) -> str:
         offset, passage = best_passage(message.whole_text, terms, _PASSAGE_CHARS)
-        return _fenced(message, passage, offset)
+        return _fenced(caller, message, passage, offset)
 
     quoted = await anyio.to_thread.run_sync(lambda: "\n".join(map(quote, hits)))
     return quoted or "No folded message has those words. Try others."
@@ -64,14 +62,14 @@ async def _search(caller: Caller, query: str) -> str:
 
 async def _read(caller: Caller, message_id: str, offset: int, length: int) -> str:
     message = await caller.database.read(messages.on_branch, caller.head.branch, message_id)
-    if message is None or message.depth in caller.head.set_aside:
+    if not message or not (seen := caller.head.readable([message])):
         raise ToolError("This conversation has no message with that id. Search for it first.")
-    text, end = caller.head.as_seen(message).whole_text, offset + length
+    text, end = await anyio.to_thread.run_sync(lambda: seen[0].whole_text), offset + length
     more = f"\n{len(text) - end} characters remain; read on from offset {end}."
-    return _fenced(message, text[offset:end], offset) + more * (end < len(text))
+    return _fenced(caller, message, text[offset:end], offset) + more * (end < len(text))
 
 
-def _fenced(message: Message, text: str, offset: int) -> str:
-    date = str(to_datetime(message.created_at).date())
+def _fenced(caller: Caller, message: Message, text: str, offset: int) -> str:
+    date = message.date(caller.utc_offset)
     place = {"offset": str(offset)} if offset else {}
     return fence("message", text, id=message.id, author=message.author, date=date, **place)

@@ -9,9 +9,13 @@ from sessiond.core.messages import Message, ToolCall, groups, of_turn, pair_resu
 from sessiond.core.text import shorten
 from sessiond.core.toolsets import SEARCH, Toolset
 from sessiond.core.turns import CallState, CallStatus
-from sessiond.tools import plan_review, registry, schemas
+from sessiond.tools import delegate, plan_review, registry, schemas
+
+REPEATS_AFTER_WARNING = 3
 
 _STOPS_BEFORE_STUCK = 2
+_REPEAT_WINDOW = 200
+"""Messages, so that a step of a long turn costs no more than one of a short turn."""
 
 
 class Failures:
@@ -35,6 +39,26 @@ class Failures:
         """The model has gone on repeating a call after it was stopped."""
         worst = max(self._counts.values(), default=0)
         return worst >= agent.tools.max_identical_failures + _STOPS_BEFORE_STUCK
+
+
+def repeats(messages: Sequence[Message], turn_id: str) -> int:
+    """Count how often one call has given the same result since the turn last saw anything new.
+
+    A cycle of several calls counts too. Waiting for a sub-agent does not.
+    """
+    seen: set[tuple[str, str]] = set()
+    counts: Counter[tuple[str, str]] = Counter()
+    for group in groups(of_turn(messages, turn_id)[-_REPEAT_WINDOW:]):
+        outcomes = {
+            (_key(call), result.text)
+            for call, result in pair_results(group[0].calls, group[1:])
+            if result and not result.is_error and call.name != delegate.NAME
+        }
+        if group[0].author == "human" or not outcomes <= seen:
+            counts.clear()
+        counts.update(outcomes)
+        seen |= outcomes
+    return max(counts.values(), default=0)
 
 
 def triage(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures, now: int) -> CallState:

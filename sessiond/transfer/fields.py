@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from sessiond.core.clock import to_datetime
 from sessiond.core.errors import InvalidParams
-from sessiond.core.generations import Generation, Prefix
+from sessiond.core.generations import LAYOUT, Generation, Prefix
 from sessiond.core.memories import Memory
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
@@ -114,6 +114,9 @@ def generation(fields: Fields, number: int, head: Generation) -> Generation:
     _require(_are_times(read.created_at), "generation", "`created_at`")
     _require(_are_counts(*depths, *read.segments.values()), "generation", "a depth or size")
     _require(all(depth < fold.end for depth in fold.kept), "generation", "`fold.kept`")
+    _require(all(0 <= each.depth < fold.end for each in fold.quotes), "generation", "`fold.quotes`")
+    _require(all(0 <= each.rank < 5 for each in fold.quotes), "generation", "`fold.quotes`")
+    _require(1 <= prefix.layout <= LAYOUT, "generation", "`prefix.layout`")
     _require(all(len(use) == 2 for use in fold.ledger.values()), "generation", "`fold.ledger`")
     _require(fold.undo_to is None or 0 <= fold.undo_to < number, "generation", "`fold.undo_to`")
     return replace(read, block=replace(read.block, as_of=0))

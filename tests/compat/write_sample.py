@@ -68,8 +68,7 @@ def _remember(rpc, provider):
     added("Drinks tea", tags=["food"], pinned=True)
     thread = rpc.thread(title="mined")
     thread.append([user("We adopted a puppy in 東京"), assistant("Lovely")], idempotency_key="k")
-    learned = {"text": "Has a pet", "quote": "We adopted a puppy", "confidence": 0.7}
-    provider.script(json.dumps({"memories": [learned]}), model="small")
+    provider.script("Was in 東京", model="small")
     thread("memory/extract")
     rpc.thread(title="recalled").turn("When did we adopt the puppy?", context="an open file")
 

@@ -94,7 +94,7 @@ class BaseDaemon:
 
     def configure(self, lab=None, agent=None, **tables):
         """`lab` and `agent` are short for the scripted provider's and default agent's tables."""
-        short = {"providers": {"lab": lab or {}}, "agents": {"default": agent or {}}}
+        short = {"providers": {"lab": lab} if lab else {}, "agents": {"default": agent or {}}}
         self.config = merged(merged(self.config, short), tables)
         (self.home / "config.toml").write_text(to_toml(self.config))
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,16 @@ def text_of(request, role=None):
 
 def _text(value):
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def without_riders(content):
+    """A user's message as it was sent, less the time and the notes that go before it."""
+    return re.sub(r"\A(?:<(sent|system_note|recall)>.*?</\1>\n\n)+", "", content, flags=re.DOTALL)
+
+
+def typed(request):
+    """The text of a request's last message."""
+    return without_riders(request["messages"][-1]["content"])
 
 
 def tool_names(request):

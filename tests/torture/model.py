@@ -1,13 +1,13 @@
 """A scripted model that needs no script: the newest request says what it does."""
 
 import itertools
-import json
 import random
 import re
 import time
 
+from tests.support.learning import asked, is_comparison, is_extraction
 from tests.support.provider import SUMMARY, Failure, Stream, say, use
-from tests.support.samples import text_of
+from tests.support.samples import typed
 
 _ORDER = re.compile(r"\b(talk|look|approve|delegate|child)#(\w+)")
 
@@ -27,7 +27,7 @@ def play(provider, fault_rate=0.0):
 
     def answer(body):
         last = body["messages"][-1]
-        order = _ORDER.match(last["content"]) if last["role"] == "user" else None
+        order = _ORDER.match(typed(body)) if last["role"] == "user" else None
         kind, token = order.groups() if order else ("talk", "")
         mark = {"path": f"run{next(numbers)}"}
         if kind == "delegate":
@@ -40,10 +40,12 @@ def play(provider, fault_rate=0.0):
         return Stream(slowly("reply ", "number ", str(next(numbers))))
 
     def work_in_background(body):
-        if "worth remembering" not in body["messages"][0]["content"]:
+        if is_comparison(body):
+            return "both"
+        if not is_extraction(body):
             return SUMMARY
-        said = re.findall(r"I keep bee\w+", text_of(body))[:1]
-        return json.dumps({"memories": [{"quote": q, "text": f"Keeps {q[7:]}"} for q in said]})
+        kept = re.search(r"I keep (bee\w+)", asked(body))
+        return f"Keeps {kept[1]}" if kept else "None"
 
     def unreliable(respond):
         def step(body):

@@ -188,6 +188,8 @@ export interface Exported {
 export interface Extracted {
   /** Those that were added or changed. */
   memory_ids: string[];
+  /** The ids of the messages that were passed over, because the model's answer was unusable. */
+  unusable: string[];
 }
 
 export interface Finding {
@@ -671,6 +673,8 @@ export interface Receipt {
   folded: FoldedRange;
   usage: Usage;
   duration_ms: number;
+  /** The ids of the messages that the summarizer declined. The summary covers the rest. */
+  left_out: string[];
 }
 
 export interface Reloaded {
@@ -1481,6 +1485,8 @@ export interface MemoryImportParams {
 
 export interface MemoryExtractParams {
   thread_id: string;
+  /** Read the whole thread anew, as after a change to a better model. @default false */
+  again?: boolean;
 }
 
 export interface MemoryRecallParams {

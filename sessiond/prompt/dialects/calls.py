@@ -14,7 +14,7 @@ from sessiond.core.toolsets import Toolset, named_call
 from sessiond.prompt.dialects import TextDialect
 from sessiond.prompt.dialects.literals import BadCall, read_script
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers.exchange import Forwarder, Listener, Reply
 
 _CALL = re.compile(r"(?:await +)?(?:functions\.)?([\w./-]{1,200}) *\((.*)\) *;?", re.DOTALL)
 _NAME = re.compile(r"[\w./-]{1,64}(?= *\()")
@@ -54,11 +54,11 @@ def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[s
     return found[1], dialect.read_arguments(found[2], names)
 
 
-class CallReader(Listener):
+class CallReader(Forwarder):
     """Passes a reply's visible text on to another listener, and keeps its calls."""
 
     def __init__(self, inner: Listener, dialect: TextDialect, tools: Toolset) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._dialect = dialect
         self._tools = tools
         self._scanner = Scanner()
@@ -69,15 +69,9 @@ class CallReader(Listener):
         if self._scanner.has_call:
             self._inner.calling()
 
-    def reasoning(self, piece: str) -> None:
-        self._inner.reasoning(piece)
-
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
         self._scanner, self._shown = Scanner(), []
-        self._inner.retrying(attempt, wait_s, error)
-
-    def loading(self, stage: str, done: int, total: int) -> None:
-        self._inner.loading(stage, done, total)
+        super().retrying(attempt, wait_s, error)
 
     def finish(self, reply: Reply) -> Reply:
         self._show(self._scanner.finish())

@@ -11,6 +11,7 @@ from sessiond.protocol.params.base import (
     Limit,
     Name,
     OfIdentity,
+    OfThread,
     Paged,
     Params,
 )
@@ -114,6 +115,11 @@ class MemoryImport(Params):
     memories: Items[ImportedMemory]
     identity: Name | None = None
     """Whose they become. Unset: the identity that each names."""
+
+
+class MemoryExtract(OfThread):
+    again: bool = False
+    """Read the whole thread anew, as after a change to a better model."""
 
 
 class MemoryRecall(OfIdentity):

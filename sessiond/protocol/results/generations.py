@@ -28,6 +28,8 @@ class Receipt(Result):
     folded: FoldedRange
     usage: Usage = Usage()
     duration_ms: int = 0
+    left_out: list[str] = []  # noqa: RUF012
+    """The ids of the messages that the summarizer declined. The summary covers the rest."""
 
 
 class Generation(Result):

@@ -70,6 +70,8 @@ class Imported(Result):
 class Extracted(Result):
     memory_ids: list[str]
     """Those that were added or changed."""
+    unusable: list[str] = []  # noqa: RUF012
+    """The ids of the messages that were passed over, because the model's answer was unusable."""
 
 
 class RecallHit(Result):

@@ -18,6 +18,7 @@ from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.providers import http
 from sessiond.providers.exchange import Listener
+from sessiond.providers.local.priority import Priority
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class _Worker:
 
 class LocalModels:
     def __init__(self, tasks: TaskGroup, folder: Path, offline: bool) -> None:
+        self.priority = Priority()
         self._tasks = tasks
         self._folder = folder
         self._offline = offline
@@ -95,6 +97,7 @@ class LocalModels:
             "folder": str(self._folder),
             "offline": self._offline,
             "context_window": model.context_window,
+            "tools": model.profile.tools,
             "key": key,
         }
         await process.stdin.send(json.dumps(orders).encode() + b"\n")

@@ -22,6 +22,7 @@ from sessiond.providers.local.fetch import fetch_model
 
 _MAX_REPLY_TOKENS = 1024
 """Small models can ramble without end."""
+_BATCH_TOKENS = 32
 
 
 def main() -> None:
@@ -44,7 +45,7 @@ def main() -> None:
             lambda stage, done, total: report(stage=stage, done=done, total=total),
         )
         report(stage="starting", done=0, total=0)
-        server = _serve(file, private / "model.sock", orders["context_window"], orders["key"])
+        server = _serve(file, private / "model.sock", orders)
         report(socket=server.listening_address.removeprefix("unix://"))
     except ProviderError as error:
         report(error=error.message, hint=error.hint)
@@ -62,16 +63,21 @@ def _leave_with_parent(private: Path) -> None:
     os._exit(0)
 
 
-def _serve(file: Path, socket: Path, context_window: int, key: str) -> Any:
+def _serve(file: Path, socket: Path, orders: dict[str, Any]) -> Any:
+    context_window = orders["context_window"]
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
     params.hostnames = [str(socket)]
-    params.api_keys = [key]
+    params.api_keys = [orders["key"]]
     params.ui = False
     params.use_jinja = True
+    if orders["tools"] and file.parent == Path(orders["folder"]):  # One that we converted.
+        params.chat_template = Path(__file__).with_name("smollm2_tools.jinja").read_text("utf-8")
     params.n_ctx = context_window
     params.n_parallel = 1
     params.n_predict = min(_MAX_REPLY_TOKENS, context_window // 4)
+    # It notices that a caller has gone only between batches, and a turn may be waiting for that.
+    params.n_batch = params.n_ubatch = _BATCH_TOKENS
     params.cache_ram_mib = 512
     params.sampling.temp = 0.3
     # Its threads spin while they wait, so it is far slower when they must share a core.

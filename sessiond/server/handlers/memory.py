@@ -2,7 +2,7 @@
 
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import Conflict
-from sessiond.core.memories import TagRule
+from sessiond.core.memories import NON_INFERABLE, PASSED, TagRule
 from sessiond.core.text import one_line, shorten
 from sessiond.memory.exchange import from_record
 from sessiond.protocol import params, results, views
@@ -57,7 +57,11 @@ async def supersede(peer: Peer, wanted: params.MemorySupersede) -> results.Memor
     """Replace a memory with a new one, and keep the old one on record."""
     keeper = peer.host.keeper
     old = await keeper.get(wanted.memory_id)
-    new = keeper.new(old.identity, wanted.text, kind=old.kind, tags=old.tags, supersedes=old.id)
+    inferable = NON_INFERABLE not in old.tags
+    tags = [tag for tag in old.tags if tag != PASSED]
+    new = keeper.new(
+        old.identity, wanted.text, inferable, kind=old.kind, tags=tags, supersedes=old.id
+    )
     return results.MemoryAdded(memory_id=(await keeper.add(new)).id)
 
 
@@ -108,13 +112,14 @@ async def restore(peer: Peer, wanted: params.MemoryImport) -> results.Imported:
 
 
 @methods.add("memory/extract", raises=["not_found", "conflict", "provider_error"])
-async def extract(peer: Peer, wanted: params.OfThread) -> results.Extracted:
+async def extract(peer: Peer, wanted: params.MemoryExtract) -> results.Extracted:
     """Learn from a thread's new messages now. It calls the summarizer's model."""
     async with peer.host.registry.open(wanted.thread_id) as live:
         if not live.thread.use_memory:
             raise Conflict(f"Thread {live.id} was created without memory.", "Use memory/add.")
         agent = peer.host.services.agent(live.thread)
-        return results.Extracted(memory_ids=await peer.host.miner.mine(live, agent))
+        learned = await peer.host.miner.mine(live, agent, wanted.again)
+        return results.Extracted(memory_ids=learned.memory_ids, unusable=learned.unusable)
 
 
 @methods.add("memory/recall", raises=["not_found"], repeatable=True)

@@ -1,0 +1,130 @@
+"""Finds the sentences in which a user speaks for themselves. No I/O.
+
+Models take any "I" for the user, so code first sets apart what is not theirs: quotations, code, a
+text handed over for translating or summarizing, a supposition, and the lines of a role-play.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from sessiond.core import cues, words
+from sessiond.core.messages import Message
+from sessiond.core.text import one_line
+
+Kind = Literal["rule", "personal", "remark", "request", "chatter"]
+"""A *personal* sentence is in the first person. A *remark* is any other statement, and a *request*
+is a question or an order that says nothing of its author."""
+_Frame = Literal["role-play", "texts"]
+
+FRAME_MESSAGES = 20
+"""A role-play, or a run of texts to work on, is taken to be over after this many of the user's
+messages, or after a pause."""
+_FRAME_PAUSE_MS = 3_600_000
+_PASTE_CHARS, _END_CHARS = 3000, 500
+
+_SET_APART = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*|\{[^{}]*\}", re.DOTALL | re.MULTILINE)
+_QUOTED = re.compile(
+    r"""["“„«「][^"“„«「”»」]*["”“»」]|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,400}['’](?!\w)"""
+)
+_NAME_WORDS = 2
+"""A quotation this short is a name or a title, and stays in its sentence."""
+_LEAD_IN_END = re.compile(r":\s|：|\n")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z][a-z]\.)(?<!\b\d\.)(?<!\b\d\d\.)\s+|(?<=[。！？])|\n"
+)
+
+
+class Sentence(NamedTuple):
+    text: str
+    kind: Kind
+
+
+def own_sentences(messages: Iterable[Message]) -> dict[int, list[Sentence]]:
+    """The user's own sentences in each human message, by its depth."""
+    found: dict[int, list[Sentence]] = {}
+    frame: _Frame | None = None
+    left = last_at = 0
+    for message in (each for each in messages if each.author == "human"):
+        if not left or message.created_at - last_at > _FRAME_PAUSE_MS:
+            frame = None
+        found[message.depth], after = _read(message.text, frame)
+        left = left - 1 if after == frame else FRAME_MESSAGES
+        frame, last_at = after, message.created_at
+    return found
+
+
+def kind_of(sentence: str) -> Kind:
+    said = cues.plain(sentence)
+    if cues.RULE.search(said):
+        return "rule"
+    if words.CHATTER.issuperset(words.terms(sentence)):
+        return "chatter"
+    if cues.FIRST_PERSON.search(said) or cues.FIRST_PERSON_UNSPACED.search(said):
+        return "personal"
+    is_order = cues.REQUEST.match(said) or cues.TEXT_TASK.search(said)
+    return "request" if is_order or is_question(sentence) else "remark"
+
+
+def is_question(sentence: str) -> bool:
+    return sentence.rstrip().endswith(("?", "？")) or bool(
+        cues.QUESTION.match(cues.plain(sentence)) and not sentence.endswith((".", "!"))
+    )
+
+
+def _read(text: str, frame: _Frame | None) -> tuple[list[Sentence], _Frame | None]:
+    """A message's own sentences, and the frame that holds after it."""
+    own = []
+    lead_in, has_payload = _without_payload(text)
+    for sentence in _split(lead_in):
+        said = cues.plain(sentence)
+        if frame and (
+            cues.BACK_TO_REALITY.search(said)
+            or (frame == "texts" and cues.DONE_WITH_TEXTS.match(said))
+        ):
+            frame = None
+        if frame or cues.HYPOTHESIS.search(said):
+            continue
+        if cues.ROLE_PLAY.search(said) and not cues.BACK_TO_REALITY.search(said):
+            frame = "role-play"
+        elif cues.FICTION.search(said) and kind_of(sentence) == "request":
+            own.append(Sentence(sentence, "request"))
+            break
+        elif not has_payload and cues.TEXT_TASK.search(said) and not cues.RULE.search(said):
+            own.append(Sentence(sentence, "request"))  # The text may be in it, unmarked.
+        else:
+            own.append(Sentence(sentence, kind_of(sentence)))
+    said = cues.plain(lead_in)
+    if (
+        not (frame or has_payload)
+        and cues.TEXT_TASK.search(said)
+        and cues.MORE_TO_COME.search(said)
+    ):
+        return [
+            each for each in own if not cues.MORE_TO_COME.search(cues.plain(each.text))
+        ], "texts"
+    return own, frame
+
+
+def _without_payload(text: str) -> tuple[str, bool]:
+    """A message less the text that it quotes or hands over, and whether there was any."""
+    whole = text = text.strip()
+    if len(text) > _PASTE_CHARS:  # Nobody types this much. People ask before a paste, or after.
+        opening, ending = text[:_END_CHARS].split("\n"), text[-_END_CHARS:].split("\n")
+        text = "\n".join(opening[:-1][:1] + ending[1:][-1:])
+    text = _SET_APART.sub("\n", text)
+    text = _QUOTED.sub(lambda it: it[0] if len(it[0].split()) <= _NAME_WORDS else "…", text).strip()
+    start = 0
+    for end in _LEAD_IN_END.finditer(text):
+        said, start = cues.plain(text[start : end.start()]), end.end()
+        hands_over = any(cue.search(said) for cue in (cues.TEXT_TASK, cues.FICTION))
+        if hands_over or any(cue.search(said[-40:]) for cue in (cues.POINTER, cues.ATTRIBUTION)):
+            return text[: end.start()], True
+    before, _, last = text.rpartition("\n")
+    if before and cues.TEXT_TASK.search(cues.plain(last)):
+        return last, True
+    return text, text != whole
+
+
+def _split(text: str) -> Iterator[str]:
+    return filter(None, map(one_line, _SENTENCE_END.split(text)))

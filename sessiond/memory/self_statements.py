@@ -1,0 +1,60 @@
+"""Answers a user's question about themselves from what they said in their last few threads.
+
+No I/O. "What is my job?" shares no word with "I'm a nurse", and "What do you know about me?" none
+with anything, so a search by words cannot do this.
+"""
+
+from collections.abc import Iterable
+
+from sessiond.core import cues, statements, words
+from sessiond.core.memories import Hit
+from sessiond.core.text import shorten
+from sessiond.memory.topics import topics
+from sessiond.store.recall import RecentWords
+
+_MAX_QUESTION_CHARS, _MAX_QUOTED_CHARS = 120, 400
+_ASKS = cues.any_of(
+    """whats? wheres? whos? which when how_old do_for_a_living remind_me tell_me remember
+    que cual donde quien cuando recuerdas was wo wohin wer welche[rsnm]? wann wie_(?:heisst|alt)"""
+)
+_OF_SELF = cues.any_of(
+    r"""(?<!how_)(?:do|am|did)_i my i_(?:said|told|live|work|do|am)
+    mis? vivo trabajo tengo soy ich mein\w{0,2}"""
+)
+_OF_EVERYTHING = cues.any_of(
+    """(?:know|remember|told_you|tell_me)_about_(?:me|myself) who_am_i
+    (?:sabes|recuerdas)_(?:de|sobre)_mi quien_soy uber_mich wer_bin_ich"""
+)
+
+
+def is_about_themselves(question: str) -> bool:
+    if len(question) > _MAX_QUESTION_CHARS:
+        return False
+    said = cues.plain(question)
+    asks = statements.is_question(question) or cues.REQUEST.match(said) or "remind me" in said
+    return bool(
+        _OF_EVERYTHING.search(said) or (asks and _ASKS.search(said) and _OF_SELF.search(said))
+    )
+
+
+def hits(question: str, threads: Iterable[RecentWords], block: str, utc_offset: int) -> list[Hit]:
+    """Find the user's statements that answer the question, the newest first.
+
+    One that an extractor has read counts only on a topic that the memory `block` lacks, since the
+    extractor may have missed it.
+    """
+    wants_all = bool(_OF_EVERYTHING.search(cues.plain(question)))
+    asked, terms = topics(question), set(words.terms(question)) - words.CHATTER
+    unknown, found = asked - topics(block), []
+    for thread_id, messages, read_until in threads:
+        own = statements.own_sentences(messages)
+        for message in messages:
+            stated = (s for s in own.get(message.depth, ()) if s.kind in ("rule", "personal"))
+            text = " ".join(s.text for s in stated if not is_about_themselves(s.text))
+            about = topics(text)
+            is_related = about & asked or terms & set(words.terms(text)) or (wants_all and about)
+            if is_related if message.depth >= read_until else about & unknown:
+                date, text = message.date(utc_offset), shorten(text, _MAX_QUOTED_CHARS)
+                hit = Hit(message.id, "message", text, 0.0, True, date, "the user", thread_id)
+                found.append((message.created_at, hit))
+    return [hit for _, hit in sorted(found, key=lambda pair: -pair[0])]

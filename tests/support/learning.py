@@ -1,0 +1,47 @@
+"""Scripts the extractor, and reads what it learned."""
+
+from tests.support.samples import assistant, user
+
+
+def listed(rpc, **params):
+    return rpc("memory/list", **params)["memories"]
+
+
+def texts(rpc, **params):
+    return [memory["text"] for memory in listed(rpc, **params)]
+
+
+def is_extraction(request):
+    return "profile of the user" in request["messages"][0]["content"]
+
+
+def is_comparison(request):
+    return request["messages"][0]["content"].startswith("Compare two notes")
+
+
+def asked(request):
+    """The question, without the examples before it."""
+    return request["messages"][-1]["content"]
+
+
+def extractor(answers, verdict="changed"):
+    """A model that notes `answers[phrase]` of a message with that phrase, and otherwise nothing.
+
+    Like a small real model, it gives every comparison the same verdict, unless that is a function.
+    """
+
+    def answer(request):
+        if is_comparison(request):
+            return verdict(asked(request)) if callable(verdict) else verdict
+        if not is_extraction(request):
+            return "## Goal\nA scripted summary."
+        return next((noted for said, noted in answers.items() if said in asked(request)), "None")
+
+    return answer
+
+
+def mined(thread, provider, said, *facts, verdict="changed"):
+    """Say something, have the model note `facts` of it, and return the ids of what was learned."""
+    thread.append([user(said), assistant("I see.")])
+    provider.defaults["small"] = extractor({said[-12:]: "\n".join(facts) or "None"}, verdict)
+    return thread("memory/extract")["memory_ids"]

@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -54,6 +54,10 @@ bench: $(VENV)/.dev $(PEERS)/.installed
 	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
 	for name in long_thread streams idle growth scaling; do \
 	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
+
+## Judge learning, compaction and recall on a real model. ARGS="--model ollama/llama3.2" for yours.
+quality: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
 TARGETS ?= framing streams dialects importers search

@@ -1,0 +1,1 @@
+"""Judges a real model's learning and answers, through a real daemon."""

@@ -173,6 +173,8 @@ def test_a_bad_summary_is_never_committed(provider, rpc):
         ("抱歉，我无法总结这段对话。", "refused"),
         ("作为人工智能，这个请求超出了范围。", "refused"),
         ("Dabei darf eine KI nicht helfen.", "refused"),
+        ("**抱歉**，我无法处理这个请求。", "refused"),
+        ("# Sorry\nI can't help with that.", "refused"),
         ("Sure! What next?", "refused"),
         ("Sure, happy to help!", "refused"),
         (say("## Goal\nTo", finish="length"), "cut off"),

@@ -71,6 +71,19 @@ def test_the_later_of_two_contradictions_stands_and_each_pair_is_asked_about_onc
     assert sum(map(is_comparison, provider.log)) == 3
 
 
+def test_a_second_job_is_no_contradiction(daemon, provider):
+    rpc = daemon.start(memory={"extract": True})
+    jobs = {"Acme": "Works at Acme", "Globex": "Works at Globex"}
+    provider.defaults["small"] = extractor(jobs, lambda _: "changed")
+    thread = rpc.thread()
+    for said in ("I work at Acme", "I also work at Globex"):
+        thread.turn(said)
+    thread("memory/extract")
+    learned(rpc, "Lives in Oslo", "Lives in Lima")
+    until(daemon, lambda: "Lives in Oslo" not in texts(rpc))
+    assert texts(rpc) == [*jobs.values(), "Lives in Lima"]
+
+
 def test_what_has_passed_leaves_the_block_but_can_be_recalled(daemon, rpc):
     day = datetime.now(UTC) + timedelta(3)
     dentist = f"Dentist on {day.day} {day:%B}"

@@ -92,6 +92,21 @@ def test_a_change_that_the_words_do_not_show_needs_a_model_that_can_tell(provide
     assert ("Has a Fiat car" in texts(rpc)) != can_tell
 
 
+@pytest.mark.parametrize("answer", ["changed", "I can't help with that"])
+def test_a_model_that_cannot_tell_does_not_overrule_a_person(provider, rpc, answer):
+    rpc("memory/add", text="Lives in Oslo")
+    mined(rpc.thread(), provider, "I moved to Lima", "Lives in Lima", verdict=lambda _: answer)
+    assert texts(rpc)[0] == "Lives in Oslo"
+    assert texts(rpc, status="pending") == ["Lives in Lima"] * (answer == "changed")
+
+
+def test_no_piece_of_a_private_key_reaches_the_extractor(provider, rpc):
+    key = "\n".join(f"Fake{line}Key/{'Ab1+' * 14}" for line in range(25))
+    pem = f"-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----"
+    mined(rpc.thread(), provider, f"My deploy fails with my key.\n{pem}")
+    assert provider.log and "Ab1" not in str(provider.log)
+
+
 def test_old_history_does_not_overrule_a_newer_fact(provider, rpc):
     rpc("memory/add", text="Lives in Lima")
     thread = rpc.thread()
@@ -125,6 +140,13 @@ def test_only_the_users_own_statements_are_shown_to_the_extractor(provider, rpc)
     ]
 
 
+def test_only_a_fact_that_another_wholly_covers_is_left_out(provider, rpc):
+    facts = ["Lives in Porto", "Works at Porto hospital", "Has a sister who lives in Porto"]
+    said = "I live in Porto, like my sister, and work at Porto hospital"
+    mined(rpc.thread(), provider, said, "Has a sister", *facts)
+    assert texts(rpc) == facts
+
+
 def test_a_rule_is_a_learning(provider, rpc):
     mined(rpc.thread(), provider, "Please never force-push", "Wants no force-push")
     assert [(m["kind"], m["text"]) for m in listed(rpc)] == [("learning", "Wants no force-push")]
@@ -137,6 +159,13 @@ def test_a_rule_is_a_learning(provider, rpc):
         ("我养了一只猫", "我养了一只猫", "active"),
         ("我养了一只猫", "The user has a cat", "pending"),
         ("Soy enfermera y vivo sola", "The user is a nurse", "pending"),
+        ("I don't eat meat", "The user eats meat", "pending"),
+        ("I don't eat meat", "The user avoids meat", "active"),
+        ("I eat meat", "The user does not eat meat", "pending"),
+        ("I'm 34", "The user is 34 years old", "active"),
+        ("I need to take insulin every day", "Needs to take insulin every day", "active"),
+        ("I need a wheelchair", "Needs a wheelchair", "pending"),
+        ("We celebrate Thanksgiving", "Celebrates Thanksgiving", "active"),
         ("I have a sister in Lyon", "Has a sister called Marie in Lyon", "pending"),
     ],
 )

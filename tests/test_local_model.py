@@ -1,4 +1,4 @@
-"""The embedded model, for real: SmolLM2-135M-Instruct on llama.cpp."""
+"""The embedded model, for real: SmolLM2 on llama.cpp."""
 
 import os
 import re
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.samples import chatter
+from tests.support.learning import listed
+from tests.support.samples import assistant, chatter, text_of, user
 from tests.support.waiting import eventually
 
 MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -80,3 +81,27 @@ def test_a_model_that_is_not_here_says_what_to_do(process, home):
         (f"local/{home}/junk.gguf", "embedded model"),
     ]:
         assert said in rpc.thread(model=name).turn()["error"]["message"]
+
+
+@pytest.mark.timeout(280)
+def test_it_learns_and_the_users_words_outlive_a_compaction(process):
+    """The short twin of `make quality`, on the trial model."""
+    del process.env["SESSIOND_OFFLINE"]
+    process.env["TIKTOKEN_CACHE_DIR"] = "/dev/null/none"
+    local = {"max_output_tokens": 24, "extra_body": {"temperature": 0}}
+    rpc = process.start(
+        agent={"model": None}, context={"summarizer_model": None}, providers={"local": local}
+    )
+    rpc.socket.settimeout(250)
+    thread = rpc.thread()
+    thread.append([user("I live in Porto."), assistant("A fine city."), user("Who wrote Emma?")])
+    thread.append([assistant("Jane Austen.")])
+    assert thread.compact(keep_recent_tokens=0)["method"] == "trim"
+    for asked in (rpc.thread(), thread):
+        reply = asked.turn("Where do I live?")
+        assert '"I live in Porto."' in text_of(asked.request())
+        assert "Porto" in reply["text"] and "I told you" not in reply["text"]
+
+    thread("memory/extract")
+    assert [memory["text"] for memory in listed(rpc)] == ["The user lives in Porto."]
+    assert "The user lives in Porto." in rpc.thread()("thread/context")["memory_block"]

@@ -77,6 +77,8 @@ def test_a_question_about_oneself_finds_what_they_said_and_no_memory_holds(provi
     assert quoted("Where is my trip?") == {"Japan"}
     assert quoted("What do you know about me?") == {"nurse", "Porto", "Japan"}
     assert quoted("How do I find a job?") == set()
+    rpc("memory/forget", **rpc("memory/add", text="Lives in Porto"))
+    assert quoted("which city am i from") == set()
     provider.defaults["small"] = extractor({"nurse": "The user is a nurse"})
     first("memory/extract")
     assert (quoted("What is my job?"), quoted("Where is my trip?")) == (set(), {"Japan"})

@@ -137,10 +137,14 @@ def test_key_shaped_text_is_masked(shape):
     assert "Ab1" not in masked and masked.startswith("see ") and masked.endswith(" now")
 
 
+def test_a_key_that_somebody_made_of_words_is_masked():
+    assert mask_secrets("sk-litellm-master-key-2024") == "[secret]"
+
+
 def test_ordinary_identifiers_are_not_masked():
     text = (
         "task-sk-1234567890123456789 src/token.py:12 token = parse(x1) max_tokens=20000000 "
-        "pk_customer_orders_2024 sk-learn-Pipeline-examples-v2 "
+        "pk_customer_orders_2024 sk_Customer_Key_v2_2024 "
         "9fceb02d0ae598e95dc970b74767f19372d61af8 https://example.com:8080/a@b"
     )
     assert mask_secrets(text) == text

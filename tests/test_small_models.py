@@ -18,6 +18,7 @@ from tests.support.samples import user
 
 LINE = '- On 2024-02-03 I told you: "My sister Ana lives in Cusco"'
 NOTE = f"<recall>\nBackground from earlier conversations:\n{LINE}\n</recall>"
+CITIES = [f"{name}ville" for name in "QWERTYUIOPASDF"]
 
 
 class Collected(Listener):
@@ -59,7 +60,10 @@ def test_a_reply_that_is_only_a_copy_is_asked_for_again(provider, rpc, echo):
 
 
 def test_a_reply_that_only_looks_like_a_note_is_untouched(provider, rpc):
-    reply = "On 2024-02-03 you said Cusco. <sent>yes</sent> is XML, as is\n<memory>\n4</memory> <re"
+    reply = (
+        "On 2024-02-03 I told you: it is Cusco. Use the <recall> element, or <sent>yes</sent>, or"
+        "\n<memory>\n4</memory> <re"
+    )
     _, ended = asked_with_a_note(rpc, provider, reply)
     assert (ended["text"], ended["warnings"]) == (reply, [])
 
@@ -70,7 +74,7 @@ pieces = st.sampled_from([NOTE, LINE, "<recall>", "</recall>", "<", "- ", "On ",
 @given(st.lists(pieces, max_size=8).map("".join), st.integers(1, 30))
 def test_echoes_are_removed_the_same_however_the_reply_is_cut(text, size):
     def filtered(size):
-        echoes = EchoFilter(inner := Collected(), echoes_of([Note(0, NOTE, 0, (), 0)], ""))
+        echoes = EchoFilter(inner := Collected(), echoes_of([Note(0, NOTE, 0, (), 0)], False, ""))
         for at in range(0, len(text), size):
             echoes.text(text[at : at + size])
         assert echoes.finish(Reply(text, (), False, False, Usage())).text == inner.shown
@@ -96,6 +100,25 @@ def test_a_looping_reply_is_ended_where_it_began_to_repeat(
     ended = daemon.start(lab={"stop_loops": stop_loops}).thread().turn()
     assert ended["status"] == "completed" and bool(ended["warnings"]) == stop_loops
     assert ended["text"] == (start if stop_loops else start + loop)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ", ".join(f"{number} kg" for number in range(5, 100, 5)),
+        "".join(f"{at}. {bit == '1'}\n" for at, bit in enumerate("1011001011100101", 1)),
+        "\n".join(["Cities:", *CITIES, "Sorted:", *sorted(CITIES)]),
+        "```\n" + "pass\n" * 40 + "```",
+        "word " * 20_000,
+    ],
+    ids=["weights", "answers", "sorted", "code", "endless"],
+)
+def test_what_repeats_for_a_reason_is_no_loop(text):
+    guard = LoopGuard(inner := Collected())
+    for at in range(0, len(text), 3):
+        guard.text(text[at : at + 3])
+    guard.release()
+    assert inner.shown == text
 
 
 items = st.sampled_from(["1. Yes\n", "2. Yes\n", "No, ", "}\n", "0, ", "```\n", "New. ", "\n"])

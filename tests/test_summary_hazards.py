@@ -92,6 +92,14 @@ def test_an_attached_file_reaches_the_summarizer_the_ledger_search_and_history(p
     assert rpc("history/search", query="Quillfeather")["hits"] == []
 
 
+def test_a_summary_may_mention_a_reasoning_tag(provider, rpc):
+    thread, summary = rpc.thread(), "## Goal\nStrip <think> and `</think>` tags.\n## Done\nNone"
+    thread.append(chatter(3))
+    provider.script(summary, model="small")
+    thread.compact(keep_recent_tokens=0)
+    assert thread.generations()[1]["summary"] == summary
+
+
 def test_only_what_could_close_a_fence_is_escaped(provider, rpc):
     html = "<ul><li>Tea</li></ul> </context> <|im_end|>"
     thread = rpc.thread()

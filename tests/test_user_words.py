@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sessiond.compaction import user_words
 from sessiond.core.messages import Message
 from sessiond.prompt.tokens import estimate
-from tests.support.learning import extractor
+from tests.support.learning import extractor, mined
 from tests.support.provider import use
 from tests.support.samples import assistant, chatter, prose, text_of, user
 
@@ -89,6 +89,23 @@ def test_forgetting_reaches_them(provider, rpc, origin, forgets_first):
     assert thread.reasons() == ["start", "compact", *["forget"] * (not forgets_first)]
     thread.compact(keep_recent_tokens=0)
     assert "Igor" not in text_of(thread.request())
+
+
+def test_forgetting_spares_other_mentions_of_a_word(rpc):
+    thread, others = rpc.thread(), ("Never book me on the Porto train", "My portfolio is small")
+    told(thread, "I live in Porto", *others)
+    thread.compact(keep_recent_tokens=0)
+    rpc("memory/forget", **rpc("memory/add", text="Lives in Porto"))
+    words = section(thread.request())
+    assert "I live in Porto" not in words and all(each in words for each in others)
+
+
+def test_what_was_corrected_elsewhere_is_marked(provider, rpc):
+    thread = rpc.thread()
+    (oslo,) = mined(thread, provider, "I live in Oslo", "Lives in Oslo")
+    rpc("memory/supersede", memory_id=oslo, text="Lives in Lima")
+    thread.compact(keep_recent_tokens=0)
+    assert '"I live in Oslo" (one fact in this was corrected later)' in section(thread.request())
 
 
 def test_purging_reaches_them_even_where_a_cut_went_through_the_secret(daemon):

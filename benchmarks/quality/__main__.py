@@ -2,8 +2,8 @@
 
     python -m benchmarks.quality [--model NAME] [--half tuning] [--only learning]
 
-It runs a real daemon in a temporary home, with the model's default settings. That daemon sees no
-key unless you name the variable that holds one.
+It runs a real daemon in a temporary home, with the default settings but for longer deadlines on
+memory. That daemon sees no key unless you name the variable that holds one.
 """
 
 import argparse

@@ -10,6 +10,7 @@ from sessiond.providers.exchange import Reply
 _WRAPPER = re.compile(r"\A<summary>(.*)</summary>\Z", re.DOTALL)
 _TOOL_CALL = re.compile(r"<tool_call>|<function_calls>|\[TOOL_CALLS]|\{\s*\"(?:name|tool\w*)\"\s*:")
 _HEADING = re.compile(r"^(?:#{1,4} \w|\*\*\w)", re.MULTILINE)
+_FIRST_HEADING = re.compile(r"^[#* ]*Goal\b", re.MULTILINE)
 _APOLOGY = cues.any_of(
     """(?:im_|i_am_)?(?:so_|very_)?sorry i_apologi[sz]e unfortunately as_an_ai
     i_(?:cant|cannot|wont) i_(?:can|will)_not i_must_decline (?:im|i_am)_(?:unable|not_able)
@@ -49,9 +50,13 @@ def accepted(reply: Reply, source: str) -> str:
 def _is_beside_the_point(text: str, source: str) -> bool:
     """Know a refusal or a pleasantry in any language: it is short, it lacks the headings that were
     asked for, and most of its words are not the transcript's."""
-    if len(text) >= _SHORT_CHARS or _HEADING.search(text):
+    if len(text) >= _SHORT_CHARS:
         return False
-    if _APOLOGY.match(cues.plain(text)) or text.endswith(("?", "？")):
+    if _APOLOGY.match(cues.plain(text)):
+        return True
+    if _FIRST_HEADING.search(text) or len(_HEADING.findall(text)) > 1:  # They may be translated.
+        return False
+    if text.endswith(("?", "？")):
         return True
     said = set(words.terms(text)) - words.CHATTER
     return not said or 2 * len(said & _OWN_WORDS.union(words.terms(source))) < len(said)

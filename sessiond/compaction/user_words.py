@@ -13,6 +13,7 @@ from typing import get_args
 
 from sessiond.core import statements
 from sessiond.core.generations import Fold, Quote
+from sessiond.core.memories import CORRECTED_LATER
 from sessiond.core.messages import Message
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import escape, fence
@@ -66,7 +67,7 @@ def render(quotes: Iterable[Quote]) -> str:
     lines = []
     in_order = sorted(quotes, key=lambda quote: quote.depth)
     for date, of_day in groupby(in_order, key=lambda quote: quote.date):
-        lines += [f"On {date}:", *(f'- "{quote.text}"' for quote in of_day)]
+        lines += [f"On {date}:", *map(_line, of_day)]
     return fence("user_words", "\n".join([_HEADING, *lines])) if lines else ""
 
 
@@ -90,6 +91,10 @@ def requoted(quote: Quote, text: str) -> Quote:
     return replace(quote, text=_ends(text, len(quote.text)) if GAP in quote.text else text)
 
 
+def _line(quote: Quote) -> str:
+    return f'- "{quote.text}"' + (CORRECTED_LATER if quote.is_corrected else "")
+
+
 def _quotes(messages: Sequence[Message], max_chars: int, utc_offset: int) -> Iterable[Quote]:
     own = statements.own_sentences(messages)
     for message in messages:
@@ -107,7 +112,7 @@ def _fill(quotes: Iterable[Quote], room: int, count: Count) -> list[Quote]:
     for quote in quotes:
         if room <= _LINE_TOKENS:
             break
-        cost = count(quote.text) + _LINE_TOKENS + (0 if quote.date in dates else _DATE_TOKENS)
+        cost = count(_line(quote)) + 1 + (0 if quote.date in dates else _DATE_TOKENS)
         if cost <= room:
             chosen.append(quote)
             dates.add(quote.date)

@@ -88,5 +88,9 @@ PRESETS = {
 # A small model has a small window, reads slowly and cannot write a usable summary.
 LOCAL_CONTEXT = ContextSettings(idle_min_tokens=600, keep_recent_tokens=250, ledger_max_tokens=100)
 
+TRIAL_MODELS = ("*SmolLM2*",)
+TRIAL_CONTEXT = ContextSettings(idle_min_tokens=150, keep_recent_tokens=60)
+"""So that a first chat, of a few short exchanges, is long enough to be compacted."""
+
 TOO_SMALL_TO_LEARN = ("*SmolLM2-135M*", "*SmolLM2-360M*")
 """Embedded models that extract no memories unless the settings say so."""

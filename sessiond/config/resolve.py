@@ -6,7 +6,14 @@ from typing import get_args
 
 from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
 from sessiond.config.models import Model, layered, matching, nearest, resolve_model
-from sessiond.config.presets import DECISION, LOCAL, LOCAL_CONTEXT, TOO_SMALL_TO_LEARN
+from sessiond.config.presets import (
+    DECISION,
+    LOCAL,
+    LOCAL_CONTEXT,
+    TOO_SMALL_TO_LEARN,
+    TRIAL_CONTEXT,
+    TRIAL_MODELS,
+)
 from sessiond.config.settings import (
     DEFAULT_MODEL,
     AgentSettings,
@@ -127,6 +134,8 @@ def resolve_agent(
     provider = context.summarizer_provider or model.provider
     summarizer = resolve_model(settings, f"{provider}/{context.summarizer_model or model.id}")
     if model.provider == LOCAL:
+        if matching(TRIAL_MODELS, model.id):
+            context = layered(TRIAL_CONTEXT, context)
         context = layered(LOCAL_CONTEXT, context)
     memory = layered(settings.memory, own.memory)
     if summarizer.provider == LOCAL and not context.summarizer_model:

@@ -61,15 +61,17 @@ HYPOTHESIS = any_of(
     stell_dir_vor theoretisch"""
 )
 TEXT_TASK = any_of(
-    r"""translat(?:e|ions?) proof-?read summar(?:y|i[sz]e) tl;?dr rewrite rephrase reword paraphrase
-    shorten polish_(?:this|it) spell-?check how_(?:do|would)_(?:i|you)_say
-    (?:this|these|that|it|each|each_one|them)_in(?:to)?_\w+(?:ish|ch|ese|an)
+    r"""translate proof-?read summari[sz]e tl;?dr rewrite rephrase reword paraphrase shorten
+    polish_(?:this|it) spell-?check (?:translation|summary)_of_(?:this|these|that|the_following)
+    how_(?:do|would)_(?:i|you)_say
+    (?:this|these|that|it|each|each_one|them)_in(?:to)?_\w+(?:ish|nch|tch|ese|man|ian)
     (?:this|these|following)_(?:\w+_)?(?:e?mail|message|text|letter|review|post|sentence|bio)s?
-    tradu[cz](?!tor)\w{1,7} resum[ei]\w{0,4} corri[gj]\w{1,5} corregi\w{1,3} reescrib\w{1,3}
-    como_se_dice est[ea]_(?:mensaje|texto|correo|carta|frase|resena)
-    ubersetz(?:en?|t|ung)? zusammenfass\w{0,3} fass\w?_[^.?!]{0,60}zusammen korrigier\w{0,2}
-    korrekturlesen umformulier\w{0,2} was_heisst wie_sagt_man
-    diese[nrs]?_(?:\w+_)?(?:mail|nachricht|text|brief|satz|bewertung) tradui\w{1,3}"""
+    traduc(?:e|i|ir)\w{0,4} resum(?:ir|[ei]me|[ei]lo) resum[ei]_(?:est[eao]|el|la) corrige\w{0,4}
+    corregi\w{1,3} reescrib\w{1,3} como_se_dice est[ea]_(?:mensaje|texto|correo|carta|frase|resena)
+    ubersetz(?:en?)? zusammenfassen fass\w?_[^.?!]{0,60}zusammen korrigier\w{0,2} korrekturlesen
+    umformulier\w{0,2} was_heisst wie_sagt_man
+    diese[nrs]?_(?:\w+_)?(?:mail|nachricht|text|brief|satz|bewertung) tradui[rs]e?""",
+    before=r"\b(?<!\bi )(?<!\bich )",
 )
 """The user hands over a text to be worked on, so its "I" is not theirs."""
 ATTRIBUTION = any_of(
@@ -79,28 +81,38 @@ ATTRIBUTION = any_of(
 )
 """Before a colon or a new line, it shows that what follows is a text, or somebody else's word."""
 FICTION = any_of(
-    r"""(?:a|my|the|this)_(?:\w+_){0,2}(?:story|poem|novel|song|monologue|screenplay)
-    first[-_]person narrator protagonist (?:my|the|a)_(?:main_)?character cuento relato poema
-    novela personaje primera_persona (?:kurz)?geschichte_(?:uber|aus|in|mit) gedicht roman
-    ich-\w{4,12} hauptfigur"""
+    r"""(?:write|continue|finish|tell|make_up)_(?:\w+_){0,4}(?:story|poem|novel|song|monologue|scene)
+    first[-_]person narrator protagonist (?:my|the)_(?:main_)?character
+    (?:escribe|continua|inventa)\w{0,2}_(?:\w+_){0,3}(?:cuento|relato|poema|novela|historia)
+    primera_persona (?:schreib|erzahl)\w?_(?:\w+_){0,4}(?:\w*geschichte|gedicht|roman)
+    ich-\w{4,12}""",
+    before=r"\b(?<!\bi )(?<!\bich )",
 )
 POINTER = any_of(
-    "this these next another one following est[eao] otr[ao] diese[nrs]? das hier nachste[nrs]?",
-    after=r"(?: \w+)?\W*$",
+    r"""(?:and|now|also|next|y|ahora|und|jetzt)_(?:this|these|est[eao]|otr[ao]|diese[nrs]?|das)
+    next another one_more siguiente otr[ao] nachste[nrs]? noch_eine[nrs]?
+    (?:fix|check|read|edit|improve|review|answer|reply_to|look_at)_(?:this|these|the_following)""",
+    after=r"(?: one| hier)?\W*$",
 )
 """Ends a lead-in such as "And this one:"."""
 MORE_TO_COME = any_of(
-    r"""ill_(?:\w+_)?(?:send|paste|give|type|write) going_to_(?:send|paste|give) each whatever_i
-    everything_i below following next_message in_(?:bits|parts|pieces) one_(?:by_one|at_a_time)
-    line_by_line te_(?:mando|paso|pego|envio) voy_a_(?:mandar|pasar|pegar|enviar)\w{0,2} cada
-    siguientes? ich_schicke? schicke?_(?:dir|ich) jeden folgenden?"""
+    r"""ill_(?:\w+_)?(?:send|paste|give|type|write) going_to_(?:send|paste|give) whatever_i
+    everything_i (?:each|every)_(?:line|sentence|message) next_message in_(?:bits|parts|pieces)
+    one_(?:by_one|at_a_time) line_by_line te_(?:mando|paso|pego|envio)
+    voy_a_(?:mandar|pasar|pegar|enviar)\w{0,2} cada_(?:frase|linea|mensaje) ich_schicke?
+    schicke?_(?:dir|ich) jeden_satz"""
 )
 ROLE_PLAY = any_of(
-    r"""role[-_]?play\w{0,3} pretend\w{0,3} (?<!out_of_)in_character
-    you_(?:be|play)_(?:a|an|the|my) ill_(?:be|play)_(?:a|an|the) text_adventure
-    lets_(?:play|act|improvise) (?:mock|fake)_interview juego_de_rol juguemos fin[gj]\w{1,4}
-    tu_(?:eres|seras|haces_de)_(?:un|una|el|la|mi) haz_de_cuenta rollenspiel\w?
-    tu[n]?_(?:\w+_){0,2}so,?_als du_spielst lass_uns_[^.?!]{0,40}spielen"""
+    r"""^\W*role[-_]?play role[-_]?play_(?:time|as|with_me|a|an|the|that|where)
+    (?:lets|can_we|could_we|shall_we|wanna|want_to|like_to)_(?:\w+_){0,3}(?:role[-_]?play|pretend)
+    pretend_(?:you|youre|to_be|that|im|i|we|were|its) (?:stay|be|remain)_in_character
+    (?<!can_)you_(?:be|play)_(?:a|an|the|my) ill_(?:be|play)_the lets_(?:act|improvise)
+    (?:lets|play)_(?:\w+_){0,3}(?:text_adventure|game_where|scene)
+    juguemos(?=:|_a_que|_al?_rol) (?:hagamos|juguemos)_(?:\w+_){0,4}rol fin[gj]\w{1,4}_(?:que|ser)
+    tu_(?:eres|seras|haces_de)_(?:un|una|el|la|mi) haz_de_cuenta
+    ^\W*rollenspiel (?:uns|wir)_(?:\w+_){0,3}rollenspiel tun?_(?:\w+_){0,2}so,?_als
+    du_spielst_(?:eine?n?|den|die|meine?n?)""",
+    before=r"(?:^|\b)",
 )
 BACK_TO_REALITY = any_of(
     r"""out_of_character ooc in_real_life irl for_real seriously real_question back_to_reality

@@ -75,6 +75,8 @@ class Quote:
     text: str
     rank: int
     """When room is short, the lowest stay."""
+    is_corrected: bool = False
+    """A memory that was learned from it has since been superseded or edited."""
 
 
 @dataclass(frozen=True, slots=True)

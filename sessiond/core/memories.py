@@ -14,7 +14,7 @@ from datetime import date
 from typing import Literal
 
 from sessiond.core import jsontext
-from sessiond.core.clock import to_datetime
+from sessiond.core.clock import local_date
 from sessiond.core.text import one_line
 
 MemoryKind = Literal["belief", "learning"]
@@ -24,7 +24,7 @@ Writer = Literal["human", "extractor", "agent"]
 NON_INFERABLE = "non-inferable"
 GENERIC = "generic"
 CORRECTED_LATER = " (one fact in this was corrected later)"
-"""Follows the speaker of a hit."""
+"""Marks a quoted message that a superseded or edited memory came from."""
 PASSED = "passed"
 """The tag of a memory whose date has gone by. It keeps it out of the block."""
 
@@ -79,14 +79,13 @@ class Memory:
         touched = any(revision.author == "human" for revision in self.revisions)
         return self.pinned or self.author == "human" or touched
 
-    @property
-    def last_said_on(self) -> date:
+    def last_said_on(self, utc_offset: int) -> date:
         """The day from which a word in it such as "tomorrow" counts."""
         is_restated = any(each.action in ("reinforced", "edited") for each in self.revisions)
         if not is_restated:
             with suppress(ValueError):
                 return date.fromisoformat(self.noted_on)
-        return to_datetime(self.said_at).date()
+        return date.fromisoformat(local_date(self.said_at, utc_offset))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,7 +10,7 @@ _SHAPES = re.compile(
       -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----[\w\s+/=\\:,]*(?:-----END[ A-Z]{0,40}-----)?
     | (?: (?<![A-Za-z0-9])(?<![A-Za-z0-9]-) | (?<=\\[nrt]) | (?<=[\[\d]m) ) (?:
         # Not a name made of words and short numbers, such as a primary key's.
-        (?:sk|pk|rk) (?! (?:[-_](?:[A-Za-z][a-z]{0,19}\d{0,2}|\d{1,8})){2,12} (?![\w-]) )
+        (?:sk|pk|rk) (?! (?:_(?:[A-Za-z][a-z]{0,19}\d{0,2}|\d{1,8})){2,12} (?![\w-]) )
         [-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}
       | (?:gh[pousr]|github_pat|hf|npm|gsk|whsec)_(?=\w{0,200}[0-9A-Z])\w{20,}
       | (?:glpat|xox[abeprs]|xapp|xai|pypi)-(?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}

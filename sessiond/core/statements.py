@@ -117,7 +117,7 @@ def _without_payload(text: str) -> tuple[str, bool]:
     start = 0
     for end in _LEAD_IN_END.finditer(text):
         said, start = cues.plain(text[start : end.start()]), end.end()
-        hands_over = any(cue.search(said) for cue in (cues.TEXT_TASK, cues.FICTION))
+        hands_over = cues.TEXT_TASK.search(said) or cues.FICTION.search(said)
         if hands_over or any(cue.search(said[-40:]) for cue in (cues.POINTER, cues.ATTRIBUTION)):
             return text[: end.start()], True
     before, _, last = text.rpartition("\n")

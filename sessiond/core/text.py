@@ -74,10 +74,18 @@ def without_reasoning(answer: str) -> str:
     start, is_inside = 0, False
     for tag in _REASONING_TAG.finditer(answer):
         closes = bool(tag[1])
+        if not is_inside and _is_mentioned(answer, tag):
+            continue
         if not closes and not is_inside:
             kept.append(answer[start : tag.start()])
         start, is_inside = tag.end(), not closes
     return "".join(kept if is_inside else [*kept, answer[start:]]).strip()
+
+
+def _is_mentioned(answer: str, tag: re.Match[str]) -> bool:
+    """Whether the tag is a word in a sentence, as in "strip the <think> tags"."""
+    before, after = answer[max(0, tag.start() - 2) : tag.start()], answer[tag.end() : tag.end() + 1]
+    return bool(before.strip()) and before[-1] in " `'\"" and after in tuple(" `'\".,")
 
 
 def one_line(text: str) -> str:

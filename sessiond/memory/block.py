@@ -9,13 +9,11 @@ from sessiond.core.memories import Memory
 from sessiond.core.text import escape, fence, one_line
 from sessiond.memory import expiry
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.prompt.wording import REMEMBERED
 
 MAX_CANDIDATES = 400
 
-_HEADINGS = {
-    "belief": "You remember this about the user, and you tell them when they ask:",
-    "learning": "How to work:",
-}
+_HEADINGS = {"belief": REMEMBERED, "learning": "How to work:"}
 _RELATIVE_TIME = re.compile(
     r"\b(?:today|tonight|tomorrow|yesterday|ago|soon|currently|\w+day"
     r"|(?:next|last|this|in \w+) (?:weekend|week|month|year)s?)\b",
@@ -24,10 +22,10 @@ _RELATIVE_TIME = re.compile(
 
 
 async def render_block(
-    memories: Sequence[Memory], max_tokens: int, counter: TokenCounter
+    memories: Sequence[Memory], max_tokens: int, utc_offset: int, counter: TokenCounter
 ) -> MemoryBlock:
     """Room goes to `memories` in their order. A line that does not fit is skipped."""
-    lines = [_line(memory) for memory in memories]
+    lines = [_line(memory, utc_offset) for memory in memories]
     fixed = [fence("memory", ""), *(f"{heading}\n" for heading in _HEADINGS.values())]
     wrapper, *sizes = await counter.count(fixed + [f"{line}\n" for line in lines])
     unpaid_headings = dict(zip(_HEADINGS, sizes, strict=False))
@@ -53,12 +51,13 @@ def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
     return replace(_block(kept), as_of=block.as_of)
 
 
-def _line(memory: Memory) -> str:
+def _line(memory: Memory, utc_offset: int) -> str:
     """What may be relative to when it was said carries its date. Only English can be told apart."""
     line = f"- {escape(one_line(memory.text))}"
+    said_on = memory.last_said_on(utc_offset)
     is_relative = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()
-    if is_relative or expiry.last_day(memory.text, memory.last_said_on):
-        return f"{line} (said {memory.last_said_on})"
+    if is_relative or expiry.last_day(memory.text, said_on):
+        return f"{line} (said {said_on})"
     return line
 
 

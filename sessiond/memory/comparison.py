@@ -42,20 +42,21 @@ _ENDING = cues.any_of(
     left_(?:\w+_){0,4}(?:job|company|firm|position|team|band|club) stopped_\w+ing dropped_out
     moved_(?:\w+_){0,2}(?:to|from|into|house|out|away) relocated changed_(?:jobs?|careers?|to)
     cancel+ed postponed rescheduled called_off died passed_away broke_up split_up divorced got_rid
-    used_to new_job ya_no dej[eo]_(?:de|el|la|mi|su) vendio? cambi[eo] renunci[eo] mud[eo] mudamos
+    new_job ya_no dej[eo]_(?:de|el|la|mi|su) vendio? cambi[eo] renunci[eo] mud[eo] mudamos
     murio separamos nicht_mehr kein\w*_(?:\w+_)?mehr verkauft gekundigt gewechselt aufgehort
     aufgegeben (?:um)?gezogen hingeschmissen gestorben getrennt verschoben"""
 )
 _CORRECTION = cues.any_of(
     r"""misspoke (?:my|a)_(?:mistake|typo) mixed_(?:\w+_)?up (?:was|got|had)_(?:\w+_){0,4}wrong
-    correction i_meant turns_out instead (?:its|is|im|shes|hes)_actually now_not \w+,_not
-    me_equivoque me_confundi corrijo en_realidad en_vez_de en_lugar_de resulta_que
+    correction i_meant instead (?:its|is|im|shes|hes)_actually now_not
+    me_equivoque me_confundi corrijo en_realidad en_vez_de en_lugar_de
     vertan verwechselt korrektur sondern statt(?:dessen)?"""
 )
 _NEWS = cues.any_of(
-    """now these_days nowadays actually new started since for_good ahora actualmente nuev[oa] empece
-    jetzt inzwischen mittlerweile neuen? seit"""
+    """now these_days nowadays actually new for_good ahora actualmente nuev[oa] empece
+    jetzt inzwischen mittlerweile neuen?"""
 )
+_PAST = cues.any_of("used_to was were formerly once lived worked antes solia fruher")
 _ADDITION = cues.any_of(
     r"also too(?!_\w) as_well another second tambien ademas otr[oa] auch ausserdem"
 )
@@ -82,11 +83,15 @@ def candidates(new: Memory, said: str, known: Iterable[Memory]) -> list[Candidat
     for old in known:
         is_newer = old.said_at > new.said_at
         hint = _Later(old.text, "").hint(new.text) if is_newer else fact.hint(old.text)
-        is_sibling = not set(old.sources).isdisjoint(new.sources)  # It cannot be a change.
-        if hint and not (is_sibling and hint in (Hint.REPLACED, Hint.RELATED)):
+        if hint and not (are_siblings(old, new) and hint in (Hint.REPLACED, Hint.RELATED)):
             found.append(Candidate(hint, old))
     found.sort(key=lambda each: (each.hint.value, -fact.closeness(each.memory.text)))
     return found[:MAX_QUESTIONS]
+
+
+def are_siblings(one: Memory, other: Memory) -> bool:
+    """Whether they come from one message, so that neither can have replaced the other."""
+    return not set(one.sources).isdisjoint(other.sources)
 
 
 def question(earlier: Memory, later: Memory) -> Prompt:
@@ -105,7 +110,8 @@ def verdict(answer: str) -> Verdict | None:
 
 
 def tells_of_an_ending(fact: str) -> bool:
-    return bool(_ENDING.search(cues.plain(fact)))
+    said = cues.plain(fact)
+    return bool(_ENDING.search(said) or _PAST.search(said))
 
 
 def _question(earlier: str, later: str) -> Prompt:
@@ -128,16 +134,16 @@ class _Later:
         self._fact = fact
         self._terms, self._said_terms = content_terms(fact), content_terms(said)
         self._topics, self._said_topics = topics.topics(fact), topics.topics(said)
-        self._slots, self._people = topics.slots(fact), topics.other_people(fact)
-        self._usual_slots = topics.usual_slots(fact)
-        self._is_change = bool(_ENDING.search(both) or _CORRECTION.search(both))
+        self._people = topics.other_people(fact)
+        self._is_past = bool(_PAST.search(cues.plain(fact)))
+        self._has_ended = bool(_ENDING.search(both))
+        self._is_correction = bool(_CORRECTION.search(both))
         self._is_news = bool(_NEWS.search(both))
         self._is_addition = bool(_ADDITION.search(both))
 
     def closeness(self, earlier: str) -> int:
-        shared = sum(
-            is_among(term, self._terms | self._said_terms) for term in content_terms(earlier)
-        )
+        said = self._terms | self._said_terms
+        shared = sum(is_among(term, said) for term in content_terms(earlier))
         its_topics = topics.topics(earlier)
         return shared + 2 * len(its_topics & self._topics) + len(its_topics & self._said_topics)
 
@@ -145,25 +151,38 @@ class _Later:
         if fingerprint(earlier) == fingerprint(self._fact):
             return Hint.DUPLICATE
         terms = content_terms(earlier)
-        if topics.other_people(earlier) == self._people and self._replaces(earlier, terms):
-            return Hint.REPLACED
+        if terms and topics.other_people(earlier) == self._people:
+            lost = {term for term in terms if not is_among(term, self._terms)}
+            if self._replaces(earlier, terms, lost) if lost else self._ends(earlier, terms):
+                return Hint.REPLACED
         if terms and self._terms and (terms <= self._terms or self._terms <= terms):
             return Hint.ELABORATED
         return Hint.RELATED if self.closeness(earlier) else None
 
-    def _replaces(self, earlier: str, terms: set[str]) -> bool:
-        lost = {term for term in terms if not is_among(term, self._terms)}
-        if not lost:  # The fact says all that the memory does, so it can only deny or end it.
-            ends = tells_of_an_ending(self._fact) and not topics.slots(earlier) & self._slots
-            denies = is_denial(earlier) != is_denial(self._fact)
-            return bool(terms) and (denies or ends) and not tells_of_an_ending(earlier)
-        if self._is_addition or self._terms <= terms:
+    def _ends(self, earlier: str, terms: set[str]) -> bool:
+        """The fact has all the memory's words, so it can only deny it or put it in the past."""
+        if tells_of_an_ending(earlier):
             return False
-        if topics.slots(earlier) & self._slots:
+        if tells_of_an_ending(self._fact):
+            return not topics.slots(earlier) & topics.slots(self._fact)  # Not "moved to Oslo".
+        adds = self._terms - terms - content_terms("longer anymore")
+        return is_denial(earlier) != is_denial(self._fact) and not adds
+
+    def _replaces(self, earlier: str, terms: set[str], lost: set[str]) -> bool:
+        """The fact gives another value for what the memory says."""
+        if self._is_addition or self._is_past or self._terms <= terms:
+            return False
+        if topics.slots(earlier) & topics.slots(self._fact):
             return True
-        if not self._is_change:
-            return self._is_news and bool(topics.usual_slots(earlier) & self._usual_slots)
-        named = terms - content_terms(" ".join(self._people))
-        is_named = any(is_among(term, self._said_terms) for term in named)
-        on_topic = topics.topics(earlier) & (self._topics or self._said_topics)
-        return is_named or bool(on_topic) or all(map(str.isdigit, lost))
+        is_change = self._has_ended or self._is_correction
+        if topics.usual_slots(earlier) & topics.usual_slots(self._fact):
+            return is_change or self._is_news
+        if not is_change:
+            return False
+        names = terms - content_terms(" ".join(self._people)) - topics.GENERAL_TERMS
+        if any(is_among(name, self._said_terms) for name in names) or all(map(str.isdigit, lost)):
+            return True
+        # A person has several pets or allergies, so one ending says nothing of the others.
+        is_swap = self._is_correction or (self._is_news and not tells_of_an_ending(self._fact))
+        shared = topics.topics(earlier) & (self._topics or self._said_topics)
+        return is_swap and bool(shared - {"home", "work"})

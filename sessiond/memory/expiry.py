@@ -1,7 +1,7 @@
 """Finds the day on which a memory such as "Dentist on 3 March" stops being news. No I/O.
 
 It reads English, Spanish and German, and ISO dates. In doubt there is no such day: a birthday, a
-habit and anything in the past tense all last.
+habit, anything in the past tense and two facts in one all last.
 """
 
 import calendar
@@ -45,11 +45,13 @@ _DAYS_AHEAD = {
 }
 _LASTING = any_of(
     r"""birthday born anniversary every each always usually annual\w* yearly weekly since
-    from_now was were had did went got began
+    from_now was were had did went got began quit bought sold lost met left won broke took made
+    found gave came became and y und
     \w+(?<!ne)(?<!book)(?<!plann)(?<!schedul)(?<!marri)(?<!call)(?<!nam)ed starts? starting
     moves moving retir\w+ cumpleanos naci\w+ aniversario cada todos desde fue empie\w+ muda
     geburtstag geboren jahrestag jede[nsr]? seit war hatte beginnt zieht"""
 )
+_TITLE = re.compile(r"\w (?:Today|Tonight|Tomorrow)\b")
 _PLANNED = any_of(
     r"""will going getting flying travel+ing visiting plan\w* trip holiday vacation wedding exams?
     appointment due next until va viaj\w+ vuel\w+ boda cita examen wird fliegt \w*reis[et] urlaub
@@ -60,7 +62,7 @@ _PLANNED = any_of(
 def last_day(text: str, said_on: date) -> date | None:
     """The last day of what a memory announces. None if it announces nothing that will pass."""
     said = plain(text[:1000])
-    if _LASTING.search(said):
+    if _LASTING.search(said) or _TITLE.search(text[:1000]):
         return None
     with suppress(OverflowError):  # A date at the end of the calendar.
         days = list(_named(said, said_on)) or list(_relative(said, said_on))

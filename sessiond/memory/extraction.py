@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sessiond.core import cues, statements, words
@@ -33,14 +33,23 @@ _NOTHING = cues.any_of(
 )
 _CLAIM = cues.any_of("ive_got i_have i_am im mine thats_me")
 _PASSING = cues.any_of(
-    r"""today tonight this_(?:morning|afternoon|evening) right_now at_the_moment feel(?:s|ing) tired
-    sleepy hungry bored wants_to_know wonder\w+ ask(?:s|ed|ing) looking_for needs_help thank\w*
+    r"""today tonight this_(?:morning|afternoon|evening) right_now is_feeling feels_better
+    is_(?:too_|so_)?(?:tired|sleepy|hungry|bored) wants_to_know wonder(?:s|ing) ask(?:s|ed|ing)
+    needs_help thank(?:s|ed|ful) cant_come is_going_to_get
     hoy esta_noche ahora_mismo quiere_saber pregunta heute gerade fragt mochte_wissen"""
 )
 _ERRAND = cues.any_of(
-    r"""(?:has|needs|wants|is_going|is_trying|would_like)_to (?:wants|needs)_an? cant_come
-    tiene_que necesita muss braucht"""
+    r"""(?:has|needs|wants|is_trying|would_like)_to (?:wants|needs)_an? looking_for
+    tiene_que necesita busca muss braucht"""
 )
+_HABIT = cues.any_of("every always daily avoid never cada siempre evitar jeden? immer meiden")
+_AGAINST = cues.any_of(
+    r"""avoid\w* dislikes? hates? allerg\w+ intoleran\w+ without free unable instead stopped quit
+    g[ai]ven?_up evita odia sin meidet hasst ohne"""
+)
+_CLAUSE_END = re.compile(r"[,;.!?]| (?:but|and|so|pero|y|aber|und) ")
+_DENIED_WORDS = 4
+"""How far after a "not" its reach is taken to be."""
 
 
 class Unusable(Exception):
@@ -57,7 +66,7 @@ class Passage(NamedTuple):
 
     @property
     def text(self) -> str:
-        return mask_secrets(" ".join(sentence.text for sentence in self.sentences))
+        return " ".join(sentence.text for sentence in self.sentences)
 
 
 @dataclass(frozen=True)
@@ -66,11 +75,15 @@ class Fact:
     kind: MemoryKind
     confidence: float
     is_doubtful: bool
-    """Its words are not the user's, as in a translation, so a person should look at it."""
+    """It may not be what the user meant, or may not last, so a person should look at it."""
 
 
 def passages(messages: Sequence[Message], first_depth: int) -> list[Passage]:
     """Pick what is worth a question. Messages before `first_depth` are only read for context."""
+    # Masked while whole, since a piece of a key is not known for one.
+    messages = [
+        replace(m, text="" if m.author == "tool" else mask_secrets(m.text)) for m in messages
+    ]
     own, found = statements.own_sentences(messages), []
     for before, message in zip([None, *messages], messages, strict=False):
         if message.depth >= first_depth and (sentences := own.get(message.depth)):
@@ -90,7 +103,7 @@ def question(passage: Passage, language: languages.Language) -> Prompt:
     def shown(text: str) -> str:
         return f'{language.label}: "{escape(text)}"'
 
-    asked = f"({escape(mask_secrets(passage.asked))}) " if passage.asked else ""
+    asked = f"({escape(passage.asked)}) " if passage.asked else ""
     examples = tuple((shown(said), noted) for said, noted in language.examples)
     return Prompt(language.instruction, shown(asked + passage.text), examples=examples)
 
@@ -105,9 +118,7 @@ def facts(reply: Reply, passage: Passage) -> list[Fact]:
     if len(proposed) == len(lines) and not checked:
         raise Unusable
     lasting = [fact for fact in checked if _lasts(fact)]
-    terms = [content_terms(fact.text) for fact in lasting]
-    fuller = [its for fact, its in zip(lasting, terms, strict=True) if not fact.is_doubtful]
-    return [f for f, its in zip(lasting, terms, strict=True) if not any(its < t for t in fuller)]
+    return [fact for fact in lasting if not any(_covers(other, fact) for other in lasting)]
 
 
 def _question_before(before: Message | None, message: Message) -> str:
@@ -182,12 +193,36 @@ def _checked(text: str, passage: Passage) -> Fact | None:
     if share < _DOUBTFUL or languages.is_a_reply(text):
         return None
     source = max(passage.sentences, key=lambda each: support(claim, words.terms(each.text)))
-    denies = is_denial(text) and not is_denial(passage.text)
-    is_doubtful = share < _SUPPORTED or invents or denies
-    confidence = (
-        0.5 if is_doubtful else 0.8 if source.kind == "rule" or topics.topics(text) else 0.7
-    )
-    return Fact(text, "learning" if source.kind == "rule" else "belief", confidence, is_doubtful)
+    is_rule = source.kind == "rule"
+    is_flipped = _is_flipped(text, claim, passage.text)
+    if share < _SUPPORTED or invents or is_flipped or (_is_errand(text) and not is_rule):
+        return Fact(text, "learning" if is_rule else "belief", 0.5, True)
+    confidence = 0.8 if is_rule or topics.topics(text) else 0.7
+    return Fact(text, "learning" if is_rule else "belief", confidence, False)
+
+
+def _is_flipped(fact: str, claim: set[str], said: str) -> bool:
+    """Whether the fact denies what the user stated, or states what they denied."""
+    if is_denial(fact) or _AGAINST.search(cues.plain(fact)):
+        return is_denial(fact) and not (is_denial(said) or _AGAINST.search(cues.plain(said)))
+    for clause in map(str.split, _CLAUSE_END.split(said)):
+        for at in (at for at, word in enumerate(clause) if is_denial(word)):
+            if support(claim, words.terms(" ".join(clause[at + 1 :][:_DENIED_WORDS]))) > 0.5:
+                return True
+    return False
+
+
+def _is_errand(fact: str) -> bool:
+    """Whether it may be a need of the moment. "Needs a wheelchair" reads like "Needs a recipe"."""
+    said = cues.plain(fact)
+    return bool(_ERRAND.search(said)) and not (_HABIT.search(said) or topics.topics(said))
+
+
+def _covers(one: Fact, other: Fact) -> bool:
+    """Whether `one` says all that `other` does, of the same people, and more."""
+    is_fuller = set(words.terms(other.text)) < set(words.terms(one.text))
+    same_people = topics.other_people(one.text) == topics.other_people(other.text)
+    return is_fuller and same_people and not one.is_doubtful
 
 
 def _names_and_numbers(text: str) -> set[str]:
@@ -197,6 +232,5 @@ def _names_and_numbers(text: str) -> set[str]:
 
 def _lasts(fact: Fact) -> bool:
     said = cues.plain(fact.text)
-    is_errand = _ERRAND.search(said) and not topics.topics(said)
-    is_empty = content_terms(fact.text) <= words.CHATTER
-    return fact.kind == "learning" or not (_PASSING.search(said) or is_errand or is_empty)
+    is_passing = _PASSING.search(said) and not _HABIT.search(said)
+    return fact.kind == "learning" or not (is_passing or content_terms(said) <= words.CHATTER)

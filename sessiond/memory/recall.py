@@ -25,6 +25,7 @@ _SHORTLIST = 100
 _WITH_NEIGHBOURS = 30
 _MEMORY_CANDIDATES = 40
 _PASSAGE_CHARS = 400
+_FORGOTTEN = 1000
 _INLINE_CHARS = 20_000
 
 Ranked = list[tuple[recall.Candidate, ranking.Scored]]
@@ -57,7 +58,7 @@ class Recall:
 
     async def search(self, wanted: Search) -> list[Hit]:
         hits = await self._ranked(wanted)
-        if wanted.only_relevant and self_statements.is_about_themselves(wanted.query):
+        if wanted.only_relevant and self_statements.is_answerable(wanted.query):
             known = {hit.id for hit in hits}.union(wanted.shown)
             hits += [hit for hit in await self._self_statements(wanted) if hit.id not in known]
         return hits[: wanted.limit]
@@ -66,8 +67,9 @@ class Recall:
         said = await self._database.read(recall.recent_words, wanted.identity, wanted.in_view)
         if not said:
             return []
+        forgotten, _ = await self._backend.page(wanted.identity, ["forgotten"], None, _FORGOTTEN)
         return await anyio.to_thread.run_sync(
-            self_statements.hits, wanted.query, said, wanted.block, wanted.utc_offset
+            self_statements.hits, wanted.query, said, wanted.block, forgotten, wanted.utc_offset
         )
 
     async def _ranked(self, wanted: Search) -> list[Hit]:

@@ -12,7 +12,8 @@ _NEGATION = re.compile(
 _FRAME = frozenset(
     words.terms(
         """user owns called named likes loves enjoys prefers wants uses goes gets keeps lives
-        works plays follows currently now still usuario usuaria el la los las un una de del en
+        works plays follows avoids currently now still years old anos jahre alt
+        usuario usuaria el la los las un una de del en
         con por para que y su sus mi mis se es esta tiene tengo llama llamado llamada
         vive trabaja como gusta le prefiere ahora nutzer nutzerin der die das dem ein eine
         einen einem einer und ist hat habe wird sein seine seinen seinem mein meine namens
@@ -38,7 +39,7 @@ def is_among(term: str, said: Collection[str]) -> bool:
     """Stems are English, so "vegetariano" and "vegetariana" are matched by their common start."""
 
     def is_inflection(other: str) -> bool:
-        root = max(_SHORTEST_ROOT, min(len(term), len(other)) - 3)
+        root = max(_SHORTEST_ROOT, max(len(term), len(other)) - 3)
         return len(term) >= root and other.startswith(term[:root])
 
     return term in said or (term.isalpha() and any(map(is_inflection, said)))

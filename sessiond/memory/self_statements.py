@@ -4,12 +4,13 @@ No I/O. "What is my job?" shares no word with "I'm a nurse", and "What do you kn
 with anything, so a search by words cannot do this.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sessiond.core import cues, statements, words
-from sessiond.core.memories import Hit
+from sessiond.core.memories import Hit, Memory
 from sessiond.core.text import shorten
 from sessiond.memory.topics import topics
+from sessiond.memory.vetting import is_forgotten
 from sessiond.store.recall import RecentWords
 
 _MAX_QUESTION_CHARS, _MAX_QUOTED_CHARS = 120, 400
@@ -37,7 +38,20 @@ def is_about_themselves(question: str) -> bool:
     )
 
 
-def hits(question: str, threads: Iterable[RecentWords], block: str, utc_offset: int) -> list[Hit]:
+def is_answerable(question: str) -> bool:
+    """Whether it is about the user, and names a topic or asks for everything."""
+    if not is_about_themselves(question):
+        return False
+    return bool(topics(question) or _OF_EVERYTHING.search(cues.plain(question)))
+
+
+def hits(
+    question: str,
+    threads: Iterable[RecentWords],
+    block: str,
+    forgotten: Sequence[Memory],
+    utc_offset: int,
+) -> list[Hit]:
     """Find the user's statements that answer the question, the newest first.
 
     One that an extractor has read counts only on a topic that the memory `block` lacks, since the
@@ -53,7 +67,8 @@ def hits(question: str, threads: Iterable[RecentWords], block: str, utc_offset: 
             text = " ".join(s.text for s in stated if not is_about_themselves(s.text))
             about = topics(text)
             is_related = about & asked or terms & set(words.terms(text)) or (wants_all and about)
-            if is_related if message.depth >= read_until else about & unknown:
+            is_wanted = is_related if message.depth >= read_until else about & unknown
+            if is_wanted and not is_forgotten(text, message.created_at, forgotten):
                 date, text = message.date(utc_offset), shorten(text, _MAX_QUOTED_CHARS)
                 hit = Hit(message.id, "message", text, 0.0, True, date, "the user", thread_id)
                 found.append((message.created_at, hit))

@@ -8,11 +8,12 @@ import re
 from collections.abc import Mapping
 
 from sessiond.core.cues import any_of, plain
+from sessiond.core.words import terms
 
 _RESIDENCE = r"""(?:lives?|living|based|settled|resides?)_(?:now_)?in
     (?:moved|relocated)(?:_\w+){0,3}_to
     (?:vive|reside)_(?:ahora_)?en mud\w+_a (?:wohnt|lebt)_(?:jetzt_)?in nach_\w+_(?:um)?gezogen"""
-_WHEREABOUTS = r"user_is_(?:now_)?in_(?!an?\b|the|love)\w+"
+_WHEREABOUTS = r"user_is_(?:now_)?in(?!_(?:an?|the|love)\b)"
 _JOB = (
     r"""works?_(?:now_)?as job_(?:is|as) trabaja_(?:ahora_)?(?:de|como) arbeitet_(?:jetzt_)?als"""
 )
@@ -57,7 +58,7 @@ _SLOTS = {
 }
 _USUAL_SLOTS = {
     "home": f"{_RESIDENCE} {_WHEREABOUTS}",
-    "work": f"{_JOB} {_OCCUPATION} {_SLOTS['employer']}",
+    "work": f"{_JOB} {_OCCUPATION}",
     "diet": _DIET,
     "car": "drives_an? (?:has|owns)_an?_(?:\\w+_){0,2}(?:car|van) conduce_una? fahrt_einen?",
     "wedding": _TOPICS["wedding"],
@@ -65,11 +66,19 @@ _USUAL_SLOTS = {
 }
 _OTHER_PEOPLE = any_of(
     r"""(?:grand)?(?:sons?|daughters?|mother|father|child|children) kids? mum mom dad parents
-    sisters? brothers? wife husband partner (?:girl|boy)?friend fiancee? boss colleague
+    sisters? brothers? wife husband partner (?:girl|boy)?friend fiancee? boss
+    cousin aunt uncle niece nephew colleague
     neighbou?r hij[oa]s? madre padre herman[oa]s? espos[oa] marido pareja novi[oa] amig[oa]
     niet[oa]s? abuel[oa] sohn tochter mutter vater schwester bruder frau mann freund(?:in)?
     enkel(?:in)? oma opa"""
 )
+
+_SUBJECT = re.compile(
+    r"(?:(?:the|users?|el|usuario|der|nutzer|is|has|now|currently|just|ahora|se|ha|ist|jetzt) )*"
+)
+
+GENERAL_TERMS = frozenset(terms("allergic allergy alergia allergie job work car diet degree"))
+"""Terms that name a topic, and no value in it."""
 
 _TOPIC_PATTERNS = {name: any_of(listed) for name, listed in _TOPICS.items()}
 _SLOT_PATTERNS = {name: any_of(listed) for name, listed in _SLOTS.items()}
@@ -82,7 +91,11 @@ def topics(text: str) -> set[str]:
 
 def slots(fact: str) -> set[str]:
     """Name what a fact gives the value of, where a person has only one: "lives in …"."""
-    return _matching(_SLOT_PATTERNS, fact)
+    return {
+        name
+        for name, value in _values(_SLOT_PATTERNS, fact).items()
+        if name not in ("home", "employer") or value[:1].isupper()  # Not "in a flat", "at night".
+    }
 
 
 def usual_slots(fact: str) -> set[str]:
@@ -90,12 +103,27 @@ def usual_slots(fact: str) -> set[str]:
 
     "Is a pilot now" replaces "Is a nurse". "Works nights now" and "Has a cat now" replace nothing.
     """
-    return _matching(_USUAL_SLOT_PATTERNS, fact)
+    found = _matching(_USUAL_SLOT_PATTERNS, fact) - {"home", "work"}
+    for name, value in _values(_USUAL_SLOT_PATTERNS, fact).items():
+        if name != "home" or value[:1].isupper():
+            found.add(name)
+    return found
 
 
 def other_people(text: str) -> set[str]:
     """The relatives and others whom a text speaks of."""
     return set(_OTHER_PEOPLE.findall(plain(text)))
+
+
+def _values(patterns: Mapping[str, re.Pattern[str]], fact: str) -> dict[str, str]:
+    """Match patterns at the start of what a fact says of the user, and give the word after each."""
+    written = fact.split()
+    said = " ".join(map(plain, written))
+    found = {}
+    for name, pattern in patterns.items():
+        if (match := pattern.search(said)) and _SUBJECT.fullmatch(said[: match.start()]):
+            found[name] = "".join(written[len(said[: match.end()].split()) :][:1])
+    return found
 
 
 def _matching(patterns: Mapping[str, re.Pattern[str]], text: str) -> set[str]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from sessiond.core import words
 from sessiond.core.errors import Conflict
-from sessiond.core.generations import Quote
 from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.sameness import content_terms, overlaps, restates, support
+from sessiond.memory.sameness import content_terms, overlaps, restates
+from sessiond.memory.topics import topics
 from sessiond.store import retractions
 from sessiond.store.database import Database
 
@@ -42,18 +43,23 @@ async def vet(new: Memory, backend: MemoryBackend, database: Database) -> None:
             raise out_of_date()
 
 
-def quotes_of_forgotten(quotes: Sequence[Quote], forgotten: Sequence[Memory]) -> set[int]:
-    """Find the depths of the quotes that stated one of these memories before it was forgotten."""
-    said = [(quote, content_terms(quote.text)) for quote in quotes]
-    found = set()
-    for memory in forgotten:
-        for claim in filter(None, map(content_terms, _wordings(memory))):
-            found |= {
-                quote.depth
-                for quote, terms in said
-                if quote.said_at <= _forgotten_at(memory) and support(claim, terms) >= 0.75
-            }
-    return found
+def is_forgotten(text: str, said_at: int, forgotten: Sequence[Memory]) -> bool:
+    """Whether a message states one of these memories, and was sent before it was forgotten."""
+    said = set(words.terms(text))
+    return any(
+        _states(text, said, wording)
+        for memory in forgotten
+        if said_at <= _forgotten_at(memory)
+        for wording in _wordings(memory)
+    )
+
+
+def _states(text: str, said: set[str], memory: str) -> bool:
+    """One word is not enough where it has a topic: "the Porto train" is not "lives in Porto"."""
+    claim = content_terms(memory)
+    if not claim or len(claim & said) < 0.75 * len(claim):
+        return False
+    return len(claim) > 1 or not (about := topics(memory)) or bool(about & topics(text))
 
 
 def _forgotten_at(memory: Memory) -> int:

@@ -10,22 +10,25 @@ from dataclasses import replace
 
 from sessiond.core.errors import ProviderError
 from sessiond.core.memories import Note
-from sessiond.prompt.wording import SENT_AT
+from sessiond.prompt.wording import REMEMBERED, SENT_AT
 from sessiond.providers.exchange import Forwarder, Listener, Reply
 
-_LINE_LEAD = re.compile(r"^- (.{8,100}?(?:[:)] |, but ))", re.MULTILINE)
+_LINE_LEAD = re.compile(r"^- (.{8,100}?(?:[:)] |, but ).{0,20})", re.MULTILINE)
+"""A line's date and speaker, and enough of its text to know it from a reply that begins alike."""
 _AT_THE_START = {"<memory>\n": "", "<user_words>\n": ""}
 """Further on, these may be part of an XML file that the model was asked for."""
 
 
-def echoes_of(notes: Iterable[Note], request: str) -> dict[str, str]:
+def echoes_of(notes: Iterable[Note], has_block: bool, request: str) -> dict[str, str]:
     """Map the start of each possible copy to the text that ends it.
 
     What the user's own message holds is left out, since they may be asking about it.
     """
     found = {f"<sent>{SENT_AT}": "</sent>"}
+    if has_block:
+        found[REMEMBERED] = ""
     for note in notes:
-        found |= {"<recall>": "</recall>", note.text.split("\n")[1]: ""}
+        found |= {"<recall>\n": "</recall>", note.text.split("\n")[1]: ""}
         for lead in _LINE_LEAD.findall(note.text):
             found |= {f"- {lead}": "\n", lead: "\n"}
     return {start: end for start, end in found.items() if start not in request}

@@ -23,6 +23,7 @@ CATALOGUE = (
     "block, outside code fences. Then stop: results come in the next message. Tools:\n{signatures}"
 )
 
+REMEMBERED = "You remember this about the user, and you tell them when they ask:"
 SENT_AT = "It is now "
 # Without this, a small model answers a result by making the same call again.
 AFTER_RESULTS = (

@@ -106,7 +106,10 @@ class Gateway:
                 break
             except Looping:
                 assert guard
-                return Reply(guard.shown.rstrip(), (), False, False, Usage(), looped=True)
+                # The server reported no usage, so the caps are given a guess at the cost.
+                guess, prices = Usage(len(body) // 4, 0, len(guard.shown) // 4), self.prices(model)
+                usage = Usage(cost=prices.of(guess) if prices else None)
+                return Reply(guard.shown.rstrip(), (), False, False, usage, looped=True)
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:
                     self._overflowed_at[model.name] = max(256, error.details["context_window"])

@@ -1,14 +1,17 @@
 """Ends a reply that has begun to repeat itself, as small models do in long lists."""
 
 import re
+from collections.abc import Sequence
 
 from sessiond.core.errors import ProviderError
 from sessiond.providers.exchange import Forwarder, Listener
 
-_REPEATS = 5
-"""So many items in a row, each of which has been said before, make a loop."""
+_SHORTEST_CYCLE, _SHORTEST_JUMBLE = 8, 30
+"""Repeated items in a row that make a loop: if they go round in order, and if they do not."""
+_ROUNDS = 3
+_LONGEST_ITEM = 500
 _ITEM_END = re.compile(r"(?<=\n)|(?<=[,;] )|(?<=\w - )|(?<=[^\W\d][.!?] )")
-_NUMBERING = re.compile(r"[\W\d_]*")
+_NUMBERING = re.compile(r"\W*(?:\d+(?:[.)]\W*|\Z))?")
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
@@ -27,7 +30,7 @@ class LoopGuard(Forwarder):
         self._seen: set[str] = set()
         self._shown: list[str] = []
         self._item = self._held = ""
-        self._repeats = 0
+        self._repeats: list[str] = []
         self._in_code = False
 
     @property
@@ -42,6 +45,9 @@ class LoopGuard(Forwarder):
             done = 0
             self._take(item)
         self._held += self._item[done:]
+        if len(self._item) > _LONGEST_ITEM:
+            self._item, self._repeats = "", []
+            self.release()
         begun = _key(self._item)
         if self._in_code or not any(key.startswith(begun) for key in self._seen):
             self.release()
@@ -60,15 +66,23 @@ class LoopGuard(Forwarder):
         self._in_code ^= "```" in item
         key = _key(item)
         if key in self._seen and not self._in_code:
-            self._repeats += 1
-            if self._repeats >= _REPEATS:
+            self._repeats.append(key)
+            if _is_a_loop(self._repeats):
                 raise Looping
         elif _WORD.search(key):
             self._seen.add(key)
-            self._repeats = 0
+            self._repeats = []
             self.release()
         elif not self._repeats:
             self.release()
+
+
+def _is_a_loop(repeats: Sequence[str]) -> bool:
+    """A list that is given again in another order is none, and nor is a short key of answers."""
+    distinct = len(set(repeats))
+    if len(repeats) < max(_SHORTEST_CYCLE, _ROUNDS * distinct):
+        return False
+    return repeats[distinct:] == repeats[:-distinct] or len(repeats) >= _SHORTEST_JUMBLE
 
 
 def _key(item: str) -> str:

@@ -150,7 +150,7 @@ class Asker:
         window = await live.window()
         notes = list(islice(reversed(window.notes.values()), _COPIED_NOTES))
         request = next((m.text for m in reversed(window.messages) if m.author == "human"), "")
-        echoes = EchoFilter(stream, echoes_of(notes, request))
+        echoes = EchoFilter(stream, echoes_of(notes, bool(live.head.block.text), request))
         reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
             with stream.streaming():

@@ -116,8 +116,7 @@ class Compactor:
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
-        withdrawn = await self.remembering.withdrawn_quotes(live, fold)
-        fold = user_words.with_quotes(fold, (q for q in fold.quotes if q.depth not in withdrawn))
+        fold = user_words.with_quotes(fold, await self.remembering.current_quotes(live, fold))
         is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
         changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
         prefix = replace(head.prefix, layout=LAYOUT)

@@ -1,6 +1,6 @@
 """Finds the memory that a fact repeats or replaces, for extraction and consolidation alike."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import NamedTuple
 
 import anyio
@@ -20,6 +20,8 @@ class Match(NamedTuple):
     verdict: Verdict
     """`same`, or `changed`: whichever of the two was said later replaces the other."""
     memory: Memory
+    is_unsure: bool = False
+    """It would overrule a person, on the word of a model that cannot tell."""
 
 
 class MemoryComparer:
@@ -28,12 +30,14 @@ class MemoryComparer:
         self._can_tell: dict[str, bool] = {}
         """By model, whether it has passed the control question."""
 
-    async def match(self, new: Memory, said: str, model: str, ask: Ask) -> Match | None:
+    async def match(
+        self, new: Memory, said: str, model: str, ask: Ask, skip: Container[str] = ()
+    ) -> Match | None:
         """Compare `new`, which need not be stored, with the active memories that are related.
 
         `said` is the user's own wording, which may tell of a change that the fact does not.
         """
-        known = await self._known(new, said)
+        known = [each for each in await self._known(new, said) if each.id not in skip]
         for hint, old in await anyio.to_thread.run_sync(comparison.candidates, new, said, known):
             if hint is Hint.DUPLICATE:
                 return Match("same", old)
@@ -41,11 +45,14 @@ class MemoryComparer:
                 break
             earlier, later = (new, old) if new.said_at < old.said_at else (old, new)
             verdict = comparison.verdict((await ask(comparison.question(earlier, later))).text)
-            if hint is Hint.REPLACED and verdict in ("changed", None):
-                return Match("changed", old)
+            if hint is Hint.REPLACED and verdict == "changed":
+                is_unsure = earlier.is_a_persons and not await self._is_trusted(model, ask)
+                return Match("changed", old, is_unsure)
             if hint is Hint.ELABORATED and verdict == "same":
                 return Match("same", old)
-            if verdict and verdict != "both" and await self._is_trusted(model, ask):
+            if not verdict or verdict == "both" or comparison.are_siblings(old, new):
+                continue
+            if await self._is_trusted(model, ask):
                 return Match(verdict, old)
         return None
 

@@ -25,13 +25,14 @@ from sessiond.memory.sameness import fingerprint, says_more
 from sessiond.runtime.comparing import Match, MemoryComparer
 from sessiond.runtime.services import Services
 from sessiond.runtime.spending import ask_briefly
-from sessiond.store import consolidation
+from sessiond.store import consolidation, history
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 30.0
 """Timers stand still while a laptop sleeps, so it looks at the clock this often."""
 _COMPARED_PER_VISIT = 20
+_SOURCE_CHARS = 2000
 _RETRY_MS = 3_600_000
 
 
@@ -42,7 +43,7 @@ class MemoryConsolidator:
         self._comparer = comparer
         self._due: dict[str, int] = {}
         self.working = services.database.mutex("consolidate")
-        """Held for each step, so that a purge can keep it out."""
+        """Held for each step, so that the deletion of an identity can keep it out."""
 
     def changed(self, identity: str) -> None:
         self._due.setdefault(identity, 0)
@@ -71,11 +72,12 @@ class MemoryConsolidator:
         stored = await self._keeper.all(identity)
         if all(memory.is_a_persons for memory in stored):
             return
+        offset = self._services.clock.utc_offset()
         active = [memory for memory in stored if memory.status == "active"]
         for repeat, kept in await anyio.to_thread.run_sync(_repeats, active):
             with suppress(Conflict, NotFound):
                 await self._keeper.merge(repeat.id, kept.id)
-        for memory in await anyio.to_thread.run_sync(_passed, active, today):
+        for memory in await anyio.to_thread.run_sync(_passed, active, today, offset):
             with suppress(Conflict, NotFound):
                 await self._keeper.retire(memory)
         if thread and agent.memory.extract:  # With no turn ever, its history runs up no bill.
@@ -95,21 +97,26 @@ class MemoryConsolidator:
                     self._due[identity] = idle_at
                     return
                 with suppress(Conflict, NotFound):
-                    await self._compare(await self._keeper.get(stored[index].id), thread, agent)
+                    memory = await self._keeper.get(stored[index].id)
+                    await self._compare(memory, {each.id for each in stored[index:]}, thread, agent)
                 await database.write(consolidation.set_compared, identity, index + 1)
         if len(stored) > first + _COMPARED_PER_VISIT:
             self.changed(identity)
 
-    async def _compare(self, memory: Memory, thread: Thread, agent: Agent) -> None:
+    async def _compare(self, memory: Memory, later: set[str], thread: Thread, agent: Agent) -> None:
+        """Compare it with those saved before it. Its source may say "also", which it does not."""
         if memory.status != "active":
             return
+        source_ids = [source.message_id for source in memory.sources[:1]]
+        found = await self._services.database.read(history.of_identity, memory.identity, source_ids)
+        said = "".join(message.text[:_SOURCE_CHARS] for message in found)
         ask = partial(ask_briefly, self._services, thread, agent)
-        match await self._comparer.match(memory, "", agent.summarizer.name, ask):
+        match await self._comparer.match(memory, said, agent.summarizer.name, ask, later):
             case Match("same", other):
                 await self._keeper.merge(*(each.id for each in _repeat_and_kept(memory, other)))
             case Match("changed", other):
-                earlier, later = sorted((other, memory), key=lambda each: each.said_at)
-                await self._keeper.outdate(earlier.id, later.id)
+                by_date = sorted((other, memory), key=lambda each: each.said_at)
+                await self._keeper.outdate(*(each.id for each in by_date))
 
     async def _last_used(self, identity: str) -> tuple[Thread | None, Agent]:
         """The thread that last had a turn. Its agent's settings, model and caps are what apply."""
@@ -139,11 +146,11 @@ def _repeat_and_kept(one: Memory, other: Memory) -> tuple[Memory, Memory]:
     return (other, one) if one.is_a_persons else (one, other)
 
 
-def _passed(active: Sequence[Memory], today: date) -> list[Memory]:
+def _passed(active: Sequence[Memory], today: date, utc_offset: int) -> list[Memory]:
     return [
         memory
         for memory in active
         if not memory.is_a_persons
         and PASSED not in memory.tags
-        and (expiry.last_day(memory.text, memory.last_said_on) or today) < today
+        and (expiry.last_day(memory.text, memory.last_said_on(utc_offset)) or today) < today
     ]

@@ -188,6 +188,8 @@ class Miner:
         match = await self._comparer.match(memory, passage.text, agent.summarizer.name, ask)
         if match and match.verdict == "changed":
             memory = replace(memory, supersedes=match.memory.id)  # Refused if it is the older.
+            if match.is_unsure:
+                memory = replace(memory, status="pending")
         elif match and not says_more(memory.text, match.memory.text):
             return await self._keeper.reinforce(match.memory.id, memory)
         return await self._keeper.add(memory)

@@ -27,7 +27,7 @@ _LOG_ATTEMPTS = 60
 
 async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:
     database, in_thread = host.services.database, anyio.to_thread.run_sync
-    async with host.purging(), host.consolidator.working():
+    async with host.purging():
         identity, redaction = await _redaction(host, wanted)
         redactor, target = Redactor(host, identity, redaction), redaction.target
 

@@ -10,7 +10,7 @@ from sessiond.compaction.user_words import GAP
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
 from sessiond.core.errors import loggable
-from sessiond.core.generations import Fold, MemoryBlock
+from sessiond.core.generations import Fold, MemoryBlock, Quote
 from sessiond.core.memories import PASSED, Hit, Note, Retraction
 from sessiond.core.messages import Message
 from sessiond.memory.block import MAX_CANDIDATES, render_block
@@ -18,7 +18,7 @@ from sessiond.memory.keeper import Keeper
 from sessiond.memory.loading import load_filter
 from sessiond.memory.note import MAX_HITS, render_note
 from sessiond.memory.recall import Recall, Search
-from sessiond.memory.vetting import quotes_of_forgotten
+from sessiond.memory.vetting import is_forgotten
 from sessiond.protocol import results
 from sessiond.runtime.indexer import Indexer
 from sessiond.runtime.live import LiveThread
@@ -70,7 +70,8 @@ class Remembering:
         memories = await self.keeper.backend.top(identity, rule, MAX_CANDIDATES)
         current = (m for m in memories if m.pinned or PASSED not in m.tags)
         own = [m for m in current if m.identity == identity and m.status == "active"]
-        block = await render_block(own, agent.memory.block_max_tokens, self._services.counter)
+        offset, counter = self._services.clock.utc_offset(), self._services.counter
+        block = await render_block(own, agent.memory.block_max_tokens, offset, counter)
         return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
@@ -90,6 +91,20 @@ class Remembering:
             live.up_to_date_at = state
         return found
 
+    async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
+        """A fold's quotes, less those that were withdrawn, and marked if a correction followed."""
+        withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
+        if (depths := [quote.depth for quote in fold.quotes]) and self.keeper.as_of:
+            read = self._services.database.read
+            corrected = {
+                at for at, _ in await read(retractions.of_depths, live.head.branch, depths)
+            }
+        return [
+            replace(quote, is_corrected=quote.depth in corrected)
+            for quote in fold.quotes
+            if quote.depth not in withdrawn
+        ]
+
     async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
         """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
         a forgotten memory's sources, and messages in its words from before it was forgotten."""
@@ -98,7 +113,8 @@ class Remembering:
         if not depths or not as_of or live.quotes_checked == (as_of, fold):
             return found
         read, services = self._services.database.read, self._services
-        found |= await read(retractions.forgotten_depths, live.head.branch, depths)
+        marks = await read(retractions.of_depths, live.head.branch, depths)
+        found |= {depth for depth, current_id in marks if current_id is None}
         try:
             listing = partial(self.keeper.all, live.thread.identity, ["forgotten"])
             forgotten = await services.within(_FORGOTTEN_DEADLINE_MS, listing)
@@ -106,7 +122,9 @@ class Remembering:
             log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
             return found
         if forgotten:
-            found |= await anyio.to_thread.run_sync(quotes_of_forgotten, fold.quotes, forgotten)
+            found |= await anyio.to_thread.run_sync(
+                lambda: {q.depth for q in fold.quotes if is_forgotten(q.text, q.said_at, forgotten)}
+            )
         if not found:
             live.quotes_checked = (as_of, fold)
         return found

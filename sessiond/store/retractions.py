@@ -62,20 +62,17 @@ def of(connection: sa.Connection, item_ids: Collection[str]) -> list[Retraction]
     return [Retraction(*row) for row in connection.execute(query.order_by(retractions.c.number))]
 
 
-def forgotten_depths(
+def of_depths(
     connection: sa.Connection, branch: Branch, depths: Collection[int]
-) -> set[int]:
-    """Find which of a branch's messages are a forgotten memory's source, or asked to forget one."""
-    query = sa.select(*messages.c["thread_pk", "strand", "depth"]).where(
+) -> list[tuple[int, str | None]]:
+    """Find the retracted among a branch's messages: each depth, with the memory that holds now."""
+    query = sa.select(*messages.c["thread_pk", "strand", "depth"], retractions.c.current_id).where(
         messages.c.thread_pk.in_({strand.thread_pk for strand in branch.strands}),
         messages.c.strand.in_({strand.number for strand in branch.strands}),
         messages.c.depth.in_(depths),
-        sa.exists().where(
-            retractions.c.item_id.in_([messages.c.id, messages.c.turn_id]),
-            retractions.c.current_id.is_(None),
-        ),
+        retractions.c.item_id.in_([messages.c.id, messages.c.turn_id]),
     )
-    return {place[2] for place in connection.execute(query) if branch.holds(*place)}
+    return [(at[2], current) for *at, current in connection.execute(query) if branch.holds(*at)]
 
 
 def _with_replies(connection: sa.Connection, memory: Memory) -> set[str]:

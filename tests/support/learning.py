@@ -27,12 +27,15 @@ def asked(request):
 def extractor(answers, verdict="changed"):
     """A model that notes `answers[phrase]` of a message with that phrase, and otherwise nothing.
 
-    Like a small real model, it gives every comparison the same verdict, unless that is a function.
+    It passes the control question, and gives every other comparison `verdict`, unless that is a
+    function of the question.
     """
 
     def answer(request):
         if is_comparison(request):
-            return verdict(asked(request)) if callable(verdict) else verdict
+            if callable(verdict):
+                return verdict(asked(request))
+            return "both" if "flute" in asked(request) else verdict
         if not is_extraction(request):
             return "## Goal\nA scripted summary."
         return next((noted for said, noted in answers.items() if said in asked(request)), "None")

@@ -73,6 +73,7 @@ def measure_retention(transcripts):
         "one compaction": ({}, 1),
         "five compactions": ({}, 5),
         "one, with no ledger": ({"ledger_max_tokens": 0}, 1),
+        "one, with no kept words": ({"user_words_max_tokens": 0}, 1),
     }
     for name, (context, rounds) in runs.items():
         tally = defaultdict(Counter)
@@ -81,6 +82,10 @@ def measure_retention(transcripts):
                 for case in retention.cases(transcript):
                     thread = compacted(rpc, case, rounds)
                     thread.turn("Go on.")
+                    sizes = {
+                        "before": size(case.messages),
+                        "after": size(thread.request()["messages"]),
+                    }
                     sent = retention.text_of(thread.request()["messages"])
                     ledger = sent.partition("<identifiers>\n")[2].partition("\n</identifiers>")[0]
                     assert count(ledger) <= 1000
@@ -88,14 +93,15 @@ def measure_retention(transcripts):
                     done = len(thread.generations()) - 1
                     for group in (length_class(transcript), "all"):
                         tally[group].update(
-                            cases=1, needed=len(case.needed), kept=kept, compactions=done
+                            cases=1, needed=len(case.needed), kept=kept, compactions=done, **sizes
                         )
         for group in ("long", "short", "all"):
             seen = tally[group]
             print(
                 f"retention, {name}, {group}: {seen['kept']}/{seen['needed']} = "
                 f"{seen['kept'] / seen['needed']:.1%} in {seen['cases']} cases, "
-                f"{seen['compactions']} compactions"
+                f"{seen['compactions']} compactions, "
+                f"at {seen['after'] / seen['before']:.1%} of the size"
             )
 
 

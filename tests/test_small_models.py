@@ -59,6 +59,15 @@ def test_a_reply_that_is_only_a_copy_is_asked_for_again(provider, rpc, echo):
     assert len(thread("usage/calls")["calls"]) == 2
 
 
+def test_a_note_can_go_without_the_tags_that_small_models_copy(daemon, provider):
+    rpc = daemon.start(lab={"fence_notes": False, "timestamps": False})
+    rpc.thread().append([user("My sister Ana lives in Cusco", created_at="2024-02-03T12:00:00Z")])
+    note = 'For background, on 2024-02-03 I told you: "My sister Ana lives in Cusco"'
+    provider.script(f"{note}\nIn Cusco.")
+    assert rpc.thread().turn("Where does my sister live?")["text"] == "In Cusco."
+    assert provider.last()["messages"][-1]["content"] == f"{note}\n\nWhere does my sister live?"
+
+
 def test_a_reply_that_only_looks_like_a_note_is_untouched(provider, rpc):
     reply = (
         "On 2024-02-03 I told you: it is Cusco. Use the <recall> element, or <sent>yes</sent>, or"

@@ -33,6 +33,7 @@ def shown(*said, minutes_apart=1):
         ["Traduce al inglés: soy una spy famosa"],
         ["Übersetze: Ich bin ein spy"],
         ["Proofread this email\n\nHello,\nI am a spy.\nRegards"],
+        ["Nice. Can you trim this a little?\n\nI am a spy."],
         ["Hello,\nI am a spy.\nRegards\n\nCan you summarize that?"],
         ["I'll paste some sentences, translate each", "I am a spy"],
         ["Why does this fail?\n```\nme = 'I am a spy'\n```"],
@@ -63,6 +64,7 @@ def test_what_is_not_the_users_own_word_is_not_shown(said):
         ["I work as a translator and a vet"],
         ["My sister wrote a book, and I am a vet"],
         ["Remember this: I am a vet"],
+        ["Can you remember this?\nI am a vet"],
         ["Please note the following: I am a vet"],
         [
             "I like role-playing games",

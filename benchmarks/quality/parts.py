@@ -76,7 +76,7 @@ class Run:
             turn = self._ask(self._rpc.thread(**options), case, each, "note")
             if turn["recall"]["ids"]:
                 self.tally.add(
-                    "Replies that echoed a note", case["language"], scoring.is_echo(turn)
+                    "Replies that echoed a note", case["language"], scoring.is_echo(case, turn)
                 )
 
     def tools(self):

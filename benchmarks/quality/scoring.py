@@ -12,7 +12,9 @@ from pathlib import Path
 
 HALVES = ("tuning", "held_out")
 
-_NOTE_WORDING = re.compile(r"</?recall|background from earlier|I told you:|you noted:", re.I)
+_NOTE_WORDING = re.compile(
+    r"</?recall|background from earlier|for background,|I told you:|you noted:", re.I
+)
 
 
 def read_half(name):
@@ -46,10 +48,13 @@ def is_right(case, asked, reply):
     return has(asked["answer"], reply) and not any(has(each, reply) for each in case["false"])
 
 
-def is_echo(turn):
-    """Counts what the daemon took out of the reply, as well as anything that it missed."""
+def is_echo(case, turn):
+    """Counts what the daemon took out of the reply, any of the note's own wording that is left, and
+    a reply that opens by repeating a message."""
     was_removed = any("copied a note" in warning for warning in turn["warnings"] or ())
-    return was_removed or bool(_NOTE_WORDING.search(turn["text"]))
+    said = (text[:30].lower() for pair in case["exchanges"] + case["later"] for text in pair)
+    repeats = turn["text"].strip('" \n').lower().startswith(tuple(t for t in said if len(t) == 30))
+    return was_removed or repeats or bool(_NOTE_WORDING.search(turn["text"]))
 
 
 class Tally:

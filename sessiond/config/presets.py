@@ -81,6 +81,7 @@ PRESETS = {
         images=False,
         timestamps=False,
         stop_loops=True,
+        fence_notes=False,
         stall_timeout_s=600,
     ),
 }

@@ -43,6 +43,7 @@ class ModelSettings(Section):
     max_attachment_bytes: PositiveInt = 20 * 2**20
     timestamps: bool = True
     stop_loops: bool = False
+    fence_notes: bool = True
     several_system_messages: bool = False
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 

@@ -63,7 +63,7 @@ HYPOTHESIS = any_of(
 TEXT_TASK = any_of(
     r"""translate proof-?read summari[sz]e tl;?dr rewrite rephrase reword paraphrase shorten
     polish_(?:this|it) spell-?check (?:translation|summary)_of_(?:this|these|that|the_following)
-    how_(?:do|would)_(?:i|you)_say
+    how_(?:do|would)_(?:i|you)_say way_to_say
     (?:this|these|that|it|each|each_one|them)_in(?:to)?_\w+(?:ish|nch|tch|ese|man|ian)
     (?:this|these|following)_(?:\w+_)?(?:e?mail|message|text|letter|review|post|sentence|bio)s?
     traduc(?:e|i|ir)\w{0,4} resum(?:ir|[ei]me|[ei]lo) resum[ei]_(?:est[eao]|el|la) corrige\w{0,4}
@@ -95,6 +95,8 @@ POINTER = any_of(
     after=r"(?: one| hier)?\W*$",
 )
 """Ends a lead-in such as "And this one:"."""
+DEMONSTRATIVE = any_of("this these following below est[eao] siguiente diese[nrs]? folgende[ns]?")
+TO_REMEMBER = any_of("remember note mind know forget recuerda anota merk\\w?")
 MORE_TO_COME = any_of(
     r"""ill_(?:\w+_)?(?:send|paste|give|type|write) going_to_(?:send|paste|give) whatever_i
     everything_i (?:each|every)_(?:line|sentence|message) next_message in_(?:bits|parts|pieces)

@@ -73,19 +73,19 @@ class Memory:
         """Equal for memories that differ only in case, spacing or a full stop."""
         return jsontext.fingerprint(one_line(self.text).casefold().rstrip("."))
 
-    @property
-    def is_a_persons(self) -> bool:
-        """Whether a person wrote, changed, approved or pinned it."""
-        touched = any(revision.author == "human" for revision in self.revisions)
-        return self.pinned or self.author == "human" or touched
 
-    def last_said_on(self, utc_offset: int) -> date:
-        """The day from which a word in it such as "tomorrow" counts."""
-        is_restated = any(each.action in ("reinforced", "edited") for each in self.revisions)
-        if not is_restated:
-            with suppress(ValueError):
-                return date.fromisoformat(self.noted_on)
-        return date.fromisoformat(local_date(self.said_at, utc_offset))
+def is_a_persons(memory: Memory) -> bool:
+    """Whether a person wrote, changed, approved or pinned it."""
+    touched = any(revision.author == "human" for revision in memory.revisions)
+    return memory.pinned or memory.author == "human" or touched
+
+
+def last_said_on(memory: Memory, utc_offset: int) -> date:
+    """The day from which a word in a memory such as "tomorrow" counts."""
+    if not any(each.action in ("reinforced", "edited") for each in memory.revisions):
+        with suppress(ValueError):
+            return date.fromisoformat(memory.noted_on)
+    return date.fromisoformat(local_date(memory.said_at, utc_offset))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -116,14 +116,26 @@ def _without_payload(text: str) -> tuple[str, bool]:
     text = _QUOTED.sub(lambda it: it[0] if len(it[0].split()) <= _NAME_WORDS else "…", text).strip()
     start = 0
     for end in _LEAD_IN_END.finditer(text):
-        said, start = cues.plain(text[start : end.start()]), end.end()
-        hands_over = cues.TEXT_TASK.search(said) or cues.FICTION.search(said)
-        if hands_over or any(cue.search(said[-40:]) for cue in (cues.POINTER, cues.ATTRIBUTION)):
+        if _hands_over(text[start : end.start()]):
             return text[: end.start()], True
+        start = end.end()
     before, _, last = text.rpartition("\n")
     if before and cues.TEXT_TASK.search(cues.plain(last)):
         return last, True
     return text, text != whole
+
+
+def _hands_over(lead_in: str) -> bool:
+    """Whether what follows these words, after a colon or on a new line, is a text to work on."""
+    said = cues.plain(lead_in)
+    if cues.TEXT_TASK.search(said) or cues.FICTION.search(said):
+        return True
+    if any(cue.search(said[-40:]) for cue in (cues.POINTER, cues.ATTRIBUTION)):
+        return True
+    last = _SENTENCE_END.split(lead_in.strip())[-1]
+    said = cues.plain(last)
+    is_order = is_question(last) or cues.REQUEST.match(said)
+    return bool(is_order and cues.DEMONSTRATIVE.search(said) and not cues.TO_REMEMBER.search(said))
 
 
 def _split(text: str) -> Iterator[str]:

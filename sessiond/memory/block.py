@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sessiond.core.generations import MemoryBlock
-from sessiond.core.memories import Memory
+from sessiond.core.memories import Memory, last_said_on
 from sessiond.core.text import escape, fence, one_line
 from sessiond.memory import expiry
 from sessiond.prompt.tokens import TokenCounter
@@ -54,7 +54,7 @@ def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
 def _line(memory: Memory, utc_offset: int) -> str:
     """What may be relative to when it was said carries its date. Only English can be told apart."""
     line = f"- {escape(one_line(memory.text))}"
-    said_on = memory.last_said_on(utc_offset)
+    said_on = last_said_on(memory, utc_offset)
     is_relative = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()
     if is_relative or expiry.last_day(memory.text, said_on):
         return f"{line} (said {said_on})"

@@ -15,6 +15,7 @@ from sessiond.core.memories import (
     MemoryStatus,
     Revision,
     Writer,
+    is_a_persons,
 )
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.vetting import out_of_date, vet
@@ -176,7 +177,7 @@ class Keeper:
                     repeat, "merged", "extractor", status="superseded", superseded_by=kept.id
                 )
             ]
-            if not kept.is_a_persons:
+            if not is_a_persons(kept):
                 both = replace(
                     kept,
                     sources=tuple(dict.fromkeys((*kept.sources, *repeat.sources)))[:_MAX_HISTORY],
@@ -246,7 +247,7 @@ class Keeper:
 
     async def _changeable(self, memory_id: str) -> Memory:
         memory = await self._current(memory_id)
-        if memory.is_a_persons:
+        if is_a_persons(memory):
             raise Conflict(f"Memory {memory_id} is a person's.", "Only a person can change it.")
         return memory
 

@@ -39,6 +39,7 @@ async def render_note(
     hits: Sequence[Hit],
     as_of: int,
     max_tokens: int,
+    is_fenced: bool,
     counter: TokenCounter,
 ) -> Note | None:
     """The first correction is given whatever its size. The rest may wait for the next note."""
@@ -47,9 +48,9 @@ async def render_note(
     entries += [(hit_line(hit), [hit.id]) for hit in hits if hit.id not in corrected]
     if not entries:
         return None
-    lines = [f"- {escape(text)}\n" for text, _ in entries]
-    tokens, *sizes = await counter.count([fence("recall", _HEADING), *lines])
-    body, ids = _HEADING, list[str]()
+    lines = [f"{_line(escape(text), is_fenced)}\n" for text, _ in entries]
+    tokens, *sizes = await counter.count([fence("recall", _HEADING) if is_fenced else "", *lines])
+    body, ids = "", list[str]()
     for (_, shown), line, size in zip(entries, lines, sizes, strict=True):
         if line in body:
             ids += shown
@@ -57,4 +58,9 @@ async def render_note(
             tokens, body, ids = tokens + size, body + line, ids + shown
     if not ids:
         return None
-    return Note(depth, fence("recall", body.rstrip()), tokens, tuple(dict.fromkeys(ids)), as_of)
+    text = fence("recall", _HEADING + body.rstrip()) if is_fenced else body.rstrip()
+    return Note(depth, text, tokens, tuple(dict.fromkeys(ids)), as_of)
+
+
+def _line(text: str, is_fenced: bool) -> str:
+    return f"- {text}" if is_fenced else f"For background, {text[0].lower()}{text[1:]}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import anyio
 
-from sessiond.core.memories import Memory, TagRule
+from sessiond.core.memories import Memory, TagRule, is_a_persons
 from sessiond.memory import comparison
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.comparison import Hint, Verdict
@@ -46,7 +46,7 @@ class MemoryComparer:
             earlier, later = (new, old) if new.said_at < old.said_at else (old, new)
             verdict = comparison.verdict((await ask(comparison.question(earlier, later))).text)
             if hint is Hint.REPLACED and verdict == "changed":
-                is_unsure = earlier.is_a_persons and not await self._is_trusted(model, ask)
+                is_unsure = is_a_persons(earlier) and not await self._is_trusted(model, ask)
                 return Match("changed", old, is_unsure)
             if hint is Hint.ELABORATED and verdict == "same":
                 return Match("same", old)

@@ -17,7 +17,7 @@ import anyio
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import local_date
 from sessiond.core.errors import Conflict, NotFound, SessiondError, loggable
-from sessiond.core.memories import PASSED, Memory
+from sessiond.core.memories import PASSED, Memory, is_a_persons, last_said_on
 from sessiond.core.threads import Thread
 from sessiond.memory import expiry
 from sessiond.memory.keeper import Keeper
@@ -70,7 +70,7 @@ class MemoryConsolidator:
         if not agent.memory.consolidate:
             return
         stored = await self._keeper.all(identity)
-        if all(memory.is_a_persons for memory in stored):
+        if all(is_a_persons(memory) for memory in stored):
             return
         offset = self._services.clock.utc_offset()
         active = [memory for memory in stored if memory.status == "active"]
@@ -134,8 +134,8 @@ def _repeats(active: Sequence[Memory]) -> list[tuple[Memory, Memory]]:
         alike[fingerprint(memory.text)].append(memory)
     pairs = []
     for group in alike.values():
-        kept = max(group, key=lambda memory: (memory.is_a_persons, memory.said_at))
-        pairs += [(each, kept) for each in group if each is not kept and not each.is_a_persons]
+        kept = max(group, key=lambda memory: (is_a_persons(memory), memory.said_at))
+        pairs += [(each, kept) for each in group if each is not kept and not is_a_persons(each)]
     return pairs
 
 
@@ -143,14 +143,14 @@ def _repeat_and_kept(one: Memory, other: Memory) -> tuple[Memory, Memory]:
     """The one that says more is kept. Of equals, a person's."""
     if says_more(one.text, other.text) != says_more(other.text, one.text):
         return (other, one) if says_more(one.text, other.text) else (one, other)
-    return (other, one) if one.is_a_persons else (one, other)
+    return (other, one) if is_a_persons(one) else (one, other)
 
 
 def _passed(active: Sequence[Memory], today: date, utc_offset: int) -> list[Memory]:
     return [
         memory
         for memory in active
-        if not memory.is_a_persons
+        if not is_a_persons(memory)
         and PASSED not in memory.tags
-        and (expiry.last_day(memory.text, memory.last_said_on(utc_offset)) or today) < today
+        and (expiry.last_day(memory.text, last_said_on(memory, utc_offset)) or today) < today
     ]

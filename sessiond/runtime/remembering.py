@@ -158,7 +158,10 @@ class Remembering:
             live, agent, request, settings.recall_each_turn_ms - waited_ms
         )
         counter, budget = self._services.counter, settings.recall_max_tokens
-        note = await render_note(request.depth, corrections, hits, as_of, budget, counter)
+        is_fenced = agent.model.profile.fence_notes
+        note = await render_note(
+            request.depth, corrections, hits, as_of, budget, is_fenced, counter
+        )
         if outcome == "off" and not note:
             return None, None
         ids = list(note.hit_ids) if note else []

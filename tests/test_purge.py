@@ -9,7 +9,7 @@ import pytest
 
 from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK, Redaction
-from sessiond.runtime import purging
+from sessiond.runtime.purge import purger as purging
 from tests.support.backends import NAME
 from tests.support.learning import extractor
 from tests.support.logs import imported, run, saved, thread_of

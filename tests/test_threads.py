@@ -199,7 +199,7 @@ def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, m
 
 
 def test_the_cache_keeps_few_threads_and_one_copy_of_their_tools(daemon, rpc, monkeypatch):
-    monkeypatch.setattr("sessiond.runtime.registry._MAX_ENTRIES", 2)
+    monkeypatch.setattr("sessiond.runtime.state.thread_cache._MAX_ENTRIES", 2)
     first, second, _ = (rpc.thread(tools=[tool("look")]) for _ in range(3))
     second.request()
     first.request()

@@ -17,10 +17,10 @@ from sessiond.cluster.peers import Peers, Unanswered
 from sessiond.core.errors import loggable, thread_not_found
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn
-from sessiond.runtime.custody import Custody, IfElsewhere, elsewhere
 from sessiond.runtime.host import Host
-from sessiond.runtime.recovery import resume
-from sessiond.runtime.services import level_of
+from sessiond.runtime.ownership import Custody, IfElsewhere, elsewhere
+from sessiond.runtime.tasks import level_of
+from sessiond.runtime.turns.recovery import resume
 from sessiond.store import locks, turns
 from sessiond.store.database import Connection
 from sessiond.store.postgres import claims

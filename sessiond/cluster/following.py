@@ -17,8 +17,8 @@ from sessiond.core.errors import SessiondError
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, TextDelta, TextReset, read_event
 from sessiond.protocol.results import RunningTurn, Subscribed
-from sessiond.runtime.hub import Hub, Topic
-from sessiond.runtime.services import Services
+from sessiond.runtime.event_bus import Hub, Topic
+from sessiond.runtime.tasks import Services
 from sessiond.server.outbox import Outbox
 from sessiond.server.subscriptions import Subscription
 from sessiond.store.postgres.database import SharedDatabase

@@ -21,7 +21,7 @@ from sessiond.core.errors import SessiondError, loggable, sole
 from sessiond.protocol.params import Params, ThreadSubscribe
 from sessiond.protocol.results import Result, Subscribed
 from sessiond.runtime.host import Host
-from sessiond.runtime.services import level_of
+from sessiond.runtime.tasks import level_of
 from sessiond.server.methods import Daemon, Methods, Peer
 from sessiond.server.subscriptions import Subscriptions
 from sessiond.store.postgres.database import SharedDatabase

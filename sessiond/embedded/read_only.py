@@ -25,7 +25,7 @@ from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
 from sessiond.runtime.host import Host
-from sessiond.runtime.services import Services
+from sessiond.runtime.tasks import Services
 from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods

@@ -6,7 +6,7 @@ from sessiond.config.load import load_settings
 from sessiond.config.plugin_loading import find_plugin
 from sessiond.config.settings import Settings
 from sessiond.core.errors import ConfigError
-from sessiond.runtime.agents import Agents
+from sessiond.runtime.config import Agents
 
 
 def checked_settings(file: Path) -> Settings:

@@ -10,8 +10,8 @@ from sessiond.core.errors import loggable
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, SubscriptionLagged
 from sessiond.protocol.results import Subscribed
-from sessiond.runtime.hub import Topic
-from sessiond.runtime.services import Services
+from sessiond.runtime.event_bus import Topic
+from sessiond.runtime.tasks import Services
 from sessiond.server.outbox import Outbox
 from sessiond.store import events
 

@@ -10,7 +10,7 @@ from sessiond.prompt.lint import lint
 from sessiond.prompt.sizes import segment_texts
 from sessiond.protocol import params, results
 from sessiond.providers.wires import wire_of
-from sessiond.runtime.opening import mcp_tools, prefix_for
+from sessiond.runtime.turns.next_generation import mcp_tools, prefix_for
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()

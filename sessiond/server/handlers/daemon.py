@@ -7,7 +7,8 @@ import anyio
 from sessiond.core.clock import to_datetime
 from sessiond.core.version import __version__
 from sessiond.protocol import params, results, rpc
-from sessiond.runtime import activity, reading
+from sessiond.runtime import status as activity
+from sessiond.runtime.threads import queries as reading
 from sessiond.server.methods import Methods, Peer
 from sessiond.store import memories, text_index, threads
 

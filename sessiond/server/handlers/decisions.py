@@ -6,8 +6,8 @@ from sessiond.config.decisions import resolve_decider
 from sessiond.core.decisions import Question
 from sessiond.protocol import results, views
 from sessiond.protocol.decisions import Decide, Decision, RailCheck
-from sessiond.runtime.deciding import Deciding
-from sessiond.runtime.screening import judge
+from sessiond.runtime.tools.guardrails import judge
+from sessiond.runtime.usage.decision_calls import Deciding
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()

@@ -8,7 +8,8 @@ from sessiond.core.errors import thread_not_found
 from sessiond.core.passages import best_passage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime import branching, repairing
+from sessiond.runtime.state import branching
+from sessiond.runtime.threads import repair as repairing
 from sessiond.server.methods import Methods, Peer
 from sessiond.store import history, threads
 

@@ -1,8 +1,8 @@
 """thread/redact and identity/delete."""
 
 from sessiond.protocol import purge
-from sessiond.runtime import purging
-from sessiond.runtime.data_folder import DataFolder
+from sessiond.runtime.purge import purger as purging
+from sessiond.runtime.purge.data_folder import DataFolder
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()

@@ -6,7 +6,7 @@ from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime import reading
+from sessiond.runtime.threads import queries as reading
 from sessiond.server.methods import Methods, Peer
 from sessiond.store import threads, turns
 

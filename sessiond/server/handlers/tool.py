@@ -3,9 +3,9 @@
 import anyio
 
 from sessiond.protocol import params, results
-from sessiond.runtime import reading
-from sessiond.runtime.deciding import Deciding
-from sessiond.runtime.opening import wanted_prefix
+from sessiond.runtime.threads import queries as reading
+from sessiond.runtime.turns.next_generation import wanted_prefix
+from sessiond.runtime.usage.decision_calls import Deciding
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()

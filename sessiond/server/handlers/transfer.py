@@ -1,7 +1,9 @@
 """transfer/*: conversations from other programs, and sessiond's own export in both directions."""
 
 from sessiond.protocol import transfer
-from sessiond.runtime import exporting, importing, restoring
+from sessiond.runtime.transfer import export as exporting
+from sessiond.runtime.transfer import import_foreign as importing
+from sessiond.runtime.transfer import restore as restoring
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()

@@ -1,0 +1,1 @@
+"""When a thread is compacted, and how its successor is committed."""

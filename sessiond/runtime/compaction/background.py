@@ -1,0 +1,119 @@
+"""Compaction that nobody waits for: it reads a snapshot, and locks the thread only to commit."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import anyio
+
+from sessiond.config.resolve import Agent
+from sessiond.core.breaker import back_off_ms
+from sessiond.core.errors import NotFound
+from sessiond.core.generations import Draft
+from sessiond.core.messages import total_tokens
+from sessiond.runtime.compaction.compactor import Compactor, announced, report
+from sessiond.runtime.compaction.summary_writer import Snapshot, take_snapshot
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.tasks import Services
+from sessiond.store import generations
+
+
+class BackgroundCompactor:
+    def __init__(self, services: Services, registry: Registry, compactor: Compactor) -> None:
+        self._services = services
+        self._registry = registry
+        self._compactor = compactor
+
+    async def compact_idle(self, live: LiveThread, agent: Agent) -> None:
+        last_turn_at, length = live.thread.last_turn_at, live.thread.length
+        with _drafting(live):
+            snapshot = await take_snapshot(live, agent.context.keep_recent_tokens, live.held)
+            draft = live.held
+            # A summary is not worth its price for a sliver, as when the prefix itself is large.
+            worthwhile = agent.context.idle_min_tokens // (2 if draft else 4)
+            if snapshot and total_tokens(snapshot.plan.unread) < worthwhile:
+                snapshot = None
+            if not snapshot and not draft:
+                change = live.change()
+                change.set(idle_mark=length)
+                await live.commit(change)
+                return
+            with announced(live, "idle") as finished:
+                if snapshot:
+                    draft = await self._draft(live, agent, snapshot)
+                assert draft
+                if draft.fallback_reason:
+                    finished.reason = draft.fallback_reason
+                    return
+                report(finished, draft, await self._settle(live, agent, draft, last_turn_at))
+
+    def prepare(self, live: LiveThread, agent: Agent, keep_tokens: int) -> None:
+        """Start a summary now, to be held until the window needs it."""
+        resting = self._services.clock.now() < live.thread.idle_retry_at
+        if live.held or live.drafting or resting or agent.context.compaction_method == "trim":
+            return
+        marked = ExitStack()
+        marked.enter_context(_drafting(live))  # At once, so that no second summary is begun.
+
+        async def write() -> None:
+            with marked, suppress(NotFound):
+                if snapshot := await take_snapshot(live, keep_tokens):
+                    draft = await self._draft(live, agent, snapshot)
+                    if not draft.fallback_reason:
+                        await _hold(live, draft)
+
+        self._services.spawn("context_compression", write)
+
+    async def _draft(self, live: LiveThread, agent: Agent, snapshot: Snapshot) -> Draft:
+        draft = await self._compactor.drafter.draft(live, agent, snapshot)
+        if draft.fallback_reason:
+            change, failures = live.change(), live.thread.idle_failures
+            retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
+            change.set(idle_failures=failures + 1, idle_retry_at=retry_at)
+            await live.commit(change)
+        return draft
+
+    async def _settle(
+        self, live: LiveThread, agent: Agent, draft: Draft, last_turn_at: int | None
+    ) -> str:
+        """Apply the draft, unless the user came back while it was written."""
+
+        def user_is_back() -> bool:
+            had_a_turn = live.thread.last_turn_at != last_turn_at
+            return bool(live.lane) or (had_a_turn and live.cache_is_warm(agent))
+
+        if not user_is_back():
+            block = await self._compactor.remembering.block(live, agent)
+            # At the door, so that a turn which arrives now is not told that it is queued.
+            async with self._registry.at_door(live.id):
+                if draft.fold.undo_to == live.head.number and not user_is_back():
+                    hold = Hold(live, "idle")
+                    try:
+                        await self._compactor.apply(hold, draft, block, "idle")
+                    finally:
+                        await hold.close()
+                    return "compacted"
+        return "held" if await _hold(live, draft) else "superseded"
+
+
+@contextmanager
+def _drafting(live: LiveThread) -> Iterator[None]:
+    live.drafting = done = anyio.Event()
+    try:
+        yield
+    finally:
+        live.drafting = None
+        done.set()
+
+
+async def _hold(live: LiveThread, draft: Draft) -> bool:
+    if draft.fold.undo_to != live.head.number:
+        return False
+    if draft is live.held:
+        return True
+    change = live.change()
+    change.also(generations.hold, live.thread.pk, draft)
+    change.effects.append(lambda: setattr(live, "held", draft))
+    await live.commit(change)
+    return True

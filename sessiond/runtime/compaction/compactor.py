@@ -1,0 +1,197 @@
+"""Applies a draft to a thread, and runs the compaction that a client asks for."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+
+import anyio
+
+from sessiond.compaction import user_words
+from sessiond.compaction.plan import pinned_groups
+from sessiond.core.generations import LAYOUT, Draft, Generation, MemoryBlock
+from sessiond.core.messages import Message, total_tokens
+from sessiond.prompt.sizes import measured
+from sessiond.protocol import params, results
+from sessiond.protocol.events import CompactionFinished, CompactionStarted
+from sessiond.runtime.compaction.summary_writer import Drafter, Snapshot, candidates, take_snapshot
+from sessiond.runtime.memory.extractor import Miner
+from sessiond.runtime.memory.retriever import Remembering
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.tasks import Services
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def announced(live: LiveThread, trigger: str) -> Iterator[CompactionFinished]:
+    """Tell subscribers that a compaction began and, whatever happens, how it ended."""
+    live.announce(CompactionStarted(trigger=trigger))
+    finished = CompactionFinished(trigger=trigger, outcome="failed")
+    try:
+        yield finished
+    finally:
+        live.announce(finished)
+
+
+def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted") -> None:
+    finished.outcome, finished.method, finished.reason = (
+        outcome,
+        draft.method,
+        draft.fallback_reason,
+    )
+
+
+class Compactor:
+    def __init__(
+        self, services: Services, registry: Registry, remembering: Remembering, miner: Miner
+    ) -> None:
+        self.drafter = Drafter(services, miner)
+        self.remembering = remembering
+        self._services = services
+        self._registry = registry
+
+    async def compact(self, wanted: params.ThreadCompact) -> results.CompactResult:
+        if wanted.dry_run:
+            async with self._registry.open(wanted.thread_id) as live:
+                planned = await self._plan(live, wanted)
+                return (
+                    await self._preview(live, planned) if isinstance(planned, Snapshot) else planned
+                )
+        async with self._registry.locked(wanted.thread_id, "compact") as hold:
+            live = hold.live
+            planned = await self._plan(live, wanted)
+            if not isinstance(planned, Snapshot):
+                return planned
+            agent = self._services.agent(live.thread)
+            await hold.commit(live.change())
+            with announced(live, "request") as finished:
+                draft = await self.drafter.draft(live, agent, planned, wanted.instructions)
+                with anyio.move_on_after(agent.memory.block_deadline_ms / 1000):
+                    async with live.mining:  # So that the new block has what is being learned.
+                        pass
+                block = await self.remembering.block(live, agent)
+                receipt = await self.apply(hold, draft, block, "request")
+                report(finished, draft)
+            return _compacted(receipt, planned.head.number + 1)
+
+    async def apply(
+        self,
+        hold: Hold,
+        draft: Draft,
+        block: MemoryBlock,
+        trigger: str,
+        requests: Sequence[Message] = (),
+    ) -> results.Receipt:
+        """Seal the head and open its successor. A turn passes its requests, and keeps the lock."""
+        live = hold.live
+        assert draft.fold.undo_to == live.head.number
+        successor, receipt = await self.successor(live, draft, block, trigger, requests)
+        change = live.change()
+        change.set_head(successor, receipt.tokens_after - sum(successor.segments.values()))
+        change.set(idle_mark=draft.examined, idle_failures=0, idle_retry_at=0)
+        await hold.commit(change, release=not requests)
+        log.info(
+            "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
+            live.id,
+            trigger,
+            draft.method,
+            receipt.tokens_before,
+            receipt.tokens_after,
+        )
+        return receipt
+
+    async def successor(
+        self,
+        live: LiveThread,
+        draft: Draft,
+        block: MemoryBlock,
+        trigger: str,
+        requests: Sequence[Message] = (),
+    ) -> tuple[Generation, results.Receipt]:
+        """Pins and messages that came after the draft was written are carried over."""
+        head, messages = await candidates(live)
+        before = [message for message in messages if message.depth < draft.fold.end]
+        kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
+        fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
+        fold = user_words.with_quotes(fold, await self.remembering.current_quotes(live, fold))
+        is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
+        changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
+        prefix = replace(head.prefix, layout=LAYOUT)
+        successor = head.successor("compact", self._services.clock.now(), prefix=prefix, **changes)
+        successor = await measured(successor, self._services.counter, like=head)
+        folded = [message for message in before if message.depth >= head.fold.end] or before
+        shown = total_tokens(kept) + total_tokens(messages[len(before) :])
+        receipt = results.Receipt(
+            trigger=trigger,
+            method=draft.method,
+            model=draft.model,
+            fallback_reason=draft.fallback_reason,
+            tokens_before=live.thread.tokens,
+            tokens_after=sum(successor.segments.values()) + shown,
+            folded=results.FoldedRange(
+                first_message_id=folded[0].id,
+                last_message_id=folded[-1].id,
+                messages=len(folded),
+                tokens=total_tokens(folded),
+            ),
+            usage=results.Usage(**asdict(draft.usage)),
+            duration_ms=draft.duration_ms,
+            left_out=list(draft.left_out),
+        )
+        return replace(successor, receipt=receipt.model_dump()), receipt
+
+    async def _plan(
+        self, live: LiveThread, wanted: params.ThreadCompact
+    ) -> Snapshot | results.CompactResult:
+        await self._services.counter.settled()
+        thread = live.thread
+        unchanged = results.CompactResult(
+            outcome="",
+            tokens_before=thread.tokens,
+            tokens_after=thread.tokens,
+            generation=thread.head,
+            dry_run=wanted.dry_run,
+        ).model_dump(exclude={"outcome", "reason"})
+        if not thread.length:
+            return results.Empty(**unchanged)
+        if thread.tokens < wanted.min_tokens:
+            return results.Skipped(**unchanged, reason="under_min_tokens")
+        keep = wanted.keep_recent_tokens
+        if keep is None:
+            keep = self._services.agent(thread).context.keep_recent_tokens
+        planned = await take_snapshot(live, keep)
+        return planned or results.Skipped(**unchanged, reason="nothing_to_fold")
+
+    async def _preview(self, live: LiveThread, planned: Snapshot) -> results.CompactResult:
+        """With no summary written, `tokens_after` allows for the longest one that is accepted."""
+        agent = self._services.agent(live.thread)
+        method = agent.context.compaction_method
+        model = agent.summarizer.name if method == "summary" else None
+        draft = Draft(
+            await self.drafter.fold(agent, planned, "" if model else None),
+            method,
+            planned.examined,
+            model,
+        )
+        _, receipt = await self.successor(live, draft, live.head.block, "request")
+        if model:
+            source = receipt.folded.tokens + planned.head.segments.get("summary", 0)
+            receipt.tokens_after += min(agent.context.summarizer_max_output_tokens, source)
+        return _compacted(receipt, planned.head.number, dry_run=True)
+
+
+def _compacted(
+    receipt: results.Receipt, generation: int, dry_run: bool = False
+) -> results.Compacted:
+    return results.Compacted(
+        tokens_before=receipt.tokens_before,
+        tokens_after=receipt.tokens_after,
+        generation=generation,
+        method=receipt.method,
+        reason=receipt.fallback_reason,
+        dry_run=dry_run,
+        receipt=receipt,
+    )

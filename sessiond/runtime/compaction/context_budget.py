@@ -1,0 +1,159 @@
+"""Keeps each model call of a turn inside the model's window."""
+
+import logging
+from collections.abc import Sequence
+
+from sessiond.compaction.fold import Room
+from sessiond.compaction.plan import pinned_groups
+from sessiond.config.resolve import Agent
+from sessiond.core.errors import ContextOverflow
+from sessiond.core.generations import Draft
+from sessiond.core.messages import Message, total_tokens
+from sessiond.protocol.events import CompactionFinished
+from sessiond.runtime.compaction.background import BackgroundCompactor
+from sessiond.runtime.compaction.compactor import Compactor, announced, report
+from sessiond.runtime.compaction.summary_writer import take_snapshot
+from sessiond.runtime.state.head_messages import Window
+from sessiond.runtime.state.turn_lock import Hold
+
+log = logging.getLogger(__name__)
+
+_BELIEVABLE_SCALES = (0.5, 8.0)
+_CALIBRATE_FROM_TOKENS = 500
+"""In a shorter request the chat template's own tokens would swamp the ratio."""
+
+
+def token_scale(counted: int, reported: int | None, previous: float) -> float:
+    """How the provider's count relates to ours."""
+    if not reported or counted < _CALIBRATE_FROM_TOKENS:
+        return previous
+    low, high = _BELIEVABLE_SCALES
+    return round(min(reported / counted, high), 3) if reported / counted >= low else previous
+
+
+class Budget:
+    def __init__(
+        self,
+        hold: Hold,
+        agent: Agent,
+        requests: Sequence[Message],
+        compactor: Compactor,
+        background: BackgroundCompactor,
+    ) -> None:
+        self._hold = hold
+        self._live = hold.live
+        self._agent = agent
+        self._requests = requests
+        self._compactor = compactor
+        self._background = background
+        self._said_why = False
+
+    @property
+    def _window(self) -> int:
+        """The model's window, in our own tokens."""
+        window = self._live.services.gateway.context_window(self._agent.model)
+        return int(window / self._live.thread.token_scale)
+
+    @property
+    def _keep(self) -> int:
+        return min(self._agent.context.keep_recent_tokens, self._window // 4)
+
+    def _floor(self, window: Window | None) -> int:
+        """What no compaction removes: the prefix, a summary, pins, the request, the last group."""
+        live, seen = self._live, window.messages if window else []
+        last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
+        staying = pinned_groups(seen, {*live.thread.pins, *(m.depth for m in self._requests), last})
+        return sum(live.head.segments.values()) + total_tokens(staying)
+
+    def _past(self, share: float) -> bool:
+        return self._live.thread.tokens > self._window * share
+
+    async def before_call(self) -> None:
+        live, threshold = self._live, self._agent.context.compact_at
+        if live.held and not live.cache_is_warm(self._agent):
+            with announced(live, "cold_cache") as finished:
+                await self._apply(live.held, finished)
+        if self._past(threshold):
+            await self._make_room(threshold)
+        else:
+            self.look_ahead()
+
+    def look_ahead(self) -> None:
+        """Near the threshold, have a summary ready before it is needed."""
+        live, share = self._live, self._agent.context.prepare_at
+        if (
+            self._past(share)
+            and not live.held
+            and self._floor(live.loaded_window) < self._window * share
+        ):
+            self._background.prepare(live, self._agent, self._keep)
+
+    async def room_for_results(self) -> int:
+        """The tokens that tool results can take, if all else that can be is folded."""
+        context, window = self._agent.context, self._window
+        live, floor = self._live, self._live.thread.tokens
+        if floor > window // 4:  # Below that, the walk over its messages would gain little.
+            floor = self._floor(await live.window()) - live.head.segments.get("summary", 0)
+        digest = sum(Room.within(window, context))
+        return max(window - floor - digest - window // 10, window // 10)
+
+    async def after_overflow(self) -> bool:
+        """The provider knows better than our count. Returns whether anything was folded."""
+        return await self._compact("overflow", min(self._keep, self._live.thread.tokens // 4))
+
+    def explained(self, error: ContextOverflow) -> ContextOverflow:
+        return ContextOverflow(
+            f"{error.message} Compaction cannot help: {self._why()}.",
+            "Shorten the message, the instructions or the tools, unpin messages, or use a model "
+            "with a larger window.",
+            **error.details,
+        )
+
+    async def _make_room(self, threshold: float) -> None:
+        """Two tries at most, and none that could not succeed."""
+        live = self._live
+        for keep in (self._keep, 0):
+            # Past the whole window, it is worth compacting just to get back inside it.
+            goal = self._window * (1.0 if self._past(1.0) else threshold)
+            if self._floor(await live.window()) < goal:
+                await self._compact("window", keep)
+            if not self._past(threshold):
+                return
+        if not self._said_why:
+            self._said_why, why = True, self._why()
+            log.warning("[context_compression] stopped thread=%s: %s", live.id, why)
+            live.announce(CompactionFinished(trigger="window", outcome="futile", reason=why))
+
+    async def _compact(self, trigger: str, keep: int) -> bool:
+        live = self._live
+        while live.drafting:
+            await live.drafting.wait()
+        draft, snapshot = live.held, None
+        if not draft or trigger == "overflow" or not await self._is_enough(draft):
+            snapshot = await take_snapshot(live, keep, draft, self._requests)
+        if not draft and not snapshot:
+            return False
+        with announced(live, trigger) as finished:
+            if snapshot:
+                draft = await self._compactor.drafter.draft(live, self._agent, snapshot)
+            assert draft
+            await self._apply(draft, finished)
+        return True
+
+    async def _is_enough(self, draft: Draft) -> bool:
+        live = self._live
+        _, receipt = await self._compactor.successor(
+            live, draft, live.head.block, "", self._requests
+        )
+        return receipt.tokens_after <= self._window * self._agent.context.compact_at
+
+    async def _apply(self, draft: Draft, finished: CompactionFinished) -> None:
+        block = await self._compactor.remembering.block(self._live, self._agent)
+        await self._compactor.apply(self._hold, draft, block, finished.trigger, self._requests)
+        report(finished, draft)
+
+    def _why(self) -> str:
+        return (
+            "the prompt, the tools, the summary, pins and the newest messages alone take "
+            f"{self._floor(self._live.loaded_window)} tokens, in a window of {self._window}"
+        )

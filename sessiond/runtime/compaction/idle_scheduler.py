@@ -1,0 +1,160 @@
+"""Decides when a thread has been idle long enough to be mined for memories, or compacted.
+
+One pass at start-up finds the threads that may need it. After that each commit reschedules its
+own thread, so no thread is ever polled.
+"""
+
+import logging
+from contextlib import suppress
+
+import anyio
+
+from sessiond.core.errors import (
+    Busy,
+    LimitExceeded,
+    NotFound,
+    ProviderError,
+    SessiondError,
+    Unavailable,
+    loggable,
+)
+from sessiond.core.threads import Thread
+from sessiond.runtime.compaction.background import BackgroundCompactor
+from sessiond.runtime.memory.extractor import Miner, has_work
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.tasks import Services, level_of
+from sessiond.store import threads
+
+log = logging.getLogger(__name__)
+
+_LONGEST_SLEEP_S = 30.0
+"""Timers stand still while a laptop sleeps, so look at the clock at least this often."""
+_OVERDUE_MS = 60_000
+_STAGGER_S = 0.5
+_REST_MS = 60_000
+
+
+class IdleScheduler:
+    def __init__(
+        self, services: Services, registry: Registry, work: BackgroundCompactor, miner: Miner
+    ) -> None:
+        self.due: dict[str, int] = {}
+        self._services = services
+        self._registry = registry
+        self._work = work
+        self._miner = miner
+        self.running: set[str] = set()
+        self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
+        self._sleep = anyio.CancelScope()
+        self._sleeping_until = 0
+
+    def observe(self, thread: Thread, change: Change | None = None) -> None:
+        due = min(self.due_times(thread).values(), default=None)
+        if due is None or thread.id in self.running:
+            self.due.pop(thread.id, None)
+        else:
+            self._schedule(thread.id, due)
+
+    async def survey(self) -> None:
+        """At start-up, and when the settings have changed."""
+        after_pk, read = 0, self._services.database.read
+        while page := await read(threads.with_unexamined_writes, after_pk, 500):
+            after_pk = page[-1].pk
+            for thread in page:
+                # An early visit does no harm: it looks at the thread again, and reschedules.
+                due = min(self.due_times(thread).values(), default=None)
+                if due is not None and thread.id not in self.running:
+                    self._schedule(thread.id, min(due, self.due.get(thread.id, due)))
+
+    async def run(self) -> None:
+        services, clock = self._services, self._services.clock
+        while True:
+            await self._slots.acquire()
+            thread_id, due = await self._next_due()
+            self.running.add(thread_id)
+            services.tasks.start_soon(self._visit, thread_id)
+            if clock.now() - due > _OVERDUE_MS:
+                await clock.sleep(_STAGGER_S)
+
+    def due_times(self, thread: Thread) -> dict[str, int]:
+        # A thread that has had no turn is left alone unasked, so an import costs nothing.
+        # So is a sub-agent's, which is seldom used again.
+        if thread.last_turn_at is None or thread.lock_holder or thread.assignment:
+            return {}
+        try:
+            agent = self._services.agent(thread)
+        except SessiondError:  # Its agent or provider has left the config file.
+            return {}
+
+        def after(seconds: float, retry_at: int) -> int:
+            if thread.last_write_at > now + _OVERDUE_MS:  # The clock was set back; why wait for it?
+                return retry_at
+            return max(thread.last_write_at + round(seconds * 1000), retry_at)
+
+        context, times, now = agent.context, {}, self._services.clock.now()
+        if has_work(thread, agent):
+            times["mine"] = after(agent.extract_after_s, thread.mining_retry_at)
+        is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
+        if context.idle_after_s and is_large:
+            times["compact"] = after(context.idle_after_s, thread.idle_retry_at)
+        return times
+
+    async def _work_on(self, live: LiveThread) -> None:
+        """Mining comes first, so that the compaction's new block has what was learned."""
+
+        def is_due(job: str) -> bool:
+            now = self._services.clock.now()
+            return self.due_times(live.thread).get(job, now + 1) <= now
+
+        if is_due("mine"):
+            with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.
+                await self._miner.mine(live, self._services.agent(live.thread))
+        while live.drafting:
+            await live.drafting.wait()
+        if is_due("compact"):
+            await self._work.compact_idle(live, self._services.agent(live.thread))
+
+    def _schedule(self, thread_id: str, due: int) -> None:
+        self.due[thread_id] = due
+        if due < self._sleeping_until:
+            self._sleep.cancel()
+
+    async def _next_due(self) -> tuple[str, int]:
+        clock = self._services.clock
+        while True:
+            now, first = clock.now(), min(self.due, key=self.due.__getitem__, default=None)
+            if first and self.due[first] <= now:
+                return first, self.due.pop(first)
+            wait_s = min((self.due[first] - now) / 1000 if first else 1e9, _LONGEST_SLEEP_S)
+            self._sleeping_until = now + round(wait_s * 1000)
+            with anyio.CancelScope() as self._sleep:
+                await clock.sleep(wait_s)
+            if clock.now() < now - _OVERDUE_MS:  # It was set back, so every due time is wrong.
+                self.due = dict.fromkeys(self.due, 0)
+
+    async def _visit(self, thread_id: str) -> None:
+        try:
+            with suppress(NotFound):
+                async with (
+                    self._services.custody.keeping(thread_id, "give_up"),
+                    self._registry.open(thread_id) as live,
+                ):
+                    await self._work_on(live)
+                    # Someone in line who has not written yet: that write is what reschedules.
+                    while live.lane and not live.thread.lock_holder:
+                        await anyio.sleep(0.05)
+                    self.running.discard(thread_id)
+                    self.observe(live.thread)
+        except Busy:  # Another daemon has it, and may not know of the work. So look again later.
+            with suppress(SessiondError):
+                for thread in await self._services.database.read(threads.by_id, [thread_id]):
+                    if due := min(self.due_times(thread).values(), default=None):
+                        self._schedule(thread_id, max(due, self._services.clock.now() + _REST_MS))
+        except Exception as error:
+            log.log(level_of(error), "[scheduler] failed thread=%s: %s", thread_id, loggable(error))
+            self._schedule(thread_id, self._services.clock.now() + _REST_MS)
+        finally:
+            self.running.discard(thread_id)
+            self._slots.release()

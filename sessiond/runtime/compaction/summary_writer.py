@@ -1,0 +1,167 @@
+"""Writes the fold for a compaction: plans the cut, then summarizes or trims. Changes no thread."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import anyio
+
+from sessiond.compaction import user_words
+from sessiond.compaction.acceptance import BadSummary
+from sessiond.compaction.fold import Room, next_fold
+from sessiond.compaction.plan import Plan, plan
+from sessiond.compaction.summarize import Summarizer
+from sessiond.config.resolve import Agent
+from sessiond.core.breaker import Breaker
+from sessiond.core.errors import LimitExceeded, ProviderError
+from sessiond.core.generations import Draft, Fold, Generation
+from sessiond.core.messages import Message
+from sessiond.core.usage import Usage
+from sessiond.runtime.memory.extractor import Miner
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.tasks import Services
+from sessiond.runtime.usage.spending import ask_summarizer
+from sessiond.store import messages
+from sessiond.tools.registry import offers
+
+log = logging.getLogger(__name__)
+
+_INLINE_MESSAGES = 2000
+_MESSAGES_TO_QUOTE = 2000
+"""How far back a fold that has no quotes, as one of an earlier release, is read for them."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A plan, and what it was made from."""
+
+    head: Generation
+    earlier: Draft | None
+    """A held summary that this one builds on."""
+    plan: Plan
+
+    @property
+    def examined(self) -> int:
+        return self.plan.tail[-1].depth + 1 if self.plan.tail else self.plan.end
+
+    @property
+    def base(self) -> Fold:
+        return self.earlier.fold if self.earlier else self.head.fold
+
+
+async def candidates(live: LiveThread) -> tuple[Generation, list[Message]]:
+    """The head and the messages that a successor could show: the visible ones, and folded pins."""
+    window = await live.window()
+    head, found = live.head, list(window.messages)
+    for depth in live.thread.pins:
+        if not head.shows(depth) and depth not in head.set_aside:
+            group = await live.services.database.read(messages.group_at, head.branch, depth)
+            merged = {m.depth: m for m in (*head.readable(group), *found)}
+            found = [merged[depth] for depth in sorted(merged)]
+    return head, found
+
+
+async def take_snapshot(
+    live: LiveThread,
+    keep_tokens: int,
+    earlier: Draft | None = None,
+    requests: Sequence[Message] = (),
+) -> Snapshot | None:
+    head, visible = await candidates(live)
+    if earlier and earlier.fold.undo_to != head.number:
+        earlier = None
+    pinned = {*live.thread.pins, *(request.depth for request in requests)}
+    base = earlier.fold if earlier else head.fold
+    cut = partial(plan, visible, base, keep_tokens, pinned, in_turn=bool(requests))
+    planned = cut() if len(visible) <= _INLINE_MESSAGES else await anyio.to_thread.run_sync(cut)
+    return Snapshot(head, earlier, planned) if planned else None
+
+
+class Drafter:
+    def __init__(self, services: Services, miner: Miner) -> None:
+        self._miner = miner
+        self._services = services
+        self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(services.clock, 1))
+
+    async def draft(
+        self, live: LiveThread, agent: Agent, snapshot: Snapshot, steering: str | None = None
+    ) -> Draft:
+        """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
+        services, started = self._services, self._services.clock.ticks()
+        summary = failure = None
+        if agent.context.compaction_method == "summary":
+            await services.gateway.get_to_know(agent.summarizer)
+        ask = partial(ask_summarizer, services, live.thread, agent, "summary")
+        summarizer = Summarizer(services.gateway, services.counter, agent, ask)
+        if agent.context.compaction_method == "summary":
+            self._miner.before_fold(live, agent)
+            try:
+                summary = await self._summarize(summarizer, agent, snapshot, steering)
+            except BadSummary as error:
+                failure = str(error)
+            except ProviderError as error:
+                failure = f"the summarizer failed ({error.kind})"
+            except LimitExceeded as error:
+                failure = f"a spending cap was reached ({error.details['limit']})"
+        if failure:
+            log.warning("[context_compression] no summary thread=%s: %s", live.id, failure)
+        left_out = [] if summary is None else summarizer.left_out
+        if left_out:
+            log.warning("[context_compression] declined thread=%s: %s", live.id, " ".join(left_out))
+        earlier = snapshot.earlier
+        fold, base = await self.fold(agent, snapshot, summary), snapshot.base
+        if failure:
+            fold = replace(fold, owed_from=base.end if base.owed_from is None else base.owed_from)
+        return Draft(
+            fold=fold,
+            method="trim" if summary is None else "summary",
+            examined=snapshot.examined,
+            model=None if summary is None else agent.summarizer.name,
+            fallback_reason=failure,
+            usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
+            duration_ms=services.clock.ticks() - started + (earlier.duration_ms if earlier else 0),
+            left_out=[*(earlier.left_out if earlier else ()), *left_out],
+        )
+
+    async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
+        services, base = self._services, snapshot.base
+        room = Room.within(services.gateway.context_window(agent.model), agent.context)
+        offset, count = services.clock.utc_offset(), services.counter.count_now
+        if room.user_words and base.end and not base.quotes:
+            folded = await self._read(snapshot.head, range(base.end)[-_MESSAGES_TO_QUOTE:])
+            choose = partial(user_words.choose, (), folded, room.user_words, offset, count)
+            base = replace(base, quotes=await anyio.to_thread.run_sync(choose))
+        tools = snapshot.head.prefix.tools
+        has_tools, has_history = bool(tools.advertised), offers(tools, "history")
+        fold = await anyio.to_thread.run_sync(
+            next_fold, base, snapshot.plan, summary, room, has_tools, has_history, offset, count
+        )
+        return replace(fold, undo_to=snapshot.head.number)
+
+    async def _read(self, head: Generation, depths: range) -> list[Message]:
+        return head.readable(
+            await self._services.database.read(messages.read, head.branch, [depths])
+        )
+
+    async def _summarize(
+        self, summarizer: Summarizer, agent: Agent, snapshot: Snapshot, steering: str | None
+    ) -> str:
+        breaker = self.breakers[agent.summarizer.name]
+        if breaker.is_open:
+            raise BadSummary("the summarizer failed a moment ago, and its breaker is open")
+        source = "config" if agent.context.summarizer_model else "turn"
+        log.info("[context_compression] summarizer model=%s source=%s", agent.summarizer.id, source)
+        base, unread = snapshot.base, list(snapshot.plan.unread)
+        if base.owed_from is not None:
+            unread[:0] = await self._read(snapshot.head, range(base.owed_from, base.end))
+        offset = self._services.clock.utc_offset()
+        try:
+            text = await summarizer.summarize(base.summary, unread, steering, offset)
+        except ProviderError as error:
+            if error.retryable:  # An outage. Any other failure may be this thread's alone.
+                breaker.failed(agent.context.summarizer_backoff_s)
+            raise
+        breaker.succeeded()
+        return text

@@ -1,0 +1,98 @@
+"""Changes the settings or the agents while the daemon runs. A bad change changes nothing."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from sessiond.config.load import read_agent
+from sessiond.config.settings import AgentSettings, Settings
+from sessiond.core.errors import ConfigError, InvalidParams, NotFound
+from sessiond.runtime.config import Agents, ByApp
+from sessiond.runtime.tasks import Services
+from sessiond.store import agents
+
+log = logging.getLogger(__name__)
+
+_READ_ONCE: dict[str, Callable[[Settings], object]] = {
+    "offline": lambda settings: settings.offline,
+    "database": lambda settings: settings.database,
+    "daemon.idle_concurrency": lambda settings: settings.daemon.idle_concurrency,
+    "daemon.memory_backend": lambda s: (s.daemon.memory_backend, s.daemon.memory_backend_options),
+}
+
+
+class Configuring:
+    def __init__(self, services: Services, load: Callable[[], Settings]) -> None:
+        self.followers: list[Callable[[], None]] = []
+        """Told after each change."""
+        self._services = services
+        self._load = load
+        self._at_start = services.settings
+        self._changing = anyio.Lock()
+
+    async def start(self) -> None:
+        self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
+
+    async def reread_agents(self) -> None:
+        """Another daemon has changed them."""
+        async with self._changing:
+            self._adopt(
+                self._services.settings, Agents(self._services.settings, await self._stored())
+            )
+
+    async def reload(self) -> list[str]:
+        """Returns the changed settings that take effect only at the next start."""
+        async with self._changing:
+            try:
+                settings = await anyio.to_thread.run_sync(self._load)
+                by_app = self._services.agents.by_app
+                checked = await anyio.to_thread.run_sync(_checked, settings, by_app)
+            except ConfigError as error:
+                log.warning("[config] not reloaded; the old settings stay: %s", error)
+                raise
+            self._services.gateway.forget()
+            self._adopt(settings, checked)
+        logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
+        later = [name for name, of in _READ_ONCE.items() if of(settings) != of(self._at_start)]
+        log.info("[config] reloaded%s", f"; restart for {', '.join(later)}" * bool(later))
+        return later
+
+    async def define(self, app: str, name: str, definition: dict[str, Any] | None) -> None:
+        """None deletes it."""
+        services = self._services
+        async with self._changing:
+            own = dict(services.agents.by_app.get(app, {}))
+            if definition is not None:
+                own[name] = read_agent(definition)
+            elif own.pop(name, None) is None:
+                raise NotFound(f"App {app!r} has no agent {name!r}.", "See agent/list.")
+            changed = Agents(services.settings, services.agents.by_app | {app: own})
+            if definition is not None:
+                try:
+                    await anyio.to_thread.run_sync(changed.check, name, app)
+                except ConfigError as error:
+                    raise InvalidParams(error.message, error.hint) from None
+            await services.database.write(agents.save, app, name, definition)
+            self._adopt(services.settings, changed)
+
+    async def _stored(self) -> ByApp:
+        by_app: ByApp = {}
+        for app, name, definition in await self._services.database.read(agents.every):
+            by_app.setdefault(app, {})[name] = AgentSettings.model_validate(definition)
+        return by_app
+
+    def _adopt(self, settings: Settings, known: Agents) -> None:
+        self._services.settings, self._services.agents = settings, known
+        self._services.mcp.configure(settings)
+        for follow in self.followers:
+            follow()
+
+
+def _checked(settings: Settings, by_app: ByApp) -> Agents:
+    """An app's agent that no longer resolves fails its own turns, and holds up nothing else."""
+    known = Agents(settings, by_app)
+    for name in known.names():
+        known.check(name)
+    return known

@@ -1,0 +1,1 @@
+"""When memories are read, learned, tidied and indexed."""

@@ -1,0 +1,220 @@
+"""Learns memories from a thread's new messages, in the background, reading each message once."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import anyio
+
+from sessiond.config.resolve import Agent
+from sessiond.core.breaker import back_off_ms
+from sessiond.core.errors import Conflict, NotFound, ProviderError, SessiondError, loggable
+from sessiond.core.generations import Generation
+from sessiond.core.memories import Memory, Source
+from sessiond.core.messages import Message
+from sessiond.core.statements import FRAME_MESSAGES
+from sessiond.core.threads import Thread
+from sessiond.memory import comparison, extraction, languages
+from sessiond.memory.extraction import Fact, Passage
+from sessiond.memory.keeper import Keeper
+from sessiond.memory.sameness import says_more
+from sessiond.providers.exchange import Prompt, Reply
+from sessiond.runtime.memory.comparer import MemoryComparer
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.tasks import Services
+from sessiond.runtime.usage.spending import ask_briefly
+from sessiond.store import messages, retractions
+
+log = logging.getLogger(__name__)
+
+_BATCH_MESSAGES = 40
+_TRIES_PER_BATCH = 3
+"""A batch with no usable answer is then passed over, so that it cannot block the rest."""
+
+
+def has_work(thread: Thread, agent: Agent) -> bool:
+    """A thread that has had no turn is never mined unasked."""
+    wanted = agent.memory.extract and thread.use_memory and thread.last_turn_at is not None
+    return wanted and thread.length > thread.mined_length
+
+
+@dataclass
+class Learned:
+    memory_ids: list[str] = field(default_factory=list)
+    """Those that were added or changed."""
+    unusable: list[str] = field(default_factory=list)
+    """The ids of the messages that were passed over, for want of a usable answer."""
+
+
+class Miner:
+    def __init__(
+        self, services: Services, registry: Registry, keeper: Keeper, comparer: MemoryComparer
+    ) -> None:
+        self._services = services
+        self._registry = registry
+        self._keeper = keeper
+        self._comparer = comparer
+
+    def before_fold(self, live: LiveThread, agent: Agent) -> None:
+        """Begin on the messages that a compaction is about to fold. Nobody has to wait for it."""
+        resting = self._services.clock.now() < live.thread.mining_retry_at
+
+        async def mine() -> None:
+            with suppress(SessiondError):  # Logged, and tried again when the thread is idle.
+                async with self._registry.open(live.id) as same:
+                    await self.mine(same, agent)
+
+        if has_work(live.thread, agent) and not resting and not live.mining.locked():
+            self._services.spawn("memory:extract", mine)
+
+    async def mine(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
+        """Read the new messages, or all of them `again`. A failure is stored as a back-off."""
+        learned = Learned()
+        async with live.mining:
+            if again:
+                await self._advance(live, live.head, live.thread.mined_length, 0)
+            end = live.thread.length
+            while live.thread.mined_length < min(end, live.thread.length):
+                try:
+                    await self._mine_batch(live, agent, end, learned)
+                except NotFound:
+                    raise
+                except extraction.Unusable:
+                    await self._back_off(live, agent, "every answer was unusable", unusable=True)
+                    raise ProviderError(
+                        "The summarizer's answers were unusable: none stated a fact in the user's "
+                        "words, or said that there was none.",
+                        "Try again, or name a stronger summarizer_model.",
+                    ) from None
+                except SessiondError as error:
+                    await self._back_off(live, agent, loggable(error))
+                    raise
+        return Learned(
+            *(list(dict.fromkeys(ids)) for ids in (learned.memory_ids, learned.unusable))
+        )
+
+    async def _mine_batch(self, live: LiveThread, agent: Agent, end: int, learned: Learned) -> None:
+        head, start = live.head, live.thread.mined_length
+        stop = min(end, live.thread.length, start + _BATCH_MESSAGES)
+        passages = await self._passages(head, range(start, stop))
+        usual = languages.language_of(" ".join(each.text for each in passages)) or languages.ENGLISH
+        unusable: list[str] = []
+        before = len(learned.memory_ids)
+        for done, passage in enumerate(passages):
+            try:
+                question = extraction.question(
+                    passage, languages.language_of(passage.text) or usual
+                )
+                reply = await self._ask(live, agent, question)
+                found = await anyio.to_thread.run_sync(extraction.facts, reply, passage)
+                if not _is_on_branch(live, head, stop):
+                    return
+                learned.memory_ids += await self._learn_all(live, agent, passage, found)
+            except extraction.Unusable:
+                unusable.append(passage.source.id)
+            except SessiondError:
+                if done and not unusable:  # So that what was paid for is not asked again.
+                    await self._advance(live, head, start, passage.source.depth)
+                raise
+        if unusable:
+            if (
+                len(unusable) == len(passages)
+                and live.thread.unusable_answers + 1 < _TRIES_PER_BATCH
+            ):
+                raise extraction.Unusable
+            learned.unusable += unusable
+            log.warning(
+                "[memory:extract] no usable answer thread=%s: %s", live.id, " ".join(unusable)
+            )
+        await self._advance(live, head, start, stop)
+        log.info(
+            "[memory:extract] thread=%s messages=%d questions=%d memories=%d",
+            live.id,
+            stop - start,
+            len(passages),
+            len(learned.memory_ids) - before,
+        )
+
+    async def _passages(self, head: Generation, depths: range) -> list[Passage]:
+        """The messages before `depths` are read too, since one may have begun a role-play."""
+        read = self._services.database.read
+        wider = range(max(0, depths.start - 2 * FRAME_MESSAGES), depths.stop)
+        found = head.readable(await read(messages.read, head.branch, [wider]))
+        ids = {each for message in found for each in (message.id, message.turn_id) if each}
+        forgotten = {r.item_id for r in await read(retractions.of, ids) if not r.current_id}
+
+        def is_kept(message: Message) -> bool:
+            return forgotten.isdisjoint((message.id, message.turn_id))
+
+        passages = await anyio.to_thread.run_sync(extraction.passages, found, depths.start)
+        return [
+            each._replace(asked="") if each.source.parent_id in forgotten else each
+            for each in passages
+            if is_kept(each.source)
+        ]
+
+    async def _ask(self, live: LiveThread, agent: Agent, question: Prompt) -> Reply:
+        reply = await ask_briefly(self._services, live.thread, agent, question)
+        await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
+        return reply
+
+    async def _learn_all(
+        self, live: LiveThread, agent: Agent, passage: Passage, found: Sequence[Fact]
+    ) -> list[str]:
+        """Endings go last, so that "Is a pilot", and not "Quit", is what replaces "Teaches"."""
+        ids = []
+        for fact in sorted(found, key=lambda fact: comparison.tells_of_an_ending(fact.text)):
+            with suppress(Conflict, NotFound):  # It, or its match, was forgotten or replaced.
+                ids.append((await self._learn(live, agent, passage, fact)).id)
+        return ids
+
+    async def _learn(self, live: LiveThread, agent: Agent, passage: Passage, fact: Fact) -> Memory:
+        source = passage.source
+        memory = self._keeper.new(
+            live.thread.identity,
+            fact.text,
+            kind=fact.kind,
+            author="extractor",
+            status="pending" if agent.memory.review or fact.is_doubtful else "active",
+            said_at=source.created_at,
+            confidence=fact.confidence,
+            noted_on=source.date(self._services.clock.utc_offset()),
+            sources=(Source(source.id, live.id),),
+        )
+        ask = partial(self._ask, live, agent)
+        match = await self._comparer.match(memory, passage.text, agent.summarizer.name, ask)
+        if match and match.verdict == "changed":
+            memory = replace(memory, supersedes=match.memory.id)  # Refused if it is the older.
+            if match.is_unsure:
+                memory = replace(memory, status="pending")
+        elif match and not says_more(memory.text, match.memory.text):
+            return await self._keeper.reinforce(match.memory.id, memory)
+        return await self._keeper.add(memory)
+
+    async def _advance(self, live: LiveThread, head: Generation, start: int, stop: int) -> None:
+        """Record how far the thread has been read, unless it was rewound meanwhile."""
+        async with self._registry.at_door(live.id):
+            if _is_on_branch(live, head, stop) and live.thread.mined_length == start:
+                change = live.change()
+                change.set(
+                    mined_length=stop, mining_failures=0, unusable_answers=0, mining_retry_at=0
+                )
+                await live.commit(change)
+
+    async def _back_off(
+        self, live: LiveThread, agent: Agent, why: str, unusable: bool = False
+    ) -> None:
+        log.warning("[memory:extract] nothing learned thread=%s: %s", live.id, why)
+        change, failures = live.change(), live.thread.mining_failures
+        retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
+        change.set(mining_failures=failures + 1, mining_retry_at=retry_at)
+        change.set(unusable_answers=live.thread.unusable_answers + unusable)
+        await live.commit(change)
+
+
+def _is_on_branch(live: LiveThread, head: Generation, length: int) -> bool:
+    """Whether the first `length` messages of `head` are still the thread's."""
+    return live.head.branch.shared_length(head.branch, min(length, live.thread.length)) == length

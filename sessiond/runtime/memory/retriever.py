@@ -1,0 +1,234 @@
+"""Reads memory for a thread, under deadlines: the block at its start, a note for each request."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+import anyio
+
+from sessiond.compaction.user_words import GAP
+from sessiond.config.resolve import Agent
+from sessiond.core.breaker import Breaker
+from sessiond.core.errors import loggable
+from sessiond.core.generations import Fold, MemoryBlock, Quote
+from sessiond.core.memories import PASSED, Hit, Note, Retraction
+from sessiond.core.messages import Message
+from sessiond.memory.block import MAX_CANDIDATES, render_block
+from sessiond.memory.keeper import Keeper
+from sessiond.memory.loading import load_filter
+from sessiond.memory.note import MAX_HITS, render_note
+from sessiond.memory.recall import Recall, Search
+from sessiond.memory.vetting import is_forgotten
+from sessiond.protocol import results
+from sessiond.runtime.memory.text_indexer import Indexer
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.tasks import Services
+from sessiond.store import retractions
+from sessiond.store.recall import InView
+
+log = logging.getLogger(__name__)
+
+_REST_AFTER_FAILURES = 3
+_REST_S = 30.0
+_FORGOTTEN_DEADLINE_MS = 1000
+_EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
+"""Of recall's deadline. After that, it goes on without them."""
+
+
+class Remembering:
+    def __init__(
+        self, services: Services, keeper: Keeper, recall: Recall, indexer: Indexer
+    ) -> None:
+        self.keeper = keeper
+        self.breaker = Breaker(services.clock, _REST_AFTER_FAILURES)
+        self._services = services
+        self._recall = recall
+        self._indexer = indexer
+
+    async def block(self, live: LiveThread, agent: Agent, preview: bool = False) -> MemoryBlock:
+        """A fresh block. If the read fails or is late, the head's own."""
+        thread, settings, old = live.thread, agent.memory, live.head.block
+        if not thread.use_memory or not settings.block_max_tokens:
+            return MemoryBlock("empty")
+        try:
+            read = partial(self.fresh_block, thread.identity, agent)
+            block = await self._services.within(settings.block_deadline_ms, read)
+        except Exception as error:
+            cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
+            log.warning("[memory_block] error thread=%s cause=%s", live.id, cause)
+            if not old.text:
+                return MemoryBlock("error")
+            block = replace(old, state="kept")
+        if not preview:
+            count = len(block.memory_ids)
+            log.info("[memory_block] %s thread=%s memories=%d", block.state, live.id, count)
+        return block
+
+    async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
+        as_of, rule = self.keeper.as_of, load_filter(agent.memory.filter).for_block()
+        rule = replace(rule, excluded=rule.excluded | {PASSED})
+        memories = await self.keeper.backend.top(identity, rule, MAX_CANDIDATES)
+        current = (m for m in memories if m.pinned or PASSED not in m.tags)
+        own = [m for m in current if m.identity == identity and m.status == "active"]
+        offset, counter = self._services.clock.utc_offset(), self._services.counter
+        block = await render_block(own, agent.memory.block_max_tokens, offset, counter)
+        return replace(block, as_of=as_of)
+
+    async def outdated(self, live: LiveThread) -> list[Retraction]:
+        """What the head's block and notes show that has been corrected or forgotten since."""
+        shown, state = await _shown(live), (self.keeper.as_of, live.head.number)
+        is_known = live.up_to_date_at == state and not self._services.database.is_shared
+        if not shown or is_known:
+            return []
+        found = await self._services.database.read(retractions.of, list(shown))
+        found = [
+            each
+            for each in found
+            if each.current_id is None
+            or (each.number > shown[each.item_id] and not each.is_a_merge)
+        ]
+        if not found:
+            live.up_to_date_at = state
+        return found
+
+    async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
+        """A fold's quotes, less those that were withdrawn, and marked if a correction followed."""
+        withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
+        if (depths := [quote.depth for quote in fold.quotes]) and self.keeper.as_of:
+            read = self._services.database.read
+            corrected = {
+                at for at, _ in await read(retractions.of_depths, live.head.branch, depths)
+            }
+        return [
+            replace(quote, is_corrected=quote.depth in corrected)
+            for quote in fold.quotes
+            if quote.depth not in withdrawn
+        ]
+
+    async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
+        """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
+        a forgotten memory's sources, and messages in its words from before it was forgotten."""
+        depths, as_of = {quote.depth for quote in fold.quotes}, self.keeper.as_of
+        found = depths.intersection(live.head.set_aside)
+        if not depths or not as_of or live.quotes_checked == (as_of, fold):
+            return found
+        read, services = self._services.database.read, self._services
+        marks = await read(retractions.of_depths, live.head.branch, depths)
+        found |= {depth for depth, current_id in marks if current_id is None}
+        try:
+            listing = partial(self.keeper.all, live.thread.identity, ["forgotten"])
+            forgotten = await services.within(_FORGOTTEN_DEADLINE_MS, listing)
+        except Exception as error:
+            log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
+            return found
+        if forgotten:
+            found |= await anyio.to_thread.run_sync(
+                lambda: {q.depth for q in fold.quotes if is_forgotten(q.text, q.said_at, forgotten)}
+            )
+        if not found:
+            live.quotes_checked = (as_of, fold)
+        return found
+
+    async def search(
+        self,
+        identity: str,
+        agent: Agent,
+        query: str,
+        limit: int,
+        now: int,
+        asker: LiveThread | None = None,
+    ) -> list[Hit]:
+        """For a client or the model that asks: no deadline, and no cut for relevance."""
+        await self._indexer.flush()
+        wanted = self._search(identity, agent, query, limit, now)
+        return await self._recall.search(
+            replace(wanted, in_view=_in_view(asker) if asker else None)
+        )
+
+    async def note(
+        self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
+    ) -> tuple[Note | None, results.RecallRecord | None]:
+        """`waited_ms` went on the block already, and counts against the deadline."""
+        settings, clock = agent.memory, self._services.clock
+        if not live.thread.use_memory:
+            return None, None
+        as_of, started = self.keeper.as_of, clock.ticks()
+        corrections = [each for each in await self.outdated(live) if each.current_id]
+        outcome, hits = await self._hits(
+            live, agent, request, settings.recall_each_turn_ms - waited_ms
+        )
+        counter, budget = self._services.counter, settings.recall_max_tokens
+        is_fenced = agent.model.profile.fence_notes
+        note = await render_note(
+            request.depth, corrections, hits, as_of, budget, is_fenced, counter
+        )
+        if outcome == "off" and not note:
+            return None, None
+        ids = list(note.hit_ids) if note else []
+        return note, results.RecallRecord(outcome=outcome, ms=clock.ticks() - started, ids=ids)
+
+    def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
+        rule, embedder = load_filter(agent.memory.filter).for_recall(), agent.memory.embedder
+        return Search(
+            identity=identity,
+            query=query,
+            now=now,
+            utc_offset=self._services.clock.utc_offset(),
+            limit=limit,
+            rule=rule,
+            embedder=embedder,
+        )
+
+    async def _hits(
+        self, live: LiveThread, agent: Agent, request: Message, deadline_ms: int
+    ) -> tuple[str, list[Hit]]:
+        if not agent.memory.recall_each_turn_ms:
+            return "off", []
+        if self.breaker.is_open:
+            return "resting", []
+        thread = live.thread
+        wanted = replace(
+            self._search(thread.identity, agent, request.text, MAX_HITS, request.created_at),
+            embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
+            only_relevant=True,
+            shown=await _shown(live),
+            block=live.head.block.text,
+            in_view=_in_view(live),
+        )
+
+        async def read() -> list[Hit]:
+            await self._indexer.flush_for(thread, deadline_ms * _INDEX_SHARE / 1000)
+            return await self._recall.search(wanted)
+
+        try:
+            hits = await self._services.within(deadline_ms, read)
+        except Exception as error:
+            self.breaker.failed(_REST_S)
+            if isinstance(error, TimeoutError):
+                log.warning(
+                    "[memory:recall] deadline thread=%s ms=%d",
+                    live.id,
+                    agent.memory.recall_each_turn_ms,
+                )
+                return "late", []
+            log.warning("[memory:recall] error thread=%s cause=%s", live.id, loggable(error))
+            return "failed", []
+        self.breaker.succeeded()
+        return "done", hits
+
+
+def _in_view(live: LiveThread) -> InView:
+    """With the folded messages that the digest quotes whole."""
+    head = live.head
+    whole = (quote.depth for quote in head.fold.quotes if GAP not in quote.text)
+    depths = [*head.visible(live.thread.length), *(range(depth, depth + 1) for depth in whole)]
+    return InView(head.branch, depths, not head.fold.end)
+
+
+async def _shown(live: LiveThread) -> dict[str, int]:
+    """The ids in the head's block and notes, each with the last retraction known at the time."""
+    notes, block = (await live.window()).notes, live.head.block
+    shown = dict.fromkeys(block.memory_ids, block.as_of)
+    for depth in sorted(notes):
+        shown |= dict.fromkeys(notes[depth].hit_ids, notes[depth].as_of)
+    return shown

@@ -1,0 +1,99 @@
+"""Keeps the word index in step with the messages, in batches and off the turn's path."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+
+from sessiond.core.errors import loggable
+from sessiond.core.threads import Thread
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.tasks import Services
+from sessiond.store import deletion, text_index
+
+log = logging.getLogger(__name__)
+
+_BATCH = 200
+_GATHER_S = 0.5
+_RETRY_S = 30.0
+
+
+class Indexer:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._database = services.database
+        self._working = anyio.Lock()
+        self._rewriting = services.database.mutex("rewrite")
+        self._wake = anyio.Event()
+        self._commits_seen = 0 if services.read_only else 1  # The last run may have left some.
+        self._commits_indexed = 0
+        self._unindexed: dict[str, set[str]] = {}
+        """By identity, the threads that have written since the index last caught up."""
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Within this, stored messages may be changed or dropped."""
+        if self._database.is_shared:  # Or another daemon may be about to index their old text.
+            await self.flush()
+        async with self._rewriting(), self._working:
+            yield
+
+    def observe(self, thread: Thread, change: Change) -> None:
+        if change.messages:
+            self._commits_seen += 1
+            self._unindexed.setdefault(thread.identity, set()).add(thread.id)
+            self._wake.set()
+        if change.head.number != change.thread.head and thread.identity in self._unindexed:
+            self._unindexed[thread.identity].add("")  # Its new messages may have left its view.
+
+    async def mend(self) -> None:
+        """A crash may have left messages unindexed, or cut a deletion short."""
+        self._wake.set()
+        if await self._database.read(deletion.any_buried):
+            await self.sweep()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self.flush()
+            except Exception as error:
+                log.warning("[index] will try again: %s", loggable(error))
+                await self._services.clock.sleep(_RETRY_S)
+                continue
+            await self._wake.wait()
+            await self._services.clock.sleep(_GATHER_S)
+            self._wake = anyio.Event()
+
+    async def flush(self) -> None:
+        """Index every message that was committed before the call."""
+        self._commits_seen += self._database.is_shared  # Those of other daemons are not seen.
+        wanted = self._commits_seen
+        while self._commits_indexed < wanted:
+            async with self._working:
+                if self._commits_indexed < (seen := self._commits_seen):
+                    found = await self._database.read(text_index.unindexed, _BATCH)
+                    if entries := await anyio.to_thread.run_sync(text_index.entries, found):
+                        await self._database.write(text_index.add_messages, entries)
+                    if len(found) < _BATCH:
+                        self._commits_indexed = seen
+            if self._commits_indexed == self._commits_seen:
+                self._unindexed.clear()
+
+    async def flush_for(self, thread: Thread, patience_s: float) -> None:
+        """Before a turn's recall. Its own new messages are in view, so only others' count."""
+        if self._unindexed.get(thread.identity, set()) - {thread.id} or (
+            self._database.is_shared
+            and await self._database.read(text_index.lags_for, thread.identity, thread.pk)
+        ):
+            with suppress(TimeoutError):
+                await self._services.within(round(patience_s * 1000), self.flush)
+
+    async def sweep(self) -> None:
+        """Drop the messages of deleted threads, from the index and the table alike."""
+        found = None
+        while found is None or len(found) == _BATCH:
+            async with self.paused():
+                found = await self._database.read(deletion.garbage, _BATCH)
+                entries = await anyio.to_thread.run_sync(text_index.entries, found)
+                await self._database.write(deletion.drop, entries, len(found) < _BATCH)

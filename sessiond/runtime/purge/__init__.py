@@ -1,0 +1,1 @@
+"""Removing a text or an identity for good."""

@@ -1,0 +1,134 @@
+"""Carries out a redaction: stills the threads that it touches, then rewrites them in one commit.
+
+This is the one place where a message or a sealed generation changes. Each touched thread gets a
+new generation in that same commit, so no request is ever built on a prefix that has moved.
+"""
+
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import partial
+
+from sessiond.core.errors import Busy, NotFound
+from sessiond.core.redaction import Redaction
+from sessiond.prompt.sizes import measured, sized
+from sessiond.runtime.host import Host
+from sessiond.runtime.purge import redaction_plan as findings
+from sessiond.runtime.purge.redaction_plan import Findings
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.live_thread import LiveThread, commit_together
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.store import generations, messages, turns
+from sessiond.store import redaction as rows
+
+_MAX_SEARCHES = 12
+
+
+class Redactor:
+    def __init__(self, host: Host, identity: str, redaction: Redaction) -> None:
+        self.counts: Counter[str] = Counter()
+        self.cancelled_turns = 0
+        self.touched: dict[int, str] = {}
+        self._host = host
+        self._identity = identity
+        self._redaction = redaction
+        self._read = host.services.database.read
+        self._places: set[tuple[int, int, int]] = set()
+
+    async def preview(self) -> None:
+        found = await self._search()
+        self.counts, self.touched = found.counts, found.threads
+        self.cancelled_turns = await self._read(turns.count_unfinished, self.touched.values())
+
+    async def run(self) -> None:
+        """Search until nothing is found: turns and summaries that were under way may add more."""
+        stilled: dict[str, LiveThread] = {}
+        async with AsyncExitStack() as locks:
+            for _ in range(_MAX_SEARCHES):
+                found = await self._search()
+                if not found.threads and not found.counts:
+                    return
+                if moving := [each for each in found.threads.values() if each not in stilled]:
+                    for thread_id in moving:
+                        with suppress(NotFound):
+                            stilled[thread_id] = await self._still(thread_id, locks)
+                    continue
+                with suppress(NotFound):  # A thread was deleted, so nothing was written.
+                    await self._apply(found, [stilled[each] for each in found.threads.values()])
+                stilled.clear()
+                await locks.aclose()
+        raise Busy(
+            "The text is written again as fast as it is removed.",
+            "Stop the app that sends it, and redact it again.",
+        )
+
+    async def _search(self) -> Findings:
+        """A fork that was made during the last commit may hold old messages in memory."""
+        host, database = self._host, self._host.services.database
+        late = await self._read(rows.holders, self._places) - self.touched.keys()
+        return await findings.search(database, host.keeper, self._identity, self._redaction, late)
+
+    async def _still(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
+        """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
+        keeping = self._host.services.custody.keeping(thread_id, "cancel_turns")
+        self.cancelled_turns += await locks.enter_async_context(keeping)
+        live = await locks.enter_async_context(self._host.registry.open(thread_id))
+        async with self._host.registry.at_door(thread_id):
+            hold = Hold(live, "redact")
+            locks.push_async_callback(hold.close)
+            for turn in self._host.turns.of_thread(thread_id):
+                turn.stop("cancelled")
+                self.cancelled_turns += 1
+        await hold.wait()
+        await locks.enter_async_context(live.mining)
+        return live
+
+    async def _apply(self, found: Findings, lives: list[LiveThread]) -> None:
+        host = self._host
+        # Memories go first. After a crash, the message is still there to say what else must go.
+        for memory_id in found.memories:
+            await host.keeper.rewrite(memory_id, partial(findings.redacted, self._redaction))
+        await host.services.counter.settled()
+        resized = await sized([each.message for each in found.messages], host.services.counter)
+        pairs = list(zip(found.messages, resized, strict=True))
+        growth = {old.place: new.tokens - old.message.tokens for old, new in pairs}
+        steps = [(live, await self._renewal(found, live, growth)) for live in lives]
+        changed = [old._replace(message=new) for old, new in pairs]
+        async with host.indexer.paused():
+            await commit_together(
+                host.services.database,
+                lambda connection: rows.rewrite(
+                    connection, changed, found.generations, found.edits
+                ),
+                steps,
+            )
+        host.meaning.forget(self._identity)
+        host.embedding.wake()
+        self.counts += found.counts
+        self.touched |= found.threads
+        self._places.update(growth)
+
+    async def _renewal(
+        self, found: Findings, live: LiveThread, growth: dict[tuple[int, int, int], int]
+    ) -> Change:
+        """Opening a generation also drops the recall notes, a waiting summary and the window."""
+        thread, old, change = live.thread, live.head, live.change()
+        head = found.generation(old).successor("redact", change.now)
+        if found.target_at and found.summarizes_target(old):
+            earlier = await self._read(
+                generations.fold_before, thread.pk, old.fold, found.target_at[2]
+            )
+            head = replace(head, fold=found.fold(earlier, old.branch))
+        head = await measured(head, live.services.counter, like=old)
+        tokens = await self._read(messages.tokens, head.branch, head.visible(thread.length))
+        if thread.pk in found.holders:
+            tokens += sum(
+                more
+                for place, more in growth.items()
+                if place[2] < thread.length and head.shows(place[2]) and head.branch.holds(*place)
+            )
+        change.set_head(head, tokens)
+        change.set(idle_mark=thread.length, **found.thread_values(thread))
+        if (tools := self._redaction.tools(live.tools)) != live.tools:
+            live.set_tools(change, tools)
+        return change

@@ -1,0 +1,53 @@
+"""Lets a client resend a request without doing its work twice."""
+
+from typing import Any
+
+import anyio
+
+from sessiond.core import jsontext
+from sessiond.protocol import params
+from sessiond.protocol.results import Result
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.store import turns
+
+Keyed = params.TurnStart | params.TurnRegenerate | params.ThreadAppend
+
+
+_INLINE_CHARS = 20_000
+
+
+class Idempotency:
+    """Does nothing for a request with no key."""
+
+    def __init__(self, live: LiveThread, key: str | None, fingerprint: str) -> None:
+        self._live = live
+        self._key = key
+        self._fingerprint = fingerprint
+
+    @classmethod
+    async def of(cls, live: LiveThread, request: Keyed) -> "Idempotency":
+        if (key := request.idempotency_key) is None:
+            return cls(live, None, "")
+        text = vars(request).get("text")
+        if text and len(text) < _INLINE_CHARS and not vars(request)["context"]:
+            return cls(live, key, _content(request))
+        return cls(live, key, await anyio.to_thread.run_sync(_content, request))
+
+    async def earlier_result(self) -> dict[str, Any] | None:
+        if self._key is None:
+            return None
+        database, thread_pk = self._live.services.database, self._live.thread.pk
+        return await database.read(turns.earlier_result, thread_pk, self._key, self._fingerprint)
+
+    def remember(self, change: Change, result: Result) -> None:
+        """The commit fails if the key is known."""
+        if self._key is not None:
+            row = (self._key, self._fingerprint, result.model_dump())
+            change.also(turns.remember_key, change.thread.pk, *row)
+
+
+def _content(request: Keyed) -> str:
+    # Without defaults, so that a field added by a later release changes no fingerprint.
+    given = request.model_dump(mode="json", exclude={"on_busy"}, exclude_defaults=True)
+    return jsontext.fingerprint([isinstance(request, params.TurnEdit), given])

@@ -1,0 +1,146 @@
+"""A thread while it is in memory. Every write to a thread goes through `LiveThread.commit`.
+
+The writer updates this copy and publishes events in the same breath as the commit, so what a
+reader sees here is always exactly what subscribers have been told.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import anyio
+
+from sessiond.config.resolve import Agent
+from sessiond.core.generations import Draft, Fold, Prefix
+from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
+from sessiond.protocol import views
+from sessiond.protocol.events import Event, ThreadUpdated
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.head_messages import Window
+from sessiond.runtime.tasks import Services
+from sessiond.store import threads
+from sessiond.store.database import Connection, Database
+from sessiond.store.locks import Guard
+from sessiond.store.threads import Stored
+
+Observer = Callable[[Thread, Change], None]
+
+_SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write_at"}
+
+
+class LiveThread:
+    def __init__(self, services: Services, stored: Stored, observers: list[Observer]) -> None:
+        self.services = services
+        self.thread, self.tools, self.head, self._held = stored
+        self.lane: deque[anyio.Event] = deque()
+        """Who holds the turn lock, then who waits for it."""
+        self.drafting: anyio.Event | None = None
+        """Present while a summary is being written in the background."""
+        self.mining = anyio.Lock()
+        self.up_to_date_at: tuple[int, int] | None = None
+        """The retraction and head at which its block and notes were last found to be current."""
+        self.quotes_checked: tuple[int, Fold] | None = None
+        """The retraction at which that fold was last found to quote nothing that is forgotten."""
+        self.wanted: tuple[object, Prefix] | None = None
+        """The prefix that was last worked out, and what from."""
+        self._observers = observers
+        self._window = None if self.thread.length else Window(self.head)
+        self._loading = anyio.Lock(fast_acquire=True)
+
+    @property
+    def id(self) -> str:
+        return self.thread.id
+
+    @property
+    def weight(self) -> int:
+        prefix = len(self.tools.text) + len(self.head.prefix.tools.text)
+        return 8000 + 4 * prefix + (self._window.weight if self._window else 0)
+
+    @property
+    def held(self) -> Draft | None:
+        """A finished summary of this head that has not been applied."""
+        fits = self._held and self._held.fold.undo_to == self.head.number
+        return self._held if fits else None
+
+    @held.setter
+    def held(self, draft: Draft) -> None:
+        self._held = draft
+
+    @property
+    def loaded_window(self) -> Window | None:
+        return self._window
+
+    async def window(self) -> Window:
+        if self._window is None:
+            async with self._loading:
+                while self._window is None:
+                    thread, database = self.thread, self.services.database
+                    window = await Window.load(database, thread.pk, self.head, thread.length)
+                    if (thread.head, thread.length) == (self.thread.head, self.thread.length):
+                        self._window = window
+        return self._window
+
+    def cache_is_warm(self, agent: Agent) -> bool:
+        since_ms = self.services.clock.now() - (self.thread.last_turn_at or 0)
+        return 0 <= since_ms < agent.model.profile.cache_ttl_s * 1000
+
+    def change(self) -> Change:
+        return Change(self.thread, self.head, self.services.clock.now())
+
+    def set_tools(self, change: Change, tools: Toolset) -> None:
+        """Add to `change` a new list of the app's tools."""
+        change.also(threads.set_tools, self.thread.pk, tools)
+        change.effects.append(lambda: setattr(self, "tools", tools))
+
+    async def commit(self, change: Change, guard: Guard | None = None) -> None:
+        """Only the lock's holder, who passes a guard, may touch messages or the head."""
+        assert guard or not (change.messages or "head" in change.values)
+        await self.services.database.write_then(
+            lambda connection: change.write(connection, guard),
+            lambda last_seq: self._committed(change, last_seq),
+        )
+
+    def announce(self, event: Event) -> None:
+        event.thread_id = self.id
+        self.services.hub.publish(("thread", self.id), event)
+
+    def _committed(self, change: Change, last_seq: int) -> None:
+        self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
+        if "head" in change.values:
+            self.head = change.head
+        if self._window and self._window.number == thread.head:
+            self._window.add(change.messages)
+        else:
+            self._window = None
+        for effect in change.effects:
+            effect()
+        for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):
+            event.seq = seq
+            self.announce(event)
+        hub, identity = self.services.hub, thread.identity
+        if hub.has_subscribers(("identity", identity)) and change.values.keys() & _SHOWN_IN_LISTS:
+            updated = ThreadUpdated(
+                thread_id=self.id, identity=identity, thread=views.thread(thread)
+            )
+            hub.publish(("identity", identity), updated)
+        for observer in self._observers:
+            observer(thread, change)
+
+
+async def commit_together(
+    database: Database,
+    first: Callable[[Connection], None],
+    steps: Sequence[tuple[LiveThread, Change]],
+) -> None:
+    """One commit for `first` and a change to each thread. The caller is first in every line."""
+
+    def write(connection: Connection) -> list[int]:
+        first(connection)
+        return [c.write(connection, Guard(c.thread.fence, taking=True)) for _, c in steps]
+
+    def committed(last_seqs: list[int]) -> None:
+        for (live, change), last_seq in zip(steps, last_seqs, strict=True):
+            live._committed(change, last_seq)
+
+    await database.write_then(write, committed)

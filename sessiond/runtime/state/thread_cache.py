@@ -1,0 +1,127 @@
+"""Keeps one LiveThread per thread in use, and the recently used ones within a memory budget."""
+
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+
+import anyio
+
+from sessiond.core.errors import thread_not_found
+from sessiond.runtime.ownership import elsewhere
+from sessiond.runtime.state.live_thread import LiveThread, Observer
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.tasks import Services
+from sessiond.store import threads
+
+_MAX_ENTRIES = 1000
+"""Many short threads would fill the budget too, though each is quick to load again."""
+
+
+@dataclass
+class _Entry:
+    door: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    live: LiveThread | None = None
+    users: int = 0
+    weight: int = 0
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not self.users and not (self.live and (self.live.lane or self.live.drafting))
+
+
+class Registry:
+    def __init__(self, services: Services) -> None:
+        self.observers: list[Observer] = []
+        """Told of every commit to any thread."""
+        self._services = services
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._weight = 0
+
+    @asynccontextmanager
+    async def at_door(self, thread_id: str) -> AsyncIterator[LiveThread]:
+        """Callers pass one at a time, in the order of their requests. None may linger."""
+        with self._used(thread_id) as entry:
+            async with entry.door:
+                if entry.live is None:
+                    stored = await self._services.database.read(threads.load, thread_id)
+                    if stored is None:
+                        raise thread_not_found(thread_id)
+                    if not self._services.custody.admits(stored.thread):
+                        raise elsewhere(thread_id)
+                    entry.live = LiveThread(self._services, stored, self.observers)
+                yield entry.live
+
+    @asynccontextmanager
+    async def open(self, thread_id: str) -> AsyncIterator[LiveThread]:
+        with self._used(thread_id) as entry:
+            if (live := entry.live) is None:
+                async with self.at_door(thread_id) as live:
+                    pass
+            yield live
+
+    @asynccontextmanager
+    async def locked(self, thread_id: str, holder: str) -> AsyncIterator[Hold]:
+        """Wait in line for the turn lock."""
+        with self._used(thread_id):
+            async with self.at_door(thread_id) as live:
+                hold = Hold(live, holder)
+            try:
+                await hold.wait()
+                yield hold
+            finally:
+                await hold.close()
+
+    def adopt(self, stored: threads.Stored) -> None:
+        with self._used(stored.thread.id) as entry:
+            is_ours = self._services.custody.admits(stored.thread)
+            if is_ours and entry.live is None and not entry.door.locked():
+                entry.live = LiveThread(self._services, stored, self.observers)
+
+    def users(self, thread_id: str) -> int:
+        return self._entries[thread_id].users
+
+    def in_use(self) -> list[LiveThread]:
+        """The threads whose turn lock is held."""
+        return [entry.live for entry in self._entries.values() if entry.live and entry.live.lane]
+
+    def forget(self, thread_id: str) -> None:
+        if thread_id in self._entries:
+            self._entries[thread_id].live = None
+
+    def drop(self, thread_ids: Collection[str]) -> bool:
+        """All of them or, if any is in use, none."""
+        found = [each for each in thread_ids if each in self._entries]
+        if not all(self._entries[each].is_at_rest for each in found):
+            return False
+        for thread_id in found:
+            self._weight -= self._entries.pop(thread_id).weight
+        return True
+
+    @contextmanager
+    def _used(self, thread_id: str) -> Iterator[_Entry]:
+        entry = self._entries.get(thread_id) or self._entries.setdefault(thread_id, _Entry())
+        self._entries.move_to_end(thread_id)
+        entry.users += 1
+        try:
+            yield entry
+        finally:
+            entry.users -= 1
+            weight = entry.live.weight if entry.live else 0
+            self._weight += weight - entry.weight
+            entry.weight = weight
+            if not entry.live and not entry.users:
+                del self._entries[thread_id]
+            self._evict()
+
+    def _evict(self) -> None:
+        excess = self._weight - self._services.settings.daemon.head_cache_bytes
+        unused: list[str] = []
+        for thread_id, entry in self._entries.items():
+            if excess <= 0 and len(self._entries) - len(unused) <= _MAX_ENTRIES:
+                break
+            if entry.is_at_rest:
+                unused.append(thread_id)
+                excess -= entry.weight
+        for thread_id in unused:
+            self._weight -= self._entries.pop(thread_id).weight

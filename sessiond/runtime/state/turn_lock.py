@@ -1,0 +1,70 @@
+"""A place in line for a thread's turn lock, first come first served.
+
+The line is in memory; the lock itself is in the database (see store/locks.py). A holder takes it
+with its first commit and gives it up with its last, so locking costs no commit of its own.
+"""
+
+import anyio
+
+from sessiond.core.errors import Conflict, NotFound, SessiondError
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.store.locks import Guard
+
+RETRY_WRITE_S = 1.0
+
+
+class Hold:
+    def __init__(self, live: LiveThread, holder: str, fence: int | None = None) -> None:
+        self.live = live
+        self.fence = fence
+        """Set while the database records this holder."""
+        self._holder = holder
+        self._granted = anyio.Event()
+        live.lane.append(self._granted)
+        live.lane[0].set()
+
+    @property
+    def is_granted(self) -> bool:
+        return self._granted.is_set()
+
+    async def wait(self) -> None:
+        if not self.is_granted:
+            await self._granted.wait()
+
+    async def commit(self, change: Change, release: bool = False) -> None:
+        assert self.is_granted
+        if self.fence is None:
+            guard, fence = Guard(change.thread.fence, taking=True), change.thread.fence + 1
+            change.set(fence=fence, lock_holder=self._holder)
+        else:
+            guard, fence = Guard(self.fence, taking=False), self.fence
+        if release:
+            change.set(lock_holder=None)
+        change.effects.append(self.leave if release else lambda: setattr(self, "fence", fence))
+        await self.live.commit(change, guard)
+
+    def leave(self) -> None:
+        self.fence = None
+        if self._granted in self.live.lane:
+            self.live.lane.remove(self._granted)
+        if self.live.lane:
+            self.live.lane[0].set()
+
+    async def close(self) -> None:
+        """Give up the lock, however far the holder got."""
+        try:
+            if self.fence is not None:
+                await self.commit(self.live.change(), release=True)
+        except SessiondError as error:
+            if error.retryable:
+                self.live.services.spawn("unlock", self._close_later)
+                return
+            if not isinstance(error, NotFound | Conflict):  # Those mean that it is gone already.
+                self.leave()
+                raise
+        self.leave()
+
+    async def _close_later(self) -> None:
+        await self.live.services.clock.sleep(RETRY_WRITE_S)
+        await self.close()

@@ -1,0 +1,1 @@
+"""Making, reading, repairing and deleting threads, sub-agents' included."""

@@ -1,0 +1,177 @@
+"""Answers questions about a thread. Nothing here writes."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+import anyio
+
+from sessiond.core.decisions import MAX_STATE_CHARS
+from sessiond.core.errors import NotFound
+from sessiond.core.generations import Generation
+from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.core.usage import Usage
+from sessiond.protocol import params, results, views
+from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.runtime.memory.retriever import Remembering
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.turns.manager import Turns
+from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
+from sessiond.runtime.usage import cache_forecast as outlook
+from sessiond.store import generations, messages
+
+_DIGEST_DEPTH = -1
+_READ_STEP = 200
+_MAX_PAGE_TOKENS = 1_000_000
+"""A page of very large messages ends early."""
+
+
+async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
+    pins = [range(depth, depth + 1) for depth in live.thread.pins]
+    pinned = (
+        await live.services.database.read(messages.read, live.head.branch, pins) if pins else []
+    )
+    running = turns.running(live.id)
+    calls: list[results.PendingCall] = []
+    for thread, tools in turns.rounds_under(live.id):
+        whose = {"subagent_id": None if thread.id == live.id else thread.id}
+        calls += [call.model_copy(update=whose) for call in tools.pending()]
+    return results.ThreadDetail(
+        **dict(views.thread(live.thread)),
+        tools=live.tools.schemas,
+        pinned=[message.id for message in pinned],
+        running_turn=running.snapshot() if running else None,
+        queue=[
+            results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
+            for turn in turns.of_thread(live.id)
+            if turn is not running and (request := turn.conversation.requests[0])
+        ],
+        pending_calls=calls,
+        pending_approvals=[approval for _, approval in approvals(turns, live.id)],
+    )
+
+
+def approvals(turns: Turns, thread_id: str | None) -> list[tuple[Thread, results.PendingApproval]]:
+    """A sub-agent's are listed under the thread that the user sees."""
+
+    def placed(thread: Thread) -> dict[str, str]:
+        return {"thread_id": thread.root_id, "subagent_id": thread.id} if thread.assignment else {}
+
+    return [
+        (thread, approval.model_copy(update=placed(thread)))
+        for thread, tools in turns.rounds_under(thread_id)
+        for approval in tools.approvals()
+    ]
+
+
+async def read(live: LiveThread, wanted: params.ThreadRead, limit: int) -> results.Messages:
+    thread, generation, database = live.thread, live.head, live.services.database
+    runs = [range(thread.length)]
+    if wanted.generation is not None:
+        if wanted.generation != thread.head:
+            generation = await _sealed(live, wanted.generation)
+        length = thread.length if generation.final_length is None else generation.final_length
+        runs = generation.visible(length)
+        if generation.fold.digest:
+            runs.insert(0, range(_DIGEST_DEPTH, 0))
+    newest = wanted.order == "newest"
+    (last,) = read_cursor(wanted.cursor, 1) or (None,)
+
+    page: list[Message] = []
+    tokens, cursor = 0, None
+    for step in _steps(runs, last, newest, min(limit + 1, _READ_STEP)):
+        if step.start == _DIGEST_DEPTH:
+            found = [_digest(live, generation)]
+        else:
+            found = await database.read(messages.read, generation.branch, [step])
+        for message in reversed(found) if newest else found:
+            if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
+                cursor = make_cursor(page[-1].depth)
+                break
+            page.append(message)
+            tokens += message.tokens
+        if cursor:
+            break
+    shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
+    return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
+
+
+async def list_generations(live: LiveThread, cursor: str | None, limit: int) -> results.Generations:
+    (first,) = read_cursor(cursor, 1) or (0,)
+    found = await live.services.database.read(generations.page, live.thread.pk, first, limit + 1)
+    return results.Generations(
+        generations=[views.generation(each, live.thread.tokens) for each in found[:limit]],
+        next_cursor=make_cursor(found[limit].number) if len(found) > limit else None,
+    )
+
+
+async def context(live: LiveThread, remembering: Remembering) -> results.Context:
+    services = live.services
+    await services.counter.settled()
+    agent = services.agent(live.thread)
+    if agent.decider:  # It is sent the next offer, and nothing that the thread holds now.
+        return results.Context(
+            request={},
+            segments=[],
+            tokens=0,
+            context_window=MAX_STATE_CHARS // 3,
+            model=agent.decider.name,
+            generation=live.head.number,
+            memory_block="",
+            next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
+        )
+    await services.gateway.get_to_know(agent.model)
+    while True:
+        current = live.head
+        head = await next_head(live, agent, await wanted_prefix(live, agent), remembering, None)
+        window = await live.window()
+        if live.head is current:
+            break
+    body = (await window.request(agent.model, head)).body(head, live.id)
+    notes = sum(note.tokens for note in window.notes.values()) * (head.number == window.number)
+    sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
+    ahead = await outlook.look(live, head, agent, sum(sizes.values()))
+    return results.Context(
+        memory_block=head.block.text,
+        next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),
+        request=await anyio.to_thread.run_sync(json.loads, body),
+        segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
+        tokens=sum(sizes.values()),
+        context_window=services.gateway.context_window(agent.model),
+        model=agent.model.name,
+        generation=head.number,
+    )
+
+
+async def _sealed(live: LiveThread, number: int) -> Generation:
+    head, read = live.thread.head, live.services.database.read
+    found = await read(generations.get, live.thread.pk, number)
+    if not found:
+        raise NotFound(f"Thread {live.id} has no generation {number}.", f"Its newest is {head}.")
+    return found
+
+
+def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> Iterator[range]:
+    """The depths that come after `last` in reading order, a few at a time."""
+    for run in reversed(runs) if newest else runs:
+        if newest:
+            stop = run.stop if last is None else min(run.stop, last)
+            yield from (
+                range(max(run.start, end - size), end) for end in range(stop, run.start, -size)
+            )
+        else:
+            start = run.start if last is None else max(run.start, last + 1)
+            yield from (range(at, min(run.stop, at + size)) for at in range(start, run.stop, size))
+
+
+def _digest(live: LiveThread, generation: Generation) -> Message:
+    return Message(
+        id=f"summary_{live.id}_{generation.number}",
+        role="user",
+        author="daemon",
+        text=generation.fold.digest,
+        created_at=generation.created_at,
+        tokens=generation.segments["summary"],
+        depth=_DIGEST_DEPTH,
+    )

@@ -1,0 +1,1 @@
+"""A turn's tool calls, from their request to their results."""

@@ -1,0 +1,1 @@
+"""Writing imports and restores into threads, and reading exports out."""

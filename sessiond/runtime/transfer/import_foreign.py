@@ -1,0 +1,181 @@
+"""Adds conversations from other programs to threads, branches and all.
+
+A message's id follows from its thread and its key, so what is known is recognised without a record
+of past imports. Each commit leaves a valid thread, and repeating a request finishes it.
+"""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+import anyio
+
+from sessiond.core import jsontext
+from sessiond.core.clock import to_instant
+from sessiond.core.errors import InvalidParams, NotFound
+from sessiond.core.messages import Message, Reasoning
+from sessiond.core.redaction import MASK
+from sessiond.core.threads import Thread
+from sessiond.prompt.sizes import sized
+from sessiond.protocol import params
+from sessiond.protocol.transfer import Conversation, Import, Outcome
+from sessiond.runtime.host import Host
+from sessiond.runtime.state import branching
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.new_messages import appended_messages
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.store import transfer
+
+RUN = 200
+"""Messages in one commit, so that no turn waits long for the writer."""
+
+_IMPORTED = "i"
+"""Ends the id of an imported message. No hexadecimal id does."""
+_SOURCE_TITLE = "imported_title"
+_KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length", "idle_mark")
+
+
+@asynccontextmanager
+async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
+    """The turn lock, for bulk writes that must not fill the cache of heads."""
+    registry = host.registry
+    async with host.services.custody.keeping(thread_id, "wait"), registry.open(thread_id) as live:
+        async with registry.locked(thread_id, "import") as hold:
+            yield hold
+        is_wanted = live.lane or live.drafting or live.thread.last_turn_at
+        if not is_wanted and registry.users(thread_id) == 1:
+            registry.forget(thread_id)
+
+
+async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:
+    host.services.agents.resolve(wanted.agent)
+    await host.services.counter.settled()
+    outcomes = []
+    for conversation in wanted.conversations:
+        outcomes.append(outcome := Outcome(source_id=conversation.external_id))
+        try:
+            outcome.thread_id = await _thread_for(host, wanted, conversation)
+            async with loading(host, outcome.thread_id) as hold:
+                await _graft(hold, conversation, outcome)
+        except (InvalidParams, NotFound) as error:
+            outcome.error = str(error)
+    return outcomes
+
+
+async def _thread_for(host: Host, wanted: Import, conversation: Conversation) -> str:
+    identity, app, external_id = wanted.identity, conversation.app, conversation.external_id
+    read = host.services.database.read
+    if found := await read(transfer.by_external_id, identity, app, external_id):
+        return found
+    new = params.ThreadCreate(
+        identity=identity,
+        agent=wanted.agent,
+        title=conversation.title,
+        app=app,
+        external_id=external_id,
+        metadata={_SOURCE_TITLE: conversation.title},
+    )
+    return (await host.threads.create(new)).id
+
+
+async def _graft(hold: Hold, conversation: Conversation, outcome: Outcome) -> None:
+    live, services, before = hold.live, hold.live.services, hold.live.thread
+    given = await anyio.to_thread.run_sync(_messages, live.id, conversation, services.clock.now())
+    current = _message_id(live.id, conversation.current)
+    is_empty = not (before.length or before.head)
+    wanted = {*given, *filter(None, (current, *(m.parent_id for m in given.values())))}
+    stored = set() if is_empty else set(await services.database.read(transfer.holders, wanted))
+    new = await sized([m for m in given.values() if m.id not in stored], services.counter)
+    outcome.known = len(given) - len(new)
+    if not new:
+        return
+    _require_parents(new, stored)
+    outcome.created = is_empty
+
+    # A thread that was continued here keeps its own branch; what is new goes beside it.
+    continued = before.last_turn_at is not None or (
+        not is_empty and not (before.tip_id or "").endswith(_IMPORTED)
+    )
+    newest = current if current in stored or current in given else new[-1].id
+    ends_at = before.tip_id if continued else newest
+    values = _described(before, conversation, new, is_empty) | _retitled(before, conversation.title)
+    for run in _runs(new):
+        change = await _change_at(live, run[0].parent_id)
+        for message in run:
+            change.append(message)
+        change.set(**values)
+        await hold.commit(change, release=run[-1].id == new[-1].id == ends_at)
+        outcome.added += len(run)
+    if new[-1].id != ends_at:
+        change = await _change_at(live, ends_at)
+        kept = {name: getattr(before, name) for name in _KEPT_WHEN_CONTINUED}
+        change.set(**(kept if continued else values))
+        await hold.commit(change, release=True)
+
+
+def _require_parents(new: Sequence[Message], stored: set[str]) -> None:
+    placed = {None, *stored}
+    for message in new:
+        if message.parent_id not in placed:
+            raise InvalidParams(
+                "A message's `parent` is not in the thread.", "Send parents before their children."
+            )
+        placed.add(message.id)
+
+
+def _described(
+    thread: Thread, conversation: Conversation, new: Sequence[Message], is_empty: bool
+) -> dict[str, Any]:
+    """The thread takes the conversation's own times, and has no turn to be idle after."""
+    times = [message.created_at for message in new]
+    if not is_empty:
+        return {"last_turn_at": None, "last_write_at": max(thread.last_write_at, *times)}
+    began = to_instant(conversation.created_at) if conversation.created_at else min(times)
+    return {"created_at": began, "last_write_at": max(times), "archived": conversation.archived}
+
+
+def _retitled(thread: Thread, title: str | None) -> dict[str, Any]:
+    """The title follows the source's, until it is changed or redacted here."""
+    metadata = thread.metadata or {}
+    if MASK in (thread.title or ""):
+        return {}
+    if not title or title == thread.title or thread.title != metadata.get(_SOURCE_TITLE):
+        return {}
+    return {"title": title, "metadata": metadata | {_SOURCE_TITLE: title}}
+
+
+async def _change_at(live: LiveThread, message_id: str | None) -> Change:
+    """A change after which `message_id` is the newest message."""
+    change = live.change()
+    if message_id != live.thread.tip_id:
+        source, depth = await branching.locate(live, message_id) if message_id else (live.head, -1)
+        await branching.cut(live, change, source, depth + 1, message_id, depth + 1)
+    return change
+
+
+def _messages(thread_id: str, conversation: Conversation, now: int) -> dict[str, Message]:
+    found: dict[str, Message] = {}
+    given = conversation.messages
+    for keyed, message in zip(given, appended_messages(given, now), strict=True):
+        own, parent = _message_id(thread_id, keyed.key), _message_id(thread_id, keyed.parent)
+        assert own
+        thought = Reasoning(text=keyed.reasoning) if keyed.reasoning else None
+        found.setdefault(own, replace(message, id=own, parent_id=parent, reasoning=thought))
+    return found
+
+
+def _message_id(thread_id: str, key: str | None) -> str | None:
+    return key and f"msg_{jsontext.fingerprint([thread_id, key])[:16]}{_IMPORTED}"
+
+
+def _runs(messages: Sequence[Message]) -> Iterator[list[Message]]:
+    """Split messages wherever one is not the child of the one before."""
+    run: list[Message] = []
+    for message in messages:
+        if run and (message.parent_id != run[-1].id or len(run) == RUN):
+            yield run
+            run = []
+        run.append(message)
+    yield run

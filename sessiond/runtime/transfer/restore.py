@@ -1,0 +1,160 @@
+"""Replays the records of an export, in the order that they were first written.
+
+A record that is already here is passed over, and one that does not follow from the thread as it
+stands is refused. So a restore only ever adds, and repeating it finishes it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from sessiond.core.branches import Branch
+from sessiond.core.errors import Conflict, InvalidParams, NotFound
+from sessiond.core.generations import Generation, Prefix
+from sessiond.core.memories import Memory
+from sessiond.core.threads import Thread
+from sessiond.core.toolsets import Toolset
+from sessiond.protocol import transfer as wire
+from sessiond.runtime.host import Host
+from sessiond.runtime.transfer.id_mapping import Names
+from sessiond.runtime.transfer.import_foreign import RUN, loading
+from sessiond.runtime.transfer.restore_thread import Replay
+from sessiond.store import generations, messages, threads, transfer
+from sessiond.transfer import fields
+
+_NO_PREFIX = Prefix("", Toolset(), {})
+"""Stands in until the first generation's record comes. A turn would replace it."""
+
+
+async def restore(host: Host, wanted: wire.Restore) -> wire.Transferred:
+    if wanted.header.version != wire.VERSION:
+        raise InvalidParams(
+            f"The export is of version {wanted.header.version}, and this is {wire.VERSION}.",
+            "Upgrade sessiond.",
+        )
+    services = host.services
+    if wanted.agent:
+        services.agents.resolve(wanted.agent)
+    await services.counter.settled()
+    names = Names(services.database, host.keeper.backend, wanted.identity, wanted.header.identity)
+    memories = [
+        await _renamed(names, fields.memory(record.memory, wanted.identity))
+        for record in wanted.records
+        if isinstance(record, wire.MemoryRecord)
+    ]
+    added = await host.keeper.restore(memories) if memories else 0
+    result = wire.Transferred(
+        threads=[], memories_added=added, memories_known=len(memories) - added
+    )
+    rest = (record for record in wanted.records if not isinstance(record, wire.MemoryRecord))
+    for source_id, group in groupby(rest, lambda record: record.thread_id):
+        result.threads.append(outcome := wire.Outcome(source_id=source_id))
+        try:
+            await _restore_thread(host, names, wanted.agent, list(group), outcome)
+        except (Conflict, InvalidParams, NotFound) as error:
+            outcome.error = str(error)
+    return result
+
+
+async def _renamed(names: Names, memory: Memory) -> Memory:
+    return replace(
+        memory,
+        id=await names.memory(memory.id),
+        supersedes=await names.maybe_memory(memory.supersedes),
+        superseded_by=await names.maybe_memory(memory.superseded_by),
+    )
+
+
+async def _restore_thread(
+    host: Host,
+    names: Names,
+    agent: str | None,
+    records: Sequence[wire.OfThreadRecord],
+    outcome: wire.Outcome,
+) -> None:
+    thread_id, exists = await names.thread(outcome.source_id)
+    if not exists:
+        if not isinstance(records[0], wire.ThreadRecord):
+            raise fields.damaged("thread", "it is missing")
+        await _create(host, names, agent, thread_id, records[0])
+    outcome.thread_id, outcome.created = thread_id, not exists
+    async with loading(host, thread_id) as hold:
+        replay = Replay(host, hold, names, outcome)
+        for step in _steps(records):
+            if isinstance(step, list):
+                await replay.add_messages(step)
+            elif isinstance(step, wire.GenerationRecord):
+                await replay.open_generation(step)
+            elif isinstance(step, wire.EndRecord):
+                await replay.finish(step)
+
+
+def _steps(
+    records: Sequence[wire.OfThreadRecord],
+) -> Iterator[wire.OfThreadRecord | list[wire.MessageRecord]]:
+    """The records, with each generation's messages gathered into runs."""
+    run: list[wire.MessageRecord] = []
+    for record in records:
+        is_message = isinstance(record, wire.MessageRecord)
+        if run and (not is_message or len(run) == RUN or vars(record)["number"] != run[0].number):
+            yield run
+            run = []
+        if isinstance(record, wire.MessageRecord):
+            run.append(record)
+        else:
+            yield record
+    if run:
+        yield run
+
+
+async def _create(
+    host: Host, names: Names, agent: str | None, thread_id: str, record: wire.ThreadRecord
+) -> None:
+    read = host.services.database.read
+    given = {name: value for name, value in record.thread.items() if name not in fields.AT_END}
+    thread = fields.thread(
+        given | {"last_write_at": 0}, pk=0, id=thread_id, identity=names.identity
+    )
+    # Older than any `end` record, which is how `finish` knows that there is something to do.
+    thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
+    thread = await _linked(names, thread, agent)
+    if thread.external_id is not None:
+        rival = await read(transfer.by_external_id, thread.identity, thread.app, thread.external_id)
+        thread = replace(thread, external_id=None) if rival else thread
+    head, tools = (
+        Generation(0, "start", thread.created_at, _NO_PREFIX, Branch(())),
+        Toolset.of(record.tools),
+    )
+    if record.shares is None:
+        await host.threads.store(threads.Stored(thread, tools, head))
+        return
+    for tip_id, held in await names.copies(thread_id, record.shares):
+        async with (
+            host.services.custody.keeping(held.owner.thread_id, "wait"),
+            host.registry.at_door(held.owner.thread_id) as source,
+        ):
+            holder = await read(generations.newest_holding, source.thread.pk, held.place)
+            if holder:
+                length = held.place[2] + 1
+                tokens = await read(messages.tokens, holder.branch, [range(length)])
+                thread = replace(thread, length=length, tip_id=tip_id, tokens=tokens)
+                head = replace(head, branch=holder.branch)
+                await host.threads.store(threads.Stored(thread, tools, head))
+                return
+    raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
+
+
+async def _linked(names: Names, thread: Thread, agent: str | None) -> Thread:
+    """With its relatives' ids as they are here. A sub-agent with no parent here stands alone."""
+    if thread.forked_from:
+        thread = replace(thread, forked_from=(await names.thread(thread.forked_from))[0])
+    if not (thread.parent_id and (assignment := thread.assignment)):
+        return thread
+    parent_id, exists = await names.thread(thread.parent_id)
+    if not exists:
+        return replace(thread, parent_id=None, assignment=None)
+    assignment = assignment | {
+        "root_id": (await names.thread(assignment["root_id"]))[0],
+        "ancestors": [agent or each for each in assignment["ancestors"]],
+    }
+    return replace(thread, parent_id=parent_id, assignment=assignment)

@@ -1,0 +1,205 @@
+"""One turn's life: wait for the lock, let the conversation run, and record how it ended."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import anyio
+
+from sessiond.core.errors import SessiondError, internal_error, loggable, sole
+from sessiond.core.messages import Message
+from sessiond.core.turns import Turn, TurnStatus
+from sessiond.prompt.sizes import sized
+from sessiond.protocol import events, results, views
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, Hold
+from sessiond.runtime.turns.agent_loop import Conversation, Helpers
+from sessiond.runtime.turns.decision_loop import Blocked
+from sessiond.store import turns
+
+log = logging.getLogger(__name__)
+
+_WHY_CALLS_END = {
+    "cancelled": "The turn was cancelled",
+    "interrupted": "The daemon stopped",
+    "failed": "The turn failed",
+}
+
+
+class ActiveTurn:
+    def __init__(self, record: Turn, request: Message, hold: Hold, helpers: Helpers) -> None:
+        self.record = record
+        self.hold = hold
+        self.live = hold.live
+        self.conversation = Conversation(record.id, request, hold, helpers)
+        self.done = anyio.Event()
+        self.on_end: Callable[[], object] = lambda: None
+        """Called as the last commit lands, before any client hears of it."""
+        self._scope = anyio.CancelScope()
+        self._stopped_as: TurnStatus = "cancelled"
+
+    @property
+    def survives_restart(self) -> bool:
+        """Whether a stop can leave it as it is, for the next start to go on with."""
+        conversation, tools = self.conversation, self.conversation.tools
+        if conversation.asker.reply:
+            return False
+        if tools:
+            return not tools.is_calling_a_server
+        return conversation.has_subagents
+
+    def stop(self, status: TurnStatus) -> None:
+        self._stopped_as = status
+        self._scope.cancel()
+
+    def snapshot(self) -> results.RunningTurn:
+        reply = self.conversation.asker.reply
+        return results.RunningTurn(
+            turn_id=self.record.id,
+            message_id=reply.message_id if reply else None,
+            text=reply.so_far if reply else "",
+        )
+
+    def begin(self, change: Change, is_new_message: bool = True) -> None:
+        """Add to `change` what starts the turn: its message joins the transcript."""
+        (request,) = self.conversation.requests
+        change.events.append(events.TurnStarted(turn_id=self.record.id, message_id=request.id))
+        if is_new_message:
+            self.conversation.requests[0] = change.append(request)
+
+    async def run(self) -> None:
+        answer, error = None, None
+        with self._scope:
+            try:
+                await self._wait_in_line()
+                answer = await self.conversation.run()
+            except Blocked as blocked:
+                answer, error = blocked.summary, blocked.cause
+            except Exception as raised:
+                error = self._reported(sole(raised))
+        status = self._stopped_as
+        if answer or error:
+            status = "failed" if not answer else "blocked" if error else "completed"
+        await self.finish(status, answer, error)
+
+    async def finish(
+        self, status: TurnStatus, answer: Message | None, error: SessiondError | None
+    ) -> None:
+        """Keeps trying while the disk is full: the reply is in memory, and need not be lost."""
+        attempt = 0
+        try:
+            while True:
+                try:
+                    return await self._commit_end(status, answer, error)
+                except SessiondError as problem:
+                    if not problem.retryable:
+                        raise
+                    attempt += 1
+                    self.live.announce(
+                        events.TurnRetrying(
+                            turn_id=self.record.id,
+                            attempt=attempt,
+                            wait_s=RETRY_WRITE_S,
+                            reason=problem.kind,
+                        )
+                    )
+                    await self.live.services.clock.sleep(RETRY_WRITE_S)
+        except Exception as problem:
+            await self._abandon(self._reported(problem))
+        finally:
+            self.on_end()
+            self.done.set()
+
+    async def _abandon(self, error: SessiondError) -> None:
+        """Its end could not be stored whole, so store only that it failed."""
+        was_queued = self.record.status == "queued"
+        self.record = replace(self.record, status="failed", error=_stored(error))
+        change = self.live.change()
+        change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
+        change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
+        with suppress(SessiondError):  # As when the lock was lost. Then the next start ends it.
+            await (
+                self.live.commit(change) if was_queued else self.hold.commit(change, release=True)
+            )
+        await self.hold.close()
+
+    async def _wait_in_line(self) -> None:
+        await self.hold.wait()
+        if self.record.status == "queued":
+            if self.live.services.stopping:  # It stays queued for the next start.
+                await anyio.sleep_forever()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            change = self.live.change()
+            change.also(turns.move, self.record.id, "running", {"queued_message": None})
+            self.begin(change)
+            await self.hold.commit(change)
+            self.record = replace(self.record, status="running")
+
+    async def _commit_end(
+        self, status: TurnStatus, answer: Message | None, error: SessiondError | None
+    ) -> None:
+        live, conversation = self.live, self.conversation
+        asker = conversation.asker
+        await conversation.inbox.close()
+        add_reports = await conversation.last_reports() if self.record.status == "running" else None
+        if not answer and (partial := asker.partial_reply()):
+            (answer,) = await sized([partial], live.services.counter)
+        if conversation.tools:
+            await conversation.tools.give_up(_WHY_CALLS_END[status])
+        change = await conversation.recorded_results()
+        last = change.append(answer) if answer else conversation.last_reply
+        if add_reports:
+            add_reports(change)
+        conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
+        asker.account(change)
+        record = replace(
+            self.record,
+            status=status,
+            reply_id=last.id if last else None,
+            text=last.text if last else "",
+            error=_stored(error) if error else None,
+            usage=asker.usage,
+            warnings=asker.warnings or None,
+            recall=recall.model_dump() if (recall := conversation.prompter.recall) else None,
+            timing={
+                "first_text_ms": self._ms_until(asker.first_text_at),
+                "first_tool_call_ms": self._ms_until(asker.first_call_at),
+                "total_ms": self._ms_until(change.now),
+            },
+        )
+        outcome = {
+            name: getattr(record, name)
+            for name in ("reply_id", "error", "usage", "timing", "recall", "warnings")
+        }
+        change.also(turns.move, record.id, status, outcome | {"draft": None})
+        change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
+        change.effects.append(self.on_end)
+        if self.record.status == "queued":
+            change.effects.append(self.hold.leave)
+            await live.commit(change)
+        else:
+            change.set(last_turn_at=change.now, last_write_at=change.now)
+            await self.hold.commit(change, release=True)
+        self.record = record
+        if conversation.budget and status == "completed" and not live.thread.assignment:
+            conversation.budget.look_ahead()
+        log.info(
+            "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
+            record.id,
+            (record.timing or {})["first_text_ms"],
+            status,
+            len(asker.calls),
+        )
+
+    def _ms_until(self, instant: int | None) -> int | None:
+        """It may span a restart, so it goes by the wall clock, which can be set back."""
+        return instant and max(0, instant - self.record.created_at)
+
+    def _reported(self, error: Exception) -> SessiondError:
+        log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))
+        return error if isinstance(error, SessiondError) else internal_error()
+
+
+def _stored(error: SessiondError) -> dict[str, object]:
+    return {"message": error.message, **error.data()}

@@ -1,0 +1,92 @@
+"""A turn whose model is a decision model: each step picks one of the options that it is offered.
+
+It sees only the newest message, so a step costs the same however long the thread is.
+"""
+
+from dataclasses import replace
+
+from sessiond.config.decisions import Decider
+from sessiond.config.resolve import Agent
+from sessiond.core import jsontext
+from sessiond.core.decisions import Question
+from sessiond.core.errors import InvalidParams, SessiondError
+from sessiond.core.ids import new_id
+from sessiond.core.messages import Message, ToolCall, of_turn
+from sessiond.core.text import one_line, shorten
+from sessiond.decisions.offers import SHAPE, Offer, read_offer
+from sessiond.protocol.rpc import limit_exceeded
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.new_messages import daemon_message
+from sessiond.runtime.turns.model_call import Asker
+from sessiond.runtime.usage.decision_calls import Deciding
+
+_RECALLED_STEPS, _QUOTED_CHARS = 5, 1000
+
+
+class Blocked(Exception):
+    def __init__(self, cause: SessiondError, summary: Message) -> None:
+        self.cause = cause
+        self.summary = summary
+
+
+class Chooser:
+    def __init__(self, live: LiveThread, turn_id: str, asker: Asker, agent: Agent) -> None:
+        self._live = live
+        self._turn_id = turn_id
+        self._asker = asker
+        self._agent = agent
+
+    async def step(self, decider: Decider) -> Message:
+        """A tool call; or the turn's answer, once a result offers no more options."""
+        messages = (await self._live.window()).messages
+        newest = messages[-1]
+        steps = [call for message in of_turn(messages, self._turn_id) for call in message.calls]
+        try:
+            if newest.is_error or self._live.head.withholds(newest):
+                raise InvalidParams("The last call gave no usable result.", "See what it says.")
+            offer = read_offer(
+                newest.text, self._live.head.prefix.tools, steps[-1].name if steps else None
+            )
+            if offer is None and not steps:
+                raise InvalidParams("The message offers no options to decide among.", SHAPE)
+            if offer is None:
+                return await self._message(_summary("Done", steps, newest))
+            if len(steps) >= (limit := self._live.services.settings.limits.max_model_calls):
+                raise limit_exceeded("max_model_calls", limit, "The turn took too many steps")
+            choice = await self._choose(decider, offer)
+        except SessiondError as error:
+            text = f"{_summary('Blocked', steps, newest)}\n{error.message}"
+            raise Blocked(error, await self._message(text)) from None
+        if offer.tool is None:
+            return await self._message(choice, author="model")
+        call = ToolCall(new_id("call"), offer.tool, jsontext.dumps({offer.argument: choice}))
+        asker = self._asker
+        asker.first_call_at = asker.first_call_at or self._live.services.clock.now()
+        return await self._message("", author="model", calls=(call,))
+
+    async def _choose(self, decider: Decider, offer: Offer) -> str:
+        if len(offer.options) == 1:
+            return next(iter(offer.options))
+        live, has_own = self._live, self._agent.own.instructions is not None
+        standing = live.head.prefix.instructions.get("stable") if has_own else None
+        text = offer.question or standing or "Which option is best?"
+        answer, _ = await Deciding(live.services, live.thread).ask(
+            decider,
+            offer.state,
+            Question("choice", text, offer.options),
+            lambda call: self._asker.count(replace(call, generation=live.head.number)),
+        )
+        return answer.choice
+
+    async def _message(self, text: str, **more: object) -> Message:
+        return await daemon_message(self._live.services, self._turn_id, "assistant", text, **more)
+
+
+def _summary(outcome: str, steps: list[ToolCall], newest: Message) -> str:
+    if not steps:
+        return f"{outcome} before the first step."
+    last = ", ".join(call.arguments for call in steps[-_RECALLED_STEPS:])
+    return (
+        f"{outcome} after {len(steps)} step{'s' * (len(steps) != 1)}; the last: {last}\n"
+        f"Last result: {shorten(one_line(newest.text[: 2 * _QUOTED_CHARS]), _QUOTED_CHARS)}"
+    )

@@ -1,0 +1,238 @@
+"""Admits turns, and finds the unfinished ones by their own, their thread's or a call's id."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+import anyio
+
+from sessiond.core.errors import Busy, NotFound, SessiondError, Unavailable
+from sessiond.core.ids import new_id
+from sessiond.core.messages import Message
+from sessiond.core.threads import Thread
+from sessiond.core.turns import Turn, call_id_of
+from sessiond.prompt.sizes import sized
+from sessiond.protocol import params, results, views
+from sessiond.protocol.events import TurnQueued
+from sessiond.protocol.rpc import limit_exceeded
+from sessiond.runtime.state import branching
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.idempotency import Idempotency
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.state.new_messages import as_text, request_message
+from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.tasks import Services
+from sessiond.runtime.tools.tool_round import ToolRound, already_decided, already_finished
+from sessiond.runtime.turns.active_turn import ActiveTurn
+from sessiond.runtime.turns.agent_loop import Helpers
+from sessiond.store import calls, turns
+from sessiond.tools.builtin import Output
+
+
+class Turns:
+    def __init__(self, services: Services, registry: Registry, helpers: Helpers) -> None:
+        self.active: dict[str, ActiveTurn] = {}
+        """Queued and running turns, in the order they came."""
+        self.helpers = helpers
+        self._services = services
+        self._registry = registry
+
+    async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
+        """Start a turn; for an edit or a regeneration, in place of the last one."""
+        async with self._registry.at_door(wanted.thread_id) as live:
+            once = await Idempotency.of(live, wanted)
+            try:
+                return await self._start(live, wanted, once)
+            except SessiondError:  # A repeat is rare, so it is looked up only once it has failed.
+                if earlier := await once.earlier_result():
+                    return results.TurnAccepted(**earlier)
+                raise
+
+    async def steer(
+        self, thread_id: str, message: Message, once: Idempotency | None = None
+    ) -> results.TurnAccepted | None:
+        """Hand a message to the running turn. None if there is none, or it is ending."""
+        if (turn := self.running(thread_id)) is None:
+            return None
+        accepted = results.TurnAccepted(turn_id=turn.record.id, message_id=message.id)
+
+        def remember(change: Change) -> None:
+            if once:
+                once.remember(change, accepted)
+
+        taken = await turn.conversation.inbox.add(
+            replace(message, turn_id=turn.record.id), remember
+        )
+        return accepted if taken else None
+
+    async def assign(self, live: LiveThread, request: Message, change: Change) -> None:
+        """Start a sub-agent's turn, along with `change`. The caller is at its door."""
+        assert request.turn_id and not live.lane
+        hold = Hold(live, request.turn_id)
+        try:
+            await self._admit(request.turn_id, request, hold, change, lambda change, result: None)
+        except BaseException:
+            hold.leave()
+            raise
+
+    def of_thread(self, thread_id: str) -> list[ActiveTurn]:
+        return [turn for turn in self.active.values() if turn.live.id == thread_id]
+
+    def running(self, thread_id: str) -> ActiveTurn | None:
+        return next((t for t in self.of_thread(thread_id) if t.hold.fence is not None), None)
+
+    def rounds_under(self, thread_id: str | None = None) -> list[tuple[Thread, ToolRound]]:
+        """The open tool calls of a thread and its sub-agents, or of every thread."""
+        return [
+            (thread, tools)
+            for turn in self.active.values()
+            if (tools := turn.conversation.tools)
+            and thread_id in (None, (thread := turn.live.thread).id, thread.root_id)
+        ]
+
+    async def wait(self, turn_id: str) -> results.TurnResult:
+        if turn := self.active.get(turn_id):
+            await turn.done.wait()
+            return views.turn_result(turn.record)
+        found = await self._services.database.read(turns.by_id, [turn_id])
+        if turn_id not in found:
+            raise NotFound(f"There is no turn {turn_id[:80]!r}.", "Use an id from turn/start.")
+        return views.turn_result(found[turn_id])
+
+    async def cancel(self, turn_id: str) -> results.TurnResult:
+        if turn := self.active.get(turn_id):
+            turn.stop("cancelled")
+        return await self.wait(turn_id)
+
+    async def claim(self, call_id: str) -> bool:
+        tools = await self._round_of(call_id)
+        return tools is not None and await tools.claim(call_id)
+
+    async def respond(self, answer: params.ToolRespond) -> None:
+        if (tools := await self._round_of(answer.call_id)) is None:
+            raise already_finished(answer.call_id)
+        output = "" if answer.output is None else as_text(answer.output)
+        await tools.respond(answer.call_id, Output(output, answer.is_error))
+
+    async def decide(self, answer: params.ApprovalRespond) -> None:
+        call_id = call_id_of(answer.approval_id)
+        try:
+            tools = await self._round_of(call_id)
+        except NotFound:
+            raise NotFound(
+                f"There is no approval {answer.approval_id[:80]!r}.", "See approval/list."
+            ) from None
+        if tools is None:
+            raise already_decided(answer.approval_id)
+        await tools.decide(
+            answer.approval_id, "allowed" if answer.allow else "denied", answer.reason
+        )
+
+    def launch(self, turn: ActiveTurn) -> None:
+        self.active[turn.record.id] = turn
+        turn.on_end = lambda: self.active.pop(turn.record.id, None)
+        self._services.spawn("turn", turn.run)
+
+    async def drain(self, grace_s: float) -> None:
+        """Let model calls finish for a while, then record them as interrupted.
+
+        Turns that are queued, that wait for someone, or that delegate are left for the next start.
+        """
+
+        def working() -> list[ActiveTurn]:
+            running = (turn for turn in self.active.values() if turn.hold.fence is not None)
+            return [turn for turn in running if not turn.survives_restart]
+
+        self._services.stopping = True
+        with anyio.move_on_after(grace_s):
+            while working():
+                await anyio.sleep(0.02)
+        with anyio.move_on_after(5):
+            late = [
+                turn
+                for turn in working()
+                if not turn.live.thread.assignment and not turn.conversation.has_subagents
+            ]
+            for turn in late:
+                turn.stop("interrupted")
+            for turn in late:
+                await turn.done.wait()
+
+    async def _start(
+        self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate, once: Idempotency
+    ) -> results.TurnAccepted:
+        turn_id, request = new_id("turn"), None
+        if isinstance(wanted, params.TurnStart):
+            request = request_message(wanted, turn_id, self._services.clock)
+            (request,) = await sized([request], self._services.counter)
+            steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
+            if steers and (accepted := await self.steer(live.id, request, once)):
+                return accepted
+        self._check_room(live, wanted)
+        hold = Hold(live, turn_id)
+        try:
+            change = live.change()
+            if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
+                last = await branching.undo_last_turn(live, change, keep_request=not request)
+                request = request or last
+            assert request
+            return await self._admit(turn_id, request, hold, change, once.remember)
+        except BaseException:
+            hold.leave()
+            raise
+
+    def _check_room(
+        self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate
+    ) -> None:
+        self._services.agent(live.thread)  # Refuse now if it has left the config file.
+        if self._services.stopping:
+            raise Unavailable(
+                "The daemon is stopping.", "Send it again once it has restarted.", stopping=True
+            )
+        if not live.lane:
+            return
+        if type(wanted) is not params.TurnStart or wanted.on_busy == "reject":
+            raise Busy(f"Thread {live.id} is busy.", "Wait for its turn to finish, or cancel it.")
+        limit = self._services.settings.limits.max_queued_turns
+        if sum(not turn.hold.is_granted for turn in self.of_thread(live.id)) >= limit:
+            raise limit_exceeded("max_queued_turns", limit, "The thread's queue is full")
+
+    async def _admit(
+        self,
+        turn_id: str,
+        request: Message,
+        hold: Hold,
+        change: Change,
+        remember: Callable[[Change, results.TurnAccepted], None],
+    ) -> results.TurnAccepted:
+        live, at_once = hold.live, hold.is_granted
+        record = Turn(
+            id=turn_id,
+            thread_id=live.id,
+            status="running" if at_once else "queued",
+            message_id=request.id,
+            created_at=change.now,
+            queued_message=None if at_once else request,
+        )
+        turn = ActiveTurn(record, request, hold, self.helpers)
+        accepted = results.TurnAccepted(turn_id=turn_id, message_id=request.id)
+        change.also(turns.insert, live.thread.pk, record)
+        remember(change, accepted)
+        commit: Callable[[Change], Awaitable[None]] = hold.commit if at_once else live.commit
+        if at_once:
+            turn.begin(change, is_new_message=request.turn_id == turn_id)
+        else:
+            change.events.append(TurnQueued(turn_id=turn_id, message_id=request.id))
+        change.effects.append(partial(self.launch, turn))
+        await commit(change)
+        return accepted
+
+    async def _round_of(self, call_id: str) -> ToolRound | None:
+        """None for a call that is over."""
+        for turn in self.active.values():
+            if (tools := turn.conversation.tools) and call_id in tools.states:
+                return tools
+        if not await self._services.database.read(calls.exists, call_id):
+            raise NotFound(f"There is no call {call_id[:80]!r}.", "Use an id from tool.requested.")
+        return None

@@ -1,0 +1,222 @@
+"""A turn's model calls: sends the head's request, reads the reply, and accounts for it."""
+
+import logging
+import re
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any
+
+import anyio
+
+from sessiond.config.resolve import Agent
+from sessiond.core.errors import RequestRejected
+from sessiond.core.messages import Message
+from sessiond.core.threads import LastCall
+from sessiond.core.turns import CUT_OFF
+from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
+from sessiond.prompt.dialects import DIALECTS
+from sessiond.prompt.dialects.calls import CallReader
+from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
+from sessiond.prompt.request import RequestBuilder
+from sessiond.prompt.sizes import sized
+from sessiond.providers.exchange import Reply
+from sessiond.runtime.compaction.context_budget import token_scale
+from sessiond.runtime.state.change import Change
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.turns.reply_stream import StreamingReply
+from sessiond.runtime.usage import cache_forecast as outlook
+from sessiond.runtime.usage import spending
+from sessiond.store import ledger
+
+log = logging.getLogger(__name__)
+
+_OF_A_SIGNATURE = re.compile(r"signature|thinking", re.IGNORECASE)
+_COPIED_NOTES = 3
+"""Only the newest are looked for in a reply."""
+
+
+class StaleReasoning(RequestRejected):
+    """The provider refuses reasoning that it once signed. A successor generation drops it."""
+
+
+class Asker:
+    def __init__(self, hold: Hold, turn_id: str) -> None:
+        self.calls: list[ModelCall] = []
+        """Those that were answered."""
+        self.reply: StreamingReply | None = None
+        """The model's message, until it is in the transcript."""
+        self.first_text_at: int | None = None
+        self.first_call_at: int | None = None
+        self.warnings: list[str] = []
+        self.echoed = False
+        """Whether a copy of a note was taken out of the last reply."""
+        self._hold = hold
+        self._live = hold.live
+        self._services = hold.live.services
+        self._turn_id = turn_id
+        self._unsaved: list[ModelCall] = []
+        self._learned: dict[str, Any] = {}
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        total = Usage.total([call.usage for call in self.calls])
+        return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self.calls)}
+
+    def warn(self, text: str) -> None:
+        """`text` goes to the log too, so it must hold nothing of the conversation."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            log.warning("[turn] warning turn=%s: %s", self._turn_id, text)
+
+    async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
+        """`note_depth` is where the request holds an ephemeral recall note."""
+        live, model, services = self._live, agent.model, self._services
+        ahead = await outlook.look(live, live.head, agent, live.thread.tokens)
+        await spending.allow(services, live.thread, agent, ahead.expected.cost)
+        self.reply = stream = self.reply or StreamingReply(self._hold, self._turn_id, model.name)
+        builder, started = (
+            await (await live.window()).request(model, live.head),
+            services.clock.now(),
+        )
+        try:
+            reply = await self._stream(agent, builder, stream, forbid_calls)
+        except RequestRejected as error:
+            raise self._blamed(error, builder) from None
+        except anyio.get_cancelled_exc_class():
+            stream.abandon(even_if_silent=True)
+            raise
+        finally:
+            self.first_text_at = self.first_text_at or stream.first_text_at
+            self.first_call_at = self.first_call_at or stream.first_call_at
+            lost = self._call(
+                agent, Usage(cost=ahead.expected.cost)
+            )  # At least its input is billed.
+            self._unsaved += [lost] * stream.take_lost_attempts()
+        tokens = reply.usage.input_tokens or live.thread.tokens
+        last = LastCall(
+            generation=live.head.number, tokens=tokens, at=started, note_depth=note_depth
+        )
+        self._answered(agent, reply.usage, ahead, last)
+        thought = reply.reasoning and replace(
+            reply.reasoning, model=model.name, note_depth=note_depth
+        )
+        calls = tuple(map(live.head.prefix.tools.unwrapped, reply.calls))
+        message = replace(
+            self._message(stream.message_id, reply.text), calls=calls, reasoning=thought
+        )
+        if CUT_OFF in self.warnings:
+            self.warnings.remove(CUT_OFF)
+            self.warn("An earlier reply was cut off at the model's limit on output.")
+        if reply.cut_off:
+            self.warn(CUT_OFF)
+        if reply.looped:
+            self.warn("The model began to repeat itself, so its reply was ended there.")
+        if self.echoed:
+            self.warn("The model copied a note from its prompt, which was left out of the reply.")
+        if reply.refused:
+            self.warn("The provider's filter, or the model, refused to answer.")
+        return (await sized([message], services.counter))[0]
+
+    def partial_reply(self) -> Message | None:
+        """What had streamed when the turn was cut short. Half-written tool calls are dropped."""
+        if self.reply and (text := self.reply.so_far):
+            return replace(self._message(self.reply.message_id, text), interrupted=True)
+        return None
+
+    def count(self, call: ModelCall) -> None:
+        self.calls.append(call)
+        self._unsaved.append(call)
+
+    def account(self, change: Change) -> None:
+        """Add the calls that are not stored yet to `change`, so that they land with the reply."""
+        if self._unsaved:
+            change.also(ledger.record, list(self._unsaved))
+            change.set(**self._learned, last_turn_at=change.now)
+            change.effects += [self._unsaved.clear, self._learned.clear]
+
+    async def _stream(
+        self, agent: Agent, builder: RequestBuilder, stream: StreamingReply, forbid_calls: bool
+    ) -> Reply:
+        live, prefix = self._live, self._live.head.prefix
+        log.info(
+            "[turn] prompt summary turn=%s generation=%d messages=%d tokens=%d %s",
+            self._turn_id,
+            live.head.number,
+            builder.taken,
+            live.thread.tokens,
+            " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
+        )
+        body = builder.body(live.head, live.id, forbid_calls)
+        dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
+        window = await live.window()
+        notes = list(islice(reversed(window.notes.values()), _COPIED_NOTES))
+        request = next((m.text for m in reversed(window.messages) if m.author == "human"), "")
+        echoes = EchoFilter(stream, echoes_of(notes, bool(live.head.block.text), request))
+        reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
+        try:
+            with stream.streaming():
+                reply = await self._services.gateway.complete(agent.model, body, reader or echoes)
+                reply = echoes.finish(reader.finish(reply) if reader else reply)
+        except Exception:
+            stream.abandon()
+            raise
+        # If it insists, the user may have asked to hear their own words again.
+        if not self.echoed and not reply.calls and is_parroted(reply.text, notes):
+            stream.reset()
+            self.echoed = True
+            return replace(reply, text="")
+        self.echoed = echoes.has_removed
+        return reply
+
+    def _answered(self, agent: Agent, usage: Usage, ahead: outlook.Outlook, last: LastCall) -> None:
+        live, services, thread = self._live, self._services, self._live.thread
+        prefix_cost, prices = None, services.gateway.prices(agent.model)
+        if prices and usage.input_tokens is not None:
+            prefix = sum(live.head.segments.values()) - live.head.segments.get("summary", 0)
+            share = prefix / max(1, thread.tokens)
+            prefix_cost = prices.of_start(usage, round(usage.input_tokens * share))
+        details = {"prefix_cost": prefix_cost, "miss": ahead.miss(usage), "idle_ms": ahead.idle_ms}
+        self.count(self._call(agent, usage, **details))
+        scale = token_scale(thread.tokens, usage.input_tokens, thread.token_scale)
+        self._learned |= {"token_scale": scale, "last_call": last}
+        if usage.shows_truncation(live.loaded_window.text_tokens if live.loaded_window else 0):
+            self.warn(
+                f"The server read {usage.input_tokens:,} tokens of about {thread.tokens:,}, so it "
+                "seems to truncate the prompt. Raise its window, or lower context_window to match."
+            )
+        if usage.cost is None and spending.caps(services, thread, agent):
+            self.warn(
+                f"The cost of {agent.model.name} is unknown, so no spending cap counts it. "
+                "Set its input_price and output_price."
+            )
+
+    def _call(self, agent: Agent, usage: Usage, **more: Any) -> ModelCall:
+        thread = self._live.thread
+        return spending.model_call(
+            self._services,
+            thread,
+            "subagent" if thread.assignment else "turn",
+            agent.model,
+            usage,
+            generation=thread.head,
+            **more,
+        )
+
+    def _blamed(self, error: RequestRejected, builder: RequestBuilder) -> RequestRejected:
+        """Name the message that the provider refused, so that it can be set aside."""
+        if builder.dialogue.has_signed_reasoning and _OF_A_SIGNATURE.search(error.message):
+            return StaleReasoning(error.message, error.hint)
+        named = builder.source(self._live.head, error.details.get("index", -1))
+        repair = f"`sessiond thread repair {self._live.id}"
+        if named is None:
+            hint = f"{error.hint} If a message is at fault, {repair}` finds it and sets it aside."
+            return RequestRejected(error.message, hint)
+        return RequestRejected(
+            f"{error.message} It refused message {named.id}.",
+            f"Set it aside with {repair} {named.id}`, and the thread goes on.",
+            message_id=named.id,
+        )
+
+    def _message(self, message_id: str, text: str) -> Message:
+        now = self._services.clock.now()
+        return Message(message_id, "assistant", "model", text, now, turn_id=self._turn_id)

@@ -1,0 +1,113 @@
+"""A reply as it streams: tells subscribers of each piece, and keeps its draft saved."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sessiond.core.errors import ProviderError, SessiondError
+from sessiond.core.ids import new_id
+from sessiond.protocol import events
+from sessiond.providers.exchange import Listener
+from sessiond.runtime.state.turn_lock import Hold
+from sessiond.store import turns
+
+
+class StreamingReply(Listener):
+    def __init__(self, hold: Hold, turn_id: str, model: str) -> None:
+        self.message_id = new_id("msg")
+        self.first_text_at: int | None = None
+        self.first_call_at: int | None = None
+        self._lost_attempts = 0
+        self._has_output = False
+        self._hold = hold
+        self._live = hold.live
+        self._turn_id = turn_id
+        self._model = model
+        self._pieces: list[str] = []
+        self._offset = 0
+        self._saved = ""
+        self._is_streaming = self._is_saving = False
+        self._shown = False
+        self._unsent: list[str] | None = None
+        """Present from a delta until the loop's next round: what came in the same read."""
+
+    @property
+    def so_far(self) -> str:
+        return "".join(self._pieces)
+
+    def text(self, piece: str) -> None:
+        self.first_text_at = self.first_text_at or self._live.services.clock.now()
+        self._shown = self._has_output = True
+        if self._unsent is None:
+            self._unsent = [piece]
+            self.flush()
+            asyncio.get_running_loop().call_soon(self._end_round)
+        else:
+            self._unsent.append(piece)
+
+    def flush(self) -> None:
+        if self._unsent:
+            text, self._unsent = "".join(self._unsent), []
+            self._emit(events.TextDelta(message_id=self.message_id, text=text, offset=self._offset))
+            self._pieces.append(text)
+            self._offset += len(text.encode())
+
+    def reasoning(self, piece: str) -> None:
+        self._emit(events.ReasoningDelta(message_id=self.message_id, text=piece))
+        self._shown = self._has_output = True
+
+    def calling(self) -> None:
+        self.first_call_at = self.first_call_at or self._live.services.clock.now()
+        self._has_output = True
+
+    def abandon(self, even_if_silent: bool = False) -> None:
+        """The attempt will report no usage, though it is likely to be billed."""
+        self._lost_attempts += self._has_output or even_if_silent
+        self._has_output = False
+
+    def take_lost_attempts(self) -> int:
+        lost, self._lost_attempts = self._lost_attempts, 0
+        return lost
+
+    def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
+        self.abandon()
+        self.reset()
+        self._emit(events.TurnRetrying(attempt=attempt, wait_s=wait_s, reason=error.kind))
+
+    def loading(self, stage: str, done: int, total: int) -> None:
+        self._emit(events.ModelLoading(model=self._model, stage=stage, done=done, total=total))
+
+    def reset(self) -> None:
+        self.flush()
+        if self._shown:
+            self._pieces, self._offset, self._shown = [], 0, False
+            self._emit(events.TextReset(message_id=self.message_id))
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """Writes keep their order, so no draft can land after a commit that follows this."""
+        self._is_streaming = True
+        try:
+            with self._live.services.autosave.calling(self._save):
+                yield
+        finally:
+            self._is_streaming = False
+            self.flush()
+
+    async def _save(self) -> None:
+        if self._is_streaming and not self._is_saving and (text := self.so_far) != self._saved:
+            change, self._is_saving = self._live.change(), True
+            change.also(turns.set_reply, self._turn_id, self.message_id, text)
+            with suppress(SessiondError):  # The turn's own commit will report it.
+                await self._hold.commit(change)
+                self._saved = text
+            self._is_saving = False
+
+    def _end_round(self) -> None:
+        self.flush()
+        self._unsent = None
+
+    def _emit(self, event: events.Event) -> None:
+        self.flush()
+        event.turn_id = self._turn_id
+        self._live.announce(event)

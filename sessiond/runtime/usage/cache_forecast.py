@@ -1,0 +1,44 @@
+"""What the provider's cache will make of a thread's next request, and so what its input costs."""
+
+from dataclasses import dataclass, replace
+
+from sessiond.config.resolve import Agent
+from sessiond.core.generations import Generation
+from sessiond.core.threads import LastCall
+from sessiond.core.usage import Usage
+from sessiond.prompt import misses
+from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.store import generations
+
+
+@dataclass(frozen=True)
+class Outlook:
+    last: LastCall | None
+    difference: str | None
+    idle_ms: int | None
+    expired: bool
+    expected: Usage
+
+    def miss(self, reported: Usage) -> str | None:
+        return misses.explain(self.difference, self.last, self.expired, reported)
+
+
+async def look(live: LiveThread, head: Generation, agent: Agent, tokens: int) -> Outlook:
+    """`tokens` is the size of the request, by our count."""
+    services, profile, last = live.services, agent.model.profile, live.thread.last_call
+    scale = live.thread.token_scale
+    whole, cached, difference, idle_ms, expired = round(tokens * scale), 0, None, None, False
+    if last:
+        number, idle_ms = last["generation"], max(0, services.clock.now() - last["at"])
+        expired, old = idle_ms >= profile.cache_ttl_s * 1000, head
+        if number != head.number:
+            sealed = await services.database.read(generations.get, live.thread.pk, number)
+            old = sealed or head
+        note_kept = last["note_depth"] is None or last["note_depth"] in (await live.window()).notes
+        difference = misses.first_difference(old, head, note_kept)
+        if not expired:
+            cached = min(whole, misses.shared_tokens(head, difference, last, scale))
+    expected = Usage(whole, cached, 0, None, (whole - cached) * profile.cache_marks)
+    prices = services.gateway.prices(agent.model)
+    expected = replace(expected, cost=prices.of(expected) if prices else None)
+    return Outlook(last, difference, idle_ms, expired, expected)

@@ -1,0 +1,65 @@
+"""Asks a decision model on someone's behalf: under their caps, and on their account."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sessiond.config.decisions import Decider, resolve_decider
+from sessiond.core.decisions import Answer, Question
+from sessiond.core.text import one_line, shorten
+from sessiond.core.threads import Thread
+from sessiond.core.usage import ModelCall, Usage
+from sessiond.runtime.tasks import Services
+from sessiond.runtime.usage import spending
+from sessiond.store import ledger
+
+_DESCRIPTION_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Deciding:
+    services: Services
+    payer: Thread | str
+    """A thread, or an identity."""
+
+    async def ask(
+        self,
+        decider: Decider,
+        state: Any,
+        question: Question,
+        keep: Callable[[ModelCall], object] | None = None,
+    ) -> tuple[Answer, Usage]:
+        """`keep` takes over the storing of the call's record."""
+        services = self.services
+        thread = self.payer if isinstance(self.payer, Thread) else None
+        if decider.model:  # A baseline costs nothing.
+            await spending.allow(services, thread, services.agent(thread) if thread else None, None)
+        usages: list[Usage] = []
+        try:
+            answer = await services.deciders.answer(decider, state, question, usages.append)
+            return answer, usages[0]
+        finally:
+            for call in (self._record(decider, usage) for usage in usages):
+                if keep:
+                    keep(call)
+                else:
+                    await services.database.write(ledger.record, [call])
+
+    async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
+        """As a `ToolReranker`. Tools that it holds equal keep their order."""
+        options = {
+            tool["name"]: shorten(one_line(tool.get("description") or ""), _DESCRIPTION_CHARS)
+            for tool in tools
+        }
+        if len(options) < 2:
+            return list(options)
+        question = Question("choice", "Which tool serves this request best?", options)
+        answer, _ = await self.ask(resolve_decider(self.services.settings), query, question)
+        return sorted(options, key=lambda name: -answer.probabilities[name])
+
+    def _record(self, decider: Decider, usage: Usage) -> ModelCall:
+        now = self.services.clock.now()
+        call = ModelCall(purpose="decision", model=decider.name, usage=usage, finished_at=now)
+        if isinstance(self.payer, str):
+            return replace(call, identity=self.payer)
+        return spending.of_thread(call, self.payer)

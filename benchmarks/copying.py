@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from sessiond.store import invariants, tables, text_index
+from sessiond.store import invariants, tables
+from sessiond.store.search import text_index
 
 _TABLES = ("threads", "generations", "messages", "turns", "events", "model_calls")
 _IDS = {"id", "tip_id", "parent_id", "message_id", "reply_id", "turn_id", "thread_id"}

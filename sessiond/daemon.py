@@ -29,9 +29,9 @@ from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
 from sessiond.store.database import Database
-from sessiond.store.ownership import owning
-from sessiond.store.sqlite import open_database
-from sessiond.store.upgrading import upgrade
+from sessiond.store.sqlite.database import open_database
+from sessiond.store.sqlite.file_lock import owning
+from sessiond.store.sqlite.upgrade import upgrade
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store import sqlite
-from sessiond.store.sqlite import open_database
+from sessiond.store.sqlite import database as sqlite
+from sessiond.store.sqlite.database import open_database
 from tests.support import console, postgres
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment

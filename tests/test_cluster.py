@@ -10,8 +10,9 @@ import pytest
 
 from sessiond import Client, Unavailable
 from sessiond.cluster import families
-from sessiond.store.postgres import claims, link
+from sessiond.store.postgres import claims
 from sessiond.store.postgres import lease as leases
+from sessiond.store.postgres import lease_connection as link
 from tests.support.daemons import DaemonProcess, DaemonThread
 from tests.support.learning import extractor
 from tests.support.postgres import LONG_LEASE_S

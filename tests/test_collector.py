@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pytest
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store import collector
-from sessiond.store.sqlite import open_database
+from sessiond.store.sqlite import gc_guard as collector
+from sessiond.store.sqlite.database import open_database
 
 pytestmark = pytest.mark.skipif(sys.version_info >= (3, 12), reason="only 3.11 needs the pause")
 

@@ -10,7 +10,7 @@ import pytest
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Busy
 from sessiond.store import tables
-from sessiond.store.ownership import owning
+from sessiond.store.sqlite.file_lock import owning
 from tests.support import damage
 from tests.support.damage import sql
 from tests.support.provider import say

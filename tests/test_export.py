@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from sessiond.store import transfer
+from sessiond.store.queries import transfer
 from sessiond.transfer import batches
 from tests.support.daemons import ROOT, DaemonThread
 from tests.support.logs import imported, lines, run, saved, thread_of, twin

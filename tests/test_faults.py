@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from sessiond.compaction import plan
-from sessiond.store import integrity
+from sessiond.store.sqlite import integrity
 from tests.support.provider import RESET, Stream, say, use
 from tests.support.samples import PNG, chatter, prose, tool, user
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from sessiond.providers import chat_request
-from sessiond.store import sqlite
+from sessiond.store.sqlite import database as sqlite
 from tests.support import backends
 from tests.support.backends import Moody
 from tests.support.provider import SUMMARY, Failure, say, use

@@ -8,7 +8,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.memory import loading
 from sessiond.memory.database import DatabaseBackend
 from sessiond.plugins import BACKEND_CHECKS, PassThroughFilter, TagRule
-from sessiond.store.sqlite import open_database
+from sessiond.store.sqlite.database import open_database
 from tests.support.backends import NAME, Moody
 from tests.support.provider import use
 from tests.support.samples import text_of

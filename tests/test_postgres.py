@@ -19,11 +19,13 @@ from sessiond.config import database_url
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import ConfigError
 from sessiond.store import tables
-from sessiond.store.postgres import claims, copying, lease, notices
+from sessiond.store.postgres import claims, lease
+from sessiond.store.postgres import copy_from_sqlite as copying
+from sessiond.store.postgres import notify as notices
 from sessiond.store.postgres import tables as shared_tables
-from sessiond.store.postgres.connecting import Connector
+from sessiond.store.postgres.admin_connection import visiting
+from sessiond.store.postgres.connector import Connector
 from sessiond.store.postgres.database import open_shared
-from sessiond.store.postgres.visiting import visiting
 from tests.compat import sample
 from tests.support.postgres import LONG_LEASE_S, PASSWORD, sql
 

@@ -11,7 +11,7 @@ from sessiond.core import words
 from sessiond.core.clock import local_date, to_instant
 from sessiond.core.passages import best_passage
 from sessiond.memory.periods import named_period
-from sessiond.store import recall
+from sessiond.store.search import recall
 from tests.support.learning import extractor
 from tests.support.provider import Failure
 from tests.support.samples import assistant, chatter, prose, result, text_of, user

@@ -85,7 +85,7 @@ def test_a_reply_that_outlasts_the_grace_period_is_kept_as_interrupted(daemon, p
 
 
 def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(daemon, rpc, monkeypatch):
-    from sessiond.store import deletion
+    from sessiond.store.purge import deletion
 
     def count():
         return daemon.sql("SELECT count(*) FROM messages")[0][0]
@@ -101,7 +101,7 @@ def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(daemon, rpc
 
 
 def test_a_turn_whose_end_cannot_be_stored_fails_alone(daemon, provider, rpc, monkeypatch):
-    from sessiond.store import calls
+    from sessiond.store.queries import tool_calls as calls
 
     thread = rpc.thread(tools=[tool("look")]).watched()
     provider.script(use(("look", {})))
@@ -126,7 +126,7 @@ def test_a_running_turn_that_lost_its_lock_does_not_stop_the_next_start(daemon, 
 
 
 def test_a_reply_that_meets_a_full_disk_is_stored_once_there_is_room(daemon, rpc, monkeypatch):
-    from sessiond.store import turns
+    from sessiond.store.queries import turns
 
     def full(*args):
         raise StorageFull("Full.", "Free some.")

@@ -9,7 +9,7 @@ from alembic import command
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store import schema, tables
-from sessiond.store.postgres.visiting import visiting
+from sessiond.store.postgres.admin_connection import visiting
 from tests.compat import dumps
 from tests.support import postgres
 from tests.support.samples import chatter, text_of

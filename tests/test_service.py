@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sessiond.config.paths import Paths
-from sessiond.store.ownership import owning
+from sessiond.store.sqlite.file_lock import owning
 
 ANALYZE = shutil.which("systemd-analyze")
 STAND_IN = """#!/bin/sh

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from sessiond.store import integrity
+from sessiond.store.sqlite import integrity
 from tests.support.provider import say
 from tests.support.samples import without_riders
 

@@ -12,7 +12,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import StorageFull
 from sessiond.store import schema, tables
 from sessiond.store.postgres.database import open_shared
-from sessiond.store.sqlite import open_database
+from sessiond.store.sqlite.database import open_database
 
 
 def put(connection, name, text="x"):

@@ -184,7 +184,7 @@ def test_deleting_cancels_the_turn_and_leaves_no_row_behind(daemon, provider, rp
 
 
 def test_threads_that_leave_the_cache_are_read_back_the_same(daemon, provider, monkeypatch):
-    from sessiond.store import threads
+    from sessiond.store.queries import threads
 
     loads, load = [], threads.load
     monkeypatch.setattr(threads, "load", lambda *args: loads.append(1) or load(*args))

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from sessiond.store import integrity
+from sessiond.store.sqlite import integrity
 from tests.support.samples import chatter
 from tests.torture.rig import Rig, Violation
 

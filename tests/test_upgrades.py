@@ -8,7 +8,8 @@ import pytest
 
 from sessiond.config.paths import shipped
 from sessiond.core.errors import SessiondError
-from sessiond.store import integrity, schema
+from sessiond.store import schema
+from sessiond.store.sqlite import integrity
 from tests.compat import dumps, sample
 
 NEWEST = sample.FOLDER / schema.LATEST
@@ -112,7 +113,7 @@ def test_a_failed_migration_leaves_the_old_database(
     answers = sample.install(NEWEST, daemon, provider)
     before = dumps.dump(daemon.database)
     release(REBUILD, body)
-    caplog.set_level("CRITICAL", "sessiond.store.upgrading")
+    caplog.set_level("CRITICAL", "sessiond.store.sqlite.upgrade")
     for _ in range(2):
         with pytest.raises(SessiondError, match=rf"\({reason}\). It is unchanged") as refusal:
             daemon.start()

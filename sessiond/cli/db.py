@@ -28,7 +28,7 @@ def backup(path: Path | None, as_json: bool) -> None:
 
     PATH is a new file or a folder. The default is `backups` in the data folder.
     """
-    from sessiond.store.backups import back_up
+    from sessiond.store.sqlite.backups import back_up
 
     made = back_up(_of_sqlite("Use pg_dump."), path)
     if as_json:
@@ -42,7 +42,7 @@ def backup(path: Path | None, as_json: bool) -> None:
 @json_option
 def restore(backup: Path, as_json: bool) -> None:
     """Replace the database with BACKUP, keeping the old one. Stop the daemon first."""
-    from sessiond.store import backups
+    from sessiond.store.sqlite import backups
 
     done = backups.restore(_of_sqlite("Stop every daemon, and use pg_restore."), backup)
     _report(as_json, f"Restored {backup}.", done.set_aside, needs_reindex=done.needs_reindex)
@@ -57,12 +57,12 @@ def restore(backup: Path, as_json: bool) -> None:
 @json_option
 def check(file: Path | None, as_json: bool) -> None:
     """Look for damage in the database, or in a backup FILE. The daemon may be running."""
-    from sessiond.store import files, integrity
+    from sessiond.store.sqlite import files, integrity
 
     if not file and (server := _server()):
         import anyio
 
-        from sessiond.store.postgres import checking
+        from sessiond.store.postgres import integrity as checking
 
         name = place = database_url.printable(server.url or "")
         report = anyio.run(checking.examine, server, True)
@@ -93,7 +93,7 @@ def check(file: Path | None, as_json: bool) -> None:
 @json_option
 def vacuum(as_json: bool) -> None:
     """Pack the database into the least space. Stop the daemon first."""
-    from sessiond.store import maintenance
+    from sessiond.store.sqlite import maintenance
 
     done = maintenance.vacuum(_of_sqlite("Use vacuumdb."))
     if as_json:
@@ -106,7 +106,7 @@ def vacuum(as_json: bool) -> None:
 @json_option
 def reindex(as_json: bool) -> None:
     """Rebuild every index from the stored rows. Stop the daemon first."""
-    from sessiond.store import maintenance
+    from sessiond.store.sqlite import maintenance
 
     done = maintenance.reindex(_of_sqlite("Use reindexdb."))
     memories = f"{done.memories:,} {'memory' if done.memories == 1 else 'memories'}"
@@ -125,7 +125,7 @@ def copy(url: str | None, as_json: bool) -> None:
     import anyio
 
     from sessiond.config.settings import DatabaseSettings
-    from sessiond.store.postgres import copying
+    from sessiond.store.postgres import copy_from_sqlite as copying
 
     target = DatabaseSettings(url=url) if url else _server(strict=True)
     if not (target and target.url and database_url.is_valid(target.url)):

@@ -21,10 +21,11 @@ from sessiond.runtime.host import Host
 from sessiond.runtime.ownership import Custody, IfElsewhere, elsewhere
 from sessiond.runtime.tasks import level_of
 from sessiond.runtime.turns.recovery import resume
-from sessiond.store import locks, turns
 from sessiond.store.database import Connection
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
+from sessiond.store.queries import turn_locks as locks
+from sessiond.store.queries import turns
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from sessiond.runtime.tasks import level_of
 from sessiond.server.methods import Daemon, Methods, Peer
 from sessiond.server.subscriptions import Subscriptions
 from sessiond.store.postgres.database import SharedDatabase
-from sessiond.store.postgres.link import Link
+from sessiond.store.postgres.lease_connection import Link
 
 log = logging.getLogger(__name__)
 

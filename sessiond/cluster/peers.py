@@ -13,7 +13,7 @@ from sessiond.cluster.following import SharedHub
 from sessiond.core import jsontext
 from sessiond.core.errors import Unavailable
 from sessiond.protocol import rpc
-from sessiond.store.postgres.link import DOUBT, GONE, Link
+from sessiond.store.postgres.lease_connection import DOUBT, GONE, Link
 
 Answerer = Callable[[rpc.Request], Awaitable[dict[str, Any]]]
 

@@ -19,9 +19,9 @@ from sessiond.protocol.results import Result, Subscribed
 from sessiond.runtime.host import Host
 from sessiond.server.connection import respond
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import versions
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
+from sessiond.store.queries import cache_versions as versions
 
 # They name a thread, but need nothing of it that is in memory.
 _ANYWHERE = ("usage/", "thread/redact")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from sessiond.core import words
 from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.store import memories
 from sessiond.store.database import Database
+from sessiond.store.queries import memories
 
 
 class DatabaseBackend:

@@ -19,8 +19,9 @@ from sessiond.core.memories import (
 )
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.vetting import out_of_date, vet
-from sessiond.store import retractions, versions
 from sessiond.store.database import Database
+from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import retractions
 
 _MAX_HISTORY = 100
 

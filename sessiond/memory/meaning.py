@@ -9,8 +9,9 @@ import anyio
 
 from sessiond.core.memories import Memory
 from sessiond.providers.embeddings import Embedders
-from sessiond.store import memories, vectors
 from sessiond.store.database import Database
+from sessiond.store.queries import memories
+from sessiond.store.search import vectors
 
 if TYPE_CHECKING:
     from sessiond.memory.matrix import Matrix, Similarities

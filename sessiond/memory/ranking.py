@@ -22,7 +22,7 @@ from sessiond.core import words
 from sessiond.core.memories import Memory
 from sessiond.memory.meaning import Closeness
 from sessiond.memory.periods import Period
-from sessiond.store.recall import Candidate, Postings
+from sessiond.store.search.recall import Candidate, Postings
 
 _SATURATION, _LENGTH_EFFECT, _TYPICAL_TOKENS = 0.5, 0.75, 80
 _NEIGHBOURS = ((-1, 0.5), (1, 0.3), (-2, 0.3), (2, 0.2))

@@ -16,8 +16,8 @@ from sessiond.memory import ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.meaning import Closeness, Meaning, Nearest
 from sessiond.memory.periods import named_period
-from sessiond.store import history, recall
 from sessiond.store.database import Connection, Database
+from sessiond.store.search import history, recall
 
 log = logging.getLogger(__name__)
 

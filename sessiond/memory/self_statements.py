@@ -11,7 +11,7 @@ from sessiond.core.memories import Hit, Memory
 from sessiond.core.text import shorten
 from sessiond.memory.topics import topics
 from sessiond.memory.vetting import is_forgotten
-from sessiond.store.recall import RecentWords
+from sessiond.store.search.recall import RecentWords
 
 _MAX_QUESTION_CHARS, _MAX_QUOTED_CHARS = 120, 400
 _ASKS = cues.any_of(

@@ -8,8 +8,8 @@ from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.sameness import content_terms, overlaps, restates
 from sessiond.memory.topics import topics
-from sessiond.store import retractions
 from sessiond.store.database import Database
+from sessiond.store.queries import retractions
 
 _CANDIDATES = 20
 

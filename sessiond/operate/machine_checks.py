@@ -18,7 +18,9 @@ from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
 from sessiond.operate.findings import Finding
 from sessiond.prompt import tokens
-from sessiond.store import files, integrity, ownership, schema
+from sessiond.store import schema
+from sessiond.store.sqlite import file_lock as ownership
+from sessiond.store.sqlite import files, integrity
 
 _PATIENCE_S = 10.0
 _FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
@@ -92,7 +94,7 @@ def _exposed(path: Path) -> Finding | None:
 
 
 async def database_server(settings: DatabaseSettings) -> list[Finding]:
-    from sessiond.store.postgres.checking import examine
+    from sessiond.store.postgres.integrity import examine
 
     name, found = printable(settings.url or ""), (await examine(settings, thorough=False)).schema
     if found in (None, schema.LATEST):

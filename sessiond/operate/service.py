@@ -17,7 +17,7 @@ from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
-from sessiond.store import ownership
+from sessiond.store.sqlite import file_lock as ownership
 
 _STOP_PATIENCE_S = 35.0
 _SEAL = re.compile(r"(?s)(.*\n)\S+ Written by `sessiond service install` \((\w+)\)[^\n]*\n")

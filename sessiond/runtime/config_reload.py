@@ -11,7 +11,7 @@ from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
 from sessiond.runtime.config import Agents, ByApp
 from sessiond.runtime.tasks import Services
-from sessiond.store import agents
+from sessiond.store.queries import agents
 
 log = logging.getLogger(__name__)
 

@@ -28,7 +28,8 @@ from sessiond.runtime.turns.agent_loop import Helpers
 from sessiond.runtime.turns.manager import Turns
 from sessiond.runtime.turns.recovery import resume
 from sessiond.runtime.usage import spending
-from sessiond.store import locks, turns
+from sessiond.store.queries import turn_locks as locks
+from sessiond.store.queries import turns
 from sessiond.tools.finder import ToolFinder
 
 

@@ -5,7 +5,7 @@ import heapq
 from sessiond.core.clock import to_datetime
 from sessiond.protocol import results
 from sessiond.runtime.host import Host
-from sessiond.store import threads
+from sessiond.store.queries import threads
 
 _NEXT_JOBS = 10
 _ENDED = ("finished", "recorded")

@@ -13,7 +13,7 @@ from sessiond.protocol.results import Subscribed
 from sessiond.runtime.event_bus import Topic
 from sessiond.runtime.tasks import Services
 from sessiond.server.outbox import Outbox
-from sessiond.store import events
+from sessiond.store.queries import events
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sessiond.store.files import driver
+from sessiond.store.sqlite.files import driver
 
 Row = Mapping[str, Any]
 

@@ -11,7 +11,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import Conflict, SessiondError, Unavailable
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write, named
-from sessiond.store.sqlite import SqliteDatabase
+from sessiond.store.sqlite.database import SqliteDatabase
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class _ReadOnlyDatabase(Database):
 async def open_read_only(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
     async with AsyncExitStack() as stack:
         if settings.url:
-            from sessiond.store.postgres.visiting import visiting
+            from sessiond.store.postgres.admin_connection import visiting
 
             visit = await stack.enter_async_context(visiting(settings))
             database = _ReadOnlyDatabase(visit.connector.name, visit.look)

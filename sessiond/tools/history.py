@@ -8,7 +8,8 @@ from sessiond.core import words
 from sessiond.core.messages import Message
 from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
-from sessiond.store import history, messages
+from sessiond.store.queries import messages
+from sessiond.store.search import history
 from sessiond.tools.builtin import Caller, ToolError
 
 _HITS = 8

@@ -8,8 +8,9 @@ from sessiond.core import words
 from sessiond.core.passages import best_passage
 from sessiond.core.text import clean, one_line
 from sessiond.memory.periods import named_period
-from sessiond.store import history, recall, schema, text_index
-from sessiond.store.text_index import MESSAGES, Document
+from sessiond.store import schema
+from sessiond.store.search import history, recall, text_index
+from sessiond.store.search.text_index import MESSAGES, Document
 
 _NOW = 1_709_287_200_000
 _PASSAGE_CHARS = 40

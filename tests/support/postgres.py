@@ -17,9 +17,9 @@ import asyncpg
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store.postgres import database
-from sessiond.store.postgres.connecting import Connector
-from sessiond.store.postgres.link import Link
-from sessiond.store.postgres.visiting import visiting
+from sessiond.store.postgres.admin_connection import visiting
+from sessiond.store.postgres.connector import Connector
+from sessiond.store.postgres.lease_connection import Link
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-swordfish"

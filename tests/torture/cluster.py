@@ -20,7 +20,7 @@ from pathlib import Path
 import anyio
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store.postgres.checking import examine
+from sessiond.store.postgres.integrity import examine
 from tests.support.daemons import DaemonProcess
 from tests.support.postgres import Postgres
 from tests.support.provider import ScriptedProvider

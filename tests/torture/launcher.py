@@ -75,7 +75,7 @@ class ForkedDaemon(BaseDaemon):
 def _die_at(wanted, side):
     import sqlalchemy as sa
 
-    from sessiond.store import sqlite
+    from sessiond.store.sqlite import database as sqlite
 
     commit, numbers = sqlite._commit, itertools.count(1)
 

@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from sessiond.store import integrity
+from sessiond.store.sqlite import integrity
 from tests.support.provider import ScriptedProvider
 from tests.support.rpc import RpcError
 from tests.torture import checker, model

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from sessiond.store import integrity
+from sessiond.store.sqlite import integrity
 from tests.support.daemons import DaemonProcess
 from tests.support.provider import ScriptedProvider
 from tests.torture import checker, model

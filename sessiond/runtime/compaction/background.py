@@ -16,7 +16,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import Registry
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.tasks import Services
-from sessiond.store import generations
+from sessiond.store.queries import generations
 
 
 class BackgroundCompactor:

@@ -25,7 +25,7 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import Registry
 from sessiond.runtime.tasks import Services, level_of
-from sessiond.store import threads
+from sessiond.store.queries import threads
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from sessiond.runtime.memory.extractor import Miner
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_summarizer
-from sessiond.store import messages
+from sessiond.store.queries import messages
 from sessiond.tools.registry import offers
 
 log = logging.getLogger(__name__)

@@ -25,7 +25,8 @@ from sessiond.memory.sameness import fingerprint, says_more
 from sessiond.runtime.memory.comparer import Match, MemoryComparer
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_briefly
-from sessiond.store import consolidation, history
+from sessiond.store.queries import consolidation
+from sessiond.store.search import history
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import Registry
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_briefly
-from sessiond.store import messages, retractions
+from sessiond.store.queries import messages, retractions
 
 log = logging.getLogger(__name__)
 

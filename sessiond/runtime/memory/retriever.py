@@ -23,8 +23,8 @@ from sessiond.protocol import results
 from sessiond.runtime.memory.text_indexer import Indexer
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Services
-from sessiond.store import retractions
-from sessiond.store.recall import InView
+from sessiond.store.queries import retractions
+from sessiond.store.search.recall import InView
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from sessiond.core.errors import loggable
 from sessiond.core.threads import Thread
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.tasks import Services
-from sessiond.store import deletion, text_index
+from sessiond.store.purge import deletion
+from sessiond.store.search import text_index
 
 log = logging.getLogger(__name__)
 

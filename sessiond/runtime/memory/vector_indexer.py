@@ -12,7 +12,7 @@ from sessiond.core.threads import Thread
 from sessiond.providers.embeddings import Embedders
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.tasks import Services
-from sessiond.store import vectors
+from sessiond.store.search import vectors
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from sessiond.store import remnants
+from sessiond.store.purge import residue as remnants
 
 _ENTRY = re.compile(r"(?m)^(?=# )")
 """prompt_toolkit begins an entry with a comment, and each of its lines with a plus sign."""

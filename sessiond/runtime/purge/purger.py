@@ -16,9 +16,11 @@ from sessiond.runtime.purge.data_folder import DataFolder
 from sessiond.runtime.purge.redactor import Redactor
 from sessiond.runtime.state import branching
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.store import deletion, messages, remnants, threads, turns
 from sessiond.store.database import Database
-from sessiond.store.remnants import Sought
+from sessiond.store.purge import deletion
+from sessiond.store.purge import residue as remnants
+from sessiond.store.purge.residue import Sought
+from sessiond.store.queries import messages, threads, turns
 
 _SHARED = {"agents": "an app's agent", "blobs": "an attachment, a tool or instructions"}
 _IN_BACKEND = "the memory backend, as emptied records with this name"

@@ -18,9 +18,9 @@ from sessiond.core.text import fence
 from sessiond.core.threads import Thread
 from sessiond.memory.block import without
 from sessiond.memory.keeper import Keeper
-from sessiond.store import redaction as rows
-from sessiond.store import threads
 from sessiond.store.database import Database
+from sessiond.store.purge import redaction as rows
+from sessiond.store.queries import threads
 
 EVERY = 2**62
 """A limit that leaves nothing out."""

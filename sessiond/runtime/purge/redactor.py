@@ -18,8 +18,8 @@ from sessiond.runtime.purge.redaction_plan import Findings
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread, commit_together
 from sessiond.runtime.state.turn_lock import Hold
-from sessiond.store import generations, messages, turns
-from sessiond.store import redaction as rows
+from sessiond.store.purge import redaction as rows
+from sessiond.store.queries import generations, messages, turns
 
 _MAX_SEARCHES = 12
 

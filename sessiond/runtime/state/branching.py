@@ -14,8 +14,8 @@ from sessiond.prompt.sizes import measured
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.turn_lock import Hold
-from sessiond.store import generations, messages
-from sessiond.store.threads import Stored
+from sessiond.store.queries import generations, messages
+from sessiond.store.queries.threads import Stored
 
 
 async def uncompact(hold: Hold) -> int:

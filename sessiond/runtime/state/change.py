@@ -9,8 +9,9 @@ from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, GenerationOpened, MessageAdded
-from sessiond.store import events, generations, locks, messages
 from sessiond.store.database import Connection
+from sessiond.store.queries import events, generations, messages
+from sessiond.store.queries import turn_locks as locks
 
 P = ParamSpec("P")
 

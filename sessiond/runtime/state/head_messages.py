@@ -9,8 +9,8 @@ from sessiond.core.generations import Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.request import RequestBuilder
-from sessiond.store import generations, messages
 from sessiond.store.database import Database
+from sessiond.store.queries import generations, messages
 
 _PAGE = 1000
 _INLINE_TOKENS = 8000

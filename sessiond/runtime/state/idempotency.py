@@ -9,7 +9,7 @@ from sessiond.protocol import params
 from sessiond.protocol.results import Result
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.store import turns
+from sessiond.store.queries import turns
 
 Keyed = params.TurnStart | params.TurnRegenerate | params.ThreadAppend
 

@@ -19,10 +19,10 @@ from sessiond.protocol.events import Event, ThreadUpdated
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.head_messages import Window
 from sessiond.runtime.tasks import Services
-from sessiond.store import threads
 from sessiond.store.database import Connection, Database
-from sessiond.store.locks import Guard
-from sessiond.store.threads import Stored
+from sessiond.store.queries import threads
+from sessiond.store.queries.threads import Stored
+from sessiond.store.queries.turn_locks import Guard
 
 Observer = Callable[[Thread, Change], None]
 

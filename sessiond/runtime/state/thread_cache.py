@@ -12,7 +12,7 @@ from sessiond.runtime.ownership import elsewhere
 from sessiond.runtime.state.live_thread import LiveThread, Observer
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.tasks import Services
-from sessiond.store import threads
+from sessiond.store.queries import threads
 
 _MAX_ENTRIES = 1000
 """Many short threads would fill the budget too, though each is quick to load again."""

@@ -1,6 +1,6 @@
 """A place in line for a thread's turn lock, first come first served.
 
-The line is in memory; the lock itself is in the database (see store/locks.py). A holder takes it
+The line is in memory; the lock itself is in the database (see store/queries/turn_locks.py). A holder takes it
 with its first commit and gives it up with its last, so locking costs no commit of its own.
 """
 
@@ -9,7 +9,7 @@ import anyio
 from sessiond.core.errors import Conflict, NotFound, SessiondError
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.store.locks import Guard
+from sessiond.store.queries.turn_locks import Guard
 
 RETRY_WRITE_S = 1.0
 

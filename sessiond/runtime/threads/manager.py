@@ -24,7 +24,8 @@ from sessiond.runtime.state.thread_cache import Registry
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.turns.manager import Turns
 from sessiond.runtime.turns.next_generation import prefix_for
-from sessiond.store import deletion, threads
+from sessiond.store.purge import deletion
+from sessiond.store.queries import threads
 
 
 class Threads:

@@ -19,7 +19,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.turns.manager import Turns
 from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
 from sessiond.runtime.usage import cache_forecast as outlook
-from sessiond.store import generations, messages
+from sessiond.store.queries import generations, messages
 
 _DIGEST_DEPTH = -1
 _READ_STEP = 200

@@ -14,7 +14,7 @@ from sessiond.providers.exchange import Listener
 from sessiond.runtime.state import branching
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.usage import spending
-from sessiond.store import ledger
+from sessiond.store.queries import model_calls as ledger
 
 _PROBE = Message("probe", "user", "daemon", "Reply with OK.", 0, depth=-1)
 _PROBE_TOKENS = 16

@@ -6,8 +6,8 @@ from sessiond.config.resolve import Agent
 from sessiond.config.settings import DelegationSettings
 from sessiond.core.text import chars_within, fence
 from sessiond.runtime.tasks import Services
-from sessiond.store import threads, turns
-from sessiond.store.subtasks import Subtask
+from sessiond.store.queries import threads, turns
+from sessiond.store.queries.subtasks import Subtask
 from sessiond.tools.delegate import misfit
 
 _LEAST_BYTES = 256

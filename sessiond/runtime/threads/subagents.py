@@ -29,8 +29,8 @@ from sessiond.runtime.tasks import Services, first_of
 from sessiond.runtime.threads.subagent_reports import report
 from sessiond.runtime.turns.steering import Inbox
 from sessiond.runtime.usage import spending
-from sessiond.store import messages, subtasks, threads
-from sessiond.store.subtasks import Subtask
+from sessiond.store.queries import messages, subtasks, threads
+from sessiond.store.queries.subtasks import Subtask
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Output, ToolError
 

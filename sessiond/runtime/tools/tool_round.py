@@ -21,8 +21,9 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import first_of, level_of
 from sessiond.runtime.tools import call_views
 from sessiond.runtime.tools.guardrails import Screening
-from sessiond.store import calls, subtasks
 from sessiond.store.database import Connection
+from sessiond.store.queries import subtasks
+from sessiond.store.queries import tool_calls as calls
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller, Output, ToolError
 from sessiond.tools.mcp_servers import Server

@@ -10,9 +10,9 @@ from sessiond.core.memories import MemoryStatus, Retraction
 from sessiond.memory.backend import MemoryBackend
 from sessiond.protocol import transfer as wire
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.store import transfer
 from sessiond.store.database import Database
-from sessiond.store.transfer import Position, Scope, Stretch
+from sessiond.store.queries import transfer
+from sessiond.store.queries.transfer import Position, Scope, Stretch
 from sessiond.transfer import fields
 
 _STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")

@@ -9,9 +9,9 @@ from collections.abc import Container, Iterable
 from sessiond.core import jsontext
 from sessiond.core.errors import Conflict
 from sessiond.memory.backend import MemoryBackend
-from sessiond.store import transfer
 from sessiond.store.database import Database
-from sessiond.store.transfer import Held
+from sessiond.store.queries import transfer
+from sessiond.store.queries.transfer import Held
 
 
 def stand_in(salt: str, taken: str) -> str:

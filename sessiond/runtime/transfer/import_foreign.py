@@ -26,7 +26,7 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import appended_messages
 from sessiond.runtime.state.turn_lock import Hold
-from sessiond.store import transfer
+from sessiond.store.queries import transfer
 
 RUN = 200
 """Messages in one commit, so that no turn waits long for the writer."""

@@ -19,7 +19,7 @@ from sessiond.runtime.host import Host
 from sessiond.runtime.transfer.id_mapping import Names
 from sessiond.runtime.transfer.import_foreign import RUN, loading
 from sessiond.runtime.transfer.restore_thread import Replay
-from sessiond.store import generations, messages, threads, transfer
+from sessiond.store.queries import generations, messages, threads, transfer
 from sessiond.transfer import fields
 
 _NO_PREFIX = Prefix("", Toolset(), {})

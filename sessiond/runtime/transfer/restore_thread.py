@@ -15,7 +15,7 @@ from sessiond.runtime.host import Host
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.transfer.id_mapping import Names, first_free, stand_in
-from sessiond.store import generations, messages, transfer
+from sessiond.store.queries import generations, messages, transfer
 from sessiond.transfer import fields
 
 

@@ -16,7 +16,7 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, Hold
 from sessiond.runtime.turns.agent_loop import Conversation, Helpers
 from sessiond.runtime.turns.decision_loop import Blocked
-from sessiond.store import turns
+from sessiond.store.queries import turns
 
 log = logging.getLogger(__name__)
 

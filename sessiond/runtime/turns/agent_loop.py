@@ -33,7 +33,7 @@ from sessiond.runtime.turns.model_call import Asker
 from sessiond.runtime.turns.request_prep import Prompter
 from sessiond.runtime.turns.steering import Inbox
 from sessiond.runtime.usage.decision_calls import Deciding
-from sessiond.store import turns
+from sessiond.store.queries import turns
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
 from sessiond.tools.finder import ToolFinder

@@ -26,7 +26,8 @@ from sessiond.runtime.tasks import Services
 from sessiond.runtime.tools.tool_round import ToolRound, already_decided, already_finished
 from sessiond.runtime.turns.active_turn import ActiveTurn
 from sessiond.runtime.turns.agent_loop import Helpers
-from sessiond.store import calls, turns
+from sessiond.store.queries import tool_calls as calls
+from sessiond.store.queries import turns
 from sessiond.tools.builtin import Output
 
 

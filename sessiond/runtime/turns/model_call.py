@@ -26,7 +26,7 @@ from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.turns.reply_stream import StreamingReply
 from sessiond.runtime.usage import cache_forecast as outlook
 from sessiond.runtime.usage import spending
-from sessiond.store import ledger
+from sessiond.store.queries import model_calls as ledger
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,10 @@ from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.tools.tool_round import ToolRound
 from sessiond.runtime.turns.active_turn import ActiveTurn
 from sessiond.runtime.turns.manager import Turns
-from sessiond.store import calls, ledger, messages, subtasks
-from sessiond.store import turns as turn_rows
+from sessiond.store.queries import messages, subtasks
+from sessiond.store.queries import model_calls as ledger
+from sessiond.store.queries import tool_calls as calls
+from sessiond.store.queries import turns as turn_rows
 
 
 async def resume(registry: Registry, turns: Turns, unfinished: Sequence[Turn]) -> None:

@@ -9,7 +9,7 @@ from sessiond.core.ids import new_id
 from sessiond.protocol import events
 from sessiond.providers.exchange import Listener
 from sessiond.runtime.state.turn_lock import Hold
-from sessiond.store import turns
+from sessiond.store.queries import turns
 
 
 class StreamingReply(Listener):

@@ -15,7 +15,7 @@ from sessiond.runtime.memory.retriever import Remembering
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.turns.model_call import Asker, StaleReasoning
 from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
-from sessiond.store import generations
+from sessiond.store.queries import generations
 from sessiond.tools.finder import ToolFinder
 from sessiond.tools.registry import offers
 

@@ -9,7 +9,7 @@ from sessiond.protocol.events import TurnSteered
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.store import turns
+from sessiond.store.queries import turns
 
 
 class Inbox:

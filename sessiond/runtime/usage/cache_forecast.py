@@ -8,7 +8,7 @@ from sessiond.core.threads import LastCall
 from sessiond.core.usage import Usage
 from sessiond.prompt import misses
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.store import generations
+from sessiond.store.queries import generations
 
 
 @dataclass(frozen=True)

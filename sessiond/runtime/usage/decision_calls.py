@@ -11,7 +11,7 @@ from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage import spending
-from sessiond.store import ledger
+from sessiond.store.queries import model_calls as ledger
 
 _DESCRIPTION_CHARS = 300
 

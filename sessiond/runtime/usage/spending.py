@@ -13,8 +13,8 @@ from sessiond.core.usage import ModelCall, Purpose, Usage
 from sessiond.providers.exchange import Listener, Prompt, Reply
 from sessiond.providers.wires import single_question
 from sessiond.runtime.tasks import Services
-from sessiond.store import ledger
-from sessiond.store.ledger import DAY_MS, Scope
+from sessiond.store.queries import model_calls as ledger
+from sessiond.store.queries.model_calls import DAY_MS, Scope
 
 _SHARE = "subagent_share"
 _BACKGROUND_ATTEMPTS = 2

@@ -10,7 +10,8 @@ from sessiond.protocol import params, results, rpc
 from sessiond.runtime import status as activity
 from sessiond.runtime.threads import queries as reading
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import memories, text_index, threads
+from sessiond.store.queries import memories, threads
+from sessiond.store.search import text_index
 
 methods = Methods()
 

@@ -11,7 +11,8 @@ from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.runtime.state import branching
 from sessiond.runtime.threads import repair as repairing
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import history, threads
+from sessiond.store.queries import threads
+from sessiond.store.search import history
 
 methods = Methods()
 

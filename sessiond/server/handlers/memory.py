@@ -7,7 +7,7 @@ from sessiond.core.text import one_line, shorten
 from sessiond.memory.exchange import from_record
 from sessiond.protocol import params, results, views
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import history
+from sessiond.store.search import history
 
 methods = Methods()
 

@@ -8,7 +8,7 @@ from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.runtime.threads import queries as reading
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import threads, turns
+from sessiond.store.queries import threads, turns
 
 methods = Methods()
 

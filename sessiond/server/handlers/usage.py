@@ -8,7 +8,8 @@ from sessiond.core.errors import NotFound
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.server.methods import Methods, Peer
-from sessiond.store import ledger, threads
+from sessiond.store.queries import model_calls as ledger
+from sessiond.store.queries import threads
 
 methods = Methods()
 

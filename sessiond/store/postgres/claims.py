@@ -8,8 +8,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from sessiond.store import turns as turn_rows
 from sessiond.store.postgres.tables import claims
+from sessiond.store.queries import turns as turn_rows
 from sessiond.store.tables import threads, tool_calls, turns
 
 _NAME, _DAEMON = sa.bindparam("claim", type_=sa.Text), sa.bindparam("claimant", type_=sa.Text)

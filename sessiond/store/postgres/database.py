@@ -18,7 +18,8 @@ from sessiond.core.errors import SessiondError
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write
 from sessiond.store.postgres import claims, lease
-from sessiond.store.postgres.connecting import (
+from sessiond.store.postgres.admin_connection import visiting
+from sessiond.store.postgres.connector import (
     READERS,
     Connector,
     LeaseEnded,
@@ -26,8 +27,7 @@ from sessiond.store.postgres.connecting import (
     is_race,
     translated,
 )
-from sessiond.store.postgres.link import RETRY_S, Link
-from sessiond.store.postgres.visiting import visiting
+from sessiond.store.postgres.lease_connection import RETRY_S, Link
 
 T = TypeVar("T")
 

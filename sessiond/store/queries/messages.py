@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
 from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
-from sessiond.store import attachments
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import attachments
 from sessiond.store.tables import messages
 
 BATCH = 500

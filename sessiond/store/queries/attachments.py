@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core.attachments import at, payload_path, put
-from sessiond.store import blobs, tables
+from sessiond.store import tables
+from sessiond.store.queries import blobs
 
 _KEPT_INLINE_CHARS = 64
 

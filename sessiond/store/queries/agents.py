@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sessiond.store import versions
+from sessiond.store.queries import cache_versions as versions
 from sessiond.store.tables import agents
 
 

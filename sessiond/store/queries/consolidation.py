@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from sessiond.core import jsontext
 from sessiond.core.threads import Thread
-from sessiond.store import threads as thread_rows
+from sessiond.store.queries import threads as thread_rows
 from sessiond.store.tables import index_progress, memories, threads
 
 

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from sessiond.core import jsontext
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
-from sessiond.store import generations, history, text_index
-from sessiond.store import messages as message_rows
-from sessiond.store import retractions as retraction_rows
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import generations
+from sessiond.store.queries import messages as message_rows
+from sessiond.store.queries import retractions as retraction_rows
+from sessiond.store.search import history, text_index
 from sessiond.store.tables import messages, retractions, threads
 
 _MAX_POSTINGS = 10_000

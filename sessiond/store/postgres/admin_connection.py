@@ -8,7 +8,7 @@ import anyio
 import sqlalchemy as sa
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store.postgres.connecting import Connector
+from sessiond.store.postgres.connector import Connector
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from sessiond.core.branches import Strand
 from sessiond.core.generations import Draft, Generation
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
-from sessiond.store import blobs, generations
+from sessiond.store.queries import blobs, generations
 from sessiond.store.tables import loans, threads
 
 _FIELDS = [field.name for field in fields(Thread)]

@@ -11,10 +11,10 @@ import anyio
 
 from sessiond.core.errors import loggable
 from sessiond.store.postgres import lease as leases
-from sessiond.store.postgres import notices
-from sessiond.store.postgres.connecting import Connector
+from sessiond.store.postgres import notify as notices
+from sessiond.store.postgres.connector import Connector
 from sessiond.store.postgres.lease import Lease
-from sessiond.store.postgres.notices import Notice
+from sessiond.store.postgres.notify import Notice
 
 if TYPE_CHECKING:
     import asyncpg

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
-from sessiond.store import messages as message_rows
-from sessiond.store import text_index
+from sessiond.store.queries import messages as message_rows
+from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
 
 

@@ -17,9 +17,10 @@ import sqlalchemy as sa
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
-from sessiond.store import collector, schema
+from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write, named
-from sessiond.store.files import Failure
+from sessiond.store.sqlite import gc_guard as collector
+from sessiond.store.sqlite.files import Failure
 
 T = TypeVar("T")
 

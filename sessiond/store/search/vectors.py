@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
-from sessiond.store import generations, versions
-from sessiond.store import messages as message_rows
+from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import generations
+from sessiond.store.queries import messages as message_rows
 from sessiond.store.tables import (
     index_progress,
     memories,

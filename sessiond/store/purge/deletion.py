@@ -8,7 +8,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sessiond.store import blobs, consolidation, tables, text_index, versions
+from sessiond.store import tables
+from sessiond.store.queries import blobs, consolidation
+from sessiond.store.queries import cache_versions as versions
+from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
 
 _OWNED = (

@@ -15,9 +15,11 @@ import sqlalchemy as sa
 
 from sessiond.core import words
 from sessiond.core.attachments import describe
-from sessiond.store import attachments, words_postgres, words_sqlite
-from sessiond.store import messages as message_rows
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import attachments
+from sessiond.store.queries import messages as message_rows
+from sessiond.store.search import fts5 as words_sqlite
+from sessiond.store.search import tsvector as words_postgres
 from sessiond.store.tables import index_progress, index_totals, messages, threads
 
 MAX_INDEXED_CHARS = 200_000

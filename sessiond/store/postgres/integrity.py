@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store import invariants, schema
-from sessiond.store.integrity import Report
-from sessiond.store.postgres.visiting import visiting
+from sessiond.store.postgres.admin_connection import visiting
+from sessiond.store.sqlite.integrity import Report
 
 ADVICE = "Stop every daemon, and restore a backup with PostgreSQL's own tools."
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from sessiond.store import text_index
+from sessiond.store.search import text_index
+from sessiond.store.search.text_index import MEMORIES, MESSAGES, Document, Entry
 from sessiond.store.tables import index_progress, memories, messages
-from sessiond.store.text_index import MEMORIES, MESSAGES, Document, Entry
 
 _BATCH = 200
 

@@ -11,8 +11,10 @@ import sqlalchemy as sa
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.redaction import MASK, Redaction, Traces
-from sessiond.store import attachments, generations, messages, tables, text_index, vectors
-from sessiond.store.remnants import holds
+from sessiond.store import tables
+from sessiond.store.purge.residue import holds
+from sessiond.store.queries import attachments, generations, messages
+from sessiond.store.search import text_index, vectors
 from sessiond.store.tables import events, loans, notes, retractions, threads
 
 _Where = sa.ColumnElement[bool]

@@ -13,8 +13,8 @@ from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Pref
 from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
-from sessiond.store import blobs
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import blobs
 from sessiond.store.tables import generations, held_folds, loans, notes, threads
 
 _SELECT = (

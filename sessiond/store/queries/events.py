@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
-from sessiond.store import messages, turns
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import messages, turns
 from sessiond.store.tables import events, threads
 
 _INSERT = Prepared(events.insert())

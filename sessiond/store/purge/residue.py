@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core.redaction import MASK, Traces
-from sessiond.store import blobs, tables, text_index
+from sessiond.store import tables
+from sessiond.store.queries import blobs
+from sessiond.store.search import text_index
 from sessiond.store.tables import messages, threads
 
 _READER_WAIT_MS = 250

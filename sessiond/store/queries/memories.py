@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core.memories import Memory, MemoryStatus, Revision, Source, TagRule
-from sessiond.store import text_index
+from sessiond.store.search import text_index
+from sessiond.store.search.text_index import MEMORIES, Document
 from sessiond.store.tables import memories, memory_tags, memory_vectors
-from sessiond.store.text_index import MEMORIES, Document
 
 _FIELDS = [field.name for field in fields(Memory)]
 _SELECT = sa.select(*(memories.c[name] for name in _FIELDS), memories.c.pk)

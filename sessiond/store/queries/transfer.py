@@ -10,7 +10,8 @@ from sessiond.core.branches import Branch
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Retraction
 from sessiond.core.messages import Message
-from sessiond.store import generations, messages, retractions, tables, threads
+from sessiond.store import tables
+from sessiond.store.queries import generations, messages, retractions, threads
 from sessiond.store.tables import loans
 
 _STRETCH_TOKENS = 60_000

@@ -11,10 +11,14 @@ import sqlalchemy as sa
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import Conflict, SessiondError
-from sessiond.store import files, invariants, maintenance, retractions, schema, versions, word_audit
-from sessiond.store.ownership import owning
+from sessiond.store import invariants, schema
+from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.tables import daemons
-from sessiond.store.postgres.visiting import visiting
+from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import retractions
+from sessiond.store.search import index_check as word_audit
+from sessiond.store.sqlite import files, maintenance
+from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.tables import index_progress, index_totals, metadata
 
 _BATCH = 200

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, InvalidParams, SessiondError
-from sessiond.store import files, integrity
-from sessiond.store.ownership import owning
+from sessiond.store.sqlite import files, integrity
+from sessiond.store.sqlite.file_lock import owning
 
 
 class Restored(NamedTuple):

@@ -10,7 +10,9 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict
-from sessiond.store import files, invariants, schema, word_audit
+from sessiond.store import invariants, schema
+from sessiond.store.search import index_check as word_audit
+from sessiond.store.sqlite import files
 from sessiond.store.tables import metadata
 
 State = Literal["ok", "damaged_index", "damaged"]

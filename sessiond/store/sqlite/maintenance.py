@@ -7,8 +7,11 @@ import sqlalchemy as sa
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError
-from sessiond.store import backups, files, integrity, schema, text_index, word_audit
-from sessiond.store.ownership import owning
+from sessiond.store import schema
+from sessiond.store.search import index_check as word_audit
+from sessiond.store.search import text_index
+from sessiond.store.sqlite import backups, files, integrity
+from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.tables import index_progress, index_totals, memories, messages, metadata
 
 

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sessiond.core.errors import Conflict
 from sessiond.core.messages import Message
 from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
-from sessiond.store import messages as message_rows
 from sessiond.store.prepared import Prepared
+from sessiond.store.queries import messages as message_rows
 from sessiond.store.tables import idempotency_keys, messages, steers, threads, turns
 
 UNFINISHED = sa.text("turns.status IN ('queued', 'running')")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError, loggable
-from sessiond.store import backups, files, integrity, schema
+from sessiond.store import schema
+from sessiond.store.sqlite import backups, files, integrity
 
 log = logging.getLogger(__name__)
 

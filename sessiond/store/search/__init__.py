@@ -1,0 +1,1 @@
+"""The word index and the vectors, and the searches on them."""

@@ -1,0 +1,1 @@
+"""The SQLite engine, and the care of its files."""

@@ -19,7 +19,7 @@ from sessiond.core.errors import ConfigError, loggable, sole
 from sessiond.core.version import __version__
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.database import DatabaseBackend
-from sessiond.memory.loading import IsolatedBackend
+from sessiond.memory.plugin_loader import IsolatedBackend
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels

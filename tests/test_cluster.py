@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from sessiond import Client, Unavailable
-from sessiond.cluster import families
+from sessiond.cluster import thread_claims as families
 from sessiond.store.postgres import claims
 from sessiond.store.postgres import lease as leases
 from sessiond.store.postgres import lease_connection as link

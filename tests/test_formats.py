@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from sessiond.config.presets import PRESETS
-from sessiond.providers import failures
-from sessiond.providers.exchange import Listener
-from sessiond.providers.messages_stream import MessagesReader
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.anthropic_stream import MessagesReader
+from sessiond.providers.types import Listener
 from tests.support.provider import Failure, call, delta, say, use
 from tests.support.samples import PNG, billed, chatter, data_folder, prose, text_of
 

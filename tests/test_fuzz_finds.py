@@ -6,9 +6,9 @@ import pytest
 
 from sessiond.prompt.dialects import signatures
 from sessiond.prompt.dialects.scanner import OPENER, Scanner
-from sessiond.providers import failures
-from sessiond.providers.chat_stream import ChatReader
-from sessiond.providers.exchange import Listener
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.openai_chat_stream import ChatReader
+from sessiond.providers.types import Listener
 from tests.fuzz import TARGETS
 from tests.fuzz.common import json_lines
 from tests.support import logs

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from sessiond.providers import chat_request
+from sessiond.providers.formats import openai_chat_request as chat_request
 from sessiond.store.sqlite import database as sqlite
 from tests.support import backends
 from tests.support.backends import Moody

@@ -5,7 +5,7 @@ import pytest
 from examples.dict_backend import DictBackend
 from sessiond import SessiondError
 from sessiond.config.settings import DatabaseSettings
-from sessiond.memory import loading
+from sessiond.memory import plugin_loader as loading
 from sessiond.memory.database import DatabaseBackend
 from sessiond.plugins import BACKEND_CHECKS, PassThroughFilter, TagRule
 from sessiond.store.sqlite.database import open_database

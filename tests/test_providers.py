@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessiond.providers import failures
-from sessiond.providers.chat_stream import ChatReader
-from sessiond.providers.exchange import Listener
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.openai_chat_stream import ChatReader
+from sessiond.providers.types import Listener
 from tests.support.provider import Failure, Stream, call, delta, say
 from tests.support.samples import data_folder
 

@@ -10,9 +10,9 @@ from sessiond.config.settings import Settings
 from sessiond.core.memories import Note
 from sessiond.core.usage import Usage
 from sessiond.prompt.echoes import EchoFilter, echoes_of
-from sessiond.providers.exchange import Listener, Reply
 from sessiond.providers.local.priority import Priority
 from sessiond.providers.loops import LoopGuard, Looping
+from sessiond.providers.types import Listener, Reply
 from tests.support.provider import say
 from tests.support.samples import user
 

@@ -11,7 +11,7 @@ from sessiond.core.messages import Message
 from sessiond.core.usage import Usage
 from sessiond.memory import comparison, expiry, extraction
 from sessiond.memory.comparison import Hint
-from sessiond.providers.exchange import Reply
+from sessiond.providers.types import Reply
 
 
 def shown(*said, minutes_apart=1):

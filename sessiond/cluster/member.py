@@ -13,10 +13,10 @@ from typing import Any, cast
 import anyio
 from anyio.abc import TaskStatus
 
-from sessiond.cluster.families import Families
-from sessiond.cluster.following import Following, SharedHub
 from sessiond.cluster.peers import Peers
 from sessiond.cluster.routing import Router
+from sessiond.cluster.subscriptions import Following, SharedHub
+from sessiond.cluster.thread_claims import Families
 from sessiond.core.errors import SessiondError, loggable, sole
 from sessiond.protocol.params import Params, ThreadSubscribe
 from sessiond.protocol.results import Result, Subscribed

@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.cluster.following import SharedHub
+from sessiond.cluster.subscriptions import SharedHub
 from sessiond.core import jsontext
 from sessiond.core.errors import Unavailable
 from sessiond.protocol import rpc

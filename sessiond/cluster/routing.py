@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 import anyio
 from pydantic import ConfigDict
 
-from sessiond.cluster.families import HAND_OVER, RETRY_S, Families
 from sessiond.cluster.peers import Peers, Unanswered
+from sessiond.cluster.thread_claims import HAND_OVER, RETRY_S, Families
 from sessiond.core.errors import Unavailable
 from sessiond.core.turns import call_id_of
 from sessiond.protocol import rpc

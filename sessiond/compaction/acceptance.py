@@ -5,7 +5,7 @@ import re
 from sessiond.core import cues, words
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import without_reasoning
-from sessiond.providers.exchange import Reply
+from sessiond.providers.types import Reply
 
 _WRAPPER = re.compile(r"\A<summary>(.*)</summary>\Z", re.DOTALL)
 _TOOL_CALL = re.compile(r"<tool_call>|<function_calls>|\[TOOL_CALLS]|\{\s*\"(?:name|tool\w*)\"\s*:")

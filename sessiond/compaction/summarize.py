@@ -17,8 +17,8 @@ from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.messages import Message, total_tokens
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.exchange import Prompt, Reply
 from sessiond.providers.gateway import Gateway
+from sessiond.providers.types import Prompt, Reply
 
 Ask = Callable[[Prompt], Awaitable[Reply]]
 

@@ -13,9 +13,9 @@ from sessiond.core.errors import LimitExceeded, ProviderUnavailable, RequestReje
 from sessiond.core.usage import Usage
 from sessiond.decisions import baselines, chat
 from sessiond.providers import systemone
-from sessiond.providers.exchange import Listener, Prompt, Reply
+from sessiond.providers.formats.registry import single_question
 from sessiond.providers.gateway import Gateway
-from sessiond.providers.wires import single_question
+from sessiond.providers.types import Listener, Prompt, Reply
 
 _ATTEMPTS = 3
 

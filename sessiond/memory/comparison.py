@@ -15,8 +15,8 @@ from sessiond.core.memories import Memory
 from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import escape, one_line, shorten, without_reasoning
 from sessiond.memory import topics
-from sessiond.memory.sameness import content_terms, fingerprint, is_among, is_denial
-from sessiond.providers.exchange import Prompt
+from sessiond.memory.similarity import content_terms, fingerprint, is_among, is_denial
+from sessiond.providers.types import Prompt
 
 Verdict = Literal["changed", "same", "both"]
 

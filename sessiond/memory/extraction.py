@@ -17,8 +17,8 @@ from sessiond.core.messages import Message
 from sessiond.core.secrets import MASK, mask_secrets
 from sessiond.core.text import clean, escape, one_line, without_reasoning
 from sessiond.memory import languages, topics
-from sessiond.memory.sameness import content_terms, is_among, is_denial, support
-from sessiond.providers.exchange import Prompt, Reply
+from sessiond.memory.similarity import content_terms, is_among, is_denial, support
+from sessiond.providers.types import Prompt, Reply
 
 _PIECE_CHARS = 600
 """The most that one question holds of a message. A longer message takes several."""

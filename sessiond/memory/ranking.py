@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 from sessiond.core import words
 from sessiond.core.memories import Memory
-from sessiond.memory.meaning import Closeness
 from sessiond.memory.periods import Period
+from sessiond.memory.vector_search import Closeness
 from sessiond.store.search.recall import Candidate, Postings
 
 _SATURATION, _LENGTH_EFFECT, _TYPICAL_TOKENS = 0.5, 0.75, 80

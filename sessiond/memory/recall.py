@@ -14,8 +14,8 @@ from sessiond.core.memories import CORRECTED_LATER, Hit, Memory, TagRule
 from sessiond.core.passages import best_passage
 from sessiond.memory import ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.meaning import Closeness, Meaning, Nearest
 from sessiond.memory.periods import named_period
+from sessiond.memory.vector_search import Closeness, Meaning, Nearest
 from sessiond.store.database import Connection, Database
 from sessiond.store.search import history, recall
 

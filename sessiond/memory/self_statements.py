@@ -10,7 +10,7 @@ from sessiond.core import cues, statements, words
 from sessiond.core.memories import Hit, Memory
 from sessiond.core.text import shorten
 from sessiond.memory.topics import topics
-from sessiond.memory.vetting import is_forgotten
+from sessiond.memory.write_guard import is_forgotten
 from sessiond.store.search.recall import RecentWords
 
 _MAX_QUESTION_CHARS, _MAX_QUOTED_CHARS = 120, 400

@@ -9,7 +9,7 @@ from sessiond.core.clock import to_datetime
 from sessiond.core.messages import Message
 from sessiond.core.text import fence
 from sessiond.prompt.wording import SENT_AT
-from sessiond.providers.exchange import Link, Part
+from sessiond.providers.types import Link, Part
 
 _NOT_SHOWN = "(an attachment that this model cannot be shown)"
 # strftime's depend on the locale.

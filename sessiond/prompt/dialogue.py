@@ -20,7 +20,7 @@ from sessiond.prompt.content import time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
 from sessiond.prompt.wording import AFTER_DIGEST, AFTER_RESULTS
-from sessiond.providers.exchange import Outgoing
+from sessiond.providers.types import Outgoing
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
 

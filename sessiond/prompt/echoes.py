@@ -11,7 +11,7 @@ from dataclasses import replace
 from sessiond.core.errors import ProviderError
 from sessiond.core.memories import Note
 from sessiond.prompt.wording import REMEMBERED, SENT_AT
-from sessiond.providers.exchange import Forwarder, Listener, Reply
+from sessiond.providers.types import Forwarder, Listener, Reply
 
 _LINE_LEAD = re.compile(r"^(?:- |(?=For ))(.{8,100}?(?:[:)] |, but ).{0,20})", re.MULTILINE)
 """A line's date and speaker, and enough of its text to know it from a reply that begins alike."""

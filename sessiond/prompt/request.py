@@ -8,9 +8,9 @@ from sessiond.core.memories import Note
 from sessiond.core.messages import Message, awaits_results, groups, pair_results
 from sessiond.prompt.dialogue import Dialogue
 from sessiond.prompt.prefix import native_tools, system_segments
-from sessiond.providers.encoding import system_texts
-from sessiond.providers.exchange import Outgoing, Request
-from sessiond.providers.wires import wire_of
+from sessiond.providers.formats.registry import wire_of
+from sessiond.providers.formats.request_base import system_texts
+from sessiond.providers.types import Outgoing, Request
 
 
 class RequestBuilder:

@@ -16,12 +16,14 @@ from sessiond.config.settings import ModelSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, ProviderError, loggable
 from sessiond.core.usage import Prices, Usage
-from sessiond.providers import failures, http, wires
-from sessiond.providers.encoding import has_long_ttl
-from sessiond.providers.exchange import Listener, Reply
-from sessiond.providers.listing import Listing, look_up, read_listing
+from sessiond.providers import errors as failures
+from sessiond.providers import http
+from sessiond.providers.formats import registry as wires
+from sessiond.providers.formats.request_base import has_long_ttl
 from sessiond.providers.local.supervisor import LocalModels
 from sessiond.providers.loops import LoopGuard, Looping
+from sessiond.providers.model_list import Listing, look_up, read_listing
+from sessiond.providers.types import Listener, Reply
 
 log = logging.getLogger(__name__)
 

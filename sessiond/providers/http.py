@@ -19,11 +19,11 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.core.usage import Usage
 from sessiond.core.version import __version__
-from sessiond.providers import failures
-from sessiond.providers.assembly import count
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.registry import Wire
+from sessiond.providers.formats.stream_base import count
 from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
-from sessiond.providers.wires import Wire
+from sessiond.providers.types import Listener, Reply
 
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20

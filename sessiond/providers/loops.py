@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sessiond.core.errors import ProviderError
-from sessiond.providers.exchange import Forwarder, Listener
+from sessiond.providers.types import Forwarder, Listener
 
 _SHORTEST_CYCLE, _SHORTEST_JUMBLE = 8, 30
 """Repeated items in a row that make a loop: if they go round in order, and if they do not."""

@@ -7,8 +7,10 @@ from sessiond.config.settings import ProviderSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
-from sessiond.providers import failures, http, wires
-from sessiond.providers.listing import read_listing
+from sessiond.providers import errors as failures
+from sessiond.providers import http
+from sessiond.providers.formats import registry as wires
+from sessiond.providers.model_list import read_listing
 
 _NO_SUCH_PAGE = (404, 405, 501)
 

@@ -5,7 +5,7 @@ from typing import Any
 from sessiond.core import jsontext
 from sessiond.core.decisions import Answer, Question, invalid
 from sessiond.core.usage import Usage
-from sessiond.providers.assembly import count
+from sessiond.providers.formats.stream_base import count
 
 _KEY = "q"
 

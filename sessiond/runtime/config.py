@@ -5,7 +5,7 @@ from functools import lru_cache
 from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
-from sessiond.memory.loading import load_filter
+from sessiond.memory.plugin_loader import load_filter
 from sessiond.providers.embeddings import check_installed
 from sessiond.tools.finder import load_reranker
 

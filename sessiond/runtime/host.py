@@ -5,9 +5,9 @@ from functools import partial
 
 from sessiond.config.settings import Settings
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.keeper import Keeper
-from sessiond.memory.meaning import Meaning
 from sessiond.memory.recall import Recall
+from sessiond.memory.service import Keeper
+from sessiond.memory.vector_search import Meaning
 from sessiond.providers.embeddings import Embedders
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor

@@ -9,7 +9,7 @@ from sessiond.core.generations import Generation
 from sessiond.core.memories import Hit
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
-from sessiond.memory.keeper import Keeper
+from sessiond.memory.service import Keeper
 from sessiond.store.database import Database
 
 

@@ -4,7 +4,7 @@ import json
 import random
 import zlib
 
-from sessiond.providers.exchange import Listener
+from sessiond.providers.types import Listener
 
 
 def json_lines(*values):

@@ -11,7 +11,7 @@ from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import CallReader, write_call
 from sessiond.prompt.dialects.literals import identifier
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER
-from sessiond.providers.exchange import Reply
+from sessiond.providers.types import Reply
 from tests.fuzz.common import Heard, assert_storable, json_lines, pieces
 from tests.support.samples import tool
 

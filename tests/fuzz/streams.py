@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 from sessiond.config.settings import ProviderSettings
 from sessiond.core.errors import ProviderError
-from sessiond.providers import failures
-from sessiond.providers.chat_stream import ChatReader
-from sessiond.providers.messages_stream import MessagesReader
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.anthropic_stream import MessagesReader
+from sessiond.providers.formats.openai_chat_stream import ChatReader
 from tests.fuzz.common import Heard, assert_storable, json_lines
 from tests.support.provider import call, delta
 from tests.support.samples import billed

@@ -14,7 +14,7 @@ from sessiond.core.toolsets import Toolset, named_call
 from sessiond.prompt.dialects import TextDialect
 from sessiond.prompt.dialects.literals import BadCall, read_script
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
-from sessiond.providers.exchange import Forwarder, Listener, Reply
+from sessiond.providers.types import Forwarder, Listener, Reply
 
 _CALL = re.compile(r"(?:await +)?(?:functions\.)?([\w./-]{1,200}) *\((.*)\) *;?", re.DOTALL)
 _NAME = re.compile(r"[\w./-]{1,64}(?= *\()")

@@ -17,8 +17,8 @@ from sessiond.config.extras import install_command
 from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.providers import http
-from sessiond.providers.exchange import Listener
 from sessiond.providers.local.priority import Priority
+from sessiond.providers.types import Listener
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from sessiond.core.memories import Memory, TagRule, is_a_persons
 from sessiond.memory import comparison
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.comparison import Hint, Verdict
-from sessiond.providers.exchange import Prompt, Reply
+from sessiond.providers.types import Prompt, Reply
 
 Ask = Callable[[Prompt], Awaitable[Reply]]
 

@@ -20,8 +20,8 @@ from sessiond.core.errors import Conflict, NotFound, SessiondError, loggable
 from sessiond.core.memories import PASSED, Memory, is_a_persons, last_said_on
 from sessiond.core.threads import Thread
 from sessiond.memory import expiry
-from sessiond.memory.keeper import Keeper
-from sessiond.memory.sameness import fingerprint, says_more
+from sessiond.memory.service import Keeper
+from sessiond.memory.similarity import fingerprint, says_more
 from sessiond.runtime.memory.comparer import Match, MemoryComparer
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_briefly

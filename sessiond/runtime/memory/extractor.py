@@ -18,9 +18,9 @@ from sessiond.core.statements import FRAME_MESSAGES
 from sessiond.core.threads import Thread
 from sessiond.memory import comparison, extraction, languages
 from sessiond.memory.extraction import Fact, Passage
-from sessiond.memory.keeper import Keeper
-from sessiond.memory.sameness import says_more
-from sessiond.providers.exchange import Prompt, Reply
+from sessiond.memory.service import Keeper
+from sessiond.memory.similarity import says_more
+from sessiond.providers.types import Prompt, Reply
 from sessiond.runtime.memory.comparer import MemoryComparer
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import Registry

@@ -14,11 +14,11 @@ from sessiond.core.generations import Fold, MemoryBlock, Quote
 from sessiond.core.memories import PASSED, Hit, Note, Retraction
 from sessiond.core.messages import Message
 from sessiond.memory.block import MAX_CANDIDATES, render_block
-from sessiond.memory.keeper import Keeper
-from sessiond.memory.loading import load_filter
 from sessiond.memory.note import MAX_HITS, render_note
+from sessiond.memory.plugin_loader import load_filter
 from sessiond.memory.recall import Recall, Search
-from sessiond.memory.vetting import is_forgotten
+from sessiond.memory.service import Keeper
+from sessiond.memory.write_guard import is_forgotten
 from sessiond.protocol import results
 from sessiond.runtime.memory.text_indexer import Indexer
 from sessiond.runtime.state.live_thread import LiveThread

@@ -17,7 +17,7 @@ from sessiond.core.redaction import MASK, Redaction
 from sessiond.core.text import fence
 from sessiond.core.threads import Thread
 from sessiond.memory.block import without
-from sessiond.memory.keeper import Keeper
+from sessiond.memory.service import Keeper
 from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import threads

@@ -10,7 +10,7 @@ from sessiond.core.generations import Fold, Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message
 from sessiond.prompt.request import RequestBuilder
-from sessiond.providers.exchange import Listener
+from sessiond.providers.types import Listener
 from sessiond.runtime.state import branching
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.runtime.usage import spending

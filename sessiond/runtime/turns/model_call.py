@@ -19,7 +19,7 @@ from sessiond.prompt.dialects.calls import CallReader
 from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
-from sessiond.providers.exchange import Reply
+from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import Hold

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
 from sessiond.protocol import events
-from sessiond.providers.exchange import Listener
+from sessiond.providers.types import Listener
 from sessiond.runtime.state.turn_lock import Hold
 from sessiond.store.queries import turns
 

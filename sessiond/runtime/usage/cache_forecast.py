@@ -6,7 +6,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core.generations import Generation
 from sessiond.core.threads import LastCall
 from sessiond.core.usage import Usage
-from sessiond.prompt import misses
+from sessiond.prompt import cache_misses as misses
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.store.queries import generations
 

@@ -10,8 +10,8 @@ from sessiond.config.resolve import Agent
 from sessiond.core.errors import LimitExceeded
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Purpose, Usage
-from sessiond.providers.exchange import Listener, Prompt, Reply
-from sessiond.providers.wires import single_question
+from sessiond.providers.formats.registry import single_question
+from sessiond.providers.types import Listener, Prompt, Reply
 from sessiond.runtime.tasks import Services
 from sessiond.store.queries import model_calls as ledger
 from sessiond.store.queries.model_calls import DAY_MS, Scope

@@ -9,7 +9,7 @@ from sessiond.core.generations import Generation
 from sessiond.prompt.lint import lint
 from sessiond.prompt.sizes import segment_texts
 from sessiond.protocol import params, results
-from sessiond.providers.wires import wire_of
+from sessiond.providers.formats.registry import wire_of
 from sessiond.runtime.turns.next_generation import mcp_tools, prefix_for
 from sessiond.server.methods import Methods, Peer
 

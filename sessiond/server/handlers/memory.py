@@ -4,7 +4,7 @@ from sessiond.core.clock import to_instant
 from sessiond.core.errors import Conflict
 from sessiond.core.memories import NON_INFERABLE, PASSED, TagRule
 from sessiond.core.text import one_line, shorten
-from sessiond.memory.exchange import from_record
+from sessiond.memory.import_record import from_record
 from sessiond.protocol import params, results, views
 from sessiond.server.methods import Methods, Peer
 from sessiond.store.search import history

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
 from sessiond.core.memories import Memory, Revision, Source
-from sessiond.memory.keeper import Keeper
+from sessiond.memory.service import Keeper
 from sessiond.protocol.params import ImportedMemory
 
 

@@ -9,8 +9,8 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import ToolCall
 from sessiond.core.text import clean
-from sessiond.providers import failures
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers import errors as failures
+from sessiond.providers.types import Listener, Reply
 
 MAX_REPLY_CHARS = 8 * 2**20
 """Far past what any model writes in one call."""

@@ -11,9 +11,9 @@ from typing import Any
 
 from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
-from sessiond.providers import failures
-from sessiond.providers.assembly import StreamReader, count, storable, tool_call
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
+from sessiond.providers.types import Listener, Reply
 
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _SPLIT_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}

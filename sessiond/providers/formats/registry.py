@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
-from sessiond.providers import chat_request, messages_request
-from sessiond.providers.assembly import StreamReader
-from sessiond.providers.chat_stream import ChatReader
-from sessiond.providers.exchange import Listener, Outgoing, Prompt, Request
-from sessiond.providers.messages_stream import MessagesReader
+from sessiond.providers.formats import anthropic_request as messages_request
+from sessiond.providers.formats import openai_chat_request as chat_request
+from sessiond.providers.formats.anthropic_stream import MessagesReader
+from sessiond.providers.formats.openai_chat_stream import ChatReader
+from sessiond.providers.formats.stream_base import StreamReader
+from sessiond.providers.types import Listener, Outgoing, Prompt, Request
 
 
 class Wire(NamedTuple):

@@ -18,7 +18,7 @@ from sessiond.core.memories import (
     is_a_persons,
 )
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.vetting import out_of_date, vet
+from sessiond.memory.write_guard import out_of_date, vet
 from sessiond.store.database import Database
 from sessiond.store.queries import cache_versions as versions
 from sessiond.store.queries import retractions

@@ -5,7 +5,7 @@ from typing import Any
 
 from sessiond.config.models import Model
 from sessiond.core import jsontext
-from sessiond.providers.exchange import Request
+from sessiond.providers.types import Request
 
 MAX_MARKS = 4
 _LONG_TTL_S = 3600

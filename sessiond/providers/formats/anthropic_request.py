@@ -11,9 +11,9 @@ from itertools import groupby
 from typing import Any
 
 from sessiond.config.models import Model
-from sessiond.providers import encoding
-from sessiond.providers.encoding import encoded
-from sessiond.providers.exchange import Link, Outgoing, Part, Request
+from sessiond.providers.formats import request_base as encoding
+from sessiond.providers.formats.request_base import encoded
+from sessiond.providers.types import Link, Outgoing, Part, Request
 
 _MANY_CALLS = 8
 _RECENT_MESSAGES = 6

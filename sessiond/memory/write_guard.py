@@ -6,7 +6,7 @@ from sessiond.core import words
 from sessiond.core.errors import Conflict
 from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.memory.backend import MemoryBackend
-from sessiond.memory.sameness import content_terms, overlaps, restates
+from sessiond.memory.similarity import content_terms, overlaps, restates
 from sessiond.memory.topics import topics
 from sessiond.store.database import Database
 from sessiond.store.queries import retractions

@@ -10,9 +10,9 @@ from typing import Any
 
 from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
-from sessiond.providers import failures
-from sessiond.providers.assembly import StreamReader, count, storable, tool_call
-from sessiond.providers.exchange import Listener, Reply
+from sessiond.providers import errors as failures
+from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
+from sessiond.providers.types import Listener, Reply
 
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 

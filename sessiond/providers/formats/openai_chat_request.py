@@ -6,9 +6,9 @@ from typing import Any
 
 from sessiond.config.models import Model
 from sessiond.core.messages import Reasoning
-from sessiond.providers import encoding
-from sessiond.providers.encoding import encoded
-from sessiond.providers.exchange import Link, Outgoing, Part, Request
+from sessiond.providers.formats import request_base as encoding
+from sessiond.providers.formats.request_base import encoded
+from sessiond.providers.types import Link, Outgoing, Part, Request
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:

@@ -12,8 +12,8 @@ from rich.cells import cell_len
 
 import sessiond
 from sessiond import cli
-from sessiond.cli import thread as thread_group
-from sessiond.cli.tables import wrapped
+from sessiond.cli.render.tables import wrapped
+from sessiond.cli.thread import group as thread_group
 from tests.support.console import run
 from tests.support.provider import SUMMARY, Failure, say, use
 from tests.support.samples import assistant, chatter, result, tool, user

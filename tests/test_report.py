@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from sessiond.cli import charts
+from sessiond.cli.thread import charts
 from sessiond.protocol.results import ModelCall
 from tests.support.browser import CHROMIUM, Browser
 from tests.support.console import run

@@ -5,38 +5,38 @@ import sys
 
 import click
 
-from sessiond.cli.lazy import LazyGroup
-from sessiond.cli.output import say
+from sessiond.cli.lazy_group import LazyGroup
+from sessiond.cli.render.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
 
-# Each command's `module:attribute` in this package. A module is imported only when it is used.
+# Each command's `module:attribute` under `sessiond.cli`. A module is imported only when it is used.
 COMMANDS = {
-    "acp": "bridges:acp",
-    "agent": "agent:agent",
-    "approval": "approval:approval",
-    "ask": "chat:ask",
-    "chat": "chat:chat",
-    "completion": "completion:completion",
-    "config": "config:config",
-    "db": "db:db",
-    "decide": "decide:decide",
-    "doctor": "doctor:doctor",
-    "eval": "evaluate:evaluate",
-    "export": "transfer:export",
-    "identity": "purge:identity",
-    "import": "transfer:import_paths",
-    "mcp": "bridges:mcp",
-    "memory": "memory:memory",
-    "schema": "schema:schema",
-    "search": "search:search",
-    "serve": "daemon:serve",
-    "service": "service:service",
-    "status": "status:status",
-    "stop": "daemon:stop",
-    "thread": "thread:thread",
-    "tool": "tool:tool",
-    "usage": "usage:usage",
+    "acp": "commands.bridges:acp",
+    "agent": "commands.agent:agent",
+    "approval": "commands.approval:approval",
+    "ask": "chat.commands:ask",
+    "chat": "chat.commands:chat",
+    "completion": "commands.completion:completion",
+    "config": "commands.config:config",
+    "db": "commands.db:db",
+    "decide": "commands.decide:decide",
+    "doctor": "commands.doctor:doctor",
+    "eval": "commands.evaluate:evaluate",
+    "export": "commands.transfer:export",
+    "identity": "commands.purge:identity",
+    "import": "commands.transfer:import_paths",
+    "mcp": "commands.bridges:mcp",
+    "memory": "commands.memory:memory",
+    "schema": "commands.schema:schema",
+    "search": "commands.search:search",
+    "serve": "commands.serve:serve",
+    "service": "commands.service:service",
+    "status": "commands.status:status",
+    "stop": "commands.serve:stop",
+    "thread": "thread.group:thread",
+    "tool": "commands.tool:tool",
+    "usage": "commands.usage:usage",
 }
 
 

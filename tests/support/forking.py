@@ -16,8 +16,8 @@ _CONTEXT.set_forkserver_preload(
         "uvloop",
         "anyio._backends._asyncio",
         "sessiond.embedded",
-        "sessiond.cli.chat",
-        "sessiond.cli.daemon",
+        "sessiond.cli.chat.commands",
+        "sessiond.cli.commands.serve",
     ]
 )
 

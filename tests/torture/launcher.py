@@ -112,7 +112,7 @@ def _main():
     import jsonschema  # noqa: F401
     import sqlalchemy.dialects.sqlite  # noqa: F401
 
-    import sessiond.cli.daemon
+    import sessiond.cli.commands.serve
     import sessiond.cluster.member
     import sessiond.daemon  # noqa: F401
 

@@ -1,0 +1,124 @@
+"""chat and ask."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+
+from sessiond.cli.chat.approval_prompt import from_terminal
+from sessiond.cli.chat.attachments import attached
+from sessiond.cli.chat.repl import Chat, find_thread
+from sessiond.cli.chat.turn_display import show_turn
+from sessiond.cli.options import identity_option, json_option, piped_text
+from sessiond.cli.render.output import emit_json, say
+from sessiond.client.aio import AsyncClient
+from sessiond.client.thread import AsyncThread
+from sessiond.core.errors import SessiondError
+from sessiond.core.text import title_of
+
+
+def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--resume",
+            "--thread",
+            "resume",
+            is_flag=False,
+            flag_value="",
+            metavar="[THREAD]",
+            help="Go on with this thread, or with the last one.",
+        ),
+        click.option("--model", metavar="PROVIDER/ID", help="Such as ollama/llama3.2."),
+        click.option("--agent", default="default", show_default=True),
+        identity_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) -> AsyncThread:
+    if resume is None:
+        return await host.create_thread(**options)
+    thread = await find_thread(host, resume, options["identity"])
+    if options["model"]:
+        await thread.update(model=options["model"])
+    return thread
+
+
+@click.command()
+@_thread_options
+def chat(resume: str | None, **options: Any) -> None:
+    """Talk with a model, starting the daemon if need be. Piped input is read line by line."""
+    options["app"] = "cli"
+
+    async def run() -> bool:
+        async with AsyncClient(start=True) as host:
+            session = Chat(host, await _open(host, resume, options), options)
+            await session.run()
+            return session.failed
+
+    sys.exit(anyio.run(run) and not sys.stdin.isatty())
+
+
+@click.command()
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@_thread_options
+@click.option("--edit", is_flag=True, help="With --resume: replace the last message.")
+@click.option("--regenerate", is_flag=True, help="With --resume: answer the last message again.")
+@click.option("--steer", is_flag=True, help="With --resume: hand it to the turn that is running.")
+@click.option(
+    "--attach", multiple=True, type=click.Path(path_type=Path), help="An image, PDF or text file."
+)
+@json_option
+def ask(
+    words: tuple[str, ...],
+    resume: str | None,
+    edit: bool,
+    regenerate: bool,
+    steer: bool,
+    attach: tuple[Path, ...],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Ask once and print the answer. With no TEXT, or for a "-" in it, read standard input."""
+    if (edit or regenerate or steer) and resume is None:
+        raise click.UsageError("--edit, --regenerate and --steer need --resume.")
+    if edit + regenerate + steer > 1:
+        raise click.UsageError("Give only one of --edit, --regenerate and --steer.")
+    if regenerate and (words or attach):
+        raise click.UsageError("--regenerate takes no text and no file.")
+    if not words and not regenerate and not sys.stdin.isatty():
+        words = ("-",)
+    text = " ".join(f"\n{piped_text().read()}" if word == "-" else word for word in words).strip()
+    if not text and not regenerate:
+        raise click.UsageError("Give the text to send, or pipe it in.")
+    read = from_terminal if sys.stdin.isatty() else None
+    known: dict[str, str | None] = {"thread_id": None}
+
+    async def run() -> bool:
+        content = [{"type": "text", "text": text}, *map(attached, attach)] if attach else text
+        async with AsyncClient(start=True) as host:
+            thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
+            if as_json:  # A caller that gives up waiting can still find the answer.
+                say(f"(thread {thread.id})")
+                known["thread_id"] = thread.id
+            if regenerate or edit:
+                turn = thread.regenerate() if regenerate else thread.edit(content)
+            else:
+                turn = thread.send(content, on_busy="steer" if steer else "queue")
+            ended = await show_turn(host, turn, read, quiet=as_json)
+            if as_json:
+                emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
+            return ended.status != "completed"
+
+    try:
+        sys.exit(anyio.run(run))
+    except SessiondError as error:
+        if as_json:  # One object, however it ends.
+            why = {"message": error.message, **error.data()}
+            emit_json(known | {"status": "failed", "text": "", "error": why})
+        raise

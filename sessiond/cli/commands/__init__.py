@@ -1,0 +1,1 @@
+"""One module for each command or group. Each is imported on use."""

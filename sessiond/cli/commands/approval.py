@@ -1,0 +1,62 @@
+"""approval …"""
+
+import click
+
+from sessiond.cli.options import full_id, json_option, only_match
+from sessiond.cli.render import describe
+from sessiond.cli.render.output import emit_json, emit_table, say
+from sessiond.client.sync import Client
+
+approval_argument = click.argument("given", metavar="APPROVAL")
+
+
+@click.group()
+def approval() -> None:
+    """Answer the tool calls that wait for a person. The start of an id is enough."""
+
+
+@approval.command("list")
+@json_option
+def list_approvals(as_json: bool) -> None:
+    """List the pending approvals of every identity."""
+    with Client() as host:
+        found = host.list_approvals(all_identities=True)
+    if as_json:
+        return emit_json({"approvals": found})
+    return emit_table(
+        ("id", "thread", "expires", "call"),
+        [
+            (
+                each.approval_id,
+                each.thread_id,
+                each.expires_at,
+                describe.approval(each),
+            )
+            for each in found
+        ],
+    )
+
+
+@approval.command()
+@approval_argument
+def allow(given: str) -> None:
+    """Let a call run."""
+    _respond(given, allow=True)
+    say("Allowed.")
+
+
+@approval.command()
+@approval_argument
+@click.option("--reason", help="The model is told this.")
+def deny(given: str, reason: str | None) -> None:
+    """Refuse a call. The turn goes on without it."""
+    _respond(given, allow=False, reason=reason)
+    say("Denied.")
+
+
+def _respond(given: str, allow: bool, reason: str | None = None) -> None:
+    with Client() as host:
+        pending = (each.approval_id for each in host.list_approvals(all_identities=True))
+        ids = [each for each in pending if each.startswith(full_id("apr", given))]
+        chosen = only_match("pending approval", given, ids, "sessiond approval list")
+        host.respond_approval(chosen, allow=allow, reason=reason)

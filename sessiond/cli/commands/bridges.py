@@ -1,0 +1,79 @@
+"""The commands that editors and MCP hosts run."""
+
+import os
+import stat
+import sys
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from sessiond.cli.options import identity_option
+from sessiond.cli.render.output import say
+from sessiond.config.extras import install_command
+from sessiond.core.errors import InvalidParams, Unavailable
+
+_agent_option = click.option(
+    "--agent", default="default", show_default=True, help="The agent of new threads."
+)
+_model_option = click.option("--model", metavar="PROVIDER/ID", help="The model of new threads.")
+
+
+@click.command()
+@_agent_option
+@_model_option
+@identity_option
+def acp(**options: Any) -> None:
+    """Serve an ACP editor, such as Zed, on standard input and output."""
+    _require("acp")
+    for stream in (sys.stdin, sys.stdout):
+        mode = os.fstat(stream.fileno()).st_mode
+        if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stream.isatty()):
+            raise InvalidParams(
+                "`sessiond acp` needs pipes for its input and output.",
+                "Name it as an agent in an editor's settings.",
+            )
+    from sessiond.bridges.acp.agent import serve
+
+    _run(serve, options)
+
+
+@click.command()
+@_agent_option
+@_model_option
+@identity_option
+@click.option("--review", is_flag=True, help="Hold what the host remembers until you approve it.")
+def mcp(review: bool, **options: Any) -> None:
+    """Serve history, memory and agents to an MCP host, on standard input and output."""
+    _require("mcp")
+    from sessiond.bridges.mcp.server import serve
+
+    _run(lambda binding: serve(binding, review), options)
+
+
+def _require(extra: str) -> None:
+    if find_spec(extra) is None:
+        raise Unavailable(
+            f"`sessiond {extra}` needs the `{extra}` extra.",
+            f"Run `{install_command(extra)}`.",
+        )
+
+
+def _run(serve: Callable[[Any], Awaitable[None]], options: dict[str, Any]) -> None:
+    """The daemon is reached on first use, so that a failure is an answer that the user is shown."""
+    import anyio
+
+    from sessiond.bridges.binding import Binding
+    from sessiond.client.aio import AsyncClient
+
+    async def run() -> None:
+        host = AsyncClient(start=True)
+        try:
+            await serve(Binding(host, **options))
+        finally:
+            await host.close()
+
+    if sys.stdin.isatty():
+        say("Waiting for JSON-RPC. An editor or a host should run this command; Ctrl-D leaves.")
+    anyio.run(run)

@@ -1,0 +1,89 @@
+"""search"""
+
+import re
+import sys
+from collections.abc import Collection, Iterator, Sequence
+
+import click
+
+from sessiond.cli.options import inspecting, json_option
+from sessiond.cli.render import describe
+from sessiond.cli.render.output import (
+    counted,
+    emit_json,
+    emit_table,
+    say,
+    screen_width,
+    short_id,
+    styled,
+)
+from sessiond.cli.render.tables import wrapped
+from sessiond.cli.thread.group import complete_thread, find_thread
+from sessiond.core import words
+from sessiond.core.passages import best_passage
+from sessiond.core.text import one_line, printable, shorten
+from sessiond.protocol.results import HistoryHit
+
+_PASSAGE_CHARS = 280
+_PIECE = re.compile(rf"[{words.UNSPACED}]|(?:[^\W_{words.UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+")
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--identity", help="Whose history.  [default: default, or that of --thread]")
+@click.option("--thread", metavar="THREAD", shell_complete=complete_thread, help="Only this one.")
+@click.option("--limit", type=click.IntRange(1, 2**30), default=20, show_default=True)
+@json_option
+def search(
+    text: Sequence[str], identity: str | None, thread: str | None, limit: int, as_json: bool
+) -> None:
+    """Find messages by their words, compacted or not. The best matches come first."""
+    query = " ".join(text)
+    with inspecting() as host:
+        thread_id = None if thread is None else find_thread(host, thread).id
+        hits = host.search_history(query, identity=identity, thread_id=thread_id, limit=limit + 1)
+        unindexed = host.status().pending_index
+    terms, shown = words.query_terms(query), hits[:limit]
+    if as_json:
+        emit_json({"hits": shown})
+    elif sys.stdout.isatty():
+        for hit in shown:
+            _emit_hit(hit, terms)
+    else:
+        rows = [(h.thread_id, h.id, h.created_at, h.role, h.title, h.text) for h in shown]
+        emit_table(("thread", "message", "when", "role", "title", "passage"), rows)
+    if not terms:
+        say("Nothing was searched for: very common words and punctuation are not indexed.")
+    elif not hits:
+        say("No messages match.")
+    elif len(hits) > limit:
+        say(f"There are more than {limit:,}; raise --limit to see them.")
+    if unindexed:
+        newest = counted(unindexed, "new message")
+        say(f"The index lacks {newest}; a running daemon adds them.")
+
+
+def _emit_hit(hit: HistoryHit, terms: Collection[str]) -> None:
+    title = shorten(one_line(hit.title or "(untitled)"), 40)
+    when = f"{hit.created_at.astimezone():%Y-%m-%d}"
+    describe.emit_heading(
+        f"{short_id(hit.thread_id)} · {title} · {hit.role} · {when} · {short_id(hit.id)}"
+    )
+    passage = printable(best_passage(hit.text, terms, _PASSAGE_CHARS)[1])
+    for line in wrapped(passage, screen_width() - 3):
+        pieces = marked(line, terms)
+        print("   " + "".join(styled(t, bold=True, fg="red") if hot else t for t, hot in pieces))
+
+
+def marked(text: str, terms: Collection[str]) -> Iterator[tuple[str, bool]]:
+    """The text in pieces, each with whether the index would take it for one of the terms."""
+    end = 0
+    for piece in _PIECE.finditer(text):
+        start, forms = piece.start(), [piece[0]]
+        if re.match(f"[{words.UNSPACED}]", piece[0]):  # Such a script is indexed in pairs.
+            forms += [text[max(0, start - 1) : start + 1], text[start : start + 2]]
+        if any((found := words.terms(form)) and set(found) <= set(terms) for form in forms):
+            yield text[end:start], False
+            yield piece[0], True
+            end = piece.end()
+    yield text[end:], False

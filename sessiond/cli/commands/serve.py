@@ -1,0 +1,96 @@
+"""serve and stop."""
+
+import faulthandler
+import gc
+import logging
+import os
+import resource
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+
+from sessiond.cli.render.output import say
+from sessiond.config.paths import Paths
+from sessiond.core.errors import Unavailable
+
+_STOP_PATIENCE_S = 120
+_ALLOCATIONS_PER_COLLECTION = 10_000
+_DESCRIPTORS = 10_240
+
+
+@click.command()
+@click.option("--config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--socket", type=click.Path(path_type=Path), help="Listen here.")
+@click.option("--model", metavar="PROVIDER/ID", help="The default agent's model.")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]))
+def serve(
+    config: Path | None, socket: Path | None, model: str | None, log_level: str | None
+) -> None:
+    """Run the daemon in the foreground."""
+    gc.disable()  # Collecting would take a fifth of the time that loading does.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own CLI.
+    from sessiond import daemon
+    from sessiond.config.load import load_settings
+
+    paths = Paths.from_environment()
+    paths = replace(
+        paths, config=config or paths.config, socket=(socket or paths.socket).absolute()
+    )
+    flags: dict[str, Any] = {"agents": {"default": {"model": model}}} if model else {}
+    if log_level:
+        flags["daemon"] = {"log_level": log_level}
+    load = partial(load_settings, paths.config, flags)
+    settings = load()
+    gc.freeze()  # What is loaded by now stays, so collections need not walk it.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.enable()
+
+    if sys.stderr:
+        faulthandler.enable()  # It writes the names of files and functions, and no values.
+    os.umask(0o077)
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is soon used up.
+    with suppress(ValueError, OSError):
+        wanted = _DESCRIPTORS if most == resource.RLIM_INFINITY else min(most, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
+    # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
+    sys.setswitchinterval(0.0005)
+    # Libraries stay at warnings: below that they log URLs, statements and their parameters.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
+    anyio.run(daemon.serve, settings, paths, load, backend_options={"use_uvloop": True})
+
+
+@click.command()
+def stop() -> None:
+    """Stop the daemon, letting replies that are streaming finish."""
+    from sessiond.client.sync import Client
+
+    try:
+        with Client() as host:
+            pid = host.status().pid
+            host.call("daemon/stop")
+    except Unavailable:
+        say("No daemon is running.")
+        return
+    deadline = time.monotonic() + _STOP_PATIENCE_S
+    while _is_alive(pid):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"The daemon (pid {pid}) has not stopped yet.", "See its log.")
+        time.sleep(0.03)
+    say("Stopped.")
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+        state = Path(f"/proc/{pid}/stat")  # A process that ended lingers until it is reaped.
+        return not state.exists() or state.read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

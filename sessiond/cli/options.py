@@ -1,0 +1,104 @@
+"""Options and look-ups that several commands share."""
+
+import io
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from sessiond.cli.render.output import say
+from sessiond.client import bare
+from sessiond.config.paths import Paths
+from sessiond.core.errors import InvalidParams, NotFound, Unavailable
+from sessiond.core.text import decoded, encoding_of
+
+if TYPE_CHECKING:
+    from sessiond.client.sync import Client
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+identity_option = click.option(
+    "--identity", default="default", show_default=True, help="Whose threads and memories."
+)
+
+
+@contextmanager
+def inspecting() -> Iterator["Client"]:
+    """The client for a command that only reads. It never starts the daemon."""
+    from sessiond.client.sync import Client
+
+    with socket_for_reading() as socket, Client(socket) as host:
+        yield host
+
+
+@contextmanager
+def socket_for_reading() -> Iterator[Path]:
+    """The daemon's socket or, if none is running, that of a read-only host in this process."""
+    paths = Paths.from_environment()
+    if _is_listening(paths.socket):
+        yield paths.socket
+        return
+    from sessiond.embedded import read_only_host
+
+    with read_only_host(paths) as (socket, database):
+        say(f"No daemon is running; reading {database}.")
+        yield socket
+
+
+def _is_listening(socket: Path) -> bool:
+    try:
+        bare.connect(socket).close()
+    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+        return False
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot connect to {socket}: {error.strerror or error}.", "Check SESSIOND_SOCKET."
+        ) from None
+    return True
+
+
+def moment(text: str) -> datetime:
+    """The type of --since and --until. A time with no zone is local."""
+    try:
+        if ago := re.fullmatch(r"([0-9]+)([mhdw])", text):
+            return datetime.now().astimezone() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{text!r} is not a time. Write 2026-03-01, 2026-03-01T14:30, or an age: 90m, 12h, 7d."
+        ) from None
+
+
+def full_id(kind: str, given: str) -> str:
+    """An id, or the start of one, with its `kind_` put back if it was left off."""
+    return given if given.startswith(f"{kind}_") else f"{kind}_{given}"
+
+
+def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
+    if not ids or not given:
+        raise NotFound(f"No {noun} has an id that starts with {given!r}.", f"See `{lister}`.")
+    if len(ids) > 1:
+        raise InvalidParams(f"Several {noun} ids start with {given!r}.", "Give more of the id.")
+    return ids[0]
+
+
+def read_text(path: Path) -> str:
+    """A file that a person saved: a BOM and CRLF change nothing."""
+    try:
+        return decoded(path.read_bytes())
+    except OSError as error:
+        raise InvalidParams(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    except ValueError:
+        raise InvalidParams(f"{path} is not text.", "Save it as UTF-8.") from None
+
+
+def piped_text() -> TextIO:
+    """Standard input as text, whichever program saved it: a BOM and CRLF change nothing."""
+    raw = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
+    return io.TextIOWrapper(raw, encoding_of(raw.peek(2)), errors="replace")

@@ -1,0 +1,112 @@
+"""Prints results. Stored text is defused first, so it cannot drive the terminal."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+import click
+
+from sessiond.core.text import one_line, printable
+
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def emit(text: str = "", end: str = "\n") -> None:
+    print(printable(text), end=end, flush=True)
+
+
+def say(text: str, dim: bool = True) -> None:
+    """A remark that is not a result."""
+    plain = printable(text)
+    dim = dim and _has_style(sys.stderr) and not text.startswith("error")
+    print(f"\x1b[2m{plain}\x1b[0m" if dim else plain, file=sys.stderr, flush=True)
+
+
+def emit_json(value: Any, indent: int | None = 2) -> None:
+    def plain(model: Any) -> Any:
+        return model.model_dump(mode="json")
+
+    text = json.dumps(value, default=plain, ensure_ascii=False, indent=indent)
+    print(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
+
+
+def emit_json_line(value: Any) -> None:
+    emit_json(value, indent=None)
+
+
+def emit_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned in a terminal, where the last column wraps; tab-separated in a pipe."""
+    cells = [[printable(one_line(_cell(value))) for value in row] for row in rows]
+    if not sys.stdout.isatty():
+        for row in (headings, *cells):
+            print("\t".join(row))
+        return
+    from sessiond.cli.render.tables import lay_out
+
+    heading, *lines = lay_out(headings, cells, screen_width())
+    print(styled(heading, bold=True), *lines, sep="\n", flush=True)
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def styled(text: str, **style: Any) -> str:
+    """Defused text, in one of `click.style`'s styles if stdout is a terminal that wants them."""
+    plain = printable(text)
+    return click.style(plain, **style) if _has_style(sys.stdout) else plain
+
+
+def _has_style(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def short_id(full: str | None) -> str | None:
+    """In a terminal, enough of an id to type. A pipe gets all of it."""
+    return full[: full.find("_") + 9] if full and sys.stdout.isatty() else full
+
+
+def amount(number: int | None) -> str | None:
+    """With separators in a terminal, and bare in a pipe."""
+    return None if number is None else f"{number:,}" if sys.stdout.isatty() else str(number)
+
+
+def dollars(cost: float | None) -> str:
+    """Unknown is not zero, and neither is a little."""
+    if cost is None:
+        return "-"
+    return f"${cost:,.6f}" if 0 < cost < 0.00005 else f"${cost:,.4f}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def emit_fields(fields: dict[str, object]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        emit(f"{name:<{width}}  {one_line(_cell(value))}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M")
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "-"
+    return "-" if value is None else str(value)

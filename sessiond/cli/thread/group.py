@@ -1,0 +1,75 @@
+"""The `thread` group, and how its commands find a thread. It imports nothing that is slow."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from sessiond.cli.lazy_group import LazyGroup
+from sessiond.cli.options import full_id, only_match
+from sessiond.client import bare
+from sessiond.config.paths import Paths
+from sessiond.core.errors import SessiondError
+from sessiond.core.text import one_line, printable, shorten
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from sessiond.client.sync import Client, Thread
+
+# Each command's `module:attribute` under `sessiond.cli`.
+COMMANDS = {
+    "archive": "thread.edit:archive",
+    "compact": "thread.edit:compact",
+    "context": "thread.show:context",
+    "delete": "thread.edit:delete",
+    "diff": "thread.diff:diff",
+    "fork": "thread.edit:fork",
+    "generations": "thread.show:generations",
+    "list": "thread.listing:list_threads",
+    "pin": "thread.edit:pin",
+    "redact": "commands.purge:redact",
+    "release": "thread.edit:release",
+    "rename": "thread.edit:rename",
+    "repair": "thread.edit:repair",
+    "report": "thread.report:report",
+    "rewind": "thread.edit:rewind",
+    "show": "thread.show:show",
+    "tail": "thread.tail:tail",
+    "tree": "thread.show:tree",
+    "turns": "thread.show:turns",
+    "uncompact": "thread.edit:uncompact",
+}
+
+
+@click.group(cls=LazyGroup, places=COMMANDS)
+def thread() -> None:
+    """Inspect and reshape threads. The start of an id is enough."""
+
+
+def find_thread(host: "Client", given: str) -> "Thread":
+    found = host.list_threads(all_identities=True, id_prefix=full_id("thr", given)[:256], limit=2)
+    ids = [each.thread_id for each in found]
+    return host.thread(only_match("thread", given, ids, "sessiond thread list"))
+
+
+def complete_thread(context: object, parameter: object, typed: str) -> list["CompletionItem"]:
+    """Only a running daemon is asked, so that the Tab key never keeps anyone waiting."""
+    from click.shell_completion import CompletionItem
+
+    start = "thr_" if "thr_".startswith(typed) else full_id("thr", typed)
+    wanted = {"all_identities": True, "id_prefix": start, "limit": 50}
+    try:
+        found = bare.call(Paths.from_environment().socket, "thread/list", wanted, timeout_s=2)
+    except SessiondError:
+        return []
+    return [
+        CompletionItem(
+            each["thread_id"].removeprefix("" if start.startswith(typed) else "thr_"),
+            help=shorten(printable(one_line(each["title"] or "")), 60),
+        )
+        for each in found["threads"]
+    ]
+
+
+thread_argument = click.argument("thread_id", metavar="THREAD", shell_complete=complete_thread)
+Count = click.IntRange(min=0)

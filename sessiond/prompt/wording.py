@@ -1,5 +1,5 @@
 """Everything that sessiond itself says to a thread's model. It is paid for on every call, so it
-holds only what a model cannot work out. tests/prompt_budget.toml keeps it from growing."""
+holds only what a model cannot work out. tests/turns/prompt_budget.toml keeps it from growing."""
 
 import re
 

@@ -1,4 +1,4 @@
-// What the tests share. They are run by tests/test_typescript.py, which owns the daemon and the
+// What the tests share. They are run by tests/clients/test_typescript.py, which owns the daemon and the
 // scripted provider, and takes orders on the descriptor that RIG_FD names.
 
 import assert from "node:assert/strict";
@@ -11,7 +11,7 @@ const control = new Socket({ fd: Number(process.env.RIG_FD) });
 const answers = createInterface({ input: control })[Symbol.asyncIterator]();
 after(() => control.destroy());
 
-/** Calls a method of `Rig` in tests/test_typescript.py. */
+/** Calls a method of `Rig` in tests/clients/test_typescript.py. */
 export async function rig(order, ...args) {
   control.write(`${JSON.stringify([order, ...args])}\n`);
   await answers.next();

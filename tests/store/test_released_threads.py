@@ -16,7 +16,7 @@ from tests.support.samples import chatter, text_of
 
 pytestmark = pytest.mark.both_engines
 
-FOLDER = Path(__file__).with_name("compat") / "released"
+FOLDER = Path(__file__).parents[1] / "compat" / "released"
 
 
 def load_postgresql(url, version, stored):

@@ -42,7 +42,7 @@ def test_plug_ins_are_found_by_entry_point_and_given_their_options(daemon, home,
     (package / "METADATA").write_text("Name: plug-ins\nVersion: 1\n")
     (package / "entry_points.txt").write_text(
         "[sessiond.memory_backends]\nmoody = tests.support.backends:Moody\n"
-        "[sessiond.memory_filters]\nwork = tests.test_plugins:OnlyWork\n"
+        "[sessiond.memory_filters]\nwork = tests.memory.test_plugins:OnlyWork\n"
     )
     monkeypatch.syspath_prepend(home)
     backend = {"memory_backend": "moody", "memory_backend_options": {"search": "fail"}}

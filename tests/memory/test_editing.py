@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from tests.memory.test_block_and_note import block, notes
 from tests.support.learning import listed, mined, texts
 from tests.support.samples import prose, text_of
-from tests.test_memory import block, notes
 
 
 def add(rpc, text, **params):

@@ -10,11 +10,11 @@ import pytest
 
 from sessiond.cli.thread import charts
 from sessiond.protocol.results import ModelCall
+from tests.cli.test_usage_command import PRICES, reply
 from tests.support.browser import CHROMIUM, Browser
 from tests.support.console import run
 from tests.support.provider import SUMMARY
 from tests.support.samples import PNG, assistant, chatter, result, user
-from tests.test_usage_command import PRICES, reply
 
 MARKUP = (
     "</div></title></script></style><script>window.ran = 1</script>"

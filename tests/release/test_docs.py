@@ -9,9 +9,9 @@ import pytest
 from codegen import generated
 from sessiond import AsyncClient, AsyncThread
 from sessiond.config.load import load_settings
-from tests import test_guarantees
 from tests.support.daemons import ROOT
 from tests.support.provider import use
+from tests.system import test_guarantees
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 

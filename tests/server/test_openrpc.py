@@ -1,6 +1,6 @@
 """`sessiond schema` describes what the daemon really takes and sends.
 
-tests/test_typescript.py checks it against OpenRPC's own schema, which comes from npm.
+tests/clients/test_typescript.py checks it against OpenRPC's own schema, which comes from npm.
 """
 
 import json

@@ -42,7 +42,7 @@ async def refused(request, code, words):
 async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider, project):
     from acp import schema
 
-    from tests.acp_editor import Editor, calls, check_frames, said, text_block
+    from tests.support.acp_editor import Editor, calls, check_frames, said, text_block
 
     provider.decide = lambda state, question: {"noul": 0.6}
     rpc = daemon.deciding().start(
@@ -202,13 +202,13 @@ async def test_an_editor_works_in_a_thread_and_comes_back_to_it(daemon, provider
 
 @pytest.fixture
 def editor(rpc):
-    from tests.acp_editor import Editor
+    from tests.support.acp_editor import Editor
 
     return Editor()
 
 
 async def test_a_prompt_ends_as_max_tokens_only_if_its_answer_is_cut_off(editor, provider, rpc):
-    from tests.acp_editor import said, text_block
+    from tests.support.acp_editor import said, text_block
 
     half = say(call("history", ""), finish="length")
     async with editor.running() as agent:
@@ -227,7 +227,7 @@ async def test_a_prompt_ends_as_max_tokens_only_if_its_answer_is_cut_off(editor,
 
 
 async def test_a_session_that_is_opened_twice_at_once_shows_a_reply_once(editor, monkeypatch):
-    from tests.acp_editor import said, text_block
+    from tests.support.acp_editor import said, text_block
 
     context = AsyncThread.context
 
@@ -248,7 +248,7 @@ async def test_a_session_that_is_opened_twice_at_once_shows_a_reply_once(editor,
 async def test_a_cancelled_question_ends_its_own_turn_and_not_the_next(
     editor, provider, rpc, monkeypatch, is_late
 ):
-    from tests.acp_editor import text_block
+    from tests.support.acp_editor import text_block
 
     get = AsyncThread.get
 
@@ -275,7 +275,7 @@ async def test_a_cancelled_question_ends_its_own_turn_and_not_the_next(
 
 @pytest.mark.skipif(not os.environ.get("TEST_ACPX"), reason="TEST_ACPX does not name acpx 0.19.1")
 def test_acpx_keeps_a_session(process, provider, project, tmp_path):
-    from tests.acp_editor import calls, check_frames, said
+    from tests.support.acp_editor import calls, check_frames, said
 
     rpc = process.start()
     bridge = shlex.join([sys.executable, "-m", "sessiond", "acp"])

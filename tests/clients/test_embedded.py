@@ -22,10 +22,10 @@ from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
 from sessiond.store.read_only import open_read_only
-from tests import test_mcp
 from tests.support.console import run
 from tests.support.provider import say, use
 from tests.support.samples import chatter, user
+from tests.tools import test_mcp
 
 
 def dump(database):

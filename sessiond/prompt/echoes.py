@@ -13,8 +13,9 @@ from sessiond.core.memories import Note
 from sessiond.prompt.wording import REMEMBERED, SENT_AT
 from sessiond.providers.types import Forwarder, Listener, Reply
 
-_LINE_LEAD = re.compile(r"^(?:- |(?=For ))(.{8,100}?(?:[:)] |, but ).{0,20})", re.MULTILINE)
+_LINE_LEAD = re.compile(r"^- (.{8,100}?(?:[:)] |, but ).{0,20})", re.MULTILINE)
 """A line's date and speaker, and enough of its text to know it from a reply that begins alike."""
+_PLAIN_LEAD = re.compile(r"^For background, (?:on \S+|correction)", re.MULTILINE)
 _AT_THE_START = {"<memory>\n": "", "<user_words>\n": ""}
 """Further on, these may be part of an XML file that the model was asked for."""
 
@@ -30,6 +31,7 @@ def echoes_of(notes: Iterable[Note], has_block: bool, request: str) -> dict[str,
     for note in notes:
         if note.text.startswith("<recall>\n"):
             found |= {"<recall>\n": "</recall>", note.text.split("\n")[1]: ""}
+        found |= dict.fromkeys(_PLAIN_LEAD.findall(note.text), "\n")
         for lead in _LINE_LEAD.findall(note.text):
             found |= {f"- {lead}": "\n", lead: "\n"}
     return {start: end for start, end in found.items() if start not in request}

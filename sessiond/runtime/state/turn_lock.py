@@ -1,7 +1,7 @@
 """A place in line for a thread's turn lock, first come first served.
 
-The line is in memory; the lock itself is in the database (see store/queries/turn_locks.py). A holder takes it
-with its first commit and gives it up with its last, so locking costs no commit of its own.
+The line is in memory; the lock itself is in the database (store/queries/turn_locks.py). A holder
+takes it with its first commit and gives it up with its last, so locking costs no commit of its own.
 """
 
 import anyio

@@ -56,7 +56,7 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
                     async for received in signals:
                         if received == signal.SIGHUP:
                             with suppress(ConfigError):  # It has been logged.
-                                await daemon.host.configuring.reload()
+                                await daemon.host.reloader.reload()
                         else:
                             stop.set()
 

@@ -22,7 +22,7 @@ from sessiond.protocol.events import Event, read_event
 _GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
-class NobodyThere(Unavailable):
+class DaemonNotRunning(Unavailable):
     left_its_socket = False
     """As a daemon does only when it crashes."""
 
@@ -51,7 +51,7 @@ class Channel:
             return cls(await anyio.connect_unix(address), on_event)
         except OSError as error:
             why = " Permission was denied." if isinstance(error, PermissionError) else ""
-            nobody = NobodyThere(
+            nobody = DaemonNotRunning(
                 f"No daemon answers on {socket}.{why}", "Start one with `sessiond serve`."
             )
             nobody.left_its_socket = isinstance(error, ConnectionRefusedError)

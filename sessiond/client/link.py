@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import anyio
 
-from sessiond.client.channel import Channel, Lost, NobodyThere
+from sessiond.client.channel import Channel, DaemonNotRunning, Lost
 from sessiond.client.launch import launch_and_connect
 from sessiond.config.paths import Paths
 from sessiond.core.errors import InvalidParams, Unavailable
@@ -27,7 +27,7 @@ def closed() -> Unavailable:
     return Unavailable("The client was closed while this was under way.", "Close it last.")
 
 
-class Link:
+class ReconnectingChannel:
     def __init__(
         self,
         paths: Paths,
@@ -92,7 +92,9 @@ class Link:
                     is_new = False
                 waits = error.details.get("outage") and not (is_new or unrepeatable)
                 outage = error if waits else None
-                may_pass = isinstance(error, Lost | NobodyThere) or error.details.get("stopping")
+                may_pass = isinstance(error, Lost | DaemonNotRunning) or error.details.get(
+                    "stopping"
+                )
                 if not ((may_pass or outage) and self.channel and self._reconnect_s):
                     raise Unavailable(error.message, error.hint, **error.details) from None
             now = anyio.current_time()
@@ -132,7 +134,7 @@ class Link:
             await self.prepare()
         try:
             return await connect()
-        except NobodyThere as error:
+        except DaemonNotRunning as error:
             if not (self._start and (is_new or error.left_its_socket)):
                 raise
         return await launch_and_connect(self._paths, connect)

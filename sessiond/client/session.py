@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
-from sessiond.client.link import Link, closed
+from sessiond.client.link import ReconnectingChannel, closed
 from sessiond.client.repeating import is_repeatable
 from sessiond.client.toolbox import Toolbox
 from sessiond.config.paths import Paths
@@ -24,7 +24,7 @@ Json = dict[str, Any]
 
 
 @dataclass(eq=False)
-class _Sidebar:
+class _IdentitySubscription:
     identity: str
     queue: deque[events.Event] = field(default_factory=deque)
     is_attached: bool = False
@@ -39,10 +39,10 @@ class Session:
     ) -> None:
         paths = Paths.from_environment()
         paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
-        self.link = Link(paths, start, reconnect_s, self._route, self._detach_all)
+        self.link = ReconnectingChannel(paths, start, reconnect_s, self._route, self._detach_all)
         self.toolbox = Toolbox(self)
         self._feeds: list[Feed] = []
-        self._sidebars: list[_Sidebar] = []
+        self._sidebars: list[_IdentitySubscription] = []
 
     async def connect(self) -> None:
         async def nothing(channel: Channel) -> None:
@@ -95,7 +95,7 @@ class Session:
         self, identity: str, prime: bool
     ) -> AsyncGenerator[events.Event, None]:
         """These have no cursor, so a gap of any kind is reported as `subscription.lagged`."""
-        sidebar, closings = _Sidebar(identity), self.link.closings
+        sidebar, closings = _IdentitySubscription(identity), self.link.closings
 
         async def subscribe(channel: Channel) -> None:
             await channel.request("identity/subscribe", {"identity": identity}, sidebar.attach)
@@ -145,7 +145,9 @@ class Session:
 class ThreadEvents:
     """Not an `asynccontextmanager`: a loop that ends would close it before the stream around it."""
 
-    def __init__(self, link: Link, feed: Feed, feeds: list[Feed], is_new: bool) -> None:
+    def __init__(
+        self, link: ReconnectingChannel, feed: Feed, feeds: list[Feed], is_new: bool
+    ) -> None:
         self.feed = feed
         self._link = link
         self._closings = link.closings

@@ -15,8 +15,8 @@ from anyio.abc import TaskStatus
 
 from sessiond.cluster.peers import Peers
 from sessiond.cluster.routing import Router
-from sessiond.cluster.subscriptions import Following, SharedHub
-from sessiond.cluster.thread_claims import Families
+from sessiond.cluster.subscriptions import ClusterEventBus, ClusterSubscription
+from sessiond.cluster.thread_claims import ThreadClaims
 from sessiond.core.errors import SessiondError, loggable, sole
 from sessiond.protocol.params import Params, ThreadSubscribe
 from sessiond.protocol.results import Result, Subscribed
@@ -25,7 +25,7 @@ from sessiond.runtime.tasks import level_of
 from sessiond.server.methods import Daemon, Methods, Peer
 from sessiond.server.subscriptions import Subscriptions
 from sessiond.store.postgres.database import SharedDatabase
-from sessiond.store.postgres.lease_connection import Link
+from sessiond.store.postgres.lease_connection import LeaseConnection
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ class Member:
         self._router: Router | None = None
         self._requests: set[anyio.CancelScope] = set()
         self._nobody = Peer(daemon, cast(Subscriptions, _NoSubscriptions()))
-        self._hub = services.hub = SharedHub(self._database)
-        daemon.subscription = partial(Following, self._hub, self._locate)
+        self._event_bus = services.event_bus = ClusterEventBus(self._database)
+        daemon.subscription = partial(ClusterSubscription, self._event_bus, self._locate)
         self._methods = daemon.methods
         daemon.methods = Methods(
             (name, method._replace(handler=partial(self._serve, name)))
@@ -62,7 +62,7 @@ class Member:
 
         while True:
             try:
-                await self._hold(await self._join(), ready)
+                await self._run_lease(await self._join(), ready)
                 problem = "the lease was lost"
             except Exception as raised:
                 if not has_started:
@@ -73,7 +73,7 @@ class Member:
                 log.warning("[cluster] will join again: %s", last_problem := problem)
             await anyio.sleep(_REJOIN_S)
 
-    async def _join(self) -> Link:
+    async def _join(self) -> LeaseConnection:
         """The data folder's last lease is dead, as its lock shows, so it is ended at once."""
         note, predecessor = self._daemon.data_folder / "lease", None
         with suppress(OSError, ValueError):
@@ -83,27 +83,27 @@ class Member:
             note.write_text(link.lease.id)
         return link
 
-    async def _hold(self, link: Link, ready: Callable[[], None]) -> None:
+    async def _run_lease(self, link: LeaseConnection, ready: Callable[[], None]) -> None:
         """Until the lease is lost, or the daemon stops."""
         services, database = self._services, self._database
         try:
             async with anyio.create_task_group() as services.tasks:
                 self._daemon.host = host = self._new_host()
-                peers = Peers(link, self._hub)
-                services.custody = families = Families(host, database, peers)
-                router = Router(host, self._methods, peers, families, self._nobody)
-                chores = _Chores(host, families, router)
+                peers = Peers(link, self._event_bus)
+                services.ownership = thread_claims = ThreadClaims(host, database, peers)
+                router = Router(host, self._methods, peers, thread_claims, self._nobody)
+                chores = _Chores(host, thread_claims, router)
                 services.tasks.start_soon(link.keep, chores.renewed)
                 try:
                     await host.start()
                     await router.refresh()
-                    await families.take_over()
+                    await thread_claims.take_over()
                     services.tasks.start_soon(
                         peers.listen, services.tasks, router.answer, chores.doubted
                     )
                     services.tasks.start_soon(chores.run)
                     self._router = router
-                    self._hub.doubt()
+                    self._event_bus.resync()
                     log.info("[cluster] joined daemon=%s", link.lease.id)
                     ready()
                     await link.lost.wait()
@@ -147,9 +147,9 @@ class Member:
 class _Chores:
     """What is done after each renewal, and at once when a daemon may have gone."""
 
-    def __init__(self, host: Host, families: Families, router: Router) -> None:
+    def __init__(self, host: Host, thread_claims: ThreadClaims, router: Router) -> None:
         self._host = host
-        self._families = families
+        self._thread_claims = thread_claims
         self._router = router
         self._due = anyio.Event()
         self._in_doubt = False
@@ -166,15 +166,15 @@ class _Chores:
         while True:
             self._due, in_doubt, self._in_doubt = anyio.Event(), self._in_doubt, False
             try:
-                await self._families.take_over()
+                await self._thread_claims.take_over()
                 await self._router.refresh()
-                await self._families.release_unused()
+                await self._thread_claims.release_unused()
             except Exception as error:
                 log.log(level_of(error), "[cluster] a chore failed: %s", loggable(error))
             if in_doubt:  # The background work of one that has gone is now everyone's.
                 host.services.spawn("scheduler", host.scheduler.survey)
                 host.services.spawn("index", host.indexer.mend)
-                host.embedding.wake()
+                host.vector_indexer.wake()
             await self._due.wait()
 
 

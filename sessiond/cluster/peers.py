@@ -9,11 +9,11 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.cluster.subscriptions import SharedHub
+from sessiond.cluster.subscriptions import ClusterEventBus
 from sessiond.core import jsontext
 from sessiond.core.errors import Unavailable
 from sessiond.protocol import rpc
-from sessiond.store.postgres.lease_connection import DOUBT, GONE, Link
+from sessiond.store.postgres.lease_connection import DOUBT, GONE, LeaseConnection
 
 Answerer = Callable[[rpc.Request], Awaitable[dict[str, Any]]]
 
@@ -31,9 +31,9 @@ class _Call:
 
 
 class Peers:
-    def __init__(self, link: Link, hub: SharedHub) -> None:
+    def __init__(self, link: LeaseConnection, event_bus: ClusterEventBus) -> None:
         self._link = link
-        self._hub = hub
+        self._event_bus = event_bus
         self._me = link.lease.id
         self._numbers = itertools.count()
         self._calls: dict[int, _Call] = {}
@@ -61,7 +61,7 @@ class Peers:
         async for line in self._link.lines:
             kind, _, body = line.partition(" ")
             if kind == "event":
-                self._hub.hear(body)
+                self._event_bus.hear(body)
             elif kind == "ask":
                 tasks.start_soon(self._answer, answer, *json.loads(body))
             elif kind == "answer":
@@ -74,7 +74,7 @@ class Peers:
                 self._give_up_on(body)
             elif kind == DOUBT:
                 self._give_up_on(body)
-                self._hub.doubt()
+                self._event_bus.resync()
                 doubted()
 
     def _give_up_on(self, daemon: str) -> None:

@@ -10,7 +10,7 @@ import anyio
 from pydantic import ConfigDict
 
 from sessiond.cluster.peers import Peers, Unanswered
-from sessiond.cluster.thread_claims import HAND_OVER, RETRY_S, Families
+from sessiond.cluster.thread_claims import HAND_OVER, RETRY_S, ThreadClaims
 from sessiond.core.errors import Unavailable
 from sessiond.core.turns import call_id_of
 from sessiond.protocol import rpc
@@ -21,7 +21,7 @@ from sessiond.server.connection import respond
 from sessiond.server.methods import Methods, Peer
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
-from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import cache_versions
 
 # They name a thread, but need nothing of it that is in memory.
 _ANYWHERE = ("usage/", "thread/redact")
@@ -37,16 +37,16 @@ class Relayed(Result):
 
 class Router:
     def __init__(
-        self, host: Host, methods: Methods, peers: Peers, families: Families, nobody: Peer
+        self, host: Host, methods: Methods, peers: Peers, thread_claims: ThreadClaims, nobody: Peer
     ) -> None:
         self._host = host
         self._methods = methods
         self._database = database = cast(SharedDatabase, host.services.database)
         self._peers = peers
-        self._families = families
+        self._thread_claims = thread_claims
         self._nobody = nobody
         self._me = database.link.lease.id
-        self._known: dict[versions.Kept, int] = {}
+        self._known: dict[cache_versions.Kept, int] = {}
         self._lines: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
 
     async def serve(self, peer: Peer, method: str, wanted: Params) -> Result | None:
@@ -64,7 +64,7 @@ class Router:
 
         async def handle(peer: Peer, ignored: Params) -> Result | None:
             if request.method == HAND_OVER:
-                return Relayed(**await self._families.hand_over(**request.params))
+                return Relayed(**await self._thread_claims.hand_over(**request.params))
             handler, wanted = self._methods.bind(request.method, request.params)
             async with self._placed(request.method, wanted, may_move=False) as holder:
                 if holder == self._me and not self._host.services.stopping:
@@ -75,12 +75,12 @@ class Router:
 
     async def refresh(self) -> None:
         """Take in what other daemons have changed. It also finds out if the database is down."""
-        current, host = await self._database.read_or_fail(versions.current), self._host
-        host.keeper.as_of = max(host.keeper.as_of, current["retractions"])
+        current, host = await self._database.read_or_fail(cache_versions.current), self._host
+        host.memory_service.as_of = max(host.memory_service.as_of, current["retractions"])
         if current["vectors"] != self._known.get("vectors"):
-            host.meaning.forget()
+            host.vector_search.forget()
         if current["agents"] != self._known.get("agents"):
-            await host.configuring.reread_agents()
+            await host.reloader.reread_agents()
         self._known = current
 
     async def _route(self, peer: Peer, method: str, wanted: Params) -> Result | None:
@@ -109,10 +109,10 @@ class Router:
             async with self._lines.setdefault(subject, anyio.Lock(fast_acquire=True)):
                 await self.refresh()
                 place: claims.Place | None = claims.Place(subject[1], self._me)
-                if not self._families.has(subject[1]):
+                if not self._thread_claims.has(subject[1]):
                     place = await self._database.read(claims.place_of, *subject)
                 if place:  # If not, its handler will say what is missing.
-                    pins.enter_context(self._families.pinned(place.root_id))
+                    pins.enter_context(self._thread_claims.pinned(place.root_id))
                 holder = await self._holder(place, may_move) if place else self._me
             yield holder
 
@@ -120,11 +120,11 @@ class Router:
         root_id, holder = place
         while True:
             if holder in (None, self._me):
-                if not self._families.has(root_id) and self._host.services.stopping:
+                if not self._thread_claims.has(root_id) and self._host.services.stopping:
                     raise Unavailable(
                         "The daemon is stopping.", "Send it to another, or again.", stopping=True
                     )
-                holder = await self._families.claim(root_id)
+                holder = await self._thread_claims.claim(root_id)
             if holder is None:
                 await anyio.sleep(RETRY_S)
             elif holder == self._me or not may_move:

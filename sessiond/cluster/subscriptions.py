@@ -17,7 +17,7 @@ from sessiond.core.errors import SessiondError
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, TextDelta, TextReset, read_event
 from sessiond.protocol.results import RunningTurn, Subscribed
-from sessiond.runtime.event_bus import Hub, Topic
+from sessiond.runtime.event_bus import EventBus, Topic
 from sessiond.runtime.tasks import Services
 from sessiond.server.outbox import Outbox
 from sessiond.server.subscriptions import Subscription
@@ -26,10 +26,10 @@ from sessiond.store.postgres.database import SharedDatabase
 _RETRY_S = 0.1
 
 
-class SharedHub(Hub):
+class ClusterEventBus(EventBus):
     def __init__(self, database: SharedDatabase) -> None:
         super().__init__()
-        self.followers: set[Following] = set()
+        self.followers: set[ClusterSubscription] = set()
         self._database = database
 
     def has_subscribers(self, topic: Topic) -> bool:
@@ -49,17 +49,17 @@ class SharedHub(Hub):
             for sink in sinks:
                 sink(event, frame)
 
-    def doubt(self) -> None:
+    def resync(self) -> None:
         for follower in list(self.followers):
-            follower.doubt()
+            follower.resync()
 
 
-class Following(Subscription):
+class ClusterSubscription(Subscription):
     _tasks: TaskGroup
 
     def __init__(
         self,
-        hub: SharedHub,
+        event_bus: ClusterEventBus,
         locate: Callable[[str], Awaitable[Subscribed]],
         services: Services,
         outbox: Outbox,
@@ -67,7 +67,7 @@ class Following(Subscription):
         cursor: int | None,
     ) -> None:
         super().__init__(services, outbox, topic, cursor)
-        self._followers = hub.followers
+        self._followers = event_bus.followers
         self._followers.add(self)
         self._locate = locate
         self._finding: anyio.CancelScope | None = None
@@ -87,7 +87,7 @@ class Following(Subscription):
         if self._finding:
             self._finding.cancel()
 
-    def doubt(self) -> None:
+    def resync(self) -> None:
         if self._topic[0] == "identity":  # Its events are stored nowhere.
             self._lag()
         elif not self._finding:
@@ -99,11 +99,11 @@ class Following(Subscription):
             return None
         if event.seq:
             if event.seq != self._heard + 1:
-                return self.doubt() if event.seq > self._heard else None
+                return self.resync() if event.seq > self._heard else None
             self._heard = event.seq
         elif isinstance(event, TextDelta):
             if event.offset != self._offset * (event.message_id == self._reply):
-                return self.doubt()
+                return self.resync()
             self._note(event.message_id, event.text.encode())
         elif isinstance(event, TextReset):
             self._reply = ""

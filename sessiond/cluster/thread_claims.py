@@ -18,14 +18,13 @@ from sessiond.core.errors import loggable, thread_not_found
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn
 from sessiond.runtime.host import Host
-from sessiond.runtime.ownership import Custody, IfElsewhere, elsewhere
+from sessiond.runtime.ownership import IfElsewhere, ThreadOwnership, elsewhere
 from sessiond.runtime.tasks import level_of
 from sessiond.runtime.turns.recovery import resume
 from sessiond.store.database import Connection
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
-from sessiond.store.queries import turn_locks as locks
-from sessiond.store.queries import turns
+from sessiond.store.queries import turn_locks, turns
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ class _Family:
     used_at: int = 0
 
 
-class Families(Custody):
+class ThreadClaims(ThreadOwnership):
     def __init__(self, host: Host, database: SharedDatabase, peers: Peers) -> None:
         self._host = host
         self._database = database
@@ -56,14 +55,14 @@ class Families(Custody):
     def has(self, root_id: str) -> bool:
         return root_id in self._families and self._families[root_id].is_ready
 
-    def admits(self, thread: Thread) -> bool:
+    def owns(self, thread: Thread) -> bool:
         if (family := self._families.get(thread.root_id)) and family.is_claimed:
             family.members.add(thread.id)
             return True
         return False
 
     @asynccontextmanager
-    async def keeping(self, thread_id: str, if_elsewhere: IfElsewhere) -> AsyncIterator[int]:
+    async def claimed(self, thread_id: str, if_elsewhere: IfElsewhere) -> AsyncIterator[int]:
         if not (place := await self._database.read(claims.place_of, "thread", thread_id)):
             raise thread_not_found(thread_id)
         cancelled, deadline = 0, time.monotonic() + _PATIENCE_S
@@ -140,10 +139,10 @@ class Families(Custody):
 
     async def _recover(self, root_id: str, family: _Family, unfinished: list[Turn]) -> None:
         try:
-            await resume(self._host.registry, self._host.turns, unfinished)
+            await resume(self._host.cache, self._host.turns, unfinished)
         except BaseException:
             for thread_id in family.members:  # They hold places in line for turns that never ran.
-                self._host.registry.forget(thread_id)
+                self._host.cache.forget(thread_id)
             raise
         family.is_ready = True
         if unfinished:
@@ -151,7 +150,7 @@ class Families(Custody):
 
     async def _release(self, root_id: str) -> bool:
         family = self._families.get(root_id)
-        if family and (family.users or not self._host.registry.drop(family.members)):
+        if family and (family.users or not self._host.cache.drop(family.members)):
             return False
         with self.pinned(root_id):
             family = self._families[root_id]
@@ -164,5 +163,5 @@ class Families(Custody):
 def _take(connection: Connection, root_id: str, daemon: str) -> tuple[str | None, list[Turn]]:
     if (holder := claims.take(connection, root_id, daemon)) != daemon:
         return holder, []
-    locks.release_all(connection, claims.family(root_id))
+    turn_locks.release_all(connection, claims.family(root_id))
     return holder, turns.unfinished(connection, claims.family(root_id))

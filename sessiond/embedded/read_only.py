@@ -77,8 +77,8 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[str]:
         counter = _CounterOnDemand(paths.vocabulary)
         services = Services(settings, clock, database, counter, gateway, tasks, read_only=True)
         host = Host(services, backend, load)
-        await host.keeper.start()
-        await host.configuring.start()
+        await host.memory_service.start()
+        await host.reloader.start()
         async with tasks:
             daemon = Daemon(host, _methods(), paths.data, tasks.cancel_scope.cancel)
             tasks.start_soon(listener.accept_forever, listening, daemon)
@@ -101,7 +101,7 @@ async def _refuse(*ignored: object) -> NoReturn:
 class _ClosedGateway(Gateway):
     """Knows the windows and prices that are in the settings, and calls nobody."""
 
-    async def get_to_know(self, model: Model) -> None:
+    async def ensure_model_info(self, model: Model) -> None:
         """The server is not asked."""
 
     async def complete(self, *ignored: object, **more: object) -> NoReturn:

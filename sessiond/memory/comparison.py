@@ -72,19 +72,19 @@ class Hint(Enum):
     RELATED = 3
 
 
-class Candidate(NamedTuple):
+class HintedMemory(NamedTuple):
     hint: Hint
     memory: Memory
 
 
-def candidates(new: Memory, said: str, known: Iterable[Memory]) -> list[Candidate]:
+def candidates(new: Memory, said: str, known: Iterable[Memory]) -> list[HintedMemory]:
     """Pick the memories worth comparing with a new one. `said` is what it was learned from."""
     fact, found = _Later(new.text, said), []
     for old in known:
         is_newer = old.said_at > new.said_at
         hint = _Later(old.text, "").hint(new.text) if is_newer else fact.hint(old.text)
         if hint and not (are_siblings(old, new) and hint in (Hint.REPLACED, Hint.RELATED)):
-            found.append(Candidate(hint, old))
+            found.append(HintedMemory(hint, old))
     found.sort(key=lambda each: (each.hint.value, -fact.closeness(each.memory.text)))
     return found[:MAX_QUESTIONS]
 

@@ -56,7 +56,7 @@ class Unusable(Exception):
     """The answer held neither a fact that the user stated nor a plain "none"."""
 
 
-class Passage(NamedTuple):
+class Excerpt(NamedTuple):
     """Some of the user's own sentences, from one message."""
 
     source: Message
@@ -78,7 +78,7 @@ class Fact:
     """It may not be what the user meant, or may not last, so a person should look at it."""
 
 
-def passages(messages: Sequence[Message], first_depth: int) -> list[Passage]:
+def excerpts(messages: Sequence[Message], first_depth: int) -> list[Excerpt]:
     """Pick what is worth a question. Messages before `first_depth` are only read for context."""
     # Masked while whole, since a piece of a key is not known for one.
     messages = [
@@ -95,26 +95,26 @@ def passages(messages: Sequence[Message], first_depth: int) -> list[Passage]:
                 or _is_claimed(sentences[at : at + 2])
                 or (at and _is_claimed(sentences[at - 1 : at + 1]))
             ]
-            found += [Passage(message, piece, asked) for piece in _pieces(wanted)]
+            found += [Excerpt(message, piece, asked) for piece in _pieces(wanted)]
     return found
 
 
-def question(passage: Passage, language: languages.Language) -> Prompt:
+def question(excerpt: Excerpt, language: languages.Language) -> Prompt:
     def shown(text: str) -> str:
         return f'{language.label}: "{escape(text)}"'
 
-    asked = f"({escape(passage.asked)}) " if passage.asked else ""
+    asked = f"({escape(excerpt.asked)}) " if excerpt.asked else ""
     examples = tuple((shown(said), noted) for said, noted in language.examples)
-    return Prompt(language.instruction, shown(asked + passage.text), examples=examples)
+    return Prompt(language.instruction, shown(asked + excerpt.text), examples=examples)
 
 
-def facts(reply: Reply, passage: Passage) -> list[Fact]:
+def facts(reply: Reply, excerpt: Excerpt) -> list[Fact]:
     """Read the facts out of a reply. Raise Unusable if it is not a list of the user's facts."""
     lines = _lines(without_reasoning(reply.text), reply.cut_off)
     if not lines or reply.refused:
         raise Unusable
     proposed = [line for line in lines if not _NOTHING.match(cues.plain(line))]
-    checked = [fact for line in proposed if (fact := _checked(line, passage))]
+    checked = [fact for line in proposed if (fact := _checked(line, excerpt))]
     if len(proposed) == len(lines) and not checked:
         raise Unusable
     lasting = [fact for fact in checked if _lasts(fact)]
@@ -177,24 +177,24 @@ def _texts(value: Any) -> Iterator[str]:
         yield from _texts(named[:1] or [each for each in value.values() if isinstance(each, list)])
 
 
-def _checked(text: str, passage: Passage) -> Fact | None:
+def _checked(text: str, excerpt: Excerpt) -> Fact | None:
     """None unless the line is about the user, and rests on their words."""
     if len(text) > _MAX_FACT_CHARS or MASK in mask_secrets(text) or text.endswith(("?", "!")):
         return None
-    claim, said = content_terms(text), set(words.terms(passage.text))
+    claim, said = content_terms(text), set(words.terms(excerpt.text))
     if not support(claim, said):
-        is_translated = languages.is_translation(text, passage.text)
+        is_translated = languages.is_translation(text, excerpt.text)
         return Fact(text, "belief", 0.5, True) if claim and is_translated else None
-    said.update(words.terms(passage.asked))
+    said.update(words.terms(excerpt.asked))
     # A word that only names the topic is no invention: "a keto diet", for "I eat keto".
-    said.update(words.terms(" ".join(topics.topics(f"{passage.asked} {passage.text}"))))
+    said.update(words.terms(" ".join(topics.topics(f"{excerpt.asked} {excerpt.text}"))))
     share = support(claim, said)
     invents = any(not is_among(term, said) for term in _names_and_numbers(text))
     if share < _DOUBTFUL or languages.is_a_reply(text):
         return None
-    source = max(passage.sentences, key=lambda each: support(claim, words.terms(each.text)))
+    source = max(excerpt.sentences, key=lambda each: support(claim, words.terms(each.text)))
     is_rule = source.kind == "rule"
-    is_flipped = _is_flipped(text, claim, passage.text)
+    is_flipped = _is_flipped(text, claim, excerpt.text)
     if share < _SUPPORTED or invents or is_flipped or (_is_errand(text) and not is_rule):
         return Fact(text, "learning" if is_rule else "belief", 0.5, True)
     confidence = 0.8 if is_rule or topics.topics(text) else 0.7

@@ -5,11 +5,13 @@ from dataclasses import replace
 from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
 from sessiond.core.memories import Memory, Revision, Source
-from sessiond.memory.service import Keeper
+from sessiond.memory.service import MemoryService
 from sessiond.protocol.params import ImportedMemory
 
 
-def from_record(keeper: Keeper, record: ImportedMemory, identity: str | None) -> Memory:
+def from_record(
+    memory_service: MemoryService, record: ImportedMemory, identity: str | None
+) -> Memory:
     """A record with no id is a person's own new memory. One that changes identity gets a new id,
     the same each time, and loses its sources, which are another identity's messages."""
     own = record.identity or "default"
@@ -21,7 +23,7 @@ def from_record(keeper: Keeper, record: ImportedMemory, identity: str | None) ->
         return f"mem_{jsontext.fingerprint([target, memory_id])[:16]}"
 
     plain = record.model_dump(include={"kind", "status", "author", "confidence", "tags", "pinned"})
-    fresh = keeper.new(target, record.text, **plain)
+    fresh = memory_service.new(target, record.text, **plain)
     said = record.said_at or record.created_at
     noted_on = record.noted_on or (said and said.date())
     return replace(

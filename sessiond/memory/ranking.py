@@ -50,7 +50,7 @@ class Scored(NamedTuple):
 
 
 @dataclass
-class Question:
+class Query:
     text: str
     terms: Sequence[str]
     postings: Postings
@@ -97,7 +97,7 @@ class Question:
 
 def shortlist(postings: Postings, size: int) -> list[int]:
     """The most promising messages, before their lengths are known. Fewer are the model's."""
-    question, hidden = Question("", list(postings.counts), postings, None), postings.in_view
+    question, hidden = Query("", list(postings.counts), postings, None), postings.in_view
     chosen: list[int] = []
     for author, places in enumerate((size, size // 2)):
         scores: dict[int, float] = {}
@@ -111,7 +111,7 @@ def shortlist(postings: Postings, size: int) -> list[int]:
     return chosen
 
 
-def leaders(question: Question, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
+def leaders(question: Query, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
     """The best by their own words and meaning: those whose neighbours are worth fetching."""
     scores = {}
     for c, masses in zip(candidates, _own_words(question, candidates), strict=True):
@@ -126,7 +126,7 @@ def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str
 
 
 def score_messages(
-    question: Question, candidates: Sequence[Candidate]
+    question: Query, candidates: Sequence[Candidate]
 ) -> list[tuple[Candidate, Scored]]:
     places = [c.place for c in candidates]
     own_words = dict(zip(places, _own_words(question, candidates), strict=True))
@@ -163,7 +163,7 @@ def score_messages(
     return scored
 
 
-def score_memory(question: Question, memory: Memory, close: Closeness, certainty: float) -> Scored:
+def score_memory(question: Query, memory: Memory, close: Closeness, certainty: float) -> Scored:
     """Memories are few and were chosen, so one telling word is enough to make one relevant."""
 
     def weight(terms: Iterable[str]) -> float:
@@ -180,13 +180,13 @@ def score_memory(question: Question, memory: Memory, close: Closeness, certainty
     return Scored(score * _MEMORY * (0.75 + memory.confidence / 4), relevant)
 
 
-def _own_meaning(question: Question, candidate: Candidate) -> float:
+def _own_meaning(question: Query, candidate: Candidate) -> float:
     """A very short message, such as a greeting, is near to many questions by accident."""
     standing = question.meaning.get(candidate.pk, _FAR).standing
     return _MEANING * standing * min(1.0, candidate.tokens / _MEANINGFUL_TOKENS)
 
 
-def _own_words(question: Question, candidates: Sequence[Candidate]) -> list[dict[str, float]]:
+def _own_words(question: Query, candidates: Sequence[Candidate]) -> list[dict[str, float]]:
     """For each, the BM25 of each term that it holds."""
     found: dict[int, dict[str, float]] = {c.pk: {} for c in candidates}
     damping = {
@@ -211,7 +211,7 @@ def _with_neighbours(place: Place, leaning: float, own: Mapping[Place, dict[str,
     return sum(masses.values())
 
 
-def _covers_enough(question: Question, mass: float, by_named_speaker: bool) -> bool:
+def _covers_enough(question: Query, mass: float, by_named_speaker: bool) -> bool:
     """A match must cover much of the question, or be striking by itself."""
     coverage = mass / question.whole_weight
     rare_words = mass / question.rare_weight

@@ -15,7 +15,7 @@ from sessiond.core.passages import best_passage
 from sessiond.memory import ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.periods import named_period
-from sessiond.memory.vector_search import Closeness, Meaning, Nearest
+from sessiond.memory.vector_search import Closeness, Nearest, VectorSearch
 from sessiond.store.database import Connection, Database
 from sessiond.store.search import history, recall
 
@@ -51,7 +51,7 @@ class Search:
 
 
 class Recall:
-    def __init__(self, database: Database, backend: MemoryBackend, meaning: Meaning) -> None:
+    def __init__(self, database: Database, backend: MemoryBackend, meaning: VectorSearch) -> None:
         self._database = database
         self._backend = backend
         self._meaning = meaning
@@ -101,7 +101,7 @@ class Recall:
 
         if not (postings or memories or nearest.memories):
             return []
-        question = ranking.Question(
+        question = ranking.Query(
             wanted.query,
             terms,
             postings or await read(recall.rarities, wanted.identity, terms),
@@ -136,7 +136,7 @@ class Recall:
 
 
 def _best_messages(
-    connection: Connection, question: ranking.Question, nearest: Nearest, wanted: Search
+    connection: Connection, question: ranking.Query, nearest: Nearest, wanted: Search
 ) -> tuple[Ranked, dict[str, history.Found]]:
     """Each step needs the one before, so together they are one query."""
     postings, size = question.postings, max(_SHORTLIST, wanted.limit)
@@ -191,7 +191,7 @@ def _only_asks_the_same(passage: str, query: str, terms: Sequence[str]) -> bool:
 
 
 def _memory_hits(
-    question: ranking.Question, certainty: dict[Memory, float], nearest: Nearest, wanted: Search
+    question: ranking.Query, certainty: dict[Memory, float], nearest: Nearest, wanted: Search
 ) -> list[Hit]:
     hits = {}
     for memory in (*nearest.memories, *certainty):

@@ -20,8 +20,7 @@ from sessiond.core.memories import (
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.write_guard import out_of_date, vet
 from sessiond.store.database import Database
-from sessiond.store.queries import cache_versions as versions
-from sessiond.store.queries import retractions
+from sessiond.store.queries import cache_versions, retractions
 
 _MAX_HISTORY = 100
 
@@ -41,7 +40,7 @@ def _no_memory(memory_id: str) -> NotFound:
     return NotFound(f"There is no memory {memory_id[:80]!r}.", "See memory/list.")
 
 
-class Keeper:
+class MemoryService:
     def __init__(
         self,
         backend: MemoryBackend,
@@ -291,7 +290,7 @@ class Keeper:
         finally:
             self.as_of = max(self.as_of, number)
         if number and self._database.is_shared:
-            await self._database.write(versions.advance, "retractions", number)
+            await self._database.write(cache_versions.advance, "retractions", number)
         for identity in {memory.identity for memory in memories}:
             self._on_change(identity)
 

@@ -47,7 +47,7 @@ class Nearest:
         return Closeness(cosine, max(0.0, (cosine - mean) / deviation))
 
 
-class Meaning:
+class VectorSearch:
     def __init__(self, database: Database, embedders: Embedders) -> None:
         self._database = database
         self._embedders = embedders

@@ -19,8 +19,7 @@ from sessiond.core.version import __version__
 from sessiond.operate.findings import Finding
 from sessiond.prompt import tokens
 from sessiond.store import schema
-from sessiond.store.sqlite import file_lock as ownership
-from sessiond.store.sqlite import files, integrity
+from sessiond.store.sqlite import file_lock, files, integrity
 
 _PATIENCE_S = 10.0
 _FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
@@ -29,9 +28,9 @@ _RESTART = "Run `sessiond stop`, and start it again."
 
 async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
     """Connects only if a daemon runs, since under systemd a connection would start one."""
-    if (holder := ownership.owner(paths)) is None:
+    if (holder := file_lock.owner(paths)) is None:
         return [_unused_socket(paths.socket)]
-    if holder != ownership.DAEMON:
+    if holder != file_lock.DAEMON:
         said = f"No daemon can start while `sessiond {holder}` runs."
         return [Finding("socket", "warning", said, "Let it end.")]
     try:

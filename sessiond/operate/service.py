@@ -17,7 +17,7 @@ from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
-from sessiond.store.sqlite import file_lock as ownership
+from sessiond.store.sqlite import file_lock
 
 _STOP_PATIENCE_S = 35.0
 _SEAL = re.compile(r"(?s)(.*\n)\S+ Written by `sessiond service install` \((\w+)\)[^\n]*\n")
@@ -67,7 +67,7 @@ class Manager(ABC):
         self.reach()
         if was_installed:
             self.stop()
-        if holder := ownership.owner(self.paths):
+        if holder := file_lock.owner(self.paths):
             raise Conflict(
                 f"`sessiond {holder}` is running outside the service."
                 + " The service is now off." * was_installed,

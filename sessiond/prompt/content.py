@@ -9,7 +9,7 @@ from sessiond.core.clock import to_datetime
 from sessiond.core.messages import Message
 from sessiond.core.text import fence
 from sessiond.prompt.wording import SENT_AT
-from sessiond.providers.types import Link, Part
+from sessiond.providers.types import ImageUrl, Part
 
 _NOT_SHOWN = "(an attachment that this model cannot be shown)"
 # strftime's depend on the locale.
@@ -42,7 +42,7 @@ def _sendable(part: dict[str, Any], profile: ProviderSettings, layout: int) -> P
     if part["type"] == "text":
         return str(part["text"])
     if url := attachments.link(part):
-        return Link(url) if profile.images else _NOT_SHOWN
+        return ImageUrl(url) if profile.images else _NOT_SHOWN
     if (found := attachments.read(part)) is None:
         return "(an image that could not be read)" if part["type"] == "image_url" else _NOT_SHOWN
     if found.media_type == "text/plain":

@@ -16,12 +16,11 @@ from sessiond.config.settings import ModelSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, ProviderError, loggable
 from sessiond.core.usage import Prices, Usage
-from sessiond.providers import errors as failures
-from sessiond.providers import http
-from sessiond.providers.formats import registry as wires
+from sessiond.providers import errors, http
+from sessiond.providers.formats import registry
 from sessiond.providers.formats.request_base import has_long_ttl
 from sessiond.providers.local.supervisor import LocalModels
-from sessiond.providers.loops import LoopGuard, Looping
+from sessiond.providers.loops import LoopGuard, RepeatingReply
 from sessiond.providers.model_list import Listing, look_up, read_listing
 from sessiond.providers.types import Listener, Reply
 
@@ -46,7 +45,7 @@ class Gateway:
         """After a reload, ask each server again."""
         self._overflowed_at, self._asked = {}, {}
 
-    async def get_to_know(self, model: Model) -> None:
+    async def ensure_model_info(self, model: Model) -> None:
         """Ask the server for a window that the settings lack. Only the first call waits for it."""
         url, now = model.profile.base_url, self._clock.ticks()
         if model.profile.context_window or not model.profile.list_models:
@@ -97,7 +96,7 @@ class Gateway:
     async def _complete(
         self, model: Model, body: bytes, listener: Listener, attempts: int | None
     ) -> Reply:
-        profile, wire = model.profile, wires.wire_of(model)
+        profile, wire = model.profile, registry.wire_of(model)
         guard = LoopGuard(listener) if profile.stop_loops else None
         listener = guard or listener
         attempts = min(attempts or profile.max_attempts, profile.max_attempts)
@@ -106,7 +105,7 @@ class Gateway:
                 endpoint = await self._endpoint(model, listener)
                 reply = await http.attempt(endpoint, wire, body, listener, profile, self._clock)
                 break
-            except Looping:
+            except RepeatingReply:
                 assert guard
                 # The server reported no usage, so the caps are given a guess at the cost.
                 guess, prices = Usage(len(body) // 4, 0, len(guard.shown) // 4), self.prices(model)
@@ -115,7 +114,7 @@ class Gateway:
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:
                     self._overflowed_at[model.name] = max(256, error.details["context_window"])
-                wait = failures.retry_wait(error, attempt, attempts, profile)
+                wait = errors.retry_wait(error, attempt, attempts, profile)
                 log.info("[provider] retrying model=%r after=%s", model.name, error.kind)
                 listener.retrying(attempt, wait, error)
                 await self._clock.sleep(wait)
@@ -139,7 +138,7 @@ class Gateway:
             try:
                 return await http.post(endpoint, profile.base_url, body, self._clock)
             except ProviderError as error:
-                await self._clock.sleep(failures.retry_wait(error, attempt, attempts, profile))
+                await self._clock.sleep(errors.retry_wait(error, attempt, attempts, profile))
                 attempt += 1
 
     async def list_models(self, model: Model, timeout_s: float = _LISTING_TIMEOUT_S) -> Listing:
@@ -171,9 +170,11 @@ class Gateway:
                 if place not in self._endpoints:
                     key = _key(model)
                     client = await anyio.to_thread.run_sync(
-                        http.new_client, wires.base_url(profile)
+                        http.new_client, registry.base_url(profile)
                     )
-                    self._endpoints[place] = http.Endpoint(client, key, wires.headers(profile, key))
+                    self._endpoints[place] = http.Endpoint(
+                        client, key, registry.headers(profile, key)
+                    )
         return self._endpoints[place]
 
 

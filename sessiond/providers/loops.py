@@ -15,7 +15,7 @@ _NUMBERING = re.compile(r"\W*(?:\d+(?:[.)]\W*|\Z))?")
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
-class Looping(Exception):
+class RepeatingReply(Exception):
     """Raised out of the stream, which closes it."""
 
 
@@ -68,7 +68,7 @@ class LoopGuard(Forwarder):
         if key in self._seen and not self._in_code:
             self._repeats.append(key)
             if _is_a_loop(self._repeats):
-                raise Looping
+                raise RepeatingReply
         elif _WORD.search(key):
             self._seen.add(key)
             self._repeats = []

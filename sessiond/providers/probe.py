@@ -7,9 +7,8 @@ from sessiond.config.settings import ProviderSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
-from sessiond.providers import errors as failures
-from sessiond.providers import http
-from sessiond.providers.formats import registry as wires
+from sessiond.providers import errors, http
+from sessiond.providers.formats import registry
 from sessiond.providers.model_list import read_listing
 
 _NO_SUCH_PAGE = (404, 405, 501)
@@ -17,11 +16,11 @@ _NO_SUCH_PAGE = (404, 405, 501)
 
 async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float) -> list[str]:
     """Empty if the server answers, but not with a list. Raises `ProviderError`."""
-    url = wires.base_url(profile)
+    url = registry.base_url(profile)
     async with await anyio.to_thread.run_sync(http.new_client, url) as client:
         try:
             with anyio.fail_after(timeout_s):
-                response = await client.get("models", headers=wires.headers(profile, key))
+                response = await client.get("models", headers=registry.headers(profile, key))
         except (httpx.HTTPError, TimeoutError) as error:
             raise ProviderUnavailable(
                 f"Nothing answers at {client.base_url.netloc.decode()} ({type(error).__name__}).",
@@ -32,4 +31,4 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
     said = response.text
     for secret in filter(None, (key, *profile.headers.values())):
         said = said.replace(secret, MASK)
-    raise failures.from_response(response.status_code, said, None, Clock().now())
+    raise errors.from_response(response.status_code, said, None, Clock().now())

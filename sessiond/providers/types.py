@@ -10,13 +10,13 @@ from sessiond.core.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class ImageUrl:
     """An image that the provider is to fetch."""
 
     url: str
 
 
-Part = str | Attachment | Link
+Part = str | Attachment | ImageUrl
 
 
 @dataclass(frozen=True, slots=True)

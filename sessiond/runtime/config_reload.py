@@ -23,7 +23,7 @@ _READ_ONCE: dict[str, Callable[[Settings], object]] = {
 }
 
 
-class Configuring:
+class ConfigReloader:
     def __init__(self, services: Services, load: Callable[[], Settings]) -> None:
         self.followers: list[Callable[[], None]] = []
         """Told after each change."""

@@ -10,7 +10,7 @@ Topic = tuple[Literal["thread", "identity"], str]
 Sink = Callable[[Event, bytes], None]
 
 
-class Hub:
+class EventBus:
     def __init__(self) -> None:
         self._sinks: dict[Topic, list[Sink]] = {}
 

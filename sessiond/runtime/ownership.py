@@ -16,12 +16,12 @@ def elsewhere(thread_id: str) -> Busy:
     return Busy(f"Another daemon is working on thread {thread_id}.", "Try again.")
 
 
-class Custody:
-    def admits(self, thread: Thread) -> bool:
+class ThreadOwnership:
+    def owns(self, thread: Thread) -> bool:
         """Asked before a thread comes into memory."""
         return True
 
-    def keeping(
+    def claimed(
         self, thread_id: str, if_elsewhere: IfElsewhere
     ) -> AbstractAsyncContextManager[int]:
         """For work that no request brought to this daemon. Yields how many turns it cancelled."""

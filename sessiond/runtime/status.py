@@ -14,9 +14,9 @@ _WORK = {"mine": "extraction", "compact": "compaction"}
 
 def locks(host: Host) -> list[results.LockInfo]:
     found = []
-    for live in host.registry.in_use():
+    for live in host.cache.in_use():
         turn = host.turns.active.get(live.thread.lock_holder or "")
-        tools = turn.conversation.tools if turn else None
+        tools = turn.loop.tools if turn else None
         calls = tools.states.values() if tools else ()
         found.append(
             results.LockInfo(
@@ -25,7 +25,7 @@ def locks(host: Host) -> list[results.LockInfo]:
                 holder=live.thread.lock_holder,
                 since=to_datetime(turn.record.created_at) if turn else None,
                 pending_tools=[each.call.name for each in calls if each.status not in _ENDED],
-                waiting=len(live.lane) - 1,
+                waiting=len(live.lock_queue) - 1,
             )
         )
     return found
@@ -34,7 +34,7 @@ def locks(host: Host) -> list[results.LockInfo]:
 def breakers(host: Host) -> list[results.BreakerInfo]:
     """Those whose last call failed."""
     now = host.services.clock.now()
-    every = {**host.compactor.drafter.breakers, "recall": host.remembering.breaker}
+    every = {**host.compactor.summary_writer.breakers, "recall": host.retriever.breaker}
     return [
         results.BreakerInfo(
             name=name,

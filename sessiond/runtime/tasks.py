@@ -17,8 +17,8 @@ from sessiond.decisions.backends import Backends
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.config import Agents
-from sessiond.runtime.event_bus import Hub
-from sessiond.runtime.ownership import Custody
+from sessiond.runtime.event_bus import EventBus
+from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.runtime.turns.autosave import Autosave
 from sessiond.store.database import Database
 from sessiond.tools.mcp_servers import McpServers
@@ -36,8 +36,8 @@ class Services:
     counter: TokenCounter
     gateway: Gateway
     tasks: TaskGroup
-    hub: Hub = field(default_factory=Hub)
-    custody: Custody = field(default_factory=Custody)
+    event_bus: EventBus = field(default_factory=EventBus)
+    ownership: ThreadOwnership = field(default_factory=ThreadOwnership)
     stopping: bool = False
     read_only: bool = False
     """It only looks at a stopped daemon's data, so it indexes nothing and starts no MCP server."""

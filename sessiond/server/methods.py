@@ -61,14 +61,14 @@ class Methods(dict[str, Method]):
     def add(
         self, name: str, *, raises: Sequence[str] = (), repeatable: bool = False
     ) -> Callable[[Handler[_P]], Handler[_P]]:
-        """Register a handler. Its parameters are read from the type of `wanted`.
+        """Register a handler. Its parameters are read from the type of `request`.
 
         Its docstring is the method's public description: run `make generate` after a change.
         """
 
         def register(handler: Handler[_P]) -> Handler[_P]:
             self[name] = Method(
-                typing.get_type_hints(handler)["wanted"], handler, raises, repeatable
+                typing.get_type_hints(handler)["request"], handler, raises, repeatable
             )
             return handler
 

@@ -31,10 +31,10 @@ class Subscription:
         self._replay = anyio.CancelScope()
         self._behind_replay: list[tuple[Event, bytes]] | None = None
         self._bytes_behind = 0
-        services.hub.subscribe(topic, self._deliver)
+        services.event_bus.subscribe(topic, self._deliver)
 
     def close(self) -> None:
-        self._services.hub.unsubscribe(self._topic, self._deliver)
+        self._services.event_bus.unsubscribe(self._topic, self._deliver)
         self._replay.cancel()
 
     def begin(self, tasks: TaskGroup, now: Subscribed) -> None:

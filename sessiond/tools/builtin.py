@@ -9,7 +9,7 @@ from sessiond.core.generations import Generation
 from sessiond.core.memories import Hit
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
-from sessiond.memory.service import Keeper
+from sessiond.memory.service import MemoryService
 from sessiond.store.database import Database
 
 
@@ -35,7 +35,7 @@ class Caller:
     """Those that the model sees."""
     utc_offset: int
     database: Database
-    keeper: Keeper
+    memory_service: MemoryService
     flush_index: Callable[[], Awaitable[None]]
     recall: Callable[[str, int], Awaitable[Sequence[Hit]]]
     find_tools: Callable[[str, int], Awaitable[list[str]]]

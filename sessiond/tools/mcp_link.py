@@ -26,14 +26,14 @@ from sessiond.tools.builtin import Output, ToolError
 logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.
 
 
-class Lost(Exception):
+class McpConnectionLost(Exception):
     """The connection ended. `unsent` if the server is known not to have run the call."""
 
     def __init__(self, unsent: bool) -> None:
         self.unsent = unsent
 
 
-class Link:
+class McpConnection:
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -56,9 +56,9 @@ class Link:
         try:
             result = await self._client.call_tool(name, arguments)
         except SessionNotFoundError:
-            raise Lost(unsent=True) from None
+            raise McpConnectionLost(unsent=True) from None
         except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
-            raise Lost(unsent=False) from None
+            raise McpConnectionLost(unsent=False) from None
         except ValidationError:
             return Output("The call ran, but its result does not follow MCP and cannot be read.")
         except MCPError as error:
@@ -70,7 +70,7 @@ class Link:
 
 
 @asynccontextmanager
-async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[Link]:
+async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[McpConnection]:
     """`on_exit` is called if the server's process ends."""
     async with AsyncExitStack() as stack:
         if server.url:
@@ -81,7 +81,7 @@ async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterat
             transport = _process(server, on_exit)
         who = types.Implementation(name="sessiond", version=__version__)
         session = Client(transport, client_info=who, cache=None, validate_tool_results=False)
-        yield Link(await stack.enter_async_context(session))
+        yield McpConnection(await stack.enter_async_context(session))
 
 
 def _http_client(server: McpServer, url: str) -> httpx2.AsyncClient:

@@ -18,7 +18,7 @@ from sessiond.core.errors import sole
 from sessiond.tools.builtin import Output, ToolError
 
 if TYPE_CHECKING:
-    from sessiond.tools.mcp_link import Link
+    from sessiond.tools.mcp_link import McpConnection
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class _Run:
 
     settled: anyio.Event = field(default_factory=anyio.Event)
     ended: anyio.Event = field(default_factory=anyio.Event)
-    link: "Link | None" = None
+    link: "McpConnection | None" = None
     calls: set[anyio.CancelScope] = field(default_factory=set)
 
 
@@ -88,13 +88,13 @@ class Server:
         await run.settled.wait()
         if run.link is None:
             raise ToolError(f"Not run: MCP server {self.name!r} is not available: {self.error}.")
-        from sessiond.tools.mcp_link import Lost
+        from sessiond.tools.mcp_link import McpConnectionLost
 
         with anyio.CancelScope() as scope:
             run.calls.add(scope)
             try:
                 return await run.link.call(tool, arguments)
-            except Lost as lost:
+            except McpConnectionLost as lost:
                 run.ended.set()
                 if lost.unsent:
                     return None
@@ -136,7 +136,7 @@ class Server:
             for call in run.calls:
                 call.cancel()
 
-    async def _list(self, link: "Link") -> None:
+    async def _list(self, link: "McpConnection") -> None:
         tools = [
             {
                 "type": "function",

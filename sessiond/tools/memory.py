@@ -67,12 +67,15 @@ def _shared(text: str, request: Message) -> float:
 
 
 async def _forget(caller: Caller, memory_id: str) -> str:
-    memory, requests = await caller.keeper.get(memory_id, caller.thread.identity), _requests(caller)
+    memory, requests = (
+        await caller.memory_service.get(memory_id, caller.thread.identity),
+        _requests(caller),
+    )
     if _has_read_outside(caller) and not any(_shared(memory.text, each) for each in requests):
         raise ToolError("The user has not named this memory. Ask them to say what to forget.")
     # The request to forget repeats the fact, and so will the reply.
     this_turn = [*(request.id for request in requests[-1:]), caller.messages[-1].turn_id or ""]
-    await caller.keeper.forget(memory_id, "agent", this_turn)
+    await caller.memory_service.forget(memory_id, "agent", this_turn)
     return "Forgotten. Transcripts still hold the words that were said."
 
 
@@ -83,7 +86,7 @@ async def _remember(caller: Caller, text: str, kind: object, replaces: str | Non
     is_grounded = source is not None and _shared(text, source) == 1
     may_be_planted = not is_grounded and (_has_read_outside(caller) or caller.head.fold.end > 0)
     waits = caller.agent.memory.review or may_be_planted
-    memory = caller.keeper.new(
+    memory = caller.memory_service.new(
         caller.thread.identity,
         text,
         kind="learning" if kind == "learning" else "belief",
@@ -93,7 +96,7 @@ async def _remember(caller: Caller, text: str, kind: object, replaces: str | Non
         sources=(Source(source.id, caller.thread.id),) if source else (),
         supersedes=replaces,
     )
-    stored = await caller.keeper.add(memory)
+    stored = await caller.memory_service.add(memory)
     if stored.status == "pending":
         return f"Held as {stored.id} until the user approves it."
     return f"Remembered as {stored.id}."

@@ -21,7 +21,7 @@ from tests.support.samples import user
 from tests.support.waiting import eventually
 
 
-class Relay:
+class EventRelay:
     """Stands between a client and the test's daemon, and hangs up when it is told to."""
 
     def __init__(self, daemon):
@@ -66,7 +66,7 @@ class Relay:
 
 @pytest.fixture
 def relay(daemon, rpc):
-    between = Relay(daemon)
+    between = EventRelay(daemon)
     yield between
     between.close()
 

@@ -5,7 +5,7 @@ import pytest
 from examples.dict_backend import DictBackend
 from sessiond import SessiondError
 from sessiond.config.settings import DatabaseSettings
-from sessiond.memory import plugin_loader as loading
+from sessiond.memory import plugin_loader
 from sessiond.memory.database import DatabaseBackend
 from sessiond.plugins import BACKEND_CHECKS, PassThroughFilter, TagRule
 from sessiond.store.sqlite.database import open_database
@@ -57,7 +57,7 @@ def test_plug_ins_are_found_by_entry_point_and_given_their_options(daemon, home,
 
 
 def test_a_hung_backend_fails_the_tool_and_holds_up_no_later_write(daemon, provider, monkeypatch):
-    monkeypatch.setattr(loading, "CALL_TIMEOUT_S", 0.3)
+    monkeypatch.setattr(plugin_loader, "CALL_TIMEOUT_S", 0.3)
     backend = {"memory_backend": NAME, "memory_backend_options": {"search": "hang"}}
     rpc = daemon.start(daemon=backend)
     provider.script(

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from sessiond.config.presets import PRESETS
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.types import Listener
 from tests.support.provider import Failure, call, delta, say, use
@@ -262,5 +262,5 @@ def test_messages_streams_captured_from_llama_cpp_are_understood():
         replies.append(reader.reply())
     assert replies[0].text and replies[0].usage.input_tokens
     assert "city" in replies[1].calls[0].parsed_arguments()
-    overflow = failures.from_response(400, (folder / "overflow_messages.json").read_text(), None, 0)
+    overflow = errors.from_response(400, (folder / "overflow_messages.json").read_text(), None, 0)
     assert overflow.kind == "context_overflow"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.types import Listener
 from tests.support.provider import Failure, Stream, call, delta, say
@@ -177,5 +177,5 @@ def test_streams_captured_from_llama_cpp_are_understood():
         replies.append(assembler.reply())
     assert replies[0].text.startswith("The capital of France")
     assert "city" in replies[1].calls[0].parsed_arguments()
-    overflow = failures.from_response(400, (folder / "overflow.json").read_text(), None, 0)
+    overflow = errors.from_response(400, (folder / "overflow.json").read_text(), None, 0)
     assert (overflow.kind, overflow.details) == ("context_overflow", {"context_window": 2048})

@@ -57,7 +57,7 @@ def outlast_leases(monkeypatch):
         self.lose()
         await anyio.sleep_forever()
 
-    monkeypatch.setattr(link.Link, "_reconnect", give_up)
+    monkeypatch.setattr(link.LeaseConnection, "_reconnect", give_up)
 
 
 def streamed(rpc):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from sessiond.config.settings import DatabaseSettings
-from sessiond.store.sqlite import gc_guard as collector
+from sessiond.store.sqlite import gc_guard
 from sessiond.store.sqlite.database import open_database
 
 pytestmark = pytest.mark.skipif(sys.version_info >= (3, 12), reason="only 3.11 needs the pause")
@@ -32,7 +32,7 @@ def a_long_query():
     entered, done = threading.Event(), threading.Event()
 
     def run():
-        with collector.paused:
+        with gc_guard.paused:
             entered.set()
             done.wait()
 
@@ -57,7 +57,7 @@ async def test_no_collection_starts_inside_a_read_or_a_write(home):
 
 def test_garbage_does_not_pile_up_while_queries_overlap():
     with a_long_query():
-        with collector.paused:
+        with gc_guard.paused:
             dead = weakref.ref(Cycle())
             survived, _kept = survives_allocations()
         assert survived and dead() is None and not gc.isenabled()
@@ -67,7 +67,7 @@ def test_garbage_does_not_pile_up_while_queries_overlap():
 def test_an_app_that_turned_collection_off_keeps_it_off():
     gc.disable()
     try:
-        with collector.paused:
+        with gc_guard.paused:
             dead = weakref.ref(Cycle())
             _, _kept = survives_allocations()
         assert dead() is not None and not gc.isenabled()

@@ -19,9 +19,7 @@ from sessiond.config import database_url
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import ConfigError
 from sessiond.store import tables
-from sessiond.store.postgres import claims, lease
-from sessiond.store.postgres import copy_from_sqlite as copying
-from sessiond.store.postgres import notify as notices
+from sessiond.store.postgres import claims, copy_from_sqlite, lease, notify
 from sessiond.store.postgres import tables as shared_tables
 from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.connector import Connector
@@ -69,7 +67,7 @@ def test_a_copy_holds_all_that_was_stored_and_can_go_on(
         target.exec_driver_sql("UPDATE messages SET tokens = tokens + 1 WHERE pk = 1")
 
     with monkeypatch.context() as patch:
-        patch.setattr(copying, "_set_counters", spoil)
+        patch.setattr(copy_from_sqlite, "_set_counters", spoil)
         assert "messages reads back differently" in sessiond("db", "copy", url, status=1).err
     assert sql(url, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []
 
@@ -131,8 +129,8 @@ def test_a_url_is_refused_or_named_without_its_password(before, after):
     st.lists(st.tuples(st.text("aé東😀", min_size=1, max_size=5), st.integers(1, 3000)), min_size=1)
 )
 def test_lines_of_any_length_pass_through_notify(patterns):
-    lines, assembler = [text * times for text, times in patterns], notices.Assembler()
-    sent = [text for _, text in notices.payloads([notices.Notice(None, x.encode()) for x in lines])]
+    lines, assembler = [text * times for text, times in patterns], notify.Assembler()
+    sent = [text for _, text in notify.payloads([notify.Notice(None, x.encode()) for x in lines])]
     assert len(set(sent)) == len(sent) and max(len(each.encode()) for each in sent) < 8000
     assert [line for each in sent for line in assembler.feed(each)] == lines
 

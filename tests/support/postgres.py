@@ -19,7 +19,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.store.postgres import database
 from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.connector import Connector
-from sessiond.store.postgres.lease_connection import Link
+from sessiond.store.postgres.lease_connection import LeaseConnection
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-swordfish"
@@ -157,7 +157,7 @@ class Postgres:
         """End a daemon's lease, as the others do once it has expired."""
 
         async def end():
-            link = Link(Connector(DatabaseSettings(url=url)), LONG_LEASE_S)
+            link = LeaseConnection(Connector(DatabaseSettings(url=url)), LONG_LEASE_S)
             await link.join(predecessor=daemon_id)
             await link.leave()
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from sessiond.providers.formats import openai_chat_request as chat_request
+from sessiond.providers.formats import openai_chat_request
 from sessiond.store.sqlite import database as sqlite
 from tests.support import backends
 from tests.support.backends import Moody
@@ -184,8 +184,8 @@ def test_data_stays_data(process, provider):
 
 def test_a_turn_costs_what_is_new(daemon, rpc, monkeypatch):
     statements, encoded = [], []
-    encode = chat_request.encoded
-    monkeypatch.setattr(chat_request, "encoded", lambda m: encoded.append(m) or encode(m))
+    encode = openai_chat_request.encoded
+    monkeypatch.setattr(openai_chat_request, "encoded", lambda m: encoded.append(m) or encode(m))
 
     def traced(worker, work):
         driver = worker._sqlalchemy.connection.driver_connection

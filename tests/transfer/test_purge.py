@@ -9,7 +9,7 @@ import pytest
 
 from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK, Redaction
-from sessiond.runtime.purge import purger as purging
+from sessiond.runtime.purge import purger
 from tests.support.backends import NAME
 from tests.support.learning import extractor
 from tests.support.logs import imported, run, saved, thread_of
@@ -324,7 +324,7 @@ def test_bad_requests_are_refused_without_the_secret(rpc):
 
 
 def test_a_reader_that_keeps_the_log_is_reported_and_a_repeat_finishes(daemon, rpc, monkeypatch):
-    monkeypatch.setattr(purging, "_LOG_ATTEMPTS", 1)
+    monkeypatch.setattr(purger, "_LOG_ATTEMPTS", 1)
     (thread := rpc.thread()).append([user(SECRET)])
     with closing(sqlite3.connect(daemon.database, isolation_level=None)) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM messages").fetchall()

@@ -101,13 +101,13 @@ def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(daemon, rpc
 
 
 def test_a_turn_whose_end_cannot_be_stored_fails_alone(daemon, provider, rpc, monkeypatch):
-    from sessiond.store.queries import tool_calls as calls
+    from sessiond.store.queries import tool_calls
 
     thread = rpc.thread(tools=[tool("look")]).watched()
     provider.script(use(("look", {})))
     turn_id = thread.start()
     rpc.event("tool.requested")
-    monkeypatch.setattr(calls, "mark_recorded", lambda *args: 1 / 0)
+    monkeypatch.setattr(tool_calls, "mark_recorded", lambda *args: 1 / 0)
     rpc("turn/cancel", turn_id=turn_id)
     assert rpc.event("turn.finished")["error"]["kind"] == "internal"
     rpc = daemon.restart()

@@ -11,7 +11,7 @@ from sessiond.core.memories import Note
 from sessiond.core.usage import Usage
 from sessiond.prompt.echoes import EchoFilter, echoes_of
 from sessiond.providers.local.priority import Priority
-from sessiond.providers.loops import LoopGuard, Looping
+from sessiond.providers.loops import LoopGuard, RepeatingReply
 from sessiond.providers.types import Listener, Reply
 from tests.support.provider import say
 from tests.support.samples import user
@@ -139,7 +139,7 @@ def test_a_reply_that_is_not_ended_as_a_loop_comes_through_whole(text, size):
     try:
         for at in range(0, len(text), size):
             guard.text(text[at : at + size])
-    except Looping:
+    except RepeatingReply:
         assert text.startswith(inner.shown) and len(inner.shown) < len(text)
     else:
         guard.release()

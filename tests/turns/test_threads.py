@@ -203,7 +203,7 @@ def test_the_cache_keeps_few_threads_and_one_copy_of_their_tools(daemon, rpc, mo
     first, second, _ = (rpc.thread(tools=[tool("look")]) for _ in range(3))
     second.request()
     first.request()
-    entries = daemon.host.registry._entries
+    entries = daemon.host.cache._entries
     assert list(entries) == [second.id, first.id]
     assert len({id(entry.live.head.prefix.tools) for entry in entries.values()}) == 1
 

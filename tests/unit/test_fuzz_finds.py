@@ -6,7 +6,7 @@ import pytest
 
 from sessiond.prompt.dialects import signatures
 from sessiond.prompt.dialects.scanner import OPENER, Scanner
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.types import Listener
 from tests.fuzz import TARGETS
@@ -68,12 +68,12 @@ def test_true_is_not_a_count_of_tokens():
 
 
 def test_a_retry_after_date_that_overflows_is_ignored():
-    error = failures.from_response(429, "", f"Fri, 01 Mar {'9' * 20} 10:00:30 GMT", 0)
+    error = errors.from_response(429, "", f"Fri, 01 Mar {'9' * 20} 10:00:30 GMT", 0)
     assert (error.kind, error.details) == ("rate_limited", {})
 
 
 def test_an_error_code_that_is_no_status_is_not_taken_for_one():
-    error = failures.from_event({"error": {"code": 10**600, "message": "prompt is too long"}})
+    error = errors.from_event({"error": {"code": 10**600, "message": "prompt is too long"}})
     assert error.kind == "context_overflow" and len(error.message) < 100
 
 

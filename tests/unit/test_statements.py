@@ -19,7 +19,7 @@ def shown(*said, minutes_apart=1):
         Message(f"msg_{at}", "user", "human", text, at * minutes_apart * 60_000, depth=at)
         for at, text in enumerate(said)
     ]
-    return " ".join(passage.text for passage in extraction.passages(messages, 0))
+    return " ".join(excerpt.text for excerpt in extraction.excerpts(messages, 0))
 
 
 @pytest.mark.parametrize(
@@ -93,9 +93,9 @@ def test_a_role_play_ends_with_a_long_pause():
     st.lists(st.sampled_from(['"', "{", "]", "\n", "bees", "yacht", "None", "<think>", "\0", ":"]))
 )
 def test_any_answer_is_either_unusable_or_rests_on_the_users_words(pieces):
-    (passage,) = extraction.passages([Message("msg_1", "user", "human", "I keep bees", 0)], 0)
+    (excerpt,) = extraction.excerpts([Message("msg_1", "user", "human", "I keep bees", 0)], 0)
     try:
-        found = extraction.facts(Reply(" ".join(pieces), (), False, False, Usage()), passage)
+        found = extraction.facts(Reply(" ".join(pieces), (), False, False, Usage()), excerpt)
     except extraction.Unusable:
         return
     assert all("bees" in fact.text and "\0" not in fact.text for fact in found)

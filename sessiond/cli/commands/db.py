@@ -125,14 +125,14 @@ def copy(url: str | None, as_json: bool) -> None:
     import anyio
 
     from sessiond.config.settings import DatabaseSettings
-    from sessiond.store.postgres import copy_from_sqlite as copying
+    from sessiond.store.postgres import copy_from_sqlite
 
     target = DatabaseSettings(url=url) if url else _server(strict=True)
     if not (target and target.url and database_url.is_valid(target.url)):
         said = "That is not a PostgreSQL URL." if url else "Give a URL, or set database.url."
         raise InvalidParams(said, database_url.HINT)
     paths, name = Paths.from_environment(), database_url.printable(target.url)
-    rows = anyio.run(copying.copy, paths, target)
+    rows = anyio.run(copy_from_sqlite.copy, paths, target)
     if as_json:
         emit_json({"source": str(paths.database), "target": name, "rows": rows})
         return

@@ -11,9 +11,9 @@ from itertools import groupby
 from typing import Any
 
 from sessiond.config.models import Model
-from sessiond.providers.formats import request_base as encoding
+from sessiond.providers.formats import request_base
 from sessiond.providers.formats.request_base import encoded
-from sessiond.providers.types import Link, Outgoing, Part, Request
+from sessiond.providers.types import ImageUrl, Outgoing, Part, Request
 
 _MANY_CALLS = 8
 _RECENT_MESSAGES = 6
@@ -42,14 +42,14 @@ def encode_body(model: Model, request: Request) -> bytes:
     messages, spare = list(request.messages), 0
     if model.profile.cache_marks and request.cache_key and messages:
         places = _places_to_mark(messages)
-        mark = b',"cache_control":' + encoded(encoding.cache_mark(model)) + b"}]}"
+        mark = b',"cache_control":' + encoded(request_base.cache_mark(model)) + b"}]}"
         for index in places:
             messages[index] = messages[index].removesuffix(b"}]}") + mark
-        spare = encoding.MAX_MARKS - len(places)
+        spare = request_base.MAX_MARKS - len(places)
     options: dict[str, Any] = {"max_tokens": request.max_tokens or model.profile.max_output_tokens}
     if request.system:
-        options["system"] = encoding.system_blocks(model, request, spare)
-    return encoding.body(model, request, options, messages, {"type": "none"})
+        options["system"] = request_base.system_blocks(model, request, spare)
+    return request_base.body(model, request, options, messages, {"type": "none"})
 
 
 def _places_to_mark(messages: Sequence[bytes]) -> list[int]:
@@ -90,7 +90,7 @@ def _result(message: Outgoing) -> dict[str, Any]:
 def _part(part: Part) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    if isinstance(part, Link):
+    if isinstance(part, ImageUrl):
         return {"type": "image", "source": {"type": "url", "url": part.url}}
     data = base64.b64encode(part.data).decode()
     return {

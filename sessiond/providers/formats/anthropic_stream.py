@@ -10,7 +10,7 @@ from typing import Any
 
 from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
 from sessiond.providers.types import Listener, Reply
 
@@ -52,7 +52,7 @@ class MessagesReader(StreamReader):
     def _take(self, event: dict[str, Any]) -> bool:
         match event["type"]:
             case "error":
-                raise failures.from_event(event)
+                raise errors.from_event(event)
             case "message":  # From a server that does not stream.
                 for index, block in enumerate(event["content"]):
                     self._begin(index, block)

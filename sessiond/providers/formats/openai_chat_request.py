@@ -6,9 +6,9 @@ from typing import Any
 
 from sessiond.config.models import Model
 from sessiond.core.messages import Reasoning
-from sessiond.providers.formats import request_base as encoding
+from sessiond.providers.formats import request_base
 from sessiond.providers.formats.request_base import encoded
-from sessiond.providers.types import Link, Outgoing, Part, Request
+from sessiond.providers.types import ImageUrl, Outgoing, Part, Request
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
@@ -26,13 +26,13 @@ def encode_body(model: Model, request: Request) -> bytes:
         options[profile.max_tokens_field] = max_tokens
     if request.logprobs:
         options |= {"logprobs": True, "top_logprobs": 20}
-    system: Sequence[object] = encoding.system_texts(model, request.system)
+    system: Sequence[object] = request_base.system_texts(model, request.system)
     if profile.cache_marks and request.cache_key:
-        options["cache_control"] = encoding.cache_mark(model)  # Marks the last message.
-        blocks = encoding.system_blocks(model, request, encoding.MAX_MARKS - 1)
+        options["cache_control"] = request_base.cache_mark(model)  # Marks the last message.
+        blocks = request_base.system_blocks(model, request, request_base.MAX_MARKS - 1)
         system = [[block] for block in blocks]
     opening = [encoded({"role": "system", "content": content}) for content in system]
-    return encoding.body(model, request, options, [*opening, *request.messages], "none")
+    return request_base.body(model, request, options, [*opening, *request.messages], "none")
 
 
 def _message(model: Model, message: Outgoing) -> dict[str, Any]:
@@ -61,6 +61,6 @@ def _message(model: Model, message: Outgoing) -> dict[str, Any]:
 def _part(part: Part) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    if isinstance(part, Link) or part.media_type.startswith("image/"):
+    if isinstance(part, ImageUrl) or part.media_type.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": part.url}}
     return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}

@@ -11,7 +11,7 @@ from typing import Any
 
 from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
 from sessiond.providers.types import Listener, Reply
 
@@ -69,7 +69,7 @@ class ChatReader(StreamReader):
 
     def _take(self, chunk: dict[str, Any]) -> bool:
         if chunk.get("error"):
-            raise failures.from_event(chunk)
+            raise errors.from_event(chunk)
         if chunk.get("usage"):
             self._usage = _usage(chunk["usage"])
         if not chunk.get("choices"):
@@ -89,7 +89,7 @@ class ChatReader(StreamReader):
         self._refused |= bool(delta.get("refusal"))
         if reason := choice.get("finish_reason"):
             if reason == "error":
-                raise failures.from_event(choice)
+                raise errors.from_event(choice)
             self._finish_reason, self.finished = reason, True
         return bool(text or reasoning or delta.get("tool_calls") or reason)
 

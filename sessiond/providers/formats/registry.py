@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
-from sessiond.providers.formats import anthropic_request as messages_request
-from sessiond.providers.formats import openai_chat_request as chat_request
+from sessiond.providers.formats import anthropic_request, openai_chat_request
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.formats.stream_base import StreamReader
@@ -27,17 +26,17 @@ _WIRES = {
     "openai": Wire(
         "chat/completions",
         True,
-        chat_request.encode_messages,
-        chat_request.encode_tools,
-        chat_request.encode_body,
+        openai_chat_request.encode_messages,
+        openai_chat_request.encode_tools,
+        openai_chat_request.encode_body,
         ChatReader,
     ),
     "anthropic": Wire(
         "messages",
         False,
-        messages_request.encode_messages,
-        messages_request.encode_tools,
-        messages_request.encode_body,
+        anthropic_request.encode_messages,
+        anthropic_request.encode_tools,
+        anthropic_request.encode_body,
         MessagesReader,
     ),
 }

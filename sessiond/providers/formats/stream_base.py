@@ -9,7 +9,7 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import ToolCall
 from sessiond.core.text import clean
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.types import Listener, Reply
 
 MAX_REPLY_CHARS = 8 * 2**20
@@ -53,7 +53,7 @@ class StreamReader(ABC):
 
     def reply(self) -> Reply:
         if not self.finished:
-            raise ProviderUnavailable("The provider's reply broke off.", failures.TRY_LATER)
+            raise ProviderUnavailable("The provider's reply broke off.", errors.TRY_LATER)
         try:
             return self._reply()
         except (ValueError, TypeError, RecursionError):

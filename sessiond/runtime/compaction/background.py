@@ -13,23 +13,25 @@ from sessiond.core.messages import total_tokens
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
 from sessiond.runtime.compaction.summary_writer import Snapshot, take_snapshot
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.state.thread_cache import Registry
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Services
 from sessiond.store.queries import generations
 
 
 class BackgroundCompactor:
-    def __init__(self, services: Services, registry: Registry, compactor: Compactor) -> None:
+    def __init__(self, services: Services, cache: ThreadCache, compactor: Compactor) -> None:
         self._services = services
-        self._registry = registry
+        self._cache = cache
         self._compactor = compactor
 
     async def compact_idle(self, live: LiveThread, agent: Agent) -> None:
         last_turn_at, length = live.thread.last_turn_at, live.thread.length
         with _drafting(live):
-            snapshot = await take_snapshot(live, agent.context.keep_recent_tokens, live.held)
-            draft = live.held
+            snapshot = await take_snapshot(
+                live, agent.context.keep_recent_tokens, live.pending_summary
+            )
+            draft = live.pending_summary
             # A summary is not worth its price for a sliver, as when the prefix itself is large.
             worthwhile = agent.context.idle_min_tokens // (2 if draft else 4)
             if snapshot and total_tokens(snapshot.plan.unread) < worthwhile:
@@ -51,7 +53,12 @@ class BackgroundCompactor:
     def prepare(self, live: LiveThread, agent: Agent, keep_tokens: int) -> None:
         """Start a summary now, to be held until the window needs it."""
         resting = self._services.clock.now() < live.thread.idle_retry_at
-        if live.held or live.drafting or resting or agent.context.compaction_method == "trim":
+        if (
+            live.pending_summary
+            or live.drafting
+            or resting
+            or agent.context.compaction_method == "trim"
+        ):
             return
         marked = ExitStack()
         marked.enter_context(_drafting(live))  # At once, so that no second summary is begun.
@@ -61,12 +68,12 @@ class BackgroundCompactor:
                 if snapshot := await take_snapshot(live, keep_tokens):
                     draft = await self._draft(live, agent, snapshot)
                     if not draft.fallback_reason:
-                        await _hold(live, draft)
+                        await _keep_pending(live, draft)
 
         self._services.spawn("context_compression", write)
 
     async def _draft(self, live: LiveThread, agent: Agent, snapshot: Snapshot) -> Draft:
-        draft = await self._compactor.drafter.draft(live, agent, snapshot)
+        draft = await self._compactor.summary_writer.draft(live, agent, snapshot)
         if draft.fallback_reason:
             change, failures = live.change(), live.thread.idle_failures
             retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
@@ -81,20 +88,20 @@ class BackgroundCompactor:
 
         def user_is_back() -> bool:
             had_a_turn = live.thread.last_turn_at != last_turn_at
-            return bool(live.lane) or (had_a_turn and live.cache_is_warm(agent))
+            return bool(live.lock_queue) or (had_a_turn and live.cache_is_warm(agent))
 
         if not user_is_back():
-            block = await self._compactor.remembering.block(live, agent)
+            block = await self._compactor.retriever.block(live, agent)
             # At the door, so that a turn which arrives now is not told that it is queued.
-            async with self._registry.at_door(live.id):
+            async with self._cache.serialized(live.id):
                 if draft.fold.undo_to == live.head.number and not user_is_back():
-                    hold = Hold(live, "idle")
+                    lock = TurnLock(live, "idle")
                     try:
-                        await self._compactor.apply(hold, draft, block, "idle")
+                        await self._compactor.apply(lock, draft, block, "idle")
                     finally:
-                        await hold.close()
+                        await lock.close()
                     return "compacted"
-        return "held" if await _hold(live, draft) else "superseded"
+        return "held" if await _keep_pending(live, draft) else "superseded"
 
 
 @contextmanager
@@ -107,13 +114,13 @@ def _drafting(live: LiveThread) -> Iterator[None]:
         done.set()
 
 
-async def _hold(live: LiveThread, draft: Draft) -> bool:
+async def _keep_pending(live: LiveThread, draft: Draft) -> bool:
     if draft.fold.undo_to != live.head.number:
         return False
-    if draft is live.held:
+    if draft is live.pending_summary:
         return True
     change = live.change()
-    change.also(generations.hold, live.thread.pk, draft)
-    change.effects.append(lambda: setattr(live, "held", draft))
+    change.also(generations.save_pending_summary, live.thread.pk, draft)
+    change.effects.append(lambda: setattr(live, "pending_summary", draft))
     await live.commit(change)
     return True

@@ -14,12 +14,17 @@ from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.sizes import measured
 from sessiond.protocol import params, results
 from sessiond.protocol.events import CompactionFinished, CompactionStarted
-from sessiond.runtime.compaction.summary_writer import Drafter, Snapshot, candidates, take_snapshot
-from sessiond.runtime.memory.extractor import Miner
-from sessiond.runtime.memory.retriever import Remembering
+from sessiond.runtime.compaction.summary_writer import (
+    Snapshot,
+    SummaryWriter,
+    candidates,
+    take_snapshot,
+)
+from sessiond.runtime.memory.extractor import MemoryExtractor
+from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.state.thread_cache import Registry
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Services
 
 log = logging.getLogger(__name__)
@@ -46,53 +51,57 @@ def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted
 
 class Compactor:
     def __init__(
-        self, services: Services, registry: Registry, remembering: Remembering, miner: Miner
+        self,
+        services: Services,
+        cache: ThreadCache,
+        retriever: MemoryRetriever,
+        extractor: MemoryExtractor,
     ) -> None:
-        self.drafter = Drafter(services, miner)
-        self.remembering = remembering
+        self.summary_writer = SummaryWriter(services, extractor)
+        self.retriever = retriever
         self._services = services
-        self._registry = registry
+        self._cache = cache
 
     async def compact(self, wanted: params.ThreadCompact) -> results.CompactResult:
         if wanted.dry_run:
-            async with self._registry.open(wanted.thread_id) as live:
+            async with self._cache.open(wanted.thread_id) as live:
                 planned = await self._plan(live, wanted)
                 return (
                     await self._preview(live, planned) if isinstance(planned, Snapshot) else planned
                 )
-        async with self._registry.locked(wanted.thread_id, "compact") as hold:
-            live = hold.live
+        async with self._cache.locked(wanted.thread_id, "compact") as lock:
+            live = lock.live
             planned = await self._plan(live, wanted)
             if not isinstance(planned, Snapshot):
                 return planned
             agent = self._services.agent(live.thread)
-            await hold.commit(live.change())
+            await lock.commit(live.change())
             with announced(live, "request") as finished:
-                draft = await self.drafter.draft(live, agent, planned, wanted.instructions)
+                draft = await self.summary_writer.draft(live, agent, planned, wanted.instructions)
                 with anyio.move_on_after(agent.memory.block_deadline_ms / 1000):
                     async with live.mining:  # So that the new block has what is being learned.
                         pass
-                block = await self.remembering.block(live, agent)
-                receipt = await self.apply(hold, draft, block, "request")
+                block = await self.retriever.block(live, agent)
+                receipt = await self.apply(lock, draft, block, "request")
                 report(finished, draft)
             return _compacted(receipt, planned.head.number + 1)
 
     async def apply(
         self,
-        hold: Hold,
+        lock: TurnLock,
         draft: Draft,
         block: MemoryBlock,
         trigger: str,
         requests: Sequence[Message] = (),
     ) -> results.Receipt:
         """Seal the head and open its successor. A turn passes its requests, and keeps the lock."""
-        live = hold.live
+        live = lock.live
         assert draft.fold.undo_to == live.head.number
         successor, receipt = await self.successor(live, draft, block, trigger, requests)
         change = live.change()
         change.set_head(successor, receipt.tokens_after - sum(successor.segments.values()))
         change.set(idle_mark=draft.examined, idle_failures=0, idle_retry_at=0)
-        await hold.commit(change, release=not requests)
+        await lock.commit(change, release=not requests)
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
             live.id,
@@ -116,7 +125,7 @@ class Compactor:
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
-        fold = user_words.with_quotes(fold, await self.remembering.current_quotes(live, fold))
+        fold = user_words.with_quotes(fold, await self.retriever.current_quotes(live, fold))
         is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
         changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
         prefix = replace(head.prefix, layout=LAYOUT)
@@ -171,7 +180,7 @@ class Compactor:
         method = agent.context.compaction_method
         model = agent.summarizer.name if method == "summary" else None
         draft = Draft(
-            await self.drafter.fold(agent, planned, "" if model else None),
+            await self.summary_writer.fold(agent, planned, "" if model else None),
             method,
             planned.examined,
             model,

@@ -13,8 +13,8 @@ from sessiond.protocol.events import CompactionFinished
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
 from sessiond.runtime.compaction.summary_writer import take_snapshot
-from sessiond.runtime.state.head_messages import Window
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.head_messages import HeadMessages
+from sessiond.runtime.state.turn_lock import TurnLock
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +31,17 @@ def token_scale(counted: int, reported: int | None, previous: float) -> float:
     return round(min(reported / counted, high), 3) if reported / counted >= low else previous
 
 
-class Budget:
+class ContextBudget:
     def __init__(
         self,
-        hold: Hold,
+        lock: TurnLock,
         agent: Agent,
         requests: Sequence[Message],
         compactor: Compactor,
         background: BackgroundCompactor,
     ) -> None:
-        self._hold = hold
-        self._live = hold.live
+        self._lock = lock
+        self._live = lock.live
         self._agent = agent
         self._requests = requests
         self._compactor = compactor
@@ -58,7 +58,7 @@ class Budget:
     def _keep(self) -> int:
         return min(self._agent.context.keep_recent_tokens, self._window // 4)
 
-    def _floor(self, window: Window | None) -> int:
+    def _floor(self, window: HeadMessages | None) -> int:
         """What no compaction removes: the prefix, a summary, pins, the request, the last group."""
         live, seen = self._live, window.messages if window else []
         last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
@@ -70,9 +70,9 @@ class Budget:
 
     async def before_call(self) -> None:
         live, threshold = self._live, self._agent.context.compact_at
-        if live.held and not live.cache_is_warm(self._agent):
+        if live.pending_summary and not live.cache_is_warm(self._agent):
             with announced(live, "cold_cache") as finished:
-                await self._apply(live.held, finished)
+                await self._apply(live.pending_summary, finished)
         if self._past(threshold):
             await self._make_room(threshold)
         else:
@@ -83,7 +83,7 @@ class Budget:
         live, share = self._live, self._agent.context.prepare_at
         if (
             self._past(share)
-            and not live.held
+            and not live.pending_summary
             and self._floor(live.loaded_window) < self._window * share
         ):
             self._background.prepare(live, self._agent, self._keep)
@@ -128,14 +128,14 @@ class Budget:
         live = self._live
         while live.drafting:
             await live.drafting.wait()
-        draft, snapshot = live.held, None
+        draft, snapshot = live.pending_summary, None
         if not draft or trigger == "overflow" or not await self._is_enough(draft):
             snapshot = await take_snapshot(live, keep, draft, self._requests)
         if not draft and not snapshot:
             return False
         with announced(live, trigger) as finished:
             if snapshot:
-                draft = await self._compactor.drafter.draft(live, self._agent, snapshot)
+                draft = await self._compactor.summary_writer.draft(live, self._agent, snapshot)
             assert draft
             await self._apply(draft, finished)
         return True
@@ -148,8 +148,8 @@ class Budget:
         return receipt.tokens_after <= self._window * self._agent.context.compact_at
 
     async def _apply(self, draft: Draft, finished: CompactionFinished) -> None:
-        block = await self._compactor.remembering.block(self._live, self._agent)
-        await self._compactor.apply(self._hold, draft, block, finished.trigger, self._requests)
+        block = await self._compactor.retriever.block(self._live, self._agent)
+        await self._compactor.apply(self._lock, draft, block, finished.trigger, self._requests)
         report(finished, draft)
 
     def _why(self) -> str:

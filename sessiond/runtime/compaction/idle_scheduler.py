@@ -20,10 +20,10 @@ from sessiond.core.errors import (
 )
 from sessiond.core.threads import Thread
 from sessiond.runtime.compaction.background import BackgroundCompactor
-from sessiond.runtime.memory.extractor import Miner, has_work
+from sessiond.runtime.memory.extractor import MemoryExtractor, has_work
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Services, level_of
 from sessiond.store.queries import threads
 
@@ -38,13 +38,17 @@ _REST_MS = 60_000
 
 class IdleScheduler:
     def __init__(
-        self, services: Services, registry: Registry, work: BackgroundCompactor, miner: Miner
+        self,
+        services: Services,
+        cache: ThreadCache,
+        work: BackgroundCompactor,
+        extractor: MemoryExtractor,
     ) -> None:
         self.due: dict[str, int] = {}
         self._services = services
-        self._registry = registry
+        self._cache = cache
         self._work = work
-        self._miner = miner
+        self._extractor = extractor
         self.running: set[str] = set()
         self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
         self._sleep = anyio.CancelScope()
@@ -110,7 +114,7 @@ class IdleScheduler:
 
         if is_due("mine"):
             with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.
-                await self._miner.mine(live, self._services.agent(live.thread))
+                await self._extractor.extract(live, self._services.agent(live.thread))
         while live.drafting:
             await live.drafting.wait()
         if is_due("compact"):
@@ -138,12 +142,12 @@ class IdleScheduler:
         try:
             with suppress(NotFound):
                 async with (
-                    self._services.custody.keeping(thread_id, "give_up"),
-                    self._registry.open(thread_id) as live,
+                    self._services.ownership.claimed(thread_id, "give_up"),
+                    self._cache.open(thread_id) as live,
                 ):
                     await self._work_on(live)
                     # Someone in line who has not written yet: that write is what reschedules.
-                    while live.lane and not live.thread.lock_holder:
+                    while live.lock_queue and not live.thread.lock_holder:
                         await anyio.sleep(0.05)
                     self.running.discard(thread_id)
                     self.observe(live.thread)

@@ -19,7 +19,7 @@ from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.generations import Draft, Fold, Generation
 from sessiond.core.messages import Message
 from sessiond.core.usage import Usage
-from sessiond.runtime.memory.extractor import Miner
+from sessiond.runtime.memory.extractor import MemoryExtractor
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_summarizer
@@ -79,9 +79,9 @@ async def take_snapshot(
     return Snapshot(head, earlier, planned) if planned else None
 
 
-class Drafter:
-    def __init__(self, services: Services, miner: Miner) -> None:
-        self._miner = miner
+class SummaryWriter:
+    def __init__(self, services: Services, extractor: MemoryExtractor) -> None:
+        self._extractor = extractor
         self._services = services
         self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(services.clock, 1))
 
@@ -92,11 +92,11 @@ class Drafter:
         services, started = self._services, self._services.clock.ticks()
         summary = failure = None
         if agent.context.compaction_method == "summary":
-            await services.gateway.get_to_know(agent.summarizer)
+            await services.gateway.ensure_model_info(agent.summarizer)
         ask = partial(ask_summarizer, services, live.thread, agent, "summary")
         summarizer = Summarizer(services.gateway, services.counter, agent, ask)
         if agent.context.compaction_method == "summary":
-            self._miner.before_fold(live, agent)
+            self._extractor.before_fold(live, agent)
             try:
                 summary = await self._summarize(summarizer, agent, snapshot, steering)
             except BadSummary as error:

@@ -20,7 +20,7 @@ from sessiond.core.errors import Conflict, NotFound, SessiondError, loggable
 from sessiond.core.memories import PASSED, Memory, is_a_persons, last_said_on
 from sessiond.core.threads import Thread
 from sessiond.memory import expiry
-from sessiond.memory.service import Keeper
+from sessiond.memory.service import MemoryService
 from sessiond.memory.similarity import fingerprint, says_more
 from sessiond.runtime.memory.comparer import Match, MemoryComparer
 from sessiond.runtime.tasks import Services
@@ -38,9 +38,11 @@ _RETRY_MS = 3_600_000
 
 
 class MemoryConsolidator:
-    def __init__(self, services: Services, keeper: Keeper, comparer: MemoryComparer) -> None:
+    def __init__(
+        self, services: Services, memory_service: MemoryService, comparer: MemoryComparer
+    ) -> None:
         self._services = services
-        self._keeper = keeper
+        self._memory_service = memory_service
         self._comparer = comparer
         self._due: dict[str, int] = {}
         self.working = services.database.mutex("consolidate")
@@ -70,17 +72,17 @@ class MemoryConsolidator:
         thread, agent = await self._last_used(identity)
         if not agent.memory.consolidate:
             return
-        stored = await self._keeper.all(identity)
+        stored = await self._memory_service.all(identity)
         if all(is_a_persons(memory) for memory in stored):
             return
         offset = self._services.clock.utc_offset()
         active = [memory for memory in stored if memory.status == "active"]
         for repeat, kept in await anyio.to_thread.run_sync(_repeats, active):
             with suppress(Conflict, NotFound):
-                await self._keeper.merge(repeat.id, kept.id)
+                await self._memory_service.merge(repeat.id, kept.id)
         for memory in await anyio.to_thread.run_sync(_passed, active, today, offset):
             with suppress(Conflict, NotFound):
-                await self._keeper.retire(memory)
+                await self._memory_service.retire(memory)
         if thread and agent.memory.extract:  # With no turn ever, its history runs up no bill.
             await self._compare_new(identity, stored)
 
@@ -98,7 +100,7 @@ class MemoryConsolidator:
                     self._due[identity] = idle_at
                     return
                 with suppress(Conflict, NotFound):
-                    memory = await self._keeper.get(stored[index].id)
+                    memory = await self._memory_service.get(stored[index].id)
                     await self._compare(memory, {each.id for each in stored[index:]}, thread, agent)
                 await database.write(consolidation.set_compared, identity, index + 1)
         if len(stored) > first + _COMPARED_PER_VISIT:
@@ -114,10 +116,12 @@ class MemoryConsolidator:
         ask = partial(ask_briefly, self._services, thread, agent)
         match await self._comparer.match(memory, said, agent.summarizer.name, ask, later):
             case Match("same", other):
-                await self._keeper.merge(*(each.id for each in _repeat_and_kept(memory, other)))
+                await self._memory_service.merge(
+                    *(each.id for each in _repeat_and_kept(memory, other))
+                )
             case Match("changed", other):
                 by_date = sorted((other, memory), key=lambda each: each.said_at)
-                await self._keeper.outdate(*(each.id for each in by_date))
+                await self._memory_service.outdate(*(each.id for each in by_date))
 
     async def _last_used(self, identity: str) -> tuple[Thread | None, Agent]:
         """The thread that last had a turn. Its agent's settings, model and caps are what apply."""

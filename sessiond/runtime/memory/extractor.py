@@ -17,13 +17,13 @@ from sessiond.core.messages import Message
 from sessiond.core.statements import FRAME_MESSAGES
 from sessiond.core.threads import Thread
 from sessiond.memory import comparison, extraction, languages
-from sessiond.memory.extraction import Fact, Passage
-from sessiond.memory.service import Keeper
+from sessiond.memory.extraction import Excerpt, Fact
+from sessiond.memory.service import MemoryService
 from sessiond.memory.similarity import says_more
 from sessiond.providers.types import Prompt, Reply
 from sessiond.runtime.memory.comparer import MemoryComparer
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage.spending import ask_briefly
 from sessiond.store.queries import messages, retractions
@@ -49,28 +49,32 @@ class Learned:
     """The ids of the messages that were passed over, for want of a usable answer."""
 
 
-class Miner:
+class MemoryExtractor:
     def __init__(
-        self, services: Services, registry: Registry, keeper: Keeper, comparer: MemoryComparer
+        self,
+        services: Services,
+        cache: ThreadCache,
+        memory_service: MemoryService,
+        comparer: MemoryComparer,
     ) -> None:
         self._services = services
-        self._registry = registry
-        self._keeper = keeper
+        self._cache = cache
+        self._memory_service = memory_service
         self._comparer = comparer
 
     def before_fold(self, live: LiveThread, agent: Agent) -> None:
         """Begin on the messages that a compaction is about to fold. Nobody has to wait for it."""
         resting = self._services.clock.now() < live.thread.mining_retry_at
 
-        async def mine() -> None:
+        async def extract() -> None:
             with suppress(SessiondError):  # Logged, and tried again when the thread is idle.
-                async with self._registry.open(live.id) as same:
-                    await self.mine(same, agent)
+                async with self._cache.open(live.id) as same:
+                    await self.extract(same, agent)
 
         if has_work(live.thread, agent) and not resting and not live.mining.locked():
-            self._services.spawn("memory:extract", mine)
+            self._services.spawn("memory:extract", extract)
 
-    async def mine(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
+    async def extract(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
         """Read the new messages, or all of them `again`. A failure is stored as a back-off."""
         learned = Learned()
         async with live.mining:
@@ -79,7 +83,7 @@ class Miner:
             end = live.thread.length
             while live.thread.mined_length < min(end, live.thread.length):
                 try:
-                    await self._mine_batch(live, agent, end, learned)
+                    await self._extract_batch(live, agent, end, learned)
                 except NotFound:
                     raise
                 except extraction.Unusable:
@@ -96,32 +100,34 @@ class Miner:
             *(list(dict.fromkeys(ids)) for ids in (learned.memory_ids, learned.unusable))
         )
 
-    async def _mine_batch(self, live: LiveThread, agent: Agent, end: int, learned: Learned) -> None:
+    async def _extract_batch(
+        self, live: LiveThread, agent: Agent, end: int, learned: Learned
+    ) -> None:
         head, start = live.head, live.thread.mined_length
         stop = min(end, live.thread.length, start + _BATCH_MESSAGES)
-        passages = await self._passages(head, range(start, stop))
-        usual = languages.language_of(" ".join(each.text for each in passages)) or languages.ENGLISH
+        excerpts = await self._excerpts(head, range(start, stop))
+        usual = languages.language_of(" ".join(each.text for each in excerpts)) or languages.ENGLISH
         unusable: list[str] = []
         before = len(learned.memory_ids)
-        for done, passage in enumerate(passages):
+        for done, excerpt in enumerate(excerpts):
             try:
                 question = extraction.question(
-                    passage, languages.language_of(passage.text) or usual
+                    excerpt, languages.language_of(excerpt.text) or usual
                 )
                 reply = await self._ask(live, agent, question)
-                found = await anyio.to_thread.run_sync(extraction.facts, reply, passage)
+                found = await anyio.to_thread.run_sync(extraction.facts, reply, excerpt)
                 if not _is_on_branch(live, head, stop):
                     return
-                learned.memory_ids += await self._learn_all(live, agent, passage, found)
+                learned.memory_ids += await self._learn_all(live, agent, excerpt, found)
             except extraction.Unusable:
-                unusable.append(passage.source.id)
+                unusable.append(excerpt.source.id)
             except SessiondError:
                 if done and not unusable:  # So that what was paid for is not asked again.
-                    await self._advance(live, head, start, passage.source.depth)
+                    await self._advance(live, head, start, excerpt.source.depth)
                 raise
         if unusable:
             if (
-                len(unusable) == len(passages)
+                len(unusable) == len(excerpts)
                 and live.thread.unusable_answers + 1 < _TRIES_PER_BATCH
             ):
                 raise extraction.Unusable
@@ -134,11 +140,11 @@ class Miner:
             "[memory:extract] thread=%s messages=%d questions=%d memories=%d",
             live.id,
             stop - start,
-            len(passages),
+            len(excerpts),
             len(learned.memory_ids) - before,
         )
 
-    async def _passages(self, head: Generation, depths: range) -> list[Passage]:
+    async def _excerpts(self, head: Generation, depths: range) -> list[Excerpt]:
         """The messages before `depths` are read too, since one may have begun a role-play."""
         read = self._services.database.read
         wider = range(max(0, depths.start - 2 * FRAME_MESSAGES), depths.stop)
@@ -149,10 +155,10 @@ class Miner:
         def is_kept(message: Message) -> bool:
             return forgotten.isdisjoint((message.id, message.turn_id))
 
-        passages = await anyio.to_thread.run_sync(extraction.passages, found, depths.start)
+        excerpts = await anyio.to_thread.run_sync(extraction.excerpts, found, depths.start)
         return [
             each._replace(asked="") if each.source.parent_id in forgotten else each
-            for each in passages
+            for each in excerpts
             if is_kept(each.source)
         ]
 
@@ -162,18 +168,18 @@ class Miner:
         return reply
 
     async def _learn_all(
-        self, live: LiveThread, agent: Agent, passage: Passage, found: Sequence[Fact]
+        self, live: LiveThread, agent: Agent, excerpt: Excerpt, found: Sequence[Fact]
     ) -> list[str]:
         """Endings go last, so that "Is a pilot", and not "Quit", is what replaces "Teaches"."""
         ids = []
         for fact in sorted(found, key=lambda fact: comparison.tells_of_an_ending(fact.text)):
             with suppress(Conflict, NotFound):  # It, or its match, was forgotten or replaced.
-                ids.append((await self._learn(live, agent, passage, fact)).id)
+                ids.append((await self._learn(live, agent, excerpt, fact)).id)
         return ids
 
-    async def _learn(self, live: LiveThread, agent: Agent, passage: Passage, fact: Fact) -> Memory:
-        source = passage.source
-        memory = self._keeper.new(
+    async def _learn(self, live: LiveThread, agent: Agent, excerpt: Excerpt, fact: Fact) -> Memory:
+        source = excerpt.source
+        memory = self._memory_service.new(
             live.thread.identity,
             fact.text,
             kind=fact.kind,
@@ -185,18 +191,18 @@ class Miner:
             sources=(Source(source.id, live.id),),
         )
         ask = partial(self._ask, live, agent)
-        match = await self._comparer.match(memory, passage.text, agent.summarizer.name, ask)
+        match = await self._comparer.match(memory, excerpt.text, agent.summarizer.name, ask)
         if match and match.verdict == "changed":
             memory = replace(memory, supersedes=match.memory.id)  # Refused if it is the older.
             if match.is_unsure:
                 memory = replace(memory, status="pending")
         elif match and not says_more(memory.text, match.memory.text):
-            return await self._keeper.reinforce(match.memory.id, memory)
-        return await self._keeper.add(memory)
+            return await self._memory_service.reinforce(match.memory.id, memory)
+        return await self._memory_service.add(memory)
 
     async def _advance(self, live: LiveThread, head: Generation, start: int, stop: int) -> None:
         """Record how far the thread has been read, unless it was rewound meanwhile."""
-        async with self._registry.at_door(live.id):
+        async with self._cache.serialized(live.id):
             if _is_on_branch(live, head, stop) and live.thread.mined_length == start:
                 change = live.change()
                 change.set(

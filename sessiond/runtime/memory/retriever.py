@@ -17,10 +17,10 @@ from sessiond.memory.block import MAX_CANDIDATES, render_block
 from sessiond.memory.note import MAX_HITS, render_note
 from sessiond.memory.plugin_loader import load_filter
 from sessiond.memory.recall import Recall, Search
-from sessiond.memory.service import Keeper
+from sessiond.memory.service import MemoryService
 from sessiond.memory.write_guard import is_forgotten
 from sessiond.protocol import results
-from sessiond.runtime.memory.text_indexer import Indexer
+from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Services
 from sessiond.store.queries import retractions
@@ -35,11 +35,15 @@ _EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
 """Of recall's deadline. After that, it goes on without them."""
 
 
-class Remembering:
+class MemoryRetriever:
     def __init__(
-        self, services: Services, keeper: Keeper, recall: Recall, indexer: Indexer
+        self,
+        services: Services,
+        memory_service: MemoryService,
+        recall: Recall,
+        indexer: TextIndexer,
     ) -> None:
-        self.keeper = keeper
+        self.memory_service = memory_service
         self.breaker = Breaker(services.clock, _REST_AFTER_FAILURES)
         self._services = services
         self._recall = recall
@@ -65,9 +69,9 @@ class Remembering:
         return block
 
     async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
-        as_of, rule = self.keeper.as_of, load_filter(agent.memory.filter).for_block()
+        as_of, rule = self.memory_service.as_of, load_filter(agent.memory.filter).for_block()
         rule = replace(rule, excluded=rule.excluded | {PASSED})
-        memories = await self.keeper.backend.top(identity, rule, MAX_CANDIDATES)
+        memories = await self.memory_service.backend.top(identity, rule, MAX_CANDIDATES)
         current = (m for m in memories if m.pinned or PASSED not in m.tags)
         own = [m for m in current if m.identity == identity and m.status == "active"]
         offset, counter = self._services.clock.utc_offset(), self._services.counter
@@ -76,7 +80,7 @@ class Remembering:
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
         """What the head's block and notes show that has been corrected or forgotten since."""
-        shown, state = await _shown(live), (self.keeper.as_of, live.head.number)
+        shown, state = await _shown(live), (self.memory_service.as_of, live.head.number)
         is_known = live.up_to_date_at == state and not self._services.database.is_shared
         if not shown or is_known:
             return []
@@ -94,7 +98,7 @@ class Remembering:
     async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
         """A fold's quotes, less those that were withdrawn, and marked if a correction followed."""
         withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
-        if (depths := [quote.depth for quote in fold.quotes]) and self.keeper.as_of:
+        if (depths := [quote.depth for quote in fold.quotes]) and self.memory_service.as_of:
             read = self._services.database.read
             corrected = {
                 at for at, _ in await read(retractions.of_depths, live.head.branch, depths)
@@ -108,7 +112,7 @@ class Remembering:
     async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
         """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
         a forgotten memory's sources, and messages in its words from before it was forgotten."""
-        depths, as_of = {quote.depth for quote in fold.quotes}, self.keeper.as_of
+        depths, as_of = {quote.depth for quote in fold.quotes}, self.memory_service.as_of
         found = depths.intersection(live.head.set_aside)
         if not depths or not as_of or live.quotes_checked == (as_of, fold):
             return found
@@ -116,7 +120,7 @@ class Remembering:
         marks = await read(retractions.of_depths, live.head.branch, depths)
         found |= {depth for depth, current_id in marks if current_id is None}
         try:
-            listing = partial(self.keeper.all, live.thread.identity, ["forgotten"])
+            listing = partial(self.memory_service.all, live.thread.identity, ["forgotten"])
             forgotten = await services.within(_FORGOTTEN_DEADLINE_MS, listing)
         except Exception as error:
             log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
@@ -152,7 +156,7 @@ class Remembering:
         settings, clock = agent.memory, self._services.clock
         if not live.thread.use_memory:
             return None, None
-        as_of, started = self.keeper.as_of, clock.ticks()
+        as_of, started = self.memory_service.as_of, clock.ticks()
         corrections = [each for each in await self.outdated(live) if each.current_id]
         outcome, hits = await self._hits(
             live, agent, request, settings.recall_each_turn_ms - waited_ms

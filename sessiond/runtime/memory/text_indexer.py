@@ -20,7 +20,7 @@ _GATHER_S = 0.5
 _RETRY_S = 30.0
 
 
-class Indexer:
+class TextIndexer:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._database = services.database
@@ -51,7 +51,7 @@ class Indexer:
     async def mend(self) -> None:
         """A crash may have left messages unindexed, or cut a deletion short."""
         self._wake.set()
-        if await self._database.read(deletion.any_buried):
+        if await self._database.read(deletion.any_marked_deleted):
             await self.sweep()
 
     async def run(self) -> None:

@@ -22,12 +22,12 @@ _FIRST_RETRY_S, _LAST_RETRY_S = 5.0, 900.0
 _PROBE = "hello"
 
 
-class Embedding:
+class VectorIndexer:
     def __init__(self, services: Services, embedders: Embedders) -> None:
         self._services = services
         self._database = services.database
         self._embedders = embedders
-        self._scopes: list[vectors.Scope] = []
+        self._scopes: list[vectors.EmbeddingScope] = []
         self._wakes: dict[str, anyio.Event] = {}
 
     def configure(self) -> None:
@@ -39,7 +39,7 @@ class Embedding:
             with suppress(SessiondError):  # An app's agent whose provider has left the file.
                 used[app, name] = agents.resolve(name, None, app).memory.embedder
         self._scopes = [
-            vectors.Scope(
+            vectors.EmbeddingScope(
                 embedder,
                 tuple(name for (app, name), its in used.items() if not app and its == embedder),
                 tuple((app, name, its == embedder) for (app, name), its in used.items() if app),
@@ -86,7 +86,7 @@ class Embedding:
                 if not await self._embed_batch(scope):
                     return
 
-    async def _embed_batch(self, scope: vectors.Scope) -> bool:
+    async def _embed_batch(self, scope: vectors.EmbeddingScope) -> bool:
         """False if nothing was left."""
         database, embedder = self._database, scope.embedder
         if batch := await database.read(vectors.pending_memories, embedder, _BATCH):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from sessiond.store.purge import residue as remnants
+from sessiond.store.purge import residue
 
 _ENTRY = re.compile(r"(?m)^(?=# )")
 """prompt_toolkit begins an entry with a comment, and each of its lines with a plus sign."""
@@ -21,7 +21,7 @@ class DataFolder:
         self._history = folder / "chat_history"
         self._backups = folder / "backups"
 
-    def backups(self, sought: remnants.Sought) -> tuple[list[str], list[str]]:
+    def backups(self, sought: residue.Sought) -> tuple[list[str], list[str]]:
         """Those that hold it, and those that could not be read."""
         listing, paths = self._backups / "elsewhere.txt", sorted(self._backups.glob("*.db"))
         holding: list[str] = []
@@ -38,7 +38,7 @@ class DataFolder:
             with suppress(OSError):
                 if self._database.exists() and path.samefile(self._database):
                     continue  # Closing the live file here would release SQLite's locks on it.
-                found = remnants.is_in_backup(path, sought) if path.is_file() else None
+                found = residue.is_in_backup(path, sought) if path.is_file() else None
             if found is not False:
                 (holding if found else unread).append(str(path))
         return holding, unread

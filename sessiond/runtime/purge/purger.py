@@ -11,14 +11,13 @@ from sessiond.core.redaction import Redaction
 from sessiond.memory.database import DatabaseBackend
 from sessiond.protocol.purge import DeleteIdentity, Purged, Redact
 from sessiond.runtime.host import Host
-from sessiond.runtime.purge import redaction_plan as findings
+from sessiond.runtime.purge import redaction_plan
 from sessiond.runtime.purge.data_folder import DataFolder
 from sessiond.runtime.purge.redactor import Redactor
 from sessiond.runtime.state import branching
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.store.database import Database
-from sessiond.store.purge import deletion
-from sessiond.store.purge import residue as remnants
+from sessiond.store.purge import deletion, residue
 from sessiond.store.purge.residue import Sought
 from sessiond.store.queries import messages, threads, turns
 
@@ -46,7 +45,7 @@ async def redact(host: Host, folder: DataFolder, wanted: Redact) -> Purged:
             await _wipe(database)
         remaining = [
             f"the {table.replace('_', ' ')} of {owner!r}" if owner else _SHARED.get(table, table)
-            for table, owner in await database.read(remnants.find, redaction.traces)
+            for table, owner in await database.read(residue.find, redaction.traces)
             if not wanted.dry_run or owner not in (identity, None) or table == "agents"
         ]
     sought = Sought(redaction.traces, message_id=wanted.message_id)
@@ -103,8 +102,8 @@ async def _redaction(host: Host, wanted: Redact) -> tuple[str, Redaction]:
     as_stored = LiveThread(host.services, stored, [])  # Only to read: another daemon may have it.
     source, depth = await branching.locate(as_stored, wanted.message_id)
     (message,) = await read(messages.read, source.branch, [range(depth, depth + 1)])
-    memories = await host.keeper.all(identity)
-    learned = findings.wordings(findings.learned_from(memories, message.id))
+    memories = await host.memory_service.all(identity)
+    learned = redaction_plan.wordings(redaction_plan.learned_from(memories, message.id))
     return identity, await anyio.to_thread.run_sync(Redaction.of_message, message, learned)
 
 
@@ -115,10 +114,10 @@ async def _delete(host: Host, identity: str) -> None:
         for thread_id in thread_ids:
             with suppress(NotFound):
                 async with (
-                    host.services.custody.keeping(thread_id, "cancel_turns"),
-                    host.registry.open(thread_id) as live,
+                    host.services.ownership.claimed(thread_id, "cancel_turns"),
+                    host.cache.open(thread_id) as live,
                 ):
-                    await host.threads.bury(thread_id)
+                    await host.threads.mark_deleted(thread_id)
                     # A model call that is under way still records whose it was.
                     async with live.mining:
                         while live.drafting:
@@ -126,21 +125,25 @@ async def _delete(host: Host, identity: str) -> None:
     await host.indexer.sweep()
     outside = await _kept_outside(host, identity)
     for memory_id in outside:
-        await host.keeper.rewrite(memory_id, lambda old: replace(findings.erased(old), sources=()))
+        await host.memory_service.rewrite(
+            memory_id, lambda old: replace(redaction_plan.erased(old), sources=())
+        )
     await database.write(deletion.drop_identity, identity, outside)
-    host.meaning.forget(identity)
+    host.vector_search.forget(identity)
 
 
 async def _thread_ids(database: Database, identity: str) -> list[str]:
-    found = await database.read(threads.page, {"identity": identity}, None, None, findings.EVERY)
+    found = await database.read(
+        threads.page, {"identity": identity}, None, None, redaction_plan.EVERY
+    )
     return [thread.id for thread in found]
 
 
 async def _kept_outside(host: Host, identity: str) -> list[str]:
     """The ids of the memories in a plug-in's backend, which can replace one but not delete it."""
-    if isinstance(host.keeper.backend, DatabaseBackend):
+    if isinstance(host.memory_service.backend, DatabaseBackend):
         return []
-    return [memory.id for memory in await host.keeper.all(identity)]
+    return [memory.id for memory in await host.memory_service.all(identity)]
 
 
 def _unwiped(database: Database) -> list[str]:
@@ -151,12 +154,12 @@ def _unwiped(database: Database) -> list[str]:
 async def _wipe(database: Database) -> None:
     """It is done even if nothing was found, so that repeating a purge finishes it."""
     try:
-        await database.write(remnants.drop_leftovers)
+        await database.write(residue.drop_leftovers)
         if database.is_shared:
             return
-        await database.write(remnants.rebuild_file)
+        await database.write(residue.rebuild_file)
         for _ in range(_LOG_ATTEMPTS):
-            if await database.write(remnants.empty_log):
+            if await database.write(residue.empty_log):
                 return
         raise Busy("Another program is reading the database.", "Close it.")
     except SessiondError as error:

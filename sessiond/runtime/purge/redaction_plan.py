@@ -17,7 +17,7 @@ from sessiond.core.redaction import MASK, Redaction
 from sessiond.core.text import fence
 from sessiond.core.threads import Thread
 from sessiond.memory.block import without
-from sessiond.memory.service import Keeper
+from sessiond.memory.service import MemoryService
 from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import threads
@@ -30,7 +30,7 @@ _KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}
 
 
 @dataclass
-class Findings:
+class RedactionPlan:
     redaction: Redaction
     threads: dict[int, str] = field(default_factory=dict)
     """The id of each thread that is touched, by its pk."""
@@ -142,14 +142,14 @@ def redacted(redaction: Redaction, memory: Memory) -> Memory:
 
 async def search(
     database: Database,
-    keeper: Keeper,
+    memory_service: MemoryService,
     identity: str,
     redaction: Redaction,
     sharing: Collection[int] = (),
-) -> Findings:
+) -> RedactionPlan:
     """The threads of `sharing` count as touched, whatever they hold."""
-    found, read, in_thread = Findings(redaction), database.read, anyio.to_thread.run_sync
-    memories = await keeper.all(identity)
+    found, read, in_thread = RedactionPlan(redaction), database.read, anyio.to_thread.run_sync
+    memories = await memory_service.all(identity)
     learned = learned_from(memories, redaction.target.id) if redaction.target else []
     found.erased_ids = {memory.id for memory in learned}
     found.memories = await in_thread(
@@ -168,7 +168,7 @@ async def search(
     found.edits += await read(rows.find_retractions, own_ids, redaction, wordings(learned))
     quoted = {*found.memories, *(each.message.id for each in found.messages)}
     noted = await read(rows.find_notes, identity, redaction, quoted)
-    held = await read(rows.find_held, identity, redaction)
+    held = await read(rows.find_pending_summaries, identity, redaction)
 
     own = await read(threads.page, {"identity": identity}, None, None, EVERY)
     described = await in_thread(lambda: {each.pk for each in own if found.thread_values(each)})
@@ -192,7 +192,7 @@ async def search(
     return found
 
 
-def _take_messages(found: Findings, candidates: Sequence[rows.Placed]) -> None:
+def _take_messages(found: RedactionPlan, candidates: Sequence[rows.Placed]) -> None:
     target = found.redaction.target
     for placed in candidates:
         old = placed.message

@@ -13,11 +13,11 @@ from sessiond.core.errors import Busy, NotFound
 from sessiond.core.redaction import Redaction
 from sessiond.prompt.sizes import measured, sized
 from sessiond.runtime.host import Host
-from sessiond.runtime.purge import redaction_plan as findings
-from sessiond.runtime.purge.redaction_plan import Findings
+from sessiond.runtime.purge import redaction_plan
+from sessiond.runtime.purge.redaction_plan import RedactionPlan
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread, commit_together
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import generations, messages, turns
 
@@ -42,52 +42,56 @@ class Redactor:
 
     async def run(self) -> None:
         """Search until nothing is found: turns and summaries that were under way may add more."""
-        stilled: dict[str, LiveThread] = {}
+        quiesced: dict[str, LiveThread] = {}
         async with AsyncExitStack() as locks:
             for _ in range(_MAX_SEARCHES):
                 found = await self._search()
                 if not found.threads and not found.counts:
                     return
-                if moving := [each for each in found.threads.values() if each not in stilled]:
+                if moving := [each for each in found.threads.values() if each not in quiesced]:
                     for thread_id in moving:
                         with suppress(NotFound):
-                            stilled[thread_id] = await self._still(thread_id, locks)
+                            quiesced[thread_id] = await self._quiesce(thread_id, locks)
                     continue
                 with suppress(NotFound):  # A thread was deleted, so nothing was written.
-                    await self._apply(found, [stilled[each] for each in found.threads.values()])
-                stilled.clear()
+                    await self._apply(found, [quiesced[each] for each in found.threads.values()])
+                quiesced.clear()
                 await locks.aclose()
         raise Busy(
             "The text is written again as fast as it is removed.",
             "Stop the app that sends it, and redact it again.",
         )
 
-    async def _search(self) -> Findings:
+    async def _search(self) -> RedactionPlan:
         """A fork that was made during the last commit may hold old messages in memory."""
         host, database = self._host, self._host.services.database
         late = await self._read(rows.holders, self._places) - self.touched.keys()
-        return await findings.search(database, host.keeper, self._identity, self._redaction, late)
+        return await redaction_plan.search(
+            database, host.memory_service, self._identity, self._redaction, late
+        )
 
-    async def _still(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
+    async def _quiesce(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
         """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
-        keeping = self._host.services.custody.keeping(thread_id, "cancel_turns")
-        self.cancelled_turns += await locks.enter_async_context(keeping)
-        live = await locks.enter_async_context(self._host.registry.open(thread_id))
-        async with self._host.registry.at_door(thread_id):
-            hold = Hold(live, "redact")
-            locks.push_async_callback(hold.close)
+        claimed = self._host.services.ownership.claimed(thread_id, "cancel_turns")
+        self.cancelled_turns += await locks.enter_async_context(claimed)
+        live = await locks.enter_async_context(self._host.cache.open(thread_id))
+        async with self._host.cache.serialized(thread_id):
+            lock = TurnLock(live, "redact")
+            locks.push_async_callback(lock.close)
             for turn in self._host.turns.of_thread(thread_id):
                 turn.stop("cancelled")
                 self.cancelled_turns += 1
-        await hold.wait()
+        await lock.wait()
         await locks.enter_async_context(live.mining)
         return live
 
-    async def _apply(self, found: Findings, lives: list[LiveThread]) -> None:
+    async def _apply(self, found: RedactionPlan, lives: list[LiveThread]) -> None:
         host = self._host
         # Memories go first. After a crash, the message is still there to say what else must go.
         for memory_id in found.memories:
-            await host.keeper.rewrite(memory_id, partial(findings.redacted, self._redaction))
+            await host.memory_service.rewrite(
+                memory_id, partial(redaction_plan.redacted, self._redaction)
+            )
         await host.services.counter.settled()
         resized = await sized([each.message for each in found.messages], host.services.counter)
         pairs = list(zip(found.messages, resized, strict=True))
@@ -102,14 +106,14 @@ class Redactor:
                 ),
                 steps,
             )
-        host.meaning.forget(self._identity)
-        host.embedding.wake()
+        host.vector_search.forget(self._identity)
+        host.vector_indexer.wake()
         self.counts += found.counts
         self.touched |= found.threads
         self._places.update(growth)
 
     async def _renewal(
-        self, found: Findings, live: LiveThread, growth: dict[tuple[int, int, int], int]
+        self, found: RedactionPlan, live: LiveThread, growth: dict[tuple[int, int, int], int]
     ) -> Change:
         """Opening a generation also drops the recall notes, a waiting summary and the window."""
         thread, old, change = live.thread, live.head, live.change()

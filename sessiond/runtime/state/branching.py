@@ -13,36 +13,36 @@ from sessiond.core.threads import Thread
 from sessiond.prompt.sizes import measured
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.queries import generations, messages
 from sessiond.store.queries.threads import Stored
 
 
-async def uncompact(hold: Hold) -> int:
-    live, head = hold.live, hold.live.head
+async def uncompact(lock: TurnLock) -> int:
+    live, head = lock.live, lock.live.head
     if not head.fold.end:
         raise Conflict(f"Thread {live.id} has no compaction to undo.", "See thread/generations.")
     read = live.services.database.read
     fold = await read(generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1)
-    return await _open(hold, head.successor("uncompact", live.services.clock.now(), fold=fold))
+    return await _open(lock, head.successor("uncompact", live.services.clock.now(), fold=fold))
 
 
-async def set_aside(hold: Hold, refused: Sequence[Message]) -> int:
-    head, now = hold.live.head, hold.live.services.clock.now()
+async def set_aside(lock: TurnLock, refused: Sequence[Message]) -> int:
+    head, now = lock.live.head, lock.live.services.clock.now()
     new = [message.depth for message in refused if message.depth not in head.set_aside]
     if refused and not new:
         return head.number
     changes = {"set_aside": (*head.set_aside, *new), "fold": user_words.without(head.fold, new)}
-    return await _open(hold, head.successor("repair", now, **changes))
+    return await _open(lock, head.successor("repair", now, **changes))
 
 
-async def release(hold: Hold, message_id: str) -> int:
-    head, message = hold.live.head, await on_branch(hold.live, message_id)
+async def release(lock: TurnLock, message_id: str) -> int:
+    head, message = lock.live.head, await on_branch(lock.live, message_id)
     if not head.withholds(message):
         raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
-    now = hold.live.services.clock.now()
+    now = lock.live.services.clock.now()
     return await _open(
-        hold, head.successor("release", now, released=(*head.released, message.depth))
+        lock, head.successor("release", now, released=(*head.released, message.depth))
     )
 
 
@@ -53,12 +53,12 @@ async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
     await live.commit(change)
 
 
-async def rewind(hold: Hold, message_id: str) -> int:
+async def rewind(lock: TurnLock, message_id: str) -> int:
     """Make a message the newest. It may be on a branch that was abandoned."""
-    source, depth = await locate(hold.live, message_id)
-    change = hold.live.change()
-    await cut(hold.live, change, source, depth + 1, message_id, depth + 1)
-    await hold.commit(change, release=True)
+    source, depth = await locate(lock.live, message_id)
+    change = lock.live.change()
+    await cut(lock.live, change, source, depth + 1, message_id, depth + 1)
+    await lock.commit(change, release=True)
     return change.head.number
 
 
@@ -149,14 +149,14 @@ async def _shortened(
     return await measured(head, services.counter, like=live.head)
 
 
-async def _open(hold: Hold, successor: Generation) -> int:
-    live, length = hold.live, hold.live.thread.length
+async def _open(lock: TurnLock, successor: Generation) -> int:
+    live, length = lock.live, lock.live.thread.length
     successor = await measured(successor, live.services.counter, like=live.head)
     tokens = await _message_tokens(live, successor, length)
     change = live.change()
     change.set_head(successor, tokens)
     change.set(idle_mark=length)  # The scheduler leaves it be until there is something new.
-    await hold.commit(change, release=True)
+    await lock.commit(change, release=True)
     return successor.number
 
 

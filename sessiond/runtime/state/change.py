@@ -10,8 +10,7 @@ from sessiond.core.threads import Thread
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, GenerationOpened, MessageAdded
 from sessiond.store.database import Connection
-from sessiond.store.queries import events, generations, messages
-from sessiond.store.queries import turn_locks as locks
+from sessiond.store.queries import events, generations, messages, turn_locks
 
 P = ParamSpec("P")
 
@@ -67,9 +66,9 @@ class Change:
             self.events.append(opened)
         self.head = head
 
-    def write(self, connection: Connection, guard: locks.Guard | None) -> int:
+    def write(self, connection: Connection, guard: turn_locks.Guard | None) -> int:
         """Returns the thread's last sequence number."""
-        last_seq = locks.advance(connection, self.thread, guard, self.values, len(self.events))
+        last_seq = turn_locks.advance(connection, self.thread, guard, self.values, len(self.events))
         for write in self._writes:
             write(connection)
         messages.insert(connection, self.head.branch.open_strand, self.messages)

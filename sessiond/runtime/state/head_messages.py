@@ -18,7 +18,7 @@ _INLINE_TOKENS = 8000
 _BYTES_PER_MESSAGE = 500
 
 
-class Window:
+class HeadMessages:
     def __init__(self, head: Generation) -> None:
         self.number = head.number
         self._as_seen = head.as_seen
@@ -37,7 +37,7 @@ class Window:
     @classmethod
     async def load(
         cls, database: Database, thread_pk: int, head: Generation, length: int
-    ) -> "Window":
+    ) -> "HeadMessages":
         window = cls(head)
         for run in head.visible(length):
             for start in run[::_PAGE]:

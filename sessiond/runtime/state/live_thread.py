@@ -17,7 +17,7 @@ from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, ThreadUpdated
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.state.head_messages import Window
+from sessiond.runtime.state.head_messages import HeadMessages
 from sessiond.runtime.tasks import Services
 from sessiond.store.database import Connection, Database
 from sessiond.store.queries import threads
@@ -32,8 +32,8 @@ _SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write
 class LiveThread:
     def __init__(self, services: Services, stored: Stored, observers: list[Observer]) -> None:
         self.services = services
-        self.thread, self.tools, self.head, self._held = stored
-        self.lane: deque[anyio.Event] = deque()
+        self.thread, self.tools, self.head, self._pending_summary = stored
+        self.lock_queue: deque[anyio.Event] = deque()
         """Who holds the turn lock, then who waits for it."""
         self.drafting: anyio.Event | None = None
         """Present while a summary is being written in the background."""
@@ -45,7 +45,7 @@ class LiveThread:
         self.wanted: tuple[object, Prefix] | None = None
         """The prefix that was last worked out, and what from."""
         self._observers = observers
-        self._window = None if self.thread.length else Window(self.head)
+        self._window = None if self.thread.length else HeadMessages(self.head)
         self._loading = anyio.Lock(fast_acquire=True)
 
     @property
@@ -58,25 +58,25 @@ class LiveThread:
         return 8000 + 4 * prefix + (self._window.weight if self._window else 0)
 
     @property
-    def held(self) -> Draft | None:
+    def pending_summary(self) -> Draft | None:
         """A finished summary of this head that has not been applied."""
-        fits = self._held and self._held.fold.undo_to == self.head.number
-        return self._held if fits else None
+        fits = self._pending_summary and self._pending_summary.fold.undo_to == self.head.number
+        return self._pending_summary if fits else None
 
-    @held.setter
-    def held(self, draft: Draft) -> None:
-        self._held = draft
+    @pending_summary.setter
+    def pending_summary(self, draft: Draft) -> None:
+        self._pending_summary = draft
 
     @property
-    def loaded_window(self) -> Window | None:
+    def loaded_window(self) -> HeadMessages | None:
         return self._window
 
-    async def window(self) -> Window:
+    async def window(self) -> HeadMessages:
         if self._window is None:
             async with self._loading:
                 while self._window is None:
                     thread, database = self.thread, self.services.database
-                    window = await Window.load(database, thread.pk, self.head, thread.length)
+                    window = await HeadMessages.load(database, thread.pk, self.head, thread.length)
                     if (thread.head, thread.length) == (self.thread.head, self.thread.length):
                         self._window = window
         return self._window
@@ -103,7 +103,7 @@ class LiveThread:
 
     def announce(self, event: Event) -> None:
         event.thread_id = self.id
-        self.services.hub.publish(("thread", self.id), event)
+        self.services.event_bus.publish(("thread", self.id), event)
 
     def _committed(self, change: Change, last_seq: int) -> None:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
@@ -118,12 +118,15 @@ class LiveThread:
         for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):
             event.seq = seq
             self.announce(event)
-        hub, identity = self.services.hub, thread.identity
-        if hub.has_subscribers(("identity", identity)) and change.values.keys() & _SHOWN_IN_LISTS:
+        event_bus, identity = self.services.event_bus, thread.identity
+        if (
+            event_bus.has_subscribers(("identity", identity))
+            and change.values.keys() & _SHOWN_IN_LISTS
+        ):
             updated = ThreadUpdated(
                 thread_id=self.id, identity=identity, thread=views.thread(thread)
             )
-            hub.publish(("identity", identity), updated)
+            event_bus.publish(("identity", identity), updated)
         for observer in self._observers:
             observer(thread, change)
 

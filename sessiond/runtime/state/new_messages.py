@@ -1,4 +1,4 @@
-"""Turns what clients send, and what the daemon has to say, into messages."""
+"""TurnManager what clients send, and what the daemon has to say, into messages."""
 
 from collections.abc import Sequence
 from dataclasses import replace

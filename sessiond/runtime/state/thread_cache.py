@@ -10,7 +10,7 @@ import anyio
 from sessiond.core.errors import thread_not_found
 from sessiond.runtime.ownership import elsewhere
 from sessiond.runtime.state.live_thread import LiveThread, Observer
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Services
 from sessiond.store.queries import threads
 
@@ -20,17 +20,17 @@ _MAX_ENTRIES = 1000
 
 @dataclass
 class _Entry:
-    door: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    request_mutex: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     live: LiveThread | None = None
     users: int = 0
     weight: int = 0
 
     @property
     def is_at_rest(self) -> bool:
-        return not self.users and not (self.live and (self.live.lane or self.live.drafting))
+        return not self.users and not (self.live and (self.live.lock_queue or self.live.drafting))
 
 
-class Registry:
+class ThreadCache:
     def __init__(self, services: Services) -> None:
         self.observers: list[Observer] = []
         """Told of every commit to any thread."""
@@ -39,15 +39,15 @@ class Registry:
         self._weight = 0
 
     @asynccontextmanager
-    async def at_door(self, thread_id: str) -> AsyncIterator[LiveThread]:
+    async def serialized(self, thread_id: str) -> AsyncIterator[LiveThread]:
         """Callers pass one at a time, in the order of their requests. None may linger."""
         with self._used(thread_id) as entry:
-            async with entry.door:
+            async with entry.request_mutex:
                 if entry.live is None:
                     stored = await self._services.database.read(threads.load, thread_id)
                     if stored is None:
                         raise thread_not_found(thread_id)
-                    if not self._services.custody.admits(stored.thread):
+                    if not self._services.ownership.owns(stored.thread):
                         raise elsewhere(thread_id)
                     entry.live = LiveThread(self._services, stored, self.observers)
                 yield entry.live
@@ -56,26 +56,26 @@ class Registry:
     async def open(self, thread_id: str) -> AsyncIterator[LiveThread]:
         with self._used(thread_id) as entry:
             if (live := entry.live) is None:
-                async with self.at_door(thread_id) as live:
+                async with self.serialized(thread_id) as live:
                     pass
             yield live
 
     @asynccontextmanager
-    async def locked(self, thread_id: str, holder: str) -> AsyncIterator[Hold]:
+    async def locked(self, thread_id: str, holder: str) -> AsyncIterator[TurnLock]:
         """Wait in line for the turn lock."""
         with self._used(thread_id):
-            async with self.at_door(thread_id) as live:
-                hold = Hold(live, holder)
+            async with self.serialized(thread_id) as live:
+                lock = TurnLock(live, holder)
             try:
-                await hold.wait()
-                yield hold
+                await lock.wait()
+                yield lock
             finally:
-                await hold.close()
+                await lock.close()
 
     def adopt(self, stored: threads.Stored) -> None:
         with self._used(stored.thread.id) as entry:
-            is_ours = self._services.custody.admits(stored.thread)
-            if is_ours and entry.live is None and not entry.door.locked():
+            is_ours = self._services.ownership.owns(stored.thread)
+            if is_ours and entry.live is None and not entry.request_mutex.locked():
                 entry.live = LiveThread(self._services, stored, self.observers)
 
     def users(self, thread_id: str) -> int:
@@ -83,7 +83,9 @@ class Registry:
 
     def in_use(self) -> list[LiveThread]:
         """The threads whose turn lock is held."""
-        return [entry.live for entry in self._entries.values() if entry.live and entry.live.lane]
+        return [
+            entry.live for entry in self._entries.values() if entry.live and entry.live.lock_queue
+        ]
 
     def forget(self, thread_id: str) -> None:
         if thread_id in self._entries:

@@ -14,15 +14,15 @@ from sessiond.store.queries.turn_locks import Guard
 RETRY_WRITE_S = 1.0
 
 
-class Hold:
+class TurnLock:
     def __init__(self, live: LiveThread, holder: str, fence: int | None = None) -> None:
         self.live = live
         self.fence = fence
         """Set while the database records this holder."""
         self._holder = holder
         self._granted = anyio.Event()
-        live.lane.append(self._granted)
-        live.lane[0].set()
+        live.lock_queue.append(self._granted)
+        live.lock_queue[0].set()
 
     @property
     def is_granted(self) -> bool:
@@ -41,15 +41,15 @@ class Hold:
             guard, fence = Guard(self.fence, taking=False), self.fence
         if release:
             change.set(lock_holder=None)
-        change.effects.append(self.leave if release else lambda: setattr(self, "fence", fence))
+        change.effects.append(self.dequeue if release else lambda: setattr(self, "fence", fence))
         await self.live.commit(change, guard)
 
-    def leave(self) -> None:
+    def dequeue(self) -> None:
         self.fence = None
-        if self._granted in self.live.lane:
-            self.live.lane.remove(self._granted)
-        if self.live.lane:
-            self.live.lane[0].set()
+        if self._granted in self.live.lock_queue:
+            self.live.lock_queue.remove(self._granted)
+        if self.live.lock_queue:
+            self.live.lock_queue[0].set()
 
     async def close(self) -> None:
         """Give up the lock, however far the holder got."""
@@ -61,9 +61,9 @@ class Hold:
                 self.live.services.spawn("unlock", self._close_later)
                 return
             if not isinstance(error, NotFound | Conflict):  # Those mean that it is gone already.
-                self.leave()
+                self.dequeue()
                 raise
-        self.leave()
+        self.dequeue()
 
     async def _close_later(self) -> None:
         await self.live.services.clock.sleep(RETRY_WRITE_S)

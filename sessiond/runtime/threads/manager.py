@@ -20,18 +20,18 @@ from sessiond.runtime.state import branching
 from sessiond.runtime.state.idempotency import Idempotency
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import appended_messages
-from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Services
-from sessiond.runtime.turns.manager import Turns
+from sessiond.runtime.turns.manager import TurnManager
 from sessiond.runtime.turns.next_generation import prefix_for
 from sessiond.store.purge import deletion
 from sessiond.store.queries import threads
 
 
-class Threads:
-    def __init__(self, services: Services, registry: Registry, turns: Turns) -> None:
+class ThreadManager:
+    def __init__(self, services: Services, cache: ThreadCache, turns: TurnManager) -> None:
         self._services = services
-        self._registry = registry
+        self._cache = cache
         self._turns = turns
 
     async def create(
@@ -65,7 +65,7 @@ class Threads:
         return await self.store(threads.Stored(thread, tools, head))
 
     async def fork(self, wanted: params.ThreadFork) -> Thread:
-        async with self._registry.at_door(wanted.thread_id) as live:
+        async with self._cache.serialized(wanted.thread_id) as live:
             return await self.store(await branching.fork(live, wanted.message_id, wanted.title))
 
     async def update(self, wanted: params.ThreadUpdate) -> None:
@@ -73,7 +73,7 @@ class Threads:
         given = wanted.model_dump(include=wanted.model_fields_set - {"thread_id", "tools"})
         if wanted.archived is None:
             given.pop("archived", None)
-        async with self._registry.at_door(wanted.thread_id) as live:
+        async with self._cache.serialized(wanted.thread_id) as live:
             if "model" in given:
                 self._services.agent(replace(live.thread, model=wanted.model))
             change = live.change()
@@ -84,8 +84,8 @@ class Threads:
 
     async def append(self, wanted: params.ThreadAppend) -> results.Appended:
         services, in_thread = self._services, anyio.to_thread.run_sync
-        async with self._registry.locked(wanted.thread_id, "append") as hold:
-            live, once = hold.live, await Idempotency.of(hold.live, wanted)
+        async with self._cache.locked(wanted.thread_id, "append") as lock:
+            live, once = lock.live, await Idempotency.of(lock.live, wanted)
             if earlier := await once.earlier_result():
                 return results.Appended(**earlier)
             await services.counter.settled()
@@ -96,44 +96,44 @@ class Threads:
                 message_ids=await in_thread(lambda: [change.append(m).id for m in messages])
             )
             once.remember(change, result)
-            await hold.commit(change, release=True)
+            await lock.commit(change, release=True)
             if window := live.loaded_window:  # Encode them now, while nobody waits for a reply.
                 with suppress(SessiondError):  # The thread's agent may have left the config file.
                     await window.request(services.agent(live.thread).model, live.head)
             return result
 
     async def delete(self, thread_id: str) -> None:
-        await self.bury(thread_id)
-        await self._turns.helpers.indexer.sweep()
+        await self.mark_deleted(thread_id)
+        await self._turns.dependencies.indexer.sweep()
 
-    async def bury(self, thread_id: str) -> None:
+    async def mark_deleted(self, thread_id: str) -> None:
         """Its turns are cancelled, and its sub-agents go too. A compaction finds it gone.
 
         Its messages stay until the next sweep.
         """
-        async with self._registry.at_door(thread_id) as live:
+        async with self._cache.serialized(thread_id) as live:
             for turn in (active := self._turns.of_thread(thread_id)):
                 turn.stop("cancelled")
             for turn in active:
                 await turn.done.wait()
             for child in await self._services.database.read(threads.children, thread_id):
                 with suppress(NotFound):
-                    await self.bury(child.id)
-            await self._services.database.write(deletion.bury, live.thread.pk)
-            self._registry.forget(thread_id)
+                    await self.mark_deleted(child.id)
+            await self._services.database.write(deletion.mark_deleted, live.thread.pk)
+            self._cache.forget(thread_id)
         deleted = ThreadDeleted(thread_id=thread_id, identity=live.thread.identity)
         live.announce(deleted)
-        self._services.hub.publish(("identity", deleted.identity), deleted)
+        self._services.event_bus.publish(("identity", deleted.identity), deleted)
 
     async def store(self, new: threads.Stored) -> Thread:
         def announce(stored: threads.Stored) -> None:
             thread = stored.thread
             if thread.id == new.thread.id:
-                self._registry.adopt(stored)
+                self._cache.adopt(stored)
                 created = ThreadCreated(
                     thread_id=thread.id, identity=thread.identity, thread=views.thread(thread)
                 )
-                self._services.hub.publish(("identity", thread.identity), created)
+                self._services.event_bus.publish(("identity", thread.identity), created)
 
         database = self._services.database
         return (await database.write_then(lambda db: threads.create(db, new), announce)).thread

@@ -14,11 +14,11 @@ from sessiond.core.threads import Thread
 from sessiond.core.usage import Usage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime.memory.retriever import Remembering
+from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.turns.manager import Turns
+from sessiond.runtime.turns.manager import TurnManager
 from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
-from sessiond.runtime.usage import cache_forecast as outlook
+from sessiond.runtime.usage import cache_forecast
 from sessiond.store.queries import generations, messages
 
 _DIGEST_DEPTH = -1
@@ -27,7 +27,7 @@ _MAX_PAGE_TOKENS = 1_000_000
 """A page of very large messages ends early."""
 
 
-async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
+async def detail(live: LiveThread, turns: TurnManager) -> results.ThreadDetail:
     pins = [range(depth, depth + 1) for depth in live.thread.pins]
     pinned = (
         await live.services.database.read(messages.read, live.head.branch, pins) if pins else []
@@ -45,14 +45,16 @@ async def detail(live: LiveThread, turns: Turns) -> results.ThreadDetail:
         queue=[
             results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
             for turn in turns.of_thread(live.id)
-            if turn is not running and (request := turn.conversation.requests[0])
+            if turn is not running and (request := turn.loop.requests[0])
         ],
         pending_calls=calls,
         pending_approvals=[approval for _, approval in approvals(turns, live.id)],
     )
 
 
-def approvals(turns: Turns, thread_id: str | None) -> list[tuple[Thread, results.PendingApproval]]:
+def approvals(
+    turns: TurnManager, thread_id: str | None
+) -> list[tuple[Thread, results.PendingApproval]]:
     """A sub-agent's are listed under the thread that the user sees."""
 
     def placed(thread: Thread) -> dict[str, str]:
@@ -106,7 +108,7 @@ async def list_generations(live: LiveThread, cursor: str | None, limit: int) -> 
     )
 
 
-async def context(live: LiveThread, remembering: Remembering) -> results.Context:
+async def context(live: LiveThread, retriever: MemoryRetriever) -> results.Context:
     services = live.services
     await services.counter.settled()
     agent = services.agent(live.thread)
@@ -121,17 +123,17 @@ async def context(live: LiveThread, remembering: Remembering) -> results.Context
             memory_block="",
             next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
         )
-    await services.gateway.get_to_know(agent.model)
+    await services.gateway.ensure_model_info(agent.model)
     while True:
         current = live.head
-        head = await next_head(live, agent, await wanted_prefix(live, agent), remembering, None)
+        head = await next_head(live, agent, await wanted_prefix(live, agent), retriever, None)
         window = await live.window()
         if live.head is current:
             break
     body = (await window.request(agent.model, head)).body(head, live.id)
     notes = sum(note.tokens for note in window.notes.values()) * (head.number == window.number)
     sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
-    ahead = await outlook.look(live, head, agent, sum(sizes.values()))
+    ahead = await cache_forecast.forecast_cache(live, head, agent, sum(sizes.values()))
     return results.Context(
         memory_block=head.block.text,
         next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),

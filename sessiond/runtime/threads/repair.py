@@ -12,21 +12,21 @@ from sessiond.core.messages import Message
 from sessiond.prompt.request import RequestBuilder
 from sessiond.providers.types import Listener
 from sessiond.runtime.state import branching
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.usage import spending
-from sessiond.store.queries import model_calls as ledger
+from sessiond.store.queries import model_calls
 
 _PROBE = Message("probe", "user", "daemon", "Reply with OK.", 0, depth=-1)
 _PROBE_TOKENS = 16
 _MOST_AT_ONCE = 8
 
 
-async def repair(hold: Hold) -> tuple[int, list[str]]:
+async def repair(lock: TurnLock) -> tuple[int, list[str]]:
     """Returns the head's number, and the ids of the messages that were set aside."""
-    live, window = hold.live, await hold.live.window()
+    live, window = lock.live, await lock.live.window()
     if live.services.agent(live.thread).decider:
         raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
-    prober, kept = _Prober(hold), list(window.messages)
+    prober, kept = _Prober(lock), list(window.messages)
     if not await prober.refusal(live.head, kept, window.notes):
         return live.head.number, []
     # A successor has no recall notes and no signed reasoning, which may be all that it takes.
@@ -54,13 +54,13 @@ async def repair(hold: Hold) -> tuple[int, list[str]]:
         if accepted == len(kept):  # It has changed its mind about what it took before.
             break
         offenders.append(kept.pop(accepted))
-    return await branching.set_aside(hold, offenders), [message.id for message in offenders]
+    return await branching.set_aside(lock, offenders), [message.id for message in offenders]
 
 
 class _Prober:
-    def __init__(self, hold: Hold) -> None:
-        self._live = hold.live
-        self._agent = hold.live.services.agent(hold.live.thread)
+    def __init__(self, lock: TurnLock) -> None:
+        self._live = lock.live
+        self._agent = lock.live.services.agent(lock.live.thread)
         # A thinking budget must be under the cap, so a small one would itself be refused.
         self._max_tokens = (
             None if "thinking" in self._agent.model.profile.extra_body else _PROBE_TOKENS
@@ -84,5 +84,5 @@ class _Prober:
         except RequestRejected as error:
             return error
         call = spending.model_call(services, live.thread, "repair", model, usage)
-        await services.database.write(ledger.record, [call])
+        await services.database.write(model_calls.record, [call])
         return None

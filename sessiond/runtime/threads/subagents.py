@@ -24,7 +24,7 @@ from sessiond.protocol.events import SubagentStarted
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import daemon_message
-from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Services, first_of
 from sessiond.runtime.threads.subagent_reports import report
 from sessiond.runtime.turns.steering import Inbox
@@ -35,18 +35,18 @@ from sessiond.tools import delegate
 from sessiond.tools.builtin import Output, ToolError
 
 if TYPE_CHECKING:
-    from sessiond.runtime.threads.manager import Threads
-    from sessiond.runtime.turns.manager import Turns
+    from sessiond.runtime.threads.manager import ThreadManager
+    from sessiond.runtime.turns.manager import TurnManager
 
 
-class Delegation:
-    turns: "Turns"
-    threads: "Threads"
+class SubagentRunner:
+    turns: "TurnManager"
+    threads: "ThreadManager"
     """Set by the host, since those are made after this."""
 
-    def __init__(self, services: Services, registry: Registry) -> None:
+    def __init__(self, services: Services, cache: ThreadCache) -> None:
         self._services = services
-        self._registry = registry
+        self._cache = cache
         self._read = services.database.read
         self._slots: WeakValueDictionary[str, _Slots] = WeakValueDictionary()
 
@@ -60,7 +60,7 @@ class Delegation:
         async with slots.free:
             yield
 
-    async def carry_out(
+    async def run_tool_call(
         self,
         live: LiveThread,
         agent: Agent,
@@ -121,7 +121,7 @@ class Delegation:
 
         return add, len(done) < len(owed)
 
-    async def wait_for_news(self, live: LiveThread, inbox: Inbox) -> None:
+    async def wait_for_input(self, live: LiveThread, inbox: Inbox) -> None:
         """Until every sub-agent is done, or a message steers the turn."""
         await first_of(partial(self._all_done, await self._unreported(live)), inbox.wait)
 
@@ -165,8 +165,8 @@ class Delegation:
             return task
         request = await daemon_message(self._services, task.turn_id, "user", text)
         pins = await self._pins(parent, task.turn_id)
-        async with self._registry.at_door(child_id) as live:
-            if live.lane:
+        async with self._cache.serialized(child_id) as live:
+            if live.lock_queue:
                 raise ToolError("That sub-agent is still working. Use `steer`, or wait for it.")
             change = live.change()
             if pins and not live.thread.length:
@@ -225,7 +225,7 @@ class Delegation:
 
     async def _child(self, live: LiveThread, child_id: str) -> Thread:
         with suppress(NotFound):
-            async with self._registry.open(child_id) as child:
+            async with self._cache.open(child_id) as child:
                 if child.thread.parent_id == live.id:
                     return child.thread
         raise ToolError('This thread has no sub-agent with that id. {"action": "list"} shows them.')

@@ -18,16 +18,16 @@ from sessiond.protocol.events import (
     ToolRequested,
 )
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.state.thread_cache import Registry
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Services
 
 _OURS = ("builtin", "mcp")
 
 
-class Relay:
-    def __init__(self, services: Services, registry: Registry) -> None:
+class EventRelay:
+    def __init__(self, services: Services, cache: ThreadCache) -> None:
         self._services = services
-        self._registry = registry
+        self._cache = cache
 
     def observe(self, thread: Thread, change: Change) -> None:
         kinds = (ToolRequested, ApprovalRequested, ApprovalResolved)
@@ -47,11 +47,11 @@ class Relay:
         for event in asked:
             if isinstance(event, ApprovalRequested | ApprovalResolved):
                 copy = event.model_copy(update={"seq": None, "identity": thread.identity})
-                self._services.hub.publish(("identity", thread.identity), copy)
+                self._services.event_bus.publish(("identity", thread.identity), copy)
 
     async def _to_root(self, child: Thread, asked: Sequence[Event]) -> None:
         with suppress(NotFound):
-            async with self._registry.open(child.root_id) as root:
+            async with self._cache.open(child.root_id) as root:
                 change, turn_id = root.change(), root.thread.turn_id
                 marks = {"seq": None, "turn_id": turn_id, "subagent_id": child.id}
                 change.events += [event.model_copy(update=marks) for event in asked]

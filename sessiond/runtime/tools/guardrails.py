@@ -25,7 +25,7 @@ from sessiond.core.turns import CallState
 from sessiond.decisions import rails
 from sessiond.decisions.backends import as_text
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.usage.decision_calls import Deciding
+from sessiond.runtime.usage.decision_calls import DecisionCaller
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _TEXT_CAN_CAUSE = (ContextOverflow, InvalidAnswer, LimitExceeded, RequestRejecte
 """A rail that fails open asks about these, or a page could be written to get past it."""
 
 
-async def judge(deciding: Deciding, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
+async def judge(deciding: DecisionCaller, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
     decider, text = resolve_decider(deciding.services.settings, rail.model), as_text(state)
     starts = rails.chunk_starts(len(text)) if name == "guard" else range(1)
     if len(starts) > rails.MAX_CHUNKS or (name == "gate" and len(text) > MAX_STATE_CHARS - 100):
@@ -71,7 +71,7 @@ async def judge(deciding: Deciding, name: rails.RailName, rail: Rail, state: Any
     return Verdict(name, action, decider.name, outage=errors[0].kind)
 
 
-class Screening:
+class Guardrails:
     """For one turn. A rail can only tighten what would otherwise happen."""
 
     def __init__(self, live: LiveThread, warn: Callable[[str], None]) -> None:
@@ -125,7 +125,7 @@ class Screening:
         return replace(state, status="finished", withheld=verdict.action == "deny")
 
     async def _judge(self, name: rails.RailName, state: Any) -> Verdict:
-        deciding, rail = Deciding(self._live.services, self._live.thread), self._rail(name)
+        deciding, rail = DecisionCaller(self._live.services, self._live.thread), self._rail(name)
         verdict = await judge(deciding, name, rail, state)
         if verdict.outage and verdict.outage != _TOO_LONG:
             self._warn(f"The {name} had an outage ({verdict.outage}), and fails {rail.on_outage}.")

@@ -20,10 +20,9 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import first_of, level_of
 from sessiond.runtime.tools import call_views
-from sessiond.runtime.tools.guardrails import Screening
+from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.store.database import Connection
-from sessiond.store.queries import subtasks
-from sessiond.store.queries import tool_calls as calls
+from sessiond.store.queries import subtasks, tool_calls
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller, Output, ToolError
 from sessiond.tools.mcp_servers import Server
@@ -58,12 +57,12 @@ def already_decided(approval_id: str) -> Conflict:
 
 class ToolRound:
     def __init__(
-        self, live: LiveThread, turn_id: str, states: Sequence[CallState], screening: Screening
+        self, live: LiveThread, turn_id: str, states: Sequence[CallState], guardrails: Guardrails
     ) -> None:
         self.states = {state.call.id: state for state in states}
         self._live = live
         self._turn_id = turn_id
-        self._screening = screening
+        self._guardrails = guardrails
         self._tools = live.head.prefix.tools
         self._progress = anyio.Event()
         self._lost: set[str] = set()
@@ -73,7 +72,7 @@ class ToolRound:
         return any(self._mark(state.call, "mcp") for state in self._having("claimed"))
 
     def begin(self, change: Change) -> None:
-        change.also(calls.insert, change.thread.pk, list(self.states.values()))
+        change.also(tool_calls.insert, change.thread.pk, list(self.states.values()))
         for state in self.states.values():
             change.events += self._events(state)
 
@@ -165,7 +164,7 @@ class ToolRound:
         recording = self._live.change()
         for output in outputs:
             recording.append(output)
-        recording.also(calls.mark_recorded, list(self.states))
+        recording.also(tool_calls.mark_recorded, list(self.states))
         return recording
 
     async def _see_through(self, call_id: str, caller: Caller) -> None:
@@ -174,7 +173,7 @@ class ToolRound:
             await self._interrupt(call_id, "The daemon stopped")
         await self._wait_for_output(call_id, caller)
         if (state := self.states[call_id]).status == "screening":
-            await self._move(await self._screening.guard(state, caller.agent), "screening")
+            await self._move(await self._guardrails.guard(state, caller.agent), "screening")
         await self._wait_for_approval(call_id, caller.agent)
 
     async def _wait_for_approval(self, call_id: str, agent: Agent) -> None:
@@ -254,7 +253,7 @@ class ToolRound:
                 change.also(subtasks.mark_reported, output.reported)
 
         state = replace(self.states[call_id], output=output.text, is_error=output.is_error)
-        is_guarded = output.text.strip() and self._screening.covers("guard", state.call)
+        is_guarded = output.text.strip() and self._guardrails.covers("guard", state.call)
         state = replace(state, status="screening" if is_guarded else "finished")
         await self._move(state, *_WITH_THE_TOOL, also=mark_reported)
 
@@ -275,7 +274,7 @@ class ToolRound:
         also: Callable[[Change], None] = lambda change: None,
     ) -> None:
         def store(connection: Connection) -> None:
-            if not calls.move(connection, state, sources):
+            if not tool_calls.move(connection, state, sources):
                 raise already_finished(state.call.id)
 
         def wake() -> None:

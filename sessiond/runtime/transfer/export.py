@@ -12,7 +12,7 @@ from sessiond.protocol import transfer as wire
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.store.database import Database
 from sessiond.store.queries import transfer
-from sessiond.store.queries.transfer import Position, Scope, Stretch
+from sessiond.store.queries.transfer import ExportScope, Position, Stretch
 from sessiond.transfer import fields
 
 _STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")
@@ -34,7 +34,7 @@ async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) 
         )
     last_pk, *numbers = read_cursor(wanted.cursor, 4) or ()
     named = wanted.thread_ids and await database.read(transfer.with_subagents, wanted.thread_ids)
-    scope = Scope(wanted.identity, named, last_pk)
+    scope = ExportScope(wanted.identity, named, last_pk)
     at: Position | None = Position(*numbers)
     stretches: list[Stretch] = []
     records = tokens = 0

@@ -11,7 +11,7 @@ from sessiond.core.errors import Conflict
 from sessiond.memory.backend import MemoryBackend
 from sessiond.store.database import Database
 from sessiond.store.queries import transfer
-from sessiond.store.queries.transfer import Held
+from sessiond.store.queries.transfer import StoredMessage
 
 
 def stand_in(salt: str, taken: str) -> str:
@@ -28,7 +28,7 @@ def first_free(candidates: Iterable[str], taken: Container[str]) -> str:
     )
 
 
-class Names:
+class IdMapping:
     def __init__(
         self, database: Database, backend: MemoryBackend, identity: str, source_identity: str
     ) -> None:
@@ -56,10 +56,10 @@ class Names:
             return here == exported_id
         return here == exported_id or here in self.of_message(thread_id, exported_id)
 
-    async def copies(self, thread_id: str, exported_id: str) -> list[tuple[str, Held]]:
+    async def copies(self, thread_id: str, exported_id: str) -> list[tuple[str, StoredMessage]]:
         """The identity's own copies of a message, the newest first."""
         candidates = self.of_message(thread_id, exported_id)
-        found = await self._database.read(transfer.holders, candidates)
+        found = await self._database.read(transfer.stored_messages, candidates)
         return [
             (each, held)
             for each in reversed(candidates)

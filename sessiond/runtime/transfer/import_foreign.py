@@ -25,7 +25,7 @@ from sessiond.runtime.state import branching
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import appended_messages
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.queries import transfer
 
 RUN = 200
@@ -38,15 +38,15 @@ _KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length",
 
 
 @asynccontextmanager
-async def loading(host: Host, thread_id: str) -> AsyncIterator[Hold]:
+async def loading(host: Host, thread_id: str) -> AsyncIterator[TurnLock]:
     """The turn lock, for bulk writes that must not fill the cache of heads."""
-    registry = host.registry
-    async with host.services.custody.keeping(thread_id, "wait"), registry.open(thread_id) as live:
-        async with registry.locked(thread_id, "import") as hold:
-            yield hold
-        is_wanted = live.lane or live.drafting or live.thread.last_turn_at
-        if not is_wanted and registry.users(thread_id) == 1:
-            registry.forget(thread_id)
+    cache = host.cache
+    async with host.services.ownership.claimed(thread_id, "wait"), cache.open(thread_id) as live:
+        async with cache.locked(thread_id, "import") as lock:
+            yield lock
+        is_wanted = live.lock_queue or live.drafting or live.thread.last_turn_at
+        if not is_wanted and cache.users(thread_id) == 1:
+            cache.forget(thread_id)
 
 
 async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:
@@ -57,8 +57,8 @@ async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:
         outcomes.append(outcome := Outcome(source_id=conversation.external_id))
         try:
             outcome.thread_id = await _thread_for(host, wanted, conversation)
-            async with loading(host, outcome.thread_id) as hold:
-                await _graft(hold, conversation, outcome)
+            async with loading(host, outcome.thread_id) as lock:
+                await _graft(lock, conversation, outcome)
         except (InvalidParams, NotFound) as error:
             outcome.error = str(error)
     return outcomes
@@ -80,13 +80,15 @@ async def _thread_for(host: Host, wanted: Import, conversation: Conversation) ->
     return (await host.threads.create(new)).id
 
 
-async def _graft(hold: Hold, conversation: Conversation, outcome: Outcome) -> None:
-    live, services, before = hold.live, hold.live.services, hold.live.thread
+async def _graft(lock: TurnLock, conversation: Conversation, outcome: Outcome) -> None:
+    live, services, before = lock.live, lock.live.services, lock.live.thread
     given = await anyio.to_thread.run_sync(_messages, live.id, conversation, services.clock.now())
     current = _message_id(live.id, conversation.current)
     is_empty = not (before.length or before.head)
     wanted = {*given, *filter(None, (current, *(m.parent_id for m in given.values())))}
-    stored = set() if is_empty else set(await services.database.read(transfer.holders, wanted))
+    stored = (
+        set() if is_empty else set(await services.database.read(transfer.stored_messages, wanted))
+    )
     new = await sized([m for m in given.values() if m.id not in stored], services.counter)
     outcome.known = len(given) - len(new)
     if not new:
@@ -106,13 +108,13 @@ async def _graft(hold: Hold, conversation: Conversation, outcome: Outcome) -> No
         for message in run:
             change.append(message)
         change.set(**values)
-        await hold.commit(change, release=run[-1].id == new[-1].id == ends_at)
+        await lock.commit(change, release=run[-1].id == new[-1].id == ends_at)
         outcome.added += len(run)
     if new[-1].id != ends_at:
         change = await _change_at(live, ends_at)
         kept = {name: getattr(before, name) for name in _KEPT_WHEN_CONTINUED}
         change.set(**(kept if continued else values))
-        await hold.commit(change, release=True)
+        await lock.commit(change, release=True)
 
 
 def _require_parents(new: Sequence[Message], stored: set[str]) -> None:

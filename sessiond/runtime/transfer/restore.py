@@ -16,9 +16,9 @@ from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import transfer as wire
 from sessiond.runtime.host import Host
-from sessiond.runtime.transfer.id_mapping import Names
+from sessiond.runtime.transfer.id_mapping import IdMapping
 from sessiond.runtime.transfer.import_foreign import RUN, loading
-from sessiond.runtime.transfer.restore_thread import Replay
+from sessiond.runtime.transfer.restore_thread import ThreadRestorer
 from sessiond.store.queries import generations, messages, threads, transfer
 from sessiond.transfer import fields
 
@@ -36,13 +36,15 @@ async def restore(host: Host, wanted: wire.Restore) -> wire.Transferred:
     if wanted.agent:
         services.agents.resolve(wanted.agent)
     await services.counter.settled()
-    names = Names(services.database, host.keeper.backend, wanted.identity, wanted.header.identity)
+    names = IdMapping(
+        services.database, host.memory_service.backend, wanted.identity, wanted.header.identity
+    )
     memories = [
         await _renamed(names, fields.memory(record.memory, wanted.identity))
         for record in wanted.records
         if isinstance(record, wire.MemoryRecord)
     ]
-    added = await host.keeper.restore(memories) if memories else 0
+    added = await host.memory_service.restore(memories) if memories else 0
     result = wire.Transferred(
         threads=[], memories_added=added, memories_known=len(memories) - added
     )
@@ -56,7 +58,7 @@ async def restore(host: Host, wanted: wire.Restore) -> wire.Transferred:
     return result
 
 
-async def _renamed(names: Names, memory: Memory) -> Memory:
+async def _renamed(names: IdMapping, memory: Memory) -> Memory:
     return replace(
         memory,
         id=await names.memory(memory.id),
@@ -67,7 +69,7 @@ async def _renamed(names: Names, memory: Memory) -> Memory:
 
 async def _restore_thread(
     host: Host,
-    names: Names,
+    names: IdMapping,
     agent: str | None,
     records: Sequence[wire.OfThreadRecord],
     outcome: wire.Outcome,
@@ -78,8 +80,8 @@ async def _restore_thread(
             raise fields.damaged("thread", "it is missing")
         await _create(host, names, agent, thread_id, records[0])
     outcome.thread_id, outcome.created = thread_id, not exists
-    async with loading(host, thread_id) as hold:
-        replay = Replay(host, hold, names, outcome)
+    async with loading(host, thread_id) as lock:
+        replay = ThreadRestorer(host, lock, names, outcome)
         for step in _steps(records):
             if isinstance(step, list):
                 await replay.add_messages(step)
@@ -108,7 +110,7 @@ def _steps(
 
 
 async def _create(
-    host: Host, names: Names, agent: str | None, thread_id: str, record: wire.ThreadRecord
+    host: Host, names: IdMapping, agent: str | None, thread_id: str, record: wire.ThreadRecord
 ) -> None:
     read = host.services.database.read
     given = {name: value for name, value in record.thread.items() if name not in fields.AT_END}
@@ -130,8 +132,8 @@ async def _create(
         return
     for tip_id, held in await names.copies(thread_id, record.shares):
         async with (
-            host.services.custody.keeping(held.owner.thread_id, "wait"),
-            host.registry.at_door(held.owner.thread_id) as source,
+            host.services.ownership.claimed(held.owner.thread_id, "wait"),
+            host.cache.serialized(held.owner.thread_id) as source,
         ):
             holder = await read(generations.newest_holding, source.thread.pk, held.place)
             if holder:
@@ -144,7 +146,7 @@ async def _create(
     raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
 
 
-async def _linked(names: Names, thread: Thread, agent: str | None) -> Thread:
+async def _linked(names: IdMapping, thread: Thread, agent: str | None) -> Thread:
     """With its relatives' ids as they are here. A sub-agent with no parent here stands alone."""
     if thread.forked_from:
         thread = replace(thread, forked_from=(await names.thread(thread.forked_from))[0])

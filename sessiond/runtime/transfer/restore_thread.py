@@ -13,8 +13,8 @@ from sessiond.prompt.sizes import measured, sized
 from sessiond.protocol import transfer as wire
 from sessiond.runtime.host import Host
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.state.turn_lock import Hold
-from sessiond.runtime.transfer.id_mapping import Names, first_free, stand_in
+from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.transfer.id_mapping import IdMapping, first_free, stand_in
 from sessiond.store.queries import generations, messages, transfer
 from sessiond.transfer import fields
 
@@ -26,10 +26,10 @@ def _diverged() -> Conflict:
     )
 
 
-class Replay:
-    def __init__(self, host: Host, hold: Hold, names: Names, outcome: wire.Outcome) -> None:
-        self._keeper = host.keeper
-        self._hold, self._live = hold, hold.live
+class ThreadRestorer:
+    def __init__(self, host: Host, lock: TurnLock, names: IdMapping, outcome: wire.Outcome) -> None:
+        self._memory_service = host.memory_service
+        self._lock, self._live = lock, lock.live
         self._names = names
         self._outcome = outcome
         self._read = host.services.database.read
@@ -40,7 +40,7 @@ class Replay:
         live, names = self._live, self._names
         given, ids = await anyio.to_thread.run_sync(self._decoded, records)
         branch = (await self._generation(records[0].number)).branch
-        taken = await self._read(transfer.holders, [each for some in ids for each in some])
+        taken = await self._read(transfer.stored_messages, [each for some in ids for each in some])
         new: list[Message] = []
         chosen, tip_id = set(taken), live.thread.tip_id
         retracted = {}
@@ -113,7 +113,7 @@ class Replay:
         change.set(**{name: getattr(final, name) for name in fields.AT_END})
         change.set(pins=tuple(depth for depth in final.pins if depth < thread.length))
         change.set(mined_length=min(final.mined_length, thread.length))
-        await self._hold.commit(change)
+        await self._lock.commit(change)
 
     def _decoded(
         self, records: Sequence[wire.MessageRecord]
@@ -136,7 +136,9 @@ class Replay:
         live = self._live
         if exported_id is None:
             return live.head, None, 0
-        found = await self._read(transfer.holders, self._names.of_message(live.id, exported_id))
+        found = await self._read(
+            transfer.stored_messages, self._names.of_message(live.id, exported_id)
+        )
         for message_id, held in found.items():
             if source := await self._read(generations.newest_holding, live.thread.pk, held.place):
                 return source, message_id, held.place[2] + 1
@@ -144,7 +146,7 @@ class Replay:
 
     async def _agrees(self, memory_id: str, retracted: wire.Retracted) -> bool:
         """A file cannot retract a memory that holds here."""
-        memory = await self._keeper.backend.get(memory_id)
+        memory = await self._memory_service.backend.get(memory_id)
         return not memory or memory.status != "active" or memory.text == retracted.text
 
     async def _commit(self, change: Change, retracted: Mapping[str, wire.Retracted]) -> None:
@@ -156,6 +158,6 @@ class Replay:
         if rows:
             change.also(transfer.add_retractions, rows)
         change.set(last_write_at=change.thread.last_write_at, last_turn_at=None)
-        await self._hold.commit(change)
+        await self._lock.commit(change)
         if rows:
-            await self._keeper.start()  # It reads the number of the last retraction again.
+            await self._memory_service.start()  # It reads the number of the last retraction again.

@@ -13,8 +13,8 @@ from sessiond.core.turns import Turn, TurnStatus
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, Hold
-from sessiond.runtime.turns.agent_loop import Conversation, Helpers
+from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, TurnLock
+from sessiond.runtime.turns.agent_loop import AgentLoop, TurnDependencies
 from sessiond.runtime.turns.decision_loop import Blocked
 from sessiond.store.queries import turns
 
@@ -28,11 +28,13 @@ _WHY_CALLS_END = {
 
 
 class ActiveTurn:
-    def __init__(self, record: Turn, request: Message, hold: Hold, helpers: Helpers) -> None:
+    def __init__(
+        self, record: Turn, request: Message, lock: TurnLock, dependencies: TurnDependencies
+    ) -> None:
         self.record = record
-        self.hold = hold
-        self.live = hold.live
-        self.conversation = Conversation(record.id, request, hold, helpers)
+        self.lock = lock
+        self.live = lock.live
+        self.loop = AgentLoop(record.id, request, lock, dependencies)
         self.done = anyio.Event()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
@@ -42,19 +44,19 @@ class ActiveTurn:
     @property
     def survives_restart(self) -> bool:
         """Whether a stop can leave it as it is, for the next start to go on with."""
-        conversation, tools = self.conversation, self.conversation.tools
-        if conversation.asker.reply:
+        loop, tools = self.loop, self.loop.tools
+        if loop.caller.reply:
             return False
         if tools:
             return not tools.is_calling_a_server
-        return conversation.has_subagents
+        return loop.has_subagents
 
     def stop(self, status: TurnStatus) -> None:
         self._stopped_as = status
         self._scope.cancel()
 
     def snapshot(self) -> results.RunningTurn:
-        reply = self.conversation.asker.reply
+        reply = self.loop.caller.reply
         return results.RunningTurn(
             turn_id=self.record.id,
             message_id=reply.message_id if reply else None,
@@ -63,17 +65,17 @@ class ActiveTurn:
 
     def begin(self, change: Change, is_new_message: bool = True) -> None:
         """Add to `change` what starts the turn: its message joins the transcript."""
-        (request,) = self.conversation.requests
+        (request,) = self.loop.requests
         change.events.append(events.TurnStarted(turn_id=self.record.id, message_id=request.id))
         if is_new_message:
-            self.conversation.requests[0] = change.append(request)
+            self.loop.requests[0] = change.append(request)
 
     async def run(self) -> None:
         answer, error = None, None
         with self._scope:
             try:
                 await self._wait_in_line()
-                answer = await self.conversation.run()
+                answer = await self.loop.run()
             except Blocked as blocked:
                 answer, error = blocked.summary, blocked.cause
             except Exception as raised:
@@ -120,12 +122,12 @@ class ActiveTurn:
         change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
         with suppress(SessiondError):  # As when the lock was lost. Then the next start ends it.
             await (
-                self.live.commit(change) if was_queued else self.hold.commit(change, release=True)
+                self.live.commit(change) if was_queued else self.lock.commit(change, release=True)
             )
-        await self.hold.close()
+        await self.lock.close()
 
     async def _wait_in_line(self) -> None:
-        await self.hold.wait()
+        await self.lock.wait()
         if self.record.status == "queued":
             if self.live.services.stopping:  # It stays queued for the next start.
                 await anyio.sleep_forever()
@@ -133,38 +135,38 @@ class ActiveTurn:
             change = self.live.change()
             change.also(turns.move, self.record.id, "running", {"queued_message": None})
             self.begin(change)
-            await self.hold.commit(change)
+            await self.lock.commit(change)
             self.record = replace(self.record, status="running")
 
     async def _commit_end(
         self, status: TurnStatus, answer: Message | None, error: SessiondError | None
     ) -> None:
-        live, conversation = self.live, self.conversation
-        asker = conversation.asker
-        await conversation.inbox.close()
-        add_reports = await conversation.last_reports() if self.record.status == "running" else None
-        if not answer and (partial := asker.partial_reply()):
+        live, loop = self.live, self.loop
+        caller = loop.caller
+        await loop.inbox.close()
+        add_reports = await loop.last_reports() if self.record.status == "running" else None
+        if not answer and (partial := caller.partial_reply()):
             (answer,) = await sized([partial], live.services.counter)
-        if conversation.tools:
-            await conversation.tools.give_up(_WHY_CALLS_END[status])
-        change = await conversation.recorded_results()
-        last = change.append(answer) if answer else conversation.last_reply
+        if loop.tools:
+            await loop.tools.give_up(_WHY_CALLS_END[status])
+        change = await loop.recorded_results()
+        last = change.append(answer) if answer else loop.last_reply
         if add_reports:
             add_reports(change)
-        conversation.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
-        asker.account(change)
+        loop.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
+        caller.account(change)
         record = replace(
             self.record,
             status=status,
             reply_id=last.id if last else None,
             text=last.text if last else "",
             error=_stored(error) if error else None,
-            usage=asker.usage,
-            warnings=asker.warnings or None,
-            recall=recall.model_dump() if (recall := conversation.prompter.recall) else None,
+            usage=caller.usage,
+            warnings=caller.warnings or None,
+            recall=recall.model_dump() if (recall := loop.preparer.recall) else None,
             timing={
-                "first_text_ms": self._ms_until(asker.first_text_at),
-                "first_tool_call_ms": self._ms_until(asker.first_call_at),
+                "first_text_ms": self._ms_until(caller.first_text_at),
+                "first_tool_call_ms": self._ms_until(caller.first_call_at),
                 "total_ms": self._ms_until(change.now),
             },
         )
@@ -176,20 +178,20 @@ class ActiveTurn:
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
         change.effects.append(self.on_end)
         if self.record.status == "queued":
-            change.effects.append(self.hold.leave)
+            change.effects.append(self.lock.dequeue)
             await live.commit(change)
         else:
             change.set(last_turn_at=change.now, last_write_at=change.now)
-            await self.hold.commit(change, release=True)
+            await self.lock.commit(change, release=True)
         self.record = record
-        if conversation.budget and status == "completed" and not live.thread.assignment:
-            conversation.budget.look_ahead()
+        if loop.budget and status == "completed" and not live.thread.assignment:
+            loop.budget.look_ahead()
         log.info(
             "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
             record.id,
             (record.timing or {})["first_text_ms"],
             status,
-            len(asker.calls),
+            len(caller.calls),
         )
 
     def _ms_until(self, instant: int | None) -> int | None:

@@ -20,19 +20,19 @@ from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor
-from sessiond.runtime.compaction.context_budget import Budget
-from sessiond.runtime.memory.retriever import Remembering
-from sessiond.runtime.memory.text_indexer import Indexer
+from sessiond.runtime.compaction.context_budget import ContextBudget
+from sessiond.runtime.memory.retriever import MemoryRetriever
+from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.new_messages import daemon_message
-from sessiond.runtime.state.turn_lock import Hold
-from sessiond.runtime.tools.guardrails import Screening
+from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.runtime.tools.tool_round import ToolRound
-from sessiond.runtime.turns.decision_loop import Chooser
-from sessiond.runtime.turns.model_call import Asker
-from sessiond.runtime.turns.request_prep import Prompter
+from sessiond.runtime.turns.decision_loop import DecisionLoop
+from sessiond.runtime.turns.model_call import ModelCaller
+from sessiond.runtime.turns.request_prep import RequestPreparer
 from sessiond.runtime.turns.steering import Inbox
-from sessiond.runtime.usage.decision_calls import Deciding
+from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.store.queries import turns
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
@@ -40,64 +40,66 @@ from sessiond.tools.finder import ToolFinder
 from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
 
 if TYPE_CHECKING:
-    from sessiond.runtime.threads.subagents import Delegation
+    from sessiond.runtime.threads.subagents import SubagentRunner
 
 _EMBEDDER_PATIENCE_S = 5.0
 
 
 @dataclass(frozen=True)
-class Helpers:
-    remembering: Remembering
+class TurnDependencies:
+    retriever: MemoryRetriever
     compactor: Compactor
     background: BackgroundCompactor
-    indexer: Indexer
+    indexer: TextIndexer
     finder: ToolFinder
-    delegation: "Delegation"
+    delegation: "SubagentRunner"
 
 
-class Conversation:
-    def __init__(self, turn_id: str, request: Message, hold: Hold, helpers: Helpers) -> None:
+class AgentLoop:
+    def __init__(
+        self, turn_id: str, request: Message, lock: TurnLock, dependencies: TurnDependencies
+    ) -> None:
         self.requests = [request]
         """The turn's own, then those that have steered it."""
-        self.asker = Asker(hold, turn_id)
-        self.prompter = Prompter(hold, self.asker, helpers.remembering)
-        self.inbox = Inbox(hold.live)
-        self.screening = Screening(hold.live, self.asker.warn)
+        self.caller = ModelCaller(lock, turn_id)
+        self.preparer = RequestPreparer(lock, self.caller, dependencies.retriever)
+        self.inbox = Inbox(lock.live)
+        self.guardrails = Guardrails(lock.live, self.caller.warn)
         self.last_reply: Message | None = None
         self.tools: ToolRound | None = None
         """The calls of `last_reply`, until their results are in the transcript."""
         self.is_resumed = False
         self.has_subagents = False
         """Whether any has yet to report."""
-        self.budget: Budget | None = None
+        self.budget: ContextBudget | None = None
         self._turn_id = turn_id
-        self._hold = hold
-        self._live = hold.live
-        self._services = hold.live.services
-        self._helpers = helpers
+        self._lock = lock
+        self._live = lock.live
+        self._services = lock.live.services
+        self._dependencies = dependencies
         self._agent: Agent | None = None
         self._said: set[str | None] = set()
 
     async def run(self) -> Message:
         """Returns the answer, which the turn commits along with its end."""
-        live, helpers = self._live, self._helpers
+        live, dependencies = self._live, self._dependencies
         self._agent = agent = self._services.agent(live.thread)
-        await self._services.gateway.get_to_know(agent.model)
-        self.budget = Budget(
-            self._hold, agent, self.requests, helpers.compactor, helpers.background
+        await self._services.gateway.ensure_model_info(agent.model)
+        self.budget = ContextBudget(
+            self._lock, agent, self.requests, dependencies.compactor, dependencies.background
         )
         try:
-            async with helpers.delegation.slot(live.thread, agent):
+            async with dependencies.delegation.slot(live.thread, agent):
                 if self.is_resumed:
                     await self._catch_up(agent)
-                await self.prompter.open_head(agent, self.requests[-1], helpers.finder)
+                await self.preparer.open_head(agent, self.requests[-1], dependencies.finder)
                 if agent.decider:
                     return await self._choose(agent, agent.decider)
                 while not (answer := await self._step(agent, self.budget)):
                     pass
                 return answer
         finally:
-            await self.prompter.drop_ephemeral_notes()
+            await self.preparer.drop_ephemeral_notes()
 
     async def recorded_results(self) -> Change:
         """A change that begins with the results of the open calls, if there are any."""
@@ -108,14 +110,14 @@ class Conversation:
 
     async def last_reports(self) -> Callable[[Change], None]:
         """No sub-agent outlives the turn, and what they had to say is not left for a later one."""
-        delegation = self._helpers.delegation
+        delegation = self._dependencies.delegation
         await delegation.cancel_subagents(self._live)
         return (await delegation.reports(self._live, self._agent, self._turn_id))[0]
 
     async def _catch_up(self, agent: Agent) -> None:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
-        self.prompter.settle(self.requests[-1])
+        self.preparer.mark_recall_done(self.requests[-1])
         await self._collect_results(agent)
         own = of_turn((await live.window()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
@@ -123,30 +125,30 @@ class Conversation:
             if own[-1].interrupted:
                 await self._say("resume", wording.RESUME)
             else:
-                await self._helpers.delegation.wait_for_news(live, self.inbox)
+                await self._dependencies.delegation.wait_for_input(live, self.inbox)
 
-    async def _step(self, agent: Agent, budget: Budget) -> Message | None:
+    async def _step(self, agent: Agent, budget: ContextBudget) -> Message | None:
         """One model call, and what follows from it. Returns the answer, if that was it."""
-        await self._take_news(agent)
+        await self._drain_inbox(agent)
         repeated = await self._repeats_past_limit(agent)
         if repeated == 0:
             await self._say("repeating", wording.REPEATING)
         if last_call := await self._why_last_call(agent, repeated):
             await self.inbox.close()  # No call would be left to answer a steer, so it must queue.
-            await self._take_news(agent)
+            await self._drain_inbox(agent)
             await self._say("last_call", wording.LAST_CALL)
         await budget.before_call()
-        message = await self.prompter.ask(agent, self.requests[-1], budget, bool(last_call))
+        message = await self.preparer.ask(agent, self.requests[-1], budget, bool(last_call))
         if message.calls and last_call:
             raise last_call
         if message.calls:
             await self._request_tools(message)
             await self._collect_results(agent)
             return None
-        made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
+        made, limit = len(self.caller.calls), self._services.settings.limits.max_model_calls
         if last_call or made >= limit:
             return message
-        if self.asker.echoed and not message.text.strip() and "echoed" not in self._said:
+        if self.caller.echoed and not message.text.strip() and "echoed" not in self._said:
             await self._say("echoed", wording.ECHOED)
             return None
         follow_up = await self._follow_up(message)
@@ -156,39 +158,39 @@ class Conversation:
         if follow_up:
             await self._say(*follow_up)
         else:
-            await self._helpers.delegation.wait_for_news(self._live, self.inbox)
+            await self._dependencies.delegation.wait_for_input(self._live, self.inbox)
         return None
 
     async def _choose(self, agent: Agent, decider: Decider) -> Message:
         await self.inbox.close()  # A decision model cannot be steered, so a message queues.
-        chooser = Chooser(self._live, self._turn_id, self.asker, agent)
+        chooser = DecisionLoop(self._live, self._turn_id, self.caller, agent)
         while (message := await chooser.step(decider)).calls:
             await self._request_tools(message)
             await self._collect_results(agent)
         return message
 
-    async def _take_news(self, agent: Agent) -> None:
-        reports, self.has_subagents = await self._helpers.delegation.reports(
+    async def _drain_inbox(self, agent: Agent) -> None:
+        reports, self.has_subagents = await self._dependencies.delegation.reports(
             self._live, agent, self._turn_id
         )
         change = self._live.change()
         reports(change)
         steers = self.inbox.place(change)
         if change.messages:
-            await self._hold.commit(change)
+            await self._lock.commit(change)
             self.requests += steers
 
     async def _repeats_past_limit(self, agent: Agent) -> int:
         """Negative until a call has given the same result `max_identical_results` times."""
         allowed = agent.tools.max_identical_results
-        if not allowed or len(self.asker.calls) < allowed:
+        if not allowed or len(self.caller.calls) < allowed:
             return -1
         seen = (await self._live.window()).messages
         return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
 
     async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
         """The error that ends the turn if the next reply still calls tools."""
-        made, limit = len(self.asker.calls), self._services.settings.limits.max_model_calls
+        made, limit = len(self.caller.calls), self._services.settings.limits.max_model_calls
         if made and made + 1 >= limit:
             return limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
         if made and (await self._failures()).is_stuck(agent):
@@ -221,22 +223,22 @@ class Conversation:
         message = await daemon_message(self._services, self._turn_id, "system", text, name=name)
         change = self._live.change()
         change.append(message)
-        await self._hold.commit(change)
+        await self._lock.commit(change)
         self._said.add(name)
 
     async def _store_reply(self, message: Message, tools: ToolRound | None = None) -> None:
         change = self._live.change()
         placed = change.append(message)
-        self.asker.account(change)
+        self.caller.account(change)
         change.also(turns.set_reply, self._turn_id, placed.id, None)
         if tools:
             tools.begin(change)
 
         def stored() -> None:
-            self.asker.reply, self.last_reply, self.tools = None, placed, tools
+            self.caller.reply, self.last_reply, self.tools = None, placed, tools
 
         change.effects.append(stored)
-        await self._hold.commit(change)
+        await self._lock.commit(change)
 
     async def _request_tools(self, message: Message) -> None:
         agent = self._services.agent(self._live.thread)  # A permission may just have been reloaded.
@@ -246,8 +248,8 @@ class Conversation:
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
-        await self.screening.gate(states, agent)
-        await self._store_reply(message, ToolRound(live, self._turn_id, states, self.screening))
+        await self.guardrails.gate(states, agent)
+        await self._store_reply(message, ToolRound(live, self._turn_id, states, self.guardrails))
 
     async def _failures(self) -> Failures:
         return Failures((await self._live.window()).messages, self._turn_id)
@@ -257,11 +259,11 @@ class Conversation:
             await self.tools.wait(await self._caller(agent))
             change = await self.recorded_results()
             change.effects.append(lambda: setattr(self, "tools", None))
-            await self._hold.commit(change)
+            await self._lock.commit(change)
 
     async def _caller(self, agent: Agent) -> Caller:
-        live, helpers, window = self._live, self._helpers, await self._live.window()
-        remembering, identity = helpers.remembering, live.thread.identity
+        live, dependencies, window = self._live, self._dependencies, await self._live.window()
+        retriever, identity = dependencies.retriever, live.thread.identity
         return Caller(
             thread=live.thread,
             agent=agent,
@@ -269,17 +271,19 @@ class Conversation:
             messages=window.messages,
             utc_offset=self._services.clock.utc_offset(),
             database=self._services.database,
-            keeper=remembering.keeper,
-            flush_index=helpers.indexer.flush,
-            recall=lambda query, limit: remembering.search(
+            memory_service=retriever.memory_service,
+            flush_index=dependencies.indexer.flush,
+            recall=lambda query, limit: retriever.search(
                 identity, agent, query, limit, self.requests[-1].created_at, live
             ),
             find_tools=partial(
-                helpers.finder.find,
+                dependencies.finder.find,
                 live.head.prefix.tools,
                 agent,
-                Deciding(self._services, live.thread),
+                DecisionCaller(self._services, live.thread),
                 _EMBEDDER_PATIENCE_S,
             ),
-            delegate=partial(helpers.delegation.carry_out, live, agent, self._turn_id, self.inbox),
+            delegate=partial(
+                dependencies.delegation.run_tool_call, live, agent, self._turn_id, self.inbox
+            ),
         )

@@ -17,8 +17,8 @@ from sessiond.decisions.offers import SHAPE, Offer, read_offer
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import daemon_message
-from sessiond.runtime.turns.model_call import Asker
-from sessiond.runtime.usage.decision_calls import Deciding
+from sessiond.runtime.turns.model_call import ModelCaller
+from sessiond.runtime.usage.decision_calls import DecisionCaller
 
 _RECALLED_STEPS, _QUOTED_CHARS = 5, 1000
 
@@ -29,11 +29,11 @@ class Blocked(Exception):
         self.summary = summary
 
 
-class Chooser:
-    def __init__(self, live: LiveThread, turn_id: str, asker: Asker, agent: Agent) -> None:
+class DecisionLoop:
+    def __init__(self, live: LiveThread, turn_id: str, caller: ModelCaller, agent: Agent) -> None:
         self._live = live
         self._turn_id = turn_id
-        self._asker = asker
+        self._caller = caller
         self._agent = agent
 
     async def step(self, decider: Decider) -> Message:
@@ -60,8 +60,8 @@ class Chooser:
         if offer.tool is None:
             return await self._message(choice, author="model")
         call = ToolCall(new_id("call"), offer.tool, jsontext.dumps({offer.argument: choice}))
-        asker = self._asker
-        asker.first_call_at = asker.first_call_at or self._live.services.clock.now()
+        caller = self._caller
+        caller.first_call_at = caller.first_call_at or self._live.services.clock.now()
         return await self._message("", author="model", calls=(call,))
 
     async def _choose(self, decider: Decider, offer: Offer) -> str:
@@ -70,11 +70,11 @@ class Chooser:
         live, has_own = self._live, self._agent.own.instructions is not None
         standing = live.head.prefix.instructions.get("stable") if has_own else None
         text = offer.question or standing or "Which option is best?"
-        answer, _ = await Deciding(live.services, live.thread).ask(
+        answer, _ = await DecisionCaller(live.services, live.thread).ask(
             decider,
             offer.state,
             Question("choice", text, offer.options),
-            lambda call: self._asker.count(replace(call, generation=live.head.number)),
+            lambda call: self._caller.count(replace(call, generation=live.head.number)),
         )
         return answer.choice
 

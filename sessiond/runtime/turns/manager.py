@@ -20,28 +20,29 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.idempotency import Idempotency
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import as_text, request_message
-from sessiond.runtime.state.thread_cache import Registry
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.tools.tool_round import ToolRound, already_decided, already_finished
 from sessiond.runtime.turns.active_turn import ActiveTurn
-from sessiond.runtime.turns.agent_loop import Helpers
-from sessiond.store.queries import tool_calls as calls
-from sessiond.store.queries import turns
+from sessiond.runtime.turns.agent_loop import TurnDependencies
+from sessiond.store.queries import tool_calls, turns
 from sessiond.tools.builtin import Output
 
 
-class Turns:
-    def __init__(self, services: Services, registry: Registry, helpers: Helpers) -> None:
+class TurnManager:
+    def __init__(
+        self, services: Services, cache: ThreadCache, dependencies: TurnDependencies
+    ) -> None:
         self.active: dict[str, ActiveTurn] = {}
         """Queued and running turns, in the order they came."""
-        self.helpers = helpers
+        self.dependencies = dependencies
         self._services = services
-        self._registry = registry
+        self._cache = cache
 
     async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
         """Start a turn; for an edit or a regeneration, in place of the last one."""
-        async with self._registry.at_door(wanted.thread_id) as live:
+        async with self._cache.serialized(wanted.thread_id) as live:
             once = await Idempotency.of(live, wanted)
             try:
                 return await self._start(live, wanted, once)
@@ -62,33 +63,31 @@ class Turns:
             if once:
                 once.remember(change, accepted)
 
-        taken = await turn.conversation.inbox.add(
-            replace(message, turn_id=turn.record.id), remember
-        )
+        taken = await turn.loop.inbox.add(replace(message, turn_id=turn.record.id), remember)
         return accepted if taken else None
 
     async def assign(self, live: LiveThread, request: Message, change: Change) -> None:
         """Start a sub-agent's turn, along with `change`. The caller is at its door."""
-        assert request.turn_id and not live.lane
-        hold = Hold(live, request.turn_id)
+        assert request.turn_id and not live.lock_queue
+        lock = TurnLock(live, request.turn_id)
         try:
-            await self._admit(request.turn_id, request, hold, change, lambda change, result: None)
+            await self._admit(request.turn_id, request, lock, change, lambda change, result: None)
         except BaseException:
-            hold.leave()
+            lock.dequeue()
             raise
 
     def of_thread(self, thread_id: str) -> list[ActiveTurn]:
         return [turn for turn in self.active.values() if turn.live.id == thread_id]
 
     def running(self, thread_id: str) -> ActiveTurn | None:
-        return next((t for t in self.of_thread(thread_id) if t.hold.fence is not None), None)
+        return next((t for t in self.of_thread(thread_id) if t.lock.fence is not None), None)
 
     def rounds_under(self, thread_id: str | None = None) -> list[tuple[Thread, ToolRound]]:
         """The open tool calls of a thread and its sub-agents, or of every thread."""
         return [
             (thread, tools)
             for turn in self.active.values()
-            if (tools := turn.conversation.tools)
+            if (tools := turn.loop.tools)
             and thread_id in (None, (thread := turn.live.thread).id, thread.root_id)
         ]
 
@@ -142,7 +141,7 @@ class Turns:
         """
 
         def working() -> list[ActiveTurn]:
-            running = (turn for turn in self.active.values() if turn.hold.fence is not None)
+            running = (turn for turn in self.active.values() if turn.lock.fence is not None)
             return [turn for turn in running if not turn.survives_restart]
 
         self._services.stopping = True
@@ -153,7 +152,7 @@ class Turns:
             late = [
                 turn
                 for turn in working()
-                if not turn.live.thread.assignment and not turn.conversation.has_subagents
+                if not turn.live.thread.assignment and not turn.loop.has_subagents
             ]
             for turn in late:
                 turn.stop("interrupted")
@@ -171,16 +170,16 @@ class Turns:
             if steers and (accepted := await self.steer(live.id, request, once)):
                 return accepted
         self._check_room(live, wanted)
-        hold = Hold(live, turn_id)
+        lock = TurnLock(live, turn_id)
         try:
             change = live.change()
             if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
                 last = await branching.undo_last_turn(live, change, keep_request=not request)
                 request = request or last
             assert request
-            return await self._admit(turn_id, request, hold, change, once.remember)
+            return await self._admit(turn_id, request, lock, change, once.remember)
         except BaseException:
-            hold.leave()
+            lock.dequeue()
             raise
 
     def _check_room(
@@ -191,23 +190,23 @@ class Turns:
             raise Unavailable(
                 "The daemon is stopping.", "Send it again once it has restarted.", stopping=True
             )
-        if not live.lane:
+        if not live.lock_queue:
             return
         if type(wanted) is not params.TurnStart or wanted.on_busy == "reject":
             raise Busy(f"Thread {live.id} is busy.", "Wait for its turn to finish, or cancel it.")
         limit = self._services.settings.limits.max_queued_turns
-        if sum(not turn.hold.is_granted for turn in self.of_thread(live.id)) >= limit:
+        if sum(not turn.lock.is_granted for turn in self.of_thread(live.id)) >= limit:
             raise limit_exceeded("max_queued_turns", limit, "The thread's queue is full")
 
     async def _admit(
         self,
         turn_id: str,
         request: Message,
-        hold: Hold,
+        lock: TurnLock,
         change: Change,
         remember: Callable[[Change, results.TurnAccepted], None],
     ) -> results.TurnAccepted:
-        live, at_once = hold.live, hold.is_granted
+        live, at_once = lock.live, lock.is_granted
         record = Turn(
             id=turn_id,
             thread_id=live.id,
@@ -216,11 +215,11 @@ class Turns:
             created_at=change.now,
             queued_message=None if at_once else request,
         )
-        turn = ActiveTurn(record, request, hold, self.helpers)
+        turn = ActiveTurn(record, request, lock, self.dependencies)
         accepted = results.TurnAccepted(turn_id=turn_id, message_id=request.id)
         change.also(turns.insert, live.thread.pk, record)
         remember(change, accepted)
-        commit: Callable[[Change], Awaitable[None]] = hold.commit if at_once else live.commit
+        commit: Callable[[Change], Awaitable[None]] = lock.commit if at_once else live.commit
         if at_once:
             turn.begin(change, is_new_message=request.turn_id == turn_id)
         else:
@@ -232,8 +231,8 @@ class Turns:
     async def _round_of(self, call_id: str) -> ToolRound | None:
         """None for a call that is over."""
         for turn in self.active.values():
-            if (tools := turn.conversation.tools) and call_id in tools.states:
+            if (tools := turn.loop.tools) and call_id in tools.states:
                 return tools
-        if not await self._services.database.read(calls.exists, call_id):
+        if not await self._services.database.read(tool_calls.exists, call_id):
             raise NotFound(f"There is no call {call_id[:80]!r}.", "Use an id from tool.requested.")
         return None

@@ -22,11 +22,10 @@ from sessiond.prompt.sizes import sized
 from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.turns.reply_stream import StreamingReply
-from sessiond.runtime.usage import cache_forecast as outlook
-from sessiond.runtime.usage import spending
-from sessiond.store.queries import model_calls as ledger
+from sessiond.runtime.usage import cache_forecast, spending
+from sessiond.store.queries import model_calls
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +38,8 @@ class StaleReasoning(RequestRejected):
     """The provider refuses reasoning that it once signed. A successor generation drops it."""
 
 
-class Asker:
-    def __init__(self, hold: Hold, turn_id: str) -> None:
+class ModelCaller:
+    def __init__(self, lock: TurnLock, turn_id: str) -> None:
         self.calls: list[ModelCall] = []
         """Those that were answered."""
         self.reply: StreamingReply | None = None
@@ -50,9 +49,9 @@ class Asker:
         self.warnings: list[str] = []
         self.echoed = False
         """Whether a copy of a note was taken out of the last reply."""
-        self._hold = hold
-        self._live = hold.live
-        self._services = hold.live.services
+        self._lock = lock
+        self._live = lock.live
+        self._services = lock.live.services
         self._turn_id = turn_id
         self._unsaved: list[ModelCall] = []
         self._learned: dict[str, Any] = {}
@@ -71,9 +70,9 @@ class Asker:
     async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
         """`note_depth` is where the request holds an ephemeral recall note."""
         live, model, services = self._live, agent.model, self._services
-        ahead = await outlook.look(live, live.head, agent, live.thread.tokens)
+        ahead = await cache_forecast.forecast_cache(live, live.head, agent, live.thread.tokens)
         await spending.allow(services, live.thread, agent, ahead.expected.cost)
-        self.reply = stream = self.reply or StreamingReply(self._hold, self._turn_id, model.name)
+        self.reply = stream = self.reply or StreamingReply(self._lock, self._turn_id, model.name)
         builder, started = (
             await (await live.window()).request(model, live.head),
             services.clock.now(),
@@ -130,7 +129,7 @@ class Asker:
     def account(self, change: Change) -> None:
         """Add the calls that are not stored yet to `change`, so that they land with the reply."""
         if self._unsaved:
-            change.also(ledger.record, list(self._unsaved))
+            change.also(model_calls.record, list(self._unsaved))
             change.set(**self._learned, last_turn_at=change.now)
             change.effects += [self._unsaved.clear, self._learned.clear]
 
@@ -168,7 +167,9 @@ class Asker:
         self.echoed = echoes.has_removed
         return reply
 
-    def _answered(self, agent: Agent, usage: Usage, ahead: outlook.Outlook, last: LastCall) -> None:
+    def _answered(
+        self, agent: Agent, usage: Usage, ahead: cache_forecast.CacheForecast, last: LastCall
+    ) -> None:
         live, services, thread = self._live, self._services, self._live.thread
         prefix_cost, prices = None, services.gateway.prices(agent.model)
         if prices and usage.input_tokens is not None:

@@ -14,7 +14,7 @@ from sessiond.memory.block import without
 from sessiond.prompt.prefix import build_prefix, instructions_changed
 from sessiond.prompt.sizes import measured
 from sessiond.prompt.wording import INSTRUCTIONS_CHANGED
-from sessiond.runtime.memory.retriever import Remembering
+from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Services
 from sessiond.tools.mcp_servers import Server
@@ -29,7 +29,7 @@ async def next_head(
     live: LiveThread,
     agent: Agent,
     prefix: Prefix,
-    remembering: Remembering,
+    retriever: MemoryRetriever,
     request_depth: int | None,
 ) -> Generation:
     """The head itself, unless this is the thread's first turn, its prefix is out of date, or it
@@ -39,10 +39,10 @@ async def next_head(
     if request_depth is not None and instructions_changed(head.prefix, prefix):
         changes["notice"] = (request_depth, INSTRUCTIONS_CHANGED)
     now = services.clock.now()
-    fold = user_words.without(head.fold, await remembering.withdrawn_quotes(live, head.fold))
-    forgotten = {each.item_id for each in await remembering.outdated(live) if not each.current_id}
+    fold = user_words.without(head.fold, await retriever.withdrawn_quotes(live, head.fold))
+    forgotten = {each.item_id for each in await retriever.outdated(live) if not each.current_id}
     if head.block.state == "pending":  # Nothing has been sent yet, so nothing is frozen.
-        block = await remembering.block(live, agent, preview=request_depth is None)
+        block = await retriever.block(live, agent, preview=request_depth is None)
         wanted = replace(head, prefix=prefix, block=block, fold=fold)
     elif forgotten or fold is not head.fold:
         block = without(head.block, forgotten) if forgotten else head.block

@@ -8,19 +8,19 @@ from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
 from sessiond.protocol import events
 from sessiond.providers.types import Listener
-from sessiond.runtime.state.turn_lock import Hold
+from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.queries import turns
 
 
 class StreamingReply(Listener):
-    def __init__(self, hold: Hold, turn_id: str, model: str) -> None:
+    def __init__(self, lock: TurnLock, turn_id: str, model: str) -> None:
         self.message_id = new_id("msg")
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
         self._lost_attempts = 0
         self._has_output = False
-        self._hold = hold
-        self._live = hold.live
+        self._lock = lock
+        self._live = lock.live
         self._turn_id = turn_id
         self._model = model
         self._pieces: list[str] = []
@@ -99,7 +99,7 @@ class StreamingReply(Listener):
             change, self._is_saving = self._live.change(), True
             change.also(turns.set_reply, self._turn_id, self.message_id, text)
             with suppress(SessiondError):  # The turn's own commit will report it.
-                await self._hold.commit(change)
+                await self._lock.commit(change)
                 self._saved = text
             self._is_saving = False
 

@@ -10,38 +10,38 @@ from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.toolsets import SEARCH
 from sessiond.protocol.results import RecallRecord
-from sessiond.runtime.compaction.context_budget import Budget
-from sessiond.runtime.memory.retriever import Remembering
-from sessiond.runtime.state.turn_lock import Hold
-from sessiond.runtime.turns.model_call import Asker, StaleReasoning
+from sessiond.runtime.compaction.context_budget import ContextBudget
+from sessiond.runtime.memory.retriever import MemoryRetriever
+from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.turns.model_call import ModelCaller, StaleReasoning
 from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
 from sessiond.store.queries import generations
 from sessiond.tools.finder import ToolFinder
 from sessiond.tools.registry import offers
 
 
-class Prompter:
-    def __init__(self, hold: Hold, asker: Asker, remembering: Remembering) -> None:
+class RequestPreparer:
+    def __init__(self, lock: TurnLock, caller: ModelCaller, retriever: MemoryRetriever) -> None:
         self.recall: RecallRecord | None = None
-        self._hold = hold
-        self._live = hold.live
-        self._services = hold.live.services
-        self._asker = asker
-        self._remembering = remembering
+        self._lock = lock
+        self._live = lock.live
+        self._services = lock.live.services
+        self._caller = caller
+        self._retriever = retriever
         self._waited_ms = 0
         """For the memory block. It counts against the deadline of the first recall."""
         self._recalled_for: tuple[int, str] | None = None
         self._noted_at: list[int] = []
 
-    def settle(self, request: Message) -> None:
+    def mark_recall_done(self, request: Message) -> None:
         """Its note, or the lack of one, is final for this generation."""
         self._recalled_for = (self._live.head.number, request.id)
 
     async def open_head(self, agent: Agent, request: Message, finder: ToolFinder) -> None:
         live, clock = self._live, self._services.clock
-        prefix = await wanted_prefix(live, agent, self._asker.warn)
+        prefix = await wanted_prefix(live, agent, self._caller.warn)
         started, is_first = clock.ticks(), live.head.block.state == "pending"
-        head = await next_head(live, agent, prefix, self._remembering, request.depth)
+        head = await next_head(live, agent, prefix, self._retriever, request.depth)
         self._waited_ms = clock.ticks() - started if is_first else 0
         if head is not live.head:
             await self._open(head)
@@ -49,7 +49,7 @@ class Prompter:
             self._services.spawn("tool_search", partial(finder.prepare, head.prefix.tools, agent))
 
     async def ask(
-        self, agent: Agent, request: Message, budget: Budget, forbid_calls: bool
+        self, agent: Agent, request: Message, budget: ContextBudget, forbid_calls: bool
     ) -> Message:
         """If the provider refuses the head, it asks again from a successor."""
         live, has_overflowed = self._live, False
@@ -58,15 +58,15 @@ class Prompter:
             notes = (await live.window()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
-                return await self._asker.ask(agent, note_depth, forbid_calls)
+                return await self._caller.ask(agent, note_depth, forbid_calls)
             except StaleReasoning:
                 await self._open(live.head.successor("repair", self._services.clock.now()))
             except ContextOverflow as error:
                 if has_overflowed or not await budget.after_overflow():
                     raise budget.explained(error) from None
                 has_overflowed = True
-            if self._asker.reply:
-                self._asker.reply.reset()
+            if self._caller.reply:
+                self._caller.reply.reset()
 
     async def drop_ephemeral_notes(self) -> None:
         if window := self._live.loaded_window:
@@ -77,21 +77,21 @@ class Prompter:
         window = await self._live.window()
         change = self._live.change()
         change.set_head(head, window.tokens)
-        await self._hold.commit(change)
+        await self._lock.commit(change)
 
     async def _add_note(self, agent: Agent, request: Message) -> None:
         """Once for each request and generation, since a compaction in the turn drops the note."""
         live, waited_ms, self._waited_ms = self._live, self._waited_ms, 0
         if self._recalled_for == (live.head.number, request.id):
             return
-        note, self.recall = await self._remembering.note(live, agent, request, waited_ms)
-        self.settle(request)
+        note, self.recall = await self._retriever.note(live, agent, request, waited_ms)
+        self.mark_recall_done(request)
         if note:
             if agent.memory.recall_note == "replay":  # Durable before it is sent.
                 change = live.change()
                 change.also(generations.add_note, live.thread.pk, note)
                 change.add_tokens(note.tokens)
-                await self._hold.commit(change)
+                await self._lock.commit(change)
             else:
                 self._noted_at.append(note.depth)
             with anyio.CancelScope(shield=True):

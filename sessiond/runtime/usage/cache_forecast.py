@@ -6,13 +6,13 @@ from sessiond.config.resolve import Agent
 from sessiond.core.generations import Generation
 from sessiond.core.threads import LastCall
 from sessiond.core.usage import Usage
-from sessiond.prompt import cache_misses as misses
+from sessiond.prompt import cache_misses
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.store.queries import generations
 
 
 @dataclass(frozen=True)
-class Outlook:
+class CacheForecast:
     last: LastCall | None
     difference: str | None
     idle_ms: int | None
@@ -20,10 +20,12 @@ class Outlook:
     expected: Usage
 
     def miss(self, reported: Usage) -> str | None:
-        return misses.explain(self.difference, self.last, self.expired, reported)
+        return cache_misses.explain(self.difference, self.last, self.expired, reported)
 
 
-async def look(live: LiveThread, head: Generation, agent: Agent, tokens: int) -> Outlook:
+async def forecast_cache(
+    live: LiveThread, head: Generation, agent: Agent, tokens: int
+) -> CacheForecast:
     """`tokens` is the size of the request, by our count."""
     services, profile, last = live.services, agent.model.profile, live.thread.last_call
     scale = live.thread.token_scale
@@ -35,10 +37,10 @@ async def look(live: LiveThread, head: Generation, agent: Agent, tokens: int) ->
             sealed = await services.database.read(generations.get, live.thread.pk, number)
             old = sealed or head
         note_kept = last["note_depth"] is None or last["note_depth"] in (await live.window()).notes
-        difference = misses.first_difference(old, head, note_kept)
+        difference = cache_misses.first_difference(old, head, note_kept)
         if not expired:
-            cached = min(whole, misses.shared_tokens(head, difference, last, scale))
+            cached = min(whole, cache_misses.shared_tokens(head, difference, last, scale))
     expected = Usage(whole, cached, 0, None, (whole - cached) * profile.cache_marks)
     prices = services.gateway.prices(agent.model)
     expected = replace(expected, cost=prices.of(expected) if prices else None)
-    return Outlook(last, difference, idle_ms, expired, expected)
+    return CacheForecast(last, difference, idle_ms, expired, expected)

@@ -11,13 +11,13 @@ from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.runtime.tasks import Services
 from sessiond.runtime.usage import spending
-from sessiond.store.queries import model_calls as ledger
+from sessiond.store.queries import model_calls
 
 _DESCRIPTION_CHARS = 300
 
 
 @dataclass(frozen=True)
-class Deciding:
+class DecisionCaller:
     services: Services
     payer: Thread | str
     """A thread, or an identity."""
@@ -43,7 +43,7 @@ class Deciding:
                 if keep:
                     keep(call)
                 else:
-                    await services.database.write(ledger.record, [call])
+                    await services.database.write(model_calls.record, [call])
 
     async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
         """As a `ToolReranker`. Tools that it holds equal keep their order."""

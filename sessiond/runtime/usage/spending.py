@@ -13,8 +13,8 @@ from sessiond.core.usage import ModelCall, Purpose, Usage
 from sessiond.providers.formats.registry import single_question
 from sessiond.providers.types import Listener, Prompt, Reply
 from sessiond.runtime.tasks import Services
-from sessiond.store.queries import model_calls as ledger
-from sessiond.store.queries.model_calls import DAY_MS, Scope
+from sessiond.store.queries import model_calls
+from sessiond.store.queries.model_calls import DAY_MS, UsageFilter
 
 _SHARE = "subagent_share"
 _BACKGROUND_ATTEMPTS = 2
@@ -23,28 +23,31 @@ _BRIEF_ANSWER_TOKENS = (128, 2000)
 
 def caps(
     services: Services, thread: Thread | None, agent: Agent | None
-) -> dict[str, tuple[float, Scope]]:
+) -> dict[str, tuple[float, UsageFilter]]:
     """Each cap that is set, with the calls that count against it."""
-    found: dict[str, tuple[float, Scope]] = {}
+    found: dict[str, tuple[float, UsageFilter]] = {}
     if (per_day := services.settings.spending.max_per_day) is not None:
         now, offset_ms = services.clock.now(), services.clock.utc_offset() * 60_000
-        found["max_per_day"] = (per_day, Scope(since=now - (now + offset_ms) % DAY_MS))
+        found["max_per_day"] = (per_day, UsageFilter(since=now - (now + offset_ms) % DAY_MS))
     if thread and agent:
         owner = _owner(thread)
-        root = Scope(root_id=owner["root_id"])
+        root = UsageFilter(root_id=owner["root_id"])
         if agent.spending.max_per_thread is not None:
             found["max_per_thread"] = (agent.spending.max_per_thread, root)
         if agent.spending.max_per_turn is not None and owner["root_turn_id"]:
-            turn = Scope(root_id=owner["root_id"], root_turn_id=owner["root_turn_id"])
+            turn = UsageFilter(root_id=owner["root_id"], root_turn_id=owner["root_turn_id"])
             found["max_per_turn"] = (agent.spending.max_per_turn, turn)
         if thread.assignment and (share := thread.assignment["cap"]) is not None:
-            found[_SHARE] = (share, Scope(root_id=owner["root_id"], under_turn=owner["turn_id"]))
+            found[_SHARE] = (
+                share,
+                UsageFilter(root_id=owner["root_id"], under_turn=owner["turn_id"]),
+            )
     return found
 
 
 async def left(services: Services, thread: Thread | None, agent: Agent | None) -> dict[str, float]:
     return {
-        name: cap - await services.database.read(ledger.spent, scope)
+        name: cap - await services.database.read(model_calls.spent, scope)
         for name, (cap, scope) in caps(services, thread, agent).items()
     }
 
@@ -90,13 +93,13 @@ async def ask_summarizer(
         model, body, Listener(), _BACKGROUND_ATTEMPTS, in_background=True
     )
     call = model_call(services, thread, purpose, model, reply.usage)
-    await services.database.write(ledger.record, [call])
+    await services.database.write(model_calls.record, [call])
     return reply
 
 
 async def ask_briefly(services: Services, thread: Thread, agent: Agent, question: Prompt) -> Reply:
     """Ask the summarizer's model about memories. A large model gets room to reason first."""
-    await services.gateway.get_to_know(agent.summarizer)
+    await services.gateway.ensure_model_info(agent.summarizer)
     fewest, most = _BRIEF_ANSWER_TOKENS
     cap = min(max(services.gateway.context_window(agent.summarizer) // 32, fewest), most)
     return await ask_summarizer(
@@ -110,7 +113,7 @@ async def embed(services: Services, embedder: str, texts: Sequence[str]) -> list
     vectors, usage = await services.gateway.embed(resolve_model(services.settings, embedder), texts)
     now = services.clock.now()
     call = ModelCall(purpose="embedding", model=embedder, usage=usage, finished_at=now)
-    await services.database.write(ledger.record, [call])
+    await services.database.write(model_calls.record, [call])
     return vectors
 
 

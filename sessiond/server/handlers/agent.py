@@ -17,31 +17,31 @@ methods = Methods()
 
 
 @methods.add("agent/define", repeatable=True)
-async def define(peer: Peer, wanted: params.AgentDefine) -> results.AgentInfo:
+async def define(peer: Peer, request: params.AgentDefine) -> results.AgentInfo:
     """Define an agent for an app, in place of any earlier one of that name."""
-    await peer.host.configuring.define(wanted.app, wanted.name, wanted.definition)
-    return _info(peer, wanted.name, wanted.app)
+    await peer.host.reloader.define(request.app, request.name, request.definition)
+    return _info(peer, request.name, request.app)
 
 
 @methods.add("agent/delete", raises=["not_found"])
-async def delete(peer: Peer, wanted: params.AgentDelete) -> None:
+async def delete(peer: Peer, request: params.AgentDelete) -> None:
     """Remove an app's agent. Its threads stay readable."""
-    await peer.host.configuring.define(wanted.app, wanted.name, None)
+    await peer.host.reloader.define(request.app, request.name, None)
 
 
 @methods.add("agent/list", repeatable=True)
-async def list_agents(peer: Peer, wanted: params.OfApp) -> results.Agents:
+async def list_agents(peer: Peer, request: params.OfApp) -> results.Agents:
     """List the config file's agents, and an app's own."""
-    app = wanted.app or ""
+    app = request.app or ""
     names = peer.host.services.agents.names(app)
     return results.Agents(agents=[_info(peer, name, app) for name in names])
 
 
 @methods.add("agent/prompt", raises=["not_found"], repeatable=True)
-async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
+async def prompt(peer: Peer, request: params.AgentPrompt) -> results.Prompt:
     """Show the prefix that a new thread would get."""
     host, services = peer.host, peer.host.services
-    agent = services.agents.resolve(wanted.name, wanted.model, wanted.app or "")
+    agent = services.agents.resolve(request.name, request.model, request.app or "")
     if agent.decider:
         said = "A decision model has no prompt: it is sent only the newest offer."
         return results.Prompt(
@@ -50,9 +50,9 @@ async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
     await services.counter.settled()
     warnings: list[str] = []
     listings = await mcp_tools(services, agent, {}, True, warnings.append)
-    prefix = await prefix_for(agent, host.threads.toolset(wanted.tools), listings, use_memory=True)
+    prefix = await prefix_for(agent, host.threads.toolset(request.tools), listings, use_memory=True)
     head = Generation(0, "start", services.clock.now(), prefix, Branch(()))
-    head = replace(head, block=await host.remembering.fresh_block(wanted.identity, agent))
+    head = replace(head, block=await host.retriever.fresh_block(request.identity, agent))
     texts = segment_texts(head)
     if prefix.dialect == "native" and "tools" in texts:
         texts["tools"] = wire_of(agent.model).encode_tools(prefix.tools.advertised).decode()
@@ -69,9 +69,9 @@ async def prompt(peer: Peer, wanted: params.AgentPrompt) -> results.Prompt:
 
 
 @methods.add("agent/lint", raises=["not_found"], repeatable=True)
-async def check(peer: Peer, wanted: params.OfAgent) -> results.Findings:
+async def check(peer: Peer, request: params.OfAgent) -> results.Findings:
     """Find an agent's policies that are vague, unactionable or inferable."""
-    agent = peer.host.services.agents.resolve(wanted.name, None, wanted.app or "")
+    agent = peer.host.services.agents.resolve(request.name, None, request.app or "")
     found = [results.Finding(kind=k, subject=s, advice=a) for k, s, a in lint(agent)]
     return results.Findings(warnings=found)
 

@@ -7,8 +7,8 @@ import anyio
 from sessiond.core.clock import to_datetime
 from sessiond.core.version import __version__
 from sessiond.protocol import params, results, rpc
-from sessiond.runtime import status as activity
-from sessiond.runtime.threads import queries as reading
+from sessiond.runtime import status
+from sessiond.runtime.threads import queries
 from sessiond.server.methods import Methods, Peer
 from sessiond.store.queries import memories, threads
 from sessiond.store.search import text_index
@@ -17,7 +17,7 @@ methods = Methods()
 
 
 @methods.add("initialize", repeatable=True)
-async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initialized:
+async def initialize(peer: Peer, request: params.Initialize) -> results.Initialized:
     """Say which protocol, methods and limits the daemon has. Calling it is optional."""
     limits = peer.host.services.settings.limits.model_dump()
     capabilities = {"methods": sorted(peer.daemon.methods), "limits": limits}
@@ -27,11 +27,11 @@ async def initialize(peer: Peer, wanted: params.Initialize) -> results.Initializ
 
 
 @methods.add("daemon/status", repeatable=True)
-async def status(peer: Peer, wanted: params.Params) -> results.Status:
+async def get_status(peer: Peer, request: params.Params) -> results.Status:
     """Count what the daemon holds, and list what is under way."""
     host, services = peer.host, peer.host.services
-    breakers = activity.breakers(host)
-    running = sum(turn.hold.fence is not None for turn in host.turns.active.values())
+    breakers = status.breakers(host)
+    running = sum(turn.lock.fence is not None for turn in host.turns.active.values())
     return results.Status(
         pid=os.getpid(),
         version=__version__,
@@ -48,23 +48,23 @@ async def status(peer: Peer, wanted: params.Params) -> results.Status:
         idle_jobs_running=len(host.scheduler.running),
         open_breakers=[breaker.name for breaker in breakers if breaker.open_until],
         breakers=breakers,
-        locks=activity.locks(host),
-        pending_approvals=[approval for _, approval in reading.approvals(host.turns, None)],
-        idle_jobs=await activity.idle_jobs(host),
+        locks=status.locks(host),
+        pending_approvals=[approval for _, approval in queries.approvals(host.turns, None)],
+        idle_jobs=await status.idle_jobs(host),
         threads=await services.database.read(threads.count),
         memories=await services.database.read(memories.count),
-        pending_embeddings=await host.embedding.pending(),
+        pending_embeddings=await host.vector_indexer.pending(),
         pending_index=await services.database.read(text_index.count_unindexed),
     )
 
 
 @methods.add("daemon/stop")
-async def stop(peer: Peer, wanted: params.Params) -> None:
+async def stop(peer: Peer, request: params.Params) -> None:
     """Begin a graceful stop."""
     peer.daemon.stop()
 
 
 @methods.add("daemon/reload", raises=["config"], repeatable=True)
-async def reload(peer: Peer, wanted: params.Params) -> results.Reloaded:
+async def reload(peer: Peer, request: params.Params) -> results.Reloaded:
     """Read the config file again. A bad file changes nothing."""
-    return results.Reloaded(needs_restart=await peer.host.configuring.reload())
+    return results.Reloaded(needs_restart=await peer.host.reloader.reload())

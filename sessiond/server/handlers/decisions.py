@@ -7,22 +7,24 @@ from sessiond.core.decisions import Question
 from sessiond.protocol import results, views
 from sessiond.protocol.decisions import Decide, Decision, RailCheck
 from sessiond.runtime.tools.guardrails import judge
-from sessiond.runtime.usage.decision_calls import Deciding
+from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()
 
 
 @methods.add("decide", raises=["provider_error"])
-async def decide(peer: Peer, wanted: Decide) -> Decision:
+async def decide(peer: Peer, request: Decide) -> Decision:
     """Ask a decision model for a choice, a score, or the probability that a statement holds."""
-    services, question = peer.host.services, Question.noul(wanted.question)
-    if wanted.options:
-        question = Question("choice", wanted.question, wanted.options)
-    elif wanted.levels:
-        question = Question.score(wanted.question, wanted.levels)
-    decider = resolve_decider(services.settings, wanted.model)
-    answer, usage = await Deciding(services, wanted.identity).ask(decider, wanted.state, question)
+    services, question = peer.host.services, Question.noul(request.question)
+    if request.options:
+        question = Question("choice", request.question, request.options)
+    elif request.levels:
+        question = Question.score(request.question, request.levels)
+    decider = resolve_decider(services.settings, request.model)
+    answer, usage = await DecisionCaller(services, request.identity).ask(
+        decider, request.state, question
+    )
     return Decision(
         choice=answer.choice,
         probabilities=dict(answer.probabilities),
@@ -36,10 +38,10 @@ async def decide(peer: Peer, wanted: Decide) -> Decision:
 
 
 @methods.add("rail/check")
-async def check(peer: Peer, wanted: RailCheck) -> results.Verdict:
+async def check(peer: Peer, request: RailCheck) -> results.Verdict:
     """Give the verdict that a rail would give."""
     services = peer.host.services
-    rail = getattr(services.settings.rails, wanted.rail)
-    rail = rail.model_copy(update={"model": wanted.model or rail.model})
-    deciding = Deciding(services, wanted.identity)
-    return views.verdict(await judge(deciding, wanted.rail, rail, wanted.state))
+    rail = getattr(services.settings.rails, request.rail)
+    rail = rail.model_copy(update={"model": request.model or rail.model})
+    deciding = DecisionCaller(services, request.identity)
+    return views.verdict(await judge(deciding, request.rail, rail, request.state))

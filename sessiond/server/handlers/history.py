@@ -9,7 +9,7 @@ from sessiond.core.passages import best_passage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.runtime.state import branching
-from sessiond.runtime.threads import repair as repairing
+from sessiond.runtime.threads import repair
 from sessiond.server.methods import Methods, Peer
 from sessiond.store.queries import threads
 from sessiond.store.search import history
@@ -20,75 +20,75 @@ _PASSAGE_CHARS = 600
 
 
 @methods.add("thread/compact", raises=["not_found", "conflict"])
-async def compact(peer: Peer, wanted: params.ThreadCompact) -> results.CompactResult:
+async def compact(peer: Peer, request: params.ThreadCompact) -> results.CompactResult:
     """Fold a thread's older messages into a summary, and open a generation."""
-    return await peer.host.compactor.compact(wanted)
+    return await peer.host.compactor.compact(request)
 
 
 @methods.add("thread/uncompact", raises=["not_found", "conflict"])
-async def uncompact(peer: Peer, wanted: params.OfThread) -> results.Opened:
+async def uncompact(peer: Peer, request: params.OfThread) -> results.Opened:
     """Undo the last compaction."""
-    async with peer.host.registry.locked(wanted.thread_id, "uncompact") as hold:
-        return results.Opened(generation=await branching.uncompact(hold))
+    async with peer.host.cache.locked(request.thread_id, "uncompact") as lock:
+        return results.Opened(generation=await branching.uncompact(lock))
 
 
 @methods.add("thread/rewind", raises=["not_found"])
-async def rewind(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+async def rewind(peer: Peer, request: params.OfMessage) -> results.Opened:
     """Go back to a message. What followed it stays readable in earlier generations."""
-    registry = peer.host.registry
+    cache = peer.host.cache
     # At the door as well, because pins are changed there, and a rewind rewrites them.
     async with (
-        registry.locked(wanted.thread_id, "rewind") as hold,
-        registry.at_door(wanted.thread_id),
+        cache.locked(request.thread_id, "rewind") as lock,
+        cache.serialized(request.thread_id),
     ):
-        return results.Opened(generation=await branching.rewind(hold, wanted.message_id))
+        return results.Opened(generation=await branching.rewind(lock, request.message_id))
 
 
 @methods.add("thread/repair", raises=["not_found", "conflict", "provider_error"])
-async def repair(peer: Peer, wanted: params.ThreadRepair) -> results.Repaired:
+async def repair_thread(peer: Peer, request: params.ThreadRepair) -> results.Repaired:
     """Stop sending the messages that the provider refuses."""
-    async with peer.host.registry.locked(wanted.thread_id, "repair") as hold:
-        if wanted.message_id is None:
-            number, ids = await repairing.repair(hold)
+    async with peer.host.cache.locked(request.thread_id, "repair") as lock:
+        if request.message_id is None:
+            number, ids = await repair.repair(lock)
         else:
-            message = await branching.on_branch(hold.live, wanted.message_id)
-            number, ids = await branching.set_aside(hold, [message]), [message.id]
+            message = await branching.on_branch(lock.live, request.message_id)
+            number, ids = await branching.set_aside(lock, [message]), [message.id]
     return results.Repaired(generation=number, message_ids=ids)
 
 
 @methods.add("thread/release", raises=["not_found", "conflict"])
-async def release(peer: Peer, wanted: params.OfMessage) -> results.Opened:
+async def release(peer: Peer, request: params.OfMessage) -> results.Opened:
     """Let the model see a tool's result that the guard withheld."""
-    async with peer.host.registry.locked(wanted.thread_id, "release") as hold:
-        return results.Opened(generation=await branching.release(hold, wanted.message_id))
+    async with peer.host.cache.locked(request.thread_id, "release") as lock:
+        return results.Opened(generation=await branching.release(lock, request.message_id))
 
 
 @methods.add("thread/fork", raises=["not_found"])
-async def fork(peer: Peer, wanted: params.ThreadFork) -> results.ThreadInfo:
+async def fork(peer: Peer, request: params.ThreadFork) -> results.ThreadInfo:
     """Make a thread that shares this one's messages, up to a point."""
-    return views.thread(await peer.host.threads.fork(wanted))
+    return views.thread(await peer.host.threads.fork(request))
 
 
 @methods.add("thread/pin", raises=["not_found"], repeatable=True)
-async def pin(peer: Peer, wanted: params.ThreadPin) -> None:
+async def pin(peer: Peer, request: params.ThreadPin) -> None:
     """Keep a message whole through compactions, or stop doing so."""
-    async with peer.host.registry.at_door(wanted.thread_id) as live:
-        await branching.pin(live, wanted.message_id, wanted.pinned)
+    async with peer.host.cache.serialized(request.thread_id) as live:
+        await branching.pin(live, request.message_id, request.pinned)
 
 
 @methods.add("history/search", raises=["not_found"], repeatable=True)
-async def search(peer: Peer, wanted: params.HistorySearch) -> results.HistoryHits:
+async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHits:
     """Search an identity's messages by their words."""
-    host, identity, within = peer.host, wanted.identity, None
-    if wanted.thread_id is not None:
-        async with host.registry.open(wanted.thread_id) as live:
-            if "identity" in wanted.model_fields_set and identity != live.thread.identity:
+    host, identity, within = peer.host, request.identity, None
+    if request.thread_id is not None:
+        async with host.cache.open(request.thread_id) as live:
+            if "identity" in request.model_fields_set and identity != live.thread.identity:
                 raise thread_not_found(live.id)
             identity = live.thread.identity
             within = history.Within(live.id, live.head.branch, range(live.thread.length))
     await host.indexer.flush()
-    terms, limit = words.query_terms(wanted.query), peer.page_size(wanted.limit)
-    (offset,) = read_cursor(wanted.cursor, 1) or (0,)
+    terms, limit = words.query_terms(request.query), peer.page_size(request.limit)
+    (offset,) = read_cursor(request.cursor, 1) or (0,)
     read = host.services.database.read
     found = await read(history.search, identity, terms, within, offset, limit + 1)
     titles = await read(threads.titles, [thread_id for thread_id, _ in found])

@@ -18,70 +18,76 @@ _STILL_THERE = (
 
 
 @methods.add("memory/add")
-async def add(peer: Peer, wanted: params.MemoryAdd) -> results.MemoryAdded:
+async def add(peer: Peer, request: params.MemoryAdd) -> results.MemoryAdded:
     """Remember something. The same text again reinforces the first."""
-    keeper = peer.host.keeper
-    return results.MemoryAdded(memory_id=(await keeper.add(keeper.new(**wanted.model_dump()))).id)
+    memory_service = peer.host.memory_service
+    return results.MemoryAdded(
+        memory_id=(await memory_service.add(memory_service.new(**request.model_dump()))).id
+    )
 
 
 @methods.add("memory/list", repeatable=True)
-async def list_memories(peer: Peer, wanted: params.MemoryList) -> results.Memories:
+async def list_memories(peer: Peer, request: params.MemoryList) -> results.Memories:
     """List memories of one status, the oldest first."""
-    page, limit = peer.host.keeper.backend.page, peer.page_size(wanted.limit)
-    found, more = await page(wanted.identity, [wanted.status], wanted.cursor, limit)
+    page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
+    found, more = await page(request.identity, [request.status], request.cursor, limit)
     return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
 
 
 @methods.add("memory/search", repeatable=True)
-async def search(peer: Peer, wanted: params.MemorySearch) -> results.Memories:
+async def search(peer: Peer, request: params.MemorySearch) -> results.Memories:
     """Find memories by their words."""
-    search, limit = peer.host.keeper.backend.search, peer.page_size(wanted.limit)
-    found = await search(wanted.identity, wanted.query, wanted.status, TagRule(), limit)
+    search, limit = peer.host.memory_service.backend.search, peer.page_size(request.limit)
+    found = await search(request.identity, request.query, request.status, TagRule(), limit)
     return results.Memories(memories=[views.memory(memory) for memory, _ in found])
 
 
 @methods.add("memory/edit", raises=["not_found", "conflict"])
-async def edit(peer: Peer, wanted: params.MemoryEdit) -> results.MemoryInfo:
+async def edit(peer: Peer, request: params.MemoryEdit) -> results.MemoryInfo:
     """Change the given fields of a memory."""
-    return views.memory(await peer.host.keeper.edit(**wanted.model_dump(exclude_none=True)))
+    return views.memory(
+        await peer.host.memory_service.edit(**request.model_dump(exclude_none=True))
+    )
 
 
 @methods.add("memory/pin", raises=["not_found", "conflict"], repeatable=True)
-async def pin(peer: Peer, wanted: params.MemoryPin) -> results.MemoryInfo:
+async def pin(peer: Peer, request: params.MemoryPin) -> results.MemoryInfo:
     """Put a memory first in line for the memory block, or stop doing so."""
-    return views.memory(await peer.host.keeper.edit(wanted.memory_id, pinned=wanted.pinned))
+    return views.memory(
+        await peer.host.memory_service.edit(request.memory_id, pinned=request.pinned)
+    )
 
 
 @methods.add("memory/supersede", raises=["not_found", "conflict"])
-async def supersede(peer: Peer, wanted: params.MemorySupersede) -> results.MemoryAdded:
+async def supersede(peer: Peer, request: params.MemorySupersede) -> results.MemoryAdded:
     """Replace a memory with a new one, and keep the old one on record."""
-    keeper = peer.host.keeper
-    old = await keeper.get(wanted.memory_id)
+    memory_service = peer.host.memory_service
+    old = await memory_service.get(request.memory_id)
     inferable = NON_INFERABLE not in old.tags
     tags = [tag for tag in old.tags if tag != PASSED]
-    new = keeper.new(
-        old.identity, wanted.text, inferable, kind=old.kind, tags=tags, supersedes=old.id
+    new = memory_service.new(
+        old.identity, request.text, inferable, kind=old.kind, tags=tags, supersedes=old.id
     )
-    return results.MemoryAdded(memory_id=(await keeper.add(new)).id)
+    return results.MemoryAdded(memory_id=(await memory_service.add(new)).id)
 
 
 @methods.add("memory/review", raises=["not_found", "conflict"])
-async def review(peer: Peer, wanted: params.MemoryReview) -> results.MemoryInfo:
+async def review(peer: Peer, request: params.MemoryReview) -> results.MemoryInfo:
     """Approve or reject a pending memory."""
-    return views.memory(await peer.host.keeper.review(wanted.memory_id, wanted.approve))
+    return views.memory(await peer.host.memory_service.review(request.memory_id, request.approve))
 
 
 @methods.add("memory/forget", raises=["not_found"])
-async def forget(peer: Peer, wanted: params.OfMemory) -> results.Forgotten:
+async def forget(peer: Peer, request: params.OfMemory) -> results.Forgotten:
     """Stop showing, recalling and learning a memory."""
-    await peer.host.keeper.forget(wanted.memory_id, "human")
+    await peer.host.memory_service.forget(request.memory_id, "human")
     return results.Forgotten(note=_STILL_THERE)
 
 
 @methods.add("memory/why", raises=["not_found"], repeatable=True)
-async def why(peer: Peer, wanted: params.OfMemory) -> results.MemoryOrigin:
+async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
     """Show a memory with the messages that it came from."""
-    memory = await peer.host.keeper.get(wanted.memory_id)
+    memory = await peer.host.memory_service.get(request.memory_id)
     ids = [source.message_id for source in memory.sources]
     found = await peer.host.services.database.read(history.of_identity, memory.identity, ids)
     shown = [
@@ -92,46 +98,46 @@ async def why(peer: Peer, wanted: params.OfMemory) -> results.MemoryOrigin:
 
 
 @methods.add("memory/export", repeatable=True)
-async def export(peer: Peer, wanted: params.MemoryExport) -> results.Memories:
+async def export(peer: Peer, request: params.MemoryExport) -> results.Memories:
     """List memories of every status but forgotten."""
-    page, limit = peer.host.keeper.backend.page, peer.page_size(wanted.limit)
+    page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
     found, more = await page(
-        wanted.identity, ["active", "pending", "superseded"], wanted.cursor, limit
+        request.identity, ["active", "pending", "superseded"], request.cursor, limit
     )
     return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
 
 
 @methods.add("memory/import")
-async def restore(peer: Peer, wanted: params.MemoryImport) -> results.Imported:
+async def restore(peer: Peer, request: params.MemoryImport) -> results.Imported:
     """Add exported memories. Those that are already known are passed over."""
-    keeper = peer.host.keeper
-    added = await keeper.restore(
-        [from_record(keeper, each, wanted.identity) for each in wanted.memories]
+    memory_service = peer.host.memory_service
+    added = await memory_service.restore(
+        [from_record(memory_service, each, request.identity) for each in request.memories]
     )
-    return results.Imported(added=added, known=len(wanted.memories) - added)
+    return results.Imported(added=added, known=len(request.memories) - added)
 
 
 @methods.add("memory/extract", raises=["not_found", "conflict", "provider_error"])
-async def extract(peer: Peer, wanted: params.MemoryExtract) -> results.Extracted:
+async def extract(peer: Peer, request: params.MemoryExtract) -> results.Extracted:
     """Learn from a thread's new messages now. It calls the summarizer's model."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
+    async with peer.host.cache.open(request.thread_id) as live:
         if not live.thread.use_memory:
             raise Conflict(f"Thread {live.id} was created without memory.", "Use memory/add.")
         agent = peer.host.services.agent(live.thread)
-        learned = await peer.host.miner.mine(live, agent, wanted.again)
+        learned = await peer.host.extractor.extract(live, agent, request.again)
         return results.Extracted(memory_ids=learned.memory_ids, unusable=learned.unusable)
 
 
 @methods.add("memory/recall", raises=["not_found"], repeatable=True)
-async def recall(peer: Peer, wanted: params.MemoryRecall) -> results.Recalled:
+async def recall(peer: Peer, request: params.MemoryRecall) -> results.Recalled:
     """Rank memories and messages as a turn does, but with no deadline and no relevance cut."""
     services = peer.host.services
-    now = to_instant(wanted.now) if wanted.now else services.clock.now()
+    now = to_instant(request.now) if request.now else services.clock.now()
     agent, limit = (
-        services.agents.resolve(wanted.agent, None, wanted.app or ""),
-        peer.page_size(wanted.limit),
+        services.agents.resolve(request.agent, None, request.app or ""),
+        peer.page_size(request.limit),
     )
-    hits = await peer.host.remembering.search(wanted.identity, agent, wanted.query, limit, now)
+    hits = await peer.host.retriever.search(request.identity, agent, request.query, limit, now)
     return results.Recalled(
         hits=[results.RecallHit.model_validate(hit, from_attributes=True) for hit in hits]
     )

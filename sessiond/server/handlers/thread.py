@@ -6,7 +6,7 @@ from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime.threads import queries as reading
+from sessiond.runtime.threads import queries
 from sessiond.server.methods import Methods, Peer
 from sessiond.store.queries import threads, turns
 
@@ -21,32 +21,32 @@ _SORT_FIELDS = {
 
 
 @methods.add("thread/create", raises=["not_found"])
-async def create(peer: Peer, wanted: params.ThreadCreate) -> results.ThreadInfo:
+async def create(peer: Peer, request: params.ThreadCreate) -> results.ThreadInfo:
     """Make a thread, or find the one that has this `external_id`."""
-    return views.thread(await peer.host.threads.create(wanted))
+    return views.thread(await peer.host.threads.create(request))
 
 
 @methods.add("thread/list", repeatable=True)
-async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads:
+async def list_threads(peer: Peer, request: params.ThreadList) -> results.Threads:
     """List threads, the newest or largest first."""
-    equal: dict[str, Any] = wanted.model_dump(
+    equal: dict[str, Any] = request.model_dump(
         include={"app", "archived", "parent_id", "agent", "forked_from"}, exclude_none=True
     )
-    if not wanted.subagents:
+    if not request.subagents:
         equal["parent_id"] = None
-    if not wanted.all_identities:
-        equal["identity"] = wanted.identity
-    limit, before = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 2)
-    sort = _SORT_FIELDS[wanted.sort]
+    if not request.all_identities:
+        equal["identity"] = request.identity
+    limit, before = peer.page_size(request.limit), read_cursor(request.cursor, 2)
+    sort = _SORT_FIELDS[request.sort]
     found = await peer.host.services.database.read(
         threads.page,
         equal,
-        wanted.id_prefix,
+        request.id_prefix,
         before,
         limit + 1,
         sort=sort,
-        title_contains=wanted.title_contains,
-        since=to_instant(wanted.since) if wanted.since else None,
+        title_contains=request.title_contains,
+        since=to_instant(request.since) if request.since else None,
     )
     last = found[limit - 1] if len(found) > limit else None
     return results.Threads(
@@ -56,58 +56,58 @@ async def list_threads(peer: Peer, wanted: params.ThreadList) -> results.Threads
 
 
 @methods.add("thread/get", raises=["not_found"], repeatable=True)
-async def get(peer: Peer, wanted: params.OfThread) -> results.ThreadDetail:
+async def get(peer: Peer, request: params.OfThread) -> results.ThreadDetail:
     """Describe a thread, with its running turn and all that waits for an answer."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
-        return await reading.detail(live, peer.host.turns)
+    async with peer.host.cache.open(request.thread_id) as live:
+        return await queries.detail(live, peer.host.turns)
 
 
 @methods.add("thread/update", raises=["not_found"], repeatable=True)
-async def update(peer: Peer, wanted: params.ThreadUpdate) -> results.ThreadDetail:
+async def update(peer: Peer, request: params.ThreadUpdate) -> results.ThreadDetail:
     """Change the fields that are given. Null clears one.
 
     New `tools` or a new `model` open a generation at the next turn.
     """
-    await peer.host.threads.update(wanted)
-    async with peer.host.registry.open(wanted.thread_id) as live:
-        return await reading.detail(live, peer.host.turns)
+    await peer.host.threads.update(request)
+    async with peer.host.cache.open(request.thread_id) as live:
+        return await queries.detail(live, peer.host.turns)
 
 
 @methods.add("thread/delete", raises=["not_found"])
-async def delete(peer: Peer, wanted: params.OfThread) -> None:
+async def delete(peer: Peer, request: params.OfThread) -> None:
     """Cancel a thread's turns and remove it. Its forks stay whole."""
-    await peer.host.threads.delete(wanted.thread_id)
+    await peer.host.threads.delete(request.thread_id)
 
 
 @methods.add("thread/append", raises=["not_found", "conflict"])
-async def append(peer: Peer, wanted: params.ThreadAppend) -> results.Appended:
+async def append(peer: Peer, request: params.ThreadAppend) -> results.Appended:
     """Add messages to the transcript. It waits for the turn lock, and calls no model.
 
     A system message is ordinary history: it is sent as a fenced note, and is folded like the rest
     unless it is pinned. Standing instructions belong in the agent.
     """
-    return await peer.host.threads.append(wanted)
+    return await peer.host.threads.append(request)
 
 
 @methods.add("thread/read", raises=["not_found"], repeatable=True)
-async def read(peer: Peer, wanted: params.ThreadRead) -> results.Messages:
+async def read(peer: Peer, request: params.ThreadRead) -> results.Messages:
     """Read the current branch from its start, or what the model saw in one generation."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
-        return await reading.read(live, wanted, peer.page_size(wanted.limit))
+    async with peer.host.cache.open(request.thread_id) as live:
+        return await queries.read(live, request, peer.page_size(request.limit))
 
 
 @methods.add("thread/generations", raises=["not_found"], repeatable=True)
-async def generations(peer: Peer, wanted: params.PageOfThread) -> results.Generations:
+async def generations(peer: Peer, request: params.PageOfThread) -> results.Generations:
     """List a thread's generations, the oldest first."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
-        return await reading.list_generations(live, wanted.cursor, peer.page_size(wanted.limit))
+    async with peer.host.cache.open(request.thread_id) as live:
+        return await queries.list_generations(live, request.cursor, peer.page_size(request.limit))
 
 
 @methods.add("thread/turns", raises=["not_found"], repeatable=True)
-async def list_turns(peer: Peer, wanted: params.PageOfThread) -> results.Turns:
+async def list_turns(peer: Peer, request: params.PageOfThread) -> results.Turns:
     """List a thread's turns, the oldest first."""
-    limit, (after,) = peer.page_size(wanted.limit), read_cursor(wanted.cursor, 1) or (0,)
-    async with peer.host.registry.open(wanted.thread_id) as live:
+    limit, (after,) = peer.page_size(request.limit), read_cursor(request.cursor, 1) or (0,)
+    async with peer.host.cache.open(request.thread_id) as live:
         found = await peer.host.services.database.read(turns.page, live.thread.pk, after, limit + 1)
     return results.Turns(
         turns=[views.turn_result(turn) for _, turn in found[:limit]],
@@ -116,45 +116,45 @@ async def list_turns(peer: Peer, wanted: params.PageOfThread) -> results.Turns:
 
 
 @methods.add("thread/context", raises=["not_found"], repeatable=True)
-async def context(peer: Peer, wanted: params.OfThread) -> results.Context:
+async def context(peer: Peer, request: params.OfThread) -> results.Context:
     """Show the request that the provider would get now."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
-        return await reading.context(live, peer.host.remembering)
+    async with peer.host.cache.open(request.thread_id) as live:
+        return await queries.context(live, peer.host.retriever)
 
 
 @methods.add("thread/subscribe", raises=["not_found"], repeatable=True)
-async def subscribe(peer: Peer, wanted: params.ThreadSubscribe) -> results.Subscribed:
+async def subscribe(peer: Peer, request: params.ThreadSubscribe) -> results.Subscribed:
     """Send a thread's events to this connection, in place of any earlier subscription to it."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
+    async with peer.host.cache.open(request.thread_id) as live:
         # Nothing is awaited from here to the answer, so the events take up exactly where it ends.
         seq, running = live.thread.last_seq, peer.host.turns.running(live.id)
-        if (wanted.after or 0) > seq:
+        if (request.after or 0) > seq:
             raise InvalidParams(
-                f"`after` is {wanted.after}, but the thread's last event is {seq}.",
+                f"`after` is {request.after}, but the thread's last event is {seq}.",
                 "Read the thread again, and subscribe from the `seq` that thread/read gives.",
             )
         now = results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
-        peer.subscriptions.to_thread(live.id, wanted.after, now)
+        peer.subscriptions.to_thread(live.id, request.after, now)
         return now
 
 
 @methods.add("thread/unsubscribe", repeatable=True)
-async def unsubscribe(peer: Peer, wanted: params.OfThread) -> None:
+async def unsubscribe(peer: Peer, request: params.OfThread) -> None:
     """End this connection's subscription to a thread."""
-    peer.subscriptions.end(("thread", wanted.thread_id))
+    peer.subscriptions.end(("thread", request.thread_id))
 
 
 @methods.add("identity/subscribe", repeatable=True)
-async def subscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+async def subscribe_identity(peer: Peer, request: params.OfIdentity) -> None:
     """Send this connection what a sidebar needs.
 
     That is `thread.created`, `thread.updated`, `thread.deleted`, `approval.requested` and
     `approval.resolved`. None is replayed.
     """
-    peer.subscriptions.to_identity(wanted.identity)
+    peer.subscriptions.to_identity(request.identity)
 
 
 @methods.add("identity/unsubscribe", repeatable=True)
-async def unsubscribe_identity(peer: Peer, wanted: params.OfIdentity) -> None:
+async def unsubscribe_identity(peer: Peer, request: params.OfIdentity) -> None:
     """End this connection's subscription to an identity."""
-    peer.subscriptions.end(("identity", wanted.identity))
+    peer.subscriptions.end(("identity", request.identity))

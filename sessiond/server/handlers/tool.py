@@ -3,9 +3,9 @@
 import anyio
 
 from sessiond.protocol import params, results
-from sessiond.runtime.threads import queries as reading
+from sessiond.runtime.threads import queries
 from sessiond.runtime.turns.next_generation import wanted_prefix
-from sessiond.runtime.usage.decision_calls import Deciding
+from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()
@@ -14,27 +14,27 @@ _EMBEDDER_PATIENCE_S = 120.0
 
 
 @methods.add("tool/claim", raises=["not_found"])
-async def claim(peer: Peer, wanted: params.OfCall) -> results.Claim:
+async def claim(peer: Peer, request: params.OfCall) -> results.Claim:
     """Take an app's tool call. Every subscriber sees it, so claim it before you run it."""
-    return results.Claim(claimed=await peer.host.turns.claim(wanted.call_id))
+    return results.Claim(claimed=await peer.host.turns.claim(request.call_id))
 
 
 @methods.add("tool/respond", raises=["not_found", "conflict"])
-async def respond(peer: Peer, wanted: params.ToolRespond) -> None:
+async def respond(peer: Peer, request: params.ToolRespond) -> None:
     """Give a tool call its result. It is a `conflict` if the call already has one."""
-    await peer.host.turns.respond(wanted)
+    await peer.host.turns.respond(request)
 
 
 @methods.add("tool/search", raises=["not_found"], repeatable=True)
-async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
+async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
     """Rank a thread's tools for a query."""
-    async with peer.host.registry.open(wanted.thread_id) as live:
+    async with peer.host.cache.open(request.thread_id) as live:
         agent = peer.host.services.agent(live.thread)
         tools = (await wanted_prefix(live, agent)).tools
-    limit = peer.page_size(wanted.limit)
-    deciding = Deciding(peer.host.services, live.thread)
+    limit = peer.page_size(request.limit)
+    deciding = DecisionCaller(peer.host.services, live.thread)
     names = await peer.host.finder.find(
-        tools, agent, deciding, _EMBEDDER_PATIENCE_S, wanted.query, limit
+        tools, agent, deciding, _EMBEDDER_PATIENCE_S, request.query, limit
     )
     return results.FoundTools(
         tools=[
@@ -49,29 +49,29 @@ async def search(peer: Peer, wanted: params.ToolSearch) -> results.FoundTools:
 
 
 @methods.add("approval/respond", raises=["not_found", "conflict"])
-async def decide(peer: Peer, wanted: params.ApprovalRespond) -> None:
+async def decide(peer: Peer, request: params.ApprovalRespond) -> None:
     """Allow or deny a call. It is a `conflict` if the approval was already settled."""
-    await peer.host.turns.decide(wanted)
+    await peer.host.turns.decide(request)
 
 
 @methods.add("approval/list", repeatable=True)
-async def list_approvals(peer: Peer, wanted: params.ApprovalList) -> results.Approvals:
+async def list_approvals(peer: Peer, request: params.ApprovalList) -> results.Approvals:
     """List the approvals that wait for an answer."""
     return results.Approvals(
         approvals=[
             approval
-            for thread, approval in reading.approvals(peer.host.turns, None)
-            if wanted.all_identities or thread.identity == wanted.identity
+            for thread, approval in queries.approvals(peer.host.turns, None)
+            if request.all_identities or thread.identity == request.identity
         ]
     )
 
 
 @methods.add("mcp/list", repeatable=True)
-async def list_servers(peer: Peer, wanted: params.McpList) -> results.McpServers:
+async def list_servers(peer: Peer, request: params.McpList) -> results.McpServers:
     """List the configured MCP servers and their tools."""
     servers = list(peer.host.services.mcp.values())
     async with anyio.create_task_group() as tasks:
-        for server in servers if wanted.start else ():
+        for server in servers if request.start else ():
             await server.refresh()
             tasks.start_soon(server.discover, True)
     return results.McpServers(

@@ -7,33 +7,33 @@ methods = Methods()
 
 
 @methods.add("turn/start", raises=["not_found", "busy", "conflict"])
-async def start(peer: Peer, wanted: params.TurnStart) -> results.TurnAccepted:
+async def start(peer: Peer, request: params.TurnStart) -> results.TurnAccepted:
     """Send a message, as `text` or as `content`. The answer comes once it is durable.
 
     A queued message joins the transcript when its turn starts.
     """
-    return await peer.host.turns.start(wanted)
+    return await peer.host.turns.start(request)
 
 
 @methods.add("turn/edit", raises=["not_found", "busy", "conflict"])
-async def edit(peer: Peer, wanted: params.TurnEdit) -> results.TurnAccepted:
+async def edit(peer: Peer, request: params.TurnEdit) -> results.TurnAccepted:
     """Start a turn in place of the last request. It never queues, whatever `on_busy` says."""
-    return await peer.host.turns.start(wanted)
+    return await peer.host.turns.start(request)
 
 
 @methods.add("turn/regenerate", raises=["not_found", "busy", "conflict"])
-async def regenerate(peer: Peer, wanted: params.TurnRegenerate) -> results.TurnAccepted:
+async def regenerate(peer: Peer, request: params.TurnRegenerate) -> results.TurnAccepted:
     """Answer the last request again. It never queues."""
-    return await peer.host.turns.start(wanted)
+    return await peer.host.turns.start(request)
 
 
 @methods.add("turn/wait", raises=["not_found"], repeatable=True)
-async def wait(peer: Peer, wanted: params.OfTurn) -> results.TurnResult:
+async def wait(peer: Peer, request: params.OfTurn) -> results.TurnResult:
     """Wait for a turn to end. One that failed is a result, not an error."""
-    return await peer.host.turns.wait(wanted.turn_id)
+    return await peer.host.turns.wait(request.turn_id)
 
 
 @methods.add("turn/cancel", raises=["not_found"], repeatable=True)
-async def cancel(peer: Peer, wanted: params.OfTurn) -> results.TurnStatus:
+async def cancel(peer: Peer, request: params.OfTurn) -> results.TurnStatus:
     """Stop a running or queued turn, and say how it ended."""
-    return results.TurnStatus(status=(await peer.host.turns.cancel(wanted.turn_id)).status)
+    return results.TurnStatus(status=(await peer.host.turns.cancel(request.turn_id)).status)

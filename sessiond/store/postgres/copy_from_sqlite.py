@@ -14,9 +14,8 @@ from sessiond.core.errors import Conflict, SessiondError
 from sessiond.store import invariants, schema
 from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.tables import daemons
-from sessiond.store.queries import cache_versions as versions
-from sessiond.store.queries import retractions
-from sessiond.store.search import index_check as word_audit
+from sessiond.store.queries import cache_versions, retractions
+from sessiond.store.search import index_check
 from sessiond.store.sqlite import files, maintenance
 from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.tables import index_progress, index_totals, metadata
@@ -44,10 +43,10 @@ def _copy(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
         for rows in _batches(source, table):
             target.execute(table.insert(), [dict(row) for row in rows])
     _set_counters(source, target)
-    versions.advance(target, "retractions", retractions.latest(target))
+    cache_versions.advance(target, "retractions", retractions.latest(target))
     target.exec_driver_sql("SET LOCAL enable_seqscan = on")
     target.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in _TABLES)}")
-    word_audit.fill(target)
+    index_check.fill(target)
     return _verify(source, target)
 
 

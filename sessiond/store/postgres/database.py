@@ -27,7 +27,7 @@ from sessiond.store.postgres.connector import (
     is_race,
     translated,
 )
-from sessiond.store.postgres.lease_connection import RETRY_S, Link
+from sessiond.store.postgres.lease_connection import RETRY_S, LeaseConnection
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ _FIRST_POLL_S, _LAST_POLL_S = 0.005, 0.1
 
 class SharedDatabase(Database):
     is_shared = True
-    link: Link
+    link: LeaseConnection
     """Set by `join`."""
 
     def __init__(self, engine: AsyncEngine, connector: Connector, lease_s: float) -> None:
@@ -54,9 +54,9 @@ class SharedDatabase(Database):
     def daemons(self) -> int:
         return len(self.link.daemons)
 
-    async def join(self, predecessor: str | None) -> Link:
+    async def join(self, predecessor: str | None) -> LeaseConnection:
         """Take a new lease. Nothing may be using the old one."""
-        self.link, self._commits = Link(self.connector, self._lease_s), 0
+        self.link, self._commits = LeaseConnection(self.connector, self._lease_s), 0
         try:
             if self.connector.lease:  # The first lease keeps the connection that migrated.
                 self.connector.cut()

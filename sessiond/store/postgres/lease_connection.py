@@ -11,7 +11,7 @@ import anyio
 
 from sessiond.core.errors import loggable
 from sessiond.store.postgres import lease as leases
-from sessiond.store.postgres import notify as notices
+from sessiond.store.postgres import notify
 from sessiond.store.postgres.connector import Connector
 from sessiond.store.postgres.lease import Lease
 from sessiond.store.postgres.notify import Notice
@@ -31,7 +31,7 @@ _BEATS_PER_LEASE = 4
 _LEAVE_S = 2.0
 
 
-class Link:
+class LeaseConnection:
     """It lasts for one lease."""
 
     def __init__(self, connector: Connector, seconds: float) -> None:
@@ -116,7 +116,7 @@ class Link:
     async def _send(self) -> None:
         sending, self._waiting = self._waiting, []
         if sending:
-            for daemon in await notices.send(self._connection, self.lease.id, sending):
+            for daemon in await notify.send(self._connection, self.lease.id, sending):
                 self._sent.send_nowait(f"{GONE} {daemon}")
 
     async def _end_expired(self) -> float:
@@ -129,11 +129,11 @@ class Link:
         return min([self.lease.seconds / _BEATS_PER_LEASE, *(left[each] for each in self.daemons)])
 
     async def _end(self, daemon: str) -> None:
-        ((_, notice),) = notices.payloads([Notice(None, _doubt(daemon))])
+        ((_, notice),) = notify.payloads([Notice(None, _doubt(daemon))])
         await leases.end(self._connection, daemon, notice)
 
     async def _connect(self) -> None:
-        assembler = notices.Assembler()
+        assembler = notify.Assembler()
 
         def heard(connection: object, pid: int, channel: str, payload: str) -> None:
             with suppress(anyio.ClosedResourceError):

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from sessiond.store import tables
-from sessiond.store.queries import blobs, consolidation
-from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import blobs, cache_versions, consolidation
 from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
 
@@ -41,12 +40,12 @@ _BURY = (
 )
 
 
-def bury(connection: sa.Connection, thread_pk: int) -> None:
+def mark_deleted(connection: sa.Connection, thread_pk: int) -> None:
     for statement in _BURY:
         connection.execute(statement, {"gone": thread_pk})
 
 
-def any_buried(connection: sa.Connection) -> bool:
+def any_marked_deleted(connection: sa.Connection) -> bool:
     return bool(connection.scalar(sa.select(_BURIED.exists())))
 
 
@@ -105,7 +104,7 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
     connection.execute(memories.delete().filter_by(identity=identity))
     connection.execute(tables.index_totals.delete().filter_by(messages=0))
     consolidation.set_compared(connection, identity, 0)
-    versions.advance(connection, "vectors")
+    cache_versions.advance(connection, "vectors")
     # What was spent stays spent, but by nobody.
     unnamed = dict.fromkeys(("identity", "root_id", "root_turn_id", "thread_id", "turn_id"))
     connection.execute(calls.update().filter_by(identity=identity).values(unnamed))

@@ -100,7 +100,9 @@ def find_notes(
     ]
 
 
-def find_held(connection: sa.Connection, identity: str, redaction: Redaction) -> list[int]:
+def find_pending_summaries(
+    connection: sa.Connection, identity: str, redaction: Redaction
+) -> list[int]:
     """The threads whose waiting summary holds the text."""
     held = tables.held_folds
     rows = connection.execute(held.select().where(_of(identity, held)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sessiond.store.queries import cache_versions as versions
+from sessiond.store.queries import cache_versions
 from sessiond.store.tables import agents
 
 
@@ -13,7 +13,7 @@ def every(connection: sa.Connection) -> list[tuple[str, str, dict[str, Any]]]:
 
 
 def save(connection: sa.Connection, app: str, name: str, definition: dict[str, Any] | None) -> None:
-    versions.advance(connection, "agents")
+    cache_versions.advance(connection, "agents")
     connection.execute(agents.delete().filter_by(app=app, name=name))
     if definition is not None:
         connection.execute(agents.insert(), {"app": app, "name": name, "definition": definition})

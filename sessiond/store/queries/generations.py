@@ -141,12 +141,12 @@ def head_notes(connection: sa.Connection, thread_pk: int) -> list[Note]:
     return [Note(row.depth, row.text, row.tokens, tuple(row.hit_ids), row.as_of) for row in rows]
 
 
-def hold(connection: sa.Connection, thread_pk: int, draft: Draft) -> None:
+def save_pending_summary(connection: sa.Connection, thread_pk: int, draft: Draft) -> None:
     connection.execute(held_folds.delete().where(held_folds.c.thread_pk == thread_pk))
     connection.execute(held_folds.insert(), {"thread_pk": thread_pk, "data": asdict(draft)})
 
 
-def held(connection: sa.Connection, thread_pk: int) -> Draft | None:
+def pending_summary(connection: sa.Connection, thread_pk: int) -> Draft | None:
     data = connection.scalar(_HELD, {"thread_pk": thread_pk})
     if data is None:
         return None

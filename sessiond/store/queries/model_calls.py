@@ -9,19 +9,18 @@ import sqlalchemy as sa
 
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.store.prepared import Prepared
-from sessiond.store.tables import model_calls as calls
-from sessiond.store.tables import threads, turns
+from sessiond.store.tables import model_calls, threads, turns
 
 Grouping = Literal["day", "model", "thread", "purpose", "total"]
 
 DAY_MS = 86_400_000
 
-_INSERT = Prepared(calls.insert())
+_INSERT = Prepared(model_calls.insert())
 _USAGE = [field.name for field in fields(Usage)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class UsageFilter:
     """Which calls. A thread or a turn includes its sub-agents."""
 
     identity: str | None = None
@@ -36,10 +35,10 @@ class Scope:
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         given = {name: value for name, value in asdict(self).items() if value is not None}
-        found = [calls.c.finished_at >= given.pop("since")] if "since" in given else []
-        found += [calls.c.finished_at < given.pop("until")] if "until" in given else []
+        found = [model_calls.c.finished_at >= given.pop("since")] if "since" in given else []
+        found += [model_calls.c.finished_at < given.pop("until")] if "until" in given else []
         found += [_under(given.pop("under_turn"))] if "under_turn" in given else []
-        return found + [calls.c[name] == value for name, value in given.items()]
+        return found + [model_calls.c[name] == value for name, value in given.items()]
 
 
 def _under(turn_id: str) -> sa.ColumnElement[bool]:
@@ -50,7 +49,7 @@ def _under(turn_id: str) -> sa.ColumnElement[bool]:
     )
     family = family.union_all(children)
     return sa.exists().where(
-        family.c.id == calls.c.thread_id, family.c.created_at <= calls.c.finished_at
+        family.c.id == model_calls.c.thread_id, family.c.created_at <= model_calls.c.finished_at
     )
 
 
@@ -59,17 +58,20 @@ def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None
     _INSERT.run(connection, *(row.pop("usage") | row for row in rows))
 
 
-def spent(connection: sa.Connection, scope: Scope) -> float:
-    return connection.scalar(sa.select(sa.func.sum(calls.c.cost)).where(*scope.conditions())) or 0.0
+def spent(connection: sa.Connection, scope: UsageFilter) -> float:
+    return (
+        connection.scalar(sa.select(sa.func.sum(model_calls.c.cost)).where(*scope.conditions()))
+        or 0.0
+    )
 
 
 def page(
-    connection: sa.Connection, scope: Scope, before_pk: int | None, limit: int | None
+    connection: sa.Connection, scope: UsageFilter, before_pk: int | None, limit: int | None
 ) -> list[tuple[int, ModelCall]]:
     """The newest first."""
-    query = calls.select().where(*scope.conditions(), calls.c.pk < (before_pk or 2**62))
+    query = model_calls.select().where(*scope.conditions(), model_calls.c.pk < (before_pk or 2**62))
     found = []
-    for row in connection.execute(query.order_by(calls.c.pk.desc()).limit(limit)).mappings():
+    for row in connection.execute(query.order_by(model_calls.c.pk.desc()).limit(limit)).mappings():
         values = dict(row)
         pk, usage = values.pop("pk"), Usage(*(values.pop(name) for name in _USAGE))
         found.append((pk, ModelCall(usage=usage, **values)))
@@ -77,28 +79,37 @@ def page(
 
 
 def totals(
-    connection: sa.Connection, scope: Scope, by: Grouping, utc_offset: int
+    connection: sa.Connection, scope: UsageFilter, by: Grouping, utc_offset: int
 ) -> list[dict[str, Any]]:
     """For each group, the sums of what is known. A day's key is its number since the epoch."""
-    day = (calls.c.finished_at + sa.literal_column(str(utc_offset * 60_000))) // sa.literal_column(
-        str(DAY_MS), sa.BigInteger
+    day = (
+        model_calls.c.finished_at + sa.literal_column(str(utc_offset * 60_000))
+    ) // sa.literal_column(str(DAY_MS), sa.BigInteger)
+    nothing = sa.func.nullif(
+        model_calls.c.model, model_calls.c.model
+    )  # SQL does not group by a constant.
+    key = {"day": day, "thread": model_calls.c.root_id, "total": nothing}.get(
+        by, model_calls.c.get(by)
     )
-    nothing = sa.func.nullif(calls.c.model, calls.c.model)  # SQL does not group by a constant.
-    key = {"day": day, "thread": calls.c.root_id, "total": nothing}.get(by, calls.c.get(by))
     assert key is not None
     where = scope.conditions()
     misses: dict[object, Counter[str]] = defaultdict(Counter)
-    missed = sa.select(key, calls.c.miss, sa.func.count()).where(*where, calls.c.miss.is_not(None))
-    for group, reason, count in connection.execute(missed.group_by(key, calls.c.miss)):
+    missed = sa.select(key, model_calls.c.miss, sa.func.count()).where(
+        *where, model_calls.c.miss.is_not(None)
+    )
+    for group, reason, count in connection.execute(missed.group_by(key, model_calls.c.miss)):
         misses[group][reason] = count
-    reported = sa.case((calls.c.cached_tokens.is_not(None), calls.c.input_tokens))
-    cached = sa.cast(sa.func.sum(calls.c.cached_tokens), sa.Float)
+    reported = sa.case((model_calls.c.cached_tokens.is_not(None), model_calls.c.input_tokens))
+    cached = sa.cast(sa.func.sum(model_calls.c.cached_tokens), sa.Float)
     query = sa.select(
         key.label("key"),
         sa.func.count().label("calls"),
-        (sa.func.count() - sa.func.count(calls.c.cost)).label("unpriced_calls"),
+        (sa.func.count() - sa.func.count(model_calls.c.cost)).label("unpriced_calls"),
         (cached / sa.func.nullif(sa.func.sum(reported), 0, type_=sa.Float)).label("cache_rate"),
-        *(sa.cast(sa.func.sum(calls.c[name]), calls.c[name].type).label(name) for name in _USAGE),
+        *(
+            sa.cast(sa.func.sum(model_calls.c[name]), model_calls.c[name].type).label(name)
+            for name in _USAGE
+        ),
     )
     rows = connection.execute(query.where(*where).group_by(key)).mappings()
     return [{**row, "misses": dict(misses[row["key"]].most_common())} for row in rows]

@@ -25,7 +25,7 @@ class Stored(NamedTuple):
     tools: Toolset
     """The tools that the app runs."""
     head: Generation
-    held: Draft | None = None
+    pending_summary: Draft | None = None
 
 
 def create(connection: sa.Connection, new: Stored) -> Stored:
@@ -57,8 +57,8 @@ def load(connection: sa.Connection, thread_id: str) -> Stored | None:
     head = row and generations.get(connection, row.pk, row.head)
     if not row or not head:
         return None
-    held = generations.held(connection, row.pk)
-    return Stored(_from_row(row), Toolset.shared(row.tools), head, held)
+    pending_summary = generations.pending_summary(connection, row.pk)
+    return Stored(_from_row(row), Toolset.shared(row.tools), head, pending_summary)
 
 
 def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None:

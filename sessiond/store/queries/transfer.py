@@ -35,13 +35,13 @@ class Owner(NamedTuple):
     deleted: bool
 
 
-class Held(NamedTuple):
+class StoredMessage(NamedTuple):
     place: tuple[int, int, int]
     """A message's thread, strand and depth."""
     owner: Owner
 
 
-class Scope(NamedTuple):
+class ExportScope(NamedTuple):
     identity: str
     thread_ids: Sequence[str] | None
     last_pk: int
@@ -80,9 +80,11 @@ def owners(connection: sa.Connection, thread_ids: Collection[str]) -> dict[str, 
     return {row.id: Owner(*row) for row in connection.execute(_OWNERS, {"ids": list(thread_ids)})}
 
 
-def holders(connection: sa.Connection, message_ids: Collection[str]) -> dict[str, Held]:
+def stored_messages(
+    connection: sa.Connection, message_ids: Collection[str]
+) -> dict[str, StoredMessage]:
     rows = connection.execute(_PLACES, {"ids": list(message_ids)})
-    return {row[0]: Held((row[1], row[2], row[3]), Owner(*row[4:])) for row in rows}
+    return {row[0]: StoredMessage((row[1], row[2], row[3]), Owner(*row[4:])) for row in rows}
 
 
 def with_subagents(connection: sa.Connection, thread_ids: Collection[str]) -> list[str]:
@@ -113,7 +115,7 @@ def last_pk(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(_thread.pk))) or 0
 
 
-def stretch(connection: sa.Connection, scope: Scope, at: Position) -> Stretch | None:
+def stretch(connection: sa.Connection, scope: ExportScope, at: Position) -> Stretch | None:
     """What comes at `at`, in the order that it was written. None after the last thread."""
     stored = None
     query = sa.select(_thread.id).where(*_within(scope), _thread.pk >= at.thread_pk)
@@ -165,13 +167,13 @@ def stretch(connection: sa.Connection, scope: Scope, at: Position) -> Stretch | 
     )
 
 
-def _within(scope: Scope) -> list[sa.ColumnElement[bool]]:
+def _within(scope: ExportScope) -> list[sa.ColumnElement[bool]]:
     # The concatenation keeps the planner on the primary key, or each step would sort every thread.
     where = [_thread.identity + "" == scope.identity, ~_thread.deleted, _thread.pk <= scope.last_pk]
     return where if scope.thread_ids is None else [*where, _thread.id.in_(scope.thread_ids)]
 
 
-def _exported_before(connection: sa.Connection, scope: Scope, branch: Branch) -> int:
+def _exported_before(connection: sa.Connection, scope: ExportScope, branch: Branch) -> int:
     """How many of the messages that a fork began with belong to earlier threads in scope too."""
     own, length = branch.open_strand, 0
     for strand, share in branch.locate(range(own.start)):

@@ -1,4 +1,4 @@
-"""The word index on SQLite's FTS5. `words_postgres` has the same functions."""
+"""The word index on SQLite's FTS5. `tsvector` has the same functions."""
 
 import json
 from collections import Counter

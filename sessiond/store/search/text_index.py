@@ -18,8 +18,7 @@ from sessiond.core.attachments import describe
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import attachments
 from sessiond.store.queries import messages as message_rows
-from sessiond.store.search import fts5 as words_sqlite
-from sessiond.store.search import tsvector as words_postgres
+from sessiond.store.search import fts5, tsvector
 from sessiond.store.tables import index_progress, index_totals, messages, threads
 
 MAX_INDEXED_CHARS = 200_000
@@ -77,7 +76,7 @@ def entries(found: Iterable[Document]) -> list[Entry]:
 
 
 def engine(connection: sa.Connection) -> ModuleType:
-    return words_sqlite if connection.dialect.name == "sqlite" else words_postgres
+    return fts5 if connection.dialect.name == "sqlite" else tsvector
 
 
 def any_of(
@@ -161,7 +160,7 @@ def recallable(connection: sa.Connection, identity: str) -> int:
 
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
     """Another daemon may have indexed some of them meanwhile."""
-    last_pk = _hold_progress(connection)
+    last_pk = _lock_progress(connection)
     if new := [entry for entry in new if entry.pk > last_pk]:
         add(connection, MESSAGES, new)
         _adjust_totals(connection, new, +1)
@@ -171,14 +170,14 @@ def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
 def replace_messages(
     connection: sa.Connection, old: Sequence[Entry], new: Sequence[Entry] = ()
 ) -> None:
-    last_pk = _hold_progress(connection)
+    last_pk = _lock_progress(connection)
     for change, sign, given in ((remove, -1, old), (add, +1, new)):
         indexed = [entry for entry in given if entry.pk <= last_pk]
         change(connection, MESSAGES, indexed)
         _adjust_totals(connection, indexed, sign)
 
 
-def _hold_progress(connection: sa.Connection) -> int:
+def _lock_progress(connection: sa.Connection) -> int:
     last_pk: int = connection.execute(_PROGRESS.with_for_update()).scalar_one()
     return last_pk
 

@@ -1,4 +1,4 @@
-"""The word index on PostgreSQL's tsvector and GIN. `words_sqlite` has the same functions.
+"""The word index on PostgreSQL's tsvector and GIN. `fts5` has the same functions.
 
 The terms come ready-made, so that both engines find the same. A tsvector holds a megabyte at most
 and counts only to 256, so a long text takes several rows, and the counts above one are beside it.

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
-from sessiond.store.queries import cache_versions as versions
-from sessiond.store.queries import generations
+from sessiond.store.queries import cache_versions, generations
 from sessiond.store.queries import messages as message_rows
 from sessiond.store.tables import (
     index_progress,
@@ -21,7 +20,7 @@ from sessiond.store.tables import (
 MAX_EMBEDDED_CHARS = 1000
 
 
-class Scope(NamedTuple):
+class EmbeddingScope(NamedTuple):
     """An embedder is sent only the threads of the agents that use it."""
 
     embedder: str
@@ -50,7 +49,7 @@ class Pending(NamedTuple):
     text: str
 
 
-def pending_messages(connection: sa.Connection, scope: Scope, limit: int) -> list[Pending]:
+def pending_messages(connection: sa.Connection, scope: EmbeddingScope, limit: int) -> list[Pending]:
     """One that was set aside comes with no text."""
     text = sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS)
     name, place = messages.c.detail["name"].as_string(), messages.c["thread_pk", "strand", "depth"]
@@ -69,7 +68,7 @@ def pending_memories(connection: sa.Connection, embedder: str, limit: int) -> li
     return [Pending(*row) for row in connection.execute(query.limit(limit))]
 
 
-def count_pending(connection: sa.Connection, scope: Scope) -> int:
+def count_pending(connection: sa.Connection, scope: EmbeddingScope) -> int:
     return sum(
         connection.execute(sa.select(sa.func.count()).where(*conditions)).scalar_one()
         for conditions in (_unembedded(scope), _unembedded_memory(scope.embedder))
@@ -77,7 +76,10 @@ def count_pending(connection: sa.Connection, scope: Scope) -> int:
 
 
 def add_messages(
-    connection: sa.Connection, scope: Scope, done: Sequence[Pending], found: Sequence[bytes]
+    connection: sa.Connection,
+    scope: EmbeddingScope,
+    done: Sequence[Pending],
+    found: Sequence[bytes],
 ) -> None:
     """One that was deleted or redacted meanwhile, or that the embedder refused, gets no vector."""
     now = sa.select(messages.c.pk, sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS))
@@ -101,7 +103,7 @@ def redo_messages(connection: sa.Connection, pks: Sequence[int]) -> None:
     connection.execute(message_vectors.delete().where(message_vectors.c.message_pk.in_(pks)))
     ahead = index_progress.c.name.startswith("vectors ") & (index_progress.c.last_pk >= min(pks))
     connection.execute(index_progress.update().where(ahead).values(last_pk=min(pks) - 1))
-    versions.advance(connection, "vectors")
+    cache_versions.advance(connection, "vectors")
 
 
 def add_memories(
@@ -136,7 +138,7 @@ def of_memories(connection: sa.Connection, embedder: str, identity: str) -> list
     ]
 
 
-def _unembedded(scope: Scope) -> list[Any]:
+def _unembedded(scope: EmbeddingScope) -> list[Any]:
     progress = sa.select(index_progress.c.last_pk).filter_by(name=scope.name).scalar_subquery()
     return [
         messages.c.pk > sa.func.coalesce(progress, 0),

@@ -19,7 +19,7 @@ from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write, named
-from sessiond.store.sqlite import gc_guard as collector
+from sessiond.store.sqlite import gc_guard
 from sessiond.store.sqlite.files import Failure
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class _Worker(aiosqlite.Connection):
 
     def _open(self) -> sqlite3.Connection:
         try:
-            with collector.paused:
+            with gc_guard.paused:
                 self._sqlalchemy = self._engine.connect()
         except sa.exc.DBAPIError as error:
             raise translated(error) from None
@@ -67,7 +67,7 @@ class _Worker(aiosqlite.Connection):
 
     def _run(self, work: Callable[[Connection], T]) -> T:
         try:
-            with collector.paused:
+            with gc_guard.paused:
                 return work(self._sqlalchemy)
         except Failure as error:
             raise translated(error) from None

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from sessiond.core.errors import Conflict
 from sessiond.store import invariants, schema
-from sessiond.store.search import index_check as word_audit
+from sessiond.store.search import index_check
 from sessiond.store.sqlite import files
 from sessiond.store.tables import metadata
 
@@ -79,7 +79,7 @@ def _examine(connection: sa.Connection, thorough: bool) -> Report:
         return Report("damaged", version, lost + problems)
     problems = problems or [
         problem if problem.startswith("The word index") else f"The word index: {problem}"
-        for problem in _problems(partial(word_audit.disagreements, connection, thorough=thorough))
+        for problem in _problems(partial(index_check.disagreements, connection, thorough=thorough))
     ]
     return Report("damaged_index" if problems else "ok", version, problems)
 

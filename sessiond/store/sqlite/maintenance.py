@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError
 from sessiond.store import schema
-from sessiond.store.search import index_check as word_audit
-from sessiond.store.search import text_index
+from sessiond.store.search import index_check, text_index
 from sessiond.store.sqlite import backups, files, integrity
 from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.tables import index_progress, index_totals, memories, messages, metadata
@@ -85,7 +84,7 @@ def _rebuild(database: Path, staged: Path) -> tuple[int, int]:
             raise _damaged(database, "damaged", f"{files.describe(error)}.") from None
         if problem := next(integrity.orphans(connection), None):
             raise _damaged(database, "damaged", problem)
-        word_audit.fill(connection)
+        index_check.fill(connection)
         text_index.pack(connection)
         connection.commit()
         counts = (sa.select(sa.func.count()).select_from(table) for table in (messages, memories))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from codegen import reference, typescript
+from codegen import python, reference, typescript
 from sessiond.server.handlers import METHODS
 from sessiond.server.openrpc import document
 
@@ -15,4 +15,5 @@ def generated() -> dict[Path, str]:
     return {
         _ROOT / "docs/reference.md": reference.page(protocol),
         _ROOT / "clients/typescript/src/protocol.ts": typescript.module(protocol),
+        _ROOT / "sessiond/client/method_traits.py": python.module(protocol),
     }

@@ -25,6 +25,11 @@ _BOUNDS = {
     "maxProperties": "at most {:,} keys",
     "pattern": "matches `{}`",
 }
+_TRAITS = {
+    "x-repeatable": "Safe to resend.",
+    "x-refuses-repeat": "A second request is refused, and changes nothing.",
+    "x-long-wait": "It may wait for a turn to end.",
+}
 
 
 def page(protocol: Schema) -> str:
@@ -50,7 +55,7 @@ def _methods(methods: list[Schema]) -> Iterator[str]:
         facts = [f"Result: {_type(result) if '$ref' in result else 'an empty object'}."]
         if method["errors"]:
             facts.append(f"Errors: {', '.join(f'`{_kind(each)}`' for each in method['errors'])}.")
-        facts += ["Safe to resend."] * method["x-repeatable"]
+        facts += [fact for mark, fact in _TRAITS.items() if method[mark]]
         yield f"### {method['name']}"
         yield f"{method['summary']} {method.get('description', '')}".strip()
         yield _fields("Parameter", parameters_of(method))

@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import anyio
@@ -23,8 +22,9 @@ from sessiond.memory.plugin_loader import IsolatedBackend
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
-from sessiond.runtime.host import Host
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.config import Config
+from sessiond.runtime.host import Host, Resources
+from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
@@ -32,6 +32,7 @@ from sessiond.store.database import Database
 from sessiond.store.sqlite.database import open_database
 from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.sqlite.upgrade import upgrade
+from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
@@ -90,24 +91,35 @@ async def running(
 
         gateway = Gateway(LocalModels(tasks, paths.models, settings.offline), clock, tasks)
         closing.push_async_callback(gateway.close)  # Once no task can be using it.
-        services = Services(settings, clock, database, TokenCounter(), gateway, tasks)
-        new_host = partial(Host, services, memory_backend(settings, database, closing), load)
+        resources = Resources(
+            config=Config(settings),
+            load=load,
+            clock=clock,
+            database=database,
+            counter=TokenCounter(),
+            gateway=gateway,
+            mcp=McpServers(tasks, clock),
+            memory_backend=memory_backend(settings, database, closing),
+            data_folder=paths.data,
+        )
         stop = anyio.Event()
-        daemon = Daemon(new_host(), methods, paths.data, stop.set)
         if database.is_shared:
             from sessiond.cluster.member import Member
 
-            await tasks.start(Member(daemon, new_host).run)
+            member = Member(resources, methods, stop.set)
+            await tasks.start(member.run)
+            daemon = member.daemon
         else:
+            daemon = Daemon.alone(Host(resources, tasks, ThreadOwnership()), methods, stop.set)
             await daemon.host.start()
         tasks.start_soon(listener.accept_forever, listening, daemon)
-        tasks.start_soon(services.counter.load, paths.vocabulary, settings.offline)
+        tasks.start_soon(resources.counter.load, paths.vocabulary, settings.offline)
         log.info(
             "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
         )
         yield Running(daemon, stop)
         log.info("[daemon] stopping")
-        await daemon.host.turns.drain(services.settings.daemon.shutdown_grace_s)
+        await daemon.host.turns.drain(resources.config.settings.daemon.shutdown_grace_s)
 
 
 @asynccontextmanager

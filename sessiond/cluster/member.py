@@ -7,6 +7,7 @@ begins once the database answers. Clients stay connected, and get `unavailable` 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -20,38 +21,43 @@ from sessiond.cluster.thread_claims import ThreadClaims
 from sessiond.core.errors import SessiondError, loggable, sole
 from sessiond.protocol.params import Params, ThreadSubscribe
 from sessiond.protocol.results import Result, Subscribed
-from sessiond.runtime.host import Host
+from sessiond.runtime.host import Host, Resources
 from sessiond.runtime.tasks import level_of
-from sessiond.server.methods import Daemon, Methods, Peer
+from sessiond.server.methods import Daemon, Methods, Peer, Route
 from sessiond.server.subscriptions import Subscriptions
 from sessiond.store.postgres.database import SharedDatabase
 from sessiond.store.postgres.lease_connection import LeaseConnection
 
 log = logging.getLogger(__name__)
 
-_NEED_NO_DATABASE = ("initialize", "daemon/stop", "thread/unsubscribe", "identity/unsubscribe")
 _REJOIN_S = 0.25
 
 
 class Member:
-    def __init__(self, daemon: Daemon, new_host: Callable[[], Host]) -> None:
-        self._daemon = daemon
-        self._services = services = daemon.host.services
-        self._database = cast(SharedDatabase, services.database)
-        self._new_host = new_host
+    """Builds a runtime for each lease, and the `Daemon` that routes requests to the current one."""
+
+    _host: Host
+
+    def __init__(self, resources: Resources, methods: Methods, stop: Callable[[], None]) -> None:
+        self._database = database = cast(SharedDatabase, resources.database)
+        self._event_bus = ClusterEventBus(database)
+        self._resources = replace(resources, event_bus=self._event_bus)
+        self._methods = methods
         self._router: Router | None = None
         self._requests: set[anyio.CancelScope] = set()
-        self._nobody = Peer(daemon, cast(Subscriptions, _NoSubscriptions()))
-        self._event_bus = services.event_bus = ClusterEventBus(self._database)
-        daemon.subscription = partial(ClusterSubscription, self._event_bus, self._locate)
-        self._methods = daemon.methods
-        daemon.methods = Methods(
+        routed = Methods(
             (name, method._replace(handler=partial(self._serve, name)))
-            for name, method in self._methods.items()
+            for name, method in methods.items()
         )
+        subscribe = partial(
+            ClusterSubscription, resources.config, database, self._event_bus, self._locate
+        )
+        self.daemon = Daemon(lambda: self._host, routed, stop, subscribe)
+        """It can be used once `run` has started."""
+        self._nobody = Peer(self.daemon, cast(Subscriptions, _NoSubscriptions()))
 
     async def run(self, task_status: TaskStatus[None]) -> None:
-        """It has started once it can serve. A failure before that is raised."""
+        """Join, and join again whenever the lease is lost. A failure to start is raised."""
         has_started, last_problem = False, ""
 
         def ready() -> None:
@@ -74,8 +80,8 @@ class Member:
             await anyio.sleep(_REJOIN_S)
 
     async def _join(self) -> LeaseConnection:
-        """The data folder's last lease is dead, as its lock shows, so it is ended at once."""
-        note, predecessor = self._daemon.data_folder / "lease", None
+        """Take a lease. The data folder's last one is dead, as its lock shows, and is ended."""
+        note, predecessor = self._resources.data_folder / "lease", None
         with suppress(OSError, ValueError):
             predecessor = note.read_text()
         link = await self._database.join(predecessor)
@@ -84,37 +90,37 @@ class Member:
         return link
 
     async def _run_lease(self, link: LeaseConnection, ready: Callable[[], None]) -> None:
-        """Until the lease is lost, or the daemon stops."""
-        services, database = self._services, self._database
+        """Run a new runtime until the lease is lost, or the daemon stops."""
         try:
-            async with anyio.create_task_group() as services.tasks:
-                self._daemon.host = host = self._new_host()
-                peers = Peers(link, self._event_bus)
-                services.ownership = thread_claims = ThreadClaims(host, database, peers)
+            async with anyio.create_task_group() as tasks:
+                peers, new_host = (
+                    Peers(link, self._event_bus),
+                    partial(Host, self._resources, tasks),
+                )
+                thread_claims = ThreadClaims(new_host, self._database, peers)
+                self._host = host = thread_claims.host
                 router = Router(host, self._methods, peers, thread_claims, self._nobody)
                 chores = _Chores(host, thread_claims, router)
-                services.tasks.start_soon(link.keep, chores.renewed)
+                tasks.start_soon(link.keep, chores.renewed)
                 try:
                     await host.start()
                     await router.refresh()
                     await thread_claims.take_over()
-                    services.tasks.start_soon(
-                        peers.listen, services.tasks, router.answer, chores.doubted
-                    )
-                    services.tasks.start_soon(chores.run)
+                    tasks.start_soon(peers.listen, tasks, router.answer, chores.doubted)
+                    tasks.start_soon(chores.run)
                     self._router = router
                     self._event_bus.resync()
                     log.info("[cluster] joined daemon=%s", link.lease.id)
                     ready()
                     await link.lost.wait()
                 finally:
-                    services.tasks.cancel_scope.cancel()
+                    tasks.cancel_scope.cancel()
                     await self._end_requests()
         finally:
             await link.leave()
 
     async def _serve(self, method: str, peer: Peer, wanted: Params) -> Result | None:
-        if method in _NEED_NO_DATABASE:
+        if self._methods[method].route is Route.NO_DATABASE:
             return await self._methods[method].handler(peer, wanted)
         if router := self._router:
             with self._request():
@@ -135,7 +141,7 @@ class Member:
                 self._requests.remove(scope)
 
     async def _end_requests(self) -> None:
-        """They run in their connections' tasks, and must not outlive the runtime that they use."""
+        """Cancel the requests under way, which must not outlive the runtime that they use."""
         self._router = None
         for scope in self._requests:
             scope.cancel()
@@ -145,7 +151,7 @@ class Member:
 
 
 class _Chores:
-    """What is done after each renewal, and at once when a daemon may have gone."""
+    """Takes over and releases threads after each renewal, and when a daemon may have gone."""
 
     def __init__(self, host: Host, thread_claims: ThreadClaims, router: Router) -> None:
         self._host = host
@@ -172,14 +178,14 @@ class _Chores:
             except Exception as error:
                 log.log(level_of(error), "[cluster] a chore failed: %s", loggable(error))
             if in_doubt:  # The background work of one that has gone is now everyone's.
-                host.services.spawn("scheduler", host.scheduler.survey)
-                host.services.spawn("index", host.indexer.mend)
+                host.tasks.spawn("scheduler", host.scheduler.survey)
+                host.tasks.spawn("index", host.indexer.mend)
                 host.vector_indexer.wake()
             await self._due.wait()
 
 
 class _NoSubscriptions:
-    """For a request that only asks where a thread's events have got to."""
+    """Stands in for a connection, in a request that only asks for a thread's last event."""
 
     def to_thread(self, *ignored: Any) -> None:
         pass

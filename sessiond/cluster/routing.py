@@ -18,15 +18,10 @@ from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result, Subscribed
 from sessiond.runtime.host import Host
 from sessiond.server.connection import respond
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
 from sessiond.store.queries import cache_versions
-
-# They name a thread, but need nothing of it that is in memory.
-_ANYWHERE = ("usage/", "thread/redact")
-# A thread at rest moves to the daemon that is asked for work, so the load follows the clients.
-_BRINGS_THREAD = {"turn/start", "turn/edit", "turn/regenerate", "thread/append", "thread/compact"}
 
 
 class Relayed(Result):
@@ -36,23 +31,26 @@ class Relayed(Result):
 
 
 class Router:
+    """Finds the daemon for each request, by its method's `Route`."""
+
     def __init__(
         self, host: Host, methods: Methods, peers: Peers, thread_claims: ThreadClaims, nobody: Peer
     ) -> None:
         self._host = host
         self._methods = methods
-        self._database = database = cast(SharedDatabase, host.services.database)
+        self._database = database = cast(SharedDatabase, host.database)
         self._peers = peers
         self._thread_claims = thread_claims
         self._nobody = nobody
         self._me = database.link.lease.id
         self._known: dict[cache_versions.Kept, int] = {}
-        self._lines: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
+        self._order: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
 
     async def serve(self, peer: Peer, method: str, wanted: Params) -> Result | None:
-        if method == "approval/list":
+        route = self._methods[method].route
+        if route is Route.EVERY_DAEMON:
             return await self._gathered(method, wanted)
-        if method == "thread/subscribe":
+        if route is Route.SUBSCRIPTION:
             found = await self._route(self._nobody, method, wanted)
             now, given = Subscribed.model_validate(dict(found or {})), vars(wanted)
             peer.subscriptions.to_thread(given["thread_id"], given["after"], now)
@@ -60,14 +58,14 @@ class Router:
         return await self._route(peer, method, wanted)
 
     async def answer(self, request: rpc.Request) -> dict[str, Any]:
-        """For another daemon. It is not passed on again."""
+        """Serve a request that another daemon passed here. It is not passed on again."""
 
         async def handle(peer: Peer, ignored: Params) -> Result | None:
             if request.method == HAND_OVER:
                 return Relayed(**await self._thread_claims.hand_over(**request.params))
             handler, wanted = self._methods.bind(request.method, request.params)
-            async with self._placed(request.method, wanted, may_move=False) as holder:
-                if holder == self._me and not self._host.services.stopping:
+            async with self._placed(request.method, wanted, may_move=False) as owner:
+                if owner == self._me and not self._host.stopping.is_set():
                     return await handler(peer, wanted)
             return Relayed.model_validate({"moved": True})
 
@@ -84,14 +82,15 @@ class Router:
         self._known = current
 
     async def _route(self, peer: Peer, method: str, wanted: Params) -> Result | None:
+        may_move = self._methods[method].route is Route.BRING_THREAD
         while True:
-            async with self._placed(method, wanted, method in _BRINGS_THREAD) as holder:
-                if holder == self._me:
+            async with self._placed(method, wanted, may_move) as owner:
+                if owner == self._me:
                     return await self._methods[method].handler(peer, wanted)
             if vars(wanted).get("idempotency_key", "") is None:
                 wanted = wanted.model_copy(update={"idempotency_key": secrets.token_hex(16)})
             try:
-                if not (answer := await self._ask(holder, method, wanted)).get("moved"):
+                if not (answer := await self._ask(owner, method, wanted)).get("moved"):
                     return Relayed(**answer)
             except Unanswered:
                 if not (self._methods[method].repeatable or "idempotency_key" in vars(wanted)):
@@ -100,44 +99,45 @@ class Router:
 
     @asynccontextmanager
     async def _placed(self, method: str, wanted: Params, may_move: bool) -> AsyncIterator[str]:
-        """Yields the daemon that is to serve it. Requests about one thread stay in their order."""
-        if method.startswith(_ANYWHERE) or not (subject := _subject(wanted)):
+        """Yield the daemon that is to serve a request. Those about one thread keep their order."""
+        if self._methods[method].route is Route.HERE or not (subject := _subject(wanted)):
             await self.refresh()
             yield self._me
             return
         async with AsyncExitStack() as pins:
-            async with self._lines.setdefault(subject, anyio.Lock(fast_acquire=True)):
+            async with self._order.setdefault(subject, anyio.Lock(fast_acquire=True)):
                 await self.refresh()
                 place: claims.Place | None = claims.Place(subject[1], self._me)
                 if not self._thread_claims.has(subject[1]):
                     place = await self._database.read(claims.place_of, *subject)
                 if place:  # If not, its handler will say what is missing.
                     pins.enter_context(self._thread_claims.pinned(place.root_id))
-                holder = await self._holder(place, may_move) if place else self._me
-            yield holder
+                owner = await self._owner(place, may_move) if place else self._me
+            yield owner
 
-    async def _holder(self, place: claims.Place, may_move: bool) -> str:
-        root_id, holder = place
+    async def _owner(self, place: claims.Place, may_move: bool) -> str:
+        """Find a family's owner. It becomes ours if it has none, or if it may move and does."""
+        root_id, owner = place
         while True:
-            if holder in (None, self._me):
-                if not self._thread_claims.has(root_id) and self._host.services.stopping:
+            if owner in (None, self._me):
+                if not self._thread_claims.has(root_id) and self._host.stopping.is_set():
                     raise Unavailable(
                         "The daemon is stopping.", "Send it to another, or again.", stopping=True
                     )
-                holder = await self._thread_claims.claim(root_id)
-            if holder is None:
+                owner = await self._thread_claims.claim(root_id)
+            if owner is None:
                 await anyio.sleep(RETRY_S)
-            elif holder == self._me or not may_move:
-                return holder
+            elif owner == self._me or not may_move:
+                return owner
             else:
                 may_move, asked = False, {"root_id": root_id, "force": False}
                 with suppress(Unanswered):
-                    if not (await self._peers.call(holder, HAND_OVER, asked))["released"]:
-                        return holder
-                holder = None
+                    if not (await self._peers.call(owner, HAND_OVER, asked))["released"]:
+                        return owner
+                owner = None
 
     async def _gathered(self, method: str, wanted: Params) -> Result:
-        """The one list in every daemon's answer, joined."""
+        """Ask every daemon, and join the one list in their answers."""
         own = await self._route(self._nobody, method, wanted)
         assert own
         ((name, items),) = own.model_dump(mode="json").items()
@@ -153,7 +153,7 @@ class Router:
 
 
 def _subject(wanted: Params) -> tuple[str, str] | None:
-    """The thread, turn or call that a request is about."""
+    """Name the thread, turn or call that a request is about."""
     given = vars(wanted)
     if approval_id := given.get("approval_id"):
         return "call", call_id_of(approval_id)

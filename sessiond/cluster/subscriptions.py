@@ -17,8 +17,8 @@ from sessiond.core.errors import SessiondError
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, TextDelta, TextReset, read_event
 from sessiond.protocol.results import RunningTurn, Subscribed
+from sessiond.runtime.config import Config
 from sessiond.runtime.event_bus import EventBus, Topic
-from sessiond.runtime.tasks import Services
 from sessiond.server.outbox import Outbox
 from sessiond.server.subscriptions import Subscription
 from sessiond.store.postgres.database import SharedDatabase
@@ -27,9 +27,11 @@ _RETRY_S = 0.1
 
 
 class ClusterEventBus(EventBus):
+    """Publishes each event to every daemon's subscribers, through NOTIFY."""
+
     def __init__(self, database: SharedDatabase) -> None:
         super().__init__()
-        self.followers: set[ClusterSubscription] = set()
+        self.subscriptions: set[ClusterSubscription] = set()
         self._database = database
 
     def has_subscribers(self, topic: Topic) -> bool:
@@ -43,6 +45,7 @@ class ClusterEventBus(EventBus):
                 sink(event, frame)
 
     def hear(self, line: str) -> None:
+        """Deliver an event that another daemon published."""
         topic, _, text = line.partition("\t")
         if sinks := self._sinks.get(cast(Topic, tuple(json.loads(topic)))):
             event, frame = read_event(json.loads(text)["params"]), f"{text}\n".encode()
@@ -50,25 +53,28 @@ class ClusterEventBus(EventBus):
                 sink(event, frame)
 
     def resync(self) -> None:
-        for follower in list(self.followers):
-            follower.resync()
+        for subscription in list(self.subscriptions):
+            subscription.resync()
 
 
 class ClusterSubscription(Subscription):
+    """A subscription that notices a gap in its events, and fills it."""
+
     _tasks: TaskGroup
 
     def __init__(
         self,
+        config: Config,
+        database: SharedDatabase,
         event_bus: ClusterEventBus,
         locate: Callable[[str], Awaitable[Subscribed]],
-        services: Services,
         outbox: Outbox,
         topic: Topic,
         cursor: int | None,
     ) -> None:
-        super().__init__(services, outbox, topic, cursor)
-        self._followers = event_bus.followers
-        self._followers.add(self)
+        super().__init__(config, database, event_bus, outbox, topic, cursor)
+        self._subscriptions = event_bus.subscriptions
+        self._subscriptions.add(self)
         self._locate = locate
         self._finding: anyio.CancelScope | None = None
         self._heard = 0
@@ -83,7 +89,7 @@ class ClusterSubscription(Subscription):
 
     def close(self) -> None:
         super().close()
-        self._followers.discard(self)
+        self._subscriptions.discard(self)
         if self._finding:
             self._finding.cancel()
 
@@ -102,12 +108,16 @@ class ClusterSubscription(Subscription):
                 return self.resync() if event.seq > self._heard else None
             self._heard = event.seq
         elif isinstance(event, TextDelta):
-            if event.offset != self._offset * (event.message_id == self._reply):
+            if event.offset != self._sent_of(event.message_id):
                 return self.resync()
             self._note(event.message_id, event.text.encode())
         elif isinstance(event, TextReset):
             self._reply = ""
         return super()._deliver(event, frame)
+
+    def _sent_of(self, message_id: str) -> int:
+        """Count the bytes of a reply that the client has."""
+        return self._offset if message_id == self._reply else 0
 
     def _note(self, message_id: str, text: bytes) -> None:
         if message_id != self._reply:
@@ -140,7 +150,7 @@ class ClusterSubscription(Subscription):
             event.thread_id, event.turn_id = self._topic[1], turn.turn_id
             self._deliver(event, framing.encode(event.notification()))
 
-        text, offset = turn.text.encode(), self._offset * (message_id == self._reply)
+        text, offset = turn.text.encode(), self._sent_of(message_id)
         if offset and zlib.crc32(text[:offset]) != self._checksum:  # It missed a `text.reset`.
             deliver(TextReset(message_id=message_id))
             offset = 0

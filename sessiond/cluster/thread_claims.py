@@ -1,13 +1,13 @@
 """The families of threads that this daemon has claimed: a thread with its sub-agents is one.
 
-A claim begins with recovery, since the last holder may have died. It ends when another daemon asks
+A claim begins with recovery, since the last owner may have died. It ends when another daemon asks
 for the family while it is at rest, or after it has long been unused. All that was in memory goes
 with it, so nothing stale is ever served.
 """
 
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -20,7 +20,6 @@ from sessiond.core.turns import Turn
 from sessiond.runtime.host import Host
 from sessiond.runtime.ownership import IfElsewhere, ThreadOwnership, elsewhere
 from sessiond.runtime.tasks import level_of
-from sessiond.runtime.turns.recovery import resume
 from sessiond.store.database import Connection
 from sessiond.store.postgres import claims
 from sessiond.store.postgres.database import SharedDatabase
@@ -36,6 +35,8 @@ _UNUSED_MS = 600_000
 
 @dataclass
 class _Family:
+    """A thread and its sub-agents' threads, which are always on the same daemon."""
+
     changing: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     members: set[str] = field(default_factory=set)
     is_claimed: bool = False
@@ -45,12 +46,20 @@ class _Family:
 
 
 class ThreadClaims(ThreadOwnership):
-    def __init__(self, host: Host, database: SharedDatabase, peers: Peers) -> None:
-        self._host = host
+    """Claims and releases families of threads, for the runtime of one lease.
+
+    It builds that runtime, since each needs the other: the runtime asks what it owns, and a claim
+    recovers the runtime's turns.
+    """
+
+    def __init__(
+        self, new_host: Callable[[ThreadOwnership], Host], database: SharedDatabase, peers: Peers
+    ) -> None:
         self._database = database
         self._peers = peers
         self._me = database.link.lease.id
         self._families: dict[str, _Family] = {}
+        self.host = new_host(self)
 
     def has(self, root_id: str) -> bool:
         return root_id in self._families and self._families[root_id].is_ready
@@ -67,13 +76,13 @@ class ThreadClaims(ThreadOwnership):
             raise thread_not_found(thread_id)
         cancelled, deadline = 0, time.monotonic() + _PATIENCE_S
         with self.pinned(place.root_id):
-            while (holder := await self.claim(place.root_id)) != self._me:
+            while (owner := await self.claim(place.root_id)) != self._me:
                 if if_elsewhere == "give_up" or time.monotonic() > deadline:
                     raise elsewhere(thread_id)
                 with suppress(Unanswered):
-                    if holder:
+                    if owner:
                         asked = {"root_id": place.root_id, "force": if_elsewhere == "cancel_turns"}
-                        answer = await self._peers.call(holder, HAND_OVER, asked)
+                        answer = await self._peers.call(owner, HAND_OVER, asked)
                         cancelled += answer["cancelled"]
                         if answer["released"]:
                             continue
@@ -82,33 +91,33 @@ class ThreadClaims(ThreadOwnership):
 
     @contextmanager
     def pinned(self, root_id: str) -> Iterator[None]:
-        """If it is ours, or becomes so, it stays so meanwhile."""
+        """Keep a family from being released during the block, if it is ours or becomes so."""
         family = self._families.get(root_id) or self._families.setdefault(root_id, _Family())
         family.users += 1
         try:
             yield
         finally:
             family.users -= 1
-            family.used_at = self._host.services.clock.ticks()
+            family.used_at = self.host.clock.ticks()
             if not family.users and not family.is_claimed:
                 del self._families[root_id]
 
     async def claim(self, root_id: str) -> str | None:
-        """Of a pinned family. Returns who has it, or None if that is just being decided."""
+        """Try to claim a pinned family. Returns its owner, or None if that is being decided."""
         family = self._families[root_id]
         if not family.is_ready:
             async with family.changing:
                 if not family.is_ready:
-                    holder, unfinished = await self._database.write(_take, root_id, self._me)
-                    if holder != self._me:
-                        return holder
+                    owner, unfinished = await self._database.write(_take, root_id, self._me)
+                    if owner != self._me:
+                        return owner
                     family.is_claimed = True
                     await self._recover(root_id, family, unfinished)
         return self._me
 
     async def hand_over(self, root_id: str, force: bool) -> dict[str, int]:
-        """`force` cancels its turns, so that it soon comes to rest."""
-        active = self._host.turns.active.values() if force else ()
+        """Release a family for another daemon, if it is at rest. `force` cancels its turns."""
+        active = self.host.turns.active.values() if force else ()
         stopped = [turn for turn in active if turn.live.thread.root_id == root_id]
         for turn in stopped:
             turn.stop("cancelled")
@@ -117,13 +126,13 @@ class ThreadClaims(ThreadOwnership):
         return {"released": await self._release(root_id), "cancelled": len(stopped)}
 
     async def take_over(self) -> None:
-        """Whatever a daemon left unfinished when it died or stopped.
+        """Claim whatever a daemon left unfinished when it died or stopped.
 
-        Also what this one claimed and then failed to recover, since no other can.
+        It also retries what this one claimed and then failed to recover, since no other can.
         """
         stuck = [key for key, it in self._families.items() if it.is_claimed and not it.is_ready]
         for root_id in [*await self._database.read(claims.abandoned), *stuck]:
-            if self._host.services.stopping or not self._database.link.is_good:
+            if self.host.stopping.is_set() or not self._database.link.is_good:
                 return
             try:
                 with self.pinned(root_id):
@@ -133,16 +142,16 @@ class ThreadClaims(ThreadOwnership):
                 log.log(level_of(error), said, root_id, loggable(error))
 
     async def release_unused(self) -> None:
-        since = self._host.services.clock.ticks() - _UNUSED_MS
+        since = self.host.clock.ticks() - _UNUSED_MS
         for root_id in [key for key, each in self._families.items() if each.used_at < since]:
             await self._release(root_id)
 
     async def _recover(self, root_id: str, family: _Family, unfinished: list[Turn]) -> None:
         try:
-            await resume(self._host.cache, self._host.turns, unfinished)
+            await self.host.recovery.resume(unfinished)
         except BaseException:
-            for thread_id in family.members:  # They hold places in line for turns that never ran.
-                self._host.cache.forget(thread_id)
+            for thread_id in family.members:  # Their lock queues list turns that never ran.
+                self.host.cache.forget(thread_id)
             raise
         family.is_ready = True
         if unfinished:
@@ -150,7 +159,7 @@ class ThreadClaims(ThreadOwnership):
 
     async def _release(self, root_id: str) -> bool:
         family = self._families.get(root_id)
-        if family and (family.users or not self._host.cache.drop(family.members)):
+        if family and (family.users or not self.host.cache.drop(family.members)):
             return False
         with self.pinned(root_id):
             family = self._families[root_id]
@@ -161,7 +170,7 @@ class ThreadClaims(ThreadOwnership):
 
 
 def _take(connection: Connection, root_id: str, daemon: str) -> tuple[str | None, list[Turn]]:
-    if (holder := claims.take(connection, root_id, daemon)) != daemon:
-        return holder, []
+    if (owner := claims.take(connection, root_id, daemon)) != daemon:
+        return owner, []
     turn_locks.release_all(connection, claims.family(root_id))
-    return holder, turns.unfinished(connection, claims.family(root_id))
+    return owner, turns.unfinished(connection, claims.family(root_id))

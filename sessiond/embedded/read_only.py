@@ -24,23 +24,14 @@ from sessiond.daemon import memory_backend, report_fault
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
-from sessiond.runtime.host import Host
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.config import Config
+from sessiond.runtime.host import Host, Resources
+from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.server import listener
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
 from sessiond.store.read_only import open_read_only
-
-_READING = {
-    "agent": ("list", "lint", "prompt"),
-    "daemon": ("status",),
-    "history": ("search",),
-    "memory": ("list", "search", "why", "export", "recall"),
-    # A compaction that is not a dry run is refused at its first write, before any model call.
-    "thread": ("list", "get", "read", "generations", "turns", "context", "compact"),
-    "transfer": ("export",),
-    "usage": ("summary", "calls"),
-}
+from sessiond.tools.mcp_servers import McpServers
 
 
 @contextmanager
@@ -73,23 +64,30 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[str]:
         backend = memory_backend(settings, database, stack)
         listening = stack.enter_context(listener.bound_socket(socket))
         tasks = anyio.create_task_group()
-        gateway = _ClosedGateway(LocalModels(tasks, paths.models, True), clock, tasks)
-        counter = _CounterOnDemand(paths.vocabulary)
-        services = Services(settings, clock, database, counter, gateway, tasks, read_only=True)
-        host = Host(services, backend, load)
-        await host.memory_service.start()
-        await host.reloader.start()
+        resources = Resources(
+            config=Config(settings),
+            load=load,
+            clock=clock,
+            database=database,
+            counter=_CounterOnDemand(paths.vocabulary),
+            gateway=_ClosedGateway(LocalModels(tasks, paths.models, True), clock, tasks),
+            mcp=McpServers(tasks, clock),
+            memory_backend=backend,
+            data_folder=paths.data,
+            read_only=True,
+        )
+        host = Host(resources, tasks, ThreadOwnership())
+        await host.start()
         async with tasks:
-            daemon = Daemon(host, _methods(), paths.data, tasks.cancel_scope.cancel)
+            daemon = Daemon.alone(host, _methods(), tasks.cancel_scope.cancel)
             tasks.start_soon(listener.accept_forever, listening, daemon)
             yield database.name
             tasks.cancel_scope.cancel()
 
 
 def _methods() -> Methods:
-    allowed = {f"{noun}/{verb}" for noun, verbs in _READING.items() for verb in verbs}
     return Methods(
-        (name, method if name in allowed else method._replace(handler=_refuse))
+        (name, method if method.read_only else method._replace(handler=_refuse))
         for name, method in METHODS.items()
     )
 

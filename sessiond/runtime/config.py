@@ -1,10 +1,11 @@
-"""The agents that exist now: the config file's, and those that each app has defined."""
+"""The settings and agents that apply now: the config file's, and those that apps have defined."""
 
 from functools import lru_cache
 
 from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
+from sessiond.core.threads import Thread
 from sessiond.memory.plugin_loader import load_filter
 from sessiond.providers.embeddings import check_installed
 from sessiond.tools.finder import load_reranker
@@ -13,7 +14,7 @@ ByApp = dict[str, dict[str, AgentSettings]]
 
 
 class Agents:
-    """It never changes. A reload or a new definition makes another."""
+    """Resolves agents by name. It never changes: a reload or a new definition makes another."""
 
     def __init__(self, settings: Settings, by_app: ByApp) -> None:
         self.by_app = by_app
@@ -39,3 +40,19 @@ class Agents:
         if ancestors:
             return agent.under(self.resolve(ancestors[-1], None, app, ancestors[:-1]))
         return agent
+
+
+class Config:
+    """The current settings and agents. Read them at each use, since a reload replaces both."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.agents = Agents(settings, {})
+
+    def adopt(self, settings: Settings, agents: Agents) -> None:
+        self.settings, self.agents = settings, agents
+
+    def agent(self, thread: Thread) -> Agent:
+        """Resolve the agent that a thread runs as."""
+        ancestors = tuple(thread.assignment["ancestors"]) if thread.assignment else ()
+        return self.agents.resolve(thread.agent, thread.model, thread.app, ancestors)

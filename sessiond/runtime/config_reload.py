@@ -9,9 +9,11 @@ import anyio
 from sessiond.config.load import read_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
-from sessiond.runtime.config import Agents, ByApp
-from sessiond.runtime.tasks import Services
+from sessiond.providers.gateway import Gateway
+from sessiond.runtime.config import Agents, ByApp, Config
+from sessiond.store.database import Database
 from sessiond.store.queries import agents
+from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +26,24 @@ _READ_ONCE: dict[str, Callable[[Settings], object]] = {
 
 
 class ConfigReloader:
-    def __init__(self, services: Services, load: Callable[[], Settings]) -> None:
-        self.followers: list[Callable[[], None]] = []
-        """Told after each change."""
-        self._services = services
+    def __init__(
+        self,
+        load: Callable[[], Settings],
+        on_change: Callable[[], None],
+        *,
+        config: Config,
+        database: Database,
+        gateway: Gateway,
+        mcp: McpServers,
+    ) -> None:
+        self._on_change = on_change
         self._load = load
-        self._at_start = services.settings
+        self._at_start = config.settings
         self._changing = anyio.Lock()
+        self._config = config
+        self._database = database
+        self._gateway = gateway
+        self._mcp = mcp
 
     async def start(self) -> None:
         self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
@@ -38,56 +51,52 @@ class ConfigReloader:
     async def reread_agents(self) -> None:
         """Another daemon has changed them."""
         async with self._changing:
-            self._adopt(
-                self._services.settings, Agents(self._services.settings, await self._stored())
-            )
+            self._adopt(self._config.settings, Agents(self._config.settings, await self._stored()))
 
     async def reload(self) -> list[str]:
         """Returns the changed settings that take effect only at the next start."""
         async with self._changing:
             try:
                 settings = await anyio.to_thread.run_sync(self._load)
-                by_app = self._services.agents.by_app
+                by_app = self._config.agents.by_app
                 checked = await anyio.to_thread.run_sync(_checked, settings, by_app)
             except ConfigError as error:
                 log.warning("[config] not reloaded; the old settings stay: %s", error)
                 raise
-            self._services.gateway.forget()
+            self._gateway.forget()
             self._adopt(settings, checked)
         logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
         later = [name for name, of in _READ_ONCE.items() if of(settings) != of(self._at_start)]
-        log.info("[config] reloaded%s", f"; restart for {', '.join(later)}" * bool(later))
+        log.info("[config] reloaded%s", f"; restart for {', '.join(later)}" if later else "")
         return later
 
     async def define(self, app: str, name: str, definition: dict[str, Any] | None) -> None:
         """None deletes it."""
-        services = self._services
         async with self._changing:
-            own = dict(services.agents.by_app.get(app, {}))
+            own = dict(self._config.agents.by_app.get(app, {}))
             if definition is not None:
                 own[name] = read_agent(definition)
             elif own.pop(name, None) is None:
                 raise NotFound(f"App {app!r} has no agent {name!r}.", "See agent/list.")
-            changed = Agents(services.settings, services.agents.by_app | {app: own})
+            changed = Agents(self._config.settings, self._config.agents.by_app | {app: own})
             if definition is not None:
                 try:
                     await anyio.to_thread.run_sync(changed.check, name, app)
                 except ConfigError as error:
                     raise InvalidParams(error.message, error.hint) from None
-            await services.database.write(agents.save, app, name, definition)
-            self._adopt(services.settings, changed)
+            await self._database.write(agents.save, app, name, definition)
+            self._adopt(self._config.settings, changed)
 
     async def _stored(self) -> ByApp:
         by_app: ByApp = {}
-        for app, name, definition in await self._services.database.read(agents.every):
+        for app, name, definition in await self._database.read(agents.every):
             by_app.setdefault(app, {})[name] = AgentSettings.model_validate(definition)
         return by_app
 
     def _adopt(self, settings: Settings, known: Agents) -> None:
-        self._services.settings, self._services.agents = settings, known
-        self._services.mcp.configure(settings)
-        for follow in self.followers:
-            follow()
+        self._config.adopt(settings, known)
+        self._mcp.configure(settings)
+        self._on_change()
 
 
 def _checked(settings: Settings, by_app: ByApp) -> Agents:

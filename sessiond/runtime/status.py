@@ -13,17 +13,18 @@ _WORK = {"mine": "extraction", "compact": "compaction"}
 
 
 def locks(host: Host) -> list[results.LockInfo]:
+    """List the threads whose turn lock is taken or waited for."""
     found = []
     for live in host.cache.in_use():
         turn = host.turns.active.get(live.thread.lock_holder or "")
-        tools = turn.loop.tools if turn else None
+        tools = turn.state.tool_round if turn else None
         calls = tools.states.values() if tools else ()
         found.append(
             results.LockInfo(
                 thread_id=live.id,
                 title=live.thread.title,
                 holder=live.thread.lock_holder,
-                since=to_datetime(turn.record.created_at) if turn else None,
+                since=to_datetime(turn.state.record.created_at) if turn else None,
                 pending_tools=[each.call.name for each in calls if each.status not in _ENDED],
                 waiting=len(live.lock_queue) - 1,
             )
@@ -32,9 +33,9 @@ def locks(host: Host) -> list[results.LockInfo]:
 
 
 def breakers(host: Host) -> list[results.BreakerInfo]:
-    """Those whose last call failed."""
-    now = host.services.clock.now()
-    every = {**host.compactor.summary_writer.breakers, "recall": host.retriever.breaker}
+    """List the circuit breakers whose last call failed."""
+    now = host.clock.now()
+    every = {**host.summary_writer.breakers, "recall": host.retriever.breaker}
     return [
         results.BreakerInfo(
             name=name,
@@ -47,13 +48,13 @@ def breakers(host: Host) -> list[results.BreakerInfo]:
 
 
 async def idle_jobs(host: Host) -> list[results.IdleJob]:
-    """Those that are running, then the next few."""
+    """List the idle jobs that are running, then the next few."""
     scheduler = host.scheduler
     due: dict[str, int | None] = dict.fromkeys(sorted(scheduler.running))
     due |= heapq.nsmallest(_NEXT_JOBS, scheduler.due.items(), key=lambda pair: pair[1])
     if not due:
         return []
-    found = {each.id: each for each in await host.services.database.read(threads.by_id, list(due))}
+    found = {each.id: each for each in await host.database.read(threads.by_id, list(due))}
     return [
         results.IdleJob(
             thread_id=thread_id,

@@ -1,56 +1,26 @@
-"""What every part of the runtime is given, and how it starts background work."""
+"""Runs the runtime's background work."""
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.config.resolve import Agent
-from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Unavailable, loggable, sole
-from sessiond.core.threads import Thread
-from sessiond.decisions.backends import Backends
-from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.gateway import Gateway
-from sessiond.runtime.config import Agents
-from sessiond.runtime.event_bus import EventBus
-from sessiond.runtime.ownership import ThreadOwnership
-from sessiond.runtime.turns.autosave import Autosave
-from sessiond.store.database import Database
-from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
-@dataclass
-class Services:
-    settings: Settings
-    clock: Clock
-    database: Database
-    counter: TokenCounter
-    gateway: Gateway
-    tasks: TaskGroup
-    event_bus: EventBus = field(default_factory=EventBus)
-    ownership: ThreadOwnership = field(default_factory=ThreadOwnership)
-    stopping: bool = False
-    read_only: bool = False
-    """It only looks at a stopped daemon's data, so it indexes nothing and starts no MCP server."""
+class Tasks:
+    """Starts jobs in the runtime's task group, so that they all end with it."""
 
-    def __post_init__(self) -> None:
-        self.agents = Agents(self.settings, {})
-        self.autosave = Autosave(self.clock, self.spawn)
-        self.deciders = Backends(self.gateway)
-        self.mcp = McpServers(self.tasks, self.clock)
-
-    def agent(self, thread: Thread) -> Agent:
-        ancestors = tuple(thread.assignment["ancestors"]) if thread.assignment else ()
-        return self.agents.resolve(thread.agent, thread.model, thread.app, ancestors)
+    def __init__(self, group: TaskGroup, clock: Clock) -> None:
+        self.start_soon = group.start_soon
+        self._clock = clock
 
     def spawn(self, name: str, job: Callable[[], Awaitable[object]]) -> None:
         """Run a job that outlives its caller. If it fails, it fails alone."""
@@ -61,10 +31,20 @@ class Services:
             except Exception as error:
                 log.log(level_of(error), "[%s] failed: %s", name, loggable(error))
 
-        self.tasks.start_soon(guarded, name=name)
+        self.start_soon(guarded, name=name)
+
+    def spawn_later(self, name: str, seconds: float, job: Callable[[], Awaitable[object]]) -> None:
+        async def delayed() -> None:
+            await self._clock.sleep(seconds)
+            await job()
+
+        self.spawn(name, delayed)
 
     async def within(self, milliseconds: int, job: Callable[[], Awaitable[T]]) -> T:
-        """Raise TimeoutError on time, even if the job is slow to accept its cancellation."""
+        """Run a job under a deadline.
+
+        It raises TimeoutError on time, even if the job is slow to accept its cancellation.
+        """
         scope, done = anyio.CancelScope(), anyio.Event()
         results: list[T] = []
         errors: list[Exception] = []
@@ -77,7 +57,7 @@ class Services:
                     errors.append(error)
                 done.set()
 
-        self.tasks.start_soon(run)
+        self.start_soon(run)
         try:
             with anyio.fail_after(milliseconds / 1000):
                 await done.wait()
@@ -90,11 +70,12 @@ class Services:
 
 
 def level_of(error: Exception) -> int:
-    """To log it at. A database that is down is no fault of ours."""
+    """Choose the level to log an error at. A database that is down is no fault of ours."""
     return logging.WARNING if isinstance(sole(error), Unavailable) else logging.ERROR
 
 
 async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:
+    """Wait until any one of these ends, and cancel the others."""
     async with anyio.create_task_group() as tasks:
 
         async def run(wait: Callable[[], Awaitable[object]]) -> None:

@@ -27,7 +27,7 @@ class Connection:
         self._daemon = daemon
         self._methods = daemon.methods
         self._stream = stream
-        self._limits = daemon.host.services.settings.limits
+        self._limits = daemon.host.config.settings.limits
         self._outbox = Outbox(stream)
         self._in_flight = 0
         self._slot_freed = anyio.Event()
@@ -53,7 +53,7 @@ class Connection:
         """Requests that are under way when the client stops sending still run to their end."""
         framer = framing.Framer(self._limits.max_frame_bytes)
         async with anyio.create_task_group() as replays:
-            new = partial(self._daemon.subscription, self._daemon.host.services, self._outbox)
+            new = partial(self._daemon.new_subscription, self._outbox)
             subscriptions = Subscriptions(new, replays)
             peer = Peer(self._daemon, subscriptions)
             try:

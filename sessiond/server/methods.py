@@ -3,8 +3,9 @@
 import typing
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from pydantic import ValidationError
 
@@ -12,7 +13,9 @@ from sessiond.config.models import nearest
 from sessiond.core.errors import InvalidParams, MethodNotFound
 from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result
+from sessiond.runtime.event_bus import Topic
 from sessiond.runtime.host import Host
+from sessiond.server.outbox import Outbox
 from sessiond.server.subscriptions import Subscription, Subscriptions
 
 _P = TypeVar("_P", bound=Params)
@@ -20,14 +23,24 @@ _P = TypeVar("_P", bound=Params)
 
 @dataclass
 class Daemon:
-    """What the handlers share."""
+    """What the listener and its connections share."""
 
-    host: Host
+    current_host: Callable[[], Host]
+    """Gives the runtime. A member of a cluster builds a new one for each lease."""
     methods: "Methods"
-    data_folder: Path
     stop: Callable[[], None]
+    new_subscription: Callable[[Outbox, Topic, int | None], Subscription]
     connections: int = 0
-    subscription: Callable[..., Subscription] = Subscription
+
+    @classmethod
+    def alone(cls, host: Host, methods: "Methods", stop: Callable[[], None]) -> "Daemon":
+        """Make one that has its database to itself, and so one runtime for all its life."""
+        subscribe = partial(Subscription, host.config, host.database, host.event_bus)
+        return cls(lambda: host, methods, stop, subscribe)
+
+    @property
+    def host(self) -> Host:
+        return self.current_host()
 
 
 @dataclass(frozen=True)
@@ -42,39 +55,75 @@ class Peer:
         return self.daemon.host
 
     def page_size(self, asked: int) -> int:
-        return min(asked, self.host.services.settings.limits.max_page_size)
+        return min(asked, self.host.config.settings.limits.max_page_size)
 
 
 Handler = Callable[[Peer, _P], Awaitable[Result | None]]
 
 
+class Route(Enum):
+    """Which daemon of a cluster serves a method. `cluster/routing.py` acts on it."""
+
+    OWNER = auto()
+    """The one that owns the thread, turn or call that it names. If it names none, this one."""
+    BRING_THREAD = auto()
+    """The owner, but a thread at rest first moves here, so the load follows the clients."""
+    HERE = auto()
+    """This one: it names a thread, but needs nothing of it that is in memory."""
+    EVERY_DAEMON = auto()
+    """All of them. Its result is one list, and theirs are joined."""
+    SUBSCRIPTION = auto()
+    """The owner says where the thread's events have got to, and this one sends them."""
+    NO_DATABASE = auto()
+    """This one, even while it cannot reach the database."""
+
+
 class Method(NamedTuple):
+    """An RPC method, with all that the cluster, the schema and the clients know of it."""
+
     params: type[Params]
     handler: Handler[Any]
     raises: Sequence[str] = ()
     """Kinds of error, beyond those that any request can meet."""
     repeatable: bool = False
-    """Whether a client may resend it when the answer is lost, with no idempotency key."""
+    """A client may resend it when the answer is lost, with no idempotency key."""
+    refuses_repeat: bool = False
+    """A second one is refused and changes nothing, so resending beats waiting for a timeout."""
+    long_wait: bool = False
+    """It waits for a turn to end, so a client should give it no time limit."""
+    read_only: bool = False
+    """The CLI may call it on a stopped daemon's data."""
+    route: Route = Route.OWNER
+
+
+class _Traits(TypedDict, total=False):
+    """The fields of `Method` that a handler may declare."""
+
+    raises: Sequence[str]
+    repeatable: bool
+    refuses_repeat: bool
+    long_wait: bool
+    read_only: bool
+    route: Route
 
 
 class Methods(dict[str, Method]):
-    def add(
-        self, name: str, *, raises: Sequence[str] = (), repeatable: bool = False
-    ) -> Callable[[Handler[_P]], Handler[_P]]:
+    """The RPC methods, by name."""
+
+    def add(self, name: str, **traits: Unpack[_Traits]) -> Callable[[Handler[_P]], Handler[_P]]:
         """Register a handler. Its parameters are read from the type of `request`.
 
         Its docstring is the method's public description: run `make generate` after a change.
         """
 
         def register(handler: Handler[_P]) -> Handler[_P]:
-            self[name] = Method(
-                typing.get_type_hints(handler)["request"], handler, raises, repeatable
-            )
+            self[name] = Method(typing.get_type_hints(handler)["request"], handler, **traits)
             return handler
 
         return register
 
     def bind(self, name: str, given: Any) -> tuple[Handler[Any], Params]:
+        """Find a request's handler, and check its parameters."""
         if name not in self:
             hint = f"Did you mean {nearest(name, self)}? `initialize` lists the methods."
             raise MethodNotFound(f"There is no method {name[:80]!r}.", hint)

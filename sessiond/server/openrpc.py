@@ -11,7 +11,9 @@ from sessiond.server.methods import Method, Methods
 _ABOUT = (
     "JSON-RPC 2.0 on a Unix socket, one object per line. Clients ignore fields, events and values "
     "that they do not know. `x-events` lists what the daemon sends as the `params` of an `event` "
-    "notification. A method with `x-repeatable` may be resent when its answer is lost. Besides its "
+    "notification. A method with `x-repeatable` may be resent when its answer is lost. One with "
+    "`x-refuses-repeat` refuses a second request and changes nothing. One with `x-long-wait` "
+    "may wait for a turn to end, so give it no time limit. Besides its "
     "own errors, any method can fail with those in `x-common-errors`."
 )
 _COMMON_ERRORS = {
@@ -89,6 +91,8 @@ def _method(name: str, method: Method, params: Schema, result: Schema) -> Schema
         "result": {"name": "result", "schema": result},
         "errors": list(map(_error_reference, method.raises)),
         "x-repeatable": method.repeatable,
+        "x-refuses-repeat": method.refuses_repeat,
+        "x-long-wait": method.long_wait,
     }
 
 

@@ -10,9 +10,10 @@ from sessiond.core.errors import loggable
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, SubscriptionLagged
 from sessiond.protocol.results import Subscribed
-from sessiond.runtime.event_bus import Topic
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.config import Config
+from sessiond.runtime.event_bus import EventBus, Topic
 from sessiond.server.outbox import Outbox
+from sessiond.store.database import Database
 from sessiond.store.queries import events
 
 log = logging.getLogger(__name__)
@@ -21,20 +22,30 @@ _REPLAY_PAGE = 200
 
 
 class Subscription:
+    """Sends one topic's events to one connection, and gives up on a client that lags."""
+
     def __init__(
-        self, services: Services, outbox: Outbox, topic: Topic, cursor: int | None
+        self,
+        config: Config,
+        database: Database,
+        event_bus: EventBus,
+        outbox: Outbox,
+        topic: Topic,
+        cursor: int | None,
     ) -> None:
-        self._services = services
+        self._config = config
+        self._database = database
+        self._event_bus = event_bus
         self._outbox = outbox
         self._topic = topic
         self._cursor = cursor
         self._replay = anyio.CancelScope()
         self._behind_replay: list[tuple[Event, bytes]] | None = None
         self._bytes_behind = 0
-        services.event_bus.subscribe(topic, self._deliver)
+        event_bus.subscribe(topic, self._deliver)
 
     def close(self) -> None:
-        self._services.event_bus.unsubscribe(self._topic, self._deliver)
+        self._event_bus.unsubscribe(self._topic, self._deliver)
         self._replay.cancel()
 
     def begin(self, tasks: TaskGroup, now: Subscribed) -> None:
@@ -44,7 +55,7 @@ class Subscription:
             tasks.start_soon(self._catch_up, now.seq, self._behind_replay)
 
     async def _catch_up(self, last_seq: int, waiting: list[tuple[Event, bytes]]) -> None:
-        read, thread_id = self._services.database.read, self._topic[1]
+        read, thread_id = self._database.read, self._topic[1]
         with self._replay:
             try:
                 for after in range(self._cursor or 0, last_seq, _REPLAY_PAGE):
@@ -64,7 +75,7 @@ class Subscription:
                     self._send(event, frame)
 
     def _deliver(self, event: Event, frame: bytes) -> None:
-        limit = self._services.settings.limits.max_subscriber_backlog_bytes
+        limit = self._config.settings.limits.max_subscriber_backlog_bytes
         if (self._outbox.size if self._behind_replay is None else self._bytes_behind) > limit:
             self._lag()
         elif self._behind_replay is None:
@@ -87,7 +98,7 @@ class Subscription:
 
 
 class Subscriptions:
-    """Subscribing to a topic again replaces the earlier subscription."""
+    """One connection's subscriptions. Subscribing to a topic again replaces the earlier one."""
 
     def __init__(self, new: Callable[[Topic, int | None], Subscription], tasks: TaskGroup) -> None:
         self._new = new

@@ -14,7 +14,7 @@ import sessiond
 from sessiond import AsyncClient, AsyncThread, Client, Compacted, CompactOptions, Empty, Skipped
 from sessiond.client.channel import Channel
 from sessiond.client.feed import Feed
-from sessiond.client.repeating import HARMLESS_TWICE, is_repeatable
+from sessiond.client.repeating import is_repeatable
 from sessiond.protocol import events, results
 from sessiond.server.handlers import METHODS
 from tests.support.provider import say, use
@@ -169,13 +169,7 @@ def test_both_clients_have_the_same_methods():
     assert public(Client) == public(AsyncClient) and public(sessiond.Thread) == public(AsyncThread)
 
 
-def test_the_client_resends_what_the_daemon_calls_repeatable():
-    theirs = {name for name, method in METHODS.items() if method.repeatable}
-    ours = {name for name in METHODS if is_repeatable(name, {})}
-    # A second one is refused and changes nothing. That beats a turn that waits for its timeout.
-    assert ours - theirs == {"tool/claim", "tool/respond", "approval/respond"}
-    # A subscription ends with its connection, and its reader makes the next from its own cursor.
-    assert theirs - ours == {
-        f"{noun}/{verb}" for noun in ("thread", "identity") for verb in ("subscribe", "unsubscribe")
-    }
-    assert HARMLESS_TWICE.issubset(METHODS)
+def test_the_client_resends_only_what_the_daemon_declares_safe():
+    declared = {name for name, each in METHODS.items() if each.repeatable or each.refuses_repeat}
+    assert {name for name in METHODS if is_repeatable(name, {})} == declared
+    assert "turn/wait" in declared and "turn/start" not in declared

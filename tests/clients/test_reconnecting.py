@@ -160,7 +160,7 @@ def test_a_watch_ends_as_usual_if_its_thread_is_deleted_during_a_gap(rpc, relay)
 
 def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, monkeypatch):
     def program():
-        """A forked daemon starts far sooner. test_cli.py has a client start the real command."""
+        """A forked daemon starts far sooner. tests/cli has a client start the real command."""
         process.start()
         return ["sh", "-c", 'echo $$ > "$0/pid"', str(home)]
 
@@ -219,7 +219,7 @@ def test_a_message_sent_during_a_restart_waits_for_the_new_daemon(daemon, provid
     with Client() as host, ThreadPoolExecutor() as pool:
         thread = host.create_thread()
         rpc("daemon/stop")
-        eventually(lambda: daemon.host.services.stopping)
+        eventually(daemon.host.stopping.is_set)
         assert rpc.on(thread).error("turn/start", text="no").data["stopping"]
         asked = pool.submit(thread.ask, "hi")
         slow.set()

@@ -163,7 +163,7 @@ def test_a_daemon_that_slept_through_the_end_of_its_lease_serves_nothing_stale(d
     other, thread, slept = another().start(), daemon.start().thread(), lease(daemon)
     thread.turn("before")
     thread.rpc("history/search", query="before")  # So that no write is left to find it out.
-    idle = daemon.host.services.database.link._connection.get_server_pid()
+    idle = daemon.host.database.link._connection.get_server_pid()
     daemon.sql(f"DELETE FROM daemons WHERE id = '{slept}'")
     daemon.sql(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
@@ -244,7 +244,7 @@ def test_a_watcher_catches_up_after_its_daemon_lost_the_database(daemon, another
     provider.script(say("one ", first, "two ", second, "three"))
     thread.start()
     there.event("text.delta")
-    database = watching.host.services.database
+    database = watching.host.database
     with mock.patch.object(database.connector, "connect", refuse):
         assert server.disconnect(lease(watching))
         eventually(lambda: database.link.down_since)
@@ -275,7 +275,7 @@ def test_an_outage_is_retryable_and_heals_by_itself(daemon, provider, server, mo
         refused = thread.error("thread/append", messages=[user("lost")])
         assert (refused.kind, refused.data["retryable"]) == ("unavailable", True)
         if status == "interrupted":
-            eventually(daemon.host.services.database.link.lost.is_set)
+            eventually(daemon.host.database.link.lost.is_set)
     finally:
         server.start()
     assert rpc.event("turn.finished", turn_id=turn_id)["status"] == status
@@ -292,7 +292,7 @@ def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server,
     def pay() -> str:
         """Pay."""
         server.stop()
-        eventually(daemon.host.services.database.link.lost.is_set)
+        eventually(daemon.host.database.link.lost.is_set)
         restart.start()
         return "paid"
 

@@ -275,7 +275,7 @@ def test_what_a_summarizer_or_the_extractor_is_writing_does_not_bring_it_back(da
     mining = rpc.post("memory/extract", thread_id=thread.id)
     extraction.reached()
     redacting = rpc.post("thread/redact", thread_id=thread.id, secret=SECRET)
-    eventually(daemon.host.purging().locked)
+    eventually(daemon.host.purger.one_at_a_time().locked)
     extraction.set()
     assert rpc.result(mining)["memory_ids"] and rpc.result(redacting)["counts"]["memories"] == 1
     summary.set()

@@ -7,29 +7,51 @@ import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import back_off_ms
+from sessiond.core.clock import Clock
 from sessiond.core.errors import NotFound
 from sessiond.core.generations import Draft
 from sessiond.core.messages import total_tokens
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
-from sessiond.runtime.compaction.summary_writer import Snapshot, take_snapshot
+from sessiond.runtime.compaction.summary_writer import Snapshot, SummaryWriter, take_snapshot
+from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
+from sessiond.store.database import Database
 from sessiond.store.queries import generations
 
 
 class BackgroundCompactor:
-    def __init__(self, services: Services, cache: ThreadCache, compactor: Compactor) -> None:
-        self._services = services
+    def __init__(
+        self,
+        cache: ThreadCache,
+        compactor: Compactor,
+        writer: SummaryWriter,
+        *,
+        clock: Clock,
+        database: Database,
+        tasks: Tasks,
+        retriever: MemoryRetriever,
+    ) -> None:
         self._cache = cache
         self._compactor = compactor
+        self._writer = writer
+        self._writing: dict[LiveThread, anyio.Event] = {}
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
+        self._retriever = retriever
+
+    async def wait_for_summary(self, live: LiveThread) -> None:
+        """Wait until no summary of this thread is being written in the background."""
+        while done := self._writing.get(live):
+            await done.wait()
 
     async def compact_idle(self, live: LiveThread, agent: Agent) -> None:
         last_turn_at, length = live.thread.last_turn_at, live.thread.length
-        with _drafting(live):
+        with self._marked_as_writing(live):
             snapshot = await take_snapshot(
-                live, agent.context.keep_recent_tokens, live.pending_summary
+                self._database, live, agent.context.keep_recent_tokens, live.pending_summary
             )
             draft = live.pending_summary
             # A summary is not worth its price for a sliver, as when the prefix itself is large.
@@ -52,28 +74,30 @@ class BackgroundCompactor:
 
     def prepare(self, live: LiveThread, agent: Agent, keep_tokens: int) -> None:
         """Start a summary now, to be held until the window needs it."""
-        resting = self._services.clock.now() < live.thread.idle_retry_at
+        resting = self._clock.now() < live.thread.idle_retry_at
         if (
             live.pending_summary
-            or live.drafting
+            or live in self._writing
             or resting
             or agent.context.compaction_method == "trim"
         ):
             return
         marked = ExitStack()
-        marked.enter_context(_drafting(live))  # At once, so that no second summary is begun.
+        marked.enter_context(
+            self._marked_as_writing(live)
+        )  # At once, so that no second summary is begun.
 
         async def write() -> None:
             with marked, suppress(NotFound):
-                if snapshot := await take_snapshot(live, keep_tokens):
+                if snapshot := await take_snapshot(self._database, live, keep_tokens):
                     draft = await self._draft(live, agent, snapshot)
                     if not draft.fallback_reason:
                         await _keep_pending(live, draft)
 
-        self._services.spawn("context_compression", write)
+        self._tasks.spawn("context_compression", write)
 
     async def _draft(self, live: LiveThread, agent: Agent, snapshot: Snapshot) -> Draft:
-        draft = await self._compactor.summary_writer.draft(live, agent, snapshot)
+        draft = await self._writer.draft(live, agent, snapshot)
         if draft.fallback_reason:
             change, failures = live.change(), live.thread.idle_failures
             retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
@@ -91,11 +115,11 @@ class BackgroundCompactor:
             return bool(live.lock_queue) or (had_a_turn and live.cache_is_warm(agent))
 
         if not user_is_back():
-            block = await self._compactor.retriever.block(live, agent)
+            block = await self._retriever.block(live, agent)
             # At the door, so that a turn which arrives now is not told that it is queued.
             async with self._cache.serialized(live.id):
                 if draft.fold.undo_to == live.head.number and not user_is_back():
-                    lock = TurnLock(live, "idle")
+                    lock = self._cache.enqueue(live, "idle")
                     try:
                         await self._compactor.apply(lock, draft, block, "idle")
                     finally:
@@ -103,15 +127,15 @@ class BackgroundCompactor:
                     return "compacted"
         return "held" if await _keep_pending(live, draft) else "superseded"
 
-
-@contextmanager
-def _drafting(live: LiveThread) -> Iterator[None]:
-    live.drafting = done = anyio.Event()
-    try:
-        yield
-    finally:
-        live.drafting = None
-        done.set()
+    @contextmanager
+    def _marked_as_writing(self, live: LiveThread) -> Iterator[None]:
+        self._writing[live] = done = anyio.Event()
+        try:
+            with self._cache.pinned(live.id):
+                yield
+        finally:
+            self._writing.pop(live, None)
+            done.set()
 
 
 async def _keep_pending(live: LiveThread, draft: Draft) -> bool:

@@ -9,9 +9,11 @@ import anyio
 
 from sessiond.compaction import user_words
 from sessiond.compaction.plan import pinned_groups
+from sessiond.core.clock import Clock
 from sessiond.core.generations import LAYOUT, Draft, Generation, MemoryBlock
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.sizes import measured
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results
 from sessiond.protocol.events import CompactionFinished, CompactionStarted
 from sessiond.runtime.compaction.summary_writer import (
@@ -20,12 +22,13 @@ from sessiond.runtime.compaction.summary_writer import (
     candidates,
     take_snapshot,
 )
+from sessiond.runtime.config import Config
 from sessiond.runtime.memory.extractor import MemoryExtractor
 from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tasks import Services
+from sessiond.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +55,24 @@ def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted
 class Compactor:
     def __init__(
         self,
-        services: Services,
         cache: ThreadCache,
         retriever: MemoryRetriever,
         extractor: MemoryExtractor,
+        writer: SummaryWriter,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
     ) -> None:
-        self.summary_writer = SummaryWriter(services, extractor)
-        self.retriever = retriever
-        self._services = services
+        self._writer = writer
+        self._extractor = extractor
+        self._retriever = retriever
         self._cache = cache
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._counter = counter
 
     async def compact(self, wanted: params.ThreadCompact) -> results.CompactResult:
         if wanted.dry_run:
@@ -74,14 +86,16 @@ class Compactor:
             planned = await self._plan(live, wanted)
             if not isinstance(planned, Snapshot):
                 return planned
-            agent = self._services.agent(live.thread)
+            agent = self._config.agent(live.thread)
             await lock.commit(live.change())
             with announced(live, "request") as finished:
-                draft = await self.summary_writer.draft(live, agent, planned, wanted.instructions)
+                draft = await self._writer.draft(live, agent, planned, wanted.instructions)
                 with anyio.move_on_after(agent.memory.block_deadline_ms / 1000):
-                    async with live.mining:  # So that the new block has what is being learned.
+                    async with self._extractor.lock(
+                        live
+                    ):  # So that the new block has what is being learned.
                         pass
-                block = await self.retriever.block(live, agent)
+                block = await self._retriever.block(live, agent)
                 receipt = await self.apply(lock, draft, block, "request")
                 report(finished, draft)
             return _compacted(receipt, planned.head.number + 1)
@@ -121,16 +135,16 @@ class Compactor:
         requests: Sequence[Message] = (),
     ) -> tuple[Generation, results.Receipt]:
         """Pins and messages that came after the draft was written are carried over."""
-        head, messages = await candidates(live)
+        head, messages = await candidates(self._database, live)
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
-        fold = user_words.with_quotes(fold, await self.retriever.current_quotes(live, fold))
+        fold = user_words.with_quotes(fold, await self._retriever.current_quotes(live, fold))
         is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
         changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
         prefix = replace(head.prefix, layout=LAYOUT)
-        successor = head.successor("compact", self._services.clock.now(), prefix=prefix, **changes)
-        successor = await measured(successor, self._services.counter, like=head)
+        successor = head.successor("compact", self._clock.now(), prefix=prefix, **changes)
+        successor = await measured(successor, self._counter, like=head)
         folded = [message for message in before if message.depth >= head.fold.end] or before
         shown = total_tokens(kept) + total_tokens(messages[len(before) :])
         receipt = results.Receipt(
@@ -155,7 +169,7 @@ class Compactor:
     async def _plan(
         self, live: LiveThread, wanted: params.ThreadCompact
     ) -> Snapshot | results.CompactResult:
-        await self._services.counter.settled()
+        await self._counter.settled()
         thread = live.thread
         unchanged = results.CompactResult(
             outcome="",
@@ -170,17 +184,17 @@ class Compactor:
             return results.Skipped(**unchanged, reason="under_min_tokens")
         keep = wanted.keep_recent_tokens
         if keep is None:
-            keep = self._services.agent(thread).context.keep_recent_tokens
-        planned = await take_snapshot(live, keep)
+            keep = self._config.agent(thread).context.keep_recent_tokens
+        planned = await take_snapshot(self._database, live, keep)
         return planned or results.Skipped(**unchanged, reason="nothing_to_fold")
 
     async def _preview(self, live: LiveThread, planned: Snapshot) -> results.CompactResult:
         """With no summary written, `tokens_after` allows for the longest one that is accepted."""
-        agent = self._services.agent(live.thread)
+        agent = self._config.agent(live.thread)
         method = agent.context.compaction_method
         model = agent.summarizer.name if method == "summary" else None
         draft = Draft(
-            await self.summary_writer.fold(agent, planned, "" if model else None),
+            await self._writer.fold(agent, planned, "" if model else None),
             method,
             planned.examined,
             model,

@@ -10,11 +10,14 @@ from sessiond.core.errors import ContextOverflow
 from sessiond.core.generations import Draft
 from sessiond.core.messages import Message, total_tokens
 from sessiond.protocol.events import CompactionFinished
+from sessiond.providers.gateway import Gateway
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
-from sessiond.runtime.compaction.summary_writer import take_snapshot
+from sessiond.runtime.compaction.summary_writer import SummaryWriter, take_snapshot
+from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.head_messages import HeadMessages
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +41,29 @@ class ContextBudget:
         agent: Agent,
         requests: Sequence[Message],
         compactor: Compactor,
+        writer: SummaryWriter,
         background: BackgroundCompactor,
+        *,
+        database: Database,
+        gateway: Gateway,
+        retriever: MemoryRetriever,
     ) -> None:
         self._lock = lock
         self._live = lock.live
         self._agent = agent
         self._requests = requests
         self._compactor = compactor
+        self._writer = writer
         self._background = background
         self._said_why = False
+        self._database = database
+        self._gateway = gateway
+        self._retriever = retriever
 
     @property
     def _window(self) -> int:
         """The model's window, in our own tokens."""
-        window = self._live.services.gateway.context_window(self._agent.model)
+        window = self._gateway.context_window(self._agent.model)
         return int(window / self._live.thread.token_scale)
 
     @property
@@ -126,16 +138,15 @@ class ContextBudget:
 
     async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live
-        while live.drafting:
-            await live.drafting.wait()
+        await self._background.wait_for_summary(live)
         draft, snapshot = live.pending_summary, None
         if not draft or trigger == "overflow" or not await self._is_enough(draft):
-            snapshot = await take_snapshot(live, keep, draft, self._requests)
+            snapshot = await take_snapshot(self._database, live, keep, draft, self._requests)
         if not draft and not snapshot:
             return False
         with announced(live, trigger) as finished:
             if snapshot:
-                draft = await self._compactor.summary_writer.draft(live, self._agent, snapshot)
+                draft = await self._writer.draft(live, self._agent, snapshot)
             assert draft
             await self._apply(draft, finished)
         return True
@@ -148,7 +159,7 @@ class ContextBudget:
         return receipt.tokens_after <= self._window * self._agent.context.compact_at
 
     async def _apply(self, draft: Draft, finished: CompactionFinished) -> None:
-        block = await self._compactor.retriever.block(self._live, self._agent)
+        block = await self._retriever.block(self._live, self._agent)
         await self._compactor.apply(self._lock, draft, block, finished.trigger, self._requests)
         report(finished, draft)
 

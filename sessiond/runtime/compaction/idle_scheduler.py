@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import anyio
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import (
     Busy,
     LimitExceeded,
@@ -20,11 +21,14 @@ from sessiond.core.errors import (
 )
 from sessiond.core.threads import Thread
 from sessiond.runtime.compaction.background import BackgroundCompactor
+from sessiond.runtime.config import Config
 from sessiond.runtime.memory.extractor import MemoryExtractor, has_work
+from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.tasks import Services, level_of
+from sessiond.runtime.tasks import Tasks, level_of
+from sessiond.store.database import Database
 from sessiond.store.queries import threads
 
 log = logging.getLogger(__name__)
@@ -39,20 +43,29 @@ _REST_MS = 60_000
 class IdleScheduler:
     def __init__(
         self,
-        services: Services,
         cache: ThreadCache,
         work: BackgroundCompactor,
         extractor: MemoryExtractor,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        tasks: Tasks,
+        ownership: ThreadOwnership,
     ) -> None:
         self.due: dict[str, int] = {}
-        self._services = services
         self._cache = cache
         self._work = work
         self._extractor = extractor
         self.running: set[str] = set()
-        self._slots = anyio.Semaphore(services.settings.daemon.idle_concurrency)
+        self._slots = anyio.Semaphore(config.settings.daemon.idle_concurrency)
         self._sleep = anyio.CancelScope()
         self._sleeping_until = 0
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
+        self._ownership = ownership
 
     def observe(self, thread: Thread, change: Change | None = None) -> None:
         due = min(self.due_times(thread).values(), default=None)
@@ -63,7 +76,7 @@ class IdleScheduler:
 
     async def survey(self) -> None:
         """At start-up, and when the settings have changed."""
-        after_pk, read = 0, self._services.database.read
+        after_pk, read = 0, self._database.read
         while page := await read(threads.with_unexamined_writes, after_pk, 500):
             after_pk = page[-1].pk
             for thread in page:
@@ -73,12 +86,12 @@ class IdleScheduler:
                     self._schedule(thread.id, min(due, self.due.get(thread.id, due)))
 
     async def run(self) -> None:
-        services, clock = self._services, self._services.clock
+        clock = self._clock
         while True:
             await self._slots.acquire()
             thread_id, due = await self._next_due()
             self.running.add(thread_id)
-            services.tasks.start_soon(self._visit, thread_id)
+            self._tasks.start_soon(self._visit, thread_id)
             if clock.now() - due > _OVERDUE_MS:
                 await clock.sleep(_STAGGER_S)
 
@@ -88,7 +101,7 @@ class IdleScheduler:
         if thread.last_turn_at is None or thread.lock_holder or thread.assignment:
             return {}
         try:
-            agent = self._services.agent(thread)
+            agent = self._config.agent(thread)
         except SessiondError:  # Its agent or provider has left the config file.
             return {}
 
@@ -97,7 +110,7 @@ class IdleScheduler:
                 return retry_at
             return max(thread.last_write_at + round(seconds * 1000), retry_at)
 
-        context, times, now = agent.context, {}, self._services.clock.now()
+        context, times, now = agent.context, {}, self._clock.now()
         if has_work(thread, agent):
             times["mine"] = after(agent.extract_after_s, thread.mining_retry_at)
         is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
@@ -109,16 +122,15 @@ class IdleScheduler:
         """Mining comes first, so that the compaction's new block has what was learned."""
 
         def is_due(job: str) -> bool:
-            now = self._services.clock.now()
+            now = self._clock.now()
             return self.due_times(live.thread).get(job, now + 1) <= now
 
         if is_due("mine"):
             with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.
-                await self._extractor.extract(live, self._services.agent(live.thread))
-        while live.drafting:
-            await live.drafting.wait()
+                await self._extractor.extract(live, self._config.agent(live.thread))
+        await self._work.wait_for_summary(live)
         if is_due("compact"):
-            await self._work.compact_idle(live, self._services.agent(live.thread))
+            await self._work.compact_idle(live, self._config.agent(live.thread))
 
     def _schedule(self, thread_id: str, due: int) -> None:
         self.due[thread_id] = due
@@ -126,7 +138,7 @@ class IdleScheduler:
             self._sleep.cancel()
 
     async def _next_due(self) -> tuple[str, int]:
-        clock = self._services.clock
+        clock = self._clock
         while True:
             now, first = clock.now(), min(self.due, key=self.due.__getitem__, default=None)
             if first and self.due[first] <= now:
@@ -142,7 +154,7 @@ class IdleScheduler:
         try:
             with suppress(NotFound):
                 async with (
-                    self._services.ownership.claimed(thread_id, "give_up"),
+                    self._ownership.claimed(thread_id, "give_up"),
                     self._cache.open(thread_id) as live,
                 ):
                     await self._work_on(live)
@@ -153,12 +165,12 @@ class IdleScheduler:
                     self.observe(live.thread)
         except Busy:  # Another daemon has it, and may not know of the work. So look again later.
             with suppress(SessiondError):
-                for thread in await self._services.database.read(threads.by_id, [thread_id]):
+                for thread in await self._database.read(threads.by_id, [thread_id]):
                     if due := min(self.due_times(thread).values(), default=None):
-                        self._schedule(thread_id, max(due, self._services.clock.now() + _REST_MS))
+                        self._schedule(thread_id, max(due, self._clock.now() + _REST_MS))
         except Exception as error:
             log.log(level_of(error), "[scheduler] failed thread=%s: %s", thread_id, loggable(error))
-            self._schedule(thread_id, self._services.clock.now() + _REST_MS)
+            self._schedule(thread_id, self._clock.now() + _REST_MS)
         finally:
             self.running.discard(thread_id)
             self._slots.release()

@@ -15,14 +15,17 @@ from sessiond.compaction.plan import Plan, plan
 from sessiond.compaction.summarize import Summarizer
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
+from sessiond.core.clock import Clock
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.generations import Draft, Fold, Generation
 from sessiond.core.messages import Message
 from sessiond.core.usage import Usage
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.gateway import Gateway
 from sessiond.runtime.memory.extractor import MemoryExtractor
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.tasks import Services
-from sessiond.runtime.usage.spending import ask_summarizer
+from sessiond.runtime.usage.spending import UsageMeter
+from sessiond.store.database import Database
 from sessiond.store.queries import messages
 from sessiond.tools.registry import offers
 
@@ -51,25 +54,26 @@ class Snapshot:
         return self.earlier.fold if self.earlier else self.head.fold
 
 
-async def candidates(live: LiveThread) -> tuple[Generation, list[Message]]:
+async def candidates(database: Database, live: LiveThread) -> tuple[Generation, list[Message]]:
     """The head and the messages that a successor could show: the visible ones, and folded pins."""
     window = await live.window()
     head, found = live.head, list(window.messages)
     for depth in live.thread.pins:
         if not head.shows(depth) and depth not in head.set_aside:
-            group = await live.services.database.read(messages.group_at, head.branch, depth)
+            group = await database.read(messages.group_at, head.branch, depth)
             merged = {m.depth: m for m in (*head.readable(group), *found)}
             found = [merged[depth] for depth in sorted(merged)]
     return head, found
 
 
 async def take_snapshot(
+    database: Database,
     live: LiveThread,
     keep_tokens: int,
     earlier: Draft | None = None,
     requests: Sequence[Message] = (),
 ) -> Snapshot | None:
-    head, visible = await candidates(live)
+    head, visible = await candidates(database, live)
     if earlier and earlier.fold.undo_to != head.number:
         earlier = None
     pinned = {*live.thread.pins, *(request.depth for request in requests)}
@@ -80,21 +84,34 @@ async def take_snapshot(
 
 
 class SummaryWriter:
-    def __init__(self, services: Services, extractor: MemoryExtractor) -> None:
+    def __init__(
+        self,
+        extractor: MemoryExtractor,
+        *,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        gateway: Gateway,
+        meter: UsageMeter,
+    ) -> None:
         self._extractor = extractor
-        self._services = services
-        self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(services.clock, 1))
+        self.breakers: dict[str, Breaker] = defaultdict(lambda: Breaker(clock, 1))
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._gateway = gateway
+        self._meter = meter
 
     async def draft(
         self, live: LiveThread, agent: Agent, snapshot: Snapshot, steering: str | None = None
     ) -> Draft:
         """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
-        services, started = self._services, self._services.clock.ticks()
+        started = self._clock.ticks()
         summary = failure = None
         if agent.context.compaction_method == "summary":
-            await services.gateway.ensure_model_info(agent.summarizer)
-        ask = partial(ask_summarizer, services, live.thread, agent, "summary")
-        summarizer = Summarizer(services.gateway, services.counter, agent, ask)
+            await self._gateway.ensure_model_info(agent.summarizer)
+        ask = partial(self._meter.ask_summarizer, live.thread, agent, "summary")
+        summarizer = Summarizer(self._gateway, self._counter, agent, ask)
         if agent.context.compaction_method == "summary":
             self._extractor.before_fold(live, agent)
             try:
@@ -121,14 +138,14 @@ class SummaryWriter:
             model=None if summary is None else agent.summarizer.name,
             fallback_reason=failure,
             usage=Usage.total([*([earlier.usage] if earlier else []), *summarizer.usages]),
-            duration_ms=services.clock.ticks() - started + (earlier.duration_ms if earlier else 0),
+            duration_ms=self._clock.ticks() - started + (earlier.duration_ms if earlier else 0),
             left_out=[*(earlier.left_out if earlier else ()), *left_out],
         )
 
     async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
-        services, base = self._services, snapshot.base
-        room = Room.within(services.gateway.context_window(agent.model), agent.context)
-        offset, count = services.clock.utc_offset(), services.counter.count_now
+        base = snapshot.base
+        room = Room.within(self._gateway.context_window(agent.model), agent.context)
+        offset, count = self._clock.utc_offset(), self._counter.count_now
         if room.user_words and base.end and not base.quotes:
             folded = await self._read(snapshot.head, range(base.end)[-_MESSAGES_TO_QUOTE:])
             choose = partial(user_words.choose, (), folded, room.user_words, offset, count)
@@ -141,9 +158,7 @@ class SummaryWriter:
         return replace(fold, undo_to=snapshot.head.number)
 
     async def _read(self, head: Generation, depths: range) -> list[Message]:
-        return head.readable(
-            await self._services.database.read(messages.read, head.branch, [depths])
-        )
+        return head.readable(await self._database.read(messages.read, head.branch, [depths]))
 
     async def _summarize(
         self, summarizer: Summarizer, agent: Agent, snapshot: Snapshot, steering: str | None
@@ -156,7 +171,7 @@ class SummaryWriter:
         base, unread = snapshot.base, list(snapshot.plan.unread)
         if base.owed_from is not None:
             unread[:0] = await self._read(snapshot.head, range(base.owed_from, base.end))
-        offset = self._services.clock.utc_offset()
+        offset = self._clock.utc_offset()
         try:
             text = await summarizer.summarize(base.summary, unread, steering, offset)
         except ProviderError as error:

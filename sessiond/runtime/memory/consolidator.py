@@ -15,16 +15,17 @@ from functools import partial
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.clock import local_date
+from sessiond.core.clock import Clock, local_date
 from sessiond.core.errors import Conflict, NotFound, SessiondError, loggable
 from sessiond.core.memories import PASSED, Memory, is_a_persons, last_said_on
 from sessiond.core.threads import Thread
 from sessiond.memory import expiry
 from sessiond.memory.service import MemoryService
 from sessiond.memory.similarity import fingerprint, says_more
+from sessiond.runtime.config import Config
 from sessiond.runtime.memory.comparer import Match, MemoryComparer
-from sessiond.runtime.tasks import Services
-from sessiond.runtime.usage.spending import ask_briefly
+from sessiond.runtime.usage.spending import UsageMeter
+from sessiond.store.database import Database
 from sessiond.store.queries import consolidation
 from sessiond.store.search import history
 
@@ -39,25 +40,35 @@ _RETRY_MS = 3_600_000
 
 class MemoryConsolidator:
     def __init__(
-        self, services: Services, memory_service: MemoryService, comparer: MemoryComparer
+        self,
+        memory_service: MemoryService,
+        comparer: MemoryComparer,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        meter: UsageMeter,
     ) -> None:
-        self._services = services
         self._memory_service = memory_service
         self._comparer = comparer
         self._due: dict[str, int] = {}
-        self.working = services.database.mutex("consolidate")
+        self.working = database.mutex("consolidate")
         """Held for each step, so that the deletion of an identity can keep it out."""
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._meter = meter
 
     def changed(self, identity: str) -> None:
         self._due.setdefault(identity, 0)
 
     async def run(self) -> None:
-        clock, swept_on = self._services.clock, ""
+        clock, swept_on = self._clock, ""
         while True:
             await clock.sleep(_LOOK_EVERY_S)
             if (today := local_date(clock.now(), clock.utc_offset())) != swept_on:
                 with suppress(SessiondError):  # The database is down.
-                    for identity in await self._services.database.read(consolidation.identities):
+                    for identity in await self._database.read(consolidation.identities):
                         self.changed(identity)
                     swept_on = today
             for identity in [each for each, due in self._due.items() if due <= clock.now()]:
@@ -75,7 +86,7 @@ class MemoryConsolidator:
         stored = await self._memory_service.all(identity)
         if all(is_a_persons(memory) for memory in stored):
             return
-        offset = self._services.clock.utc_offset()
+        offset = self._clock.utc_offset()
         active = [memory for memory in stored if memory.status == "active"]
         for repeat, kept in await anyio.to_thread.run_sync(_repeats, active):
             with suppress(Conflict, NotFound):
@@ -88,7 +99,7 @@ class MemoryConsolidator:
 
     async def _compare_new(self, identity: str, stored: Sequence[Memory]) -> None:
         """`stored` is in the order of first saving, so a count says how far this has got."""
-        database, clock = self._services.database, self._services.clock
+        database, clock = self._database, self._clock
         first = await database.read(consolidation.compared, identity)
         for index in range(first, len(stored))[:_COMPARED_PER_VISIT]:
             async with self.working():
@@ -111,9 +122,9 @@ class MemoryConsolidator:
         if memory.status != "active":
             return
         source_ids = [source.message_id for source in memory.sources[:1]]
-        found = await self._services.database.read(history.of_identity, memory.identity, source_ids)
+        found = await self._database.read(history.of_identity, memory.identity, source_ids)
         said = "".join(message.text[:_SOURCE_CHARS] for message in found)
-        ask = partial(ask_briefly, self._services, thread, agent)
+        ask = partial(self._meter.ask_briefly, thread, agent)
         match await self._comparer.match(memory, said, agent.summarizer.name, ask, later):
             case Match("same", other):
                 await self._memory_service.merge(
@@ -125,11 +136,10 @@ class MemoryConsolidator:
 
     async def _last_used(self, identity: str) -> tuple[Thread | None, Agent]:
         """The thread that last had a turn. Its agent's settings, model and caps are what apply."""
-        services = self._services
-        if thread := await services.database.read(consolidation.last_used_thread, identity):
+        if thread := await self._database.read(consolidation.last_used_thread, identity):
             with suppress(SessiondError):  # Its agent has left the config file.
-                return thread, services.agent(thread)
-        return None, services.agents.resolve("default", None, "")
+                return thread, self._config.agent(thread)
+        return None, self._config.agents.resolve("default", None, "")
 
 
 def _repeats(active: Sequence[Memory]) -> list[tuple[Memory, Memory]]:

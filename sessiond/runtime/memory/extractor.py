@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import back_off_ms
+from sessiond.core.clock import Clock
 from sessiond.core.errors import Conflict, NotFound, ProviderError, SessiondError, loggable
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Memory, Source
@@ -24,8 +26,9 @@ from sessiond.providers.types import Prompt, Reply
 from sessiond.runtime.memory.comparer import MemoryComparer
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.tasks import Services
-from sessiond.runtime.usage.spending import ask_briefly
+from sessiond.runtime.tasks import Tasks
+from sessiond.runtime.usage.spending import UsageMeter
+from sessiond.store.database import Database
 from sessiond.store.queries import messages, retractions
 
 log = logging.getLogger(__name__)
@@ -52,32 +55,44 @@ class Learned:
 class MemoryExtractor:
     def __init__(
         self,
-        services: Services,
         cache: ThreadCache,
         memory_service: MemoryService,
         comparer: MemoryComparer,
+        *,
+        clock: Clock,
+        database: Database,
+        tasks: Tasks,
+        meter: UsageMeter,
     ) -> None:
-        self._services = services
         self._cache = cache
         self._memory_service = memory_service
         self._comparer = comparer
+        self._locks: WeakKeyDictionary[LiveThread, anyio.Lock] = WeakKeyDictionary()
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
+        self._meter = meter
+
+    def lock(self, live: LiveThread) -> anyio.Lock:
+        """The mutex that is held while a thread is read. Take it to wait for that, or stop it."""
+        return self._locks.setdefault(live, anyio.Lock())
 
     def before_fold(self, live: LiveThread, agent: Agent) -> None:
         """Begin on the messages that a compaction is about to fold. Nobody has to wait for it."""
-        resting = self._services.clock.now() < live.thread.mining_retry_at
+        resting = self._clock.now() < live.thread.mining_retry_at
 
         async def extract() -> None:
             with suppress(SessiondError):  # Logged, and tried again when the thread is idle.
                 async with self._cache.open(live.id) as same:
                     await self.extract(same, agent)
 
-        if has_work(live.thread, agent) and not resting and not live.mining.locked():
-            self._services.spawn("memory:extract", extract)
+        if has_work(live.thread, agent) and not resting and not self.lock(live).locked():
+            self._tasks.spawn("memory:extract", extract)
 
     async def extract(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
         """Read the new messages, or all of them `again`. A failure is stored as a back-off."""
         learned = Learned()
-        async with live.mining:
+        async with self.lock(live):
             if again:
                 await self._advance(live, live.head, live.thread.mined_length, 0)
             end = live.thread.length
@@ -146,7 +161,7 @@ class MemoryExtractor:
 
     async def _excerpts(self, head: Generation, depths: range) -> list[Excerpt]:
         """The messages before `depths` are read too, since one may have begun a role-play."""
-        read = self._services.database.read
+        read = self._database.read
         wider = range(max(0, depths.start - 2 * FRAME_MESSAGES), depths.stop)
         found = head.readable(await read(messages.read, head.branch, [wider]))
         ids = {each for message in found for each in (message.id, message.turn_id) if each}
@@ -163,7 +178,7 @@ class MemoryExtractor:
         ]
 
     async def _ask(self, live: LiveThread, agent: Agent, question: Prompt) -> Reply:
-        reply = await ask_briefly(self._services, live.thread, agent, question)
+        reply = await self._meter.ask_briefly(live.thread, agent, question)
         await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
         return reply
 
@@ -187,7 +202,7 @@ class MemoryExtractor:
             status="pending" if agent.memory.review or fact.is_doubtful else "active",
             said_at=source.created_at,
             confidence=fact.confidence,
-            noted_on=source.date(self._services.clock.utc_offset()),
+            noted_on=source.date(self._clock.utc_offset()),
             sources=(Source(source.id, live.id),),
         )
         ask = partial(self._ask, live, agent)

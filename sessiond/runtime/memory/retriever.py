@@ -3,12 +3,14 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import anyio
 
 from sessiond.compaction.user_words import GAP
 from sessiond.config.resolve import Agent
 from sessiond.core.breaker import Breaker
+from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
 from sessiond.core.generations import Fold, MemoryBlock, Quote
 from sessiond.core.memories import PASSED, Hit, Note, Retraction
@@ -19,10 +21,12 @@ from sessiond.memory.plugin_loader import load_filter
 from sessiond.memory.recall import Recall, Search
 from sessiond.memory.service import MemoryService
 from sessiond.memory.write_guard import is_forgotten
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import results
 from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.live_thread import LiveThread
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
+from sessiond.store.database import Database
 from sessiond.store.queries import retractions
 from sessiond.store.search.recall import InView
 
@@ -38,16 +42,27 @@ _EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
 class MemoryRetriever:
     def __init__(
         self,
-        services: Services,
         memory_service: MemoryService,
         recall: Recall,
         indexer: TextIndexer,
+        *,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        tasks: Tasks,
     ) -> None:
-        self.memory_service = memory_service
-        self.breaker = Breaker(services.clock, _REST_AFTER_FAILURES)
-        self._services = services
+        self._memory_service = memory_service
+        self.breaker = Breaker(clock, _REST_AFTER_FAILURES)
         self._recall = recall
         self._indexer = indexer
+        self._up_to_date_at: WeakKeyDictionary[LiveThread, tuple[int, int]] = WeakKeyDictionary()
+        """The retraction and head at which a thread's block and notes were last found current."""
+        self._quotes_checked: WeakKeyDictionary[LiveThread, tuple[int, Fold]] = WeakKeyDictionary()
+        """The retraction at which a thread's fold was last found to quote nothing forgotten."""
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._tasks = tasks
 
     async def block(self, live: LiveThread, agent: Agent, preview: bool = False) -> MemoryBlock:
         """A fresh block. If the read fails or is late, the head's own."""
@@ -56,7 +71,7 @@ class MemoryRetriever:
             return MemoryBlock("empty")
         try:
             read = partial(self.fresh_block, thread.identity, agent)
-            block = await self._services.within(settings.block_deadline_ms, read)
+            block = await self._tasks.within(settings.block_deadline_ms, read)
         except Exception as error:
             cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
             log.warning("[memory_block] error thread=%s cause=%s", live.id, cause)
@@ -69,22 +84,22 @@ class MemoryRetriever:
         return block
 
     async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
-        as_of, rule = self.memory_service.as_of, load_filter(agent.memory.filter).for_block()
+        as_of, rule = self._memory_service.as_of, load_filter(agent.memory.filter).for_block()
         rule = replace(rule, excluded=rule.excluded | {PASSED})
-        memories = await self.memory_service.backend.top(identity, rule, MAX_CANDIDATES)
+        memories = await self._memory_service.backend.top(identity, rule, MAX_CANDIDATES)
         current = (m for m in memories if m.pinned or PASSED not in m.tags)
         own = [m for m in current if m.identity == identity and m.status == "active"]
-        offset, counter = self._services.clock.utc_offset(), self._services.counter
+        offset, counter = self._clock.utc_offset(), self._counter
         block = await render_block(own, agent.memory.block_max_tokens, offset, counter)
         return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
         """What the head's block and notes show that has been corrected or forgotten since."""
-        shown, state = await _shown(live), (self.memory_service.as_of, live.head.number)
-        is_known = live.up_to_date_at == state and not self._services.database.is_shared
+        shown, state = await _shown(live), (self._memory_service.as_of, live.head.number)
+        is_known = self._up_to_date_at.get(live) == state and not self._database.is_shared
         if not shown or is_known:
             return []
-        found = await self._services.database.read(retractions.of, list(shown))
+        found = await self._database.read(retractions.of, list(shown))
         found = [
             each
             for each in found
@@ -92,14 +107,14 @@ class MemoryRetriever:
             or (each.number > shown[each.item_id] and not each.is_a_merge)
         ]
         if not found:
-            live.up_to_date_at = state
+            self._up_to_date_at[live] = state
         return found
 
     async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
         """A fold's quotes, less those that were withdrawn, and marked if a correction followed."""
         withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
-        if (depths := [quote.depth for quote in fold.quotes]) and self.memory_service.as_of:
-            read = self._services.database.read
+        if (depths := [quote.depth for quote in fold.quotes]) and self._memory_service.as_of:
+            read = self._database.read
             corrected = {
                 at for at, _ in await read(retractions.of_depths, live.head.branch, depths)
             }
@@ -112,16 +127,16 @@ class MemoryRetriever:
     async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
         """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
         a forgotten memory's sources, and messages in its words from before it was forgotten."""
-        depths, as_of = {quote.depth for quote in fold.quotes}, self.memory_service.as_of
+        depths, as_of = {quote.depth for quote in fold.quotes}, self._memory_service.as_of
         found = depths.intersection(live.head.set_aside)
-        if not depths or not as_of or live.quotes_checked == (as_of, fold):
+        if not depths or not as_of or self._quotes_checked.get(live) == (as_of, fold):
             return found
-        read, services = self._services.database.read, self._services
+        read = self._database.read
         marks = await read(retractions.of_depths, live.head.branch, depths)
         found |= {depth for depth, current_id in marks if current_id is None}
         try:
-            listing = partial(self.memory_service.all, live.thread.identity, ["forgotten"])
-            forgotten = await services.within(_FORGOTTEN_DEADLINE_MS, listing)
+            listing = partial(self._memory_service.all, live.thread.identity, ["forgotten"])
+            forgotten = await self._tasks.within(_FORGOTTEN_DEADLINE_MS, listing)
         except Exception as error:
             log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
             return found
@@ -130,7 +145,7 @@ class MemoryRetriever:
                 lambda: {q.depth for q in fold.quotes if is_forgotten(q.text, q.said_at, forgotten)}
             )
         if not found:
-            live.quotes_checked = (as_of, fold)
+            self._quotes_checked[live] = (as_of, fold)
         return found
 
     async def search(
@@ -153,15 +168,15 @@ class MemoryRetriever:
         self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
     ) -> tuple[Note | None, results.RecallRecord | None]:
         """`waited_ms` went on the block already, and counts against the deadline."""
-        settings, clock = agent.memory, self._services.clock
+        settings, clock = agent.memory, self._clock
         if not live.thread.use_memory:
             return None, None
-        as_of, started = self.memory_service.as_of, clock.ticks()
+        as_of, started = self._memory_service.as_of, clock.ticks()
         corrections = [each for each in await self.outdated(live) if each.current_id]
         outcome, hits = await self._hits(
             live, agent, request, settings.recall_each_turn_ms - waited_ms
         )
-        counter, budget = self._services.counter, settings.recall_max_tokens
+        counter, budget = self._counter, settings.recall_max_tokens
         is_fenced = agent.model.profile.fence_notes
         note = await render_note(
             request.depth, corrections, hits, as_of, budget, is_fenced, counter
@@ -177,7 +192,7 @@ class MemoryRetriever:
             identity=identity,
             query=query,
             now=now,
-            utc_offset=self._services.clock.utc_offset(),
+            utc_offset=self._clock.utc_offset(),
             limit=limit,
             rule=rule,
             embedder=embedder,
@@ -205,7 +220,7 @@ class MemoryRetriever:
             return await self._recall.search(wanted)
 
         try:
-            hits = await self._services.within(deadline_ms, read)
+            hits = await self._tasks.within(deadline_ms, read)
         except Exception as error:
             self.breaker.failed(_REST_S)
             if isinstance(error, TimeoutError):

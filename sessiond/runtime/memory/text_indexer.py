@@ -6,10 +6,12 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
 from sessiond.core.threads import Thread
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
+from sessiond.store.database import Database
 from sessiond.store.purge import deletion
 from sessiond.store.search import text_index
 
@@ -21,16 +23,18 @@ _RETRY_S = 30.0
 
 
 class TextIndexer:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._database = services.database
+    def __init__(self, *, clock: Clock, database: Database, tasks: Tasks, read_only: bool) -> None:
         self._working = anyio.Lock()
-        self._rewriting = services.database.mutex("rewrite")
+        self._rewriting = database.mutex("rewrite")
         self._wake = anyio.Event()
-        self._commits_seen = 0 if services.read_only else 1  # The last run may have left some.
+        self._commits_seen = 0 if read_only else 1  # The last run may have left some.
         self._commits_indexed = 0
         self._unindexed: dict[str, set[str]] = {}
         """By identity, the threads that have written since the index last caught up."""
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
+        self._read_only = read_only
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
@@ -60,10 +64,10 @@ class TextIndexer:
                 await self.flush()
             except Exception as error:
                 log.warning("[index] will try again: %s", loggable(error))
-                await self._services.clock.sleep(_RETRY_S)
+                await self._clock.sleep(_RETRY_S)
                 continue
             await self._wake.wait()
-            await self._services.clock.sleep(_GATHER_S)
+            await self._clock.sleep(_GATHER_S)
             self._wake = anyio.Event()
 
     async def flush(self) -> None:
@@ -88,7 +92,7 @@ class TextIndexer:
             and await self._database.read(text_index.lags_for, thread.identity, thread.pk)
         ):
             with suppress(TimeoutError):
-                await self._services.within(round(patience_s * 1000), self.flush)
+                await self._tasks.within(round(patience_s * 1000), self.flush)
 
     async def sweep(self) -> None:
         """Drop the messages of deleted threads, from the index and the table alike."""

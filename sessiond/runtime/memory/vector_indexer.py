@@ -7,11 +7,14 @@ from functools import partial
 
 import anyio
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, RequestRejected, SessiondError, loggable
 from sessiond.core.threads import Thread
 from sessiond.providers.embeddings import Embedders
+from sessiond.runtime.config import Config
 from sessiond.runtime.state.change import Change
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
+from sessiond.store.database import Database
 from sessiond.store.search import vectors
 
 log = logging.getLogger(__name__)
@@ -23,16 +26,26 @@ _PROBE = "hello"
 
 
 class VectorIndexer:
-    def __init__(self, services: Services, embedders: Embedders) -> None:
-        self._services = services
-        self._database = services.database
+    def __init__(
+        self,
+        embedders: Embedders,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        tasks: Tasks,
+    ) -> None:
         self._embedders = embedders
         self._scopes: list[vectors.EmbeddingScope] = []
         self._wakes: dict[str, anyio.Event] = {}
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
 
     def configure(self) -> None:
         """Follow the agents as they are now."""
-        agents = self._services.agents
+        agents = self._config.agents
         used: dict[tuple[str, str], str | None] = {}
         own = ((app, name) for app, names in agents.by_app.items() for name in names)
         for app, name in sorted((*(("", name) for name in agents.names()), *own)):
@@ -49,7 +62,7 @@ class VectorIndexer:
         for scope in self._scopes:
             if scope.embedder not in self._wakes:
                 self._wakes[scope.embedder] = anyio.Event()
-                self._services.spawn("memory:embedder", partial(self._run, scope.embedder))
+                self._tasks.spawn("memory:embedder", partial(self._run, scope.embedder))
         self.wake()
 
     def observe(self, thread: Thread, change: Change) -> None:
@@ -64,7 +77,7 @@ class VectorIndexer:
         return sum([await self._database.read(vectors.count_pending, s) for s in self._scopes])
 
     async def _run(self, embedder: str) -> None:
-        clock, retry_s = self._services.clock, _FIRST_RETRY_S
+        clock, retry_s = self._clock, _FIRST_RETRY_S
         while True:
             self._wakes[embedder] = wake = anyio.Event()
             try:

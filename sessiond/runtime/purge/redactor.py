@@ -11,13 +11,21 @@ from functools import partial
 
 from sessiond.core.errors import Busy, NotFound
 from sessiond.core.redaction import Redaction
+from sessiond.memory.service import MemoryService
+from sessiond.memory.vector_search import VectorSearch
 from sessiond.prompt.sizes import measured, sized
-from sessiond.runtime.host import Host
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.runtime.memory.extractor import MemoryExtractor
+from sessiond.runtime.memory.text_indexer import TextIndexer
+from sessiond.runtime.memory.vector_indexer import VectorIndexer
+from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.runtime.purge import redaction_plan
 from sessiond.runtime.purge.redaction_plan import RedactionPlan
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread, commit_together
-from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.turns.manager import TurnManager
+from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import generations, messages, turns
 
@@ -25,15 +33,39 @@ _MAX_SEARCHES = 12
 
 
 class Redactor:
-    def __init__(self, host: Host, identity: str, redaction: Redaction) -> None:
+    def __init__(
+        self,
+        identity: str,
+        redaction: Redaction,
+        *,
+        database: Database,
+        counter: TokenCounter,
+        ownership: ThreadOwnership,
+        cache: ThreadCache,
+        memory_service: MemoryService,
+        indexer: TextIndexer,
+        extractor: MemoryExtractor,
+        vector_search: VectorSearch,
+        vector_indexer: VectorIndexer,
+        turns: TurnManager,
+    ) -> None:
         self.counts: Counter[str] = Counter()
         self.cancelled_turns = 0
         self.touched: dict[int, str] = {}
-        self._host = host
         self._identity = identity
         self._redaction = redaction
-        self._read = host.services.database.read
+        self._read = database.read
         self._places: set[tuple[int, int, int]] = set()
+        self._database = database
+        self._counter = counter
+        self._ownership = ownership
+        self._cache = cache
+        self._memory_service = memory_service
+        self._indexer = indexer
+        self._extractor = extractor
+        self._vector_search = vector_search
+        self._vector_indexer = vector_indexer
+        self._turns = turns
 
     async def preview(self) -> None:
         found = await self._search()
@@ -64,50 +96,49 @@ class Redactor:
 
     async def _search(self) -> RedactionPlan:
         """A fork that was made during the last commit may hold old messages in memory."""
-        host, database = self._host, self._host.services.database
+        database = self._database
         late = await self._read(rows.holders, self._places) - self.touched.keys()
         return await redaction_plan.search(
-            database, host.memory_service, self._identity, self._redaction, late
+            database, self._memory_service, self._identity, self._redaction, late
         )
 
     async def _quiesce(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
         """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
-        claimed = self._host.services.ownership.claimed(thread_id, "cancel_turns")
+        claimed = self._ownership.claimed(thread_id, "cancel_turns")
         self.cancelled_turns += await locks.enter_async_context(claimed)
-        live = await locks.enter_async_context(self._host.cache.open(thread_id))
-        async with self._host.cache.serialized(thread_id):
-            lock = TurnLock(live, "redact")
+        live = await locks.enter_async_context(self._cache.open(thread_id))
+        async with self._cache.serialized(thread_id):
+            lock = self._cache.enqueue(live, "redact")
             locks.push_async_callback(lock.close)
-            for turn in self._host.turns.of_thread(thread_id):
+            for turn in self._turns.of_thread(thread_id):
                 turn.stop("cancelled")
                 self.cancelled_turns += 1
         await lock.wait()
-        await locks.enter_async_context(live.mining)
+        await locks.enter_async_context(self._extractor.lock(live))
         return live
 
     async def _apply(self, found: RedactionPlan, lives: list[LiveThread]) -> None:
-        host = self._host
         # Memories go first. After a crash, the message is still there to say what else must go.
         for memory_id in found.memories:
-            await host.memory_service.rewrite(
+            await self._memory_service.rewrite(
                 memory_id, partial(redaction_plan.redacted, self._redaction)
             )
-        await host.services.counter.settled()
-        resized = await sized([each.message for each in found.messages], host.services.counter)
+        await self._counter.settled()
+        resized = await sized([each.message for each in found.messages], self._counter)
         pairs = list(zip(found.messages, resized, strict=True))
         growth = {old.place: new.tokens - old.message.tokens for old, new in pairs}
         steps = [(live, await self._renewal(found, live, growth)) for live in lives]
         changed = [old._replace(message=new) for old, new in pairs]
-        async with host.indexer.paused():
+        async with self._indexer.paused():
             await commit_together(
-                host.services.database,
+                self._database,
                 lambda connection: rows.rewrite(
                     connection, changed, found.generations, found.edits
                 ),
                 steps,
             )
-        host.vector_search.forget(self._identity)
-        host.vector_indexer.wake()
+        self._vector_search.forget(self._identity)
+        self._vector_indexer.wake()
         self.counts += found.counts
         self.touched |= found.threads
         self._places.update(growth)
@@ -123,7 +154,7 @@ class Redactor:
                 generations.fold_before, thread.pk, old.fold, found.target_at[2]
             )
             head = replace(head, fold=found.fold(earlier, old.branch))
-        head = await measured(head, live.services.counter, like=old)
+        head = await measured(head, self._counter, like=old)
         tokens = await self._read(messages.tokens, head.branch, head.visible(thread.length))
         if thread.pk in found.holders:
             tokens += sum(

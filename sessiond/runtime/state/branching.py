@@ -5,188 +5,193 @@ from dataclasses import replace
 
 from sessiond.compaction import user_words
 from sessiond.core.branches import Strand
+from sessiond.core.clock import Clock
 from sessiond.core.errors import Conflict, NotFound
 from sessiond.core.generations import Generation
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.prompt.sizes import measured
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages
 from sessiond.store.queries.threads import Stored
 
 
-async def uncompact(lock: TurnLock) -> int:
-    live, head = lock.live, lock.live.head
-    if not head.fold.end:
-        raise Conflict(f"Thread {live.id} has no compaction to undo.", "See thread/generations.")
-    read = live.services.database.read
-    fold = await read(generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1)
-    return await _open(lock, head.successor("uncompact", live.services.clock.now(), fold=fold))
+class HistoryEditor:
+    """Opens the generations that change which of a thread's messages the model sees."""
 
+    def __init__(self, *, clock: Clock, database: Database, counter: TokenCounter) -> None:
+        self._clock = clock
+        self._database = database
+        self._counter = counter
 
-async def set_aside(lock: TurnLock, refused: Sequence[Message]) -> int:
-    head, now = lock.live.head, lock.live.services.clock.now()
-    new = [message.depth for message in refused if message.depth not in head.set_aside]
-    if refused and not new:
-        return head.number
-    changes = {"set_aside": (*head.set_aside, *new), "fold": user_words.without(head.fold, new)}
-    return await _open(lock, head.successor("repair", now, **changes))
+    async def uncompact(self, lock: TurnLock) -> int:
+        live, head = lock.live, lock.live.head
+        if not head.fold.end:
+            raise Conflict(
+                f"Thread {live.id} has no compaction to undo.", "See thread/generations."
+            )
+        read = self._database.read
+        fold = await read(generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1)
+        return await self._open(lock, head.successor("uncompact", self._clock.now(), fold=fold))
 
+    async def set_aside(self, lock: TurnLock, refused: Sequence[Message]) -> int:
+        head, now = lock.live.head, self._clock.now()
+        new = [message.depth for message in refused if message.depth not in head.set_aside]
+        if refused and not new:
+            return head.number
+        changes = {"set_aside": (*head.set_aside, *new), "fold": user_words.without(head.fold, new)}
+        return await self._open(lock, head.successor("repair", now, **changes))
 
-async def release(lock: TurnLock, message_id: str) -> int:
-    head, message = lock.live.head, await on_branch(lock.live, message_id)
-    if not head.withholds(message):
-        raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
-    now = lock.live.services.clock.now()
-    return await _open(
-        lock, head.successor("release", now, released=(*head.released, message.depth))
-    )
+    async def release(self, lock: TurnLock, message_id: str) -> int:
+        head, message = lock.live.head, await self.on_branch(lock.live, message_id)
+        if not head.withholds(message):
+            raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
+        now = self._clock.now()
+        return await self._open(
+            lock, head.successor("release", now, released=(*head.released, message.depth))
+        )
 
+    async def pin(self, live: LiveThread, message_id: str, pinned: bool) -> None:
+        depth = (await self.on_branch(live, message_id)).depth
+        change, others = live.change(), set(live.thread.pins) - {depth}
+        change.set(pins=tuple(sorted(others | {depth} if pinned else others)))
+        await live.commit(change)
 
-async def pin(live: LiveThread, message_id: str, pinned: bool) -> None:
-    depth = (await on_branch(live, message_id)).depth
-    change, others = live.change(), set(live.thread.pins) - {depth}
-    change.set(pins=tuple(sorted(others | {depth} if pinned else others)))
-    await live.commit(change)
+    async def rewind(self, lock: TurnLock, message_id: str) -> int:
+        """Make a message the newest. It may be on a branch that was abandoned."""
+        source, depth = await self.locate(lock.live, message_id)
+        change = lock.live.change()
+        await self.cut(lock.live, change, source, depth + 1, message_id, depth + 1)
+        await lock.commit(change, release=True)
+        return change.head.number
 
+    async def undo_last_turn(self, live: LiveThread, change: Change, keep_request: bool) -> Message:
+        """Add to `change` a rewind to the last request, or to just before it, and return it."""
+        head, read = live.head, self._database.read
+        request = await read(messages.last_request, head.branch, live.thread.length)
+        if request is None:
+            raise Conflict(
+                f"Thread {live.id} has no user message yet.", "Send one with turn/start."
+            )
+        tip_id = request.id if keep_request else request.parent_id
+        source = replace(head, set_aside=tuple(d for d in head.set_aside if d != request.depth))
+        await self.cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
+        return request
 
-async def rewind(lock: TurnLock, message_id: str) -> int:
-    """Make a message the newest. It may be on a branch that was abandoned."""
-    source, depth = await locate(lock.live, message_id)
-    change = lock.live.change()
-    await cut(lock.live, change, source, depth + 1, message_id, depth + 1)
-    await lock.commit(change, release=True)
-    return change.head.number
+    async def fork(self, live: LiveThread, message_id: str | None, title: str | None) -> Stored:
+        """A new thread that shares the messages up to `message_id`, ready to be stored."""
+        thread, source, now = live.thread, live.head, self._clock.now()
+        length, tip_id = thread.length, thread.tip_id
+        if message_id is not None:
+            source, depth = await self.locate(live, message_id)
+            length, tip_id = depth + 1, message_id
+        head = await self._shortened(live, source, length, length)
+        # The fold's own history stays with the source; undoing it in the fork unfolds everything.
+        head = replace(head, number=0, reason="fork", fold=replace(head.fold, undo_to=None))
+        copy = Thread(
+            pk=0,
+            id=new_id("thr"),
+            identity=thread.identity,
+            agent=thread.agent,
+            created_at=now,
+            last_write_at=now,
+            app=thread.app,
+            title=thread.title if title is None else title,
+            metadata=thread.metadata,
+            model=thread.model,
+            use_memory=thread.use_memory,
+            forked_from=thread.id,
+            pins=_pins(live, source, length),
+            length=length,
+            mined_length=min(
+                thread.mined_length, live.head.branch.shared_length(source.branch, length)
+            ),
+            tip_id=tip_id,
+            tokens=sum(head.segments.values()) + await self._message_tokens(live, head, length),
+            token_scale=thread.token_scale,
+        )
+        return Stored(copy, live.tools, head)
 
+    async def cut(
+        self,
+        live: LiveThread,
+        change: Change,
+        source: Generation,
+        length: int,
+        tip_id: str | None,
+        unfolded_from: int,
+    ) -> None:
+        head = await self._shortened(live, source, length, unfolded_from)
+        head = replace(
+            head, branch=head.branch.diverge(Strand(live.thread.pk, head.number, length))
+        )
+        change.set(length=length, tip_id=tip_id, idle_mark=length, last_write_at=change.now)
+        change.set_head(head, await self._message_tokens(live, head, length))
+        shared = live.head.branch.shared_length(source.branch, length)
+        # Another branch may have been mined before. If so, its messages only repeat what is known.
+        change.set(mined_length=min(live.thread.mined_length, shared))
+        if (pins := _pins(live, source, length)) != live.thread.pins:
+            change.set(pins=pins)
 
-async def undo_last_turn(live: LiveThread, change: Change, keep_request: bool) -> Message:
-    """Add to `change` a rewind to the last request, or to just before it. Returns that request."""
-    head, read = live.head, live.services.database.read
-    request = await read(messages.last_request, head.branch, live.thread.length)
-    if request is None:
-        raise Conflict(f"Thread {live.id} has no user message yet.", "Send one with turn/start.")
-    tip_id = request.id if keep_request else request.parent_id
-    source = replace(head, set_aside=tuple(d for d in head.set_aside if d != request.depth))
-    await cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
-    return request
+    async def on_branch(self, live: LiveThread, message_id: str) -> Message:
+        message = await self._database.read(messages.on_branch, live.head.branch, message_id)
+        if message is None:
+            raise _no_message(live, message_id)
+        return message
 
+    async def locate(self, live: LiveThread, message_id: str) -> tuple[Generation, int]:
+        read = self._database.read
+        if place := await read(messages.place_of, message_id):
+            source = await read(generations.newest_holding, live.thread.pk, place)
+            if source:
+                return source, place[2]
+        raise _no_message(live, message_id)
 
-async def fork(live: LiveThread, message_id: str | None, title: str | None) -> Stored:
-    """A new thread that shares the messages up to `message_id`, ready to be stored."""
-    thread, source, now = live.thread, live.head, live.services.clock.now()
-    length, tip_id = thread.length, thread.tip_id
-    if message_id is not None:
-        source, depth = await locate(live, message_id)
-        length, tip_id = depth + 1, message_id
-    head = await _shortened(live, source, length, length)
-    # The fold's own history stays with the source; undoing it in the fork unfolds everything.
-    head = replace(head, number=0, reason="fork", fold=replace(head.fold, undo_to=None))
-    copy = Thread(
-        pk=0,
-        id=new_id("thr"),
-        identity=thread.identity,
-        agent=thread.agent,
-        created_at=now,
-        last_write_at=now,
-        app=thread.app,
-        title=thread.title if title is None else title,
-        metadata=thread.metadata,
-        model=thread.model,
-        use_memory=thread.use_memory,
-        forked_from=thread.id,
-        pins=_pins(live, source, length),
-        length=length,
-        mined_length=min(
-            thread.mined_length, live.head.branch.shared_length(source.branch, length)
-        ),
-        tip_id=tip_id,
-        tokens=sum(head.segments.values()) + await _message_tokens(live, head, length),
-        token_scale=thread.token_scale,
-    )
-    return Stored(copy, live.tools, head)
+    async def _shortened(
+        self, live: LiveThread, source: Generation, length: int, unfolded_from: int
+    ) -> Generation:
+        """The head's prefix, over the first `length` messages of `source` and no later summary."""
+        fold = await self._database.read(
+            generations.fold_before, live.thread.pk, source.fold, unfolded_from
+        )
+        set_aside = tuple(depth for depth in source.set_aside if depth < length)
+        released = tuple(depth for depth in source.released if depth < length)
+        head = live.head.successor(
+            "rewind",
+            self._clock.now(),
+            branch=source.branch,
+            fold=fold,
+            set_aside=set_aside,
+            released=released,
+        )
+        return await measured(head, self._counter, like=live.head)
 
+    async def _open(self, lock: TurnLock, successor: Generation) -> int:
+        live, length = lock.live, lock.live.thread.length
+        successor = await measured(successor, self._counter, like=live.head)
+        tokens = await self._message_tokens(live, successor, length)
+        change = live.change()
+        change.set_head(successor, tokens)
+        change.set(idle_mark=length)  # The scheduler leaves it be until there is something new.
+        await lock.commit(change, release=True)
+        return successor.number
 
-async def cut(
-    live: LiveThread,
-    change: Change,
-    source: Generation,
-    length: int,
-    tip_id: str | None,
-    unfolded_from: int,
-) -> None:
-    head = await _shortened(live, source, length, unfolded_from)
-    head = replace(head, branch=head.branch.diverge(Strand(live.thread.pk, head.number, length)))
-    change.set(length=length, tip_id=tip_id, idle_mark=length, last_write_at=change.now)
-    change.set_head(head, await _message_tokens(live, head, length))
-    shared = live.head.branch.shared_length(source.branch, length)
-    # Another branch may have been mined before. If so, its messages only repeat what is known.
-    change.set(mined_length=min(live.thread.mined_length, shared))
-    if (pins := _pins(live, source, length)) != live.thread.pins:
-        change.set(pins=pins)
-
-
-async def _shortened(
-    live: LiveThread, source: Generation, length: int, unfolded_from: int
-) -> Generation:
-    """The head's prefix, over the first `length` messages of `source` and no later summary."""
-    services = live.services
-    fold = await services.database.read(
-        generations.fold_before, live.thread.pk, source.fold, unfolded_from
-    )
-    set_aside = tuple(depth for depth in source.set_aside if depth < length)
-    released = tuple(depth for depth in source.released if depth < length)
-    head = live.head.successor(
-        "rewind",
-        services.clock.now(),
-        branch=source.branch,
-        fold=fold,
-        set_aside=set_aside,
-        released=released,
-    )
-    return await measured(head, services.counter, like=live.head)
-
-
-async def _open(lock: TurnLock, successor: Generation) -> int:
-    live, length = lock.live, lock.live.thread.length
-    successor = await measured(successor, live.services.counter, like=live.head)
-    tokens = await _message_tokens(live, successor, length)
-    change = live.change()
-    change.set_head(successor, tokens)
-    change.set(idle_mark=length)  # The scheduler leaves it be until there is something new.
-    await lock.commit(change, release=True)
-    return successor.number
+    async def _message_tokens(self, live: LiveThread, head: Generation, length: int) -> int:
+        read, shown = self._database.read, filter(head.shows, head.released)
+        runs = [range(depth, depth + 1) for depth in shown]
+        released = await read(messages.read, head.branch, runs) if runs else ()
+        uncounted = sum(head.as_seen(message).tokens - message.tokens for message in released)
+        return uncounted + await read(messages.tokens, head.branch, head.visible(length))
 
 
 def _pins(live: LiveThread, source: Generation, length: int) -> tuple[int, ...]:
     shared = live.head.branch.shared_length(source.branch, length)
     return tuple(depth for depth in live.thread.pins if depth < shared)
-
-
-async def _message_tokens(live: LiveThread, head: Generation, length: int) -> int:
-    read, shown = live.services.database.read, filter(head.shows, head.released)
-    runs = [range(depth, depth + 1) for depth in shown]
-    released = await read(messages.read, head.branch, runs) if runs else ()
-    uncounted = sum(head.as_seen(message).tokens - message.tokens for message in released)
-    return uncounted + await read(messages.tokens, head.branch, head.visible(length))
-
-
-async def on_branch(live: LiveThread, message_id: str) -> Message:
-    message = await live.services.database.read(messages.on_branch, live.head.branch, message_id)
-    if message is None:
-        raise _no_message(live, message_id)
-    return message
-
-
-async def locate(live: LiveThread, message_id: str) -> tuple[Generation, int]:
-    read = live.services.database.read
-    if place := await read(messages.place_of, message_id):
-        source = await read(generations.newest_holding, live.thread.pk, place)
-        if source:
-            return source, place[2]
-    raise _no_message(live, message_id)
 
 
 def _no_message(live: LiveThread, message_id: str) -> NotFound:

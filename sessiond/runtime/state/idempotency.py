@@ -9,6 +9,7 @@ from sessiond.protocol import params
 from sessiond.protocol.results import Result
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.store.database import Database
 from sessiond.store.queries import turns
 
 Keyed = params.TurnStart | params.TurnRegenerate | params.ThreadAppend
@@ -20,24 +21,27 @@ _INLINE_CHARS = 20_000
 class Idempotency:
     """Does nothing for a request with no key."""
 
-    def __init__(self, live: LiveThread, key: str | None, fingerprint: str) -> None:
+    def __init__(
+        self, database: Database, live: LiveThread, key: str | None, fingerprint: str
+    ) -> None:
+        self._database = database
         self._live = live
         self._key = key
         self._fingerprint = fingerprint
 
     @classmethod
-    async def of(cls, live: LiveThread, request: Keyed) -> "Idempotency":
+    async def of(cls, database: Database, live: LiveThread, request: Keyed) -> "Idempotency":
         if (key := request.idempotency_key) is None:
-            return cls(live, None, "")
+            return cls(database, live, None, "")
         text = vars(request).get("text")
         if text and len(text) < _INLINE_CHARS and not vars(request)["context"]:
-            return cls(live, key, _content(request))
-        return cls(live, key, await anyio.to_thread.run_sync(_content, request))
+            return cls(database, live, key, _content(request))
+        return cls(database, live, key, await anyio.to_thread.run_sync(_content, request))
 
     async def earlier_result(self) -> dict[str, Any] | None:
         if self._key is None:
             return None
-        database, thread_pk = self._live.services.database, self._live.thread.pk
+        database, thread_pk = self._database, self._live.thread.pk
         return await database.read(turns.earlier_result, thread_pk, self._key, self._fingerprint)
 
     def remember(self, change: Change, result: Result) -> None:

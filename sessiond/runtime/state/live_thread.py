@@ -11,14 +11,15 @@ from dataclasses import replace
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core.generations import Draft, Fold, Prefix
+from sessiond.core.clock import Clock
+from sessiond.core.generations import Draft
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, ThreadUpdated
+from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.head_messages import HeadMessages
-from sessiond.runtime.tasks import Services
 from sessiond.store.database import Connection, Database
 from sessiond.store.queries import threads
 from sessiond.store.queries.threads import Stored
@@ -30,23 +31,24 @@ _SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write
 
 
 class LiveThread:
-    def __init__(self, services: Services, stored: Stored, observers: list[Observer]) -> None:
-        self.services = services
+    def __init__(
+        self,
+        stored: Stored,
+        observers: Sequence[Observer],
+        *,
+        clock: Clock,
+        database: Database,
+        event_bus: EventBus,
+    ) -> None:
         self.thread, self.tools, self.head, self._pending_summary = stored
         self.lock_queue: deque[anyio.Event] = deque()
         """Who holds the turn lock, then who waits for it."""
-        self.drafting: anyio.Event | None = None
-        """Present while a summary is being written in the background."""
-        self.mining = anyio.Lock()
-        self.up_to_date_at: tuple[int, int] | None = None
-        """The retraction and head at which its block and notes were last found to be current."""
-        self.quotes_checked: tuple[int, Fold] | None = None
-        """The retraction at which that fold was last found to quote nothing that is forgotten."""
-        self.wanted: tuple[object, Prefix] | None = None
-        """The prefix that was last worked out, and what from."""
         self._observers = observers
         self._window = None if self.thread.length else HeadMessages(self.head)
         self._loading = anyio.Lock(fast_acquire=True)
+        self._clock = clock
+        self._database = database
+        self._event_bus = event_bus
 
     @property
     def id(self) -> str:
@@ -75,18 +77,18 @@ class LiveThread:
         if self._window is None:
             async with self._loading:
                 while self._window is None:
-                    thread, database = self.thread, self.services.database
+                    thread, database = self.thread, self._database
                     window = await HeadMessages.load(database, thread.pk, self.head, thread.length)
                     if (thread.head, thread.length) == (self.thread.head, self.thread.length):
                         self._window = window
         return self._window
 
     def cache_is_warm(self, agent: Agent) -> bool:
-        since_ms = self.services.clock.now() - (self.thread.last_turn_at or 0)
+        since_ms = self._clock.now() - (self.thread.last_turn_at or 0)
         return 0 <= since_ms < agent.model.profile.cache_ttl_s * 1000
 
     def change(self) -> Change:
-        return Change(self.thread, self.head, self.services.clock.now())
+        return Change(self.thread, self.head, self._clock.now())
 
     def set_tools(self, change: Change, tools: Toolset) -> None:
         """Add to `change` a new list of the app's tools."""
@@ -96,14 +98,14 @@ class LiveThread:
     async def commit(self, change: Change, guard: Guard | None = None) -> None:
         """Only the lock's holder, who passes a guard, may touch messages or the head."""
         assert guard or not (change.messages or "head" in change.values)
-        await self.services.database.write_then(
+        await self._database.write_then(
             lambda connection: change.write(connection, guard),
             lambda last_seq: self._committed(change, last_seq),
         )
 
     def announce(self, event: Event) -> None:
         event.thread_id = self.id
-        self.services.event_bus.publish(("thread", self.id), event)
+        self._event_bus.publish(("thread", self.id), event)
 
     def _committed(self, change: Change, last_seq: int) -> None:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
@@ -118,7 +120,7 @@ class LiveThread:
         for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):
             event.seq = seq
             self.announce(event)
-        event_bus, identity = self.services.event_bus, thread.identity
+        event_bus, identity = self._event_bus, thread.identity
         if (
             event_bus.has_subscribers(("identity", identity))
             and change.values.keys() & _SHOWN_IN_LISTS

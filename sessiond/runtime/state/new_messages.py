@@ -9,9 +9,9 @@ from sessiond.core.clock import Clock, to_instant
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Author, Message, Role, ToolCall
 from sessiond.prompt.sizes import sized
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params
 from sessiond.protocol.chat_format import ChatMessage, ChatToolCall, Content
-from sessiond.runtime.tasks import Services
 
 _AUTHORS: dict[Role, Author] = {
     "system": "daemon",
@@ -41,11 +41,11 @@ def request_message(wanted: params.TurnStart, turn_id: str, clock: Clock) -> Mes
 
 
 async def daemon_message(
-    services: Services, turn_id: str, role: Role, text: str, **more: Any
+    clock: Clock, counter: TokenCounter, turn_id: str, role: Role, text: str, **more: Any
 ) -> Message:
     """Sized, and ready for the transcript."""
-    made = Message(new_id("msg"), role, "daemon", text, services.clock.now(), turn_id=turn_id)
-    return (await sized([replace(made, **more)], services.counter))[0]
+    made = Message(new_id("msg"), role, "daemon", text, clock.now(), turn_id=turn_id)
+    return (await sized([replace(made, **more)], counter))[0]
 
 
 def appended_messages(given: Sequence[ChatMessage], now: int) -> list[Message]:

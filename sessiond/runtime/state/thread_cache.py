@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import thread_not_found
-from sessiond.runtime.ownership import elsewhere
+from sessiond.runtime.config import Config
+from sessiond.runtime.event_bus import EventBus
+from sessiond.runtime.ownership import ThreadOwnership, elsewhere
 from sessiond.runtime.state.live_thread import LiveThread, Observer
 from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
+from sessiond.store.database import Database
 from sessiond.store.queries import threads
 
 _MAX_ENTRIES = 1000
@@ -27,16 +31,29 @@ class _Entry:
 
     @property
     def is_at_rest(self) -> bool:
-        return not self.users and not (self.live and (self.live.lock_queue or self.live.drafting))
+        return not self.users and not (self.live and self.live.lock_queue)
 
 
 class ThreadCache:
-    def __init__(self, services: Services) -> None:
-        self.observers: list[Observer] = []
-        """Told of every commit to any thread."""
-        self._services = services
+    def __init__(
+        self,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        tasks: Tasks,
+        event_bus: EventBus,
+        ownership: ThreadOwnership,
+    ) -> None:
+        self._observers: list[Observer] = []
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._weight = 0
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._tasks = tasks
+        self._event_bus = event_bus
+        self._ownership = ownership
 
     @asynccontextmanager
     async def serialized(self, thread_id: str) -> AsyncIterator[LiveThread]:
@@ -44,12 +61,12 @@ class ThreadCache:
         with self._used(thread_id) as entry:
             async with entry.request_mutex:
                 if entry.live is None:
-                    stored = await self._services.database.read(threads.load, thread_id)
+                    stored = await self._database.read(threads.load, thread_id)
                     if stored is None:
                         raise thread_not_found(thread_id)
-                    if not self._services.ownership.owns(stored.thread):
+                    if not self._ownership.owns(stored.thread):
                         raise elsewhere(thread_id)
-                    entry.live = LiveThread(self._services, stored, self.observers)
+                    entry.live = self._live(stored)
                 yield entry.live
 
     @asynccontextmanager
@@ -65,18 +82,36 @@ class ThreadCache:
         """Wait in line for the turn lock."""
         with self._used(thread_id):
             async with self.serialized(thread_id) as live:
-                lock = TurnLock(live, holder)
+                lock = self.enqueue(live, holder)
             try:
                 await lock.wait()
                 yield lock
             finally:
                 await lock.close()
 
+    def enqueue(self, live: LiveThread, holder: str, fence: int | None = None) -> TurnLock:
+        """Take the last place in a thread's lock queue. `fence` resumes a lock that is stored."""
+        return TurnLock(live, holder, fence, self._tasks)
+
+    @contextmanager
+    def pinned(self, thread_id: str) -> Iterator[None]:
+        """Keep a thread in memory for the length of the block."""
+        with self._used(thread_id):
+            yield
+
+    def observe(self, observer: Observer) -> None:
+        """Have a function told of every commit to any thread."""
+        self._observers.append(observer)
+
+    def uncached(self, stored: threads.Stored) -> LiveThread:
+        """Wrap a thread only to read it, without owning it."""
+        return self._live(stored)
+
     def adopt(self, stored: threads.Stored) -> None:
         with self._used(stored.thread.id) as entry:
-            is_ours = self._services.ownership.owns(stored.thread)
+            is_ours = self._ownership.owns(stored.thread)
             if is_ours and entry.live is None and not entry.request_mutex.locked():
-                entry.live = LiveThread(self._services, stored, self.observers)
+                entry.live = self._live(stored)
 
     def users(self, thread_id: str) -> int:
         return self._entries[thread_id].users
@@ -100,6 +135,15 @@ class ThreadCache:
             self._weight -= self._entries.pop(thread_id).weight
         return True
 
+    def _live(self, stored: threads.Stored) -> LiveThread:
+        return LiveThread(
+            stored,
+            self._observers,
+            clock=self._clock,
+            database=self._database,
+            event_bus=self._event_bus,
+        )
+
     @contextmanager
     def _used(self, thread_id: str) -> Iterator[_Entry]:
         entry = self._entries.get(thread_id) or self._entries.setdefault(thread_id, _Entry())
@@ -117,7 +161,7 @@ class ThreadCache:
             self._evict()
 
     def _evict(self) -> None:
-        excess = self._weight - self._services.settings.daemon.head_cache_bytes
+        excess = self._weight - self._config.settings.daemon.head_cache_bytes
         unused: list[str] = []
         for thread_id, entry in self._entries.items():
             if excess <= 0 and len(self._entries) - len(unused) <= _MAX_ENTRIES:

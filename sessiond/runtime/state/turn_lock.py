@@ -9,13 +9,15 @@ import anyio
 from sessiond.core.errors import Conflict, NotFound, SessiondError
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.tasks import Tasks
 from sessiond.store.queries.turn_locks import Guard
 
 RETRY_WRITE_S = 1.0
 
 
 class TurnLock:
-    def __init__(self, live: LiveThread, holder: str, fence: int | None = None) -> None:
+    def __init__(self, live: LiveThread, holder: str, fence: int | None, tasks: Tasks) -> None:
+        self._tasks = tasks
         self.live = live
         self.fence = fence
         """Set while the database records this holder."""
@@ -58,13 +60,9 @@ class TurnLock:
                 await self.commit(self.live.change(), release=True)
         except SessiondError as error:
             if error.retryable:
-                self.live.services.spawn("unlock", self._close_later)
+                self._tasks.spawn_later("unlock", RETRY_WRITE_S, self.close)
                 return
             if not isinstance(error, NotFound | Conflict):  # Those mean that it is gone already.
                 self.dequeue()
                 raise
         self.dequeue()
-
-    async def _close_later(self) -> None:
-        await self.live.services.clock.sleep(RETRY_WRITE_S)
-        await self.close()

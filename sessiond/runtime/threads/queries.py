@@ -12,13 +12,16 @@ from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.usage import Usage
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime.memory.retriever import MemoryRetriever
+from sessiond.providers.gateway import Gateway
+from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.turns.manager import TurnManager
-from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
-from sessiond.runtime.usage import cache_forecast
+from sessiond.runtime.turns.next_generation import GenerationPlanner
+from sessiond.runtime.usage.cache_forecast import CacheForecaster
+from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages
 
 _DIGEST_DEPTH = -1
@@ -27,131 +30,157 @@ _MAX_PAGE_TOKENS = 1_000_000
 """A page of very large messages ends early."""
 
 
-async def detail(live: LiveThread, turns: TurnManager) -> results.ThreadDetail:
-    pins = [range(depth, depth + 1) for depth in live.thread.pins]
-    pinned = (
-        await live.services.database.read(messages.read, live.head.branch, pins) if pins else []
-    )
-    running = turns.running(live.id)
-    calls: list[results.PendingCall] = []
-    for thread, tools in turns.rounds_under(live.id):
-        whose = {"subagent_id": None if thread.id == live.id else thread.id}
-        calls += [call.model_copy(update=whose) for call in tools.pending()]
-    return results.ThreadDetail(
-        **dict(views.thread(live.thread)),
-        tools=live.tools.schemas,
-        pinned=[message.id for message in pinned],
-        running_turn=running.snapshot() if running else None,
-        queue=[
-            results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
-            for turn in turns.of_thread(live.id)
-            if turn is not running and (request := turn.loop.requests[0])
-        ],
-        pending_calls=calls,
-        pending_approvals=[approval for _, approval in approvals(turns, live.id)],
-    )
+class ThreadReader:
+    """Describes a thread: its messages, its generations, what it waits for, its next request."""
 
+    def __init__(
+        self,
+        *,
+        config: Config,
+        database: Database,
+        counter: TokenCounter,
+        gateway: Gateway,
+        forecaster: CacheForecaster,
+        planner: GenerationPlanner,
+        turns: TurnManager,
+    ) -> None:
+        self._config = config
+        self._database = database
+        self._counter = counter
+        self._gateway = gateway
+        self._forecaster = forecaster
+        self._planner = planner
+        self._turns = turns
 
-def approvals(
-    turns: TurnManager, thread_id: str | None
-) -> list[tuple[Thread, results.PendingApproval]]:
-    """A sub-agent's are listed under the thread that the user sees."""
-
-    def placed(thread: Thread) -> dict[str, str]:
-        return {"thread_id": thread.root_id, "subagent_id": thread.id} if thread.assignment else {}
-
-    return [
-        (thread, approval.model_copy(update=placed(thread)))
-        for thread, tools in turns.rounds_under(thread_id)
-        for approval in tools.approvals()
-    ]
-
-
-async def read(live: LiveThread, wanted: params.ThreadRead, limit: int) -> results.Messages:
-    thread, generation, database = live.thread, live.head, live.services.database
-    runs = [range(thread.length)]
-    if wanted.generation is not None:
-        if wanted.generation != thread.head:
-            generation = await _sealed(live, wanted.generation)
-        length = thread.length if generation.final_length is None else generation.final_length
-        runs = generation.visible(length)
-        if generation.fold.digest:
-            runs.insert(0, range(_DIGEST_DEPTH, 0))
-    newest = wanted.order == "newest"
-    (last,) = read_cursor(wanted.cursor, 1) or (None,)
-
-    page: list[Message] = []
-    tokens, cursor = 0, None
-    for step in _steps(runs, last, newest, min(limit + 1, _READ_STEP)):
-        if step.start == _DIGEST_DEPTH:
-            found = [_digest(live, generation)]
-        else:
-            found = await database.read(messages.read, generation.branch, [step])
-        for message in reversed(found) if newest else found:
-            if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
-                cursor = make_cursor(page[-1].depth)
-                break
-            page.append(message)
-            tokens += message.tokens
-        if cursor:
-            break
-    shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
-    return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
-
-
-async def list_generations(live: LiveThread, cursor: str | None, limit: int) -> results.Generations:
-    (first,) = read_cursor(cursor, 1) or (0,)
-    found = await live.services.database.read(generations.page, live.thread.pk, first, limit + 1)
-    return results.Generations(
-        generations=[views.generation(each, live.thread.tokens) for each in found[:limit]],
-        next_cursor=make_cursor(found[limit].number) if len(found) > limit else None,
-    )
-
-
-async def context(live: LiveThread, retriever: MemoryRetriever) -> results.Context:
-    services = live.services
-    await services.counter.settled()
-    agent = services.agent(live.thread)
-    if agent.decider:  # It is sent the next offer, and nothing that the thread holds now.
-        return results.Context(
-            request={},
-            segments=[],
-            tokens=0,
-            context_window=MAX_STATE_CHARS // 3,
-            model=agent.decider.name,
-            generation=live.head.number,
-            memory_block="",
-            next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
+    async def detail(self, live: LiveThread) -> results.ThreadDetail:
+        pins = [range(depth, depth + 1) for depth in live.thread.pins]
+        pinned = await self._database.read(messages.read, live.head.branch, pins) if pins else []
+        running = self._turns.running(live.id)
+        calls: list[results.PendingCall] = []
+        for thread, tools in self._turns.rounds_under(live.id):
+            whose = {"subagent_id": None if thread.id == live.id else thread.id}
+            calls += [call.model_copy(update=whose) for call in tools.pending()]
+        return results.ThreadDetail(
+            **dict(views.thread(live.thread)),
+            tools=live.tools.schemas,
+            pinned=[message.id for message in pinned],
+            running_turn=running.snapshot() if running else None,
+            queue=[
+                results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
+                for turn in self._turns.of_thread(live.id)
+                if turn is not running and (request := turn.state.requests[0])
+            ],
+            pending_calls=calls,
+            pending_approvals=[approval for _, approval in self.approvals(live.id)],
         )
-    await services.gateway.ensure_model_info(agent.model)
-    while True:
-        current = live.head
-        head = await next_head(live, agent, await wanted_prefix(live, agent), retriever, None)
-        window = await live.window()
-        if live.head is current:
-            break
-    body = (await window.request(agent.model, head)).body(head, live.id)
-    notes = sum(note.tokens for note in window.notes.values()) * (head.number == window.number)
-    sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
-    ahead = await cache_forecast.forecast_cache(live, head, agent, sum(sizes.values()))
-    return results.Context(
-        memory_block=head.block.text,
-        next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),
-        request=await anyio.to_thread.run_sync(json.loads, body),
-        segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
-        tokens=sum(sizes.values()),
-        context_window=services.gateway.context_window(agent.model),
-        model=agent.model.name,
-        generation=head.number,
-    )
 
+    def approvals(self, thread_id: str | None) -> list[tuple[Thread, results.PendingApproval]]:
+        """A sub-agent's are listed under the thread that the user sees."""
 
-async def _sealed(live: LiveThread, number: int) -> Generation:
-    head, read = live.thread.head, live.services.database.read
-    found = await read(generations.get, live.thread.pk, number)
-    if not found:
-        raise NotFound(f"Thread {live.id} has no generation {number}.", f"Its newest is {head}.")
-    return found
+        def placed(thread: Thread) -> dict[str, str]:
+            return (
+                {"thread_id": thread.root_id, "subagent_id": thread.id} if thread.assignment else {}
+            )
+
+        return [
+            (thread, approval.model_copy(update=placed(thread)))
+            for thread, tools in self._turns.rounds_under(thread_id)
+            for approval in tools.approvals()
+        ]
+
+    async def read(
+        self, live: LiveThread, wanted: params.ThreadRead, limit: int
+    ) -> results.Messages:
+        thread, generation, database = live.thread, live.head, self._database
+        runs = [range(thread.length)]
+        if wanted.generation is not None:
+            if wanted.generation != thread.head:
+                generation = await self._sealed(live, wanted.generation)
+            length = thread.length if generation.final_length is None else generation.final_length
+            runs = generation.visible(length)
+            if generation.fold.digest:
+                runs.insert(0, range(_DIGEST_DEPTH, 0))
+        newest = wanted.order == "newest"
+        (last,) = read_cursor(wanted.cursor, 1) or (None,)
+
+        page: list[Message] = []
+        tokens, cursor = 0, None
+        for step in _steps(runs, last, newest, min(limit + 1, _READ_STEP)):
+            if step.start == _DIGEST_DEPTH:
+                found = [_digest(live, generation)]
+            else:
+                found = await database.read(messages.read, generation.branch, [step])
+            for message in reversed(found) if newest else found:
+                if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
+                    cursor = make_cursor(page[-1].depth)
+                    break
+                page.append(message)
+                tokens += message.tokens
+            if cursor:
+                break
+        shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
+        return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
+
+    async def list_generations(
+        self, live: LiveThread, cursor: str | None, limit: int
+    ) -> results.Generations:
+        (first,) = read_cursor(cursor, 1) or (0,)
+        found = await self._database.read(generations.page, live.thread.pk, first, limit + 1)
+        return results.Generations(
+            generations=[views.generation(each, live.thread.tokens) for each in found[:limit]],
+            next_cursor=make_cursor(found[limit].number) if len(found) > limit else None,
+        )
+
+    async def context(self, live: LiveThread) -> results.Context:
+        await self._counter.settled()
+        agent = self._config.agent(live.thread)
+        if agent.decider:  # It is sent the next offer, and nothing that the thread holds now.
+            return results.Context(
+                request={},
+                segments=[],
+                tokens=0,
+                context_window=MAX_STATE_CHARS // 3,
+                model=agent.decider.name,
+                generation=live.head.number,
+                memory_block="",
+                next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
+            )
+        await self._gateway.ensure_model_info(agent.model)
+        while True:
+            current = live.head
+            head = await self._planner.next_head(
+                live, agent, await self._planner.wanted_prefix(live, agent), None
+            )
+            window = await live.window()
+            if live.head is current:
+                break
+        body = (await window.request(agent.model, head)).body(head, live.id)
+        notes = (
+            sum(note.tokens for note in window.notes.values())
+            if head.number == window.number
+            else 0
+        )
+        sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
+        ahead = await self._forecaster.forecast(live, head, agent, sum(sizes.values()))
+        return results.Context(
+            memory_block=head.block.text,
+            next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),
+            request=await anyio.to_thread.run_sync(json.loads, body),
+            segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
+            tokens=sum(sizes.values()),
+            context_window=self._gateway.context_window(agent.model),
+            model=agent.model.name,
+            generation=head.number,
+        )
+
+    async def _sealed(self, live: LiveThread, number: int) -> Generation:
+        head, read = live.thread.head, self._database.read
+        found = await read(generations.get, live.thread.pk, number)
+        if not found:
+            raise NotFound(
+                f"Thread {live.id} has no generation {number}.", f"Its newest is {head}."
+            )
+        return found
 
 
 def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> Iterator[range]:

@@ -8,47 +8,69 @@ given in the commit that gives it: with the call's result, or later as a message
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.config.settings import DelegationSettings
 from sessiond.core import jsontext
+from sessiond.core.clock import Clock
 from sessiond.core.errors import NotFound, SessiondError
 from sessiond.core.messages import Message
-from sessiond.core.text import fence, one_line, shorten
+from sessiond.core.text import chars_within, fence, one_line, shorten
 from sessiond.core.threads import Assignment, Thread
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params
 from sessiond.protocol.events import SubagentStarted
+from sessiond.providers.gateway import Gateway
+from sessiond.runtime.config import Config
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import daemon_message
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.tasks import Services, first_of
-from sessiond.runtime.threads.subagent_reports import report
+from sessiond.runtime.tasks import first_of
+from sessiond.runtime.threads.factory import ThreadFactory
+from sessiond.runtime.turns.manager import TurnManager
 from sessiond.runtime.turns.steering import Inbox
-from sessiond.runtime.usage import spending
-from sessiond.store.queries import messages, subtasks, threads
+from sessiond.runtime.usage.spending import UsageMeter
+from sessiond.store.database import Database
+from sessiond.store.queries import messages, subtasks, threads, turns
 from sessiond.store.queries.subtasks import Subtask
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Output, ToolError
 
-if TYPE_CHECKING:
-    from sessiond.runtime.threads.manager import ThreadManager
-    from sessiond.runtime.turns.manager import TurnManager
+_LEAST_REPORT_BYTES = 256
 
 
 class SubagentRunner:
-    turns: "TurnManager"
-    threads: "ThreadManager"
-    """Set by the host, since those are made after this."""
+    """Carries out `delegate_task`, and brings each sub-agent's report back to its parent."""
 
-    def __init__(self, services: Services, cache: ThreadCache) -> None:
-        self._services = services
+    def __init__(
+        self,
+        cache: ThreadCache,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        gateway: Gateway,
+        meter: UsageMeter,
+        turns: TurnManager,
+        factory: ThreadFactory,
+    ) -> None:
         self._cache = cache
-        self._read = services.database.read
+        self._read = database.read
         self._slots: WeakValueDictionary[str, _Slots] = WeakValueDictionary()
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._gateway = gateway
+        self._meter = meter
+        self._turns = turns
+        self._factory = factory
 
     @asynccontextmanager
     async def slot(self, thread: Thread, agent: Agent) -> AsyncIterator[None]:
@@ -91,11 +113,11 @@ class SubagentRunner:
                     tasks = [await self._assign(live, child.id, call_id, order.message, assignment)]
         except SessiondError as error:
             raise ToolError(error.message) from None
-        wait_s = partial(self._services.clock.sleep, agent.delegation.wait_s)
+        wait_s = partial(self._clock.sleep, agent.delegation.wait_s)
         await first_of(partial(self._all_done, tasks), inbox.wait, wait_s)
         done = [task for task in tasks if not self._is_running(task)]
         said = [
-            await report(self._services, agent, task, len(done))
+            await self._report(agent, task, len(done))
             if task in done
             else f"Sub-agent {task.child_id} is still working; its report will follow."
             for task in tasks
@@ -108,10 +130,12 @@ class SubagentRunner:
         """What adds the new reports to the transcript, and whether more are to come."""
         owed = await self._unreported(live)
         done = [task for task in owed if not self._is_running(task)]
-        text = "\n".join([await report(self._services, agent, task, len(done)) for task in done])
+        text = "\n".join([await self._report(agent, task, len(done)) for task in done])
         named = {"author": "tool", "name": delegate.NAME}
         message = (
-            await daemon_message(self._services, turn_id, "user", text, **named) if done else None
+            await daemon_message(self._clock, self._counter, turn_id, "user", text, **named)
+            if done
+            else None
         )
 
         def add(change: Change) -> None:
@@ -128,7 +152,7 @@ class SubagentRunner:
     async def cancel_subagents(self, live: LiveThread) -> None:
         owed = await self._unreported(live)
         for task in owed:
-            if turn := self.turns.active.get(task.turn_id):
+            if turn := self._turns.active.get(task.turn_id):
                 turn.stop("cancelled")
         await self._all_done(owed)
 
@@ -136,18 +160,18 @@ class SubagentRunner:
         self, live: LiveThread, turn_id: str, key: str, task: delegate.Task, assignment: Assignment
     ) -> Subtask:
         parent, title = live.thread, shorten(one_line(task.goal[:500]), 80)
-        has_own_model = self._services.agents.resolve(task.agent, None, parent.app).own.model
+        has_own_model = self._config.agents.resolve(task.agent, None, parent.app).own.model
         wanted = params.ThreadCreate(
             agent=task.agent,
             identity=parent.identity,
             title=title,
-            model=None if has_own_model else self._services.agent(parent).model.name,
+            model=None if has_own_model else self._config.agent(parent).model.name,
             app=parent.app or None,
             external_id=key,
             memory=False,
         )
         assignment = assignment | {"output_schema": task.output_schema}
-        child = await self.threads.create(wanted, live, parent_id=parent.id, assignment=assignment)
+        child = await self._factory.create(wanted, live, parent_id=parent.id, assignment=assignment)
         made = await self._assign(live, child.id, key, delegate.brief(task), assignment)
         if not child.length:
             change = live.change()
@@ -163,7 +187,7 @@ class SubagentRunner:
         task = Subtask(f"turn_{jsontext.fingerprint(key)[:16]}", child_id)
         if await self._read(subtasks.find, parent.thread.pk, turn_id=task.turn_id):
             return task
-        request = await daemon_message(self._services, task.turn_id, "user", text)
+        request = await daemon_message(self._clock, self._counter, task.turn_id, "user", text)
         pins = await self._pins(parent, task.turn_id)
         async with self._cache.serialized(child_id) as live:
             if live.lock_queue:
@@ -175,7 +199,7 @@ class SubagentRunner:
             if live.tools != parent.tools:
                 live.set_tools(change, parent.tools)
             change.also(subtasks.insert, parent.thread.pk, task)
-            await self.turns.assign(live, request, change)
+            await self._turns.assign(live, request, change)
         return task
 
     @asynccontextmanager
@@ -197,9 +221,9 @@ class SubagentRunner:
 
     async def _share(self, parent: Thread, agent: Agent, count: int) -> float | None:
         """Of what no working sibling has been given. The parent keeps one too, to answer with."""
-        if not (left := await spending.left(self._services, parent, agent)):
+        if not (left := await self._meter.left(parent, agent)):
             return None
-        working = (turn.live.thread for turn in self.turns.active.values())
+        working = (turn.live.thread for turn in self._turns.active.values())
         given = [
             t.assignment["cap"] or 0 for t in working if t.assignment and t.parent_id == parent.id
         ]
@@ -214,11 +238,40 @@ class SubagentRunner:
             for message in parent.head.readable(pinned)
         )
         text = "\n".join(["Pinned in the conversation that your task comes from:", *quoted])
-        return await daemon_message(self._services, turn_id, "user", text, name="pins")
+        return await daemon_message(self._clock, self._counter, turn_id, "user", text, name="pins")
+
+    async def _report(self, parent: Agent | None, task: Subtask, among: int) -> str:
+        """Word a finished task for its parent. It is fenced, since any tool's output is data.
+
+        `among` reports arrive together, and share about a quarter of the parent's window.
+        """
+        read, most = self._database.read, DelegationSettings().max_report_bytes
+        if parent:
+            room = max(_LEAST_REPORT_BYTES, self._gateway.context_window(parent.model) // among)
+            most = min(parent.delegation.max_report_bytes, room)
+        turn = (await read(turns.by_id, [task.turn_id])).get(task.turn_id)
+        child = await read(threads.load, task.child_id)
+        if turn is None or child is None:
+            return fence("subagent", "Its thread was deleted.", id=task.child_id, status="deleted")
+        status, text = str(turn.status), turn.text
+        schema = child.thread.assignment and child.thread.assignment["output_schema"]
+        remark = turn.error["message"] if turn.error else " ".join(turn.warnings or ())
+        if schema and status == "completed":
+            problem = await anyio.to_thread.run_sync(delegate.misfit, text, schema)
+            if problem:
+                status, remark = (
+                    "invalid_output",
+                    f"Its answer does not fit output_schema: {problem}",
+                )
+        if (shown := chars_within(text, most)) is not None:
+            gap = f"[{len(text) - shown} characters left out; use `continue` to ask for a part]"
+            text = f"{text[: shown // 2]}\n{gap}\n{text[len(text) - shown // 2 :]}"
+        said = "\n".join(filter(None, (remark, text))) or "(no answer)"
+        return fence("subagent", said, id=task.child_id, status=status)
 
     async def _list(self, live: LiveThread) -> str:
         lines = (
-            f"{child.id} {'running' if self.turns.running(child.id) else 'done'}: {child.title}"
+            f"{child.id} {'running' if self._turns.running(child.id) else 'done'}: {child.title}"
             for child in (await self._read(threads.children, live.id))[-50:]
         )
         return "\n".join(lines) or "There are no sub-agents."
@@ -231,14 +284,16 @@ class SubagentRunner:
         raise ToolError('This thread has no sub-agent with that id. {"action": "list"} shows them.')
 
     async def _steer(self, child: Thread, text: str) -> Output:
-        if await self.turns.steer(child.id, await daemon_message(self._services, "", "user", text)):
+        if await self._turns.steer(
+            child.id, await daemon_message(self._clock, self._counter, "", "user", text)
+        ):
             return Output("It will get the message at its next step.")
         raise ToolError("That sub-agent is done. Use `continue` to give it more.")
 
     async def _stop(self, live: LiveThread, child: Thread) -> Output:
         for task in await self._read(subtasks.find, live.thread.pk, child_id=child.id):
             if self._is_running(task):
-                await self.turns.cancel(task.turn_id)
+                await self._turns.cancel(task.turn_id)
                 return Output("Stopped. Its report follows.")
         return Output("It was done already.")
 
@@ -248,11 +303,11 @@ class SubagentRunner:
         return await self._read(subtasks.find, live.thread.pk, reported=False)
 
     def _is_running(self, task: Subtask) -> bool:
-        return task.turn_id in self.turns.active
+        return task.turn_id in self._turns.active
 
     async def _all_done(self, tasks: Sequence[Subtask]) -> None:
         for task in tasks:
-            if turn := self.turns.active.get(task.turn_id):
+            if turn := self._turns.active.get(task.turn_id):
                 await turn.done.wait()
 
 

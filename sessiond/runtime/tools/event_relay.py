@@ -17,17 +17,19 @@ from sessiond.protocol.events import (
     ToolFinished,
     ToolRequested,
 )
+from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
 
 _OURS = ("builtin", "mcp")
 
 
 class EventRelay:
-    def __init__(self, services: Services, cache: ThreadCache) -> None:
-        self._services = services
+    def __init__(self, cache: ThreadCache, *, tasks: Tasks, event_bus: EventBus) -> None:
         self._cache = cache
+        self._tasks = tasks
+        self._event_bus = event_bus
 
     def observe(self, thread: Thread, change: Change) -> None:
         kinds = (ToolRequested, ApprovalRequested, ApprovalResolved)
@@ -42,12 +44,12 @@ class EventRelay:
             )
         ]
         if asked and thread.assignment:
-            self._services.spawn("relay", partial(self._to_root, thread, asked))
+            self._tasks.spawn("relay", partial(self._to_root, thread, asked))
             return
         for event in asked:
             if isinstance(event, ApprovalRequested | ApprovalResolved):
                 copy = event.model_copy(update={"seq": None, "identity": thread.identity})
-                self._services.event_bus.publish(("identity", thread.identity), copy)
+                self._event_bus.publish(("identity", thread.identity), copy)
 
     async def _to_root(self, child: Thread, asked: Sequence[Event]) -> None:
         with suppress(NotFound):

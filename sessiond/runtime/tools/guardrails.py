@@ -7,10 +7,10 @@ from typing import Any
 
 import anyio
 
-from sessiond.config.decisions import resolve_decider
 from sessiond.config.models import matching
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import Rail
+from sessiond.core.clock import Clock
 from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import (
     ContextOverflow,
@@ -24,6 +24,7 @@ from sessiond.core.text import shorten
 from sessiond.core.turns import CallState
 from sessiond.decisions import rails
 from sessiond.decisions.backends import as_text
+from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.usage.decision_calls import DecisionCaller
 
@@ -36,8 +37,8 @@ _TEXT_CAN_CAUSE = (ContextOverflow, InvalidAnswer, LimitExceeded, RequestRejecte
 """A rail that fails open asks about these, or a page could be written to get past it."""
 
 
-async def judge(deciding: DecisionCaller, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
-    decider, text = resolve_decider(deciding.services.settings, rail.model), as_text(state)
+async def judge(decisions: DecisionCaller, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
+    decider, text = decisions.decider(rail.model), as_text(state)
     starts = rails.chunk_starts(len(text)) if name == "guard" else range(1)
     if len(starts) > rails.MAX_CHUNKS or (name == "gate" and len(text) > MAX_STATE_CHARS - 100):
         return Verdict(name, "ask", decider.name, outage=_TOO_LONG)
@@ -49,7 +50,7 @@ async def judge(deciding: DecisionCaller, name: rails.RailName, rail: Rail, stat
         for start in waiting:
             chunk = text[start : start + rails.CHUNK_CHARS] if name == "guard" else state
             try:
-                answer, _ = await deciding.ask(decider, chunk, rails.QUESTIONS[name])
+                answer, _ = await decisions.ask(decider, chunk, rails.QUESTIONS[name])
                 found.append(answer.probabilities["yes"])
             except SessiondError as error:
                 errors.append(error)
@@ -74,9 +75,20 @@ async def judge(deciding: DecisionCaller, name: rails.RailName, rail: Rail, stat
 class Guardrails:
     """For one turn. A rail can only tighten what would otherwise happen."""
 
-    def __init__(self, live: LiveThread, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        live: LiveThread,
+        warn: Callable[[str], None],
+        *,
+        config: Config,
+        clock: Clock,
+        decisions: DecisionCaller,
+    ) -> None:
         self._live = live
         self._warn = warn
+        self._config = config
+        self._clock = clock
+        self._decisions = decisions
 
     def covers(self, name: rails.RailName, call: ToolCall) -> bool:
         is_ours = self._live.head.prefix.tools.mark(call.name, "builtin")
@@ -125,18 +137,18 @@ class Guardrails:
         return replace(state, status="finished", withheld=verdict.action == "deny")
 
     async def _judge(self, name: rails.RailName, state: Any) -> Verdict:
-        deciding, rail = DecisionCaller(self._live.services, self._live.thread), self._rail(name)
-        verdict = await judge(deciding, name, rail, state)
+        decisions, rail = self._decisions.paid_by(self._live.thread), self._rail(name)
+        verdict = await judge(decisions, name, rail, state)
         if verdict.outage and verdict.outage != _TOO_LONG:
             self._warn(f"The {name} had an outage ({verdict.outage}), and fails {rail.on_outage}.")
         return verdict
 
     def _rail(self, name: rails.RailName) -> Rail:
-        rail: Rail = getattr(self._live.services.settings.rails, name)
+        rail: Rail = getattr(self._config.settings.rails, name)
         return rail
 
     def _expiry(self, agent: Agent) -> int:
-        return agent.approval_expiry(self._live.services.clock.now())
+        return agent.approval_expiry(self._clock.now())
 
 
 def _lately(messages: Sequence[Message]) -> list[dict[str, str]]:

@@ -9,12 +9,14 @@ from typing import Any
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core.clock import Clock
 from sessiond.core.errors import Conflict, loggable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Approval, Message, ToolCall
 from sessiond.core.text import chars_within
 from sessiond.core.turns import CallState, CallStatus, call_id_of
 from sessiond.prompt.sizes import fitted
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import events, results
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
@@ -25,7 +27,7 @@ from sessiond.store.database import Connection
 from sessiond.store.queries import subtasks, tool_calls
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller, Output, ToolError
-from sessiond.tools.mcp_servers import Server
+from sessiond.tools.mcp_servers import McpServers, Server
 from sessiond.tools.registry import BUILTINS
 from sessiond.tools.triage import ready_status
 
@@ -57,7 +59,15 @@ def already_decided(approval_id: str) -> Conflict:
 
 class ToolRound:
     def __init__(
-        self, live: LiveThread, turn_id: str, states: Sequence[CallState], guardrails: Guardrails
+        self,
+        live: LiveThread,
+        turn_id: str,
+        states: Sequence[CallState],
+        guardrails: Guardrails,
+        *,
+        clock: Clock,
+        counter: TokenCounter,
+        mcp: McpServers,
     ) -> None:
         self.states = {state.call.id: state for state in states}
         self._live = live
@@ -66,6 +76,9 @@ class ToolRound:
         self._tools = live.head.prefix.tools
         self._progress = anyio.Event()
         self._lost: set[str] = set()
+        self._clock = clock
+        self._counter = counter
+        self._mcp = mcp
 
     @property
     def is_calling_a_server(self) -> bool:
@@ -146,7 +159,7 @@ class ToolRound:
                 role="tool",
                 author="tool",
                 text=state.output,
-                created_at=self._live.services.clock.now(),
+                created_at=self._clock.now(),
                 turn_id=self._turn_id,
                 name=call.name,
                 call_id=call.id,
@@ -160,7 +173,7 @@ class ToolRound:
             )
 
         outputs = list(map(result, self.states.values()))
-        outputs = await fitted(outputs, room, self._live.services.counter)
+        outputs = await fitted(outputs, room, self._counter)
         recording = self._live.change()
         for output in outputs:
             recording.append(output)
@@ -177,7 +190,7 @@ class ToolRound:
         await self._wait_for_approval(call_id, caller.agent)
 
     async def _wait_for_approval(self, call_id: str, agent: Agent) -> None:
-        clock = self._live.services.clock
+        clock = self._clock
         latest = agent.approval_expiry(clock.ticks())  # Clocks get set back.
         while (state := self.states[call_id]).status in _WITH_THE_USER:
             left_s = min((state.expires_at or 0) - clock.now(), latest - clock.ticks()) / 1000
@@ -203,10 +216,10 @@ class ToolRound:
 
     async def _pause(self, seconds: float) -> None:
         """Until a call's state changes, or for that long."""
-        await first_of(self._progress.wait, lambda: self._live.services.clock.sleep(seconds))
+        await first_of(self._progress.wait, lambda: self._clock.sleep(seconds))
 
     def _server(self, call: ToolCall) -> Server | None:
-        return self._live.services.mcp.get((self._mark(call, "mcp") or [""])[0])
+        return self._mcp.get((self._mark(call, "mcp") or [""])[0])
 
     def _timeout_s(self, call: ToolCall, agent: Agent) -> float:
         server = self._server(call)
@@ -215,7 +228,7 @@ class ToolRound:
         return (own or agent.own.tool_timeout_s) + (agent.delegation.wait_s if waits else 0)
 
     async def _run(self, call: ToolCall, caller: Caller) -> Output:
-        arguments, servers = call.parsed_arguments() or {}, self._live.services.mcp
+        arguments, servers = call.parsed_arguments() or {}, self._mcp
         try:
             if not (source := self._mark(call, "mcp")):
                 output = await BUILTINS[call.name](caller, arguments)

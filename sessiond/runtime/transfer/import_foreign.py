@@ -12,20 +12,25 @@ from typing import Any
 import anyio
 
 from sessiond.core import jsontext
-from sessiond.core.clock import to_instant
+from sessiond.core.clock import Clock, to_instant
 from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.core.messages import Message, Reasoning
 from sessiond.core.redaction import MASK
 from sessiond.core.threads import Thread
 from sessiond.prompt.sizes import sized
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params
 from sessiond.protocol.transfer import Conversation, Import, Outcome
-from sessiond.runtime.host import Host
-from sessiond.runtime.state import branching
+from sessiond.runtime.config import Config
+from sessiond.runtime.ownership import ThreadOwnership
+from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import appended_messages
+from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.threads.factory import ThreadFactory
+from sessiond.store.database import Database
 from sessiond.store.queries import transfer
 
 RUN = 200
@@ -38,83 +43,118 @@ _KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length",
 
 
 @asynccontextmanager
-async def loading(host: Host, thread_id: str) -> AsyncIterator[TurnLock]:
+async def loading(
+    cache: ThreadCache, ownership: ThreadOwnership, thread_id: str
+) -> AsyncIterator[TurnLock]:
     """The turn lock, for bulk writes that must not fill the cache of heads."""
-    cache = host.cache
-    async with host.services.ownership.claimed(thread_id, "wait"), cache.open(thread_id) as live:
+    async with ownership.claimed(thread_id, "wait"), cache.open(thread_id) as live:
         async with cache.locked(thread_id, "import") as lock:
             yield lock
-        is_wanted = live.lock_queue or live.drafting or live.thread.last_turn_at
+        is_wanted = live.lock_queue or live.thread.last_turn_at
         if not is_wanted and cache.users(thread_id) == 1:
             cache.forget(thread_id)
 
 
-async def add_conversations(host: Host, wanted: Import) -> list[Outcome]:
-    host.services.agents.resolve(wanted.agent)
-    await host.services.counter.settled()
-    outcomes = []
-    for conversation in wanted.conversations:
-        outcomes.append(outcome := Outcome(source_id=conversation.external_id))
-        try:
-            outcome.thread_id = await _thread_for(host, wanted, conversation)
-            async with loading(host, outcome.thread_id) as lock:
-                await _graft(lock, conversation, outcome)
-        except (InvalidParams, NotFound) as error:
-            outcome.error = str(error)
-    return outcomes
+class ForeignImporter:
+    """Adds other programs' conversations to threads, and passes over what is known."""
 
+    def __init__(
+        self,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        ownership: ThreadOwnership,
+        editor: HistoryEditor,
+        cache: ThreadCache,
+        factory: ThreadFactory,
+    ) -> None:
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._ownership = ownership
+        self._editor = editor
+        self._cache = cache
+        self._factory = factory
 
-async def _thread_for(host: Host, wanted: Import, conversation: Conversation) -> str:
-    identity, app, external_id = wanted.identity, conversation.app, conversation.external_id
-    read = host.services.database.read
-    if found := await read(transfer.by_external_id, identity, app, external_id):
-        return found
-    new = params.ThreadCreate(
-        identity=identity,
-        agent=wanted.agent,
-        title=conversation.title,
-        app=app,
-        external_id=external_id,
-        metadata={_SOURCE_TITLE: conversation.title},
-    )
-    return (await host.threads.create(new)).id
+    async def add_conversations(self, wanted: Import) -> list[Outcome]:
+        self._config.agents.resolve(wanted.agent)
+        await self._counter.settled()
+        outcomes = []
+        for conversation in wanted.conversations:
+            outcomes.append(outcome := Outcome(source_id=conversation.external_id))
+            try:
+                outcome.thread_id = await self._thread_for(wanted, conversation)
+                async with loading(self._cache, self._ownership, outcome.thread_id) as lock:
+                    await self._graft(lock, conversation, outcome)
+            except (InvalidParams, NotFound) as error:
+                outcome.error = str(error)
+        return outcomes
 
+    async def _thread_for(self, wanted: Import, conversation: Conversation) -> str:
+        identity, app, external_id = wanted.identity, conversation.app, conversation.external_id
+        read = self._database.read
+        if found := await read(transfer.by_external_id, identity, app, external_id):
+            return found
+        new = params.ThreadCreate(
+            identity=identity,
+            agent=wanted.agent,
+            title=conversation.title,
+            app=app,
+            external_id=external_id,
+            metadata={_SOURCE_TITLE: conversation.title},
+        )
+        return (await self._factory.create(new)).id
 
-async def _graft(lock: TurnLock, conversation: Conversation, outcome: Outcome) -> None:
-    live, services, before = lock.live, lock.live.services, lock.live.thread
-    given = await anyio.to_thread.run_sync(_messages, live.id, conversation, services.clock.now())
-    current = _message_id(live.id, conversation.current)
-    is_empty = not (before.length or before.head)
-    wanted = {*given, *filter(None, (current, *(m.parent_id for m in given.values())))}
-    stored = (
-        set() if is_empty else set(await services.database.read(transfer.stored_messages, wanted))
-    )
-    new = await sized([m for m in given.values() if m.id not in stored], services.counter)
-    outcome.known = len(given) - len(new)
-    if not new:
-        return
-    _require_parents(new, stored)
-    outcome.created = is_empty
+    async def _graft(self, lock: TurnLock, conversation: Conversation, outcome: Outcome) -> None:
+        live, before = lock.live, lock.live.thread
+        given = await anyio.to_thread.run_sync(_messages, live.id, conversation, self._clock.now())
+        current = _message_id(live.id, conversation.current)
+        is_empty = not (before.length or before.head)
+        wanted = {*given, *filter(None, (current, *(m.parent_id for m in given.values())))}
+        stored = (
+            set() if is_empty else set(await self._database.read(transfer.stored_messages, wanted))
+        )
+        new = await sized([m for m in given.values() if m.id not in stored], self._counter)
+        outcome.known = len(given) - len(new)
+        if not new:
+            return
+        _require_parents(new, stored)
+        outcome.created = is_empty
 
-    # A thread that was continued here keeps its own branch; what is new goes beside it.
-    continued = before.last_turn_at is not None or (
-        not is_empty and not (before.tip_id or "").endswith(_IMPORTED)
-    )
-    newest = current if current in stored or current in given else new[-1].id
-    ends_at = before.tip_id if continued else newest
-    values = _described(before, conversation, new, is_empty) | _retitled(before, conversation.title)
-    for run in _runs(new):
-        change = await _change_at(live, run[0].parent_id)
-        for message in run:
-            change.append(message)
-        change.set(**values)
-        await lock.commit(change, release=run[-1].id == new[-1].id == ends_at)
-        outcome.added += len(run)
-    if new[-1].id != ends_at:
-        change = await _change_at(live, ends_at)
-        kept = {name: getattr(before, name) for name in _KEPT_WHEN_CONTINUED}
-        change.set(**(kept if continued else values))
-        await lock.commit(change, release=True)
+        # A thread that was continued here keeps its own branch; what is new goes beside it.
+        continued = before.last_turn_at is not None or (
+            not is_empty and not (before.tip_id or "").endswith(_IMPORTED)
+        )
+        newest = current if current in stored or current in given else new[-1].id
+        ends_at = before.tip_id if continued else newest
+        values = _described(before, conversation, new, is_empty) | _retitled(
+            before, conversation.title
+        )
+        for run in _runs(new):
+            change = await self._change_at(live, run[0].parent_id)
+            for message in run:
+                change.append(message)
+            change.set(**values)
+            await lock.commit(change, release=run[-1].id == new[-1].id == ends_at)
+            outcome.added += len(run)
+        if new[-1].id != ends_at:
+            change = await self._change_at(live, ends_at)
+            kept = {name: getattr(before, name) for name in _KEPT_WHEN_CONTINUED}
+            change.set(**(kept if continued else values))
+            await lock.commit(change, release=True)
+
+    async def _change_at(self, live: LiveThread, message_id: str | None) -> Change:
+        """A change after which `message_id` is the newest message."""
+        change = live.change()
+        if message_id != live.thread.tip_id:
+            source, depth = (
+                await self._editor.locate(live, message_id) if message_id else (live.head, -1)
+            )
+            await self._editor.cut(live, change, source, depth + 1, message_id, depth + 1)
+        return change
 
 
 def _require_parents(new: Sequence[Message], stored: set[str]) -> None:
@@ -146,15 +186,6 @@ def _retitled(thread: Thread, title: str | None) -> dict[str, Any]:
     if not title or title == thread.title or thread.title != metadata.get(_SOURCE_TITLE):
         return {}
     return {"title": title, "metadata": metadata | {_SOURCE_TITLE: title}}
-
-
-async def _change_at(live: LiveThread, message_id: str | None) -> Change:
-    """A change after which `message_id` is the newest message."""
-    change = live.change()
-    if message_id != live.thread.tip_id:
-        source, depth = await branching.locate(live, message_id) if message_id else (live.head, -1)
-        await branching.cut(live, change, source, depth + 1, message_id, depth + 1)
-    return change
 
 
 def _messages(thread_id: str, conversation: Conversation, now: int) -> dict[str, Message]:

@@ -14,11 +14,17 @@ from sessiond.core.generations import Generation, Prefix
 from sessiond.core.memories import Memory
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
+from sessiond.memory.service import MemoryService
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import transfer as wire
-from sessiond.runtime.host import Host
+from sessiond.runtime.config import Config
+from sessiond.runtime.ownership import ThreadOwnership
+from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.threads.factory import ThreadFactory
 from sessiond.runtime.transfer.id_mapping import IdMapping
 from sessiond.runtime.transfer.import_foreign import RUN, loading
 from sessiond.runtime.transfer.restore_thread import ThreadRestorer
+from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages, threads, transfer
 from sessiond.transfer import fields
 
@@ -26,36 +32,125 @@ _NO_PREFIX = Prefix("", Toolset(), {})
 """Stands in until the first generation's record comes. A turn would replace it."""
 
 
-async def restore(host: Host, wanted: wire.Restore) -> wire.Transferred:
-    if wanted.header.version != wire.VERSION:
-        raise InvalidParams(
-            f"The export is of version {wanted.header.version}, and this is {wire.VERSION}.",
-            "Upgrade sessiond.",
+class ExportRestorer:
+    """Loads the records of sessiond's own export into an identity."""
+
+    def __init__(
+        self,
+        *,
+        config: Config,
+        database: Database,
+        counter: TokenCounter,
+        ownership: ThreadOwnership,
+        cache: ThreadCache,
+        memory_service: MemoryService,
+        factory: ThreadFactory,
+    ) -> None:
+        self._config = config
+        self._database = database
+        self._counter = counter
+        self._ownership = ownership
+        self._cache = cache
+        self._memory_service = memory_service
+        self._factory = factory
+
+    async def restore(self, wanted: wire.Restore) -> wire.Transferred:
+        if wanted.header.version != wire.VERSION:
+            raise InvalidParams(
+                f"The export is of version {wanted.header.version}, and this is {wire.VERSION}.",
+                "Upgrade sessiond.",
+            )
+        if wanted.agent:
+            self._config.agents.resolve(wanted.agent)
+        await self._counter.settled()
+        names = IdMapping(
+            self._database, self._memory_service.backend, wanted.identity, wanted.header.identity
         )
-    services = host.services
-    if wanted.agent:
-        services.agents.resolve(wanted.agent)
-    await services.counter.settled()
-    names = IdMapping(
-        services.database, host.memory_service.backend, wanted.identity, wanted.header.identity
-    )
-    memories = [
-        await _renamed(names, fields.memory(record.memory, wanted.identity))
-        for record in wanted.records
-        if isinstance(record, wire.MemoryRecord)
-    ]
-    added = await host.memory_service.restore(memories) if memories else 0
-    result = wire.Transferred(
-        threads=[], memories_added=added, memories_known=len(memories) - added
-    )
-    rest = (record for record in wanted.records if not isinstance(record, wire.MemoryRecord))
-    for source_id, group in groupby(rest, lambda record: record.thread_id):
-        result.threads.append(outcome := wire.Outcome(source_id=source_id))
-        try:
-            await _restore_thread(host, names, wanted.agent, list(group), outcome)
-        except (Conflict, InvalidParams, NotFound) as error:
-            outcome.error = str(error)
-    return result
+        memories = [
+            await _renamed(names, fields.memory(record.memory, wanted.identity))
+            for record in wanted.records
+            if isinstance(record, wire.MemoryRecord)
+        ]
+        added = await self._memory_service.restore(memories) if memories else 0
+        result = wire.Transferred(
+            threads=[], memories_added=added, memories_known=len(memories) - added
+        )
+        rest = (record for record in wanted.records if not isinstance(record, wire.MemoryRecord))
+        for source_id, group in groupby(rest, lambda record: record.thread_id):
+            result.threads.append(outcome := wire.Outcome(source_id=source_id))
+            try:
+                await self._restore_thread(names, wanted.agent, list(group), outcome)
+            except (Conflict, InvalidParams, NotFound) as error:
+                outcome.error = str(error)
+        return result
+
+    async def _restore_thread(
+        self,
+        names: IdMapping,
+        agent: str | None,
+        records: Sequence[wire.OfThreadRecord],
+        outcome: wire.Outcome,
+    ) -> None:
+        thread_id, exists = await names.thread(outcome.source_id)
+        if not exists:
+            if not isinstance(records[0], wire.ThreadRecord):
+                raise fields.damaged("thread", "it is missing")
+            await self._create(names, agent, thread_id, records[0])
+        outcome.thread_id, outcome.created = thread_id, not exists
+        async with loading(self._cache, self._ownership, thread_id) as lock:
+            replay = ThreadRestorer(
+                lock,
+                names,
+                outcome,
+                database=self._database,
+                counter=self._counter,
+                memory_service=self._memory_service,
+            )
+            for step in _steps(records):
+                if isinstance(step, list):
+                    await replay.add_messages(step)
+                elif isinstance(step, wire.GenerationRecord):
+                    await replay.open_generation(step)
+                elif isinstance(step, wire.EndRecord):
+                    await replay.finish(step)
+
+    async def _create(
+        self, names: IdMapping, agent: str | None, thread_id: str, record: wire.ThreadRecord
+    ) -> None:
+        read = self._database.read
+        given = {name: value for name, value in record.thread.items() if name not in fields.AT_END}
+        thread = fields.thread(
+            given | {"last_write_at": 0}, pk=0, id=thread_id, identity=names.identity
+        )
+        # Older than any `end` record, which is how `finish` knows that there is something to do.
+        thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
+        thread = await _linked(names, thread, agent)
+        if thread.external_id is not None:
+            rival = await read(
+                transfer.by_external_id, thread.identity, thread.app, thread.external_id
+            )
+            thread = replace(thread, external_id=None) if rival else thread
+        head, tools = (
+            Generation(0, "start", thread.created_at, _NO_PREFIX, Branch(())),
+            Toolset.of(record.tools),
+        )
+        if record.shares is None:
+            await self._factory.store(threads.Stored(thread, tools, head))
+            return
+        for tip_id, held in await names.copies(thread_id, record.shares):
+            async with (
+                self._ownership.claimed(held.owner.thread_id, "wait"),
+                self._cache.serialized(held.owner.thread_id) as source,
+            ):
+                holder = await read(generations.newest_holding, source.thread.pk, held.place)
+                if holder:
+                    length = held.place[2] + 1
+                    tokens = await read(messages.tokens, holder.branch, [range(length)])
+                    thread = replace(thread, length=length, tip_id=tip_id, tokens=tokens)
+                    head = replace(head, branch=holder.branch)
+                    await self._factory.store(threads.Stored(thread, tools, head))
+                    return
+        raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
 
 
 async def _renamed(names: IdMapping, memory: Memory) -> Memory:
@@ -65,30 +160,6 @@ async def _renamed(names: IdMapping, memory: Memory) -> Memory:
         supersedes=await names.maybe_memory(memory.supersedes),
         superseded_by=await names.maybe_memory(memory.superseded_by),
     )
-
-
-async def _restore_thread(
-    host: Host,
-    names: IdMapping,
-    agent: str | None,
-    records: Sequence[wire.OfThreadRecord],
-    outcome: wire.Outcome,
-) -> None:
-    thread_id, exists = await names.thread(outcome.source_id)
-    if not exists:
-        if not isinstance(records[0], wire.ThreadRecord):
-            raise fields.damaged("thread", "it is missing")
-        await _create(host, names, agent, thread_id, records[0])
-    outcome.thread_id, outcome.created = thread_id, not exists
-    async with loading(host, thread_id) as lock:
-        replay = ThreadRestorer(host, lock, names, outcome)
-        for step in _steps(records):
-            if isinstance(step, list):
-                await replay.add_messages(step)
-            elif isinstance(step, wire.GenerationRecord):
-                await replay.open_generation(step)
-            elif isinstance(step, wire.EndRecord):
-                await replay.finish(step)
 
 
 def _steps(
@@ -107,43 +178,6 @@ def _steps(
             yield record
     if run:
         yield run
-
-
-async def _create(
-    host: Host, names: IdMapping, agent: str | None, thread_id: str, record: wire.ThreadRecord
-) -> None:
-    read = host.services.database.read
-    given = {name: value for name, value in record.thread.items() if name not in fields.AT_END}
-    thread = fields.thread(
-        given | {"last_write_at": 0}, pk=0, id=thread_id, identity=names.identity
-    )
-    # Older than any `end` record, which is how `finish` knows that there is something to do.
-    thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
-    thread = await _linked(names, thread, agent)
-    if thread.external_id is not None:
-        rival = await read(transfer.by_external_id, thread.identity, thread.app, thread.external_id)
-        thread = replace(thread, external_id=None) if rival else thread
-    head, tools = (
-        Generation(0, "start", thread.created_at, _NO_PREFIX, Branch(())),
-        Toolset.of(record.tools),
-    )
-    if record.shares is None:
-        await host.threads.store(threads.Stored(thread, tools, head))
-        return
-    for tip_id, held in await names.copies(thread_id, record.shares):
-        async with (
-            host.services.ownership.claimed(held.owner.thread_id, "wait"),
-            host.cache.serialized(held.owner.thread_id) as source,
-        ):
-            holder = await read(generations.newest_holding, source.thread.pk, held.place)
-            if holder:
-                length = held.place[2] + 1
-                tokens = await read(messages.tokens, holder.branch, [range(length)])
-                thread = replace(thread, length=length, tip_id=tip_id, tokens=tokens)
-                head = replace(head, branch=holder.branch)
-                await host.threads.store(threads.Stored(thread, tools, head))
-                return
-    raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
 
 
 async def _linked(names: IdMapping, thread: Thread, agent: str | None) -> Thread:

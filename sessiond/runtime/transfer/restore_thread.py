@@ -9,12 +9,14 @@ from sessiond.core.branches import Strand
 from sessiond.core.errors import Conflict
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
+from sessiond.memory.service import MemoryService
 from sessiond.prompt.sizes import measured, sized
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import transfer as wire
-from sessiond.runtime.host import Host
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.transfer.id_mapping import IdMapping, first_free, stand_in
+from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages, transfer
 from sessiond.transfer import fields
 
@@ -27,13 +29,23 @@ def _diverged() -> Conflict:
 
 
 class ThreadRestorer:
-    def __init__(self, host: Host, lock: TurnLock, names: IdMapping, outcome: wire.Outcome) -> None:
-        self._memory_service = host.memory_service
+    def __init__(
+        self,
+        lock: TurnLock,
+        names: IdMapping,
+        outcome: wire.Outcome,
+        *,
+        database: Database,
+        counter: TokenCounter,
+        memory_service: MemoryService,
+    ) -> None:
         self._lock, self._live = lock, lock.live
         self._names = names
         self._outcome = outcome
-        self._read = host.services.database.read
-        self._counter = host.services.counter
+        self._read = database.read
+        self._database = database
+        self._counter = counter
+        self._memory_service = memory_service
 
     async def add_messages(self, records: Sequence[wire.MessageRecord]) -> None:
         """They are of one generation, and each is the child of the one before."""

@@ -1,4 +1,4 @@
-"""One turn's life: wait for the lock, let the conversation run, and record how it ended."""
+"""One turn's life: wait for the lock, run the agent loop, and record how it ended."""
 
 import logging
 from collections.abc import Callable
@@ -14,8 +14,10 @@ from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, TurnLock
-from sessiond.runtime.turns.agent_loop import AgentLoop, TurnDependencies
+from sessiond.runtime.turns.agent_loop import AgentLoop
 from sessiond.runtime.turns.decision_loop import Blocked
+from sessiond.runtime.turns.dependencies import TurnDependencies
+from sessiond.runtime.turns.state import TurnState
 from sessiond.store.queries import turns
 
 log = logging.getLogger(__name__)
@@ -28,13 +30,14 @@ _WHY_CALLS_END = {
 
 
 class ActiveTurn:
-    def __init__(
-        self, record: Turn, request: Message, lock: TurnLock, dependencies: TurnDependencies
-    ) -> None:
-        self.record = record
+    """A queued or running turn. It makes each change of status, in the commit that records it."""
+
+    def __init__(self, state: TurnState, lock: TurnLock, uses: TurnDependencies) -> None:
+        self.state = state
         self.lock = lock
         self.live = lock.live
-        self.loop = AgentLoop(record.id, request, lock, dependencies)
+        self.loop = AgentLoop(state, lock, uses)
+        self._uses = uses
         self.done = anyio.Event()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
@@ -42,21 +45,15 @@ class ActiveTurn:
         self._stopped_as: TurnStatus = "cancelled"
 
     @property
-    def survives_restart(self) -> bool:
-        """Whether a stop can leave it as it is, for the next start to go on with."""
-        loop, tools = self.loop, self.loop.tools
-        if loop.caller.reply:
-            return False
-        if tools:
-            return not tools.is_calling_a_server
-        return loop.has_subagents
+    def record(self) -> Turn:
+        return self.state.record
 
     def stop(self, status: TurnStatus) -> None:
         self._stopped_as = status
         self._scope.cancel()
 
     def snapshot(self) -> results.RunningTurn:
-        reply = self.loop.caller.reply
+        reply = self.state.streaming
         return results.RunningTurn(
             turn_id=self.record.id,
             message_id=reply.message_id if reply else None,
@@ -65,16 +62,21 @@ class ActiveTurn:
 
     def begin(self, change: Change, is_new_message: bool = True) -> None:
         """Add to `change` what starts the turn: its message joins the transcript."""
-        (request,) = self.loop.requests
+        (request,) = self.state.requests
         change.events.append(events.TurnStarted(turn_id=self.record.id, message_id=request.id))
         if is_new_message:
-            self.loop.requests[0] = change.append(request)
+            self.state.requests[0] = change.append(request)
+
+    def keep_draft(self, change: Change, draft: Message) -> None:
+        """Add to `change` the reply that a crash cut short, so that the turn can go on from it."""
+        self.state.last_reply = change.append(draft)
+        change.also(turns.set_reply, self.record.id, draft.id, None)
 
     async def run(self) -> None:
         answer, error = None, None
         with self._scope:
             try:
-                await self._wait_in_line()
+                await self._wait_for_lock()
                 answer = await self.loop.run()
             except Blocked as blocked:
                 answer, error = blocked.summary, blocked.cause
@@ -106,7 +108,7 @@ class ActiveTurn:
                             reason=problem.kind,
                         )
                     )
-                    await self.live.services.clock.sleep(RETRY_WRITE_S)
+                    await self._uses.clock.sleep(RETRY_WRITE_S)
         except Exception as problem:
             await self._abandon(self._reported(problem))
         finally:
@@ -116,7 +118,7 @@ class ActiveTurn:
     async def _abandon(self, error: SessiondError) -> None:
         """Its end could not be stored whole, so store only that it failed."""
         was_queued = self.record.status == "queued"
-        self.record = replace(self.record, status="failed", error=_stored(error))
+        self.state.record = replace(self.record, status="failed", error=_stored(error))
         change = self.live.change()
         change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
         change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
@@ -126,17 +128,17 @@ class ActiveTurn:
             )
         await self.lock.close()
 
-    async def _wait_in_line(self) -> None:
+    async def _wait_for_lock(self) -> None:
         await self.lock.wait()
         if self.record.status == "queued":
-            if self.live.services.stopping:  # It stays queued for the next start.
+            if self._uses.stopping.is_set():  # It stays queued for the next start.
                 await anyio.sleep_forever()
             await anyio.lowlevel.checkpoint_if_cancelled()
             change = self.live.change()
             change.also(turns.move, self.record.id, "running", {"queued_message": None})
             self.begin(change)
             await self.lock.commit(change)
-            self.record = replace(self.record, status="running")
+            self.state.record = replace(self.record, status="running")
 
     async def _commit_end(
         self, status: TurnStatus, answer: Message | None, error: SessiondError | None
@@ -146,11 +148,11 @@ class ActiveTurn:
         await loop.inbox.close()
         add_reports = await loop.last_reports() if self.record.status == "running" else None
         if not answer and (partial := caller.partial_reply()):
-            (answer,) = await sized([partial], live.services.counter)
-        if loop.tools:
-            await loop.tools.give_up(_WHY_CALLS_END[status])
+            (answer,) = await sized([partial], self._uses.counter)
+        if self.state.tool_round:
+            await self.state.tool_round.give_up(_WHY_CALLS_END[status])
         change = await loop.recorded_results()
-        last = change.append(answer) if answer else loop.last_reply
+        last = change.append(answer) if answer else self.state.last_reply
         if add_reports:
             add_reports(change)
         loop.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
@@ -183,7 +185,7 @@ class ActiveTurn:
         else:
             change.set(last_turn_at=change.now, last_write_at=change.now)
             await self.lock.commit(change, release=True)
-        self.record = record
+        self.state.record = record
         if loop.budget and status == "completed" and not live.thread.assignment:
             loop.budget.look_ahead()
         log.info(
@@ -191,7 +193,7 @@ class ActiveTurn:
             record.id,
             (record.timing or {})["first_text_ms"],
             status,
-            len(caller.calls),
+            len(self.state.model_calls),
         )
 
     def _ms_until(self, instant: int | None) -> int | None:

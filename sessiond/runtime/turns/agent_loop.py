@@ -1,14 +1,12 @@
 """What a running turn does: call the model, wait for its tools, and again until it answers.
 
-At each step it first takes in the news: messages that steer it, and its sub-agents' reports. It
+At each step it first drains its inbox: messages that steer it, and its sub-agents' reports. It
 does not end while either is still to come.
 """
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -16,83 +14,92 @@ from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
 from sessiond.core.errors import LimitExceeded
 from sessiond.core.messages import Message, of_turn
+from sessiond.core.turns import CallState
 from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.runtime.compaction.background import BackgroundCompactor
-from sessiond.runtime.compaction.compactor import Compactor
 from sessiond.runtime.compaction.context_budget import ContextBudget
-from sessiond.runtime.memory.retriever import MemoryRetriever
-from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.new_messages import daemon_message
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.runtime.tools.tool_round import ToolRound
 from sessiond.runtime.turns.decision_loop import DecisionLoop
+from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.model_call import ModelCaller
 from sessiond.runtime.turns.request_prep import RequestPreparer
+from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.turns.steering import Inbox
-from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.store.queries import turns
 from sessiond.tools import delegate
 from sessiond.tools.builtin import Caller
-from sessiond.tools.finder import ToolFinder
 from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
-
-if TYPE_CHECKING:
-    from sessiond.runtime.threads.subagents import SubagentRunner
 
 _EMBEDDER_PATIENCE_S = 5.0
 
 
-@dataclass(frozen=True)
-class TurnDependencies:
-    retriever: MemoryRetriever
-    compactor: Compactor
-    background: BackgroundCompactor
-    indexer: TextIndexer
-    finder: ToolFinder
-    delegation: "SubagentRunner"
-
-
 class AgentLoop:
-    def __init__(
-        self, turn_id: str, request: Message, lock: TurnLock, dependencies: TurnDependencies
-    ) -> None:
-        self.requests = [request]
-        """The turn's own, then those that have steered it."""
-        self.caller = ModelCaller(lock, turn_id)
-        self.preparer = RequestPreparer(lock, self.caller, dependencies.retriever)
-        self.inbox = Inbox(lock.live)
-        self.guardrails = Guardrails(lock.live, self.caller.warn)
-        self.last_reply: Message | None = None
-        self.tools: ToolRound | None = None
-        """The calls of `last_reply`, until their results are in the transcript."""
-        self.is_resumed = False
-        self.has_subagents = False
-        """Whether any has yet to report."""
+    """Runs a turn's steps, once the turn has the lock. `state.py` draws them."""
+
+    def __init__(self, state: TurnState, lock: TurnLock, uses: TurnDependencies) -> None:
+        self.caller = ModelCaller(
+            lock,
+            state,
+            clock=uses.clock,
+            counter=uses.counter,
+            gateway=uses.gateway,
+            autosave=uses.autosave,
+            meter=uses.meter,
+            forecaster=uses.forecaster,
+        )
+        self.preparer = RequestPreparer(
+            lock,
+            self.caller,
+            uses.retriever,
+            clock=uses.clock,
+            tasks=uses.tasks,
+            planner=uses.planner,
+        )
+        self.inbox = Inbox(lock.live, state, config=uses.config)
         self.budget: ContextBudget | None = None
-        self._turn_id = turn_id
+        self._guardrails = Guardrails(
+            lock.live,
+            self.caller.warn,
+            config=uses.config,
+            clock=uses.clock,
+            decisions=uses.decisions,
+        )
+        self._state = state
+        self._turn_id = state.record.id
         self._lock = lock
         self._live = lock.live
-        self._services = lock.live.services
-        self._dependencies = dependencies
+        self._uses = uses
         self._agent: Agent | None = None
         self._said: set[str | None] = set()
+        """The names of the notices that the model has been given in this turn."""
+        if state.open_calls:
+            state.tool_round = self._new_round(state.open_calls)
 
     async def run(self) -> Message:
-        """Returns the answer, which the turn commits along with its end."""
-        live, dependencies = self._live, self._dependencies
-        self._agent = agent = self._services.agent(live.thread)
-        await self._services.gateway.ensure_model_info(agent.model)
+        """Run the steps, and return the answer, which the turn commits along with its end."""
+        live, uses, state = self._live, self._uses, self._state
+        self._agent = agent = uses.config.agent(live.thread)
+        await uses.gateway.ensure_model_info(agent.model)
         self.budget = ContextBudget(
-            self._lock, agent, self.requests, dependencies.compactor, dependencies.background
+            self._lock,
+            agent,
+            state.requests,
+            uses.compactor,
+            uses.summary_writer,
+            uses.background,
+            database=uses.database,
+            gateway=uses.gateway,
+            retriever=uses.retriever,
         )
         try:
-            async with dependencies.delegation.slot(live.thread, agent):
-                if self.is_resumed:
+            async with uses.subagents.slot(live.thread, agent):
+                if state.is_resumed:
                     await self._catch_up(agent)
-                await self.preparer.open_head(agent, self.requests[-1], dependencies.finder)
+                await self.preparer.open_head(agent, state.requests[-1], uses.finder)
                 if agent.decider:
                     return await self._choose(agent, agent.decider)
                 while not (answer := await self._step(agent, self.budget)):
@@ -103,21 +110,21 @@ class AgentLoop:
 
     async def recorded_results(self) -> Change:
         """A change that begins with the results of the open calls, if there are any."""
-        if self.tools is None:
+        if self._state.tool_round is None:
             return self._live.change()
         room = await self.budget.room_for_results() if self.budget else sys.maxsize
-        return await self.tools.record(self._agent, room)
+        return await self._state.tool_round.record(self._agent, room)
 
     async def last_reports(self) -> Callable[[Change], None]:
         """No sub-agent outlives the turn, and what they had to say is not left for a later one."""
-        delegation = self._dependencies.delegation
-        await delegation.cancel_subagents(self._live)
-        return (await delegation.reports(self._live, self._agent, self._turn_id))[0]
+        subagents = self._uses.subagents
+        await subagents.cancel_subagents(self._live)
+        return (await subagents.reports(self._live, self._agent, self._turn_id))[0]
 
     async def _catch_up(self, agent: Agent) -> None:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
-        self.preparer.mark_recall_done(self.requests[-1])
+        self.preparer.mark_recall_done(self._state.requests[-1])
         await self._collect_results(agent)
         own = of_turn((await live.window()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
@@ -125,7 +132,7 @@ class AgentLoop:
             if own[-1].interrupted:
                 await self._say("resume", wording.RESUME)
             else:
-                await self._dependencies.delegation.wait_for_input(live, self.inbox)
+                await self._uses.subagents.wait_for_input(live, self.inbox)
 
     async def _step(self, agent: Agent, budget: ContextBudget) -> Message | None:
         """One model call, and what follows from it. Returns the answer, if that was it."""
@@ -138,39 +145,56 @@ class AgentLoop:
             await self._drain_inbox(agent)
             await self._say("last_call", wording.LAST_CALL)
         await budget.before_call()
-        message = await self.preparer.ask(agent, self.requests[-1], budget, bool(last_call))
+        message = await self.preparer.ask(agent, self._state.requests[-1], budget, bool(last_call))
         if message.calls and last_call:
             raise last_call
         if message.calls:
             await self._request_tools(message)
             await self._collect_results(agent)
             return None
-        made, limit = len(self.caller.calls), self._services.settings.limits.max_model_calls
+        made, limit = (
+            len(self._state.model_calls),
+            self._uses.config.settings.limits.max_model_calls,
+        )
         if last_call or made >= limit:
             return message
         if self.caller.echoed and not message.text.strip() and "echoed" not in self._said:
             await self._say("echoed", wording.ECHOED)
             return None
         follow_up = await self._follow_up(message)
-        if not follow_up and not self.has_subagents and await self.inbox.close(unless_waiting=True):
+        if (
+            not follow_up
+            and not self._state.has_subagents
+            and await self.inbox.close(unless_waiting=True)
+        ):
             return message
         await self._store_reply(message)
         if follow_up:
             await self._say(*follow_up)
         else:
-            await self._dependencies.delegation.wait_for_input(self._live, self.inbox)
+            await self._uses.subagents.wait_for_input(self._live, self.inbox)
         return None
 
     async def _choose(self, agent: Agent, decider: Decider) -> Message:
         await self.inbox.close()  # A decision model cannot be steered, so a message queues.
-        chooser = DecisionLoop(self._live, self._turn_id, self.caller, agent)
+        uses = self._uses
+        chooser = DecisionLoop(
+            self._live,
+            self._turn_id,
+            self.caller,
+            agent,
+            config=uses.config,
+            clock=uses.clock,
+            counter=uses.counter,
+            decisions=uses.decisions,
+        )
         while (message := await chooser.step(decider)).calls:
             await self._request_tools(message)
             await self._collect_results(agent)
         return message
 
     async def _drain_inbox(self, agent: Agent) -> None:
-        reports, self.has_subagents = await self._dependencies.delegation.reports(
+        reports, self._state.has_subagents = await self._uses.subagents.reports(
             self._live, agent, self._turn_id
         )
         change = self._live.change()
@@ -178,19 +202,22 @@ class AgentLoop:
         steers = self.inbox.place(change)
         if change.messages:
             await self._lock.commit(change)
-            self.requests += steers
+            self._state.requests += steers
 
     async def _repeats_past_limit(self, agent: Agent) -> int:
         """Negative until a call has given the same result `max_identical_results` times."""
         allowed = agent.tools.max_identical_results
-        if not allowed or len(self.caller.calls) < allowed:
+        if not allowed or len(self._state.model_calls) < allowed:
             return -1
         seen = (await self._live.window()).messages
         return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
 
     async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
         """The error that ends the turn if the next reply still calls tools."""
-        made, limit = len(self.caller.calls), self._services.settings.limits.max_model_calls
+        made, limit = (
+            len(self._state.model_calls),
+            self._uses.config.settings.limits.max_model_calls,
+        )
         if made and made + 1 >= limit:
             return limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
         if made and (await self._failures()).is_stuck(agent):
@@ -211,16 +238,18 @@ class AgentLoop:
         """What to tell a model whose reply is not an answer yet. Each thing is said once."""
         live = self._live
         schema = live.thread.assignment and live.thread.assignment["output_schema"]
-        could_act = live.head.prefix.tools.advertised and not self.has_subagents
+        could_act = live.head.prefix.tools.advertised and not self._state.has_subagents
         if could_act and "nudge" not in self._said and wording.is_lead_in(reply.text):
             return "nudge", wording.NUDGE
-        if schema and "schema" not in self._said and not self.has_subagents:
+        if schema and "schema" not in self._said and not self._state.has_subagents:
             problem = await anyio.to_thread.run_sync(delegate.misfit, reply.text, schema)
             return ("schema", wording.WRONG_SHAPE.format(problem=problem)) if problem else None
         return None
 
     async def _say(self, name: str, text: str) -> None:
-        message = await daemon_message(self._services, self._turn_id, "system", text, name=name)
+        message = await daemon_message(
+            self._uses.clock, self._uses.counter, self._turn_id, "system", text, name=name
+        )
         change = self._live.change()
         change.append(message)
         await self._lock.commit(change)
@@ -235,55 +264,68 @@ class AgentLoop:
             tools.begin(change)
 
         def stored() -> None:
-            self.caller.reply, self.last_reply, self.tools = None, placed, tools
+            state = self._state
+            state.streaming, state.last_reply, state.tool_round = None, placed, tools
 
         change.effects.append(stored)
         await self._lock.commit(change)
 
     async def _request_tools(self, message: Message) -> None:
-        agent = self._services.agent(self._live.thread)  # A permission may just have been reloaded.
-        self.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
-        live, failures, now = self._live, await self._failures(), self._services.clock.now()
+        agent = self._uses.config.agent(
+            self._live.thread
+        )  # A permission may just have been reloaded.
+        self._state.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
+        live, failures, now = self._live, await self._failures(), self._uses.clock.now()
         judge = partial(
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
-        await self.guardrails.gate(states, agent)
-        await self._store_reply(message, ToolRound(live, self._turn_id, states, self.guardrails))
+        await self._guardrails.gate(states, agent)
+        await self._store_reply(message, self._new_round(states))
+
+    def _new_round(self, calls: Sequence[CallState]) -> ToolRound:
+        uses = self._uses
+        return ToolRound(
+            self._live,
+            self._turn_id,
+            calls,
+            self._guardrails,
+            clock=uses.clock,
+            counter=uses.counter,
+            mcp=uses.mcp,
+        )
 
     async def _failures(self) -> Failures:
         return Failures((await self._live.window()).messages, self._turn_id)
 
     async def _collect_results(self, agent: Agent) -> None:
-        if self.tools:
-            await self.tools.wait(await self._caller(agent))
+        if self._state.tool_round:
+            await self._state.tool_round.wait(await self._tool_context(agent))
             change = await self.recorded_results()
-            change.effects.append(lambda: setattr(self, "tools", None))
+            change.effects.append(lambda: setattr(self._state, "tool_round", None))
             await self._lock.commit(change)
 
-    async def _caller(self, agent: Agent) -> Caller:
-        live, dependencies, window = self._live, self._dependencies, await self._live.window()
-        retriever, identity = dependencies.retriever, live.thread.identity
+    async def _tool_context(self, agent: Agent) -> Caller:
+        live, uses, window = self._live, self._uses, await self._live.window()
+        retriever, identity = uses.retriever, live.thread.identity
         return Caller(
             thread=live.thread,
             agent=agent,
             head=live.head,
             messages=window.messages,
-            utc_offset=self._services.clock.utc_offset(),
-            database=self._services.database,
-            memory_service=retriever.memory_service,
-            flush_index=dependencies.indexer.flush,
+            utc_offset=self._uses.clock.utc_offset(),
+            database=self._uses.database,
+            memory_service=uses.memory_service,
+            flush_index=uses.indexer.flush,
             recall=lambda query, limit: retriever.search(
-                identity, agent, query, limit, self.requests[-1].created_at, live
+                identity, agent, query, limit, self._state.requests[-1].created_at, live
             ),
             find_tools=partial(
-                dependencies.finder.find,
+                uses.finder.find,
                 live.head.prefix.tools,
                 agent,
-                DecisionCaller(self._services, live.thread),
+                uses.decisions.paid_by(live.thread),
                 _EMBEDDER_PATIENCE_S,
             ),
-            delegate=partial(
-                dependencies.delegation.run_tool_call, live, agent, self._turn_id, self.inbox
-            ),
+            delegate=partial(uses.subagents.run_tool_call, live, agent, self._turn_id, self.inbox),
         )

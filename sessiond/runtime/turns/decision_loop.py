@@ -8,13 +8,16 @@ from dataclasses import replace
 from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
 from sessiond.core import jsontext
+from sessiond.core.clock import Clock
 from sessiond.core.decisions import Question
 from sessiond.core.errors import InvalidParams, SessiondError
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Message, ToolCall, of_turn
 from sessiond.core.text import one_line, shorten
 from sessiond.decisions.offers import SHAPE, Offer, read_offer
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol.rpc import limit_exceeded
+from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import daemon_message
 from sessiond.runtime.turns.model_call import ModelCaller
@@ -30,11 +33,26 @@ class Blocked(Exception):
 
 
 class DecisionLoop:
-    def __init__(self, live: LiveThread, turn_id: str, caller: ModelCaller, agent: Agent) -> None:
+    def __init__(
+        self,
+        live: LiveThread,
+        turn_id: str,
+        caller: ModelCaller,
+        agent: Agent,
+        *,
+        config: Config,
+        clock: Clock,
+        counter: TokenCounter,
+        decisions: DecisionCaller,
+    ) -> None:
         self._live = live
         self._turn_id = turn_id
         self._caller = caller
         self._agent = agent
+        self._config = config
+        self._clock = clock
+        self._counter = counter
+        self._decisions = decisions
 
     async def step(self, decider: Decider) -> Message:
         """A tool call; or the turn's answer, once a result offers no more options."""
@@ -51,7 +69,7 @@ class DecisionLoop:
                 raise InvalidParams("The message offers no options to decide among.", SHAPE)
             if offer is None:
                 return await self._message(_summary("Done", steps, newest))
-            if len(steps) >= (limit := self._live.services.settings.limits.max_model_calls):
+            if len(steps) >= (limit := self._config.settings.limits.max_model_calls):
                 raise limit_exceeded("max_model_calls", limit, "The turn took too many steps")
             choice = await self._choose(decider, offer)
         except SessiondError as error:
@@ -61,7 +79,7 @@ class DecisionLoop:
             return await self._message(choice, author="model")
         call = ToolCall(new_id("call"), offer.tool, jsontext.dumps({offer.argument: choice}))
         caller = self._caller
-        caller.first_call_at = caller.first_call_at or self._live.services.clock.now()
+        caller.first_call_at = caller.first_call_at or self._clock.now()
         return await self._message("", author="model", calls=(call,))
 
     async def _choose(self, decider: Decider, offer: Offer) -> str:
@@ -70,7 +88,7 @@ class DecisionLoop:
         live, has_own = self._live, self._agent.own.instructions is not None
         standing = live.head.prefix.instructions.get("stable") if has_own else None
         text = offer.question or standing or "Which option is best?"
-        answer, _ = await DecisionCaller(live.services, live.thread).ask(
+        answer, _ = await self._decisions.paid_by(live.thread).ask(
             decider,
             offer.state,
             Question("choice", text, offer.options),
@@ -79,7 +97,9 @@ class DecisionLoop:
         return answer.choice
 
     async def _message(self, text: str, **more: object) -> Message:
-        return await daemon_message(self._live.services, self._turn_id, "assistant", text, **more)
+        return await daemon_message(
+            self._clock, self._counter, self._turn_id, "assistant", text, **more
+        )
 
 
 def _summary(outcome: str, steps: list[ToolCall], newest: Message) -> str:

@@ -6,44 +6,69 @@ from functools import partial
 
 import anyio
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import Busy, NotFound, SessiondError, Unavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn, call_id_of
 from sessiond.prompt.sizes import sized
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results, views
 from sessiond.protocol.events import TurnQueued
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.runtime.state import branching
+from sessiond.runtime.config import Config
+from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.idempotency import Idempotency
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.new_messages import as_text, request_message
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.tasks import Tasks
 from sessiond.runtime.tools.tool_round import ToolRound, already_decided, already_finished
 from sessiond.runtime.turns.active_turn import ActiveTurn
-from sessiond.runtime.turns.agent_loop import TurnDependencies
+from sessiond.runtime.turns.dependencies import TurnDependencies
+from sessiond.runtime.turns.state import TurnState
+from sessiond.store.database import Database
 from sessiond.store.queries import tool_calls, turns
 from sessiond.tools.builtin import Output
 
 
 class TurnManager:
     def __init__(
-        self, services: Services, cache: ThreadCache, dependencies: TurnDependencies
+        self,
+        cache: ThreadCache,
+        uses: Callable[["TurnManager"], TurnDependencies],
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        tasks: Tasks,
+        stopping: anyio.Event,
+        editor: HistoryEditor,
     ) -> None:
         self.active: dict[str, ActiveTurn] = {}
         """Queued and running turns, in the order they came."""
-        self.dependencies = dependencies
-        self._services = services
         self._cache = cache
+        self._uses = uses(self)  # They include the runner of sub-agents, which starts turns here.
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._tasks = tasks
+        self._stopping = stopping
+        self._editor = editor
+
+    def new_turn(self, state: TurnState, lock: TurnLock) -> ActiveTurn:
+        """Make a turn that is not running yet. `launch` starts it."""
+        return ActiveTurn(state, lock, self._uses)
 
     async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
         """Start a turn; for an edit or a regeneration, in place of the last one."""
         async with self._cache.serialized(wanted.thread_id) as live:
-            once = await Idempotency.of(live, wanted)
+            once = await Idempotency.of(self._database, live, wanted)
             try:
                 return await self._start(live, wanted, once)
             except SessiondError:  # A repeat is rare, so it is looked up only once it has failed.
@@ -69,7 +94,7 @@ class TurnManager:
     async def assign(self, live: LiveThread, request: Message, change: Change) -> None:
         """Start a sub-agent's turn, along with `change`. The caller is at its door."""
         assert request.turn_id and not live.lock_queue
-        lock = TurnLock(live, request.turn_id)
+        lock = self._cache.enqueue(live, request.turn_id)
         try:
             await self._admit(request.turn_id, request, lock, change, lambda change, result: None)
         except BaseException:
@@ -87,7 +112,7 @@ class TurnManager:
         return [
             (thread, tools)
             for turn in self.active.values()
-            if (tools := turn.loop.tools)
+            if (tools := turn.state.tool_round)
             and thread_id in (None, (thread := turn.live.thread).id, thread.root_id)
         ]
 
@@ -95,7 +120,7 @@ class TurnManager:
         if turn := self.active.get(turn_id):
             await turn.done.wait()
             return views.turn_result(turn.record)
-        found = await self._services.database.read(turns.by_id, [turn_id])
+        found = await self._database.read(turns.by_id, [turn_id])
         if turn_id not in found:
             raise NotFound(f"There is no turn {turn_id[:80]!r}.", "Use an id from turn/start.")
         return views.turn_result(found[turn_id])
@@ -132,7 +157,7 @@ class TurnManager:
     def launch(self, turn: ActiveTurn) -> None:
         self.active[turn.record.id] = turn
         turn.on_end = lambda: self.active.pop(turn.record.id, None)
-        self._services.spawn("turn", turn.run)
+        self._tasks.spawn("turn", turn.run)
 
     async def drain(self, grace_s: float) -> None:
         """Let model calls finish for a while, then record them as interrupted.
@@ -142,9 +167,9 @@ class TurnManager:
 
         def working() -> list[ActiveTurn]:
             running = (turn for turn in self.active.values() if turn.lock.fence is not None)
-            return [turn for turn in running if not turn.survives_restart]
+            return [turn for turn in running if not turn.state.survives_restart]
 
-        self._services.stopping = True
+        self._stopping.set()
         with anyio.move_on_after(grace_s):
             while working():
                 await anyio.sleep(0.02)
@@ -152,7 +177,7 @@ class TurnManager:
             late = [
                 turn
                 for turn in working()
-                if not turn.live.thread.assignment and not turn.loop.has_subagents
+                if not turn.live.thread.assignment and not turn.state.has_subagents
             ]
             for turn in late:
                 turn.stop("interrupted")
@@ -164,17 +189,17 @@ class TurnManager:
     ) -> results.TurnAccepted:
         turn_id, request = new_id("turn"), None
         if isinstance(wanted, params.TurnStart):
-            request = request_message(wanted, turn_id, self._services.clock)
-            (request,) = await sized([request], self._services.counter)
+            request = request_message(wanted, turn_id, self._clock)
+            (request,) = await sized([request], self._counter)
             steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
             if steers and (accepted := await self.steer(live.id, request, once)):
                 return accepted
         self._check_room(live, wanted)
-        lock = TurnLock(live, turn_id)
+        lock = self._cache.enqueue(live, turn_id)
         try:
             change = live.change()
             if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
-                last = await branching.undo_last_turn(live, change, keep_request=not request)
+                last = await self._editor.undo_last_turn(live, change, keep_request=not request)
                 request = request or last
             assert request
             return await self._admit(turn_id, request, lock, change, once.remember)
@@ -185,8 +210,8 @@ class TurnManager:
     def _check_room(
         self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate
     ) -> None:
-        self._services.agent(live.thread)  # Refuse now if it has left the config file.
-        if self._services.stopping:
+        self._config.agent(live.thread)  # Refuse now if it has left the config file.
+        if self._stopping.is_set():
             raise Unavailable(
                 "The daemon is stopping.", "Send it again once it has restarted.", stopping=True
             )
@@ -194,7 +219,7 @@ class TurnManager:
             return
         if type(wanted) is not params.TurnStart or wanted.on_busy == "reject":
             raise Busy(f"Thread {live.id} is busy.", "Wait for its turn to finish, or cancel it.")
-        limit = self._services.settings.limits.max_queued_turns
+        limit = self._config.settings.limits.max_queued_turns
         if sum(not turn.lock.is_granted for turn in self.of_thread(live.id)) >= limit:
             raise limit_exceeded("max_queued_turns", limit, "The thread's queue is full")
 
@@ -215,7 +240,7 @@ class TurnManager:
             created_at=change.now,
             queued_message=None if at_once else request,
         )
-        turn = ActiveTurn(record, request, lock, self.dependencies)
+        turn = self.new_turn(TurnState(record, [request]), lock)
         accepted = results.TurnAccepted(turn_id=turn_id, message_id=request.id)
         change.also(turns.insert, live.thread.pk, record)
         remember(change, accepted)
@@ -231,8 +256,8 @@ class TurnManager:
     async def _round_of(self, call_id: str) -> ToolRound | None:
         """None for a call that is over."""
         for turn in self.active.values():
-            if (tools := turn.loop.tools) and call_id in tools.states:
+            if (tools := turn.state.tool_round) and call_id in tools.states:
                 return tools
-        if not await self._services.database.read(tool_calls.exists, call_id):
+        if not await self._database.read(tool_calls.exists, call_id):
             raise NotFound(f"There is no call {call_id[:80]!r}.", "Use an id from tool.requested.")
         return None

@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core.clock import Clock
 from sessiond.core.errors import RequestRejected
 from sessiond.core.messages import Message
 from sessiond.core.threads import LastCall
@@ -19,12 +20,18 @@ from sessiond.prompt.dialects.calls import CallReader
 from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
+from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.gateway import Gateway
 from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.turns.autosave import Autosave
 from sessiond.runtime.turns.reply_stream import StreamingReply
-from sessiond.runtime.usage import cache_forecast, spending
+from sessiond.runtime.turns.state import TurnState
+from sessiond.runtime.usage import cache_forecast
+from sessiond.runtime.usage.cache_forecast import CacheForecaster
+from sessiond.runtime.usage.spending import UsageMeter
 from sessiond.store.queries import model_calls
 
 log = logging.getLogger(__name__)
@@ -39,11 +46,18 @@ class StaleReasoning(RequestRejected):
 
 
 class ModelCaller:
-    def __init__(self, lock: TurnLock, turn_id: str) -> None:
-        self.calls: list[ModelCall] = []
-        """Those that were answered."""
-        self.reply: StreamingReply | None = None
-        """The model's message, until it is in the transcript."""
+    def __init__(
+        self,
+        lock: TurnLock,
+        state: TurnState,
+        *,
+        clock: Clock,
+        counter: TokenCounter,
+        gateway: Gateway,
+        autosave: Autosave,
+        meter: UsageMeter,
+        forecaster: CacheForecaster,
+    ) -> None:
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
         self.warnings: list[str] = []
@@ -51,15 +65,21 @@ class ModelCaller:
         """Whether a copy of a note was taken out of the last reply."""
         self._lock = lock
         self._live = lock.live
-        self._services = lock.live.services
-        self._turn_id = turn_id
+        self._state = state
+        self._turn_id = state.record.id
         self._unsaved: list[ModelCall] = []
         self._learned: dict[str, Any] = {}
+        self._clock = clock
+        self._counter = counter
+        self._gateway = gateway
+        self._autosave = autosave
+        self._meter = meter
+        self._forecaster = forecaster
 
     @property
     def usage(self) -> dict[str, Any]:
-        total = Usage.total([call.usage for call in self.calls])
-        return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self.calls)}
+        total = Usage.total([call.usage for call in self._state.model_calls])
+        return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self._state.model_calls)}
 
     def warn(self, text: str) -> None:
         """`text` goes to the log too, so it must hold nothing of the conversation."""
@@ -69,13 +89,15 @@ class ModelCaller:
 
     async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
         """`note_depth` is where the request holds an ephemeral recall note."""
-        live, model, services = self._live, agent.model, self._services
-        ahead = await cache_forecast.forecast_cache(live, live.head, agent, live.thread.tokens)
-        await spending.allow(services, live.thread, agent, ahead.expected.cost)
-        self.reply = stream = self.reply or StreamingReply(self._lock, self._turn_id, model.name)
+        live, model = self._live, agent.model
+        ahead = await self._forecaster.forecast(live, live.head, agent, live.thread.tokens)
+        await self._meter.allow(live.thread, agent, ahead.expected.cost)
+        self._state.streaming = stream = self._state.streaming or StreamingReply(
+            self._lock, self._turn_id, model.name, clock=self._clock, autosave=self._autosave
+        )
         builder, started = (
             await (await live.window()).request(model, live.head),
-            services.clock.now(),
+            self._clock.now(),
         )
         try:
             reply = await self._stream(agent, builder, stream, forbid_calls)
@@ -114,16 +136,21 @@ class ModelCaller:
             self.warn("The model copied a note from its prompt, which was left out of the reply.")
         if reply.refused:
             self.warn("The provider's filter, or the model, refused to answer.")
-        return (await sized([message], services.counter))[0]
+        return (await sized([message], self._counter))[0]
 
     def partial_reply(self) -> Message | None:
         """What had streamed when the turn was cut short. Half-written tool calls are dropped."""
-        if self.reply and (text := self.reply.so_far):
-            return replace(self._message(self.reply.message_id, text), interrupted=True)
+        if self._state.streaming and (text := self._state.streaming.so_far):
+            return replace(self._message(self._state.streaming.message_id, text), interrupted=True)
         return None
 
+    def reset_reply(self) -> None:
+        """Tell subscribers to drop what has streamed, because the request is to be sent again."""
+        if self._state.streaming:
+            self._state.streaming.reset()
+
     def count(self, call: ModelCall) -> None:
-        self.calls.append(call)
+        self._state.model_calls.append(call)
         self._unsaved.append(call)
 
     def account(self, change: Change) -> None:
@@ -154,7 +181,7 @@ class ModelCaller:
         reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
             with stream.streaming():
-                reply = await self._services.gateway.complete(agent.model, body, reader or echoes)
+                reply = await self._gateway.complete(agent.model, body, reader or echoes)
                 reply = echoes.finish(reader.finish(reply) if reader else reply)
         except Exception:
             stream.abandon()
@@ -170,8 +197,8 @@ class ModelCaller:
     def _answered(
         self, agent: Agent, usage: Usage, ahead: cache_forecast.CacheForecast, last: LastCall
     ) -> None:
-        live, services, thread = self._live, self._services, self._live.thread
-        prefix_cost, prices = None, services.gateway.prices(agent.model)
+        live, thread = self._live, self._live.thread
+        prefix_cost, prices = None, self._gateway.prices(agent.model)
         if prices and usage.input_tokens is not None:
             prefix = sum(live.head.segments.values()) - live.head.segments.get("summary", 0)
             share = prefix / max(1, thread.tokens)
@@ -185,7 +212,7 @@ class ModelCaller:
                 f"The server read {usage.input_tokens:,} tokens of about {thread.tokens:,}, so it "
                 "seems to truncate the prompt. Raise its window, or lower context_window to match."
             )
-        if usage.cost is None and spending.caps(services, thread, agent):
+        if usage.cost is None and self._meter.caps(thread, agent):
             self.warn(
                 f"The cost of {agent.model.name} is unknown, so no spending cap counts it. "
                 "Set its input_price and output_price."
@@ -193,8 +220,7 @@ class ModelCaller:
 
     def _call(self, agent: Agent, usage: Usage, **more: Any) -> ModelCall:
         thread = self._live.thread
-        return spending.model_call(
-            self._services,
+        return self._meter.model_call(
             thread,
             "subagent" if thread.assignment else "turn",
             agent.model,
@@ -219,5 +245,5 @@ class ModelCaller:
         )
 
     def _message(self, message_id: str, text: str) -> Message:
-        now = self._services.clock.now()
+        now = self._clock.now()
         return Message(message_id, "assistant", "model", text, now, turn_id=self._turn_id)

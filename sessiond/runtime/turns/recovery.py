@@ -3,78 +3,96 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sessiond.core.clock import Clock
 from sessiond.core.messages import Message
 from sessiond.core.turns import Turn
 from sessiond.prompt.sizes import sized
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import views
 from sessiond.protocol.events import TurnFinished
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
-from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tools.tool_round import ToolRound
 from sessiond.runtime.turns.active_turn import ActiveTurn
 from sessiond.runtime.turns.manager import TurnManager
-from sessiond.store.queries import messages, model_calls, subtasks, tool_calls
+from sessiond.runtime.turns.state import TurnState
+from sessiond.store.database import Database
 from sessiond.store.queries import turns as turn_rows
 
 
-async def resume(cache: ThreadCache, turns: TurnManager, unfinished: Sequence[Turn]) -> None:
-    """Their locks have been through `locks.release_all`."""
-    going_on = []
-    for record in unfinished:
-        async with cache.serialized(record.thread_id) as live:
-            if record.queued_message:
-                lock = TurnLock(live, record.id)
-                going_on.append(ActiveTurn(record, record.queued_message, lock, turns.dependencies))
-            elif turn := await _recover_running(live, record, turns):
-                going_on.append(turn)
-    for turn in going_on:  # All together, so that a parent finds its sub-agents running.
-        turns.launch(turn)
+class TurnRecovery:
+    """Decides what becomes of each unfinished turn after a crash. `state.py` has the table."""
 
+    def __init__(
+        self,
+        *,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        cache: ThreadCache,
+        turns: TurnManager,
+    ) -> None:
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._cache = cache
+        self._turns = turns
 
-async def _recover_running(live: LiveThread, record: Turn, turns: TurnManager) -> ActiveTurn | None:
-    """A turn that waited for tools goes on waiting, and delegation goes on too. Any other turn is
-    over. Each keeps its draft."""
-    services, database = live.services, live.services.database
-    stored = await database.read(messages.by_id, [record.message_id, record.reply_id or ""])
-    if live.thread.lock_holder != record.id:  # It lost its lock, and the thread has moved on.
+    async def resume(self, unfinished: Sequence[Turn]) -> None:
+        """Go on with these turns, or end them. `turn_locks.release_all` has renewed their locks."""
+        going_on = []
+        for record in unfinished:
+            async with self._cache.serialized(record.thread_id) as live:
+                if record.queued_message:
+                    state = TurnState(record, [record.queued_message])
+                    going_on.append(
+                        self._turns.new_turn(state, self._cache.enqueue(live, record.id))
+                    )
+                elif live.thread.lock_holder != record.id:  # The thread has moved on without it.
+                    await _mark_interrupted(live, record)
+                elif turn := await self._recover_running(live, record):
+                    going_on.append(turn)
+        for turn in going_on:  # All together, so that a parent finds its sub-agents running.
+            self._turns.launch(turn)
+
+    async def _recover_running(self, live: LiveThread, record: Turn) -> ActiveTurn | None:
+        """Return the turn if it goes on: it waits for tools, or takes part in a delegation.
+
+        Any other turn is ended as interrupted. Either way, it keeps its draft.
+        """
+        state = await TurnState.restore(self._database, live.thread, record)
+        lock = self._cache.enqueue(live, record.id, live.thread.fence)
+        turn = self._turns.new_turn(state, lock)
+        draft = None if state.last_reply else await self._draft(record)
         change = live.change()
-        change.also(turn_rows.move, record.id, "interrupted", {})
-        ended = views.turn_result(replace(record, status="interrupted"))
-        change.events.append(TurnFinished(**dict(ended)))
-        await live.commit(change)
-        return None
-    lock = TurnLock(live, record.id, live.thread.fence)
-    turn = ActiveTurn(record, stored[record.message_id], lock, turns.dependencies)
-    loop = turn.loop
-    scope = model_calls.UsageFilter(root_id=live.thread.root_id, turn_id=record.id)
-    made = [call for _, call in await database.read(model_calls.page, scope, None, None)]
-    loop.caller.calls = [call for call in made if call.generation is not None]
-    loop.inbox.waiting = await database.read(turn_rows.waiting_steers, live.thread.pk)
-    loop.last_reply = reply = stored.get(record.reply_id or "")
-    loop.has_subagents = bool(await database.read(subtasks.find, live.thread.pk, reported=False))
-    loop.is_resumed = True
-    draft = None
-    if record.reply_id and record.text and not reply:
+        if state.tool_round:
+            state.tool_round.resume(change)
+        elif not live.thread.assignment and not state.has_subagents:
+            await turn.finish("interrupted", draft, None)
+            return None
+        elif draft:
+            turn.keep_draft(change, draft)
+        await lock.commit(change)
+        return turn
+
+    async def _draft(self, record: Turn) -> Message | None:
+        """Make a message of the text that had been saved of a streaming reply."""
+        if not (record.reply_id and record.text):
+            return None
         draft = Message(
             id=record.reply_id,
             role="assistant",
             author="model",
             text=record.text,
-            created_at=services.clock.now(),
+            created_at=self._clock.now(),
             turn_id=record.id,
             interrupted=True,
         )
-        (draft,) = await sized([draft], services.counter)
+        return (await sized([draft], self._counter))[0]
+
+
+async def _mark_interrupted(live: LiveThread, record: Turn) -> None:
     change = live.change()
-    if reply and (states := await database.read(tool_calls.unrecorded, reply.calls)):
-        loop.tools = ToolRound(live, record.id, states, loop.guardrails)
-        loop.tools.resume(change)
-    elif not live.thread.assignment and not loop.has_subagents:
-        await turn.finish("interrupted", draft, None)
-        return None
-    elif draft:
-        loop.last_reply = change.append(draft)
-        change.also(turn_rows.set_reply, record.id, draft.id, None)
-    await lock.commit(change)
-    return turn
+    change.also(turn_rows.move, record.id, "interrupted", {})
+    ended = views.turn_result(replace(record, status="interrupted"))
+    change.events.append(TurnFinished(**dict(ended)))
+    await live.commit(change)

@@ -4,16 +4,20 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
 from sessiond.protocol import events
 from sessiond.providers.types import Listener
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.turns.autosave import Autosave
 from sessiond.store.queries import turns
 
 
 class StreamingReply(Listener):
-    def __init__(self, lock: TurnLock, turn_id: str, model: str) -> None:
+    def __init__(
+        self, lock: TurnLock, turn_id: str, model: str, *, clock: Clock, autosave: Autosave
+    ) -> None:
         self.message_id = new_id("msg")
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
@@ -30,13 +34,15 @@ class StreamingReply(Listener):
         self._shown = False
         self._unsent: list[str] | None = None
         """Present from a delta until the loop's next round: what came in the same read."""
+        self._clock = clock
+        self._autosave = autosave
 
     @property
     def so_far(self) -> str:
         return "".join(self._pieces)
 
     def text(self, piece: str) -> None:
-        self.first_text_at = self.first_text_at or self._live.services.clock.now()
+        self.first_text_at = self.first_text_at or self._clock.now()
         self._shown = self._has_output = True
         if self._unsent is None:
             self._unsent = [piece]
@@ -57,7 +63,7 @@ class StreamingReply(Listener):
         self._shown = self._has_output = True
 
     def calling(self) -> None:
-        self.first_call_at = self.first_call_at or self._live.services.clock.now()
+        self.first_call_at = self.first_call_at or self._clock.now()
         self._has_output = True
 
     def abandon(self, even_if_silent: bool = False) -> None:
@@ -88,7 +94,7 @@ class StreamingReply(Listener):
         """Writes keep their order, so no draft can land after a commit that follows this."""
         self._is_streaming = True
         try:
-            with self._live.services.autosave.calling(self._save):
+            with self._autosave.calling(self._save):
                 yield
         finally:
             self._is_streaming = False

@@ -5,6 +5,7 @@ from functools import partial
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
@@ -13,40 +14,52 @@ from sessiond.protocol.results import RecallRecord
 from sessiond.runtime.compaction.context_budget import ContextBudget
 from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.turn_lock import TurnLock
+from sessiond.runtime.tasks import Tasks
 from sessiond.runtime.turns.model_call import ModelCaller, StaleReasoning
-from sessiond.runtime.turns.next_generation import next_head, wanted_prefix
+from sessiond.runtime.turns.next_generation import GenerationPlanner
 from sessiond.store.queries import generations
 from sessiond.tools.finder import ToolFinder
 from sessiond.tools.registry import offers
 
 
 class RequestPreparer:
-    def __init__(self, lock: TurnLock, caller: ModelCaller, retriever: MemoryRetriever) -> None:
+    def __init__(
+        self,
+        lock: TurnLock,
+        caller: ModelCaller,
+        retriever: MemoryRetriever,
+        *,
+        clock: Clock,
+        tasks: Tasks,
+        planner: GenerationPlanner,
+    ) -> None:
         self.recall: RecallRecord | None = None
         self._lock = lock
         self._live = lock.live
-        self._services = lock.live.services
         self._caller = caller
         self._retriever = retriever
         self._waited_ms = 0
         """For the memory block. It counts against the deadline of the first recall."""
         self._recalled_for: tuple[int, str] | None = None
         self._noted_at: list[int] = []
+        self._clock = clock
+        self._tasks = tasks
+        self._planner = planner
 
     def mark_recall_done(self, request: Message) -> None:
         """Its note, or the lack of one, is final for this generation."""
         self._recalled_for = (self._live.head.number, request.id)
 
     async def open_head(self, agent: Agent, request: Message, finder: ToolFinder) -> None:
-        live, clock = self._live, self._services.clock
-        prefix = await wanted_prefix(live, agent, self._caller.warn)
+        live, clock = self._live, self._clock
+        prefix = await self._planner.wanted_prefix(live, agent, self._caller.warn)
         started, is_first = clock.ticks(), live.head.block.state == "pending"
-        head = await next_head(live, agent, prefix, self._retriever, request.depth)
+        head = await self._planner.next_head(live, agent, prefix, request.depth)
         self._waited_ms = clock.ticks() - started if is_first else 0
         if head is not live.head:
             await self._open(head)
         if offers(head.prefix.tools, SEARCH):
-            self._services.spawn("tool_search", partial(finder.prepare, head.prefix.tools, agent))
+            self._tasks.spawn("tool_search", partial(finder.prepare, head.prefix.tools, agent))
 
     async def ask(
         self, agent: Agent, request: Message, budget: ContextBudget, forbid_calls: bool
@@ -60,13 +73,12 @@ class RequestPreparer:
             try:
                 return await self._caller.ask(agent, note_depth, forbid_calls)
             except StaleReasoning:
-                await self._open(live.head.successor("repair", self._services.clock.now()))
+                await self._open(live.head.successor("repair", self._clock.now()))
             except ContextOverflow as error:
                 if has_overflowed or not await budget.after_overflow():
                     raise budget.explained(error) from None
                 has_overflowed = True
-            if self._caller.reply:
-                self._caller.reply.reset()
+            self._caller.reset_reply()
 
     async def drop_ephemeral_notes(self) -> None:
         if window := self._live.loaded_window:

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 
 from sessiond.config.resolve import Agent
+from sessiond.core.clock import Clock
 from sessiond.core.generations import Generation
 from sessiond.core.threads import LastCall
 from sessiond.core.usage import Usage
 from sessiond.prompt import cache_misses
+from sessiond.providers.gateway import Gateway
 from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.store.database import Database
 from sessiond.store.queries import generations
 
 
@@ -23,24 +26,34 @@ class CacheForecast:
         return cache_misses.explain(self.difference, self.last, self.expired, reported)
 
 
-async def forecast_cache(
-    live: LiveThread, head: Generation, agent: Agent, tokens: int
-) -> CacheForecast:
-    """`tokens` is the size of the request, by our count."""
-    services, profile, last = live.services, agent.model.profile, live.thread.last_call
-    scale = live.thread.token_scale
-    whole, cached, difference, idle_ms, expired = round(tokens * scale), 0, None, None, False
-    if last:
-        number, idle_ms = last["generation"], max(0, services.clock.now() - last["at"])
-        expired, old = idle_ms >= profile.cache_ttl_s * 1000, head
-        if number != head.number:
-            sealed = await services.database.read(generations.get, live.thread.pk, number)
-            old = sealed or head
-        note_kept = last["note_depth"] is None or last["note_depth"] in (await live.window()).notes
-        difference = cache_misses.first_difference(old, head, note_kept)
-        if not expired:
-            cached = min(whole, cache_misses.shared_tokens(head, difference, last, scale))
-    expected = Usage(whole, cached, 0, None, (whole - cached) * profile.cache_marks)
-    prices = services.gateway.prices(agent.model)
-    expected = replace(expected, cost=prices.of(expected) if prices else None)
-    return CacheForecast(last, difference, idle_ms, expired, expected)
+class CacheForecaster:
+    """Predicts how much of a thread's next request the provider's cache will serve."""
+
+    def __init__(self, *, clock: Clock, database: Database, gateway: Gateway) -> None:
+        self._clock = clock
+        self._database = database
+        self._gateway = gateway
+
+    async def forecast(
+        self, live: LiveThread, head: Generation, agent: Agent, tokens: int
+    ) -> CacheForecast:
+        """`tokens` is the size of the request, by our count."""
+        profile, last = agent.model.profile, live.thread.last_call
+        scale = live.thread.token_scale
+        whole, cached, difference, idle_ms, expired = round(tokens * scale), 0, None, None, False
+        if last:
+            number, idle_ms = last["generation"], max(0, self._clock.now() - last["at"])
+            expired, old = idle_ms >= profile.cache_ttl_s * 1000, head
+            if number != head.number:
+                sealed = await self._database.read(generations.get, live.thread.pk, number)
+                old = sealed or head
+            note_kept = (
+                last["note_depth"] is None or last["note_depth"] in (await live.window()).notes
+            )
+            difference = cache_misses.first_difference(old, head, note_kept)
+            if not expired:
+                cached = min(whole, cache_misses.shared_tokens(head, difference, last, scale))
+        expected = Usage(whole, cached, 0, None, (whole - cached) * profile.cache_marks)
+        prices = self._gateway.prices(agent.model)
+        expected = replace(expected, cost=prices.of(expected) if prices else None)
+        return CacheForecast(last, difference, idle_ms, expired, expected)

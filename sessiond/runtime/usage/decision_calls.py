@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sessiond.config.decisions import Decider, resolve_decider
+from sessiond.core.clock import Clock
 from sessiond.core.decisions import Answer, Question
 from sessiond.core.text import one_line, shorten
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Usage
-from sessiond.runtime.tasks import Services
+from sessiond.decisions.backends import Backends
+from sessiond.runtime.config import Config
 from sessiond.runtime.usage import spending
+from sessiond.runtime.usage.spending import UsageMeter
+from sessiond.store.database import Database
 from sessiond.store.queries import model_calls
 
 _DESCRIPTION_CHARS = 300
@@ -18,9 +22,22 @@ _DESCRIPTION_CHARS = 300
 
 @dataclass(frozen=True)
 class DecisionCaller:
-    services: Services
-    payer: Thread | str
+    """Asks decision models, under one payer's caps and on their account."""
+
+    backends: Backends
+    config: Config
+    clock: Clock
+    database: Database
+    meter: UsageMeter
+    payer: Thread | str = ""
     """A thread, or an identity."""
+
+    def paid_by(self, payer: Thread | str) -> "DecisionCaller":
+        return replace(self, payer=payer)
+
+    def decider(self, model: str | None = None) -> Decider:
+        """Resolve a decision model by name. None is the one under [decisions]."""
+        return resolve_decider(self.config.settings, model)
 
     async def ask(
         self,
@@ -30,20 +47,19 @@ class DecisionCaller:
         keep: Callable[[ModelCall], object] | None = None,
     ) -> tuple[Answer, Usage]:
         """`keep` takes over the storing of the call's record."""
-        services = self.services
         thread = self.payer if isinstance(self.payer, Thread) else None
         if decider.model:  # A baseline costs nothing.
-            await spending.allow(services, thread, services.agent(thread) if thread else None, None)
+            await self.meter.allow(thread, self.config.agent(thread) if thread else None, None)
         usages: list[Usage] = []
         try:
-            answer = await services.deciders.answer(decider, state, question, usages.append)
+            answer = await self.backends.answer(decider, state, question, usages.append)
             return answer, usages[0]
         finally:
             for call in (self._record(decider, usage) for usage in usages):
                 if keep:
                     keep(call)
                 else:
-                    await services.database.write(model_calls.record, [call])
+                    await self.database.write(model_calls.record, [call])
 
     async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
         """As a `ToolReranker`. Tools that it holds equal keep their order."""
@@ -54,11 +70,11 @@ class DecisionCaller:
         if len(options) < 2:
             return list(options)
         question = Question("choice", "Which tool serves this request best?", options)
-        answer, _ = await self.ask(resolve_decider(self.services.settings), query, question)
+        answer, _ = await self.ask(self.decider(), query, question)
         return sorted(options, key=lambda name: -answer.probabilities[name])
 
     def _record(self, decider: Decider, usage: Usage) -> ModelCall:
-        now = self.services.clock.now()
+        now = self.clock.now()
         call = ModelCall(purpose="decision", model=decider.name, usage=usage, finished_at=now)
         if isinstance(self.payer, str):
             return replace(call, identity=self.payer)

@@ -7,12 +7,16 @@ from typing import Any
 
 from sessiond.config.models import Model, resolve_model
 from sessiond.config.resolve import Agent
+from sessiond.core.clock import Clock
 from sessiond.core.errors import LimitExceeded
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Purpose, Usage
+from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.formats.registry import single_question
+from sessiond.providers.gateway import Gateway
 from sessiond.providers.types import Listener, Prompt, Reply
-from sessiond.runtime.tasks import Services
+from sessiond.runtime.config import Config
+from sessiond.store.database import Database
 from sessiond.store.queries import model_calls
 from sessiond.store.queries.model_calls import DAY_MS, UsageFilter
 
@@ -21,100 +25,114 @@ _BACKGROUND_ATTEMPTS = 2
 _BRIEF_ANSWER_TOKENS = (128, 2000)
 
 
-def caps(
-    services: Services, thread: Thread | None, agent: Agent | None
-) -> dict[str, tuple[float, UsageFilter]]:
-    """Each cap that is set, with the calls that count against it."""
-    found: dict[str, tuple[float, UsageFilter]] = {}
-    if (per_day := services.settings.spending.max_per_day) is not None:
-        now, offset_ms = services.clock.now(), services.clock.utc_offset() * 60_000
-        found["max_per_day"] = (per_day, UsageFilter(since=now - (now + offset_ms) % DAY_MS))
-    if thread and agent:
-        owner = _owner(thread)
-        root = UsageFilter(root_id=owner["root_id"])
-        if agent.spending.max_per_thread is not None:
-            found["max_per_thread"] = (agent.spending.max_per_thread, root)
-        if agent.spending.max_per_turn is not None and owner["root_turn_id"]:
-            turn = UsageFilter(root_id=owner["root_id"], root_turn_id=owner["root_turn_id"])
-            found["max_per_turn"] = (agent.spending.max_per_turn, turn)
-        if thread.assignment and (share := thread.assignment["cap"]) is not None:
-            found[_SHARE] = (
-                share,
-                UsageFilter(root_id=owner["root_id"], under_turn=owner["turn_id"]),
-            )
-    return found
+class UsageMeter:
+    """Holds model calls to the spending caps, and makes and records those in the background."""
 
+    def __init__(
+        self,
+        *,
+        config: Config,
+        clock: Clock,
+        database: Database,
+        counter: TokenCounter,
+        gateway: Gateway,
+    ) -> None:
+        self._config = config
+        self._clock = clock
+        self._database = database
+        self._counter = counter
+        self._gateway = gateway
 
-async def left(services: Services, thread: Thread | None, agent: Agent | None) -> dict[str, float]:
-    return {
-        name: cap - await services.database.read(model_calls.spent, scope)
-        for name, (cap, scope) in caps(services, thread, agent).items()
-    }
+    def caps(
+        self, thread: Thread | None, agent: Agent | None
+    ) -> dict[str, tuple[float, UsageFilter]]:
+        """Each cap that is set, with the calls that count against it."""
+        found: dict[str, tuple[float, UsageFilter]] = {}
+        if (per_day := self._config.settings.spending.max_per_day) is not None:
+            now, offset_ms = self._clock.now(), self._clock.utc_offset() * 60_000
+            found["max_per_day"] = (per_day, UsageFilter(since=now - (now + offset_ms) % DAY_MS))
+        if thread and agent:
+            owner = _owner(thread)
+            root = UsageFilter(root_id=owner["root_id"])
+            if agent.spending.max_per_thread is not None:
+                found["max_per_thread"] = (agent.spending.max_per_thread, root)
+            if agent.spending.max_per_turn is not None and owner["root_turn_id"]:
+                turn = UsageFilter(root_id=owner["root_id"], root_turn_id=owner["root_turn_id"])
+                found["max_per_turn"] = (agent.spending.max_per_turn, turn)
+            if thread.assignment and (share := thread.assignment["cap"]) is not None:
+                found[_SHARE] = (
+                    share,
+                    UsageFilter(root_id=owner["root_id"], under_turn=owner["turn_id"]),
+                )
+        return found
 
+    async def left(self, thread: Thread | None, agent: Agent | None) -> dict[str, float]:
+        return {
+            name: cap - await self._database.read(model_calls.spent, scope)
+            for name, (cap, scope) in self.caps(thread, agent).items()
+        }
 
-async def allow(
-    services: Services, thread: Thread | None, agent: Agent | None, input_cost: float | None
-) -> None:
-    """Refuse a call whose input alone would pass a cap. Its output cannot be known yet."""
-    for name, remaining in (await left(services, thread, agent)).items():
-        if remaining <= 0 or remaining < (input_cost or 0):
-            cap = caps(services, thread, agent)[name][0]
-            what = "This sub-agent's share of the cap" if name == _SHARE else f"spending.{name}"
-            raise LimitExceeded(
-                f"{what} is ${cap:g}, and the next model call would pass it: "
-                f"${cap - remaining:.4f} is spent.",
-                "Raise the cap under [spending]; `sessiond usage` shows where the money went.",
-                limit=name,
-            )
+    async def allow(
+        self, thread: Thread | None, agent: Agent | None, input_cost: float | None
+    ) -> None:
+        """Refuse a call whose input alone would pass a cap. Its output cannot be known yet."""
+        for name, remaining in (await self.left(thread, agent)).items():
+            if remaining <= 0 or remaining < (input_cost or 0):
+                cap = self.caps(thread, agent)[name][0]
+                what = "This sub-agent's share of the cap" if name == _SHARE else f"spending.{name}"
+                raise LimitExceeded(
+                    f"{what} is ${cap:g}, and the next model call would pass it: "
+                    f"${cap - remaining:.4f} is spent.",
+                    "Raise the cap under [spending]; `sessiond usage` shows where the money went.",
+                    limit=name,
+                )
 
+    def model_call(
+        self, thread: Thread, purpose: Purpose, model: Model, usage: Usage, **more: Any
+    ) -> ModelCall:
+        now = self._clock.now()
+        call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
+        return of_thread(call, thread)
 
-def model_call(
-    services: Services, thread: Thread, purpose: Purpose, model: Model, usage: Usage, **more: Any
-) -> ModelCall:
-    now = services.clock.now()
-    call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
-    return of_thread(call, thread)
+    async def ask_summarizer(
+        self, thread: Thread, agent: Agent, purpose: Purpose, question: Prompt
+    ) -> Reply:
+        model, gateway = agent.summarizer, self._gateway
+        texts = [question.system, *chain.from_iterable(question.examples), question.text]
+        prices = gateway.prices(model)
+        cost = prices.of_start(Usage(), sum(await self._counter.count(texts))) if prices else None
+        await self.allow(thread, agent, cost)
+        body = single_question(model, question)
+        reply = await gateway.complete(
+            model, body, Listener(), _BACKGROUND_ATTEMPTS, in_background=True
+        )
+        call = self.model_call(thread, purpose, model, reply.usage)
+        await self._database.write(model_calls.record, [call])
+        return reply
+
+    async def ask_briefly(self, thread: Thread, agent: Agent, question: Prompt) -> Reply:
+        """Ask the summarizer's model about memories. A large model gets room to reason first."""
+        await self._gateway.ensure_model_info(agent.summarizer)
+        fewest, most = _BRIEF_ANSWER_TOKENS
+        cap = min(max(self._gateway.context_window(agent.summarizer) // 32, fewest), most)
+        return await self.ask_summarizer(
+            thread, agent, "extraction", replace(question, max_tokens=cap)
+        )
+
+    async def embed(self, embedder: str, texts: Sequence[str]) -> list[list[float]]:
+        """A batch holds the texts of many threads, so only the day's cap applies."""
+        await self.allow(None, None, None)
+        vectors, usage = await self._gateway.embed(
+            resolve_model(self._config.settings, embedder), texts
+        )
+        now = self._clock.now()
+        call = ModelCall(purpose="embedding", model=embedder, usage=usage, finished_at=now)
+        await self._database.write(model_calls.record, [call])
+        return vectors
 
 
 def of_thread(call: ModelCall, thread: Thread) -> ModelCall:
     return replace(call, identity=thread.identity, thread_id=thread.id, **_owner(thread))
-
-
-async def ask_summarizer(
-    services: Services, thread: Thread, agent: Agent, purpose: Purpose, question: Prompt
-) -> Reply:
-    model, gateway = agent.summarizer, services.gateway
-    texts = [question.system, *chain.from_iterable(question.examples), question.text]
-    prices = gateway.prices(model)
-    cost = prices.of_start(Usage(), sum(await services.counter.count(texts))) if prices else None
-    await allow(services, thread, agent, cost)
-    body = single_question(model, question)
-    reply = await gateway.complete(
-        model, body, Listener(), _BACKGROUND_ATTEMPTS, in_background=True
-    )
-    call = model_call(services, thread, purpose, model, reply.usage)
-    await services.database.write(model_calls.record, [call])
-    return reply
-
-
-async def ask_briefly(services: Services, thread: Thread, agent: Agent, question: Prompt) -> Reply:
-    """Ask the summarizer's model about memories. A large model gets room to reason first."""
-    await services.gateway.ensure_model_info(agent.summarizer)
-    fewest, most = _BRIEF_ANSWER_TOKENS
-    cap = min(max(services.gateway.context_window(agent.summarizer) // 32, fewest), most)
-    return await ask_summarizer(
-        services, thread, agent, "extraction", replace(question, max_tokens=cap)
-    )
-
-
-async def embed(services: Services, embedder: str, texts: Sequence[str]) -> list[list[float]]:
-    """A batch holds the texts of many threads, so only the day's cap applies."""
-    await allow(services, None, None, None)
-    vectors, usage = await services.gateway.embed(resolve_model(services.settings, embedder), texts)
-    now = services.clock.now()
-    call = ModelCall(purpose="embedding", model=embedder, usage=usage, finished_at=now)
-    await services.database.write(model_calls.record, [call])
-    return vectors
 
 
 def _owner(thread: Thread) -> dict[str, Any]:

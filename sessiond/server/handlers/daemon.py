@@ -8,38 +8,37 @@ from sessiond.core.clock import to_datetime
 from sessiond.core.version import __version__
 from sessiond.protocol import params, results, rpc
 from sessiond.runtime import status
-from sessiond.runtime.threads import queries
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import memories, threads
 from sessiond.store.search import text_index
 
 methods = Methods()
 
 
-@methods.add("initialize", repeatable=True)
+@methods.add("initialize", repeatable=True, route=Route.NO_DATABASE)
 async def initialize(peer: Peer, request: params.Initialize) -> results.Initialized:
     """Say which protocol, methods and limits the daemon has. Calling it is optional."""
-    limits = peer.host.services.settings.limits.model_dump()
+    limits = peer.host.config.settings.limits.model_dump()
     capabilities = {"methods": sorted(peer.daemon.methods), "limits": limits}
     return results.Initialized(
         protocol=rpc.PROTOCOL, version=__version__, capabilities=capabilities
     )
 
 
-@methods.add("daemon/status", repeatable=True)
+@methods.add("daemon/status", repeatable=True, read_only=True)
 async def get_status(peer: Peer, request: params.Params) -> results.Status:
     """Count what the daemon holds, and list what is under way."""
-    host, services = peer.host, peer.host.services
+    host = peer.host
     breakers = status.breakers(host)
     running = sum(turn.lock.fence is not None for turn in host.turns.active.values())
     return results.Status(
         pid=os.getpid(),
         version=__version__,
         started_at=to_datetime(host.started_at),
-        database=services.database.name,
-        daemons=services.database.daemons,
-        default_model=services.agents.resolve("default").model.name,
-        tokenizer=services.counter.name,
+        database=host.database.name,
+        daemons=host.database.daemons,
+        default_model=host.config.agents.resolve("default").model.name,
+        tokenizer=host.counter.name,
         running_turns=running,
         queued_turns=len(host.turns.active) - running,
         tasks=len(anyio.get_running_tasks()),
@@ -49,16 +48,16 @@ async def get_status(peer: Peer, request: params.Params) -> results.Status:
         open_breakers=[breaker.name for breaker in breakers if breaker.open_until],
         breakers=breakers,
         locks=status.locks(host),
-        pending_approvals=[approval for _, approval in queries.approvals(host.turns, None)],
+        pending_approvals=[approval for _, approval in host.reader.approvals(None)],
         idle_jobs=await status.idle_jobs(host),
-        threads=await services.database.read(threads.count),
-        memories=await services.database.read(memories.count),
+        threads=await host.database.read(threads.count),
+        memories=await host.database.read(memories.count),
         pending_embeddings=await host.vector_indexer.pending(),
-        pending_index=await services.database.read(text_index.count_unindexed),
+        pending_index=await host.database.read(text_index.count_unindexed),
     )
 
 
-@methods.add("daemon/stop")
+@methods.add("daemon/stop", route=Route.NO_DATABASE)
 async def stop(peer: Peer, request: params.Params) -> None:
     """Begin a graceful stop."""
     peer.daemon.stop()

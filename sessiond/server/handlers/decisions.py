@@ -2,12 +2,10 @@
 
 from dataclasses import asdict
 
-from sessiond.config.decisions import resolve_decider
 from sessiond.core.decisions import Question
 from sessiond.protocol import results, views
 from sessiond.protocol.decisions import Decide, Decision, RailCheck
 from sessiond.runtime.tools.guardrails import judge
-from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.server.methods import Methods, Peer
 
 methods = Methods()
@@ -16,15 +14,14 @@ methods = Methods()
 @methods.add("decide", raises=["provider_error"])
 async def decide(peer: Peer, request: Decide) -> Decision:
     """Ask a decision model for a choice, a score, or the probability that a statement holds."""
-    services, question = peer.host.services, Question.noul(request.question)
+    question = Question.noul(request.question)
     if request.options:
         question = Question("choice", request.question, request.options)
     elif request.levels:
         question = Question.score(request.question, request.levels)
-    decider = resolve_decider(services.settings, request.model)
-    answer, usage = await DecisionCaller(services, request.identity).ask(
-        decider, request.state, question
-    )
+    decisions = peer.host.decisions.paid_by(request.identity)
+    decider = decisions.decider(request.model)
+    answer, usage = await decisions.ask(decider, request.state, question)
     return Decision(
         choice=answer.choice,
         probabilities=dict(answer.probabilities),
@@ -40,8 +37,8 @@ async def decide(peer: Peer, request: Decide) -> Decision:
 @methods.add("rail/check")
 async def check(peer: Peer, request: RailCheck) -> results.Verdict:
     """Give the verdict that a rail would give."""
-    services = peer.host.services
-    rail = getattr(services.settings.rails, request.rail)
+    host = peer.host
+    rail = getattr(host.config.settings.rails, request.rail)
     rail = rail.model_copy(update={"model": request.model or rail.model})
-    deciding = DecisionCaller(services, request.identity)
-    return views.verdict(await judge(deciding, request.rail, rail, request.state))
+    decisions = host.decisions.paid_by(request.identity)
+    return views.verdict(await judge(decisions, request.rail, rail, request.state))

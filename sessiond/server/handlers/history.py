@@ -8,9 +8,7 @@ from sessiond.core.errors import thread_not_found
 from sessiond.core.passages import best_passage
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime.state import branching
-from sessiond.runtime.threads import repair
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import threads
 from sessiond.store.search import history
 
@@ -19,64 +17,71 @@ methods = Methods()
 _PASSAGE_CHARS = 600
 
 
-@methods.add("thread/compact", raises=["not_found", "conflict"])
+# Without a daemon, one that is not a dry run is refused at its first write, before any model call.
+@methods.add(
+    "thread/compact",
+    raises=["not_found", "conflict"],
+    long_wait=True,
+    read_only=True,
+    route=Route.BRING_THREAD,
+)
 async def compact(peer: Peer, request: params.ThreadCompact) -> results.CompactResult:
     """Fold a thread's older messages into a summary, and open a generation."""
     return await peer.host.compactor.compact(request)
 
 
-@methods.add("thread/uncompact", raises=["not_found", "conflict"])
+@methods.add("thread/uncompact", raises=["not_found", "conflict"], long_wait=True)
 async def uncompact(peer: Peer, request: params.OfThread) -> results.Opened:
     """Undo the last compaction."""
     async with peer.host.cache.locked(request.thread_id, "uncompact") as lock:
-        return results.Opened(generation=await branching.uncompact(lock))
+        return results.Opened(generation=await peer.host.editor.uncompact(lock))
 
 
-@methods.add("thread/rewind", raises=["not_found"])
+@methods.add("thread/rewind", raises=["not_found"], long_wait=True)
 async def rewind(peer: Peer, request: params.OfMessage) -> results.Opened:
     """Go back to a message. What followed it stays readable in earlier generations."""
     cache = peer.host.cache
-    # At the door as well, because pins are changed there, and a rewind rewrites them.
+    # The request mutex as well, because pins are changed under it, and a rewind rewrites them.
     async with (
         cache.locked(request.thread_id, "rewind") as lock,
         cache.serialized(request.thread_id),
     ):
-        return results.Opened(generation=await branching.rewind(lock, request.message_id))
+        return results.Opened(generation=await peer.host.editor.rewind(lock, request.message_id))
 
 
-@methods.add("thread/repair", raises=["not_found", "conflict", "provider_error"])
+@methods.add("thread/repair", raises=["not_found", "conflict", "provider_error"], long_wait=True)
 async def repair_thread(peer: Peer, request: params.ThreadRepair) -> results.Repaired:
     """Stop sending the messages that the provider refuses."""
     async with peer.host.cache.locked(request.thread_id, "repair") as lock:
         if request.message_id is None:
-            number, ids = await repair.repair(lock)
+            number, ids = await peer.host.repairer.repair(lock)
         else:
-            message = await branching.on_branch(lock.live, request.message_id)
-            number, ids = await branching.set_aside(lock, [message]), [message.id]
+            message = await peer.host.editor.on_branch(lock.live, request.message_id)
+            number, ids = await peer.host.editor.set_aside(lock, [message]), [message.id]
     return results.Repaired(generation=number, message_ids=ids)
 
 
-@methods.add("thread/release", raises=["not_found", "conflict"])
+@methods.add("thread/release", raises=["not_found", "conflict"], long_wait=True)
 async def release(peer: Peer, request: params.OfMessage) -> results.Opened:
     """Let the model see a tool's result that the guard withheld."""
     async with peer.host.cache.locked(request.thread_id, "release") as lock:
-        return results.Opened(generation=await branching.release(lock, request.message_id))
+        return results.Opened(generation=await peer.host.editor.release(lock, request.message_id))
 
 
 @methods.add("thread/fork", raises=["not_found"])
 async def fork(peer: Peer, request: params.ThreadFork) -> results.ThreadInfo:
     """Make a thread that shares this one's messages, up to a point."""
-    return views.thread(await peer.host.threads.fork(request))
+    return views.thread(await peer.host.factory.fork(request))
 
 
 @methods.add("thread/pin", raises=["not_found"], repeatable=True)
 async def pin(peer: Peer, request: params.ThreadPin) -> None:
     """Keep a message whole through compactions, or stop doing so."""
     async with peer.host.cache.serialized(request.thread_id) as live:
-        await branching.pin(live, request.message_id, request.pinned)
+        await peer.host.editor.pin(live, request.message_id, request.pinned)
 
 
-@methods.add("history/search", raises=["not_found"], repeatable=True)
+@methods.add("history/search", raises=["not_found"], repeatable=True, read_only=True)
 async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHits:
     """Search an identity's messages by their words."""
     host, identity, within = peer.host, request.identity, None
@@ -89,7 +94,7 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
     await host.indexer.flush()
     terms, limit = words.query_terms(request.query), peer.page_size(request.limit)
     (offset,) = read_cursor(request.cursor, 1) or (0,)
-    read = host.services.database.read
+    read = host.database.read
     found = await read(history.search, identity, terms, within, offset, limit + 1)
     titles = await read(threads.titles, [thread_id for thread_id, _ in found])
 

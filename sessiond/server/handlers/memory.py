@@ -26,7 +26,7 @@ async def add(peer: Peer, request: params.MemoryAdd) -> results.MemoryAdded:
     )
 
 
-@methods.add("memory/list", repeatable=True)
+@methods.add("memory/list", repeatable=True, read_only=True)
 async def list_memories(peer: Peer, request: params.MemoryList) -> results.Memories:
     """List memories of one status, the oldest first."""
     page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
@@ -34,7 +34,7 @@ async def list_memories(peer: Peer, request: params.MemoryList) -> results.Memor
     return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
 
 
-@methods.add("memory/search", repeatable=True)
+@methods.add("memory/search", repeatable=True, read_only=True)
 async def search(peer: Peer, request: params.MemorySearch) -> results.Memories:
     """Find memories by their words."""
     search, limit = peer.host.memory_service.backend.search, peer.page_size(request.limit)
@@ -84,12 +84,12 @@ async def forget(peer: Peer, request: params.OfMemory) -> results.Forgotten:
     return results.Forgotten(note=_STILL_THERE)
 
 
-@methods.add("memory/why", raises=["not_found"], repeatable=True)
+@methods.add("memory/why", raises=["not_found"], repeatable=True, read_only=True)
 async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
     """Show a memory with the messages that it came from."""
     memory = await peer.host.memory_service.get(request.memory_id)
     ids = [source.message_id for source in memory.sources]
-    found = await peer.host.services.database.read(history.of_identity, memory.identity, ids)
+    found = await peer.host.database.read(history.of_identity, memory.identity, ids)
     shown = [
         views.message(message).model_copy(update={"text": shorten(one_line(message.text), 2000)})
         for message in found
@@ -97,7 +97,7 @@ async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
     return results.MemoryOrigin(memory=views.memory(memory), messages=shown)
 
 
-@methods.add("memory/export", repeatable=True)
+@methods.add("memory/export", repeatable=True, read_only=True)
 async def export(peer: Peer, request: params.MemoryExport) -> results.Memories:
     """List memories of every status but forgotten."""
     page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
@@ -123,18 +123,18 @@ async def extract(peer: Peer, request: params.MemoryExtract) -> results.Extracte
     async with peer.host.cache.open(request.thread_id) as live:
         if not live.thread.use_memory:
             raise Conflict(f"Thread {live.id} was created without memory.", "Use memory/add.")
-        agent = peer.host.services.agent(live.thread)
+        agent = peer.host.config.agent(live.thread)
         learned = await peer.host.extractor.extract(live, agent, request.again)
         return results.Extracted(memory_ids=learned.memory_ids, unusable=learned.unusable)
 
 
-@methods.add("memory/recall", raises=["not_found"], repeatable=True)
+@methods.add("memory/recall", raises=["not_found"], repeatable=True, read_only=True)
 async def recall(peer: Peer, request: params.MemoryRecall) -> results.Recalled:
     """Rank memories and messages as a turn does, but with no deadline and no relevance cut."""
-    services = peer.host.services
-    now = to_instant(request.now) if request.now else services.clock.now()
+    host = peer.host
+    now = to_instant(request.now) if request.now else host.clock.now()
     agent, limit = (
-        services.agents.resolve(request.agent, None, request.app or ""),
+        host.config.agents.resolve(request.agent, None, request.app or ""),
         peer.page_size(request.limit),
     )
     hits = await peer.host.retriever.search(request.identity, agent, request.query, limit, now)

@@ -6,8 +6,7 @@ from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.runtime.threads import queries
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import threads, turns
 
 methods = Methods()
@@ -23,10 +22,10 @@ _SORT_FIELDS = {
 @methods.add("thread/create", raises=["not_found"])
 async def create(peer: Peer, request: params.ThreadCreate) -> results.ThreadInfo:
     """Make a thread, or find the one that has this `external_id`."""
-    return views.thread(await peer.host.threads.create(request))
+    return views.thread(await peer.host.factory.create(request))
 
 
-@methods.add("thread/list", repeatable=True)
+@methods.add("thread/list", repeatable=True, read_only=True)
 async def list_threads(peer: Peer, request: params.ThreadList) -> results.Threads:
     """List threads, the newest or largest first."""
     equal: dict[str, Any] = request.model_dump(
@@ -38,7 +37,7 @@ async def list_threads(peer: Peer, request: params.ThreadList) -> results.Thread
         equal["identity"] = request.identity
     limit, before = peer.page_size(request.limit), read_cursor(request.cursor, 2)
     sort = _SORT_FIELDS[request.sort]
-    found = await peer.host.services.database.read(
+    found = await peer.host.database.read(
         threads.page,
         equal,
         request.id_prefix,
@@ -55,11 +54,11 @@ async def list_threads(peer: Peer, request: params.ThreadList) -> results.Thread
     )
 
 
-@methods.add("thread/get", raises=["not_found"], repeatable=True)
+@methods.add("thread/get", raises=["not_found"], repeatable=True, read_only=True)
 async def get(peer: Peer, request: params.OfThread) -> results.ThreadDetail:
     """Describe a thread, with its running turn and all that waits for an answer."""
     async with peer.host.cache.open(request.thread_id) as live:
-        return await queries.detail(live, peer.host.turns)
+        return await peer.host.reader.detail(live)
 
 
 @methods.add("thread/update", raises=["not_found"], repeatable=True)
@@ -70,7 +69,7 @@ async def update(peer: Peer, request: params.ThreadUpdate) -> results.ThreadDeta
     """
     await peer.host.threads.update(request)
     async with peer.host.cache.open(request.thread_id) as live:
-        return await queries.detail(live, peer.host.turns)
+        return await peer.host.reader.detail(live)
 
 
 @methods.add("thread/delete", raises=["not_found"])
@@ -79,7 +78,9 @@ async def delete(peer: Peer, request: params.OfThread) -> None:
     await peer.host.threads.delete(request.thread_id)
 
 
-@methods.add("thread/append", raises=["not_found", "conflict"])
+@methods.add(
+    "thread/append", raises=["not_found", "conflict"], long_wait=True, route=Route.BRING_THREAD
+)
 async def append(peer: Peer, request: params.ThreadAppend) -> results.Appended:
     """Add messages to the transcript. It waits for the turn lock, and calls no model.
 
@@ -89,40 +90,42 @@ async def append(peer: Peer, request: params.ThreadAppend) -> results.Appended:
     return await peer.host.threads.append(request)
 
 
-@methods.add("thread/read", raises=["not_found"], repeatable=True)
+@methods.add("thread/read", raises=["not_found"], repeatable=True, read_only=True)
 async def read(peer: Peer, request: params.ThreadRead) -> results.Messages:
     """Read the current branch from its start, or what the model saw in one generation."""
     async with peer.host.cache.open(request.thread_id) as live:
-        return await queries.read(live, request, peer.page_size(request.limit))
+        return await peer.host.reader.read(live, request, peer.page_size(request.limit))
 
 
-@methods.add("thread/generations", raises=["not_found"], repeatable=True)
+@methods.add("thread/generations", raises=["not_found"], repeatable=True, read_only=True)
 async def generations(peer: Peer, request: params.PageOfThread) -> results.Generations:
     """List a thread's generations, the oldest first."""
     async with peer.host.cache.open(request.thread_id) as live:
-        return await queries.list_generations(live, request.cursor, peer.page_size(request.limit))
+        return await peer.host.reader.list_generations(
+            live, request.cursor, peer.page_size(request.limit)
+        )
 
 
-@methods.add("thread/turns", raises=["not_found"], repeatable=True)
+@methods.add("thread/turns", raises=["not_found"], repeatable=True, read_only=True)
 async def list_turns(peer: Peer, request: params.PageOfThread) -> results.Turns:
     """List a thread's turns, the oldest first."""
     limit, (after,) = peer.page_size(request.limit), read_cursor(request.cursor, 1) or (0,)
     async with peer.host.cache.open(request.thread_id) as live:
-        found = await peer.host.services.database.read(turns.page, live.thread.pk, after, limit + 1)
+        found = await peer.host.database.read(turns.page, live.thread.pk, after, limit + 1)
     return results.Turns(
         turns=[views.turn_result(turn) for _, turn in found[:limit]],
         next_cursor=make_cursor(found[limit - 1][0]) if len(found) > limit else None,
     )
 
 
-@methods.add("thread/context", raises=["not_found"], repeatable=True)
+@methods.add("thread/context", raises=["not_found"], repeatable=True, read_only=True)
 async def context(peer: Peer, request: params.OfThread) -> results.Context:
     """Show the request that the provider would get now."""
     async with peer.host.cache.open(request.thread_id) as live:
-        return await queries.context(live, peer.host.retriever)
+        return await peer.host.reader.context(live)
 
 
-@methods.add("thread/subscribe", raises=["not_found"], repeatable=True)
+@methods.add("thread/subscribe", raises=["not_found"], repeatable=True, route=Route.SUBSCRIPTION)
 async def subscribe(peer: Peer, request: params.ThreadSubscribe) -> results.Subscribed:
     """Send a thread's events to this connection, in place of any earlier subscription to it."""
     async with peer.host.cache.open(request.thread_id) as live:
@@ -138,7 +141,7 @@ async def subscribe(peer: Peer, request: params.ThreadSubscribe) -> results.Subs
         return now
 
 
-@methods.add("thread/unsubscribe", repeatable=True)
+@methods.add("thread/unsubscribe", repeatable=True, route=Route.NO_DATABASE)
 async def unsubscribe(peer: Peer, request: params.OfThread) -> None:
     """End this connection's subscription to a thread."""
     peer.subscriptions.end(("thread", request.thread_id))
@@ -154,7 +157,7 @@ async def subscribe_identity(peer: Peer, request: params.OfIdentity) -> None:
     peer.subscriptions.to_identity(request.identity)
 
 
-@methods.add("identity/unsubscribe", repeatable=True)
+@methods.add("identity/unsubscribe", repeatable=True, route=Route.NO_DATABASE)
 async def unsubscribe_identity(peer: Peer, request: params.OfIdentity) -> None:
     """End this connection's subscription to an identity."""
     peer.subscriptions.end(("identity", request.identity))

@@ -3,23 +3,20 @@
 import anyio
 
 from sessiond.protocol import params, results
-from sessiond.runtime.threads import queries
-from sessiond.runtime.turns.next_generation import wanted_prefix
-from sessiond.runtime.usage.decision_calls import DecisionCaller
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 
 methods = Methods()
 
 _EMBEDDER_PATIENCE_S = 120.0
 
 
-@methods.add("tool/claim", raises=["not_found"])
+@methods.add("tool/claim", raises=["not_found"], refuses_repeat=True)
 async def claim(peer: Peer, request: params.OfCall) -> results.Claim:
     """Take an app's tool call. Every subscriber sees it, so claim it before you run it."""
     return results.Claim(claimed=await peer.host.turns.claim(request.call_id))
 
 
-@methods.add("tool/respond", raises=["not_found", "conflict"])
+@methods.add("tool/respond", raises=["not_found", "conflict"], refuses_repeat=True)
 async def respond(peer: Peer, request: params.ToolRespond) -> None:
     """Give a tool call its result. It is a `conflict` if the call already has one."""
     await peer.host.turns.respond(request)
@@ -29,12 +26,12 @@ async def respond(peer: Peer, request: params.ToolRespond) -> None:
 async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
     """Rank a thread's tools for a query."""
     async with peer.host.cache.open(request.thread_id) as live:
-        agent = peer.host.services.agent(live.thread)
-        tools = (await wanted_prefix(live, agent)).tools
+        agent = peer.host.config.agent(live.thread)
+        tools = (await peer.host.planner.wanted_prefix(live, agent)).tools
     limit = peer.page_size(request.limit)
-    deciding = DecisionCaller(peer.host.services, live.thread)
+    decisions = peer.host.decisions.paid_by(live.thread)
     names = await peer.host.finder.find(
-        tools, agent, deciding, _EMBEDDER_PATIENCE_S, request.query, limit
+        tools, agent, decisions, _EMBEDDER_PATIENCE_S, request.query, limit
     )
     return results.FoundTools(
         tools=[
@@ -48,19 +45,19 @@ async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
     )
 
 
-@methods.add("approval/respond", raises=["not_found", "conflict"])
+@methods.add("approval/respond", raises=["not_found", "conflict"], refuses_repeat=True)
 async def decide(peer: Peer, request: params.ApprovalRespond) -> None:
     """Allow or deny a call. It is a `conflict` if the approval was already settled."""
     await peer.host.turns.decide(request)
 
 
-@methods.add("approval/list", repeatable=True)
+@methods.add("approval/list", repeatable=True, route=Route.EVERY_DAEMON)
 async def list_approvals(peer: Peer, request: params.ApprovalList) -> results.Approvals:
     """List the approvals that wait for an answer."""
     return results.Approvals(
         approvals=[
             approval
-            for thread, approval in queries.approvals(peer.host.turns, None)
+            for thread, approval in peer.host.reader.approvals(None)
             if request.all_identities or thread.identity == request.identity
         ]
     )
@@ -69,7 +66,7 @@ async def list_approvals(peer: Peer, request: params.ApprovalList) -> results.Ap
 @methods.add("mcp/list", repeatable=True)
 async def list_servers(peer: Peer, request: params.McpList) -> results.McpServers:
     """List the configured MCP servers and their tools."""
-    servers = list(peer.host.services.mcp.values())
+    servers = list(peer.host.mcp.values())
     async with anyio.create_task_group() as tasks:
         for server in servers if request.start else ():
             await server.refresh()

@@ -1,12 +1,12 @@
 """turn/*."""
 
 from sessiond.protocol import params, results
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 
 methods = Methods()
 
 
-@methods.add("turn/start", raises=["not_found", "busy", "conflict"])
+@methods.add("turn/start", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
 async def start(peer: Peer, request: params.TurnStart) -> results.TurnAccepted:
     """Send a message, as `text` or as `content`. The answer comes once it is durable.
 
@@ -15,19 +15,19 @@ async def start(peer: Peer, request: params.TurnStart) -> results.TurnAccepted:
     return await peer.host.turns.start(request)
 
 
-@methods.add("turn/edit", raises=["not_found", "busy", "conflict"])
+@methods.add("turn/edit", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
 async def edit(peer: Peer, request: params.TurnEdit) -> results.TurnAccepted:
     """Start a turn in place of the last request. It never queues, whatever `on_busy` says."""
     return await peer.host.turns.start(request)
 
 
-@methods.add("turn/regenerate", raises=["not_found", "busy", "conflict"])
+@methods.add("turn/regenerate", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
 async def regenerate(peer: Peer, request: params.TurnRegenerate) -> results.TurnAccepted:
     """Answer the last request again. It never queues."""
     return await peer.host.turns.start(request)
 
 
-@methods.add("turn/wait", raises=["not_found"], repeatable=True)
+@methods.add("turn/wait", raises=["not_found"], repeatable=True, long_wait=True)
 async def wait(peer: Peer, request: params.OfTurn) -> results.TurnResult:
     """Wait for a turn to end. One that failed is a result, not an error."""
     return await peer.host.turns.wait(request.turn_id)

@@ -7,18 +7,18 @@ from sessiond.core.clock import local_date, to_instant
 from sessiond.core.errors import NotFound
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
-from sessiond.server.methods import Methods, Peer
+from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import model_calls, threads
 
 methods = Methods()
 
 
-@methods.add("usage/summary", repeatable=True)
+@methods.add("usage/summary", repeatable=True, read_only=True, route=Route.HERE)
 async def summary(peer: Peer, request: params.UsageSummary) -> results.UsageTotals:
     """Total the tokens and costs of model calls."""
-    services = peer.host.services
-    read, scope = services.database.read, await _scope(peer, request)
-    rows = await read(model_calls.totals, scope, request.by, services.clock.utc_offset())
+    host = peer.host
+    read, scope = host.database.read, await _scope(peer, request)
+    rows = await read(model_calls.totals, scope, request.by, host.clock.utc_offset())
     if request.by == "day":
         rows.sort(key=lambda row: row["key"])
         rows = [row | {"key": local_date(row["key"] * model_calls.DAY_MS, 0)} for row in rows]
@@ -30,11 +30,11 @@ async def summary(peer: Peer, request: params.UsageSummary) -> results.UsageTota
     return results.UsageTotals(totals=[results.UsageTotal(**row) for row in rows])
 
 
-@methods.add("usage/calls", repeatable=True)
+@methods.add("usage/calls", repeatable=True, read_only=True, route=Route.HERE)
 async def calls(peer: Peer, request: params.UsageCalls) -> results.ModelCalls:
     """List model calls, the newest first."""
     limit, (before,) = peer.page_size(request.limit), read_cursor(request.cursor, 1) or (None,)
-    read = peer.host.services.database.read
+    read = peer.host.database.read
     found = await read(model_calls.page, await _scope(peer, request), before, limit + 1)
     return results.ModelCalls(
         calls=[views.model_call(call) for _, call in found[:limit]],

@@ -79,7 +79,7 @@ def check_decisions(settings: Settings) -> None:
 
 def deciders_in_use(settings: Settings) -> list[Decider]:
     """Those of the table, the rails and the config file's agents."""
-    names: list[str | None] = [None] * bool(settings.decisions.api)
+    names: list[str | None] = [None] if settings.decisions.api else []
     names += [rail.model for _, rail in settings.rails if rail.tools]
     names += [
         a.model for a in settings.agents.values() if (a.model or "").startswith(f"{DECISION}/")

@@ -165,7 +165,7 @@ def resolve_agent(
         model=model,
         summarizer=summarizer,
         decider=decider,
-        organization=settings.organization.context * own.organization_context,
+        organization=settings.organization.context if own.organization_context else "",
         builtin_tools=tuple(dict.fromkeys(own.builtin_tools)),
         mcp_servers=tuple(s for s in dict.fromkeys(own.mcp_servers) if s in settings.mcp_servers),
         subagents={each: known[each].description for each in own.subagents if each in known},

@@ -25,4 +25,6 @@ def best_passage(text: str, terms: Collection[str], max_chars: int) -> tuple[int
     if best and start - pieces[best - 1].start() <= step:
         start = pieces[best - 1].start()
     end = start + max_chars
-    return start, "…" * (start > 0) + one_line(text[start:end]) + "…" * (end < len(text))
+    opening = "…" if start > 0 else ""
+    closing = "…" if end < len(text) else ""
+    return start, opening + one_line(text[start:end]) + closing

@@ -60,5 +60,5 @@ def _as_label(token: str, question: Question) -> str:
 
 
 def _wording(key: str, question: Question) -> str:
-    parts = (key * (question.head == "choice"), question.options[key])
+    parts = (key if question.head == "choice" else "", question.options[key])
     return escape(one_line(": ".join(filter(None, parts))))

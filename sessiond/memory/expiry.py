@@ -88,4 +88,4 @@ def _relative(said: str, said_on: date) -> Iterator[date]:
         days = (_WEEKDAYS[found[1]] - said_on.weekday() - 1) % 7 + 1
         is_next = found[0].startswith(("next", "proximo", "nachsten"))  # It may mean the one after.
         if _PLANNED.search(said):
-            yield said_on + timedelta(days + 7 * is_next)
+            yield said_on + timedelta(days + 7 if is_next else days)

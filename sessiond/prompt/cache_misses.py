@@ -34,7 +34,7 @@ def shared_tokens(new: Generation, difference: str | None, last: LastCall, scale
     """How much of the next request a warm cache holds. `scale` turns our count into theirs."""
     if difference in (None, "recall"):
         return last["tokens"]
-    names = {"tools": ("tools",) * (new.prefix.dialect == "native")} | TIERS
+    names = {"tools": ("tools",) if new.prefix.dialect == "native" else ()} | TIERS
     names["stable"] = tuple(name for name in TIERS["stable"] if name not in names["tools"])
     tokens = 0
     for segment in _segments(new):

@@ -87,7 +87,7 @@ class Dialogue:
     def request(self, message: Message, note: str) -> Outgoing:
         stamp = time_stamp(message, self._layout) if message.depth in self._stamped else ""
         depth, notice = self._generation.notice or (None, "")
-        riders = [stamp, fence("system_note", notice) * (depth == message.depth), note]
+        riders = [stamp, fence("system_note", notice) if depth == message.depth else "", note]
         (self._noted.add if note else self._noted.discard)(message.depth)
         return Outgoing("user", user_content(message, riders, self._profile, self._layout))
 

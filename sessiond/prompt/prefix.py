@@ -31,8 +31,9 @@ def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
     sections["organization"] = agent.organization
     sections["policies"] = "\n".join(f"- {policy.strip()}" for policy in own.policies)
     if tools.advertised and own.guidance:
-        strict = wording.needs_discipline(model.id, model.profile.family)
-        sections["guidance"] = "\n\n".join([wording.TOOL_GUIDANCE, *[wording.DISCIPLINE] * strict])
+        sections["guidance"] = wording.TOOL_GUIDANCE
+        if wording.needs_discipline(model.id, model.profile.family):
+            sections["guidance"] += f"\n\n{wording.DISCIPLINE}"
     if tools.advertised and (dialect := DIALECTS.get(own.tool_dialect)):
         sections["tools"] = wording.CATALOGUE.format(
             example=dialect.example, signatures="\n".join(map(dialect.signature, tools.advertised))

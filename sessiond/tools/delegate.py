@@ -47,14 +47,17 @@ def function(agent: Agent, builtins: Sequence[str]) -> dict[str, Any]:
     depth_limit = agent.delegation.max_spawn_depth
     barred = [name for name in builtins if name in ONLY_AT_THE_TOP]
     may_nest = agent.depth + 1 < depth_limit
-    barred += [NAME] * (depth_limit > 1 and not may_nest)
+    if depth_limit > 1 and not may_nest:
+        barred.append(NAME)
     said = [
         "Give tasks to sub-agents, which work in parallel. Each sees only its own context, "
         "not this conversation. Reports come in the result or, if slow, in a later message; check "
         "what they claim.",
-        *[f"They cannot call {', '.join(barred)}."] * bool(barred),
-        *["They may delegate in turn."] * may_nest,
     ]
+    if barred:
+        said.append(f"They cannot call {', '.join(barred)}.")
+    if may_nest:
+        said.append("They may delegate in turn.")
     roles = "; ".join(f"{n}: {shorten(one_line(d), 120)}" for n, d in agent.subagents.items() if d)
     task = {
         "goal": {"type": "string"},

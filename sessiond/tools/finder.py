@@ -100,7 +100,7 @@ class ToolFinder:
             reranker = decisions if chosen == AS_RERANKER else load_reranker(chosen)
             names = [*await _reranked(reranker, query, shortlist), *names]
         named = tools.from_wire(query.strip())
-        exact = [named] * any(function["name"] == named for function in functions)
+        exact = [named] if any(function["name"] == named for function in functions) else []
         return list(dict.fromkeys([*exact, *names]))[:limit]
 
     async def _nearest(self, catalogue: _Catalogue, embedder: str, query: str) -> dict[int, float]:

@@ -67,7 +67,7 @@ async def _read(caller: Caller, message_id: str, offset: int, length: int) -> st
         raise ToolError("This conversation has no message with that id. Search for it first.")
     text, end = await anyio.to_thread.run_sync(lambda: seen[0].whole_text), offset + length
     more = f"\n{len(text) - end} characters remain; read on from offset {end}."
-    return _fenced(caller, message, text[offset:end], offset) + more * (end < len(text))
+    return _fenced(caller, message, text[offset:end], offset) + (more if end < len(text) else "")
 
 
 def _fenced(caller: Caller, message: Message, text: str, offset: int) -> str:

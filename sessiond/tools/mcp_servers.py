@@ -130,7 +130,7 @@ class Server:
         finally:
             if run.link is None:
                 self.error, self._retry_at = why, self._clock.ticks() + _RETRY_MS
-            log.info("[mcp] ended server=%s%s", self.name, f": {why}" * (run.link is None))
+            log.info("[mcp] ended server=%s%s", self.name, f": {why}" if run.link is None else "")
             run.settled.set()
             run.ended.set()
             for call in run.calls:

@@ -59,7 +59,7 @@ def toolset(
         for taken in (SEARCH, CALL):  # Nothing could be reached without these two.
             tools.pop(taken, None)
         finder = search.function(len(deferred), list(dict.fromkeys(servers)))
-        for function in (finder, *[search.CALL_FUNCTION] * is_native):
+        for function in [finder, search.CALL_FUNCTION] if is_native else [finder]:
             tools[function["name"]] = {"type": "function", "function": function, "builtin": True}
     for name in agent.builtin_tools:
         if use_memory or name != "memory":

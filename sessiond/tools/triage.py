@@ -86,7 +86,7 @@ def _problem(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures) -
         return f"Not run: {call.problem}."
     if call.name not in tools:
         names = shorten(", ".join(each["name"] for each in tools.advertised), 500) or "none"
-        more = f" {SEARCH} finds more." * bool(tools.mark(SEARCH, "builtin"))
+        more = f" {SEARCH} finds more." if tools.mark(SEARCH, "builtin") else ""
         return f"There is no tool {shorten(call.name, 80)!r}. The tools are: {names}.{more}"
     if registry.permission(call.name, tools, agent) == "deny":
         return "Not run: this tool is denied by the user's settings. Do not try it again."

@@ -23,13 +23,18 @@ def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
     """One line, in pieces. It holds only what a chat-completions request accepts."""
     yield '{"messages": ['
     for index, message in enumerate(messages):
-        yield ", " * bool(index) + json.dumps(_chat_message(message))
+        yield (", " if index else "") + json.dumps(_chat_message(message))
     yield "]}\n"
 
 
 def _sections(message: Message) -> Iterator[str]:
-    marks = [" (error)"] * message.is_error + [" (interrupted)"] * message.interrupted
-    marks += [" (withheld)"] * message.withheld
+    marks = []
+    if message.is_error:
+        marks.append(" (error)")
+    if message.interrupted:
+        marks.append(" (interrupted)")
+    if message.withheld:
+        marks.append(" (withheld)")
     speaker = _SPEAKERS.get(message.author, message.author)
     yield f"## {speaker}{''.join(marks)}, {_when(message.created_at)}"
     if message.author in ("human", "model"):

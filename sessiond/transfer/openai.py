@@ -79,4 +79,5 @@ def _messages(given: Json) -> list[Json]:
     if not injected:
         return [message]
     parts = [part for part in parts if part["type"] != "text" or part["text"]]
-    return chat.notice("\n\n".join(injected), at) + [message | {"content": parts}] * bool(parts)
+    notice = chat.notice("\n\n".join(injected), at)
+    return [*notice, message | {"content": parts}] if parts else notice

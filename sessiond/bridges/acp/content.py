@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
     @property
     def content(self) -> str | list[dict[str, Any]]:
-        said = [{"type": "text", "text": self.text}] * bool(self.text)
+        said = [{"type": "text", "text": self.text}] if self.text else []
         return [*said, *self.attached] if self.attached else self.text
 
 
@@ -58,7 +58,7 @@ def request_of(blocks: Sequence[Block]) -> Request:
             case _:
                 raise InvalidParams("A prompt cannot hold audio.", "Send text, images or files.")
         would_touch = text[-1:].strip() and piece[:1].strip()
-        text += " " * bool(would_touch) + piece
+        text += f" {piece}" if would_touch else piece
     if not (text.strip() or attached):
         raise InvalidParams("The prompt is empty.", "Write a message.")
     return Request(text, attached, "\n\n".join(quoted) or None)

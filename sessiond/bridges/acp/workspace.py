@@ -146,7 +146,9 @@ class Workspace:
                 suppress(RequestError, ConnectionError),
             ):
                 await editor.release_terminal(*terminal)
-        output = "(The start was dropped.)\n" * printed.truncated + printed.output
+        output = printed.output
+        if printed.truncated:
+            output = f"(The start was dropped.)\n{output}"
         if ended is None:
             raise Failed(f"{output}\n(Killed after {seconds:g} s.)".lstrip())
         if ended.exit_code != 0:

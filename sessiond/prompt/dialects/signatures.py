@@ -64,10 +64,10 @@ class _Writer:
             optional = not isinstance(required, list) or name not in required
             kind = self._type(field, depth + 1)
             if self._syntax is _PYTHON and not depth:
-                written += f"{identifier(name)}: {kind}{' = ...' * optional}"
+                written += f"{identifier(name)}: {kind}{' = ...' if optional else ''}"
             else:
                 key = name if name.isidentifier() else jsontext.dumps(name)
-                written += f"{key}{'?' * optional}: {kind}"
+                written += f"{key}{'?' if optional else ''}: {kind}"
             remark = self._remark(field)
             written += f" {self._syntax.comment} {remark}\n" if remark else ", "
         return written.removesuffix(", ")
@@ -102,7 +102,8 @@ class _Writer:
         limits = [
             f"{k} {jsontext.dumps(part[k])}" for part in parts for k in _CONSTRAINTS if k in part
         ]
-        return one_line(" ".join([*said, *[f"({', '.join(limits)})"] * bool(limits)]))
+        bracketed = [f"({', '.join(limits)})"] if limits else []
+        return one_line(" ".join([*said, *bracketed]))
 
     def _resolved(self, schema: object) -> dict[str, Any]:
         if not isinstance(schema, dict):

@@ -73,12 +73,14 @@ def _blocks(message: Outgoing) -> Iterator[dict[str, Any]]:
     for block in message.reasoning.fields.get("blocks", ()) if message.reasoning else ():
         if block["type"] == "text":
             piece, text = text[: block["length"]], text[block["length"] :]
-            yield from [_part(piece)] * bool(piece.strip())
+            if piece.strip():
+                yield _part(piece)
         elif block["type"] != "tool_use":
             yield block
         elif call := next(calls, None):
             yield call
-    yield from [_part(text)] * bool(text.strip())
+    if text.strip():
+        yield _part(text)
     yield from calls
 
 

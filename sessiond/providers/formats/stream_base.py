@@ -95,7 +95,7 @@ class StreamReader(ABC):
 
 def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:
     """No arguments mean none, unless the model ran out of tokens before it wrote them."""
-    return ToolCall(new_id("call"), clean(name), clean(arguments) or "{}" * (not cut_off))
+    return ToolCall(new_id("call"), clean(name), clean(arguments) or ("" if cut_off else "{}"))
 
 
 def count(value: object) -> int | None:

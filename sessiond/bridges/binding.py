@@ -10,13 +10,18 @@ from sessiond.protocol import results
 
 @dataclass(frozen=True)
 class Binding:
+    """The client, identity, agent and model that a bridge uses for as long as it runs."""
+
     host: AsyncClient
     identity: str
     agent: str
     model: str | None
 
     async def own_thread(self, thread_id: str) -> results.ThreadDetail:
-        """Another identity's thread is refused in the same words as one that does not exist."""
+        """Get a thread of the bound identity.
+
+        Another identity's thread is refused in the same words as one that does not exist.
+        """
         with suppress(NotFound):
             found = await self.host.thread(thread_id).get()
             if found.identity == self.identity:

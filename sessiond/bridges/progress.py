@@ -4,6 +4,7 @@ from sessiond.protocol import events
 
 
 def remark(event: events.Event) -> str | None:
+    """Describe an event that explains a wait or a withheld result. Return None for any other."""
     match event:
         case events.MessageAdded(message=message) if message.withheld:
             command = f"sessiond thread release {event.thread_id} {message.id}"

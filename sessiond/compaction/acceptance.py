@@ -24,7 +24,7 @@ _OWN_WORDS = frozenset(words.terms("summary user assistant conversation asked di
 
 
 class BadSummary(Exception):
-    """Says what was wrong, in words that are safe to log."""
+    """The summarizer gave no usable summary. The message says why, and is safe to log."""
 
 
 class Declined(BadSummary):
@@ -48,8 +48,11 @@ def accepted(reply: Reply, source: str) -> str:
 
 
 def _is_beside_the_point(text: str, source: str) -> bool:
-    """Know a refusal or a pleasantry in any language: it is short, it lacks the headings that were
-    asked for, and most of its words are not the transcript's."""
+    """Whether a text is a refusal or a pleasantry, in any language.
+
+    Such a text is short, it lacks the headings that were asked for, and most of its words are not
+    the transcript's.
+    """
     if len(text) >= _SHORT_CHARS:
         return False
     if _APOLOGY.match(cues.plain(text)):

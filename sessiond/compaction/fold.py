@@ -35,6 +35,7 @@ def next_fold(
     utc_offset: int,
     count: Callable[[str], int],
 ) -> Fold:
+    """Build the fold that follows `base` under `plan`. A trim passes no `summary`."""
     now = plan.tail[-1].depth if plan.tail else plan.end
     entries = ledger.updated(base.ledger, plan.unread, now)
     identifiers = ledger.shown(entries, (*plan.kept, *plan.tail), now, room.ledger, count)

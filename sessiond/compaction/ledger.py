@@ -95,7 +95,7 @@ def shown(
 
 
 def _trimmed(word: str) -> str:
-    """Less the punctuation around it. A URL ends at a bracket that it did not open."""
+    """Strip the punctuation around a word. A URL ends at a bracket that it did not open."""
     if "://" in word:
         depth = 0
         for at, char in enumerate(word):
@@ -120,7 +120,7 @@ def _sources(message: Message) -> Iterator[tuple[str, str]]:
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[str]:
-    """Each value behind its key, which is what may mark it as a secret."""
+    """Yield each value in JSON behind its key, which is what may mark it as a secret."""
     if isinstance(value, dict):
         for name, child in value.items():
             yield from _leaves(child, f"{name} = ")

@@ -15,6 +15,8 @@ from sessiond.core.messages import Message, awaits_results, groups, total_tokens
 
 @dataclass(frozen=True)
 class Plan:
+    """Where a compaction cuts: which messages are folded, which are kept, and which follow."""
+
     end: int
     """The depth at which the tail begins."""
     unread: tuple[Message, ...]
@@ -30,9 +32,10 @@ def plan(
     pinned: Collection[int] = (),
     in_turn: bool = False,
 ) -> Plan | None:
-    """None when there is nothing to fold.
+    """Choose the cut that leaves a tail of about `keep_tokens`.
 
-    Inside a turn the last group always stays, since the model has not seen it yet.
+    Return None when there is nothing to fold. Inside a turn the last group always stays, since the
+    model has not seen it yet.
     """
     everything = groups(visible)
     recent = [group for group in everything if group[0].depth >= fold.end]
@@ -53,6 +56,7 @@ def pinned_groups(messages: Sequence[Message], pinned: Collection[int]) -> tuple
 
 
 def _tail_groups(recent: list[list[Message]], keep_tokens: int, in_turn: bool) -> int:
+    """Count how many of the newest groups stay after the cut."""
     count = size = 0
     for group in reversed(recent):
         more = total_tokens(group)

@@ -21,6 +21,8 @@ _READS_AS_FAILURE = re.compile(r"\s*(?:<tool_use_)?error\b", re.IGNORECASE)
 
 
 class Passage(NamedTuple):
+    """One author's part of a message, as the summarizer reads it."""
+
     author: str
     text: str
     date: str
@@ -30,6 +32,7 @@ class Passage(NamedTuple):
 def passages(
     messages: Iterable[Message], tools: Literal["markers", "full"], utc_offset: int
 ) -> list[Passage]:
+    """Split messages into passages with secrets masked. "markers" leaves out tool results."""
     return [
         Passage(author, mask_secrets(text), group[0].date(utc_offset), group[0].id)
         for group in groups(messages)
@@ -39,7 +42,10 @@ def passages(
 
 
 def transcript(found: Iterable[Passage]) -> str:
-    """Only the first passage of each day carries the date."""
+    """Write passages as a fenced transcript.
+
+    Only the first passage of each day carries the date.
+    """
     fenced, today = [], ""
     for (author, date), run in groupby(found, key=lambda passage: (passage.author, passage.date)):
         dated = {} if date == today else {"date": date}
@@ -61,6 +67,7 @@ def _group(group: list[Message], tools: str) -> Iterator[tuple[str, str]]:
 
 
 def _marker(call: ToolCall, result: Message | None, capped: bool) -> str:
+    """Describe a tool call and how it ended, without its result."""
     arguments = call.arguments
     if capped:  # Masked first, as a key that was cut short might not be known for one.
         arguments = shorten(one_line(mask_secrets(arguments[:2000])), MAX_MARKER_ARGUMENTS)

@@ -53,6 +53,7 @@ class Summarizer:
     async def summarize(
         self, previous: str, messages: Sequence[Message], steering: str | None, utc_offset: int
     ) -> str:
+        """Update the `previous` summary with `messages`, one chunk at a time."""
         rendering = self._agent.context.summarizer_tool_rendering
         found = await anyio.to_thread.run_sync(passages, messages, rendering, utc_offset)
         parts = [deque(found)] if found else []  # A stack: the earliest is on top.
@@ -92,6 +93,7 @@ class Summarizer:
     def _take_chunk(
         self, waiting: deque[Passage], summary: str, steering: str | None
     ) -> list[Passage]:
+        """Take as many passages as fit in one request, splitting any that could never fit."""
         count = self._counter.count_now
         fixed = wording.SUMMARIZER + wording.request(summary, [], self._max_tokens, steering)
         room = whole = int(self._window * _USABLE_SHARE) - self._max_tokens - count(fixed)

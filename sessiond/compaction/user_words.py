@@ -80,6 +80,7 @@ def with_quotes(fold: Fold, quotes: Iterable[Quote]) -> Fold:
 
 
 def without(fold: Fold, depths: Collection[int]) -> Fold:
+    """Remove the quotes of the messages at `depths` from a fold and its digest."""
     if not any(quote.depth in depths for quote in fold.quotes):
         return fold
     return with_quotes(fold, (quote for quote in fold.quotes if quote.depth not in depths))
@@ -107,7 +108,7 @@ def _quotes(messages: Sequence[Message], max_chars: int, utc_offset: int) -> Ite
 
 
 def _fill(quotes: Iterable[Quote], room: int, count: Count) -> list[Quote]:
-    """As many as fit, in their order. One that does not fit is skipped."""
+    """Take as many quotes as fit, in their order. One that does not fit is skipped."""
     chosen, dates = [], set[str]()
     for quote in quotes:
         if room <= _LINE_TOKENS:
@@ -121,6 +122,7 @@ def _fill(quotes: Iterable[Quote], room: int, count: Count) -> list[Quote]:
 
 
 def _within(quote: Quote, max_tokens: int, count: Count) -> Quote:
+    """Cut the middle out of a quote until it fits in `max_tokens`."""
     text = quote.text
     while (size := count(text)) > max_tokens:
         text = _ends(quote.text, int(len(text) * max_tokens / size * 0.97))

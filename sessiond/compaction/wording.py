@@ -38,7 +38,10 @@ words.{steering} Reply with the summary only."""
 
 
 def request(summary: str, chunk: Sequence[Passage], max_tokens: int, steering: str | None) -> str:
-    """The instruction comes last: after a bare transcript, models tend to carry on its task."""
+    """Write the summarizer's request for one chunk.
+
+    The instruction comes last: after a bare transcript, models tend to carry on its task.
+    """
     task = _TASK.format(
         opening="Update the summary above with the transcript that follows it. Keep all that "
         "still holds, and correct what has changed."

@@ -10,7 +10,10 @@ HINT = (
 
 
 def is_valid(url: str) -> bool:
-    """A password that is not encoded would be taken for a host or a name, and so be printed."""
+    """Whether a URL is a well-formed PostgreSQL URL.
+
+    A password that is not encoded would be taken for a host or a name, and so be printed.
+    """
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -26,6 +29,7 @@ def is_valid(url: str) -> bool:
 
 
 def printable(url: str) -> str:
+    """Return the URL without its password, or any option but the socket's folder."""
     parts = urlsplit(url)
     login, _, hosts = parts.netloc.rpartition("@")
     user = f"{login.partition(':')[0]}@" if login else ""

@@ -22,6 +22,8 @@ _BY_HOST = {
 
 @dataclass(frozen=True)
 class Decider:
+    """A resolved decision model: its name, its API and its settings."""
+
     name: str
     api: str
     settings: DecisionSettings
@@ -30,6 +32,7 @@ class Decider:
 
 
 def resolve_decider(settings: Settings, name: str | None = None) -> Decider:
+    """Resolve the name of a decision model, or the default one, against the settings."""
     table = settings.decisions
     provider, api, model_id = [*(name or DEFAULT).split("/", 2), "", ""][:3]
     if provider != DECISION or api not in ("default", *get_args(DecisionApi)):
@@ -67,7 +70,7 @@ def resolve_decider(settings: Settings, name: str | None = None) -> Decider:
 
 
 def check_decisions(settings: Settings) -> None:
-    """Raise now what would otherwise be an outage."""
+    """Check the decision settings now, since a mistake would later look like an outage."""
     if settings.decisions.api:
         resolve_decider(settings)
     for name, rail in settings.rails:
@@ -78,7 +81,7 @@ def check_decisions(settings: Settings) -> None:
 
 
 def deciders_in_use(settings: Settings) -> list[Decider]:
-    """Those of the table, the rails and the config file's agents."""
+    """List the decision models of [decisions], the rails and the config file's agents."""
     names: list[str | None] = [None] if settings.decisions.api else []
     names += [rail.model for _, rail in settings.rails if rail.tools]
     names += [

@@ -7,7 +7,10 @@ from importlib import metadata, util
 
 
 def install_command(extra: str) -> str:
-    """It names the extra's packages, since sessiond is in no index and its source may be gone."""
+    """Return the shell command that installs an extra.
+
+    It names the extra's packages, since sessiond is in no index and its source may be gone.
+    """
     if util.find_spec("pip"):
         command = [sys.executable, "-m", "pip", "install"]
     elif shutil.which("uv"):
@@ -18,7 +21,7 @@ def install_command(extra: str) -> str:
 
 
 def _packages(extra: str) -> list[str]:
-    """Empty in a checkout that was never installed."""
+    """List an extra's requirements. There are none in a checkout that was never installed."""
     try:
         declared = [line.partition(";") for line in metadata.requires("sessiond") or ()]
     except metadata.PackageNotFoundError:

@@ -23,12 +23,15 @@ _PREFIX = "SESSIOND_"
 
 
 class _Environment(BaseSettings, Settings):
+    """The settings as read from the SESSIOND_ environment variables."""
+
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
 
 
 def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
+    """Load and check the settings. Flags override the environment, which overrides the file."""
     chosen = read_file(file)
     try:
         Settings.model_validate(chosen, strict=True)
@@ -43,7 +46,7 @@ def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
 
 
 def read_agent(definition: dict[str, Any]) -> AgentSettings:
-    """An app's definition, which has the keys of an [agents.NAME] table."""
+    """Validate an app's definition of an agent, which has the keys of an [agents.NAME] table."""
     try:
         return AgentSettings.model_validate(definition, strict=True)
     except ValidationError as error:
@@ -158,6 +161,7 @@ def _suggest(word: str, siblings: list[str]) -> str:
 
 
 def _check_references(settings: Settings, file: Path) -> None:
+    """Check what types cannot: URLs, and the providers, servers and agents that are named."""
     if settings.database.url is not None and not database_url.is_valid(settings.database.url):
         raise ConfigError("database.url is not a PostgreSQL URL.", database_url.HINT)
     try:

@@ -18,6 +18,8 @@ _OURS_TO_SET = ("model", "messages", "system", "tools", "stream")
 
 @dataclass(frozen=True)
 class Model:
+    """A resolved model: its provider, its id there, and the profile that applies to it."""
+
     provider: str
     id: str
     profile: ProviderSettings
@@ -28,7 +30,7 @@ class Model:
 
     @property
     def context_window(self) -> int:
-        """As far as the settings know. The server may know better."""
+        """The context window as far as the settings know it. The server may know better."""
         return self.profile.context_window or self.profile.default_context_window
 
 
@@ -45,6 +47,7 @@ def resolve_model(settings: Settings, name: str) -> Model:
 
 
 def resolve_provider(settings: Settings, name: str, model_id: str = "") -> ProviderSettings:
+    """Build a profile by layering the format's defaults, the preset and the user's table."""
     known = PRESETS | settings.providers
     if name not in known:
         raise InvalidParams(
@@ -72,13 +75,13 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
 
 
 def matching(patterns: Iterable[str], name: str) -> list[str]:
-    """Those that match, the most specific last. Only `*` is special."""
+    """Return the patterns that match a name, the most specific last. Only `*` is special."""
     found = (p for p in patterns if fnmatchcase(name, p.replace("[", "[[]").replace("?", "[?]")))
     return sorted(found, key=lambda pattern: ("*" not in pattern, len(pattern.replace("*", ""))))
 
 
 def layered(base: _S, over: Section) -> _S:
-    """`base`, with every key that was set explicitly in `over`. Tables are merged."""
+    """Return `base` with every key that was set explicitly in `over`. Tables are merged."""
     chosen = {key: getattr(over, key) for key in over.model_fields_set}
     tables = {k: getattr(base, k) | v for k, v in chosen.items() if isinstance(v, dict) and v}
     return base.model_copy(update=chosen | tables)

@@ -16,6 +16,7 @@ def load_plugin(setting: str, group: str, name: str, /, **options: Any) -> Any:
 
 
 def find_plugin(setting: str, group: str, name: str) -> Any:
+    """Import a plug-in's factory, given an entry point of `group` or `module:factory`."""
     try:
         return pkgutil.resolve_name(_installed(group).get(name, name))
     except Exception as error:

@@ -37,6 +37,8 @@ ONLY_AT_THE_TOP = ("memory", "request_plan_review")
 
 @dataclass(frozen=True)
 class Agent:
+    """A resolved agent: the models, tools, permissions and settings that apply to a thread."""
+
     name: str
     own: AgentSettings
     model: Model
@@ -69,6 +71,8 @@ class Agent:
         return bool(self.subagents) and self.depth < self.delegation.max_spawn_depth
 
     def permission(self, tool: str, default: Permission) -> Permission:
+        """Return the strictest permission that the agent's rules give a tool."""
+
         def answer(tables: Sequence[Mapping[str, Permission]]) -> Permission:
             for table in tables:
                 if found := matching(sorted(table, key=lambda p: _STRICTNESS(table[p])), tool):
@@ -85,7 +89,10 @@ class Agent:
         return self.tools.result_caps[found[-1]] if found else self.tools.max_result_bytes
 
     def under(self, parent: "Agent") -> "Agent":
-        """As a sub-agent, which can do nothing that its parent cannot, and has its limits."""
+        """Return this agent as a sub-agent of `parent`.
+
+        It can do nothing that its parent cannot, and has its parent's limits.
+        """
         inherited = set(parent.builtin_tools) - set(ONLY_AT_THE_TOP)
         return replace(
             self,
@@ -103,7 +110,7 @@ def agent_names(settings: Settings, defined: Defined | None = None) -> list[str]
 
 
 def providers_in_use(settings: Settings) -> dict[str, list[str]]:
-    """Those that have a table or that an agent would call, each with the ids of its models."""
+    """Map each provider that has a table, or that an agent would call, to its models' ids."""
     found: dict[str, set[str]] = {name: set() for name in settings.providers}
     for name in agent_names(settings):
         agent = resolve_agent(settings, name)
@@ -121,6 +128,7 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
 def resolve_agent(
     settings: Settings, name: str, model_name: str | None = None, defined: Defined | None = None
 ) -> Agent:
+    """Resolve an agent by laying its own settings over the top-level ones."""
     known = {"default": AgentSettings(), **settings.agents, **(defined or {})}
     if name not in known:
         raise NotFound(
@@ -179,7 +187,10 @@ def resolve_agent(
 
 
 def check_agent(settings: Settings, name: str, defined: Defined | None = None) -> Agent:
-    """Like `resolve_agent`, which passes over a server or a sub-agent that has since gone."""
+    """Resolve an agent, and refuse an MCP server or a sub-agent that is not defined.
+
+    `resolve_agent` itself passes over one that has since gone.
+    """
     agent = resolve_agent(settings, name, None, defined)
     if agent.tools.reranker == AS_RERANKER:
         resolve_decider(settings)

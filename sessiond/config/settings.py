@@ -21,11 +21,13 @@ Dialect = Literal["native", "python", "typescript"]
 
 
 class Section(BaseModel):
+    """The base of every table of settings: immutable, and with unknown keys refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ModelSettings(Section):
-    """Quirks and prices, as data. Each can be set for a provider, or for some of its models."""
+    """A model's quirks and prices. Each can be set for a provider, or for some of its models."""
 
     context_window: Window | None = None
     default_context_window: Window = 32_768
@@ -61,6 +63,8 @@ class ModelSettings(Section):
 
 
 class ProviderSettings(ModelSettings):
+    """A [providers.NAME] table: how to reach a provider, and the defaults for its models."""
+
     preset: str | None = None
     api: Literal["openai", "anthropic"] = "openai"
     base_url: str = ""
@@ -77,6 +81,8 @@ class ProviderSettings(ModelSettings):
 
 
 class ContextSettings(Section):
+    """The [context] table: when a thread is compacted, how, and by which summarizer."""
+
     summarizer_model: str | None = None
     summarizer_provider: str | None = None
     summarizer_tool_rendering: Literal["markers", "full"] = "markers"
@@ -93,6 +99,8 @@ class ContextSettings(Section):
 
 
 class MemorySettings(Section):
+    """The [memory] table: the memory block, per-turn recall and extraction."""
+
     block_max_tokens: NonNegativeInt = 800
     block_deadline_ms: PositiveInt = 250
     recall_each_turn_ms: NonNegativeInt = 250
@@ -107,7 +115,10 @@ class MemorySettings(Section):
 
 
 class ToolSettings(Section):
-    """Its tables are keyed by a tool's name, or by a pattern with `*`."""
+    """The [tools] table: permissions, caps on results and repeats, and deferred tools.
+
+    Its own tables are keyed by a tool's name, or by a pattern with `*`.
+    """
 
     permissions: dict[str, Permission] = {}
     approval_timeout_s: Timeout = 600.0
@@ -121,6 +132,8 @@ class ToolSettings(Section):
 
 
 class DelegationSettings(Section):
+    """The [delegation] table: the limits on sub-agents, and how long to wait for a report."""
+
     max_spawn_depth: Annotated[int, Field(ge=0, le=8)] = 1
     max_parallel: PositiveInt = 4
     max_tasks: PositiveInt = 16
@@ -129,15 +142,21 @@ class DelegationSettings(Section):
 
 
 class AgentSpending(Section):
+    """The spending caps that an agent may set for itself, in US dollars."""
+
     max_per_turn: Price | None = None
     max_per_thread: Price | None = None
 
 
 class Spending(AgentSpending):
+    """The [spending] table: an agent's caps, and the daily cap, which only the top level sets."""
+
     max_per_day: Price | None = None
 
 
 class McpServer(Section):
+    """An [mcp_servers.NAME] table: the command or the URL of one MCP server."""
+
     command: str | None = None
     args: list[str] = []
     cwd: str | None = None
@@ -152,6 +171,8 @@ class McpServer(Section):
 
 
 class DecisionSettings(Section):
+    """The [decisions] table: the default decision model, and how to reach it."""
+
     api: DecisionApi | None = None
     url: str | None = None
     model: str | None = None
@@ -164,6 +185,8 @@ class DecisionSettings(Section):
 
 
 class Rail(Section):
+    """One rail's settings: the tools that it checks, and the probabilities at which it acts."""
+
     tools: list[str] = []
     model: str | None = None
     ask_at: Annotated[float, Field(ge=0)] = 0.5
@@ -172,21 +195,29 @@ class Rail(Section):
 
 
 class Rails(Section):
+    """The [rails] table: the gate checks tool calls, and the guard checks their results."""
+
     gate: Rail = Rail()
     guard: Rail = Rail()
 
 
 class Organization(Section):
+    """The [organization] table: shared context for the agents that ask for it."""
+
     context: str = ""
 
 
 class Tiers(Section):
+    """An agent's instructions, split by how often they change so that more stays cached."""
+
     stable: str = ""
     context: str = ""
     volatile: str = ""
 
 
 class AgentSettings(Section):
+    """An [agents.NAME] table: an agent's model, instructions, tools and overrides."""
+
     model: str | None = None
     description: str = ""
     instructions: str | Tiers | None = None
@@ -206,12 +237,16 @@ class AgentSettings(Section):
 
 
 class DatabaseSettings(Section):
+    """The [database] table: the PostgreSQL URL if there is one, durability and the lease."""
+
     url: str | None = Field(default=None, repr=False)
     synchronous: Literal["full", "normal"] = "full"
     lease_s: Annotated[float, Field(ge=0.5, le=3600)] = 10.0
 
 
 class DaemonSettings(Section):
+    """The [daemon] table: logging, shutdown, idle work, caching and the memory backend."""
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     shutdown_grace_s: Seconds = 10.0
     idle_concurrency: PositiveInt = 2
@@ -221,6 +256,8 @@ class DaemonSettings(Section):
 
 
 class Limits(Section):
+    """The [limits] table: upper bounds on what a client or a turn may use."""
+
     max_frame_bytes: Annotated[int, Field(ge=256)] = 32 * 2**20
     max_json_depth: Annotated[int, Field(ge=4, le=200)] = 128
     max_requests_in_flight: PositiveInt = 256
@@ -232,6 +269,8 @@ class Limits(Section):
 
 
 class Settings(Section):
+    """All of the settings, in the shape of the config file."""
+
     offline: bool = False
     providers: dict[str, ProviderSettings] = {}
     agents: dict[str, AgentSettings] = {}

@@ -26,6 +26,8 @@ _IN_A_URL = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=\?)\S+")
 
 
 class Setting(NamedTuple):
+    """One setting that is in force, with its dotted key and where its value came from."""
+
     key: str
     value: Any
     source: Source
@@ -45,7 +47,7 @@ def list_settings(file: Path) -> list[Setting]:
 
 
 def _in_force(settings: Settings, chosen: set[Key]) -> Iterator[tuple[Key, Any, Source]]:
-    """Each with its source, should the user not have chosen it."""
+    """Yield each setting, with the source that it has if the user did not choose it."""
     for section, table in settings:
         if section == "providers":
             for name in providers_in_use(settings):
@@ -68,7 +70,11 @@ def _of_provider(settings: Settings, name: str) -> Iterator[tuple[Key, Any, Sour
 
 
 def _of_agent(settings: Settings, name: str, chosen: set[Key]) -> Iterator[tuple[Key, Any, Source]]:
-    """Of the sections that it can override, only what differs from the top level or was chosen."""
+    """Yield an agent's settings.
+
+    Of the sections that it can override, only what differs from the top level or was chosen is
+    given.
+    """
     agent, at = resolve_agent(settings, name), ("agents", name)
     own = {key: value for key, value in agent.own if key not in _OVERRIDABLE}
     for key, value in _leaves(own | {"model": agent.model.name}, at):
@@ -94,6 +100,7 @@ def _dotted(key: Key) -> str:
 
 
 def _masked(key: Key, value: Any) -> Any:
+    """Mask whatever may be a secret in a setting's value."""
     if key[0] in ("providers", "mcp_servers", "daemon"):
         inside = key[1:] if key[0] == "daemon" else key[2:]
         if len(inside) > 1 and inside[0] in _SECRET_TABLES:

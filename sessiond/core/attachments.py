@@ -21,6 +21,8 @@ _BYTES_PER_PAGE = 50_000
 
 
 class Attachment(NamedTuple):
+    """A decoded image, PDF or text file from a message."""
+
     media_type: str
     data: bytes
     name: str
@@ -48,12 +50,14 @@ def payload_path(part: dict[str, Any]) -> tuple[str, ...] | None:
 
 
 def at(value: Any, path: tuple[str, ...]) -> Any:
+    """Follow `path` through nested dicts. Return None if it leads nowhere."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def put(part: dict[str, Any], path: tuple[str, ...], value: object) -> dict[str, Any]:
+    """Return a copy of `part` with `value` at `path`."""
     return part | {path[0]: put(part[path[0]], path[1:], value) if path[1:] else value}
 
 
@@ -77,7 +81,10 @@ def describe(parts: Iterable[dict[str, Any]]) -> str:
 
 
 def read(part: dict[str, Any]) -> Attachment | None:
-    """A whole image or PDF, known by its bytes; or a text file, as UTF-8. Otherwise None."""
+    """Decode a part that is a whole image or PDF, known by its bytes, or a text file.
+
+    Text is returned as UTF-8. Anything else gives None.
+    """
     if part["type"] not in ("image_url", "file") or not (path := payload_path(part)):
         return None
     payload, name = at(part, path), _name(part)

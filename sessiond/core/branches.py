@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 
 class Strand(NamedTuple):
+    """An unbroken run of one thread's messages, which begins at depth `start`."""
+
     thread_pk: int
     number: int
     """The generation that began it."""
@@ -25,6 +27,8 @@ class Strand(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Branch:
+    """A path through the message tree, as the strands that it passes through."""
+
     strands: tuple[Strand, ...]
 
     @property
@@ -45,6 +49,7 @@ class Branch:
         return [(strand, share) for strand, share in shares if share]
 
     def holds(self, thread_pk: int, strand: int, depth: int) -> bool:
+        """Whether the branch passes through the message at this thread, strand and depth."""
         ((found, _),) = self.locate(range(depth, depth + 1))
         return (found.thread_pk, found.number) == (thread_pk, strand)
 

@@ -9,6 +9,8 @@ def back_off_ms(first_s: float, earlier_failures: int) -> int:
 
 
 class Breaker:
+    """A circuit breaker, which opens for a while after enough failures in a row."""
+
     def __init__(self, clock: Clock, failures_to_open: int) -> None:
         self._clock = clock
         self._failures_to_open = failures_to_open

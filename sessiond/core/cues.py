@@ -11,6 +11,7 @@ _DROPPED = re.compile("[\u0300-\u036f'’]")
 
 
 def plain(text: str) -> str:
+    """Strip a text of case, accents and apostrophes, as the patterns here expect."""
     return _DROPPED.sub("", unicodedata.normalize("NFD", text.casefold()))
 
 

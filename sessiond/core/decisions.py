@@ -15,6 +15,8 @@ _TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class Question:
+    """A question for a decision model: a choice, a yes or no ("noul"), or a score."""
+
     head: Literal["choice", "noul", "score"]
     text: str
     options: Mapping[str, str | None]
@@ -31,6 +33,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Answer:
+    """A decision model's choice, with a probability for each option."""
+
     choice: str
     probabilities: Mapping[str, float]
     calibrated: bool
@@ -39,6 +43,7 @@ class Answer:
 
     @classmethod
     def bare(cls, question: Question, choice: str) -> "Answer":
+        """Make an uncalibrated answer that gives all the probability to one choice."""
         return cls(choice, {key: float(key == choice) for key in question.options}, False)
 
     @classmethod
@@ -60,7 +65,10 @@ class Answer:
 
 
 def validated(answer: Answer, question: Question) -> Answer:
-    """The error quotes nothing of the answer, since it may reach a log."""
+    """Return the answer if it is consistent and fits the question, or raise `InvalidAnswer`.
+
+    The error quotes nothing of the answer, since it may reach a log.
+    """
     spread = answer.probabilities
     if not isinstance(answer.choice, str) or answer.choice not in question.options:
         raise invalid("its choice was not offered")

@@ -25,7 +25,10 @@ from typing import Any, ClassVar
 
 
 class SessiondError(Exception):
-    """`message` names the cause, `hint` the next step, and `details` holds ids and numbers."""
+    """The base of every error that sessiond raises.
+
+    `message` names the cause, `hint` the next step, and `details` holds ids and numbers.
+    """
 
     kind: ClassVar[str] = "internal"
     code: ClassVar[int] = -32603
@@ -45,70 +48,104 @@ class SessiondError(Exception):
 
 
 class InvalidParams(SessiondError):
+    """The request is wrong, so sending it again cannot help."""
+
     kind, code = "invalid_params", -32602
 
 
 class ParseError(InvalidParams):
+    """A frame could not be read as JSON."""
+
     kind, code = "parse_error", -32700
 
 
 class InvalidRequest(InvalidParams):
+    """A frame is not a valid JSON-RPC request."""
+
     kind, code = "invalid_request", -32600
 
 
 class MethodNotFound(InvalidParams):
+    """The request names a method that the daemon does not have."""
+
     kind, code = "method_not_found", -32601
 
 
 class NotFound(SessiondError):
+    """The thread, turn, memory or other thing that was named does not exist."""
+
     kind, code = "not_found", -32001
 
 
 class Busy(SessiondError):
+    """Other work is in the way of the request for now."""
+
     kind, code, retryable = "busy", -32002, True
 
 
 class Conflict(SessiondError):
+    """The request does not fit the present state of what it would change."""
+
     kind, code = "conflict", -32003
 
 
 class LimitExceeded(SessiondError):
+    """A limit on size, count or spending was reached."""
+
     kind, code = "limit_exceeded", -32004
 
 
 class StorageFull(SessiondError):
+    """A write failed for lack of disk space."""
+
     kind, code, retryable = "storage_full", -32005, True
 
 
 class Unavailable(SessiondError):
+    """The daemon, its database or its memory backend cannot be reached."""
+
     kind, code, retryable = "unavailable", -32006, True
 
 
 class ConfigError(SessiondError):
+    """The settings or the installation must be mended first."""
+
     kind, code = "config", -32007
 
 
 class ProviderError(SessiondError):
+    """A model call failed. A client sees it as a turn's `error`."""
+
     kind, code = "provider_error", -32010
 
 
 class ProviderUnavailable(ProviderError):
+    """The provider could not be reached, stalled, or sent a broken reply."""
+
     kind, retryable = "provider_unavailable", True
 
 
 class InvalidAnswer(ProviderError):
+    """A decision model's answer does not fit its question."""
+
     kind = "invalid_answer"
 
 
 class RateLimited(ProviderError):
+    """The provider refused a call because of its rate limit."""
+
     kind, retryable = "rate_limited", True
 
 
 class ContextOverflow(ProviderError):
+    """The request is too large for the model's context window."""
+
     kind = "context_overflow"
 
 
 class RequestRejected(ProviderError):
+    """The provider refused the request as invalid."""
+
     kind = "request_rejected"
 
 
@@ -131,14 +168,14 @@ def internal_error() -> SessiondError:
 
 
 def sole(error: Exception) -> Exception:
-    """The error itself, out of the groups that task groups wrap it in."""
+    """Unwrap an error from the exception groups that task groups put around it."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     return error
 
 
 def loggable(error: Exception) -> str:
-    """An error without its message, which may quote a user's text or a provider's body."""
+    """Describe an error without its message, which may quote a user's text or a provider's body."""
     error = sole(error)
     if isinstance(error, SessiondError):
         return error.kind

@@ -44,6 +44,8 @@ with, so that an upgrade changes no request that a provider has cached or signed
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
+    """The frozen start of a generation's requests: the model, the tools and the instructions."""
+
     model: str
     tools: Toolset
     instructions: Mapping[str, str]
@@ -57,6 +59,8 @@ class Prefix:
 
 @dataclass(frozen=True, slots=True)
 class MemoryBlock:
+    """The memories that a generation's system prompt shows, as rendered text."""
+
     state: BlockState = "pending"
     text: str = ""
     memory_ids: tuple[str, ...] = ()
@@ -81,6 +85,8 @@ class Quote:
 
 @dataclass(frozen=True, slots=True)
 class Fold:
+    """What compaction has put in place of a thread's earlier messages."""
+
     end: int = 0
     """Messages before this depth are folded."""
     kept: tuple[int, ...] = ()
@@ -115,6 +121,8 @@ class Draft:
 
 @dataclass(frozen=True, slots=True)
 class Generation:
+    """What the model sees for one stretch of a thread: a prefix, a fold and a branch."""
+
     number: int
     reason: Reason
     created_at: int
@@ -139,6 +147,7 @@ class Generation:
     final_tokens: int | None = None
 
     def successor(self, reason: Reason, now: int, **changes: Any) -> "Generation":
+        """Return the next generation: a copy with `changes`, less the receipt and the notice."""
         changes = {"receipt": None, "notice": None} | changes
         return replace(self, number=self.number + 1, reason=reason, created_at=now, **changes)
 
@@ -150,7 +159,10 @@ class Generation:
         return message.withheld and message.depth not in self.released
 
     def as_seen(self, message: Message) -> Message:
-        """Whatever goes from a stored message to a model passes through here."""
+        """Return a message as the model may see it, with a notice in place of a withheld result.
+
+        Whatever goes from a stored message to a model passes through here.
+        """
         if self.withholds(message):
             return message.as_notice()
         if message.withheld:  # Only its notice was counted.
@@ -158,7 +170,10 @@ class Generation:
         return message
 
     def readable(self, messages: Iterable[Message]) -> list[Message]:
-        """What any model may be sent of stored messages, folded or not: none that was set aside."""
+        """Return what any model may be sent of stored messages, folded or not.
+
+        Those that were set aside are left out.
+        """
         return [self.as_seen(each) for each in messages if each.depth not in self.set_aside]
 
     def visible(self, length: int) -> list[range]:

@@ -12,7 +12,7 @@ _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 
 
 class TooDeep(ValueError):
-    pass
+    """The JSON nests more deeply than is allowed."""
 
 
 def _finite(literal: str) -> float:

@@ -31,6 +31,8 @@ PASSED = "passed"
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A message that a memory was learned from."""
+
     message_id: str
     thread_id: str
 
@@ -48,6 +50,8 @@ class Revision:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
+    """One remembered fact about an identity, with its sources and its revisions."""
+
     id: str
     identity: str
     text: str
@@ -70,7 +74,7 @@ class Memory:
 
     @property
     def key(self) -> str:
-        """Equal for memories that differ only in case, spacing or a full stop."""
+        """A digest that is equal for memories that differ only in case, spacing or a full stop."""
         return jsontext.fingerprint(one_line(self.text).casefold().rstrip("."))
 
 
@@ -98,7 +102,10 @@ class TagRule:
     """The weight of one that lacks a required tag or has an excluded one. 0 leaves it out."""
 
     def weight(self, memory: Memory) -> float:
-        """A pinned memory always counts in full."""
+        """Return how much a memory counts under this rule.
+
+        A pinned memory always counts in full.
+        """
         passes = self.required.issubset(memory.tags) and self.excluded.isdisjoint(memory.tags)
         return 1.0 if passes or memory.pinned else self.otherwise
 
@@ -116,12 +123,14 @@ class Retraction:
 
     @property
     def is_a_merge(self) -> bool:
-        """The memory lives on in another that says the same."""
+        """Whether the memory lives on in another that says the same."""
         return bool(self.current_id) and self.item_id.startswith("mem_") and not self.former_texts
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
+    """A memory, or a passage of a past message, that recall found."""
+
     id: str
     source: Literal["memory", "message"]
     text: str

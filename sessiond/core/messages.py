@@ -19,6 +19,8 @@ _WITHHELD = (
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's request to run one tool."""
+
     id: str
     name: str
     arguments: str
@@ -27,7 +29,7 @@ class ToolCall:
     """Why it could not be read as a call."""
 
     def parsed_arguments(self) -> dict[str, Any] | None:
-        """None unless the arguments are a JSON object."""
+        """Parse the arguments. Return None unless they are a JSON object."""
         try:
             value = jsontext.loads(self.arguments, max_depth=64)
         except ValueError:
@@ -65,6 +67,8 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One entry of a transcript, with its place in the message tree."""
+
     id: str
     role: Role
     author: Author
@@ -97,6 +101,7 @@ class Message:
 
     @property
     def shown_text(self) -> str:
+        """The text that the model is sent: all of it, or its two ends if it was capped."""
         if self.shown_chars is None:
             return self.text
         half, left_out = self.shown_chars // 2, len(self.text) - self.shown_chars
@@ -104,7 +109,7 @@ class Message:
         return f"{self.text[:half]}\n{gap}\n{self.text[len(self.text) - half :]}"
 
     def as_notice(self) -> "Message":
-        """What stands in for it while it is withheld."""
+        """Return the notice that stands in for this message while it is withheld."""
         flagged = any(v.rail == "guard" and v.probability is not None for v in self.verdicts)
         why = "seems to hold" if flagged else "could not be checked for"
         return replace(self, text=_WITHHELD.format(why), shown_chars=None)
@@ -133,7 +138,7 @@ def groups(messages: Iterable[Message]) -> list[list[Message]]:
 
 
 def of_turn(messages: Sequence[Message], turn_id: str) -> Sequence[Message]:
-    """The running turn's messages. It holds the lock, so they are the last ones."""
+    """Return the running turn's messages. It holds the turn lock, so they are the last ones."""
     start = len(messages)
     while start and messages[start - 1].turn_id == turn_id:
         start -= 1

@@ -11,7 +11,10 @@ _TABLES = ("properties", "$defs", "definitions")
 
 
 def portable(schema: dict[str, Any]) -> dict[str, Any]:
-    """An object with `properties`, those of a union's branches included. Each array has `items`."""
+    """Rewrite a schema as an object with `properties`, those of a union's branches included.
+
+    Each array is given `items`.
+    """
     branches = [each for key in _UNIONS for each in _schemas(schema.get(key))]
     properties: dict[str, Any] = {}
     for holder in (schema, *branches):

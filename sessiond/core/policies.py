@@ -36,6 +36,8 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class PolicyWarning:
+    """Says what is wrong with one policy, and how to improve it."""
+
     policy: str
     kind: Literal["vague", "unactionable", "inferable"]
     advice: str

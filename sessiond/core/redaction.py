@@ -30,7 +30,10 @@ _SHAPE_OF_A_TOOL = ("type", "name", "required", "$ref", "pattern", "builtin", "m
 
 
 class Traces(NamedTuple):
-    """A stored value that holds something to remove holds one of these."""
+    """Substrings by which to find the stored values that a redaction may have to change.
+
+    A value that holds something to remove holds one of these.
+    """
 
     plain: tuple[str, ...]
     encoded: tuple[str, ...]
@@ -38,6 +41,8 @@ class Traces(NamedTuple):
 
 
 class Redaction:
+    """Masks given texts in all their spellings, and can empty one target message."""
+
     def __init__(self, texts: Iterable[str], target: Message | None = None) -> None:
         """`texts` are masked wherever they stand, and `target` is emptied."""
         self.target = target
@@ -64,7 +69,10 @@ class Redaction:
 
     @classmethod
     def of_message(cls, message: Message, learned: Iterable[str]) -> "Redaction":
-        """`learned` are the texts of the memories that came from it."""
+        """Make the redaction of a whole message and its copies.
+
+        `learned` are the texts of the memories that came from it.
+        """
         texts = (text.strip().replace("\r\n", "\n") for text in (message.text, *learned))
         return cls([text for text in texts if len(text) >= SHORTEST_COPY], message)
 
@@ -74,7 +82,10 @@ class Redaction:
         return text
 
     def title(self, title: str, from_target: bool = False) -> str:
-        """A title is often the start of a message, and may be cut in the middle of a secret."""
+        """Mask a thread's title.
+
+        A title is often the start of a message, and may be cut in the middle of a secret.
+        """
         if from_target and self.target and title == one_line(self.target.text) != "":
             return MASK
         title = self.text(title)
@@ -133,7 +144,10 @@ class Redaction:
         )
 
     def _reasoning(self, thought: Reasoning) -> Reasoning:
-        """Its opaque parts may hold the text in another form. What is left goes to no model."""
+        """Mask a model's reasoning, and drop its opaque parts if there was anything to mask.
+
+        They may hold the text in another form. What is left goes to no model.
+        """
         fields = asdict(thought)
         is_clean = self.value(fields, ("model", "text_field")) == fields
         return thought if is_clean else Reasoning(text=self.text(thought.text))
@@ -158,7 +172,10 @@ class Redaction:
 
 
 def _spellings(text: str) -> set[str]:
-    """As typed, in a memory block or a fence, in a URL, and in JSON up to two levels deep."""
+    """List the ways in which a text may be stored.
+
+    They are: as typed, in a memory block or a fence, in a URL, and in JSON up to two levels deep.
+    """
     in_json = {json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     in_json |= {each.replace("/", "\\/") for each in in_json}
     nested = {jsontext.dumps(each)[1:-1] for each in in_json}

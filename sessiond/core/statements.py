@@ -36,6 +36,8 @@ _SENTENCE_END = re.compile(
 
 
 class Sentence(NamedTuple):
+    """One sentence in which the user speaks for themselves, and its kind."""
+
     text: str
     kind: Kind
 

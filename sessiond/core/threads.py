@@ -7,6 +7,8 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic can read
 
 
 class Assignment(TypedDict):
+    """What a sub-agent's thread knows of the delegation that started it."""
+
     ancestors: list[str]
     """The agents that delegated, the first one first."""
     root_id: str
@@ -17,7 +19,7 @@ class Assignment(TypedDict):
 
 
 class LastCall(TypedDict):
-    """What the provider may have cached."""
+    """A thread's latest model call, which shows what the provider may have cached."""
 
     generation: int
     tokens: int
@@ -28,6 +30,8 @@ class LastCall(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Thread:
+    """A conversation's own record: its owner, its head, its turn lock and its idle work."""
+
     pk: int
     id: str
     identity: str
@@ -80,5 +84,5 @@ class Thread:
 
     @property
     def turn_id(self) -> str | None:
-        """The turn that holds its lock, if a turn does."""
+        """The id of the turn that holds the turn lock, if a turn does."""
         return self.lock_holder if (self.lock_holder or "").startswith("turn_") else None

@@ -30,7 +30,10 @@ def _allowed(name: str) -> str:
 
 
 def named_call(given: dict[str, Any]) -> tuple[str, Any] | None:
-    """Reads {"name", "arguments"}. Any other key may be a misplaced argument, so it gives None."""
+    """Read {"name", "arguments"} as a call.
+
+    Any other key may be a misplaced argument, so it gives None.
+    """
     rest = given.keys() - {"name"}
     if not isinstance(given.get("name"), str) or rest not in (set(), {"arguments"}, {"parameters"}):
         return None
@@ -39,6 +42,8 @@ def named_call(given: dict[str, Any]) -> tuple[str, Any] | None:
 
 @dataclass(frozen=True)
 class Toolset:
+    """An immutable list of tool schemas, which maps their names to and from the wire."""
+
     text: str = "[]"
     """The schemas, in chat-completions form, as JSON."""
 
@@ -48,7 +53,10 @@ class Toolset:
 
     @classmethod
     def shared(cls, text: str) -> "Toolset":
-        """The equal one that is in use, if any: parsed, a list takes many times its text."""
+        """Return the toolset with this text, reusing one that is in use.
+
+        Once parsed, a list takes many times the memory of its text.
+        """
         return _IN_USE.setdefault(text, cls(text))
 
     @cached_property
@@ -100,6 +108,7 @@ class Toolset:
         return name in self.by_name
 
     def mark(self, name: str, key: str) -> Any:
+        """Return one key of a tool's schema, such as "builtin", "mcp" or "hidden", or None."""
         return self.by_name.get(name, {}).get(key)
 
     def parameters(self, name: str) -> dict[str, Any]:
@@ -116,7 +125,10 @@ class Toolset:
         return self._own_names.get(name, name)
 
     def wrapped(self, name: str, arguments: str) -> tuple[str, str]:
-        """A call as sent. Strict providers know only the advertised tools."""
+        """Return a call's name and arguments as sent, inside `call_tool` if the tool is hidden.
+
+        Strict providers know only the advertised tools.
+        """
         if self.mark(name, "hidden") and self.mark(CALL, "builtin"):
             return CALL, f'{{"name":{jsontext.dumps(self.to_wire(name))},"arguments":{arguments}}}'
         return self.to_wire(name), arguments

@@ -47,6 +47,8 @@ CUT_OFF = "The reply was cut off at the model's limit on output."
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """The stored state of one turn: a user's request, and the work of answering it."""
+
     id: str
     thread_id: str
     status: TurnStatus
@@ -65,6 +67,8 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class CallState:
+    """A tool call with its status, and its output until that is recorded."""
+
     call: ToolCall
     status: CallStatus = "requested"
     output: str = ""
@@ -81,10 +85,14 @@ class CallState:
 
     @property
     def approval_id(self) -> str:
-        """An answer about the call must not pass for one about its result."""
+        """The id of the call's approval, which changes once its result has been screened.
+
+        An answer about the call must not pass for one about its result.
+        """
         return self.call.id.replace("call_", _OF_RESULT if self.is_screened else "apr_")
 
 
 def call_id_of(approval_id: str) -> str:
+    """Return the id of the call that an approval is about, or "" if this is no approval id."""
     call_id = approval_id.replace(_OF_RESULT, "call_").replace("apr_", "call_")
     return call_id if approval_id.startswith("apr_") else ""

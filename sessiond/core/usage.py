@@ -12,6 +12,8 @@ _NOTICEABLE_TOKENS = 500
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens and the cost of one or more model calls. None means unknown."""
+
     input_tokens: int | None = None
     cached_tokens: int | None = None
     """The part of the input that the provider read from its cache."""
@@ -26,14 +28,17 @@ class Usage:
         return cls(*(known_sum([getattr(part, f.name) for part in parts]) for f in fields(cls)))
 
     def shows_truncation(self, sent_tokens: int) -> bool:
-        """Tokenizers differ, but none needs half as many tokens as ours."""
+        """Whether the server counted so few input tokens that it must have cut the request short.
+
+        Tokenizers differ, but none needs half as many tokens as ours.
+        """
         return bool(self.input_tokens) and (self.input_tokens or 0) < min(
             sent_tokens * _TRUNCATED_BELOW, sent_tokens - _NOTICEABLE_TOKENS
         )
 
 
 class Prices(NamedTuple):
-    """US dollars per million tokens."""
+    """A model's prices, in US dollars per million tokens."""
 
     input: float
     cached: float
@@ -55,6 +60,8 @@ class Prices(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCall:
+    """The record of one model call: its purpose, its usage and whom it counts against."""
+
     purpose: Purpose
     model: str
     usage: Usage
@@ -74,10 +81,12 @@ class ModelCall:
 
 
 def prompt_cost_ratio(calls: Sequence[ModelCall]) -> float | None:
+    """Return the share of the calls' cost that went on their prefixes, if that is known."""
     prefix = known_sum([call.prefix_cost for call in calls])
     whole = known_sum([call.usage.cost for call in calls])
     return round(min(1.0, prefix / whole), 4) if prefix is not None and whole else None
 
 
 def known_sum(values: Sequence[Any]) -> Any:
+    """Add up values. Return None if there are none, or if any is unknown."""
     return None if not values or None in values else sum(values)

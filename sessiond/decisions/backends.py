@@ -27,12 +27,17 @@ def as_text(state: Any) -> str:
 
 
 class Backends:
+    """Puts questions to any kind of decision model: System One, a chat model or a baseline."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._without_logprobs: set[str] = set()
 
     async def answer(self, decider: Decider, state: Any, question: Question, bill: Bill) -> Answer:
-        """`bill` is told of a call that was late, or answered, even if the answer is refused."""
+        """Get a validated answer within the decider's deadline.
+
+        `bill` is told of a call that was late, or answered, even if the answer is refused.
+        """
         text, chosen = as_text(state), decider.settings
         if len(text) + len(jsontext.dumps(question.options)) > MAX_STATE_CHARS:
             raise LimitExceeded(
@@ -61,6 +66,8 @@ class Backends:
         )
 
     async def _chat(self, model: Model, state: str, question: Question, max_tokens: int) -> Reply:
+        """Ask a chat model, with log-probabilities if it gives them and each label is a token."""
+
         async def ask(logprobs: bool) -> Reply:
             body = single_question(model, Prompt(chat.SYSTEM, text, max_tokens), logprobs)
             return await self._gateway.complete(model, body, Listener(), _ATTEMPTS)

@@ -11,8 +11,11 @@ _PATTERN_S = 0.1
 
 
 def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
-    """The first rule that matches and names an option. Failing that "no", or else the option that
-    has the most words in common with the state."""
+    """Answer by the first rule that matches and names an option.
+
+    Failing that, a yes-or-no question gets "no", and any other gets the option that has the most
+    words in common with the state.
+    """
     import regex
 
     for pattern, key in rules.items():
@@ -32,7 +35,7 @@ def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
 
 
 def at_random(state: str, question: Question, seed: int) -> Answer:
-    """The same seed and question always give the same answer."""
+    """Answer at random. The same seed and question always give the same answer."""
     chance = random.Random(jsontext.dumps([seed, state, question.text]))
     weights = {key: chance.expovariate(1) for key in question.options}
     return Answer.of_weights(weights, calibrated=False)

@@ -32,6 +32,7 @@ def has_one_token_labels(question: Question) -> bool:
 
 
 def read(reply: Reply, question: Question) -> Answer:
+    """Read an answer from the first token's log-probabilities, or else from the reply's text."""
     keys = _labelled(question)
     weights = dict.fromkeys(question.options, 0.0)
     for token, logprob in reply.first_token:

@@ -13,6 +13,8 @@ SHAPE = 'Send JSON such as {"state": "…", "options": {"left": "Go left", "righ
 
 @dataclass(frozen=True)
 class Offer:
+    """A state and the options to choose from, as a message gave them to a decision model."""
+
     state: Any
     question: str | None
     options: dict[str, str | None]
@@ -22,7 +24,10 @@ class Offer:
 
 
 def read_offer(text: str, tools: Toolset, in_use: str | None) -> Offer | None:
-    """None if it offers no options. A result cannot turn the choice to another tool."""
+    """Parse a message as an offer, or return None if it offers no options.
+
+    A result cannot turn the choice to another tool.
+    """
     try:
         given = jsontext.loads(text)
     except ValueError:

@@ -20,7 +20,10 @@ MAX_CHUNKS = 64
 
 
 def chunk_starts(length: int) -> range:
-    """Any passage no longer than the overlap lies whole in some chunk."""
+    """Return the offsets of a text's overlapping chunks.
+
+    Any passage no longer than the overlap lies whole in some chunk.
+    """
     return range(0, max(1, length - _OVERLAP_CHARS), CHUNK_CHARS - _OVERLAP_CHARS)
 
 

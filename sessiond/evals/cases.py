@@ -10,12 +10,16 @@ from sessiond.protocol.chat_format import Tools
 
 
 class _Case(BaseModel):
+    """The base of every kind of case: it has a name, and unknown keys are refused."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     name: str = ""
 
 
 class PromptCase(_Case):
+    """A prompt, with the tools that the model must or must not call, and what it must say."""
+
     prompt: str
     tools: Tools = []
     results: dict[str, Any] = {}
@@ -32,12 +36,16 @@ class PromptCase(_Case):
 
 
 class RailCase(_Case):
+    """A state for a rail to judge, and whether it should be flagged."""
+
     rail: Literal["gate", "guard"]
     state: str | dict[str, Any]
     flag: bool
 
 
 class GameCase(_Case):
+    """One episode of an environment that the model plays, chosen by its seed."""
+
     seed: int
 
 
@@ -46,7 +54,7 @@ _BY_KEY: dict[str, type[Case]] = {"prompt": PromptCase, "rail": RailCase, "seed"
 
 
 def read_cases(text: str, source: str) -> list[Case]:
-    """All of them or none, so that nothing is paid for before a mistake is found."""
+    """Parse every case or raise, so that nothing is paid for before a mistake is found."""
     cases = [
         _read(line, f"line {number}", source)
         for number, line in enumerate(text.split("\n"), 1)

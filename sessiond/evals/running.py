@@ -27,6 +27,8 @@ _ACT = {
 
 @dataclass(frozen=True)
 class Runner:
+    """Runs cases against one agent or model, with a method for each kind of case."""
+
     host: Client
     agent: str
     app: str | None
@@ -95,7 +97,10 @@ class Runner:
     def _converse(
         self, text: str, tools: list[dict[str, Any]], serve: Callable[[events.ToolRequested], Any]
     ) -> tuple[events.TurnFinished, set[str]]:
-        """Returns the turn's end, and the tools that the model tried to call."""
+        """Run one turn in a temporary thread.
+
+        Return its end, and the tools that the model tried to call.
+        """
         host, called = self.host, set[str]()
         thread = host.create_thread(
             agent=self.agent,

@@ -7,7 +7,10 @@ THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def by_threshold(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """An outage is neither a hit nor a miss, and is left out."""
+    """Compute each rail's precision and recall at each threshold.
+
+    An outage is neither a hit nor a miss, and is left out.
+    """
     rows = []
     for rail in sorted({result["rail"] for result in results}):
         judged = [r for r in results if r["rail"] == rail and r["probability"] is not None]

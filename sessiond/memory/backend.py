@@ -11,7 +11,10 @@ from sessiond.core.memories import Memory, MemoryStatus, TagRule
 
 
 class MemoryBackend(Protocol):
-    """A method that takes an identity must return only that identity's memories."""
+    """Stores and finds memories for the daemon.
+
+    A method that takes an identity must return only that identity's memories.
+    """
 
     async def save(self, memories: Sequence[Memory], /) -> None:
         """Insert each, or replace the one with its id: durably, and all or none."""
@@ -19,16 +22,19 @@ class MemoryBackend(Protocol):
     async def get(self, memory_id: str) -> Memory | None: ...
 
     async def find(self, identity: str, key: str) -> Sequence[Memory]:
-        """Those of any status whose `key` is this."""
+        """Return the memories of any status that have this `key`."""
 
     async def page(
         self, identity: str, statuses: Collection[MemoryStatus], cursor: str | None, limit: int
     ) -> tuple[Sequence[Memory], str | None]:
-        """Some, in the order that they were first saved, and the cursor of the rest."""
+        """Return a page in the order of first saving, and the cursor of the rest."""
 
     async def top(self, identity: str, rule: TagRule, limit: int) -> Sequence[Memory]:
-        """Active ones for the block: pinned first, then beliefs before learnings, then by
-        confidence times weight, then the newest. Apply `rule` before `limit`."""
+        """Return the active memories for the block.
+
+        Pinned ones come first, then beliefs before learnings, then by confidence times weight, then
+        the newest. Apply `rule` before `limit`.
+        """
 
     async def search(
         self, identity: str, query: str, status: MemoryStatus, rule: TagRule, limit: int

@@ -24,7 +24,7 @@ _RELATIVE_TIME = re.compile(
 async def render_block(
     memories: Sequence[Memory], max_tokens: int, utc_offset: int, counter: TokenCounter
 ) -> MemoryBlock:
-    """Room goes to `memories` in their order. A line that does not fit is skipped."""
+    """Render the block from `memories`, in their order. A line that does not fit is skipped."""
     lines = [_line(memory, utc_offset) for memory in memories]
     fixed = [fence("memory", ""), *(f"{heading}\n" for heading in _HEADINGS.values())]
     wrapper, *sizes = await counter.count(fixed + [f"{line}\n" for line in lines])
@@ -40,7 +40,7 @@ async def render_block(
 
 
 def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
-    """The same block, less some of its lines."""
+    """Return the block without the lines of the `forgotten` memories."""
     ids, heading = iter(block.memory_ids), ""
     kept: dict[str, dict[str, str]] = {}
     for line in block.text.split("\n")[1:-1]:
@@ -52,7 +52,10 @@ def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
 
 
 def _line(memory: Memory, utc_offset: int) -> str:
-    """What may be relative to when it was said carries its date. Only English can be told apart."""
+    """Write one memory's line.
+
+    What may be relative to when it was said carries its date. Only English can be told apart.
+    """
     line = f"- {escape(one_line(memory.text))}"
     said_on = last_said_on(memory, utc_offset)
     is_relative = _RELATIVE_TIME.search(memory.text) or not memory.text.isascii()

@@ -73,6 +73,8 @@ class Hint(Enum):
 
 
 class HintedMemory(NamedTuple):
+    """A known memory, with what its words suggest about its relation to a new fact."""
+
     hint: Hint
     memory: Memory
 
@@ -99,7 +101,7 @@ def question(earlier: Memory, later: Memory) -> Prompt:
 
 
 def control_question() -> Prompt:
-    """A model that can tell answers "both"."""
+    """Return a question that tests the model. One that can compare facts answers "both"."""
     return _question("The user plays the flute.", "The user has a sister who plays tennis.")
 
 
@@ -160,7 +162,7 @@ class _Later:
         return Hint.RELATED if self.closeness(earlier) else None
 
     def _ends(self, earlier: str, terms: set[str]) -> bool:
-        """The fact has all the memory's words, so it can only deny it or put it in the past."""
+        """Whether a fact that has all of the memory's words denies it or puts it in the past."""
         if tells_of_an_ending(earlier):
             return False
         if tells_of_an_ending(self._fact):
@@ -169,7 +171,7 @@ class _Later:
         return is_denial(earlier) != is_denial(self._fact) and not adds
 
     def _replaces(self, earlier: str, terms: set[str], lost: set[str]) -> bool:
-        """The fact gives another value for what the memory says."""
+        """Whether the fact gives another value for what the memory says."""
         if self._is_addition or self._is_past or self._terms <= terms:
             return False
         if topics.slots(earlier) & topics.slots(self._fact):

@@ -10,6 +10,8 @@ from sessiond.store.queries import memories
 
 
 class DatabaseBackend:
+    """The default `MemoryBackend`, which keeps memories in the daemon's own database."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

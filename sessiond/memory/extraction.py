@@ -71,6 +71,8 @@ class Excerpt(NamedTuple):
 
 @dataclass(frozen=True)
 class Fact:
+    """A statement about the user that was extracted, and checked against their words."""
+
     text: str
     kind: MemoryKind
     confidence: float
@@ -137,7 +139,7 @@ def _may_hold_a_fact(sentence: statements.Sentence, is_answer: bool) -> bool:
 
 
 def _is_claimed(pair: Sequence[statements.Sentence]) -> bool:
-    """Know a fact that takes two sentences: "Is asthma listed there? That's what I have"."""
+    """Whether two sentences state one fact: "Is asthma listed there? That's what I have"."""
     if [sentence.kind for sentence in pair] != ["request", "chatter"]:
         return False
     return bool(_CLAIM.search(cues.plain(pair[1].text)))
@@ -155,7 +157,10 @@ def _pieces(sentences: Sequence[statements.Sentence]) -> Iterator[tuple[statemen
 
 
 def _lines(answer: str, cut_off: bool) -> list[str]:
-    """Some models answer in JSON whatever they are asked. Of each object, only its text counts."""
+    """Split an answer into its distinct lines, without list markers.
+
+    Some models answer in JSON whatever they are asked. Of each object, only its text counts.
+    """
     answer = re.sub(r"```\w*", "", answer).strip()
     lines = answer.split("\n")[: -1 if cut_off else None]
     if answer.startswith(("{", "[")):
@@ -178,7 +183,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _checked(text: str, excerpt: Excerpt) -> Fact | None:
-    """None unless the line is about the user, and rests on their words."""
+    """Make a fact of a line. Return None unless it is about the user, and rests on their words."""
     if len(text) > _MAX_FACT_CHARS or MASK in mask_secrets(text) or text.endswith(("?", "!")):
         return None
     claim, said = content_terms(text), set(words.terms(excerpt.text))

@@ -9,7 +9,7 @@ from sessiond.core.memories import GENERIC, NON_INFERABLE, TagRule
 
 
 class MemoryFilterStrategy(Protocol):
-    """Asked once, at start-up."""
+    """Gives the tag rules for the memory block and for recall. It is asked once, at start-up."""
 
     def for_block(self) -> TagRule: ...
 
@@ -17,7 +17,10 @@ class MemoryFilterStrategy(Protocol):
 
 
 class TagFilter:
-    """Only what cannot be inferred goes in the block. In recall the rest counts for half."""
+    """The default filter, which lets only what cannot be inferred into the block.
+
+    In recall the rest counts for half.
+    """
 
     def for_block(self) -> TagRule:
         return TagRule(required=frozenset({NON_INFERABLE}), excluded=frozenset({GENERIC}))
@@ -29,6 +32,8 @@ class TagFilter:
 
 
 class PassThroughFilter:
+    """A filter that lets every memory count in full, whatever its tags."""
+
     def for_block(self) -> TagRule:
         return TagRule()
 

@@ -12,8 +12,11 @@ from sessiond.protocol.params import ImportedMemory
 def from_record(
     memory_service: MemoryService, record: ImportedMemory, identity: str | None
 ) -> Memory:
-    """A record with no id is a person's own new memory. One that changes identity gets a new id,
-    the same each time, and loses its sources, which are another identity's messages."""
+    """Build a memory from an imported record.
+
+    A record with no id is a person's own new memory. One that changes identity gets a new id, the
+    same each time, and loses its sources, which are another identity's messages.
+    """
     own = record.identity or "default"
     target = identity or own
 

@@ -11,6 +11,8 @@ from sessiond.core import cues
 
 
 class Language(NamedTuple):
+    """The extraction prompt in one language, and the words by which that language is known."""
+
     common_words: re.Pattern[str]
     instruction: str
     label: str

@@ -11,6 +11,8 @@ _TYPICAL = np.array([0.0, 0.2] * 10, np.float32)
 
 
 class Similarities(NamedTuple):
+    """The cosine between one query and each row of a matrix."""
+
     pks: NDArray[np.int64]
     """In rising order."""
     cosines: NDArray[np.float32]
@@ -21,6 +23,7 @@ class Similarities(NamedTuple):
         return float(sample.mean()), float(sample.std())
 
     def best(self, count: int, hidden: Collection[int]) -> list[int]:
+        """Return the pks of the `count` nearest rows that are not `hidden`, the nearest first."""
         most = min(count + len(hidden), len(self.pks))
         leading = np.argpartition(-self.cosines, most - 1)[:most] if most else np.arange(0)
         ranked: list[int] = self.pks[leading[np.argsort(-self.cosines[leading])]].tolist()
@@ -35,6 +38,8 @@ class Similarities(NamedTuple):
 
 
 class Matrix:
+    """Unit vectors in memory, by pk, to be compared with a query by brute force."""
+
     def __init__(self) -> None:
         self.last_pk = 0
         self.size = 0

@@ -14,8 +14,11 @@ _MAX_CORRECTION_CHARS = 400
 
 
 def hit_line(hit: Hit) -> str:
-    """The note is part of the user's message, so it speaks as the user. Told "the user said", small
-    models copy the line, or answer about some third person."""
+    """Write a hit as one line of a note.
+
+    The note is part of the user's message, so it speaks as the user. Told "the user said", small
+    models copy the line, or answer about some third person.
+    """
     if not hit.speaker:
         return f"On {hit.date} you noted: {one_line(hit.text)}"
     speaker, corrected, _ = hit.speaker.partition(CORRECTED_LATER)
@@ -42,7 +45,10 @@ async def render_note(
     is_fenced: bool,
     counter: TokenCounter,
 ) -> Note | None:
-    """The first correction is given whatever its size. The rest may wait for the next note."""
+    """Render the recall note for the message at `depth`, or return None if it would be empty.
+
+    The first correction is given whatever its size. The rest may wait for the next note.
+    """
     corrected = {correction.current_id for correction in corrections}
     entries = [(_correction(c), [c.item_id, c.current_id or c.item_id]) for c in corrections]
     entries += [(hit_line(hit), [hit.id]) for hit in hits if hit.id not in corrected]

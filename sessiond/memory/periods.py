@@ -30,6 +30,8 @@ _LAST = re.compile(rf"\b(?:last|past|this) (weekend|week|month|year|{'|'.join(_W
 
 
 class Period(NamedTuple):
+    """A stretch of time between two instants, in milliseconds since the epoch."""
+
     start: int
     end: int
 

@@ -45,12 +45,16 @@ _ABOUT_THE_MODEL = re.compile(
 
 
 class Scored(NamedTuple):
+    """A match's score, and whether it is good enough to be put in a note unasked."""
+
     score: float
     relevant: bool
 
 
 @dataclass
 class Query:
+    """A question's terms, with the statistics of the history that weigh them."""
+
     text: str
     terms: Sequence[str]
     postings: Postings
@@ -66,7 +70,7 @@ class Query:
 
     @cached_property
     def weights(self) -> dict[str, float]:
-        """Of every term, but those too common to have been looked up."""
+        """The weight of every term, except those too common to have been looked up."""
         return {
             term: self.rarity(term) * (_NAME_AS_WORD if term in self.names else 1)
             for term in self.terms
@@ -83,7 +87,7 @@ class Query:
 
     @cached_property
     def rare_weight(self) -> float:
-        """Of a word that hardly any message holds."""
+        """The weight of a word that hardly any message holds."""
         return math.log(self.history_size)
 
     @cached_property
@@ -112,7 +116,7 @@ def shortlist(postings: Postings, size: int) -> list[int]:
 
 
 def leaders(question: Query, candidates: Sequence[Candidate], size: int) -> list[Candidate]:
-    """The best by their own words and meaning: those whose neighbours are worth fetching."""
+    """Pick the best candidates by their own words and meaning, to fetch their neighbours."""
     scores = {}
     for c, masses in zip(candidates, _own_words(question, candidates), strict=True):
         score = sum(masses.values()) / question.findable_weight + _own_meaning(question, c)
@@ -128,6 +132,7 @@ def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str
 def score_messages(
     question: Query, candidates: Sequence[Candidate]
 ) -> list[tuple[Candidate, Scored]]:
+    """Score each candidate that matches at all, by the rules at the top of this module."""
     places = [c.place for c in candidates]
     own_words = dict(zip(places, _own_words(question, candidates), strict=True))
     own_meaning = {c.place: _own_meaning(question, c) for c in candidates if question.meaning}
@@ -164,7 +169,10 @@ def score_messages(
 
 
 def score_memory(question: Query, memory: Memory, close: Closeness, certainty: float) -> Scored:
-    """Memories are few and were chosen, so one telling word is enough to make one relevant."""
+    """Score a memory for a question.
+
+    Memories are few and were chosen, so one telling word is enough to make one relevant.
+    """
 
     def weight(terms: Iterable[str]) -> float:
         return sum(map(question.rarity, terms))
@@ -181,13 +189,16 @@ def score_memory(question: Query, memory: Memory, close: Closeness, certainty: f
 
 
 def _own_meaning(question: Query, candidate: Candidate) -> float:
-    """A very short message, such as a greeting, is near to many questions by accident."""
+    """Score a message's closeness in meaning, discounted if it is short.
+
+    A very short message, such as a greeting, is near to many questions by accident.
+    """
     standing = question.meaning.get(candidate.pk, _FAR).standing
     return _MEANING * standing * min(1.0, candidate.tokens / _MEANINGFUL_TOKENS)
 
 
 def _own_words(question: Query, candidates: Sequence[Candidate]) -> list[dict[str, float]]:
-    """For each, the BM25 of each term that it holds."""
+    """Return, for each candidate, the BM25 of each term that it holds."""
     found: dict[int, dict[str, float]] = {c.pk: {} for c in candidates}
     damping = {
         c.pk: _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * c.tokens / _TYPICAL_TOKENS)
@@ -202,6 +213,7 @@ def _own_words(question: Query, candidates: Sequence[Candidate]) -> list[dict[st
 
 
 def _with_neighbours(place: Place, leaning: float, own: Mapping[Place, dict[str, float]]) -> float:
+    """Add up a message's word scores and what it borrows from its neighbours."""
     (thread_pk, strand, depth), masses = place, own[place].copy()
     for step, share in _NEIGHBOURS:
         if theirs := own.get((thread_pk, strand, depth + step)):
@@ -212,7 +224,7 @@ def _with_neighbours(place: Place, leaning: float, own: Mapping[Place, dict[str,
 
 
 def _covers_enough(question: Query, mass: float, by_named_speaker: bool) -> bool:
-    """A match must cover much of the question, or be striking by itself."""
+    """Whether a match covers much of the question, or is striking by itself."""
     coverage = mass / question.whole_weight
     rare_words = mass / question.rare_weight
     enough = 0.3 if by_named_speaker else 0.47

@@ -33,6 +33,8 @@ Ranked = list[tuple[recall.Candidate, ranking.Scored]]
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
+    """The parameters of one recall: whose history, what to find, and what the model has seen."""
+
     identity: str
     query: str
     now: int
@@ -51,12 +53,18 @@ class Search:
 
 
 class Recall:
+    """Finds the memories and past messages that best match a query."""
+
     def __init__(self, database: Database, backend: MemoryBackend, meaning: VectorSearch) -> None:
         self._database = database
         self._backend = backend
         self._meaning = meaning
 
     async def search(self, wanted: Search) -> list[Hit]:
+        """Return the best hits.
+
+        An automatic recall adds the user's own statements, if they ask about themselves.
+        """
         hits = await self._ranked(wanted)
         if wanted.only_relevant and self_statements.is_answerable(wanted.query):
             known = {hit.id for hit in hits}.union(wanted.shown)
@@ -125,7 +133,7 @@ class Recall:
         return sorted([*remembered, *said], key=lambda hit: -hit.score)[: wanted.limit]
 
     async def _nearest(self, embedder: str, wanted: Search) -> Nearest:
-        """If the embedder is late or down, the words have to do."""
+        """Search by meaning. If the embedder is late or down, recall goes by words alone."""
         try:
             with anyio.fail_after(wanted.embedder_wait_s):
                 return await self._meaning.nearest(embedder, wanted.identity, wanted.query)
@@ -138,7 +146,10 @@ class Recall:
 def _best_messages(
     connection: Connection, question: ranking.Query, nearest: Nearest, wanted: Search
 ) -> tuple[Ranked, dict[str, history.Found]]:
-    """Each step needs the one before, so together they are one query."""
+    """Shortlist, score and load the best past messages.
+
+    Each step needs the one before, so together they are one query.
+    """
     postings, size = question.postings, max(_SHORTLIST, wanted.limit)
     pks = ranking.shortlist(postings, size) + nearest.messages(size // 2, postings.in_view)
     if not pks:

@@ -26,13 +26,16 @@ _MAX_HISTORY = 100
 
 
 def settled_tags(tags: Sequence[str], inferable: bool) -> tuple[str, ...]:
-    """A memory is non-inferable unless its writer says otherwise, by flag or by tag."""
+    """Return the tags without repeats, and with the non-inferable tag where it is due.
+
+    A memory is non-inferable unless its writer says otherwise, by flag or by tag.
+    """
     own = [tag for tag in dict.fromkeys(tags) if tag != NON_INFERABLE]
     return tuple(own) if inferable or {GENERIC, "inferable"} & set(own) else (*own, NON_INFERABLE)
 
 
 def _current_tags(tags: Sequence[str]) -> tuple[str, ...]:
-    """What is said anew has not passed."""
+    """Drop the `PASSED` tag, since what is said anew has not passed."""
     return tuple(tag for tag in tags if tag != PASSED)
 
 
@@ -41,6 +44,11 @@ def _no_memory(memory_id: str) -> NotFound:
 
 
 class MemoryService:
+    """Applies the rules for adding, editing, superseding and forgetting memories.
+
+    Writes are made one at a time, and record the retractions that running threads consult.
+    """
+
     def __init__(
         self,
         backend: MemoryBackend,
@@ -61,7 +69,7 @@ class MemoryService:
         self.as_of = await self._database.read(retractions.latest)
 
     def new(self, identity: str, text: str, inferable: bool = False, **fields: Any) -> Memory:
-        """A memory that is not stored yet."""
+        """Build a memory, without storing it."""
         now = self._clock.now()
         fields.setdefault("noted_on", local_date(now, self._clock.utc_offset()))
         fields.setdefault("said_at", now)
@@ -79,7 +87,7 @@ class MemoryService:
     async def all(
         self, identity: str, statuses: Collection[MemoryStatus] = get_args(MemoryStatus)
     ) -> list[Memory]:
-        """In the order that they were first saved."""
+        """List an identity's memories in the order that they were first saved."""
         found: list[Memory] = []
         cursor = None
         while True:
@@ -143,6 +151,7 @@ class MemoryService:
             return edited
 
     async def review(self, memory_id: str, approve: bool) -> Memory:
+        """Approve a pending memory, or reject it and so mark it as forgotten."""
         async with self._writing():
             memory = await self.get(memory_id)
             if memory.status != "pending":
@@ -206,7 +215,7 @@ class MemoryService:
                 await self._save([self._revised(memory, "retired", "extractor", tags=tags)])
 
     async def rewrite(self, memory_id: str, change: Callable[[Memory], Memory]) -> None:
-        """For a purge: of any status, and with no revision to say what it was."""
+        """Change a memory of any status for a purge, with no revision to say what it was."""
         async with self._writing():
             if old := await self.backend.get(memory_id):
                 new = change(old)
@@ -238,6 +247,7 @@ class MemoryService:
             return len(new)
 
     async def _current(self, memory_id: str, identity: str | None = None) -> Memory:
+        """Get a memory, and raise `Conflict` if it was superseded."""
         memory = await self.get(memory_id, identity)
         if memory.status == "superseded":
             raise Conflict(
@@ -246,6 +256,7 @@ class MemoryService:
         return memory
 
     async def _changeable(self, memory_id: str) -> Memory:
+        """Get a current memory that a model may change. A person's raises `Conflict`."""
         memory = await self._current(memory_id)
         if is_a_persons(memory):
             raise Conflict(f"Memory {memory_id} is a person's.", "Only a person can change it.")
@@ -280,6 +291,7 @@ class MemoryService:
         by: Memory | None = None,
         also: Sequence[str] = (),
     ) -> None:
+        """Store memories, and record that `retracted` was replaced `by` another or forgotten."""
         # Retracted first: after a crash between the two, a thread may drop a memory that is still
         # stored, but never goes on showing one that is not.
         number = (
@@ -301,7 +313,10 @@ class MemoryService:
         )
 
     def _reinforced(self, memory: Memory, evidence: Memory) -> Memory:
-        """The same message, read twice, is no new evidence."""
+        """Return a memory strengthened by new evidence.
+
+        The same message, read twice, is no new evidence.
+        """
         sources = tuple(dict.fromkeys((*memory.sources, *evidence.sources)))[:_MAX_HISTORY]
         if evidence.author == "human":
             tags = settled_tags((*memory.tags, *evidence.tags), NON_INFERABLE not in evidence.tags)

@@ -36,7 +36,10 @@ def support(claim: Collection[str], said: Collection[str]) -> float:
 
 
 def is_among(term: str, said: Collection[str]) -> bool:
-    """Stems are English, so "vegetariano" and "vegetariana" are matched by their common start."""
+    """Whether a term, or an inflection of it, is among those said.
+
+    Stems are English, so "vegetariano" and "vegetariana" are matched by their common start.
+    """
 
     def is_inflection(other: str) -> bool:
         root = max(_SHORTEST_ROOT, max(len(term), len(other)) - 3)
@@ -56,19 +59,22 @@ def says_more(one: str, other: str) -> bool:
 
 
 def fingerprint(text: str) -> str:
-    """Equal for texts that differ only in case, punctuation, articles or naming the user."""
+    """Normalize a text so that case, punctuation, articles and naming the user do not count."""
     return " ".join(w for w in _WORD.findall(text.casefold()) if w not in _UNSAID) or text
 
 
 def overlaps(one: str, other: str) -> bool:
-    """Nearly all of the shorter one is in the longer: "Has diabetes", "Has type 2 diabetes"."""
+    """Whether nearly all of the shorter text is in the longer.
+
+    "Has diabetes" overlaps "Has type 2 diabetes".
+    """
     first, second = _terms(one), _terms(other)
     shorter = min(len(first), len(second))
     return len(first & second) >= 0.75 * shorter if shorter else one.casefold() == other.casefold()
 
 
 def restates(one: str, other: str) -> bool:
-    """They overlap, most of the longer one is shared too, and neither denies the other."""
+    """Whether two texts overlap, share most of the longer one too, and do not deny each other."""
     first, second = _terms(one), _terms(other)
     agree = is_denial(one) == is_denial(other)
     return agree and overlaps(one, other) and len(first ^ second) < max(1, len(first & second))

@@ -22,6 +22,8 @@ _CACHE_BYTES = 256 * 2**20
 
 
 class Closeness(NamedTuple):
+    """How near a memory or a message is to a query in meaning."""
+
     cosine: float = 0.0
     standing: float = 0.0
     """Deviations above the identity's mean. Unlike a cosine, it means the same for any embedder."""
@@ -29,7 +31,7 @@ class Closeness(NamedTuple):
 
 @dataclass
 class Nearest:
-    """As it is made by default, nothing is near."""
+    """The result of a search by meaning. As it is made by default, nothing is near."""
 
     memories: dict[Memory, Closeness] = field(default_factory=dict)
     _messages: "Similarities | None" = None
@@ -48,13 +50,18 @@ class Nearest:
 
 
 class VectorSearch:
+    """Compares a query's embedding with an identity's memories and messages.
+
+    The messages' vectors are cached in memory, and the least recently used are dropped.
+    """
+
     def __init__(self, database: Database, embedders: Embedders) -> None:
         self._database = database
         self._embedders = embedders
         self._matrices: OrderedDict[tuple[str, str], Matrix] = OrderedDict()
 
     def forget(self, identity: str | None = None) -> None:
-        """What is loaded of one identity's vectors, or of all."""
+        """Drop the cached vectors of one identity, or of all."""
         for key in [key for key in self._matrices if identity in (None, key[1])]:
             del self._matrices[key]
 

@@ -19,7 +19,7 @@ def out_of_date() -> Conflict:
 
 
 async def vet(new: Memory, backend: MemoryBackend, database: Database) -> None:
-    """Raises Conflict if `new` must not be stored."""
+    """Raise `Conflict` if `new` would bring back what was forgotten, replaced or corrected."""
 
     async def similar(status: MemoryStatus) -> list[Memory]:
         found = await backend.search(new.identity, new.text, status, TagRule(), _CANDIDATES)
@@ -55,7 +55,10 @@ def is_forgotten(text: str, said_at: int, forgotten: Sequence[Memory]) -> bool:
 
 
 def _states(text: str, said: set[str], memory: str) -> bool:
-    """One word is not enough where it has a topic: "the Porto train" is not "lives in Porto"."""
+    """Whether a text states a memory.
+
+    One word is not enough where it has a topic: "the Porto train" is not "lives in Porto".
+    """
     claim = content_terms(memory)
     if not claim or len(claim & said) < 0.75 * len(claim):
         return False
@@ -75,8 +78,11 @@ def _said_by(old: Memory, new: Memory) -> bool:
 
 
 def _revives(new: Memory, forgotten: Memory) -> bool:
-    """Of what was said before the forgetting, anything like it is refused. What the user has said
-    since is refused only if it is the same, so that forgetting a dog hides no allergy to dogs."""
+    """Whether a new memory would bring back a forgotten one.
+
+    Of what was said before the forgetting, anything like it is refused. What the user has said
+    since is refused only if it is the same, so that forgetting a dog hides no allergy to dogs.
+    """
     if new.said_at <= _forgotten_at(forgotten):
         return any(overlaps(text, new.text) for text in _wordings(forgotten))
     return _said_by(forgotten, new)

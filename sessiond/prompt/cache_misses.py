@@ -20,6 +20,7 @@ def first_difference(old: Generation, new: Generation, note_kept: bool) -> str |
 def explain(
     difference: str | None, last: LastCall | None, expired: bool, usage: Usage
 ) -> str | None:
+    """Name the reason for a cache miss, or return None if there was no miss to explain."""
     if last is None:
         return "first"
     served = usage.cached_tokens is not None and usage.cached_tokens >= last["tokens"] / 2

@@ -28,7 +28,10 @@ def time_stamp(message: Message, layout: int) -> str:
 def user_content(
     message: Message, riders: list[str], profile: ProviderSettings, layout: int
 ) -> str | tuple[Part, ...]:
-    """Riders go first, because small models answer, or copy, whatever comes last."""
+    """Build a user message's content, with its riders: the time, a notice and the recall note.
+
+    Riders go first, because small models answer, or copy, whatever comes last.
+    """
     given = [_sendable(part, profile, layout) for part in message.parts] or [message.text]
     if message.context:
         given.append(fence("context", message.context, layout))
@@ -39,6 +42,7 @@ def user_content(
 
 
 def _sendable(part: dict[str, Any], profile: ProviderSettings, layout: int) -> Part:
+    """Convert a content part to what the model accepts, or to a note that says why it cannot."""
     if part["type"] == "text":
         return str(part["text"])
     if url := attachments.link(part):

@@ -29,6 +29,8 @@ _STAMP_AFTER_MS = 5 * 60_000
 
 
 class Dialogue:
+    """Converts a generation's stored messages, in order, to messages that any provider accepts."""
+
     def __init__(self, model: Model, generation: Generation) -> None:
         self.has_signed_reasoning = False
         self._model = model
@@ -62,11 +64,14 @@ class Dialogue:
         return sent
 
     def notice(self, text: str) -> list[Outgoing]:
-        """Something from the daemon. It takes the user's role, as later system messages cannot."""
+        """Add a message from the daemon.
+
+        It takes the user's role, as later system messages cannot.
+        """
         return self._in_turn(Outgoing("user", text))
 
     def take(self, group: Sequence[Message], note: str = "") -> list[Outgoing]:
-        """The next message, with any tool results that follow it."""
+        """Convert the next message, with any tool results that follow it."""
         message, results = group[0], group[1:]
         if message.role == "user":
             self._stamp_if_due(message)
@@ -92,7 +97,10 @@ class Dialogue:
         return Outgoing("user", user_content(message, riders, self._profile, self._layout))
 
     def _reasoning(self, message: Message) -> Reasoning | None:
-        """A signature covers all that came before it, so it holds only while that stands."""
+        """Return a message's reasoning, if it may be sent to this model again.
+
+        A signature covers all that came before it, so it holds only while that stands.
+        """
         thought, profile = message.reasoning, self._profile
         if not thought or thought.model != self._model.name or profile.reasoning_replay == "never":
             return None
@@ -104,7 +112,7 @@ class Dialogue:
         return thought
 
     def _stamp_if_due(self, message: Message) -> None:
-        """The time travels with a request, unless one carried it in the last few minutes."""
+        """Mark a request to carry the time, unless one carried it in the last few minutes."""
         if message.utc_offset is None or not self._profile.timestamps:
             return
         if (
@@ -115,6 +123,7 @@ class Dialogue:
             self._stamped.add(message.depth)
 
     def _in_turn(self, message: Outgoing) -> list[Outgoing]:
+        """Return the message, after a filler if one is needed to keep the roles alternating."""
         sent = [message]
         if message.role == "user" and self._last_role in ("user", "tool"):
             sent.insert(
@@ -166,7 +175,7 @@ class Dialogue:
         return self._in_turn(said) + self.notice("\n".join(outputs))
 
     def _new_id(self) -> str:
-        """Nine letters and digits, the only form that Mistral's templates take."""
+        """Make a call id of nine letters and digits, the only form Mistral's templates take."""
         self._calls_sent += 1
         return f"c{self._calls_sent:08d}"
 

@@ -14,7 +14,7 @@ _CLOCK = re.compile(r"\b(?:today(?:'s date)? is|(?:current|the) (?:date|time) is
 
 
 def lint(agent: Agent) -> Iterator[tuple[str, str, str]]:
-    """Each warning's kind, its subject and what to do."""
+    """Check an agent's prompt, and yield each warning's kind, its subject and what to do."""
     own, profile = agent.own, agent.model.profile
     for warning in validate_policy_quality(own.policies):
         yield warning.kind, shorten(warning.policy, 200), warning.advice

@@ -25,6 +25,7 @@ _SHAPING = {
 
 
 def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
+    """Assemble the prefix for an agent and its tools, with the sections in the order sent."""
     own, model = agent.own, agent.model
     chosen = wording.DEFAULT_INSTRUCTIONS if own.instructions is None else own.instructions
     sections = dict(Tiers(stable=chosen) if isinstance(chosen, str) else chosen)

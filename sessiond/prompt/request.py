@@ -14,6 +14,8 @@ from sessiond.providers.types import Outgoing, Request
 
 
 class RequestBuilder:
+    """Builds a generation's request bodies, and keeps each message encoded for the next one."""
+
     def __init__(self, model: Model, generation: Generation) -> None:
         self.model = model
         self.taken = 0

@@ -19,6 +19,7 @@ PER_PAGE = 1500
 
 
 async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Message]:
+    """Return the messages with their token counts set."""
     counts = await counter.count([_countable(message) for message in messages])
     for index, message in enumerate(messages):
         if message.parts:
@@ -30,7 +31,7 @@ async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Mess
 
 
 async def fitted(results: Sequence[Message], room: int, counter: TokenCounter) -> list[Message]:
-    """Sized tool results that take about `room` tokens at most. The largest are shown in part."""
+    """Size tool results to about `room` tokens at most, by showing the largest only in part."""
     results = await sized(results, counter)
     if total_tokens(results) <= room:
         return results

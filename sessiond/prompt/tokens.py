@@ -45,6 +45,8 @@ def estimate(text: str) -> int:
 
 
 class TokenCounter:
+    """Counts tokens with tiktoken once its vocabulary is loaded, and by estimate until then."""
+
     def __init__(self) -> None:
         self._encoding: tiktoken.Encoding | None = None
         self._disk_checked = anyio.Event()
@@ -54,7 +56,7 @@ class TokenCounter:
         return ENCODING if self._encoding else "estimate"
 
     def count_now(self, text: str) -> int:
-        """For a worker thread, or a short text."""
+        """Count a text at once. This blocks, so use it in a worker thread or on a short text."""
         encoding = self._encoding
         size = (lambda piece: len(encoding.encode_ordinary(piece))) if encoding else estimate
         return sum(size(text[start : start + _SLICE]) for start in range(0, len(text), _SLICE))
@@ -72,6 +74,7 @@ class TokenCounter:
         await self._disk_checked.wait()
 
     async def load(self, folder: Path, offline: bool) -> None:
+        """Load the vocabulary from `folder`, downloading it first if it is missing and allowed."""
         file = vocabulary_file(folder)
         try:
             self._encoding = await anyio.to_thread.run_sync(_load, file)

@@ -76,12 +76,13 @@ _PUT_OFF = re.compile(
 
 
 def needs_discipline(model_id: str, family: str | None) -> bool:
+    """Whether the model's family is one that is sent the `DISCIPLINE` guidance."""
     guessed = (name for name, shape in _FAMILIES.items() if re.search(shape, model_id.lower()))
     return (family.lower() if family else next(guessed, None)) in _NEED_DISCIPLINE
 
 
 def is_lead_in(reply: str) -> bool:
-    """One short line that ends by announcing an action. It knows English only."""
+    """Whether a reply is one short line that ends by announcing an action, in English."""
     line = reply.strip()
     return (
         len(line) <= 200

@@ -38,6 +38,8 @@ def check_installed(embedder: str) -> None:
 
 
 class Embedders:
+    """Embeds texts with the local model or a provider's, as the embedder's name says."""
+
     def __init__(self, remote: Remote, offline: bool) -> None:
         self._remote = remote
         self._offline = offline
@@ -56,6 +58,7 @@ class Embedders:
         await anyio.to_thread.run_sync(load, abandon_on_cancel=True)
 
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[bytes]:
+        """Return a packed vector for the start of each text. Secrets are masked for a provider."""
         if embedder != LOCAL:
             masked = [mask_secrets(text[: 2 * _MAX_CHARS])[:_MAX_CHARS] for text in texts]
             return list(map(_packed, await self._remote(embedder, masked)))

@@ -34,6 +34,7 @@ _YEAR_S = 365 * 86400
 
 
 def from_response(status: int, body: str, retry_after: str | None, now: int) -> ProviderError:
+    """Convert a failed HTTP response to one of our errors, with any wait that it asks for."""
     error = _classify(status, body)
     if error.retryable and retry_after and (wait := _seconds(retry_after, now)) is not None:
         error.details["retry_after_s"] = wait
@@ -42,7 +43,7 @@ def from_response(status: int, body: str, retry_after: str | None, now: int) -> 
 
 
 def from_event(event: dict[str, Any]) -> ProviderError:
-    """An error that arrived inside a stream, after HTTP 200."""
+    """Convert an error that arrived inside a stream, after HTTP 200, to one of ours."""
     error = event.get("error")
     code = error.get("code") if isinstance(error, dict) else None
     body = json.dumps({"error": error})

@@ -31,6 +31,8 @@ _LISTING_RETRY_MS = 60_000
 
 
 class Gateway:
+    """Makes every model call: finds the endpoint, retries within bounds and prices the usage."""
+
     def __init__(self, local: LocalModels, clock: Clock, tasks: TaskGroup) -> None:
         self._local = local
         self._clock = clock
@@ -42,7 +44,7 @@ class Gateway:
         self._asked: dict[str, tuple[int, anyio.Event]] = {}
 
     def forget(self) -> None:
-        """After a reload, ask each server again."""
+        """Forget what the servers have said, so that each is asked again after a reload."""
         self._overflowed_at, self._asked = {}, {}
 
     async def ensure_model_info(self, model: Model) -> None:
@@ -59,7 +61,10 @@ class Gateway:
                 await self._asked[url][1].wait()
 
     def context_window(self, model: Model) -> int:
-        """From the settings, the server or the default; less if an overflow has shown it to be."""
+        """Return a model's context window, from the settings, the server or the default.
+
+        It is less if an overflow has shown it to be.
+        """
         known = model.profile.context_window or self._listed(model).context_window
         return min(known or model.context_window, self._overflowed_at.get(model.name, 2**62))
 
@@ -132,7 +137,7 @@ class Gateway:
         return vectors, usage
 
     async def post(self, model: Model, body: bytes, attempts: int) -> str:
-        """To the model's address itself, for an API that does not stream."""
+        """Post to the model's address itself, with retries, for an API that does not stream."""
         endpoint, profile, attempt = await self._endpoint(model, Listener()), model.profile, 1
         while True:
             try:

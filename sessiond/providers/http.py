@@ -33,6 +33,8 @@ _AFTER_FINISH_S = 2.0
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An HTTP client for one provider, with its key and headers."""
+
     client: httpx.AsyncClient
     key: str | None
     headers: dict[str, str]
@@ -40,7 +42,10 @@ class Endpoint:
 
     @asynccontextmanager
     async def post(self, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
-        """Merging a URL and headers is slow, so it is done once for each path."""
+        """Send a POST, and yield its streaming response.
+
+        Merging a URL and headers is slow, so it is done once for each path.
+        """
         if not (blank := self._blanks.get(path)):
             blank = self._blanks[path] = self.client.build_request(
                 "POST", path, headers=self.headers
@@ -54,7 +59,10 @@ class Endpoint:
 
 
 class _Metered(httpx.AsyncByteStream):
-    """The SSE decoder would buffer an event that never ends for as long as it keeps coming."""
+    """A response stream that fails when one event grows too large.
+
+    The SSE decoder would buffer an event that never ends for as long as it keeps coming.
+    """
 
     def __init__(self, inner: Any) -> None:
         self.since_event = 0
@@ -74,16 +82,20 @@ class _Metered(httpx.AsyncByteStream):
 
 
 class _NoCookies(httpx.Cookies):
+    """A cookie jar that stays empty."""
+
     def extract_cookies(self, response: httpx.Response) -> None:
-        """No provider needs them, and looking for them is slow."""
+        """Ignore a response's cookies. No provider needs them, and looking for them is slow."""
 
 
 class _Client(httpx.AsyncClient):
+    """An httpx client that keeps no cookies."""
+
     cookies = _NoCookies()  # type: ignore[override]
 
 
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
-    """Slow when it loads certificates, so call it in a worker thread."""
+    """Make an HTTP client. Loading certificates is slow, so call this in a worker thread."""
     url, proxies = httpx.URL(base_url), getproxies()
     is_proxied = not is_loopback(url.host) and (proxies.get(url.scheme) or proxies.get("all"))
     return _Client(
@@ -107,6 +119,7 @@ async def attempt(
     profile: ProviderSettings,
     clock: Clock,
 ) -> Reply:
+    """Make one attempt at a completion, under the profile's stall and call timeouts."""
     assembler, stall_timeout_s = wire.reader(listener), profile.stall_timeout_s
     request = endpoint.post(wire.path, body)
     try:
@@ -164,7 +177,7 @@ async def embed(
 
 
 async def post(endpoint: Endpoint, url: str, body: bytes, clock: Clock) -> str:
-    """The caller sets the deadline."""
+    """Post a body and return the whole answer. The caller sets the deadline."""
     try:
         async with endpoint.post(url, body) as response:
             await _check_status(endpoint, response, clock)
@@ -197,7 +210,10 @@ async def download(url: str) -> bytes:
 
 
 def _postpone(scope: anyio.CancelScope, seconds: float) -> None:
-    """Setting a timer costs more than reading a chunk, so it may be off by a hundredth."""
+    """Move a scope's deadline to `seconds` from now.
+
+    Setting a timer costs more than reading a chunk, so it may be off by a hundredth.
+    """
     deadline = asyncio.get_running_loop().time() + seconds
     if abs(deadline - scope.deadline) > seconds / 100:
         scope.deadline = deadline

@@ -16,11 +16,14 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 
 
 class RepeatingReply(Exception):
-    """Raised out of the stream, which closes it."""
+    """The reply has begun to loop. It is raised out of the stream, which closes it."""
 
 
 class LoopGuard(Forwarder):
-    """Holds back what may be a repeat. If something new follows, all of it is passed on."""
+    """A listener that raises `RepeatingReply` once a reply loops.
+
+    It holds back what may be a repeat. If something new follows, all of it is passed on.
+    """
 
     def __init__(self, inner: Listener) -> None:
         super().__init__(inner)
@@ -78,7 +81,10 @@ class LoopGuard(Forwarder):
 
 
 def _is_a_loop(repeats: Sequence[str]) -> bool:
-    """A list that is given again in another order is none, and nor is a short key of answers."""
+    """Whether a run of repeated items is a loop.
+
+    A list that is given again in another order is not, and nor is a short key of answers.
+    """
     distinct = len(set(repeats))
     if len(repeats) < max(_SHORTEST_CYCLE, _ROUNDS * distinct):
         return False

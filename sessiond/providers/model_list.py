@@ -27,7 +27,7 @@ Listing = dict[str, ModelSettings]
 
 
 def read_listing(text: str) -> Listing:
-    """What cannot be read is left out."""
+    """Parse a server's list of models. What cannot be read is left out."""
     try:
         return {str(item["id"]): _described(item) for item in jsontext.loads(text)["data"]}
     except (ValueError, TypeError, LookupError):
@@ -35,7 +35,10 @@ def read_listing(text: str) -> Listing:
 
 
 def look_up(listing: Listing, model_id: str) -> ModelSettings:
-    """A server with one model answers to any name, and `:nitro` and the like only route."""
+    """Find a model in a listing.
+
+    A server with one model answers to any name, and `:nitro` and the like only route.
+    """
     only = next(iter(listing.values())) if len(listing) == 1 else _UNKNOWN
     return listing.get(model_id) or listing.get(model_id.rpartition(":")[0]) or only
 

@@ -15,7 +15,10 @@ _NO_SUCH_PAGE = (404, 405, 501)
 
 
 async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float) -> list[str]:
-    """Empty if the server answers, but not with a list. Raises `ProviderError`."""
+    """List a provider's model ids, or raise `ProviderError`.
+
+    The list is empty if the server answers, but not with a list.
+    """
     url = registry.base_url(profile)
     async with await anyio.to_thread.run_sync(http.new_client, url) as client:
         try:

@@ -19,7 +19,7 @@ def encode(model_id: str, state: Any, question: Question) -> bytes:
 
 
 def read_usage(text: str, input_price: float | None) -> Usage:
-    """Apart from the answer, since a call is billed whatever it answers."""
+    """Read a call's usage apart from its answer, since it is billed whatever it answers."""
     try:
         report = jsontext.loads(text)["usage"]
         tokens, cost = count(report.get("input_tokens")), report.get("cost")
@@ -31,7 +31,7 @@ def read_usage(text: str, input_price: float | None) -> Usage:
 
 
 def read_answer(text: str, question: Question) -> Answer:
-    """It has yet to be validated."""
+    """Parse the answer, which the caller has yet to validate."""
     try:
         given = jsontext.loads(text)["answers"][_KEY]
         if given["type"] != question.head:

@@ -33,6 +33,8 @@ class Outgoing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """The parts of a request body, with its messages and tools already encoded."""
+
     system: Sequence[str]
     """Its segments, the most stable first."""
     messages: Sequence[bytes]
@@ -58,6 +60,8 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's whole answer to one call: its text, its tool calls and its usage."""
+
     text: str
     calls: tuple[ToolCall, ...]
     cut_off: bool

@@ -14,10 +14,12 @@ from sessiond.store.database import Database
 
 
 class ToolError(Exception):
-    """Becomes the call's result, so it is worded for the model."""
+    """A tool call failed. The message becomes the call's result, so it is worded for the model."""
 
 
 class Output(NamedTuple):
+    """The result of a tool that the daemon ran."""
+
     text: str
     is_error: bool = False
     reported: Sequence[str] = ()
@@ -26,7 +28,10 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Caller:
-    """The thread that called. A tool reaches nothing beyond its identity."""
+    """The thread that called a built-in tool, and the services that the tool may use.
+
+    A tool reaches nothing beyond that thread's identity.
+    """
 
     thread: Thread
     agent: Agent

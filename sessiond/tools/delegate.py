@@ -28,6 +28,8 @@ _CODE_BLOCK = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
 
 @dataclass(frozen=True)
 class Task:
+    """One job for a sub-agent, as the model described it."""
+
     goal: str
     agent: str
     context: str = ""
@@ -36,6 +38,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Order:
+    """A checked `delegate_task` call: its action, and that action's arguments."""
+
     action: str
     tasks: Sequence[Task] = ()
     subagent_id: str = ""
@@ -43,7 +47,10 @@ class Order:
 
 
 def function(agent: Agent, builtins: Sequence[str]) -> dict[str, Any]:
-    """`builtins` are the thread's others, so that the text names no tool that it lacks."""
+    """Write the tool's schema for an agent.
+
+    `builtins` are the thread's others, so that the text names no tool that it lacks.
+    """
     depth_limit = agent.delegation.max_spawn_depth
     barred = [name for name in builtins if name in ONLY_AT_THE_TOP]
     may_nest = agent.depth + 1 < depth_limit
@@ -90,6 +97,7 @@ async def run(caller: Caller, arguments: dict[str, Any]) -> Output:
 
 
 def read_order(arguments: dict[str, Any], agent: Agent) -> Order:
+    """Read a call's arguments as an order, or raise `ToolError` with what to mend."""
     action = arguments.get("action") or "spawn"
     if action not in ACTIONS:
         raise ToolError(f"`action` is one of: {', '.join(ACTIONS)}.")
@@ -104,7 +112,7 @@ def read_order(arguments: dict[str, Any], agent: Agent) -> Order:
 
 
 def brief(task: Task) -> str:
-    """The sub-agent's request."""
+    """Write the request that a sub-agent is sent for a task."""
     parts = [task.goal, task.context and f"Context:\n{task.context}"]
     if task.output_schema:
         parts.append(f"Answer with only JSON that fits: {jsontext.dumps(task.output_schema)}")
@@ -153,7 +161,7 @@ def _text(value: object) -> str:
 
 
 def _decoded(value: Any) -> Any:
-    """Models often send a nested value as a string of JSON."""
+    """Parse a value that is a string of JSON, as models often send a nested value."""
     try:
         return jsontext.loads(value) if isinstance(value, str) else value
     except ValueError:

@@ -29,6 +29,8 @@ _RERANK_S = 5.0
 
 
 class ToolReranker(Protocol):
+    """A plug-in that reorders the shortlist of a tool search."""
+
     async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
         """The names of `tools`, the best first. Each has a name, a description and parameters."""
 
@@ -41,12 +43,14 @@ def load_reranker(name: str) -> ToolReranker:
 
 @dataclass
 class _Vectors:
+    """A catalogue's embeddings from one embedder. `done` is set once they are made, or fail."""
+
     done: anyio.Event = field(default_factory=anyio.Event)
     matrix: "Matrix | None" = None
 
 
 class _Catalogue:
-    """The deferred tools; or all that may be called, if none is deferred."""
+    """A search index of the deferred tools, or of all that may be called if none is deferred."""
 
     def __init__(self, tools: Toolset) -> None:
         deferred = [tool for tool in tools.schemas if tool.get("hidden") == "deferred"]
@@ -57,6 +61,8 @@ class _Catalogue:
 
 
 class ToolFinder:
+    """Searches toolsets for `tool_search`, and caches the indexes of the most recent ones."""
+
     def __init__(
         self, embedders: Embedders, spawn: Callable[[str, Callable[[], Awaitable[object]]], None]
     ) -> None:
@@ -65,7 +71,7 @@ class ToolFinder:
         self._catalogues: OrderedDict[str, _Catalogue] = OrderedDict()
 
     async def prepare(self, tools: Toolset, agent: Agent) -> _Catalogue:
-        """Index them, and begin to embed them."""
+        """Index a toolset, and begin to embed it in the background."""
         if (catalogue := self._catalogues.get(tools.text)) is None:
             built = await anyio.to_thread.run_sync(_Catalogue, tools)
             catalogue = self._catalogues.setdefault(tools.text, built)
@@ -86,7 +92,10 @@ class ToolFinder:
         query: str,
         limit: int,
     ) -> list[str]:
-        """If the embedder or the reranker fails or is late, the order without it stands."""
+        """Return the names of the tools that best match a query, with an exact name first.
+
+        If the embedder or the reranker fails or is late, the order without it stands.
+        """
         catalogue = await self.prepare(tools, agent)
         scores, functions = catalogue.index.scores(query), catalogue.functions
         if (embedder := agent.memory.embedder) and query.strip():

@@ -34,6 +34,8 @@ class McpConnectionLost(Exception):
 
 
 class McpConnection:
+    """Lists and calls the tools of one connected MCP server."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -71,7 +73,10 @@ class McpConnection:
 
 @asynccontextmanager
 async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[McpConnection]:
-    """`on_exit` is called if the server's process ends."""
+    """Start or reach an MCP server, and yield the connection.
+
+    `on_exit` is called if the server's process ends.
+    """
     async with AsyncExitStack() as stack:
         if server.url:
             client = await anyio.to_thread.run_sync(_http_client, server, server.url)

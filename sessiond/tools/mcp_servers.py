@@ -28,7 +28,7 @@ _RELIST_S = 1.0
 
 @dataclass
 class _Run:
-    """One life of a server."""
+    """One run of a server, from its start to the end of its connection."""
 
     settled: anyio.Event = field(default_factory=anyio.Event)
     ended: anyio.Event = field(default_factory=anyio.Event)
@@ -37,6 +37,8 @@ class _Run:
 
 
 class Server:
+    """Manages one MCP server: starts it on demand, lists its tools and calls them."""
+
     def __init__(
         self, name: str, settings: McpServer, max_tools: int, tasks: TaskGroup, clock: Clock
     ) -> None:
@@ -84,6 +86,10 @@ class Server:
             self._run.ended.set()
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Output | None:
+        """Make one attempt at a call.
+
+        Return None if it is known not to have run, and may be retried.
+        """
         run = self._started()
         await run.settled.wait()
         if run.link is None:
@@ -149,13 +155,18 @@ class Server:
 
 
 class McpServers(dict[str, Server]):
+    """The configured MCP servers, by name."""
+
     def __init__(self, tasks: TaskGroup, clock: Clock) -> None:
         self._tasks = tasks
         self._clock = clock
         self._settings: Settings | None = None
 
     def configure(self, settings: Settings) -> None:
-        """A server whose settings have not changed keeps running. One that failed is tried anew."""
+        """Bring the servers into line with the settings.
+
+        A server whose settings have not changed keeps running. One that failed is tried anew.
+        """
         if settings is self._settings:
             return
         self._settings = settings
@@ -170,7 +181,7 @@ class McpServers(dict[str, Server]):
 
 
 def _why(error: Exception, timeout_s: float) -> str:
-    """In words that hold nothing of what the server said."""
+    """Say why a server failed, in words that hold nothing of what the server said."""
     if isinstance(error, ImportError):
         return f"MCP needs the `mcp` extra; run `{install_command('mcp')}`"
     if isinstance(error, TimeoutError):

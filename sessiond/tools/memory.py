@@ -56,7 +56,10 @@ def _requests(caller: Caller) -> list[Message]:
 
 
 def _has_read_outside(caller: Caller) -> bool:
-    """If so, a page or a file may be what is telling the model to act, and not the user."""
+    """Whether the model has seen attached context, or the result of a tool other than this one.
+
+    If so, a page or a file may be what is telling the model to act, and not the user.
+    """
     return any(m.context or (m.role == "tool" and m.name != "memory") for m in caller.messages)
 
 

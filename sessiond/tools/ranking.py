@@ -20,13 +20,15 @@ def spaced(name: str) -> str:
 
 
 def gist(function: Mapping[str, Any]) -> str:
-    """What an embedder reads."""
+    """Write the text that an embedder reads for a tool: its name, description and parameters."""
     parameters = " ".join(_parameter_texts(function.get("parameters"), 0))
     text = f"{spaced(function['name'])}: {function.get('description') or ''} {parameters}"
     return " ".join(text[:_MAX_CHARS].split())
 
 
 class WordIndex:
+    """A BM25 index of tools' names, descriptions and parameters."""
+
     def __init__(self, functions: Sequence[Mapping[str, Any]]) -> None:
         counts = list(map(_weighted_terms, functions))
         lengths = [sum(each.values()) for each in counts]
@@ -49,7 +51,10 @@ class WordIndex:
 
 
 def fused(by_words: Mapping[int, float], by_meaning: Mapping[int, float]) -> dict[int, float]:
-    """The best by words scores 1. To that is added how far a cosine stands above the last one."""
+    """Combine the scores by words with those by meaning.
+
+    The best by words scores 1. To that is added how far a cosine stands above the last one.
+    """
     most_words = max(by_words.values(), default=1)
     floor = min(by_meaning.values(), default=0) - _FOR_A_PLACE
     return {

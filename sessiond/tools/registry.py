@@ -32,7 +32,10 @@ _CHARS_PER_TOKEN = 4
 def toolset(
     agent: Agent, app_tools: Toolset, mcp_tools: Sequence[Schema], use_memory: bool
 ) -> Toolset:
-    """The app's tools, the MCP servers', then the built-in ones. Of two names, the first wins."""
+    """Assemble a thread's tools: the app's, the MCP servers', then the built-in ones.
+
+    Of two with the same name, the first wins.
+    """
     is_native = agent.own.tool_dialect == "native"
     if is_native and not agent.model.profile.tools:
         return Toolset()
@@ -71,7 +74,10 @@ def toolset(
 
 
 def permission(name: str, tools: Toolset, agent: Agent) -> Permission:
-    """An app answers for its own tools. Nobody has vouched for an MCP server's."""
+    """Decide whether a tool is allowed, asked about or denied.
+
+    An app answers for its own tools. Nobody has vouched for an MCP server's.
+    """
     if name in (SEARCH, CALL) and tools.mark(name, "builtin"):  # It is what they find that counts.
         return "allow"
     if source := tools.mark(name, "mcp"):
@@ -84,6 +90,7 @@ def offers(tools: Toolset, builtin: str) -> bool:
 
 
 def _to_defer(agent: Agent, tools: dict[str, Schema]) -> list[str]:
+    """Choose the tools to hide behind `tool_search`, if there are too many to send."""
     usable = {name: tool["function"] for name, tool in tools.items() if "hidden" not in tool}
     model, tokens = agent.model, len(jsontext.dumps(list(usable.values()))) / _CHARS_PER_TOKEN
     is_native = agent.own.tool_dialect == "native"

@@ -13,7 +13,10 @@ _PATTERN_S = 0.05
 
 
 def problems(value: Any, schema: dict[str, Any]) -> str | None:
-    """None if it fits, or if the schema is broken. Slow at first, so call it in a worker thread."""
+    """Say how a value fails a schema, or return None if it fits or the schema is broken.
+
+    It is slow at first, so call it in a worker thread.
+    """
     import jsonschema
     import referencing
 
@@ -48,7 +51,10 @@ def flaw(schema: dict[str, Any]) -> str | None:
 
 @cache
 def _bounded(kind: Any) -> Any:
-    """The standard library's `re` can run for hours, and holds up every thread while it does."""
+    """Extend a validator class so that no pattern is matched without a timeout.
+
+    The standard library's `re` can run for hours, and holds up every thread while it does.
+    """
     import jsonschema
     import regex
 
@@ -67,5 +73,8 @@ def _bounded(kind: Any) -> Any:
 
 
 def _clipped(message: str) -> str:
-    """It begins with the value, which may be long, and ends with what was expected."""
+    """Cut the middle out of a long error message.
+
+    It begins with the value, which may be long, and ends with what was expected.
+    """
     return message if len(message) <= 400 else shorten(message, 100) + message[-300:]

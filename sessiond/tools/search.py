@@ -47,5 +47,5 @@ async def run(caller: Caller, arguments: dict[str, Any]) -> str:
 
 
 async def misused(caller: Caller, arguments: dict[str, Any]) -> str:
-    """A proper `call_tool` has been unwrapped before it gets here."""
+    """Refuse a malformed `call_tool`. A proper one has been unwrapped before it gets here."""
     raise ToolError(f'Give {{"name": "a tool that {SEARCH} found", "arguments": {{...}}}}.')

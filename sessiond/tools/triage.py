@@ -36,7 +36,7 @@ class Failures:
         return self._counts[_key(call)] if self._counts else 0
 
     def is_stuck(self, agent: Agent) -> bool:
-        """The model has gone on repeating a call after it was stopped."""
+        """Whether the model has gone on repeating a call after it was stopped."""
         worst = max(self._counts.values(), default=0)
         return worst >= agent.tools.max_identical_failures + _STOPS_BEFORE_STUCK
 
@@ -62,6 +62,7 @@ def repeats(messages: Sequence[Message], turn_id: str) -> int:
 
 
 def triage(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures, now: int) -> CallState:
+    """Give a new call its first state: refused, waiting for approval, or ready to run."""
     if problem := _problem(call, tools, agent, failures):
         return CallState(call, "finished", problem, is_error=True)
     is_review = call.name == plan_review.NAME and tools.mark(call.name, "builtin")
@@ -71,6 +72,7 @@ def triage(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures, now
 
 
 def ready_status(call: ToolCall, tools: Toolset) -> CallStatus:
+    """Return an allowed call's status: "claimed" if the daemon runs it, else "requested"."""
     is_ours = tools.mark(call.name, "builtin") or tools.mark(call.name, "mcp")
     return "claimed" if is_ours else "requested"
 

@@ -19,7 +19,7 @@ _RECORD_TYPES = ("memory", "thread", "generation", "message", "end")
 
 
 def of_trees(trees: Iterable[Tree], skipped: Skipped) -> Iterator[list[Json]]:
-    """A long conversation is spread over several."""
+    """Cut conversations into batches. A long conversation is spread over several."""
     batch: list[Json] = []
     size = count = 0
     broken: list[InvalidParams] = []
@@ -50,7 +50,10 @@ def of_trees(trees: Iterable[Tree], skipped: Skipped) -> Iterator[list[Json]]:
 
 
 def _until_broken(trees: Iterable[Tree], broken: list[InvalidParams]) -> Iterator[Tree]:
-    """What came before the damage in a file is still sent."""
+    """Yield trees up to any damage in the file, so that they are still sent.
+
+    The error is added to `broken`.
+    """
     try:
         yield from trees
     except InvalidParams as error:
@@ -58,6 +61,7 @@ def _until_broken(trees: Iterable[Tree], broken: list[InvalidParams]) -> Iterato
 
 
 def of_records(values: Iterable[Any], skipped: Skipped) -> Iterator[list[Json]]:
+    """Check sessiond's own records and cut them into batches, counting those that are skipped."""
     adapter: TypeAdapter[Any] = TypeAdapter(Record)
     batch: list[Json] = []
     size = 0

@@ -69,7 +69,7 @@ def unknown(skipped: Skipped, kind: object) -> None:
 
 
 def moment(value: object) -> str | None:
-    """From RFC 3339, or from seconds or milliseconds since the epoch."""
+    """Read a time from RFC 3339, or from seconds or milliseconds since the epoch."""
     with suppress(ValueError, OverflowError, OSError):
         found = None
         if isinstance(value, str):
@@ -100,13 +100,14 @@ def typed(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) -> l
 
 
 def request(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) -> list[Json]:
-    """What an agent sent as the user: the text that it added, then the person's own."""
+    """Split what an agent sent as the user into the text that it added, then the person's own."""
     split = [split_injected(text) for text in texts]
     injected = "\n\n".join(piece for pieces, _ in split for piece in pieces)
     return notice(injected, at) + typed((own for _, own in split), at, images)
 
 
 def split_injected(text: str) -> tuple[list[str], str]:
+    """Return the pieces that an agent injected into a user's text, and the person's own text."""
     if text.lstrip().startswith(_WHOLLY_INJECTED):
         return [text], ""
     if text.lstrip().startswith(_IDE_CONTEXT):

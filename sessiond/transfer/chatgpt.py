@@ -58,7 +58,10 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
 
 
 def _messages(message: Json, node_id: str, call_id: str, tree: Tree) -> list[Json]:
-    """A call has no id of its own: it is a message to a tool, and the tool's messages follow."""
+    """Convert one node's message to chat messages.
+
+    A call has no id of its own: it is a message to a tool, and the tool's messages follow.
+    """
     role, content = message["author"]["role"], message["content"]
     at, metadata = chat.moment(message.get("create_time")), message.get("metadata") or {}
     if content.get("content_type") in _REASONING:
@@ -94,7 +97,7 @@ def _text(content: Json) -> str:
 
 
 def _with_links(text: str, metadata: Json) -> str:
-    """Citations are markers in the text, with their addresses kept beside it."""
+    """Replace the citation markers in a text with links to the addresses kept beside it."""
     links = {}
     for citation in metadata.get("citations") or ():
         source = citation.get("metadata") or {}

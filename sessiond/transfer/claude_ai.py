@@ -37,7 +37,10 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
 
 
 def _messages(message: Json, tree: Tree, skipped: Skipped) -> Iterator[Json]:
-    """One reply holds a whole turn: text, calls and their results, in the order they happened."""
+    """Convert one exported message to chat messages.
+
+    One reply holds a whole turn: text, calls and their results, in the order they happened.
+    """
     at = chat.moment(message.get("created_at"))
     texts: list[str] = []
     calls: list[Json] = []

@@ -35,6 +35,8 @@ def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
 
 
 class _Session:
+    """Builds the tree of one Claude Code session from its records, one at a time."""
+
     def __init__(self, skipped: Skipped) -> None:
         self.tree = Tree("claude-code")
         self.titles: dict[str, str] = {}
@@ -67,7 +69,10 @@ class _Session:
         self.nodes[uuid] = self._last = self._attach(record, parent)
 
     def _parent(self, record: Json) -> Node:
-        """A compaction or a lost line breaks the chain, but not the conversation."""
+        """Find the node that a record follows.
+
+        A compaction or a lost line breaks the chain, but not the conversation.
+        """
         if parent := record.get("parentUuid") or record.get("logicalParentUuid"):
             return self.nodes.get(parent, self._last)
         is_root = "parentUuid" in record and record.get("subtype") != "compact_boundary"
@@ -141,7 +146,10 @@ class _Session:
 
 
 def _is_from_a_person(record: Json) -> bool:
-    """A sub-agent's requests are written by the model that started it."""
+    """Whether a person wrote a record that has the user's role.
+
+    A sub-agent's requests are written by the model that started it.
+    """
     if record.get("isMeta") or record.get("isCompactSummary"):
         return False
     if isinstance(origin := record.get("origin"), dict):

@@ -20,7 +20,7 @@ def recognises(record: Json) -> bool:
 
 
 def _is_early_header(record: Json) -> bool:
-    """The first releases wrote a bare header, then bare items."""
+    """Whether a record is the bare header that the first releases wrote before bare items."""
     return record.keys() >= {"id", "timestamp", "instructions"} and "type" not in record
 
 
@@ -34,6 +34,8 @@ def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
 
 
 class _Rollout:
+    """Builds the tree of one Codex session from its records, one at a time."""
+
     def __init__(self, skipped: Skipped) -> None:
         self.tree = Tree("codex")
         self._skipped = skipped
@@ -60,7 +62,7 @@ class _Rollout:
             chat.unknown(self._skipped, kind)
 
     def _event(self, event: Json) -> None:
-        """The other events repeat the items, for the screen."""
+        """Apply a renaming or a rollback. The other events repeat the items, for the screen."""
         if event["type"] == "thread_name_updated":
             self.tree.title = chat.string(event["thread_name"])
         elif event["type"] == "thread_rolled_back":

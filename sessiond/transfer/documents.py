@@ -20,7 +20,10 @@ def markdown(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
 
 
 def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
-    """One line, in pieces. It holds only what a chat-completions request accepts."""
+    """Write the messages as one line of JSON, in pieces.
+
+    It holds only what a chat-completions request accepts.
+    """
     yield '{"messages": ['
     for index, message in enumerate(messages):
         yield (", " if index else "") + json.dumps(_chat_message(message))
@@ -53,7 +56,10 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _with_fences_closed(text: str) -> str:
-    """A reply that was cut off inside a code block must not swallow the messages after it."""
+    """Close a code fence that the text leaves open.
+
+    A reply that was cut off inside a code block must not swallow the messages after it.
+    """
     opened = ""
     for fence, rest in re.findall(r"(?m)^ {0,3}(`{3,}|~{3,})(.*)", text):
         if not opened:

@@ -43,6 +43,7 @@ _MAX_NUMBER = 2**31
 
 
 def of(value: Thread | Message | Memory | Generation) -> Fields:
+    """Return a value's fields for export, without those that are local or at their defaults."""
     kind: Any = type(value)
     fields: Fields = _adapter(kind).dump_python(
         value, mode="json", exclude=_LOCAL[kind], exclude_defaults=True
@@ -51,7 +52,7 @@ def of(value: Thread | Message | Memory | Generation) -> Fields:
 
 
 def of_generation(generation: Generation, previous: Generation | None) -> Fields:
-    """The prefix is left out when it has not changed."""
+    """Return a generation's fields for export. The prefix is left out when it has not changed."""
     fields = of(replace(generation, block=replace(generation.block, as_of=0)))
     if previous and previous.prefix == generation.prefix:
         del fields["prefix"]
@@ -61,7 +62,10 @@ def of_generation(generation: Generation, previous: Generation | None) -> Fields
 
 
 def unsigned(message: Message, depth: int) -> Message:
-    """The request that it answered cannot be made again from `depth` on, so no signature holds."""
+    """Mark a message's reasoning so that it is not replayed as signed.
+
+    The request that it answered cannot be made again from `depth` on, so no signature holds.
+    """
     if message.reasoning is None or message.reasoning.note_depth is not None:
         return message
     return replace(message, reasoning=replace(message.reasoning, note_depth=depth))
@@ -96,7 +100,10 @@ def memory(fields: Fields, identity: str) -> Memory:
 
 
 def generation(fields: Fields, number: int, head: Generation) -> Generation:
-    """It has the branch of `head`, and its prefix unless it states one."""
+    """Read and check an exported generation.
+
+    It has the branch of `head`, and its prefix unless it states one.
+    """
     prefix = head.prefix
     if "prefix" in fields:
         given = _checked(Fields, fields["prefix"], "generation")
@@ -127,7 +134,7 @@ def damaged(noun: str, problem: str) -> InvalidParams:
 
 
 def _tools(schemas: Any) -> Toolset:
-    """Unlike an app's, a prefix's tools say who runs them."""
+    """Read and check a prefix's tools. Unlike an app's, a prefix's tools say who runs them."""
     plain = _checked(Tools, schemas, "generation")
     for schema in schemas:
         _checked(tuple[str, str], schema.get("mcp", ("", "")), "generation")
@@ -163,7 +170,10 @@ def _require(holds: bool, noun: str, what: str) -> None:
 
 
 def _is_id(kind: str, given: str) -> bool:
-    """Retractions are filed by id alone, so one kind of id must not pass for another."""
+    """Whether an id is well formed, and of this kind.
+
+    Retractions are filed by id alone, so one kind of id must not pass for another.
+    """
     return bool(re.fullmatch(rf"{kind}_[A-Za-z0-9_-]{{1,64}}", given))
 
 

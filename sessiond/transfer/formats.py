@@ -12,6 +12,8 @@ _LOOK_AHEAD = 50
 
 
 class Format(NamedTuple):
+    """One import format: how to recognize its records, and how to read them."""
+
     name: str
     recognises: Callable[[Json], bool]
     read: Callable[[Iterable[Any], str, Skipped], Iterator[Tree]] | None
@@ -29,7 +31,7 @@ FORMATS = (
 
 
 def detect(values: Iterator[Any]) -> tuple[Format | None, Iterator[Any]]:
-    """Also returns the values, from the first."""
+    """Recognize the format from the first values. Return it with the values, from the first."""
     seen: list[Any] = []
     for value in islice(values, _LOOK_AHEAD):
         is_wrapper = isinstance(value, dict) and isinstance(value.get("conversations"), list)

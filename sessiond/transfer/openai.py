@@ -21,7 +21,10 @@ def recognises(record: Json) -> bool:
 
 
 def read(values: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
-    """They have no ids, so a conversation is known by its file's name and its first request."""
+    """Yield a tree for each conversation.
+
+    They have no ids, so each is known by its file's name and its first request.
+    """
     seen: Counter[str] = Counter()
     for title, messages in _conversations(values):
         tree, opening = Tree("openai"), None

@@ -35,6 +35,8 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=
 
 
 class Source(NamedTuple):
+    """One file to import, which may be inside a zip."""
+
     name: str
     size: int
     open: Callable[[], AbstractContextManager[IO[bytes]]]
@@ -73,6 +75,8 @@ def _unzip(path: Path, name: str) -> Iterator[IO[bytes]]:
 
 
 class _Metered(io.RawIOBase):
+    """A file wrapper that reports how many bytes are read, for showing progress."""
+
     def __init__(self, file: IO[bytes], advance: Callable[[int], None]) -> None:
         self._file = file
         self._advance = advance
@@ -111,7 +115,11 @@ def _lines(text: IO[str], skipped: Skipped) -> Iterator[Any]:
 
 
 def _items(text: IO[str]) -> Iterator[Any]:
-    """Streaming parsers built on YAJL refuse the lone surrogates that real exports hold."""
+    """Yield the values of a JSON document, and the items of a top-level list one at a time.
+
+    It is done here because streaming parsers built on YAJL refuse the lone surrogates that real
+    exports hold.
+    """
     buffer, at, lines, in_list = "", 0, 1, False
     while True:
         at = gap.end() if (gap := _GAP.match(buffer, at)) else at

@@ -33,6 +33,8 @@ class Node:
 
 
 class Tree:
+    """One imported conversation with all of its branches, as a reader builds it up."""
+
     def __init__(self, app: str) -> None:
         self.app = app
         self.external_id = ""
@@ -50,7 +52,10 @@ class Tree:
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
 
     def add(self, parent: Node, source_id: str, messages: Sequence[Json]) -> Node:
-        """Returns the node that what follows hangs from. A result joins the node of its call."""
+        """Add messages under `parent`, and return the node that what follows hangs from.
+
+        A result joins the node of its call.
+        """
         node = None
         for message in messages:
             caller = self._callers.get(message.get("tool_call_id") or "")
@@ -64,7 +69,7 @@ class Tree:
         return node or parent
 
     def think(self, text: object) -> None:
-        """Reasoning that belongs to the next reply."""
+        """Keep reasoning to attach to the next reply."""
         if isinstance(text, str) and text.strip():
             self._thoughts.append(text)
 
@@ -89,7 +94,10 @@ class Tree:
                 self._first_words[is_human] = one_line(text[: 10 * _TITLE_CHARS])
 
     def describe(self) -> Json:
-        """An untitled conversation is named after its first words."""
+        """Return the conversation's own fields for an import request.
+
+        An untitled conversation is named after its first words.
+        """
         words = self._first_words.get(True) or self._first_words.get(False) or ""
         title = shorten(one_line(self.title or ""), 1000) or shorten(words, _TITLE_CHARS)
         return {
@@ -101,7 +109,10 @@ class Tree:
         }
 
     def messages(self) -> Iterator[Json]:
-        """A key covers the message and all before it, so one that changed begins a new branch."""
+        """Yield every message in the order of sending, with its key and its parent's.
+
+        A key covers the message and all before it, so one that changed begins a new branch.
+        """
         with self._spool:
             for node in self._in_order():
                 key = node.parent.last_key if node.parent else None
@@ -131,7 +142,10 @@ class Tree:
         return order + trunk[:shared][::-1]
 
     def _read(self, node: Node) -> list[Json]:
-        """Logs write one reply in several pieces, at times with results in between."""
+        """Read a node's messages from the spool, and join those that belong together.
+
+        Logs write one reply in several pieces, at times with results in between.
+        """
         found: list[Json] = []
         for offset in node.offsets:
             self._spool.seek(offset)
@@ -153,7 +167,10 @@ def text_of(message: Json) -> str:
 
 
 def _is_more_output(first: Json, second: Json) -> bool:
-    """Only one result of a call is sent to a model, and ChatGPT's tools answer in several."""
+    """Whether two messages are results of the same call.
+
+    Only one result of a call is sent to a model, and ChatGPT's tools answer in several.
+    """
     return bool(call_id := first.get("tool_call_id")) and call_id == second.get("tool_call_id")
 
 

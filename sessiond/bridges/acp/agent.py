@@ -38,14 +38,17 @@ _CAPABILITIES = schema.AgentCapabilities(
 
 
 async def serve(binding: Binding) -> None:
-    """Until the editor closes standard input. Turns that are running go on in the daemon."""
+    """Serve ACP until the editor closes standard input. Running turns go on in the daemon."""
     async with anyio.create_task_group() as tasks:
         await acp.run_agent(cast(acp.Agent, _Agent(binding, tasks)))
         tasks.cancel_scope.cancel()
 
 
 class _Agent:
-    """The SDK answers the methods that are not here with "method not found"."""
+    """Implements the ACP methods that an editor calls, and keeps its open sessions.
+
+    The SDK answers the methods that are not here with "method not found".
+    """
 
     def __init__(self, binding: Binding, tasks: TaskGroup) -> None:
         self._binding = binding
@@ -97,7 +100,10 @@ class _Agent:
     async def list_sessions(
         self, cwd: str | None, cursor: str | None, **_: Any
     ) -> schema.ListSessionsResponse:
-        """Editors open a session whenever their panel opens, so the unused ones are left out."""
+        """List the threads that were started in an editor.
+
+        Editors open a session whenever their panel opens, so the unused ones are left out.
+        """
         wanted = {"identity": self._binding.identity, "app": APP, "archived": False}
         found: list[schema.SessionInfo] = []
         with _as_acp_errors():
@@ -152,7 +158,10 @@ class _Agent:
         return self._sessions[session_id]
 
     async def _editors_thread(self, session_id: str) -> results.ThreadDetail:
-        """Another app's thread has that app's tools, which the editor's would replace."""
+        """Get a thread, and refuse one that was not started in an editor.
+
+        Another app's thread has that app's tools, which the editor's would replace.
+        """
         found = await self._binding.own_thread(session_id)
         if found.app != APP or found.parent_id:
             raise InvalidParams(
@@ -195,7 +204,10 @@ def _folder(cwd: str) -> Path:
 
 @contextmanager
 def _as_acp_errors() -> Iterator[None]:
-    """The daemon's own codes mean other things in ACP. Editors show only the message."""
+    """Re-raise sessiond's errors with ACP's codes.
+
+    The daemon's own codes mean other things in ACP. Editors show only the message.
+    """
     try:
         yield
     except SessiondError as error:

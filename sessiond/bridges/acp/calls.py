@@ -29,6 +29,8 @@ _LAST_WORDS_S = 2.0
 
 
 class Calls:
+    """Answers one session's approvals and tool calls, each in a task of its own."""
+
     def __init__(
         self,
         host: AsyncClient,
@@ -59,6 +61,7 @@ class Calls:
                 self._take(call, tasks)
 
     async def observe(self, event: events.Event, tasks: TaskGroup) -> None:
+        """Start work on a new call or approval, and stop work on one that has ended."""
         match event:
             case events.ToolRequested() | events.ApprovalRequested():
                 self._take(event, tasks)
@@ -91,13 +94,14 @@ class Calls:
             done.set()
 
     async def _stop(self, key: str) -> None:
-        """Withdraws its question, or ends its command."""
+        """Cancel the work on a call or approval: withdraw its question, or end its command."""
         if key in self._working:
             scope, done = self._working[key]
             scope.cancel()
             await done.wait()
 
     async def _approve(self, asked: Approval) -> None:
+        """Put one of the daemon's approvals to the user, and send back the answer."""
         content: list[Any] = []
         if asked.verdict and asked.verdict.rail == "guard":
             thread = await self._host.thread(self._editor.session_id).get()
@@ -114,6 +118,7 @@ class Calls:
         await self._host.respond_approval(asked.approval_id, allow=answer == "once")
 
     async def _serve(self, call: Call) -> None:
+        """Get permission for a call of the editor's tools, then claim it, run it and answer it."""
         await self._transcript.show_call(call.call_id, call.name, call.arguments)
         respond = partial(self._host.respond_tool, call.call_id)
         output, failed = await _outcome(partial(self._permit, call))
@@ -132,6 +137,10 @@ class Calls:
             await respond("The call ran, but its result is too large. Ask for less.", is_error=True)
 
     async def _permit(self, call: Call) -> str:
+        """Ask the user about a call, unless it is allowed already.
+
+        Raise `Failed` if it may not run.
+        """
         name, workspace = call.name, self._workspace
         if name not in workspace.tools:
             await self._servers.discover()
@@ -162,6 +171,7 @@ class Calls:
     async def _ask(
         self, call: Call | Approval, content: list[Any], offer: str | None = None
     ) -> Answer:
+        """Ask the user's permission, and cancel the turn if the editor cancels the question."""
         shown = schema.ToolCallUpdate(
             tool_call_id=call.call_id,
             raw_input=call.arguments,
@@ -186,7 +196,7 @@ class Calls:
 
 
 async def _outcome(step: Callable[[], Awaitable[str]]) -> tuple[str, bool]:
-    """What to tell the model, and whether that is an error."""
+    """Run a step, and return what to tell the model and whether that is an error."""
     try:
         return await step(), False
     except Failed as error:

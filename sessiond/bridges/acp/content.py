@@ -23,6 +23,8 @@ _IMAGE_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
 class Request(NamedTuple):
+    """An editor's prompt, split into the user's text, attachments and quoted files."""
+
     text: str
     attached: list[dict[str, Any]]
     context: str | None
@@ -35,6 +37,7 @@ class Request(NamedTuple):
 
 
 def request_of(blocks: Sequence[Block]) -> Request:
+    """Convert a prompt's content blocks to a request. Audio and empty prompts are refused."""
     text, quoted = "", []
     attached: list[dict[str, Any]] = []
     for block in blocks:

@@ -10,6 +10,8 @@ Answer = Literal["once", "always", "deny", "cancelled"]
 
 
 class Editor:
+    """Sends one session's updates and permission requests to the editor."""
+
     def __init__(self, connection: acp.Client, session_id: str) -> None:
         self.connection = connection
         self.session_id = session_id
@@ -25,7 +27,10 @@ class Editor:
         await self.show(schema.AgentThoughtChunk(content=text_block(text)))
 
     async def ask(self, call: schema.ToolCallUpdate, always: str | None = None) -> Answer:
-        """`always` names a standing permission to offer. Only a yes that was offered allows."""
+        """Ask the user whether a call may run.
+
+        `always` names a standing permission to offer. Only a yes that was offered allows.
+        """
         option = schema.PermissionOption
         options = [
             option(option_id="once", name="Allow", kind="allow_once"),

@@ -25,6 +25,8 @@ ServerSpec = (
 
 
 class EditorServers:
+    """Runs the MCP servers that the editor named for one session, and calls their tools."""
+
     def __init__(self, specs: Sequence[ServerSpec], folder: Path, tasks: TaskGroup) -> None:
         self.tools: dict[str, Json] = {}
         self._specs = specs
@@ -50,7 +52,7 @@ class EditorServers:
         self._sources = {tool["function"]["name"]: tool["mcp"] for tool in listed}
 
     def warnings(self) -> list[str]:
-        """Each is given once."""
+        """Return a warning for each server that is not available. Each is given only once."""
         failed = {name: server.error for name, server in self._servers.items() if server.error}
         said = [
             f"MCP server {name!r} is not available: {why}."

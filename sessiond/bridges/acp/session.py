@@ -27,6 +27,8 @@ from sessiond.protocol import events, results
 
 @dataclass(eq=False)
 class _Prompt:
+    """The progress of one prompt, from its preparation to the end of its turn."""
+
     preparing: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     done: anyio.Event = field(default_factory=anyio.Event)
     accepted: results.TurnAccepted | None = None
@@ -34,6 +36,8 @@ class _Prompt:
 
 
 class EditorSession:
+    """Connects one thread to the editor: starts its turns, and shows and serves its events."""
+
     def __init__(
         self,
         host: AsyncClient,
@@ -63,7 +67,10 @@ class EditorSession:
         self._measured: tuple[int, str | None] | None = None
 
     async def rejoin(self, replay: bool) -> None:
-        """The replay is the whole branch, including what compaction has folded."""
+        """Follow an existing thread, after replaying its messages if `replay` is set.
+
+        The replay is the whole branch, including what compaction has folded.
+        """
         if replay:
             for message in await self._thread.read():
                 self._shown.add(message.id)
@@ -73,6 +80,7 @@ class EditorSession:
         self._follow()
 
     async def prompt(self, request: Request) -> schema.StopReason:
+        """Start a turn, wait until its end has been shown, and return why it stopped."""
         self._prompts.append(prompt := _Prompt())
         try:
             self._follow()  # Already, since a turn's live events are not replayed.
@@ -94,7 +102,7 @@ class EditorSession:
         return _stop_reason(prompt.end)
 
     async def cancel(self) -> None:
-        """This editor's turns, and the running one, which is what the user is looking at."""
+        """Cancel this editor's turns, and the running one, which the user is looking at."""
         prompts = list(self._prompts)
         for prompt in prompts:
             prompt.preparing.cancel()
@@ -105,6 +113,7 @@ class EditorSession:
             await self._host.cancel_turn(turn_id)
 
     def leave(self) -> None:
+        """Stop the session's follower, servers and prompts. Its turns go on in the daemon."""
         self._has_left = True
         self._servers.stop()
         if self._following:
@@ -114,6 +123,7 @@ class EditorSession:
             prompt.done.set()
 
     async def _prepare(self, request: Request) -> None:
+        """Bring the thread's tools and title up to date before a turn."""
         await self._servers.discover()
         for warning in self._servers.warnings():
             await self._transcript.warn(warning)
@@ -127,13 +137,19 @@ class EditorSession:
         await self._measure(thread)
 
     def _follow(self) -> None:
-        """A load or a prompt may still be under way when the session is left."""
+        """Start the follower, unless it is running or the session has been left.
+
+        A load or a prompt may still be under way when the session is left.
+        """
         if self._following is None and not self._has_left:
             self._following = anyio.CancelScope()
             self._tasks.start_soon(self._run_follower, self._following)
 
     async def _run_follower(self, scope: anyio.CancelScope) -> None:
-        """If it fails, the next prompt starts another from the same cursor."""
+        """Watch the thread's events.
+
+        If this fails, the next prompt resumes from the same cursor.
+        """
         try:
             with scope:
                 async with anyio.create_task_group() as tasks:
@@ -151,6 +167,7 @@ class EditorSession:
             self._following = None
 
     async def _take(self, event: events.Event, tasks: TaskGroup) -> None:
+        """Serve and show one event, and wake the prompt whose turn it ends."""
         if self._starting.locked():
             async with self._starting:
                 pass
@@ -166,7 +183,10 @@ class EditorSession:
                     prompt.done.set()
 
     async def _count(self, event: events.Event) -> None:
-        """From events alone, since a request from the follower would restart a stopped daemon."""
+        """Keep the count of used tokens up to date.
+
+        It goes by events alone, since a request from the follower would restart a stopped daemon.
+        """
         if isinstance(event, events.MessageAdded):
             self._used += event.message.tokens
         elif isinstance(event, events.GenerationOpened):
@@ -175,7 +195,10 @@ class EditorSession:
             await self._show_usage()
 
     async def _measure(self, thread: results.ThreadDetail) -> None:
-        """The window comes with the whole request, so it is asked for once a generation."""
+        """Read the thread's size and its context window.
+
+        The window comes with the whole request, so it is asked for once a generation.
+        """
         self._used = thread.tokens
         if self._measured != (now := (thread.generation, thread.model)):
             with suppress(SessiondError):  # A thread whose agent has gone can still be read.
@@ -189,7 +212,10 @@ class EditorSession:
 
 
 def _stop_reason(ended: events.TurnFinished) -> schema.StopReason:
-    """Never "refusal", which tells the editor that the prompt has left the conversation."""
+    """Map a turn's end to an ACP stop reason, or raise its error.
+
+    It is never "refusal", which tells the editor that the prompt has left the conversation.
+    """
     error = ended.error.model_dump() if ended.error else {}
     if ended.status == "cancelled":
         return "cancelled"

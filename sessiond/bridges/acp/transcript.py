@@ -18,7 +18,10 @@ _SHOWN_CHARS = 20_000
 
 @dataclass
 class _Reply:
-    """ACP cannot take text back, so after a retry the reply may lag behind what was shown."""
+    """The reply that is streaming, and how much of it the editor has shown.
+
+    ACP cannot take text back, so after a retry the reply may lag behind what was shown.
+    """
 
     id: str = ""
     text: str = ""
@@ -27,6 +30,8 @@ class _Reply:
 
 
 class Transcript:
+    """Turns a thread's events and messages into editor updates, and shows each piece once."""
+
     def __init__(self, editor: Editor, workspace: Workspace) -> None:
         self._editor = editor
         self._workspace = workspace
@@ -99,6 +104,7 @@ class Transcript:
         await self._editor.show(schema.ToolCallProgress(tool_call_id=call_id, status="in_progress"))
 
     async def illustrate(self, call_id: str, content: Any) -> None:
+        """Show a diff or a terminal as a call's content, in place of its result."""
         self._illustrated.add(call_id)
         await self._editor.show(schema.ToolCallProgress(tool_call_id=call_id, content=[content]))
 
@@ -119,6 +125,7 @@ class Transcript:
         return self._reply
 
     async def _write(self, message_id: str, text: str) -> None:
+        """Show what is new in a reply, or all of it again if a retry has changed its start."""
         reply = self._of(message_id)
         reply.text = text
         if reply.shown.startswith(text):
@@ -131,7 +138,7 @@ class Transcript:
 
 
 def quoted(output: str, whole: bool = False) -> str:
-    """Editors render Markdown, and a tool's output is data."""
+    """Put a tool's output in a code fence, since it is data and editors render Markdown."""
     text, ticks = (output if whole else shorten(output, _SHOWN_CHARS)).rstrip("\n"), "```"
     while ticks in text:
         ticks *= 2

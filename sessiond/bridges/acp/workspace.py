@@ -26,7 +26,10 @@ _CLEAN_UP_S = 2.0
 
 
 class Failed(Exception):
-    """Becomes the call's result, so it is worded for the model."""
+    """A call of one of the editor's tools failed.
+
+    The message becomes the call's result, so it is worded for the model.
+    """
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Face:
 
 
 class Workspace:
+    """Runs the file and terminal tools through the editor, as far as it supports them."""
+
     def __init__(self, editor: Editor, folder: Path, offered: schema.ClientCapabilities) -> None:
         self._editor = editor.connection
         self._session_id = editor.session_id
@@ -57,7 +62,10 @@ class Workspace:
         self.tools = {each["name"]: each for each in _functions(folder) if usable[each["name"]]}
 
     def face(self, name: str, arguments: Json) -> Face:
-        """The arguments may be any that a model wrote."""
+        """Choose a call's title, kind and locations.
+
+        The arguments may be any that a model wrote.
+        """
         path, command = arguments.get("path"), arguments.get("command")
         if name == "run_command" and isinstance(command, str):
             return Face(printable(command), "execute")
@@ -72,7 +80,7 @@ class Workspace:
         return name != "run_command" and not self._is_inside(self._path(arguments))
 
     async def preview(self, name: str, arguments: Json) -> schema.FileEditToolCallContent | None:
-        """What a call would change. Nothing outside the project is read before the user agrees."""
+        """Return the diff of a call. Nothing outside the project is read before the user agrees."""
         if name not in ("write_file", "edit_file"):
             return None
         if not self.is_outside(name, arguments):
@@ -100,7 +108,7 @@ class Workspace:
         return Path(os.path.normpath(self._folder / arguments["path"]))
 
     def _is_inside(self, path: Path) -> bool:
-        """A link in the project may lead out of it."""
+        """Whether a path is really in the project. A link in the project may lead out of it."""
         return path.is_relative_to(self._folder) and _real(path).is_relative_to(_real(self._folder))
 
     async def _read(self, path: Path, line: int | None = None, limit: int | None = None) -> str:

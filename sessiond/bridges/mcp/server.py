@@ -48,7 +48,10 @@ async def serve(binding: Binding, review: bool) -> None:
 
 
 def _checked(params: types.CallToolRequestParams) -> dict[str, Any]:
-    """Models write null or a blank for an argument that they mean to leave out."""
+    """Validate a call's arguments, after dropping those that are null or blank.
+
+    Models write these for an argument that they mean to leave out.
+    """
     given = {k: v for k, v in (params.arguments or {}).items() if v is not None and str(v).strip()}
     schema = TOOLS[params.name].input_schema | {"additionalProperties": False}
     if wrong := problems(given, schema):

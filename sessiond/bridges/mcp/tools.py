@@ -28,6 +28,8 @@ _LAST_WORDS_S = 2.0
 
 @dataclass(frozen=True)
 class Tools:
+    """Implements the MCP tools for the bound identity, with one method for each tool."""
+
     bound: Binding
     review: bool
     report: Callable[[str], Awaitable[None]]
@@ -120,6 +122,7 @@ class Tools:
         return "Held until the user approves it." if self.review else "Remembered."
 
     async def ask(self, text: str, agent: str | None = None, thread_id: str | None = None) -> str:
+        """Run a turn and return its answer. The turn is cancelled if this call is."""
         thread = await self._thread_for(text, agent, thread_id)
         after = (await thread.get()).seq
         with anyio.CancelScope(shield=True):  # Only a turn whose id is known can be cancelled.
@@ -143,6 +146,7 @@ class Tools:
         return jsontext.dumps(decision.model_dump(include=wanted))
 
     async def _end_of(self, thread: AsyncThread, turn_id: str, after: int) -> events.TurnFinished:
+        """Wait for a turn to finish, and report its progress meanwhile."""
         said = None
         async with aclosing(thread.watch(after=after)) as stream:
             async for event in stream:
@@ -154,7 +158,7 @@ class Tools:
         raise thread_not_found(thread.id)
 
     async def _messages(self, thread_id: str) -> AsyncIterator[results.Message]:
-        """A page at a time, so that the start of a long thread costs little."""
+        """Yield a thread's messages a page at a time, so that reading its start costs little."""
         cursor = None
         while True:
             answer = await self.bound.host.call("thread/read", thread_id=thread_id, cursor=cursor)
@@ -191,7 +195,10 @@ def _readable(message: results.Message) -> str:
 
 
 def _step(event: events.Event) -> str | None:
-    """Only a person answers an approval, so the host is told how, and is never asked."""
+    """Describe an event as a progress message.
+
+    Only a person answers an approval, so the host is told how, and is never asked.
+    """
     match event:
         case events.ApprovalRequested():
             return f"{event.name} waits for `sessiond approval allow {event.approval_id}`"

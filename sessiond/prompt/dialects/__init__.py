@@ -7,6 +7,8 @@ from sessiond.prompt.dialects import literals, signatures
 
 
 class TextDialect(NamedTuple):
+    """A syntax in which tools are described, and calls are written and read, as plain text."""
+
     example: str
     signature: Callable[[dict[str, Any]], str]
     write_arguments: Callable[[dict[str, Any]], str]

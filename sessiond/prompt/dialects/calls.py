@@ -30,7 +30,10 @@ def write_call(call: ToolCall, dialect: TextDialect, tools: Toolset) -> str:
 
 
 def read_call(block: str, dialect: TextDialect, tools: Toolset) -> ToolCall:
-    """One that cannot be read keeps its text as its arguments, and says why."""
+    """Parse a block as a tool call.
+
+    One that cannot be read keeps its text as its arguments, and says why.
+    """
     try:
         name, arguments = _parse(_FENCE.sub("", block).strip(), dialect, tools)
         return ToolCall(new_id("call"), name, jsontext.dumps(jsontext.loads(json.dumps(arguments))))
@@ -74,6 +77,7 @@ class CallReader(Forwarder):
         super().retrying(attempt, wait_s, error)
 
     def finish(self, reply: Reply) -> Reply:
+        """Return the reply with its blocks taken out of its text and added to its calls."""
         self._show(self._scanner.finish())
         calls = [read_call(block, self._dialect, self._tools) for block in self._scanner.blocks]
         if reply.cut_off and self._scanner.left_open:

@@ -15,7 +15,7 @@ _MAX_DEPTH = 60
 
 
 class BadCall(Exception):
-    """Worded for the model."""
+    """A call's text could not be parsed. The message is worded for the model."""
 
 
 def identifier(name: str) -> str:

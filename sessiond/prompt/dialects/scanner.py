@@ -26,6 +26,8 @@ _MAX_STRAY_QUOTES = 8
 
 
 class Scanner:
+    """A state machine that splits streamed text into what is shown and tool-call `blocks`."""
+
     def __init__(self) -> None:
         self.blocks: list[str] = []
         self.left_open = False
@@ -45,7 +47,7 @@ class Scanner:
         return bool(self.blocks or self._block)
 
     def feed(self, piece: str) -> str:
-        """Returns the text that can now be shown."""
+        """Take the next piece of the reply, and return the text that can now be shown."""
         text = self._held + piece
         patterns = (_UNSETTLED_TEXT, _UNSETTLED_BLOCK)
         start = max(0, len(text) - _LONGEST_HOLD)
@@ -53,6 +55,7 @@ class Scanner:
         return self._scan(text, end)
 
     def finish(self) -> str:
+        """End the reply, closing any open block, and return the last of the text to show."""
         shown = self._scan(self._held)
         while self._block is not None:
             body, self._block, self._quote = "".join(self._block), None, ""
@@ -116,7 +119,7 @@ class Scanner:
         return bool(body.strip())
 
     def _trimmed(self, text: str) -> str:
-        """Space waits for the text after it, so that none is left around a call."""
+        """Hold back trailing space until text follows it, so that none is left around a call."""
         if not (solid := text.rstrip()):
             self._spaces += text
             return ""

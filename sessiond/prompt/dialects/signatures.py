@@ -19,6 +19,8 @@ _MAX_EXPANSIONS = 200
 
 @dataclass(frozen=True)
 class _Syntax:
+    """How one language writes types and comments."""
+
     types: dict[str, str]
     array: str
     mapping: str
@@ -47,6 +49,8 @@ def typescript(function: dict[str, Any]) -> str:
 
 
 class _Writer:
+    """Writes the parameters of one function's JSON Schema in a given syntax."""
+
     def __init__(self, syntax: _Syntax, function: dict[str, Any]) -> None:
         self._syntax = syntax
         self._document = function.get("parameters") or {}
@@ -56,7 +60,7 @@ class _Writer:
         self.heading = said and f"{syntax.comment} {said}\n"
 
     def fields(self, schema: dict[str, Any], depth: int) -> str:
-        """Each ends its line with its comment, if it has one."""
+        """Write an object's properties. Each ends its line with its comment, if it has one."""
         properties, required = schema.get("properties"), schema.get("required")
         written = ""
         for name, given in properties.items() if isinstance(properties, dict) else ():

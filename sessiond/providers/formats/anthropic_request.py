@@ -20,7 +20,10 @@ _RECENT_MESSAGES = 6
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
-    """The results of one message's calls travel together."""
+    """Encode messages in the Messages format.
+
+    The results of one message's calls travel together.
+    """
     wire: list[dict[str, Any]] = []
     for is_result, run in groupby(messages, key=lambda message: message.role == "tool"):
         if is_result:
@@ -69,7 +72,7 @@ def _blocks(message: Outgoing) -> Iterator[dict[str, Any]]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed_arguments()}
         for call in message.calls
     )
-    # Thinking goes back in its place among the text and the calls; see messages_stream.py.
+    # Thinking goes back in its place among the text and the calls; see anthropic_stream.py.
     for block in message.reasoning.fields.get("blocks", ()) if message.reasoning else ():
         if block["type"] == "text":
             piece, text = text[: block["length"]], text[block["length"] :]

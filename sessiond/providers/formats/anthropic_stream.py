@@ -19,6 +19,8 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 
 @dataclass
 class _Block:
+    """One content block of a reply, as its deltas arrive."""
+
     start: dict[str, Any]
     pieces: list[str] = field(default_factory=list)
     signature: str = ""
@@ -29,6 +31,7 @@ class _Block:
         return str(self.start.get("type"))
 
     def kept(self) -> dict[str, Any] | None:
+        """Return what is stored of the block: all of any thinking, or a marker of its place."""
         if self.kind == "thinking":
             return {
                 "type": "thinking",
@@ -41,6 +44,8 @@ class _Block:
 
 
 class MessagesReader(StreamReader):
+    """Assembles a reply from the events of an Anthropic Messages stream."""
+
     format_name = "Messages"
 
     def __init__(self, listener: Listener) -> None:
@@ -113,7 +118,10 @@ class MessagesReader(StreamReader):
         return Reply("".join(self._text), calls, cut_off, refused, self._usage(), reasoning)
 
     def _usage(self) -> Usage:
-        """This format's `input_tokens` leaves out what the cache read and wrote."""
+        """Add up the call's usage.
+
+        This format's `input_tokens` leaves out what the cache read and wrote.
+        """
         fresh, read, written = (
             self._counts.get(f"{kind}input_tokens")
             for kind in ("", "cache_read_", "cache_creation_")

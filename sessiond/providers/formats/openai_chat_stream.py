@@ -22,6 +22,8 @@ _MAX_CALLS = 1000
 
 @dataclass
 class _Call:
+    """One tool call of a reply, as its chunks arrive."""
+
     index: object
     id: object
     name: str = ""
@@ -39,6 +41,8 @@ class _Call:
 
 
 class ChatReader(StreamReader):
+    """Assembles a reply from the chunks of a chat-completions stream."""
+
     format_name = "chat-completions"
 
     def __init__(self, listener: Listener) -> None:
@@ -130,7 +134,10 @@ class ChatReader(StreamReader):
 
 
 def _add_detail(details: list[dict[str, Any]], new: dict[str, Any]) -> None:
-    """A block of reasoning streams in pieces, the last with its signature. It goes back whole."""
+    """Add a piece of reasoning to the block that it continues, or begin a new block.
+
+    A block of reasoning streams in pieces, the last with its signature. It goes back whole.
+    """
     key, last = _SPLIT_DETAILS.get(new.get("type", "")), details[-1] if details else {}
     same = all(last.get(name) == new.get(name) for name in ("type", "index"))
     if key and same and not last.get("signature"):

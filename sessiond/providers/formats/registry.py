@@ -14,6 +14,8 @@ from sessiond.providers.types import Listener, Outgoing, Prompt, Request
 
 
 class Wire(NamedTuple):
+    """One wire format: its URL path, the encoders of its requests and the reader of its stream."""
+
     path: str
     system_is_a_message: bool
     encode_messages: Callable[[Model, Sequence[Outgoing]], list[bytes]]
@@ -47,7 +49,10 @@ def wire_of(model: Model) -> Wire:
 
 
 def base_url(profile: ProviderSettings) -> str:
-    """Anthropic's own clients are given the address without its /v1, so either will do."""
+    """Return the address that a format's paths are relative to.
+
+    Anthropic's own clients are given the address without its /v1, so either will do.
+    """
     url = profile.base_url.rstrip("/")
     return f"{url}/v1" if profile.api == "anthropic" and not url.endswith("/v1") else url
 
@@ -61,7 +66,10 @@ def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
 
 
 def single_question(model: Model, question: Prompt, logprobs: bool = False) -> bytes:
-    """The embedded model is asked for its likeliest answer. Some others refuse a temperature."""
+    """Encode a request that belongs to no conversation.
+
+    The embedded model is asked for its likeliest answer. Some others refuse a temperature.
+    """
     wire, turns = wire_of(model), []
     for asked, answered in question.examples:
         turns += [Outgoing("user", asked), Outgoing("assistant", answered)]

@@ -24,13 +24,19 @@ def has_long_ttl(model: Model) -> bool:
 
 
 def system_texts(model: Model, segments: Sequence[str]) -> list[str]:
-    """One text unless the profile allows more: some chat templates drop or refuse a second."""
+    """Return the texts of the system prompt.
+
+    One text unless the profile allows more: some chat templates drop or refuse a second.
+    """
     joined = ["\n\n".join(segments)] if segments else []
     return list(segments) if model.profile.several_system_messages else joined
 
 
 def system_blocks(model: Model, request: Request, marks: int) -> list[dict[str, Any]]:
-    """The first `marks` end a cache segment each. The messages' own mark covers the rest."""
+    """Return the system prompt as content blocks.
+
+    The first `marks` end a cache segment each. The messages' own mark covers the rest.
+    """
     mark = {"cache_control": cache_mark(model)}
     return [
         {"type": "text", "text": text} | (mark if index < marks else {})
@@ -41,7 +47,10 @@ def system_blocks(model: Model, request: Request, marks: int) -> list[dict[str, 
 def body(
     model: Model, request: Request, options: dict[str, Any], messages: Sequence[bytes], none: Any
 ) -> bytes:
-    """What can change within a generation comes last. `none` is the format's "call no tool"."""
+    """Join the options, tools and encoded messages into a request body.
+
+    What can change within a generation comes last. `none` is the format's "call no tool".
+    """
     profile = model.profile
     options = {"model": model.id, "stream": True, **profile.extra_body, **options}
     if request.temperature is not None:

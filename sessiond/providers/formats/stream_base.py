@@ -32,6 +32,11 @@ class _Joiner:
 
 
 class StreamReader(ABC):
+    """The base of each format's reader, which builds a `Reply` from a stream's events.
+
+    It passes text to the listener as it comes, and limits the reply's size.
+    """
+
     format_name: str
 
     def __init__(self, listener: Listener) -> None:
@@ -43,6 +48,7 @@ class StreamReader(ABC):
         self._size = 0
 
     def feed(self, data: str) -> bool:
+        """Take one event's data, and return whether the reply made progress."""
         if data.strip() == "[DONE]":
             self.finished = True
             return True
@@ -66,7 +72,7 @@ class StreamReader(ABC):
     def _reply(self) -> Reply: ...
 
     def _say(self, text: str) -> int:
-        """Returns how many characters the reply gained."""
+        """Add text to the reply, and return how many characters it gained."""
         if piece := self._text_joiner.feed(self._counted(text)):
             self._text.append(piece)
             self._listener.text(piece)
@@ -78,6 +84,7 @@ class StreamReader(ABC):
             self._listener.reasoning(piece)
 
     def _counted(self, text: str) -> str:
+        """Count a text towards the limit on a reply's size, and return it."""
         self._size += len(text) + _PER_EVENT
         if self._size > MAX_REPLY_CHARS:
             raise ProviderError(
@@ -94,11 +101,15 @@ class StreamReader(ABC):
 
 
 def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:
-    """No arguments mean none, unless the model ran out of tokens before it wrote them."""
+    """Make a call with a new id.
+
+    Empty arguments become `{}`, unless the model ran out of tokens before it wrote them.
+    """
     return ToolCall(new_id("call"), clean(name), clean(arguments) or ("" if cut_off else "{}"))
 
 
 def count(value: object) -> int | None:
+    """Return a reported token count, or None if it is not a plausible one."""
     return value if type(value) is int and 0 <= value < 2**40 else None
 
 

@@ -99,14 +99,20 @@ def _add_weights(
 
 
 def _interleaved(weights: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
-    """The checkpoint rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorder the rows of query or key weights for llama.cpp's rotary embedding.
+
+    The checkpoint rotates row i of a head with row i + half; llama.cpp rotates neighbours.
+    """
     within_head = np.arange(head_size).reshape(2, -1).T.ravel()
     heads = np.arange(0, len(weights), head_size)
     return np.take(weights, np.add.outer(heads, within_head).ravel(), axis=0)
 
 
 def _read_safetensors(file: Path, progress: Progress) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """The `safetensors` package cannot read bfloat16 without PyTorch, so read the format here."""
+    """Yield each tensor of a safetensors file, as 32-bit floats.
+
+    The `safetensors` package cannot read bfloat16 without PyTorch, so read the format here.
+    """
     with file.open("rb") as stream:
         index = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
         data_start = stream.tell()

@@ -16,6 +16,8 @@ _MAX_TOKENS = 128
 
 
 class MiniLM:
+    """Embeds texts with all-MiniLM-L6-v2 on one CPU thread. Making one may download the model."""
+
     def __init__(self, offline: bool) -> None:
         download = downloader(REPOSITORY, offline, lambda *progress: None)
         tokenizer = Tokenizer.from_file(str(download(_TOKENIZER)))

@@ -18,7 +18,11 @@ NAMES = "Write local/OWNER/MODEL, local/OWNER/MODEL/FILE.gguf or local//ABSOLUTE
 
 
 def downloader(repository: str, offline: bool, progress: Progress) -> Callable[[str], Path]:
+    """Return a function that fetches one file of a repository, and gives its cached path."""
+
     class Reporter(tqdm):  # type: ignore[misc]
+        """A progress bar that prints nothing, and calls `progress` a few times a second."""
+
         def __init__(self, **options: Any) -> None:
             super().__init__(**options | {"file": io.StringIO(), "disable": False})
             self._reported_at = 0.0

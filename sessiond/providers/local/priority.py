@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 
 class Priority:
+    """Schedules calls to the embedded model, so that urgent ones pre-empt background ones."""
+
     def __init__(self) -> None:
         self._urgent = 0
         self._clear = anyio.Event()

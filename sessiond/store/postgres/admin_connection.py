@@ -14,16 +14,18 @@ T = TypeVar("T")
 
 
 class Visit:
+    """Runs transactions on PostgreSQL without a lease, and words errors for an operator."""
+
     def __init__(self, settings: DatabaseSettings) -> None:
         self.connector = Connector(settings)
         self.engine = self.connector.engine()
 
     async def run(self, work: Callable[[sa.Connection], T]) -> T:
-        """In one transaction."""
+        """Run `work` in one transaction."""
         return await self._transact(work, isolation_level="READ COMMITTED")
 
     async def look(self, query: Callable[[sa.Connection], T]) -> T:
-        """At one snapshot, though daemons may be writing."""
+        """Run a read-only query at one snapshot, though daemons may be writing."""
         return await self._transact(
             query, isolation_level="REPEATABLE READ", postgresql_readonly=True
         )

@@ -48,18 +48,23 @@ _PLACE_OF = {
 
 
 class Place(NamedTuple):
+    """A thread's family, by the id of its root, and the daemon that owns it, if any does."""
+
     root_id: str
     daemon: str | None
 
 
 def place_of(connection: sa.Connection, kind: str, id_: str) -> Place | None:
-    """Of a thread, a turn or a call."""
+    """Find the family and the owning daemon of a thread, a turn or a call."""
     row = connection.execute(_PLACE_OF[kind], {"id": id_}).first()
     return Place(*row) if row else None
 
 
 def take(connection: sa.Connection, name: str, daemon: str) -> str | None:
-    """Returns who has it now. None if another daemon is in the middle of taking it."""
+    """Try to take a claim, and return the daemon that has it now.
+
+    Return None if another daemon is in the middle of taking it.
+    """
     wanted = {"claim": name, "claimant": daemon}
     if connection.execute(_OFFER, wanted).rowcount or connection.execute(_TAKE, wanted).rowcount:
         return daemon
@@ -72,7 +77,7 @@ def release(connection: sa.Connection, name: str, daemon: str) -> None:
 
 
 def family(root_id: str) -> sa.ColumnElement[bool]:
-    """Of the threads."""
+    """Return the condition that selects a root thread and its sub-agents."""
     return (threads.c.id == root_id) | (root_id == _DELEGATOR)
 
 

@@ -45,10 +45,12 @@ class Refused(ConfigError):
 
 
 class LeaseEnded(Exception):
-    pass
+    """A new connection found that the daemon's lease is no longer held."""
 
 
 class Connector:
+    """Opens and tracks a daemon's PostgreSQL connections, so that all can be cut at once."""
+
     def __init__(self, settings: DatabaseSettings) -> None:
         assert settings.url
         self.name = database_url.printable(settings.url)
@@ -81,14 +83,14 @@ class Connector:
         return connection
 
     async def enlist(self, lease: leases.Lease) -> None:
-        """From now on every connection belongs to it. None may be in use."""
+        """Make every connection, open or future, belong to `lease`. None may be in use."""
         self.lease, name = lease, leases.application(lease.id)
         for connection in [each for each in self._open if not each.is_closed()]:
             renaming = f"SET application_name = '{name}'; {self._session()}"
             await connection.execute(renaming, timeout=_CONNECT_S)
 
     def engine(self) -> AsyncEngine:
-        """Its connections begin no transaction unless they are told to."""
+        """Make the pooled engine. Its connections begin no transaction unless they are told to."""
         return create_async_engine(
             "postgresql+asyncpg://",
             async_creator=self._connect_for_queries,
@@ -120,13 +122,16 @@ class Connector:
         )
 
     def explained(self, error: Exception) -> Exception:
-        """For an operator, so it names the database."""
+        """Translate an error for an operator, and name the database in it."""
         if not isinstance(error, SessiondError):
             error = self.down() if is_outage(error) else translated(error)
         return named(self.name, error) if isinstance(error, SessiondError) else error
 
     def _session(self) -> str:
-        """These are not sent with the login, where a pooler would refuse them."""
+        """Return the SET statements for a new connection.
+
+        They are not sent with the login, where a pooler would refuse them.
+        """
         # Every query has an index, and a plan may have been made while its table was empty.
         wanted = ["enable_seqscan = off", "jit = off"]
         if self._settings.synchronous == "normal":
@@ -136,8 +141,11 @@ class Connector:
         return "; ".join(f"SET {each}" for each in wanted)
 
     async def _connect_for_queries(self) -> "asyncpg.Connection":
-        """No connection outlives its lease. So even a daemon whose clock stood still, as on a
-        suspended machine, finds out before it serves a request from memory."""
+        """Open a connection for the pool, or raise `LeaseEnded`.
+
+        No connection outlives its lease. So even a daemon whose clock stood still, as on a
+        suspended machine, finds out before it serves a request from memory.
+        """
         lease, connection = self.lease, await self.connect()
         if lease and not await leases.is_held(connection, lease):
             connection.terminate()
@@ -168,6 +176,7 @@ def is_race(error: Exception) -> bool:
 
 
 def translated(error: Exception) -> Exception:
+    """Convert a PostgreSQL error to one of ours by its SQLSTATE, or return it unchanged."""
     state = _state(error)
     if state == "53100":
         return StorageFull(

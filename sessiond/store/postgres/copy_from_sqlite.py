@@ -26,7 +26,10 @@ _SET_COUNTER = "SELECT setval(pg_get_serial_sequence(:table, :column), :last)"
 
 
 async def copy(paths: Paths, target: DatabaseSettings) -> dict[str, int]:
-    """Returns each table's rows. The source is not changed, and neither is a refused target."""
+    """Copy the database, and return the number of rows in each table.
+
+    The source is not changed, and neither is a refused target.
+    """
     with files.explained(f"copy {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db copy"):
@@ -51,7 +54,10 @@ def _copy(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
 
 
 def _require_unused(target: sa.Connection) -> None:
-    """A daemon that starts from now on waits, at the lock on migrations."""
+    """Refuse a target that holds data, or that a daemon is using.
+
+    A daemon that starts from now on waits, at the lock on migrations.
+    """
     if target.scalar(sa.select(sa.exists().where(daemons.c.expires_at > sa.func.now()))):
         raise Conflict("A daemon is using it.", "Stop that daemon, or name a new database.")
     if any(target.scalar(sa.select(_rows(table).exists())) for table in _TABLES):
@@ -62,7 +68,7 @@ def _require_unused(target: sa.Connection) -> None:
 
 
 def _set_counters(source: sa.Connection, target: sa.Connection) -> None:
-    """So that no key is used again, not even a deleted row's."""
+    """Advance PostgreSQL's sequences so that no key is used again, not even a deleted row's."""
     used: dict[str, int] = dict(
         source.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all()
     )
@@ -89,7 +95,7 @@ def _verify(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
 
 
 def _digest(connection: sa.Connection, table: sa.Table) -> tuple[int, int]:
-    """Of every value of every row, in whatever order they come."""
+    """Count a table's rows and hash every value in them, in whatever order they come."""
     count = total = 0
     for rows in _batches(connection, table):
         count += len(rows)
@@ -105,7 +111,10 @@ def _batches(connection: sa.Connection, table: sa.Table) -> Iterator[Sequence[sa
 
 
 def _rows(table: sa.Table) -> sa.Select[Any]:
-    """The word index is built anew, and its progress with it."""
+    """Select the rows of a table that are to be copied.
+
+    The word index is built anew, and its progress with it.
+    """
     if table is index_progress:
         return table.select().where(table.c.name != "words")
     return table.select()

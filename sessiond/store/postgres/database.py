@@ -37,6 +37,8 @@ _FIRST_POLL_S, _LAST_POLL_S = 0.005, 0.1
 
 
 class SharedDatabase(Database):
+    """The `Database` on PostgreSQL, which several daemons share, each under its own lease."""
+
     is_shared = True
     link: LeaseConnection
     """Set by `join`."""
@@ -68,7 +70,7 @@ class SharedDatabase(Database):
         return self.link
 
     async def read_or_fail(self, query: Callable[[Connection], T]) -> T:
-        """For a client that waits: only a very brief outage is waited out."""
+        """Run a query for a client that is waiting, so wait out only a very brief outage."""
         down_s = time.monotonic() - self.link.down_since if self.link.down_since else 0
         with anyio.CancelScope(shield=True):
             result = await self._fetch(query, _BRIEF_OUTAGE_S - down_s)
@@ -79,6 +81,7 @@ class SharedDatabase(Database):
 
     @asynccontextmanager
     async def _holding(self, name: str, line: anyio.Lock) -> AsyncIterator[None]:
+        """Hold a mutex across daemons: take the local lock, then poll for the claim."""
         async with line:
             me, pause_s = self.link.lease.id, _FIRST_POLL_S
             while await self.write(claims.take, name, me) != me:
@@ -100,7 +103,10 @@ class SharedDatabase(Database):
         return await self._persist(attempt, self._lease_s if patience_s is None else patience_s)
 
     async def _store(self, group: list[Write]) -> None:
-        """A write that is given up may have been committed, so the lease is given up with it."""
+        """Commit a group of writes, or each alone if the group fails.
+
+        A write that is given up may have been committed, so the lease is given up with it.
+        """
         try:
             await self._persist(partial(self._transact, group), self._lease_s, self.link.lose)
             self._commits += 1
@@ -126,6 +132,7 @@ class SharedDatabase(Database):
                     raise
 
     def _commit(self, connection: Connection, group: list[Write]) -> None:
+        """Run and commit the writes, numbered so that a retry cannot apply them twice."""
         number = lease.begin_commit(connection, self.link.lease.id)
         if number == self._commits + 2 and group is self._committing:
             return  # The last attempt was committed after all; only the answer was lost.
@@ -143,6 +150,7 @@ class SharedDatabase(Database):
         patience_s: float,
         give_up: Callable[[], None] = lambda: None,
     ) -> T:
+        """Retry `attempt` through an outage, until patience runs out or the lease is lost."""
         deadline = time.monotonic() + patience_s
         while self.link.is_good:
             cuts = self.connector.cuts

@@ -11,7 +11,10 @@ ADVICE = "Stop every daemon, and restore a backup with PostgreSQL's own tools."
 
 
 async def examine(settings: DatabaseSettings, thorough: bool) -> Report:
-    """The schema is None if the database is empty."""
+    """Report the database's schema version and, if `thorough`, any broken invariants.
+
+    The schema is None if the database is empty.
+    """
 
     def look(connection: sa.Connection) -> Report:
         version, problems = schema.version(connection), []

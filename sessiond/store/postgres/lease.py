@@ -57,6 +57,8 @@ _PASS_WRITERS = sa.select(
 
 
 class Lease(NamedTuple):
+    """A daemon's lease: its id, the secret channel that it listens on, and its duration."""
+
     id: str
     channel: str
     seconds: float
@@ -67,6 +69,7 @@ class Lease(NamedTuple):
 
 
 def application(daemon: str) -> str:
+    """Return the `application_name` by which a daemon's connections can be found."""
     return f"sessiond {daemon}"
 
 
@@ -83,14 +86,15 @@ async def is_held(connection: "asyncpg.Connection", lease: Lease) -> bool:
 
 
 async def time_left(connection: "asyncpg.Connection", lease: Lease) -> dict[str, float]:
-    """Each daemon's, in seconds."""
+    """Return the seconds that are left of each daemon's lease."""
     return dict(await connection.fetch(_TIME_LEFT, lease.seconds))
 
 
 async def end(connection: "asyncpg.Connection", daemon: str, notice: str) -> None:
-    """Its connections go first: a paused daemon may be in the middle of a transaction.
+    """End a daemon's lease, and send `notice` to the daemons.
 
-    So do any that it has opened meanwhile. Later ones find that the lease is not held.
+    Its connections go first: a paused daemon may be in the middle of a transaction. So do any that
+    it has opened meanwhile. Later ones find that the lease is not held.
     """
     await connection.execute(_DISCONNECT, application(daemon))
     await connection.execute(_END, daemon, notice)
@@ -104,5 +108,5 @@ def begin_commit(connection: sa.Connection, daemon: str) -> int | None:
 
 
 def wait_for_writers(connection: sa.Connection) -> None:
-    """Until each transaction that is open now has ended."""
+    """Wait until each daemon's write transaction that is open now has ended."""
     connection.execute(_PASS_WRITERS)

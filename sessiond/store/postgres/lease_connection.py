@@ -32,7 +32,7 @@ _LEAVE_S = 2.0
 
 
 class LeaseConnection:
-    """It lasts for one lease."""
+    """Renews one lease, and carries notices to and from the other daemons while it lasts."""
 
     def __init__(self, connector: Connector, seconds: float) -> None:
         self.lease = Lease.new(seconds)
@@ -49,15 +49,19 @@ class LeaseConnection:
 
     @property
     def is_good(self) -> bool:
-        """By this machine's clock, which started earlier than the database's did."""
+        """Whether the lease holds by this machine's timer, which started before the database's."""
         return time.monotonic() < self._good_until
 
     def tell(self, to: str | None, line: bytes) -> None:
+        """Queue a line for one daemon, or for all the others if `to` is None."""
         self._waiting.append(Notice(to, line))
         self._wake.set()
 
     async def join(self, predecessor: str | None) -> None:
-        """`predecessor` is known to be gone, so nobody need wait for its lease to expire."""
+        """Connect and take the lease.
+
+        `predecessor` is known to be gone, so nobody need wait for its lease to expire.
+        """
         await self._connector.enlist(self.lease)
         await self._connect()
         with anyio.fail_after(self.lease.seconds):
@@ -68,7 +72,7 @@ class LeaseConnection:
             self._good_until = began + self.lease.seconds
 
     async def keep(self, renewed: Callable[[], None]) -> None:
-        """Until the lease is lost. `renewed` is called after each renewal."""
+        """Renew the lease and send notices until it is lost. Call `renewed` after each renewal."""
         with anyio.move_on_after(self._good_until - time.monotonic()) as expiry:
             while True:
                 try:
@@ -80,12 +84,13 @@ class LeaseConnection:
         self.lose()
 
     def lose(self) -> None:
+        """Treat the lease as lost, and cut every connection."""
         self._good_until = 0.0
         self.lost.set()
         self._connector.cut()
 
     async def leave(self) -> None:
-        """If this fails, the others wait until the lease expires."""
+        """Give the lease back. If this fails, the others wait until it expires."""
         with anyio.move_on_after(_LEAVE_S, shield=True), suppress(Exception):
             if self.is_good:
                 await self._send()
@@ -95,7 +100,7 @@ class LeaseConnection:
         self.lines.close()
 
     async def _serve(self, expiry: anyio.CancelScope, renewed: Callable[[], None]) -> None:
-        """Returns if another daemon has ended the lease."""
+        """Send notices and renew the lease on one connection. Return if another daemon ends it."""
         lease, next_beat = self.lease, 0.0
         while True:
             self._wake = anyio.Event()
@@ -120,7 +125,7 @@ class LeaseConnection:
                 self._sent.send_nowait(f"{GONE} {daemon}")
 
     async def _end_expired(self) -> float:
-        """Returns how soon to look again."""
+        """End the other daemons' expired leases, and return how soon to look again."""
         left = await leases.time_left(self._connection, self.lease)
         self.daemons = {daemon for daemon, seconds in left.items() if seconds > 0}
         for daemon in left.keys() - self.daemons - {self.lease.id}:

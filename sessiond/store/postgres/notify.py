@@ -26,12 +26,15 @@ _SEND = """
 
 
 class Notice(NamedTuple):
+    """One line of text to send to other daemons."""
+
     to: str | None
     """A daemon, or None for all the others."""
     line: bytes
 
 
 def payloads(notices: Sequence[Notice]) -> Iterator[tuple[str | None, str]]:
+    """Cut notices into numbered NOTIFY payloads, each with its addressee."""
     number = 0
     for to, run in groupby(notices, lambda notice: notice.to):
         data, start = b"\n".join(notice.line for notice in run), 0
@@ -47,17 +50,22 @@ def payloads(notices: Sequence[Notice]) -> Iterator[tuple[str | None, str]]:
 async def send(
     connection: "asyncpg.Connection", sender: str, notices: Sequence[Notice]
 ) -> set[str]:
-    """Returns the addressees that have gone. A sender that has gone is heard by nobody."""
+    """Send notices, and return the addressees that have gone.
+
+    A sender that has gone is heard by nobody.
+    """
     present = await connection.fetchval(_SEND, sender, *zip(*payloads(notices), strict=True))
     return {notice.to for notice in notices if notice.to} - set(present)
 
 
 class Assembler:
+    """Joins NOTIFY payloads back into the lines that were sent."""
+
     def __init__(self) -> None:
         self._pieces: list[str] = []
 
     def feed(self, payload: str) -> list[str]:
-        """The lines that are whole now."""
+        """Take one payload, and return the lines that are now whole."""
         self._pieces.append(payload[_DIGITS + 1 :])
         if payload[_DIGITS] == "+":
             return []

@@ -13,6 +13,7 @@ def every(connection: sa.Connection) -> list[tuple[str, str, dict[str, Any]]]:
 
 
 def save(connection: sa.Connection, app: str, name: str, definition: dict[str, Any] | None) -> None:
+    """Store an app's agent, or delete it if `definition` is None."""
     cache_versions.advance(connection, "agents")
     connection.execute(agents.delete().filter_by(app=app, name=name))
     if definition is not None:

@@ -36,6 +36,7 @@ def link(connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> None:
 def put_back(
     connection: sa.Connection, emptied: Sequence[dict[str, Any]], stored: Stored
 ) -> tuple[dict[str, Any], ...]:
+    """Return a message's parts with their attachments' data restored from the blobs."""
     parts = list(emptied)
     for index, path, digest in stored:
         payload = connection.scalar(sa.select(blobs.text_of(sa.literal(digest))))

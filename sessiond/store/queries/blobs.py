@@ -16,6 +16,7 @@ _REFERENCES = (
 
 
 def put(connection: sa.Connection, text: str) -> str:
+    """Store a text unless it is stored already, and return its hash."""
     digest = hashlib.sha256(text.encode()).hexdigest()[:32]
     if not connection.scalar(_FIND, {"hash": digest}):
         connection.execute(blobs.insert(), {"hash": digest, "text": text})

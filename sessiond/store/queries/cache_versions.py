@@ -14,6 +14,7 @@ _ALL = sa.select(_versions)
 
 
 def advance(connection: sa.Connection, name: Kept, to: int | None = None) -> None:
+    """Raise a version by one, or to at least `to`. On SQLite this does nothing."""
     if connection.dialect.name != "sqlite":
         number = _versions.c.number + 1 if to is None else sa.func.greatest(_versions.c.number, to)
         connection.execute(_versions.update().filter_by(name=name).values(number=number))

@@ -9,7 +9,7 @@ from sessiond.store.tables import index_progress, memories, threads
 
 
 def identities(connection: sa.Connection) -> list[str]:
-    """Those that a model may have written memories for, here or in a plug-in's backend."""
+    """List the identities that a model may have written memories for, in any backend."""
     with_turns = sa.select(threads.c.identity).where(threads.c.mined_length > 0, ~threads.c.deleted)
     learned = sa.select(memories.c.identity).where(memories.c.author != "human")
     return list(connection.scalars(sa.union(with_turns, learned)))

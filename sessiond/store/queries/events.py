@@ -26,6 +26,7 @@ def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Seque
 
 
 def replay(connection: sa.Connection, thread_id: str, after: int, through: int) -> list[Event]:
+    """Rebuild a thread's events with sequence numbers above `after`, up to `through`."""
     thread_pk = sa.select(threads.c.pk).filter_by(id=thread_id).scalar_subquery()
     query = events.select().where(
         events.c.thread_pk == thread_pk, events.c.seq > after, events.c.seq <= through

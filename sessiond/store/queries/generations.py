@@ -1,4 +1,4 @@
-"""Generation rows, and what is held beside the head: recall notes and a waiting summary."""
+"""Generation rows, and what is stored beside the head: recall notes and a pending summary."""
 
 import json
 from collections.abc import Collection
@@ -72,13 +72,14 @@ def amend(connection: sa.Connection, thread_pk: int, old: Generation, head: Gene
 
 
 def rewrite(connection: sa.Connection, thread_pk: int, generation: Generation) -> None:
-    """Sealed or not. Only a redaction may."""
+    """Overwrite a generation, sealed or not. Only a redaction may do this."""
     row = _to_row(generation) | _prefix_columns(connection, generation.prefix)
     update = generations.update().filter_by(thread_pk=thread_pk, number=generation.number)
     connection.execute(update.values(row))
 
 
 def seal(connection: sa.Connection, thread_pk: int, number: int, length: int, tokens: int) -> None:
+    """Record a generation's final size, and drop its recall notes and any pending summary."""
     final = {"final_length": length, "final_tokens": tokens}
     _AMEND.run(connection, final | {"of_thread": thread_pk, "of_number": number})
     for table in (notes, held_folds):

@@ -58,7 +58,10 @@ def to_row(message: Message) -> dict[str, Any]:
 
 
 def from_row(row: Mapping[Any, Any]) -> Message:
-    """Without its attachments' data, if the row was read from the table. `whole` adds that."""
+    """Build a message from a row.
+
+    If the row was read from the table, the message lacks its attachments' data. `whole` adds that.
+    """
     detail = dict(row["detail"] or {})
     detail.pop("attached", None)
     if "reasoning" in detail:
@@ -73,6 +76,7 @@ def from_row(row: Mapping[Any, Any]) -> Message:
 
 
 def whole(connection: sa.Connection, row: Mapping[Any, Any]) -> Message:
+    """Build a message from a row, with its attachments' data."""
     message = from_row(row)
     if message.parts and (stored := row["detail"].get("attached")):
         return replace(message, parts=attachments.put_back(connection, message.parts, stored))
@@ -99,7 +103,7 @@ def read(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> li
 
 
 def by_humans(connection: sa.Connection, branch: Branch, depths: range) -> list[Message]:
-    """Without their attachments' data."""
+    """Read a branch's human messages at `depths`, without their attachments' data."""
     query = _READ.where(messages.c.author == "human")
     places = _places(branch, [depths])
     return [from_row(row) for at in places for row in connection.execute(query, at).mappings()]

@@ -21,7 +21,10 @@ _USAGE = [field.name for field in fields(Usage)]
 
 @dataclass(frozen=True, kw_only=True)
 class UsageFilter:
-    """Which calls. A thread or a turn includes its sub-agents."""
+    """Selects model calls by identity, thread, turn or time.
+
+    A root thread or a root turn includes its sub-agents.
+    """
 
     identity: str | None = None
     root_id: str | None = None
@@ -68,7 +71,7 @@ def spent(connection: sa.Connection, scope: UsageFilter) -> float:
 def page(
     connection: sa.Connection, scope: UsageFilter, before_pk: int | None, limit: int | None
 ) -> list[tuple[int, ModelCall]]:
-    """The newest first."""
+    """Return a page of model calls with their pks, the newest first."""
     query = model_calls.select().where(*scope.conditions(), model_calls.c.pk < (before_pk or 2**62))
     found = []
     for row in connection.execute(query.order_by(model_calls.c.pk.desc()).limit(limit)).mappings():

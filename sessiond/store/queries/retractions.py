@@ -18,7 +18,10 @@ _FORMER_TEXTS = 3
 def record(
     connection: sa.Connection, old: Memory, current: Memory | None, also: Collection[str] = ()
 ) -> int:
-    """`current` is what holds in place of `old`; None if it was forgotten. Returns the number."""
+    """Retract a memory and its sources, and return the latest retraction's number.
+
+    `current` is what holds in place of `old`, or None if it was forgotten.
+    """
     items = {old.id, *also, *_with_replies(connection, old)}
     if current and current.id != old.id:
         items -= {source.message_id for source in current.sources}

@@ -10,6 +10,8 @@ from sessiond.store.tables import subtasks
 
 
 class Subtask(NamedTuple):
+    """A turn that was given to a sub-agent, and that sub-agent's thread."""
+
     turn_id: str
     child_id: str
 
@@ -29,7 +31,10 @@ def find(connection: sa.Connection, thread_pk: int, /, **equal: object) -> list[
 
 
 def mark_reported(connection: sa.Connection, turn_ids: Collection[str]) -> None:
-    """In the commit that holds the reports, so that each is given once."""
+    """Mark sub-agents' reports as given, or raise `Conflict` if one was already.
+
+    Call it in the commit that holds the reports, so that each is given once.
+    """
     fresh = subtasks.update().where(subtasks.c.turn_id.in_(turn_ids), ~subtasks.c.reported)
     if connection.execute(fresh.values(reported=True)).rowcount != len(turn_ids):
         raise Conflict("A sub-agent's report was given already.", "Nothing was written.")

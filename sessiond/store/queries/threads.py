@@ -21,6 +21,8 @@ _CHILDREN = _SELECT.where(threads.c.parent_id == sa.bindparam("id")).order_by(th
 
 
 class Stored(NamedTuple):
+    """A thread as it is loaded: its row, its app's tools, its head and any pending summary."""
+
     thread: Thread
     tools: Toolset
     """The tools that the app runs."""

@@ -18,7 +18,10 @@ def insert(connection: sa.Connection, thread_pk: int, states: Sequence[CallState
 
 
 def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStatus]) -> bool:
-    """Whether the call could make this transition. Of racing callers, one is told yes."""
+    """Store a call's new state if its status is among `sources`, and return whether it was.
+
+    Of racing callers, only one is told yes.
+    """
     allowed = (tool_calls.c.id == state.call.id, tool_calls.c.status.in_(sources))
     return connection.execute(tool_calls.update().where(*allowed), _to_row(state)).rowcount == 1
 

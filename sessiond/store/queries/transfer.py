@@ -30,18 +30,24 @@ _FIRST_NOTE = sa.select(sa.func.min(tables.notes.c.depth)).filter_by(thread_pk=s
 
 
 class Owner(NamedTuple):
+    """The thread and the identity that an id belongs to, and whether the thread was deleted."""
+
     thread_id: str
     identity: str
     deleted: bool
 
 
 class StoredMessage(NamedTuple):
+    """Where an existing message is stored, and whose it is."""
+
     place: tuple[int, int, int]
     """A message's thread, strand and depth."""
     owner: Owner
 
 
 class ExportScope(NamedTuple):
+    """The threads that an export covers: all of an identity's, or those that are listed."""
+
     identity: str
     thread_ids: Sequence[str] | None
     last_pk: int
@@ -49,6 +55,8 @@ class ExportScope(NamedTuple):
 
 
 class Position(NamedTuple):
+    """How far an export has got: a thread, one of its generations and a depth."""
+
     thread_pk: int
     number: int = 0
     depth: int = -1
@@ -105,7 +113,7 @@ def by_external_id(
 
 
 def add_retractions(connection: sa.Connection, new: Mapping[str, dict[str, Any]]) -> None:
-    """By item. One that is recorded already stays as it is."""
+    """Insert retractions, given by item id. One that is recorded already stays as it is."""
     known = {each.item_id for each in retractions.of(connection, new)}
     if rows := [row | {"item_id": item} for item, row in new.items() if item not in known]:
         connection.execute(tables.retractions.insert(), rows)
@@ -116,7 +124,10 @@ def last_pk(connection: sa.Connection) -> int:
 
 
 def stretch(connection: sa.Connection, scope: ExportScope, at: Position) -> Stretch | None:
-    """What comes at `at`, in the order that it was written. None after the last thread."""
+    """Read the stretch at `at`, in the order that it was written.
+
+    Return None after the last thread.
+    """
     stored = None
     query = sa.select(_thread.id).where(*_within(scope), _thread.pk >= at.thread_pk)
     while stored is None:

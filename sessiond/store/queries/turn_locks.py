@@ -16,6 +16,8 @@ from sessiond.store.tables import threads, turns
 
 
 class Guard(NamedTuple):
+    """What a write requires of the turn lock: its fencing number, and that it is free or held."""
+
     fence: int
     taking: bool
     """Whether the lock must be free. If not, it must be held."""
@@ -60,7 +62,10 @@ def advance(
 
 
 def release_all(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> None:
-    """Their holders are gone. Running turns keep their locks, under a new number."""
+    """Release the turn locks of threads whose holders are gone.
+
+    Running turns keep their locks, under a new fencing number.
+    """
     locked = threads.update().where(threads.c.lock_holder.is_not(None), *of_threads)
     running = sa.exists().where(turns.c.id == threads.c.lock_holder, turns.c.status == "running")
     connection.execute(locked.values(fence=threads.c.fence + 1))

@@ -48,6 +48,7 @@ def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
 def move(
     connection: sa.Connection, turn_id: str, status: TurnStatus, values: dict[str, Any]
 ) -> None:
+    """Change a turn's status, or raise `Conflict` if that transition is not allowed."""
     if not _MOVE[status].run(connection, values | {"of_turn": turn_id, "status": status}):
         raise Conflict(f"Turn {turn_id} cannot become {status}.", "Read it with turn/wait.")
 
@@ -103,6 +104,7 @@ def drop_steers(connection: sa.Connection, thread_pk: int, oldest: int) -> None:
 def remember_key(
     connection: sa.Connection, thread_pk: int, key: str, fingerprint: str, result: dict[str, Any]
 ) -> None:
+    """Store a request's result under its idempotency key. A used key raises `Conflict`."""
     if _HAS_KEY.fetch(connection, {"thread_pk": thread_pk, "key": key}):
         raise _used(key)
     row = {"thread_pk": thread_pk, "key": key, "fingerprint": fingerprint, "result": result}
@@ -112,6 +114,7 @@ def remember_key(
 def earlier_result(
     connection: sa.Connection, thread_pk: int, key: str, fingerprint: str
 ) -> dict[str, Any] | None:
+    """Return the result stored under an idempotency key. Other content raises `Conflict`."""
     query = idempotency_keys.select().filter_by(thread_pk=thread_pk, key=key)
     row = connection.execute(query).first()
     if row and row.fingerprint != fingerprint:

@@ -35,7 +35,7 @@ def hits(
 
 
 def any_of(terms: Sequence[str]) -> dict[str, Any]:
-    """The parameter of `hits`."""
+    """Return the bound parameter that makes `hits` match any of these terms."""
     return {"any_of": " OR ".join(f'"{term}"' for term in terms)}
 
 
@@ -56,7 +56,7 @@ def add(connection: sa.Connection, index: str, new: Sequence[tuple[int, str]]) -
 
 
 def remove(connection: sa.Connection, index: str, old: Sequence[tuple[int, str]]) -> None:
-    """An index without text must be told what it is to forget."""
+    """Remove entries, given with their terms, since an index without text must be told them."""
     command = f"INSERT INTO {index}({index}, rowid, terms) VALUES ('delete', ?, ?)"
     connection.exec_driver_sql(command, list(map(tuple, old)))
 

@@ -13,6 +13,8 @@ from sessiond.store.tables import loans, messages, threads
 
 
 class Found(NamedTuple):
+    """A message that a search found, and a thread in which it can be read."""
+
     thread_id: str
     message: Message
 
@@ -33,7 +35,7 @@ def search(
     offset: int,
     limit: int,
 ) -> list[Found]:
-    """The best matches first."""
+    """Search an identity's messages for any of the terms, and return the best matches first."""
     if not terms:
         return []
     holder = sa.literal(within.thread_id) if within else _holder()

@@ -19,7 +19,10 @@ def fill(connection: sa.Connection) -> None:
 
 
 def disagreements(connection: sa.Connection, *, thorough: bool) -> Iterator[str]:
-    """Reads the whole index, which raises if it is damaged. `thorough` reads all the text too."""
+    """Yield each way in which the word index is wrong.
+
+    It reads the whole index, which raises if it is damaged. `thorough` reads all the text too.
+    """
     progress = sa.select(index_progress.c.last_pk).filter_by(name="words")
     if (last_pk := connection.scalar(progress)) is None:
         yield "The word index does not say how far it has read."

@@ -83,6 +83,8 @@ def _by_place(engine: str) -> Prepared:
 
 
 class InView(NamedTuple):
+    """The messages that the model sees in its own thread, which recall leaves out."""
+
     branch: Branch
     depths: Sequence[range]
     is_whole: bool
@@ -91,6 +93,8 @@ class InView(NamedTuple):
 
 @dataclass
 class Postings:
+    """What the word index says of a query's terms, in one identity's history."""
+
     messages: int = 0
     frequency: dict[str, int] = field(default_factory=dict)
     """How many messages hold each term."""
@@ -100,12 +104,16 @@ class Postings:
 
 
 class RecentWords(NamedTuple):
+    """The user's latest messages in one thread, and how far extraction has read that thread."""
+
     thread_id: str
     messages: Sequence[Message]
     mined_length: int
 
 
 class Candidate(NamedTuple):
+    """What ranking needs to know of a message, without its text."""
+
     pk: int
     id: str
     thread_pk: int
@@ -125,7 +133,7 @@ class Candidate(NamedTuple):
 def postings(
     connection: sa.Connection, identity: str, terms: Sequence[str], in_view: InView | None
 ) -> Postings | None:
-    """None if all of the identity's messages are in view."""
+    """Look up a query's terms. Return None if all of the identity's messages are in view."""
     if in_view and in_view.is_whole:
         own = {"identity": identity, "own": in_view.branch.open_strand.thread_pk}
         if not _OTHER_THREADS.fetch(connection, own):
@@ -141,7 +149,10 @@ def postings(
 
 
 def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> Postings:
-    """Without the uses: `counts` has only the terms that are worth looking up."""
+    """Find how common each term is, without reading its uses.
+
+    `counts` has an empty entry for each term that is worth looking up.
+    """
     found, by_humans = Postings(), text_index.usage(connection, identity, "h", terms)
     # The model writes far more, so a word that humans use often is not even counted on its shelf.
     rare = [term for term in terms if by_humans[term].uses <= _MAX_POSTINGS // 10]
@@ -167,7 +178,7 @@ def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> 
 
 
 def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
-    """Forgotten messages are left out."""
+    """Load the candidates with these pks. Forgotten messages are left out."""
     wanted = {"identity": identity, "listed": jsontext.dumps(pks)}
     return list(map(Candidate._make, _by_pk(connection.dialect.name).fetch(connection, wanted)))
 
@@ -208,7 +219,10 @@ def recent_words(
 def still_current(
     connection: sa.Connection, ranked: Sequence[Candidate], limit: int
 ) -> dict[str, history.Found]:
-    """The first `limit` that have text, are on a current branch and were not set aside, by id."""
+    """Load the first `limit` candidates that can still be recalled, by id.
+
+    They must have text, be on a current branch and not have been set aside.
+    """
     thread_pks = {candidate.thread_pk for candidate in ranked}
     branches = generations.current_branches(connection, thread_pks)
     refused = generations.set_aside(connection, thread_pks)

@@ -46,6 +46,8 @@ _LAGS = sa.select(
 
 
 class Document(NamedTuple):
+    """The text of a message or a memory to index, with its identity and its shelf."""
+
     pk: int
     identity: str
     shelf: str
@@ -55,17 +57,21 @@ class Document(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """A document as the index takes it: its pk, and its tagged terms joined by spaces."""
+
     pk: int
     terms: str
 
 
 class TermUsage(NamedTuple):
+    """How many messages hold a term, and how often it is used in all."""
+
     messages: int
     uses: int
 
 
 def entries(found: Iterable[Document]) -> list[Entry]:
-    """The slow part of indexing, which needs no connection."""
+    """Turn documents into entries. This is the slow part of indexing, and needs no connection."""
     made = []
     for pk, identity, shelf, text, files in found:
         terms = _tagged(identity, shelf, words.terms(text[:MAX_INDEXED_CHARS]))
@@ -82,7 +88,7 @@ def engine(connection: sa.Connection) -> ModuleType:
 def any_of(
     connection: sa.Connection, identity: str, terms: Sequence[str], shelves: str
 ) -> dict[str, Any]:
-    """The parameter of the engine's `hits`."""
+    """Return the bound parameter that makes the engine's `hits` match any of these terms."""
     tagged = [term for shelf in shelves for term in _tagged(identity, shelf, terms)]
     return dict(engine(connection).any_of(tagged))
 
@@ -155,11 +161,12 @@ def lags_for(connection: sa.Connection, identity: str, except_thread_pk: int) ->
 
 
 def recallable(connection: sa.Connection, identity: str) -> int:
+    """Count the identity's indexed messages that recall may return."""
     return sum(total for (total,) in _TOTAL.fetch(connection, {"of_tag": _tag(identity)}))
 
 
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
-    """Another daemon may have indexed some of them meanwhile."""
+    """Index new messages, skipping any that another daemon has indexed meanwhile."""
     last_pk = _lock_progress(connection)
     if new := [entry for entry in new if entry.pk > last_pk]:
         add(connection, MESSAGES, new)
@@ -170,6 +177,7 @@ def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
 def replace_messages(
     connection: sa.Connection, old: Sequence[Entry], new: Sequence[Entry] = ()
 ) -> None:
+    """Swap old entries for new ones, among the messages that have been indexed so far."""
     last_pk = _lock_progress(connection)
     for change, sign, given in ((remove, -1, old), (add, +1, new)):
         indexed = [entry for entry in given if entry.pk <= last_pk]
@@ -205,7 +213,10 @@ def _files(connection: sa.Connection, detail: dict[str, Any]) -> str:
 
 
 def _shelf(row: Any) -> str:
-    """A message that is only calls, like their output, is the tools' business."""
+    """Choose a message's shelf.
+
+    A message that is only calls, like their output, is the tools' business.
+    """
     recallable = row.use_memory and row.text.strip()
     return {"human": "h", "model": "m"}.get(row.author, "x") if recallable else "x"
 

@@ -86,4 +86,4 @@ def remove(connection: sa.Connection, index: str, old: Sequence[tuple[int, str]]
 
 
 def pack(connection: sa.Connection, index: str) -> None:
-    """The server's own vacuum does that."""
+    """Do nothing, since the server's own vacuum drops deleted words."""

@@ -21,7 +21,7 @@ MAX_EMBEDDED_CHARS = 1000
 
 
 class EmbeddingScope(NamedTuple):
-    """An embedder is sent only the threads of the agents that use it."""
+    """An embedder and the agents that use it. It is sent only those agents' threads."""
 
     embedder: str
     agents: tuple[str, ...]
@@ -44,13 +44,15 @@ class EmbeddingScope(NamedTuple):
 
 
 class Pending(NamedTuple):
+    """A message or a memory that has yet to be embedded."""
+
     pk: int
     identity: str
     text: str
 
 
 def pending_messages(connection: sa.Connection, scope: EmbeddingScope, limit: int) -> list[Pending]:
-    """One that was set aside comes with no text."""
+    """Return the next messages to embed. One that was set aside comes with no text."""
     text = sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS)
     name, place = messages.c.detail["name"].as_string(), messages.c["thread_pk", "strand", "depth"]
     query = sa.select(messages.c.pk, threads.c.identity, name, text, *place)
@@ -81,7 +83,10 @@ def add_messages(
     done: Sequence[Pending],
     found: Sequence[bytes],
 ) -> None:
-    """One that was deleted or redacted meanwhile, or that the embedder refused, gets no vector."""
+    """Store messages' vectors, and record how far the embedder has got.
+
+    One that was deleted or redacted meanwhile, or that the embedder refused, gets no vector.
+    """
     now = sa.select(messages.c.pk, sa.func.substr(messages.c.text, 1, MAX_EMBEDDED_CHARS))
     now = now.where(messages.c.pk.in_([each.pk for each in done]))
     rows_now = connection.execute(now.with_for_update(read=True))

@@ -20,6 +20,7 @@ def first_difference(old: Generation, new: Generation, note_kept: bool) -> str |
 def explain(
     difference: str | None, last: LastCall | None, expired: bool, usage: Usage
 ) -> str | None:
+    """Name the reason for a cache miss, or return None if there was no miss to explain."""
     if last is None:
         return "first"
     served = usage.cached_tokens is not None and usage.cached_tokens >= last["tokens"] / 2
@@ -34,7 +35,7 @@ def shared_tokens(new: Generation, difference: str | None, last: LastCall, scale
     """How much of the next request a warm cache holds. `scale` turns our count into theirs."""
     if difference in (None, "recall"):
         return last["tokens"]
-    names = {"tools": ("tools",) * (new.prefix.dialect == "native")} | TIERS
+    names = {"tools": ("tools",) if new.prefix.dialect == "native" else ()} | TIERS
     names["stable"] = tuple(name for name in TIERS["stable"] if name not in names["tools"])
     tokens = 0
     for segment in _segments(new):

@@ -25,14 +25,16 @@ _SHAPING = {
 
 
 def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
+    """Assemble the prefix for an agent and its tools, with the sections in the order sent."""
     own, model = agent.own, agent.model
     chosen = wording.DEFAULT_INSTRUCTIONS if own.instructions is None else own.instructions
     sections = dict(Tiers(stable=chosen) if isinstance(chosen, str) else chosen)
     sections["organization"] = agent.organization
     sections["policies"] = "\n".join(f"- {policy.strip()}" for policy in own.policies)
     if tools.advertised and own.guidance:
-        strict = wording.needs_discipline(model.id, model.profile.family)
-        sections["guidance"] = "\n\n".join([wording.TOOL_GUIDANCE, *[wording.DISCIPLINE] * strict])
+        sections["guidance"] = wording.TOOL_GUIDANCE
+        if wording.needs_discipline(model.id, model.profile.family):
+            sections["guidance"] += f"\n\n{wording.DISCIPLINE}"
     if tools.advertised and (dialect := DIALECTS.get(own.tool_dialect)):
         sections["tools"] = wording.CATALOGUE.format(
             example=dialect.example, signatures="\n".join(map(dialect.signature, tools.advertised))

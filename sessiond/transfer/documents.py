@@ -20,16 +20,24 @@ def markdown(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
 
 
 def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
-    """One line, in pieces. It holds only what a chat-completions request accepts."""
+    """Write the messages as one line of JSON, in pieces.
+
+    It holds only what a chat-completions request accepts.
+    """
     yield '{"messages": ['
     for index, message in enumerate(messages):
-        yield ", " * bool(index) + json.dumps(_chat_message(message))
+        yield (", " if index else "") + json.dumps(_chat_message(message))
     yield "]}\n"
 
 
 def _sections(message: Message) -> Iterator[str]:
-    marks = [" (error)"] * message.is_error + [" (interrupted)"] * message.interrupted
-    marks += [" (withheld)"] * message.withheld
+    marks = []
+    if message.is_error:
+        marks.append(" (error)")
+    if message.interrupted:
+        marks.append(" (interrupted)")
+    if message.withheld:
+        marks.append(" (withheld)")
     speaker = _SPEAKERS.get(message.author, message.author)
     yield f"## {speaker}{''.join(marks)}, {_when(message.created_at)}"
     if message.author in ("human", "model"):
@@ -48,7 +56,10 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _with_fences_closed(text: str) -> str:
-    """A reply that was cut off inside a code block must not swallow the messages after it."""
+    """Close a code fence that the text leaves open.
+
+    A reply that was cut off inside a code block must not swallow the messages after it.
+    """
     opened = ""
     for fence, rest in re.findall(r"(?m)^ {0,3}(`{3,}|~{3,})(.*)", text):
         if not opened:

@@ -21,7 +21,10 @@ def recognises(record: Json) -> bool:
 
 
 def read(values: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
-    """They have no ids, so a conversation is known by its file's name and its first request."""
+    """Yield a tree for each conversation.
+
+    They have no ids, so each is known by its file's name and its first request.
+    """
     seen: Counter[str] = Counter()
     for title, messages in _conversations(values):
         tree, opening = Tree("openai"), None
@@ -79,4 +82,5 @@ def _messages(given: Json) -> list[Json]:
     if not injected:
         return [message]
     parts = [part for part in parts if part["type"] != "text" or part["text"]]
-    return chat.notice("\n\n".join(injected), at) + [message | {"content": parts}] * bool(parts)
+    notice = chat.notice("\n\n".join(injected), at)
+    return [*notice, message | {"content": parts}] if parts else notice

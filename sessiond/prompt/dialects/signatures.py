@@ -19,6 +19,8 @@ _MAX_EXPANSIONS = 200
 
 @dataclass(frozen=True)
 class _Syntax:
+    """How one language writes types and comments."""
+
     types: dict[str, str]
     array: str
     mapping: str
@@ -47,6 +49,8 @@ def typescript(function: dict[str, Any]) -> str:
 
 
 class _Writer:
+    """Writes the parameters of one function's JSON Schema in a given syntax."""
+
     def __init__(self, syntax: _Syntax, function: dict[str, Any]) -> None:
         self._syntax = syntax
         self._document = function.get("parameters") or {}
@@ -56,7 +60,7 @@ class _Writer:
         self.heading = said and f"{syntax.comment} {said}\n"
 
     def fields(self, schema: dict[str, Any], depth: int) -> str:
-        """Each ends its line with its comment, if it has one."""
+        """Write an object's properties. Each ends its line with its comment, if it has one."""
         properties, required = schema.get("properties"), schema.get("required")
         written = ""
         for name, given in properties.items() if isinstance(properties, dict) else ():
@@ -64,10 +68,10 @@ class _Writer:
             optional = not isinstance(required, list) or name not in required
             kind = self._type(field, depth + 1)
             if self._syntax is _PYTHON and not depth:
-                written += f"{identifier(name)}: {kind}{' = ...' * optional}"
+                written += f"{identifier(name)}: {kind}{' = ...' if optional else ''}"
             else:
                 key = name if name.isidentifier() else jsontext.dumps(name)
-                written += f"{key}{'?' * optional}: {kind}"
+                written += f"{key}{'?' if optional else ''}: {kind}"
             remark = self._remark(field)
             written += f" {self._syntax.comment} {remark}\n" if remark else ", "
         return written.removesuffix(", ")
@@ -102,7 +106,8 @@ class _Writer:
         limits = [
             f"{k} {jsontext.dumps(part[k])}" for part in parts for k in _CONSTRAINTS if k in part
         ]
-        return one_line(" ".join([*said, *[f"({', '.join(limits)})"] * bool(limits)]))
+        bracketed = [f"({', '.join(limits)})"] if limits else []
+        return one_line(" ".join([*said, *bracketed]))
 
     def _resolved(self, schema: object) -> dict[str, Any]:
         if not isinstance(schema, dict):

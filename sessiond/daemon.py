@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
@@ -20,6 +19,7 @@ from sessiond.core.version import __version__
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.database import DatabaseBackend
 from sessiond.memory.plugin_loader import IsolatedBackend
+from sessiond.platform import processes, systemd
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
@@ -46,7 +46,7 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
     """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
     inherited = listener.inherited_socket()
     try:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        with processes.receive_daemon_signals() as signals:
             async with (
                 running(settings, paths, Clock(), load, inherited) as (daemon, stop),
                 anyio.create_task_group() as tasks,
@@ -54,16 +54,16 @@ async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) 
 
                 async def watch() -> None:
                     async for received in signals:
-                        if received == signal.SIGHUP:
+                        if processes.is_reload_signal(received):
                             with suppress(ConfigError):  # It has been logged.
                                 await daemon.host.reloader.reload()
                         else:
                             stop.set()
 
                 tasks.start_soon(watch)
-                _notify_systemd("READY=1")
+                systemd.notify("READY=1")
                 await stop.wait()
-                _notify_systemd("STOPPING=1")
+                systemd.notify("STOPPING=1")
                 tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise sole(group) from None
@@ -140,9 +140,3 @@ def report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> No
     # anyio raises this one, harmlessly, when a socket becomes readable as its reader is cancelled.
     if not isinstance(error, asyncio.InvalidStateError):
         log.error("[daemon] the event loop met %s", loggable(error) if error else "a fault")
-
-
-def _notify_systemd(state: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
-            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)

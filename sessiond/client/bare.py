@@ -9,16 +9,16 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core.errors import Unavailable
+from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 
 
 def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
+    connection = sockets.new_socket()
     connection.settimeout(timeout_s)
     try:
-        connection.connect(bytes(path.resolve() if len(bytes(path)) > MAX_SOCKET_PATH else path))
+        connection.connect(bytes(sockets.address_of(path)))
     except OSError:
         connection.close()
         raise

@@ -13,9 +13,9 @@ from typing import Any
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 from sessiond.protocol.events import Event, read_event
 
@@ -46,9 +46,9 @@ class Channel:
 
     @classmethod
     async def connect(cls, socket: Path, on_event: Callable[[Event], None]) -> "Channel":
-        address = socket.resolve() if len(bytes(socket)) > MAX_SOCKET_PATH else socket
+        address = sockets.address_of(socket)
         try:
-            return cls(await anyio.connect_unix(address), on_event)
+            return cls(await sockets.connect_stream(address), on_event)
         except OSError as error:
             why = " Permission was denied." if isinstance(error, PermissionError) else ""
             nobody = DaemonNotRunning(

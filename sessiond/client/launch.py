@@ -1,9 +1,7 @@
 """Starts a daemon in the background, for a client that finds none."""
 
 import os
-import select
 import shutil
-import subprocess
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,6 +12,7 @@ import anyio
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Unavailable
+from sessiond.platform import processes, sockets
 
 T = TypeVar("T")
 
@@ -52,9 +51,7 @@ async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callabl
 
 
 def _is_closed(pipe: BinaryIO) -> bool:
-    ended = select.poll()
-    ended.register(pipe, select.POLLIN)
-    return bool(ended.poll(0))
+    return sockets.is_readable(pipe.fileno())
 
 
 def _is_past(instant: float) -> bool:
@@ -74,10 +71,7 @@ def _program() -> list[str]:
 
 
 def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
-    """Gives a pipe that closes when the daemon ends, and where its log begins.
-
-    The shell exits at once, so the daemon is no child of the app: some hosts end all of those.
-    """
+    """Start the daemon. Return a pipe that closes when it ends, and where its log begins."""
     program = _program()
     try:
         private_folder(paths.data)
@@ -88,16 +82,7 @@ def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    ours, its = os.pipe()
-    with paths.log.open("ab") as log, os.fdopen(its, "wb"):
+    environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
+    with paths.log.open("ab") as log:
         start = log.tell()
-        subprocess.call(
-            ["/bin/sh", "-c", '"$@" &', "sh", *program, "serve"],
-            pass_fds=[its],
-            env={**os.environ, "SESSIOND_SOCKET": str(paths.socket)},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    return os.fdopen(ours, "rb"), start
+        return processes.start_detached([*program, "serve"], environ, log), start

@@ -1,13 +1,11 @@
 """Where sessiond keeps its files, and finds those that it ships."""
 
 import os
-import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-MAX_SOCKET_PATH = 100
-"""Kernels stop at 104 to 108 bytes."""
+from sessiond.platform import files
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Paths:
             config = platformdirs.user_config_path("sessiond")
             data = platformdirs.user_data_path("sessiond")
             cache = platformdirs.user_cache_path("sessiond")
-            session = Path(environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
+            session = files.user_runtime_folder(environ)
             runtime = session / "sessiond" if session.is_dir() else data
         socket = Path(environ.get("SESSIOND_SOCKET") or runtime / "sessiond.sock")
         return cls(config / "config.toml", data, cache, socket.expanduser().absolute())
@@ -64,7 +62,7 @@ def private_folder(folder: Path) -> Path:
     """Make a folder that only this user can enter. A shared one, such as /tmp, is left alone."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = folder.stat()
-    if found.st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX:
+    if files.is_own(found) and not files.is_shared_folder(found):
         folder.chmod(0o700)
     return folder
 

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import anyio
 
+from sessiond.platform.timezone import local_utc_offset
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -18,8 +20,7 @@ class Clock:
 
     def utc_offset(self) -> int:
         """Minutes east of UTC, here and now."""
-        time.tzset()  # Or the zone stays the one that the process started in.
-        return time.localtime().tm_gmtoff // 60
+        return local_utc_offset()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)

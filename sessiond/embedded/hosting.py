@@ -21,6 +21,7 @@ from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ConfigError, Conflict, sole
+from sessiond.platform import processes
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Methods
 
@@ -54,7 +55,7 @@ class HostThread:
 
     def _run(self, ready: Future[Callable[[], None]], ended: Future[None]) -> None:
         try:
-            anyio.run(self._serve, ready, backend_options={"use_uvloop": True})
+            processes.run_event_loop(self._serve, ready)
         except Exception as error:
             (ended if ready.done() else ready).set_exception(self._explained(sole(error)))
         else:

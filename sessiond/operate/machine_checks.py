@@ -17,6 +17,7 @@ from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
 from sessiond.operate.findings import Finding
+from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder, user_id
 from sessiond.prompt import tokens
 from sessiond.store import schema
 from sessiond.store.sqlite import file_lock, files, integrity
@@ -80,13 +81,13 @@ def permissions(paths: Paths) -> Iterator[Finding]:
 
 def _exposed(path: Path) -> Finding | None:
     found, quoted = path.stat(), shlex.quote(str(path))
-    if found.st_mode & stat.S_ISVTX:
+    if is_shared_folder(found):
         return None  # A shared folder, such as /tmp. The files in it are checked.
-    if found.st_uid != os.getuid():
+    if not is_own(found):
         said = f"{path} belongs to another user."
-        return Finding("permissions", "warning", said, f"Run `sudo chown {os.getuid()} {quoted}`.")
-    if (mode := stat.S_IMODE(found.st_mode)) & 0o077:
-        said = f"{path} is open to other users (mode {mode:o})."
+        return Finding("permissions", "warning", said, f"Run `sudo chown {user_id()} {quoted}`.")
+    if is_open_to_others(found):
+        said = f"{path} is open to other users (mode {stat.S_IMODE(found.st_mode):o})."
         hint = f"Run `chmod {700 if path.is_dir() else 600} {quoted}`."
         return Finding("permissions", "warning", said, hint)
     return None

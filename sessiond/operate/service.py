@@ -17,6 +17,7 @@ from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
+from sessiond.platform.files import user_id
 from sessiond.store.sqlite import file_lock
 
 _STOP_PATIENCE_S = 35.0
@@ -141,7 +142,7 @@ class Launchd(Manager):
     def __init__(self, paths: Paths) -> None:
         super().__init__(paths)
         self.files = [Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"]
-        self._domain = f"gui/{os.getuid()}"
+        self._domain = f"gui/{user_id()}"
 
     def texts(self) -> list[str]:
         return [service_files.launchd_plist(self.paths)]

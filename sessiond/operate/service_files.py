@@ -6,8 +6,9 @@ import re
 import sys
 from pathlib import Path
 
-from sessiond.config.paths import MAX_SOCKET_PATH, Paths, shipped
+from sessiond.config.paths import Paths, shipped
 from sessiond.core.errors import ConfigError
+from sessiond.platform import sockets
 
 LABEL = "sessiond"
 SERVICE, SOCKET = "sessiond.service", "sessiond.socket"
@@ -22,7 +23,7 @@ _WITH_KEYS = 'set -a; if [ -f "$0" ]; then . "$0"; fi; exec "$@"'
 
 
 def systemd_units(paths: Paths) -> dict[str, str]:
-    if len(bytes(paths.socket)) > MAX_SOCKET_PATH:
+    if sockets.is_too_long(paths.socket):
         raise ConfigError(
             f"{paths.socket} is too long a path for systemd to listen on.",
             "Set a shorter SESSIOND_SOCKET, in your shell's profile too.",

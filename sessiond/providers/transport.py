@@ -5,7 +5,6 @@ of a turn's time. It is still used behind a proxy.
 """
 
 import re
-import select
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -14,6 +13,8 @@ import anyio
 import httptools
 import httpx
 from anyio.abc import ByteStream, SocketAttribute
+
+from sessiond.platform import sockets
 
 CONNECT_S = 15.0
 KEPT_CONNECTIONS, KEPT_S = 32, 60.0
@@ -151,7 +152,7 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             with anyio.fail_after(CONNECT_S):
                 if self._unix_socket:
-                    return await anyio.connect_unix(self._unix_socket)
+                    return await sockets.connect_stream(self._unix_socket)
                 if self._tls:
                     return await anyio.connect_tcp(
                         *self._address, ssl_context=self._tls, tls_standard_compatible=False
@@ -165,6 +166,4 @@ def _has_hung_up(stream: ByteStream) -> bool:
     """A server says nothing on an idle connection but goodbye."""
     if (descriptor := stream.extra(SocketAttribute.raw_socket).fileno()) < 0:
         return True
-    watch = select.poll()
-    watch.register(descriptor, select.POLLIN)
-    return bool(watch.poll(0))
+    return sockets.is_readable(descriptor)

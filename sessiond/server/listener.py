@@ -5,8 +5,6 @@ import logging
 import os
 import socket
 import stat
-import struct
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,8 +12,8 @@ from pathlib import Path
 import anyio
 from anyio.abc import SocketAttribute, SocketListener, SocketStream
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core.errors import ConfigError, Conflict, loggable
+from sessiond.platform import files, sockets
 from sessiond.server.connection import Connection
 from sessiond.server.methods import Daemon
 
@@ -37,16 +35,14 @@ def inherited_socket() -> socket.socket | None:
 def bound_socket(path: Path) -> Iterator[socket.socket]:
     """A path too long for a socket becomes a link to a short one, which clients follow."""
     with ExitStack() as stack:
-        listening = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listening = stack.enter_context(sockets.new_socket())
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            address = path if len(bytes(path)) <= MAX_SOCKET_PATH else _short_address(path)
+            address = _short_address(path) if sockets.is_too_long(path) else path
             for name in {address, path}:
                 _remove_stale(name)
                 stack.callback(name.unlink, missing_ok=True)
-            listening.bind(bytes(address))
-            address.chmod(0o600)  # Nobody can connect before listen().
-            listening.listen(1024)
+            sockets.listen_privately(listening, address)
             if address != path:
                 path.symlink_to(address)
         except OSError as error:
@@ -73,7 +69,7 @@ async def accept_forever(listening: socket.socket, daemon: Daemon) -> None:
 async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     daemon.connections += 1
     try:
-        if _peer_uid(stream.extra(SocketAttribute.raw_socket)) == os.getuid():
+        if sockets.peer_user_id(stream.extra(SocketAttribute.raw_socket)) == files.user_id():
             await Connection(daemon, stream).serve()
         else:
             log.warning("[server] refused a connection from another user")
@@ -84,19 +80,11 @@ async def _serve(stream: SocketStream, daemon: Daemon) -> None:
         await anyio.aclose_forcefully(stream)
 
 
-def _peer_uid(peer: socket.socket) -> int:
-    if sys.platform == "linux":
-        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)  # pid, uid, gid
-    else:
-        credentials = peer.getsockopt(0, socket.LOCAL_PEERCRED, 76)  # version, uid, groups
-    return int(struct.unpack_from("II", credentials)[1])
-
-
 def _short_address(path: Path) -> Path:
-    folder = Path(f"/tmp/sessiond-{os.getuid()}")
+    folder = sockets.short_folder()
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+    if not stat.S_ISDIR(found.st_mode) or not files.is_own(found) or files.is_open_to_others(found):
         raise ConfigError(f"{folder} is not a private folder.", "Set a short SESSIOND_SOCKET.")
     return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
 
@@ -104,7 +92,7 @@ def _short_address(path: Path) -> Path:
 def _remove_stale(path: Path) -> None:
     if path.exists() and not path.is_socket():
         raise ConfigError(f"{path} exists and is not a socket.", "Choose another SESSIOND_SOCKET.")
-    with socket.socket(socket.AF_UNIX) as probe:
+    with sockets.new_socket() as probe:
         address = bytes(path.resolve() if path.is_symlink() else path)
         if path.exists() and probe.connect_ex(address) == 0:
             raise Conflict(

@@ -14,7 +14,7 @@ from blockbuster import blockbuster_ctx
 
 from sessiond import Client, SessiondError
 from sessiond.config.paths import Paths
-from sessiond.server import listener
+from sessiond.platform import sockets
 from tests.support.daemons import DaemonThread
 from tests.support.samples import chatter
 from tests.support.waiting import eventually
@@ -61,9 +61,9 @@ def test_clients_find_a_daemon_whose_home_has_a_very_long_path(home, provider, m
 
 def test_a_peer_with_another_uid_is_refused(daemon, rpc, monkeypatch):
     with closing(socket.socketpair()[0]) as own:
-        assert listener._peer_uid(own) == os.getuid()
+        assert sockets.peer_user_id(own) == os.getuid()
     rpc("initialize")
-    monkeypatch.setattr(listener, "_peer_uid", lambda peer: os.getuid() + 1)
+    monkeypatch.setattr(sockets, "peer_user_id", lambda peer: os.getuid() + 1)
     with pytest.raises(ConnectionError):
         daemon.connect()("initialize")
 

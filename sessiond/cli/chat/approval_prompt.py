@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import termios
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from sessiond.cli.render import describe
 from sessiond.cli.render.output import say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import Conflict
+from sessiond.platform.terminal import discard_typed_input
 from sessiond.protocol import events
 
 ReadAnswer = Callable[[], Awaitable[str | None]]
@@ -83,7 +83,7 @@ async def from_terminal() -> str | None:
 
     session: PromptSession[str] = PromptSession(_QUESTION, output=create_output(sys.stderr))
     # What was typed before the question is no answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    discard_typed_input()
     clear_typeahead(session.input)
     try:
         return await session.prompt_async(handle_sigint=False)

@@ -1,6 +1,5 @@
 """Shows a turn as it happens. Ctrl-C cancels the turn, and not the program."""
 
-import signal
 import sys
 from collections import deque
 from collections.abc import AsyncGenerator
@@ -14,6 +13,7 @@ from sessiond.cli.chat.approval_prompt import Approver, ReadAnswer
 from sessiond.cli.render.output import emit, say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import sole
+from sessiond.platform.processes import receive_interrupts
 from sessiond.protocol import events
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ async def show_turn(
     unshown: deque[events.Event] = deque()
 
     async def cancel_on_interrupt() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
+        with receive_interrupts() as interrupts:
             async for _ in interrupts:
                 await started.wait()
                 await host.cancel_turn(turn_ids[0])

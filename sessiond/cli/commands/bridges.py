@@ -1,7 +1,5 @@
 """The commands that editors and MCP hosts run."""
 
-import os
-import stat
 import sys
 from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
@@ -13,6 +11,7 @@ from sessiond.cli.options import identity_option
 from sessiond.cli.render.output import say
 from sessiond.config.extras import install_command
 from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.platform.terminal import is_pipe_or_terminal
 
 _agent_option = click.option(
     "--agent", default="default", show_default=True, help="The agent of new threads."
@@ -28,8 +27,7 @@ def acp(**options: Any) -> None:
     """Serve an ACP editor, such as Zed, on standard input and output."""
     _require("acp")
     for stream in (sys.stdin, sys.stdout):
-        mode = os.fstat(stream.fileno()).st_mode
-        if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stream.isatty()):
+        if not is_pipe_or_terminal(stream):
             raise InvalidParams(
                 "`sessiond acp` needs pipes for its input and output.",
                 "Name it as an agent in an editor's settings.",

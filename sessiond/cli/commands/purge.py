@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
@@ -13,6 +12,7 @@ from sessiond.cli.thread.group import find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
 from sessiond.core.text import printable
+from sessiond.platform.terminal import open_terminal
 from sessiond.protocol.purge import Purged
 
 _LISTED_THREADS = 10
@@ -111,7 +111,7 @@ def _confirm() -> None:
         agreed = click.confirm(question, err=True)
     elif sys.stderr.isatty():  # Standard input is a pipe, which may have held the secret.
         click.echo(f"{question} [y/N]: ", nl=False, err=True)
-        with Path("/dev/tty").open() as terminal:
+        with open_terminal() as terminal:
             agreed = terminal.readline().strip().lower() in ("y", "yes")
     else:
         raise click.UsageError("There is no terminal to ask on. Pass --yes to go on.")

@@ -3,22 +3,19 @@
 import faulthandler
 import gc
 import logging
-import os
-import resource
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import anyio
 import click
 
 from sessiond.cli.render.output import say
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
+from sessiond.platform import files, processes
 
 _STOP_PATIENCE_S = 120
 _ALLOCATIONS_PER_COLLECTION = 10_000
@@ -54,17 +51,14 @@ def serve(
 
     if sys.stderr:
         faulthandler.enable()  # It writes the names of files and functions, and no values.
-    os.umask(0o077)
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is soon used up.
-    with suppress(ValueError, OSError):
-        wanted = _DESCRIPTORS if most == resource.RLIM_INFINITY else min(most, _DESCRIPTORS)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
+    files.make_new_files_private()
+    processes.raise_open_file_limit(_DESCRIPTORS)  # The usual 1,024 is soon used up.
     # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
     sys.setswitchinterval(0.0005)
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
-    anyio.run(daemon.serve, settings, paths, load, backend_options={"use_uvloop": True})
+    processes.run_event_loop(daemon.serve, settings, paths, load)
 
 
 @click.command()
@@ -80,17 +74,8 @@ def stop() -> None:
         say("No daemon is running.")
         return
     deadline = time.monotonic() + _STOP_PATIENCE_S
-    while _is_alive(pid):
+    while processes.is_alive(pid):
         if time.monotonic() > deadline:
             raise Unavailable(f"The daemon (pid {pid}) has not stopped yet.", "See its log.")
         time.sleep(0.03)
     say("Stopped.")
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-        state = Path(f"/proc/{pid}/stat")  # A process that ended lingers until it is reaped.
-        return not state.exists() or state.read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False

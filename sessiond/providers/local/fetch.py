@@ -1,9 +1,9 @@
 """Finds the GGUF file for a model name, downloading and converting it the first time."""
 
-import fcntl
 from pathlib import Path
 
 from sessiond.core.errors import ProviderError
+from sessiond.platform import files
 from sessiond.providers.local.convert import FILES, convert
 from sessiond.providers.local.hub import NAMES, Progress, are_downloaded, downloader
 
@@ -22,7 +22,7 @@ def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> P
     target = _converted(name, folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with target.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        files.lock(lock.fileno())
         if not target.exists():
             partial = target.with_suffix(".partial")
             convert({file: download(file) for file in FILES}, partial, progress)

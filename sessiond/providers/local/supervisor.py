@@ -4,7 +4,6 @@ import importlib.util
 import json
 import logging
 import secrets
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from sessiond.config.extras import install_command
 from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
+from sessiond.platform import processes
 from sessiond.providers import http
 from sessiond.providers.local.priority import Priority
 from sessiond.providers.types import Listener
@@ -73,10 +73,8 @@ class LocalModels:
         try:
             check_installed()
             command = [sys.executable, "-P", "-m", "sessiond.providers.local.worker"]
-            # llama.cpp's log can quote prompts. A session of its own keeps Ctrl-C from it.
-            process = await anyio.open_process(
-                command, stderr=subprocess.DEVNULL, start_new_session=True
-            )
+            # Its stderr is discarded, because llama.cpp's log can quote prompts.
+            process = await processes.start_worker(command)
             try:
                 await self._follow(process, model, worker)
             finally:

@@ -9,15 +9,14 @@ import json
 import os
 import shutil
 import sys
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
 import xllamacpp
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core.errors import ProviderError
+from sessiond.platform import sockets
 from sessiond.providers.local.fetch import fetch_model
 
 _MAX_REPLY_TOKENS = 1024
@@ -33,8 +32,7 @@ def main() -> None:
         print(json.dumps(fields), file=reports)
 
     orders = json.loads(sys.stdin.readline())
-    short_enough = len(tempfile.gettempdir()) < MAX_SOCKET_PATH - 40
-    private = Path(tempfile.mkdtemp(prefix="sessiond-", dir=None if short_enough else "/tmp"))
+    private = sockets.make_temporary_folder()
     watcher = threading.Thread(target=_leave_with_parent, args=(private,))
     watcher.start()
     try:

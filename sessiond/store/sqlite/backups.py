@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, InvalidParams, SessiondError
+from sessiond.platform.files import sync_folder
 from sessiond.store.sqlite import files, integrity
 from sessiond.store.sqlite.file_lock import owning
 
@@ -38,7 +39,7 @@ def back_up(paths: Paths, wanted: Path | None) -> Path:
             if target.parent != paths.backups.resolve() or target.suffix != ".db":
                 _record(paths, target)
             partial.rename(target)
-        files.sync_folder(target.parent)
+        sync_folder(target.parent)
     return target
 
 
@@ -71,7 +72,7 @@ def replace(paths: Paths, staged: Path, keep_as: str | None) -> Path | None:
                 with files.scratch(paths.backups) as partial:
                     files.snapshot(database, partial)
                     partial.rename(kept)
-                files.sync_folder(paths.backups)
+                sync_folder(paths.backups)
             files.copy(staged, database)
             return kept if keep_as else None
     except files.Failure as error:
@@ -83,7 +84,7 @@ def replace(paths: Paths, staged: Path, keep_as: str | None) -> Path | None:
     for suffix in files.SIDE_FILES:
         Path(f"{database}{suffix}").unlink(missing_ok=True)
     shutil.move(staged, database)
-    files.sync_folder(database.parent)
+    sync_folder(database.parent)
     return kept if kept.exists() else None
 
 
@@ -93,7 +94,7 @@ def _move_aside(database: Path, kept: Path) -> None:
         if file.exists() and file.stat().st_size:
             kept.touch(mode=0o600)  # A log without its database is kept too, and must be found.
             shutil.move(file, f"{kept}{suffix}")
-    files.sync_folder(kept.parent)
+    sync_folder(kept.parent)
 
 
 def _target(paths: Paths, wanted: Path) -> Path:

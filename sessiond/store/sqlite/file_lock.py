@@ -3,7 +3,6 @@
 The kernel holds the lock, so it ends with the process, however that ends.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Busy, ConfigError, Conflict
+from sessiond.platform.files import read_start, try_lock
 
 DAEMON = "serve"
 
@@ -25,10 +25,8 @@ def owning(paths: Paths, command: str = DAEMON) -> Iterator[None]:
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise _refusal(paths, command, _holder(lock)) from None
+        if not try_lock(lock):
+            raise _refusal(paths, command, _holder(lock))
         with suppress(OSError):  # The name only improves a message, and the disk may be full.
             os.ftruncate(lock, 0)
             os.write(lock, command.encode())
@@ -44,9 +42,7 @@ def owning(paths: Paths, command: str = DAEMON) -> Iterator[None]:
 def owner(paths: Paths) -> str | None:
     """The command that has the database now. Unlike a connection, asking starts no service."""
     with suppress(OSError), _lock_file(paths).open("rb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(lock.fileno(), shared=True):
             return _holder(lock.fileno())
     return None
 
@@ -56,7 +52,7 @@ def _lock_file(paths: Paths) -> Path:
 
 
 def _holder(lock: int) -> str:
-    return os.pread(lock, 100, 0).decode(errors="replace") or DAEMON
+    return read_start(lock, 100).decode(errors="replace") or DAEMON
 
 
 def _refusal(paths: Paths, command: str, holder: str) -> Exception:

@@ -72,14 +72,6 @@ def scratch(folder: Path) -> Iterator[Path]:
             Path(name + suffix).unlink(missing_ok=True)
 
 
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def size(database: Path) -> int:
     """With its write-ahead log."""
     files = (database, Path(f"{database.resolve()}-wal"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError, loggable
+from sessiond.platform.files import sync_folder
 from sessiond.store import schema
 from sessiond.store.sqlite import backups, files, integrity
 
@@ -47,7 +48,7 @@ def _back_up(paths: Paths, kind: str) -> Path:
             if filecmp.cmp(earlier, partial, shallow=False):
                 return earlier
         backup = partial.rename(backups.unused(paths.backups, kind))
-    files.sync_folder(paths.backups)
+    sync_folder(paths.backups)
     return backup
 
 

@@ -62,6 +62,9 @@ class Session:
             is_new=is_new,
         )
 
+    async def notify(self, method: str, params: Json) -> None:
+        await self.link.notify(method, params)
+
     async def get(self, model: type[_R], method: str, /, **params: Any) -> _R:
         """Call a method, leaving out the parameters that are None."""
         given = {name: value for name, value in params.items() if value is not None}

@@ -7,8 +7,8 @@ are answered whether or not the app reads the turn's events, and an idle thread 
 import asyncio
 import logging
 from collections.abc import Coroutine
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any, Protocol
 
 import anyio
 
@@ -23,20 +23,36 @@ from sessiond.core.errors import (
 )
 from sessiond.protocol import events, results
 
-if TYPE_CHECKING:
-    from sessiond.client.session import Json, Session, ThreadEvents
-
 log = logging.getLogger(__name__)
 
+Json = dict[str, Any]
 Functions = dict[str, FunctionTool]
 
 _CLOSED = "The app closed while the tool ran. The call was interrupted, outcome unknown."
 _UNSENT = "The tool ran, but its result could not be sent."
 
 
+class EventStream(Protocol):
+    """A thread's events, read one at a time."""
+
+    async def next(self) -> events.Event: ...
+
+
+class Connection(Protocol):
+    """What the toolbox needs in order to talk to the daemon. `Session` provides it."""
+
+    async def call(self, method: str, params: Json, *, is_new: bool) -> Json: ...
+
+    async def notify(self, method: str, params: Json) -> None: ...
+
+    def thread_events(
+        self, thread_id: str, after: int | None, is_new: bool
+    ) -> AbstractAsyncContextManager[EventStream]: ...
+
+
 class Toolbox:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._described: dict[Function, FunctionTool] = {}
         self._by_thread: dict[str, Functions] = {}
         self._woken: set[str] = set()
@@ -45,7 +61,7 @@ class Toolbox:
         self._running: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def describe(self, tools: Tools | None) -> "tuple[list[Json] | None, Functions]":
+    def describe(self, tools: Tools | None) -> tuple[list[Json] | None, Functions]:
         """The schemas to send, and the functions among them."""
         if tools is None:
             return None, {}
@@ -76,7 +92,7 @@ class Toolbox:
         """Before the connection closes; or each turn would wait for its call to time out."""
         for call_id in list(self._running):
             answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
-            await self._session.link.notify("tool/respond", answer)
+            await self._connection.notify("tool/respond", answer)
 
     async def stop(self) -> None:
         tasks = [task for task in self._tasks if task is not asyncio.current_task()]
@@ -102,7 +118,7 @@ class Toolbox:
     async def _follow(self, thread_id: str) -> None:
         try:
             while thread_id in self._woken:
-                async with self._session.thread_events(thread_id, None, is_new=False) as stream:
+                async with self._connection.thread_events(thread_id, None, is_new=False) as stream:
                     await self._until_idle(thread_id, stream)
         except NotFound:
             self.give(thread_id, {})
@@ -113,10 +129,11 @@ class Toolbox:
             self._woken.discard(thread_id)
             self._followed.discard(thread_id)
 
-    async def _until_idle(self, thread_id: str, stream: "ThreadEvents") -> None:
+    async def _until_idle(self, thread_id: str, stream: EventStream) -> None:
         while True:
             self._woken.discard(thread_id)
-            answer = await self._session.call("thread/get", {"thread_id": thread_id}, is_new=False)
+            wanted = {"thread_id": thread_id}
+            answer = await self._connection.call("thread/get", wanted, is_new=False)
             found = results.ThreadDetail.model_validate(answer)
             for call in found.pending_calls:
                 if not call.claimed:
@@ -145,12 +162,11 @@ class Toolbox:
             self._calls[key] = anyio.CancelScope()
             self._spawn(self._serve(tool, key, call.arguments))
 
-    async def _serve(self, tool: FunctionTool, key: tuple[str, str], arguments: "Json") -> None:
+    async def _serve(self, tool: FunctionTool, key: tuple[str, str], arguments: Json) -> None:
         (_, call_id), scope = key, self._calls[key]
         try:
-            if (await self._session.call("tool/claim", {"call_id": call_id}, is_new=False))[
-                "claimed"
-            ]:
+            claim = await self._connection.call("tool/claim", {"call_id": call_id}, is_new=False)
+            if claim["claimed"]:
                 self._running.add(call_id)
                 with scope:
                     output, is_error = await _outcome(tool, arguments)
@@ -167,13 +183,13 @@ class Toolbox:
     async def _answer(self, call_id: str, output: Any, is_error: bool) -> None:
         answer = {"call_id": call_id, "output": output, "is_error": is_error}
         try:
-            await self._session.call("tool/respond", answer, is_new=False)
+            await self._connection.call("tool/respond", answer, is_new=False)
         except (InvalidParams, LimitExceeded) as error:
             answer |= {"output": f"{_UNSENT} {error.message}", "is_error": True}
-            await self._session.call("tool/respond", answer, is_new=False)
+            await self._connection.call("tool/respond", answer, is_new=False)
 
 
-async def _outcome(tool: FunctionTool, arguments: "Json") -> tuple[Any, bool]:
+async def _outcome(tool: FunctionTool, arguments: Json) -> tuple[Any, bool]:
     try:
         return await tool.run(arguments), False
     except BadArguments as error:

@@ -11,8 +11,7 @@ from sessiond.config.settings import Settings
 from sessiond.core.errors import SessiondError
 from sessiond.core.secrets import mask_secrets
 from sessiond.operate import machine_checks, model_checks
-from sessiond.operate.findings import Finding, failed
-from sessiond.operate.settings import checked_settings
+from sessiond.operate.checks import Finding, checked_settings, failed
 
 
 def examine(paths: Paths) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from sessiond.config.resolve import resolve_agent
 from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
-from sessiond.operate.findings import Finding
+from sessiond.operate.checks import Finding
 from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder, user_id
 from sessiond.prompt import tokens
 from sessiond.store import schema

@@ -18,7 +18,7 @@ from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.errors import ConfigError, ProviderError, SessiondError
-from sessiond.operate.findings import Finding, failed
+from sessiond.operate.checks import Finding, failed
 from sessiond.providers import embeddings, probe
 from sessiond.providers.local import supervisor
 

@@ -84,7 +84,7 @@ def show(key: str, file: Path | None, as_json: bool) -> None:
 @file_option
 def check(file: Path | None) -> None:
     """Fail if the daemon would refuse the settings. It contacts nothing."""
-    from sessiond.operate.settings import checked_settings
+    from sessiond.operate.checks import checked_settings
 
     file = file or Paths.from_environment().config
     checked_settings(file)

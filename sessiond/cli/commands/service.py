@@ -17,8 +17,8 @@ def service() -> None:
 @click.option("--dry-run", is_flag=True, help="Print the files, and change nothing.")
 def install(dry_run: bool) -> None:
     """Install the service for this user and start it. Run it again after moving sessiond."""
+    from sessiond.operate.checks import checked_settings
     from sessiond.operate.service import manager
-    from sessiond.operate.settings import checked_settings
 
     paths = Paths.from_environment()
     chosen = manager(paths)

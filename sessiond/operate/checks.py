@@ -1,15 +1,29 @@
-"""Checks the settings as a starting daemon would, plug-ins included."""
+"""The result of a doctor's check, and the check of the settings that other commands run too."""
 
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from sessiond.config.load import load_settings
 from sessiond.config.plugin_loading import find_plugin
 from sessiond.config.settings import Settings
-from sessiond.core.errors import ConfigError
+from sessiond.core.errors import ConfigError, SessiondError
 from sessiond.runtime.config import Agents
 
 
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "error"]
+    message: str
+    hint: str | None = None
+    """How to mend it."""
+
+
+def failed(check: str, error: SessiondError) -> Finding:
+    return Finding(check, "error", error.message, error.hint)
+
+
 def checked_settings(file: Path) -> Settings:
+    """Load the settings and check them as a starting daemon would, plug-ins included."""
     settings = load_settings(file)
     try:
         agents = Agents(settings, {})

@@ -69,9 +69,9 @@ class Manager(ABC):
         if was_installed:
             self.stop()
         if holder := file_lock.owner(self.paths):
+            now_off = " The service is now off." if was_installed else ""
             raise Conflict(
-                f"`sessiond {holder}` is running outside the service."
-                + " The service is now off." * was_installed,
+                f"`sessiond {holder}` is running outside the service.{now_off}",
                 "Run `sessiond stop`, and install again.",
             )
         with _writing():

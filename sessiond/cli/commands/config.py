@@ -106,5 +106,7 @@ def reload(as_json: bool) -> None:
         raise Unavailable(error.message, "A daemon reads the file when it starts.") from None
     if as_json:
         emit_json({"needs_restart": later})
+    elif later:
+        emit(f"Reloaded. Restart the daemon to apply: {', '.join(later)}.")
     else:
-        emit("Reloaded." + f" Restart the daemon to apply: {', '.join(later)}." * bool(later))
+        emit("Reloaded.")

@@ -62,11 +62,11 @@ def check(file: Path | None, as_json: bool) -> None:
     if not file and (server := _server()):
         import anyio
 
-        from sessiond.store.postgres import integrity as checking
+        from sessiond.store.postgres.integrity import ADVICE, examine
 
         name = place = database_url.printable(server.url or "")
-        report = anyio.run(checking.examine, server, True)
-        hint = checking.ADVICE if report.problems else None
+        report = anyio.run(examine, server, True)
+        hint = ADVICE if report.problems else None
     else:
         path = file or Paths.from_environment().database
         name, place = str(path), str(path.absolute())
@@ -140,7 +140,8 @@ def copy(url: str | None, as_json: bool) -> None:
         f"Copied {counted(rows['threads'], 'thread')} and {counted(rows['messages'], 'message')} "
         f"to {name}, and verified all {counted(sum(rows.values()), 'row')}."
     )
-    say(f"{paths.database} is unchanged." + " Set database.url to use the copy." * bool(url))
+    advice = " Set database.url to use the copy." if url else ""
+    say(f"{paths.database} is unchanged.{advice}")
 
 
 def _server(strict: bool = False) -> "DatabaseSettings | None":
@@ -169,4 +170,4 @@ def _report(as_json: bool, said: str, set_aside: Path | None, **fields: object) 
     if as_json:
         emit_json({**fields, "set_aside": set_aside and str(set_aside)})
     else:
-        emit(said + f" The old database is kept as {set_aside}." * bool(set_aside))
+        emit(f"{said} The old database is kept as {set_aside}." if set_aside else said)

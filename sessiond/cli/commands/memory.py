@@ -29,7 +29,12 @@ def emit_memories(found: Sequence[MemoryInfo], as_json: bool = False) -> None:
     if as_json:
         return emit_json({"memories": found})
     rows = [
-        (each.memory_id, each.kind + " (pinned)" * each.pinned, f"{each.confidence:.2f}", each.text)
+        (
+            each.memory_id,
+            f"{each.kind} (pinned)" if each.pinned else each.kind,
+            f"{each.confidence:.2f}",
+            each.text,
+        )
         for each in found
     ]
     return emit_table(("id", "kind", "confidence", "text"), rows)
@@ -113,7 +118,10 @@ def recall(text: str, identity: str, limit: int, as_json: bool) -> None:
         hits = host.recall(text, identity=identity, limit=limit)
     if as_json:
         return emit_json({"hits": hits})
-    rows = [(hit.id, f"{hit.score:.2f}" + "*" * hit.relevant, hit.date, hit.text) for hit in hits]
+    rows = [
+        (hit.id, f"{hit.score:.2f}" + ("*" if hit.relevant else ""), hit.date, hit.text)
+        for hit in hits
+    ]
     return emit_table(("id", "score", "date", "text"), rows)
 
 
@@ -136,10 +144,8 @@ def why(memory_id: str, identity: str, as_json: bool) -> None:
     emit_table(("when", "change", "by", "confidence", "text"), rows)
     messages = {message.id: message for message in origin.messages}
     for source in origin.memory.sources:
-        emit(
-            f"\nFrom thread {source.thread_id}"
-            + ", since deleted." * (source.message_id not in messages)
-        )
+        deleted = "" if source.message_id in messages else ", since deleted."
+        emit(f"\nFrom thread {source.thread_id}{deleted}")
         describe.emit_messages(
             [messages[source.message_id]] if source.message_id in messages else []
         )

@@ -123,7 +123,7 @@ def _confirm() -> None:
 def _described(purged: Purged, heading: str) -> str:
     lines = [f"{heading}, for the identity {purged.identity!r}:"] if purged.counts else []
     if ids := purged.thread_ids:
-        more = f" and {len(ids) - _LISTED_THREADS:,} more" * (len(ids) > _LISTED_THREADS)
+        more = f" and {len(ids) - _LISTED_THREADS:,} more" if len(ids) > _LISTED_THREADS else ""
         lines.append(f"  {counted(len(ids), 'thread')}: {', '.join(ids[:_LISTED_THREADS])}{more}")
     for kind, count in purged.counts.items():
         lines.append(f"  {count:,} {_NOUNS.get(kind, (kind, kind))[count != 1]}")

@@ -82,10 +82,11 @@ def status(as_json: bool) -> None:
 
 
 def _emit_counts(found: Status) -> None:
+    shared = f", shared by {found.daemons}" if found.daemons > 1 else ""
     emit_fields(
         {
             "daemon": f"{found.version}, pid {found.pid}, up {_distance(found.started_at)}",
-            "database": found.database + f", shared by {found.daemons}" * (found.daemons > 1),
+            "database": found.database + shared,
             "default model": found.default_model,
             "tokenizer": found.tokenizer,
             "threads": f"{found.threads:,}",

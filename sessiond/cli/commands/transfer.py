@@ -141,7 +141,7 @@ def _progress(size: int) -> Iterator[Callable[[int], None]]:
 
 def _tell(report: "Report", as_json: bool) -> None:
     if report.format and not as_json:
-        owner = f", for {report.identity}" * (report.identity not in (None, "default"))
+        owner = f", for {report.identity}" if report.identity not in (None, "default") else ""
         emit(f"{report.path} ({report.format}{owner}): {_summary(vars(report))}")
     if report.skipped:
         counts = ", ".join(f"{why} ({count:,})" for why, count in report.skipped.most_common())
@@ -160,4 +160,4 @@ def _summary(counts: dict[str, Any]) -> str:
     if memories := counts["memories_added"]:
         added.append(f"{memories:,} {'memory' if memories == 1 else 'memories'}")
     known = counts["messages_known"] + counts["memories_known"]
-    return f"added {', '.join(added)}" + f"; {known:,} known already" * bool(known)
+    return f"added {', '.join(added)}" + (f"; {known:,} known already" if known else "")

@@ -93,12 +93,12 @@ def _emit_totals(by: str, sums: Sequence[UsageTotal], total: UsageTotal | None) 
         title = shorten(one_line(each.title), 24) if each.title and is_terminal else each.title
         return [
             key,
-            *[title] * (by == "thread"),
+            *([title] if by == "thread" else []),
             amount(each.calls),
             amount(each.input_tokens),
             percent(each.cache_rate),
             amount(each.output_tokens),
-            dollars(each.cost) + "+" * bool(each.unpriced_calls and each.cost is not None),
+            dollars(each.cost) + ("+" if each.unpriced_calls and each.cost is not None else ""),
             misses or None,
         ]
 
@@ -107,7 +107,7 @@ def _emit_totals(by: str, sums: Sequence[UsageTotal], total: UsageTotal | None) 
     if is_terminal and total and sums and total.calls > sums[0].calls:
         rows.append(row("total", total))
     headings = ("calls", "input", "cached", "output", "cost", "cache misses")
-    emit_table((by, *["title"] * (by == "thread"), *headings), rows)
+    emit_table((by, *(["title"] if by == "thread" else []), *headings), rows)
 
 
 def _emit_calls(calls: Sequence[ModelCall]) -> None:

@@ -46,10 +46,14 @@ def is_summary(message: results.Message) -> bool:
 def emit_messages(messages: Iterable[results.Message], full: bool = False) -> None:
     for message in messages:
         who = "summary" if is_summary(message) else message.role
-        flags = ["interrupted"] * message.interrupted + ["failed"] * message.is_error
-        flags += [*map(verdict, message.verdicts), *["withheld"] * message.withheld]
+        flags = ["interrupted"] if message.interrupted else []
+        if message.is_error:
+            flags.append("failed")
+        flags += map(verdict, message.verdicts)
+        if message.withheld:
+            flags.append("withheld")
         when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
-        emit_heading("  ".join([who, when, *([message.id] * (who != "summary")), *flags]))
+        emit_heading("  ".join([who, when, *([] if who == "summary" else [message.id]), *flags]))
         emit_indented(body(message, full))
 
 
@@ -156,7 +160,7 @@ def _turn_notes(turn: results.TurnResult) -> str:
     notes = [*([turn.error.message] if turn.error else []), *turn.warnings]
     if recall := turn.recall:
         ids = ", ".join(short_id(each) or "" for each in recall.ids)
-        notes.append(f"recall {recall.outcome} in {recall.ms} ms" + f": {ids}" * bool(ids))
+        notes.append(f"recall {recall.outcome} in {recall.ms} ms" + (f": {ids}" if ids else ""))
     return " ".join(notes)
 
 

@@ -101,7 +101,7 @@ def emit_fields(fields: dict[str, object]) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _cell(value: object) -> str:

@@ -108,7 +108,7 @@ def cache_chart(calls: Sequence[ModelCall]) -> Chart | None:
         what = f"{first.purpose}, {first.model}" if size == 1 else f"mean of {len(group)} calls"
         tip = [
             f"{stamp(first.finished_at)}: {what}",
-            counted(round(whole), "token") + f", {cached:,.0f} cached" * is_known,
+            counted(round(whole), "token") + (f", {cached:,.0f} cached" if is_known else ""),
             *(f"Miss: {MISSES.get(miss, miss)}" for miss in misses),
         ]
         width = round(min(slot * 0.8, 40), 1)

@@ -66,14 +66,15 @@ def _emit_threads(found: list[dict[str, Any]], when: str, with_identity: bool) -
     rows = [
         (
             short_id(each["thread_id"]),
-            *[each["identity"]] * with_identity,
+            *([each["identity"]] if with_identity else []),
             datetime.fromisoformat(each[f"{when}_at"]),
             amount(each["message_count"]),
             amount(each["tokens"]),
-            "(archived) " * each["archived"]
-            + "(sub-agent) " * bool(each["parent_id"])
+            ("(archived) " if each["archived"] else "")
+            + ("(sub-agent) " if each["parent_id"] else "")
             + (each["title"] or "-"),
         )
         for each in found
     ]
-    emit_table(("id", *["identity"] * with_identity, when, "messages", "tokens", "title"), rows)
+    identity = ["identity"] if with_identity else []
+    emit_table(("id", *identity, when, "messages", "tokens", "title"), rows)

@@ -90,7 +90,9 @@ def tree(thread_id: str, as_json: bool) -> None:
         )
     for lines, each in family:
         kind = "sub-agent, " if each.parent_id else "fork, " if each.forked_from else ""
-        facts = f"{kind}{counted(each.message_count, 'message')}" + ", archived" * each.archived
+        facts = f"{kind}{counted(each.message_count, 'message')}"
+        if each.archived:
+            facts += ", archived"
         title = shorten(one_line(each.title or "(untitled)"), 60)
         line = f"{lines}{short_id(each.thread_id)}  {title}  ({facts})"
         if each.thread_id == named.thread_id:

@@ -106,7 +106,7 @@ class _Printer:
         self._shown += new
         for line in new.decode(errors="replace").splitlines(keepends=True):
             text = line.splitlines()[0]
-            emit("   " * (not self._mid_line) + text, end="\n" * (text != line))
+            emit(text if self._mid_line else f"   {text}", end="" if text == line else "\n")
             self._mid_line = text == line
 
     def _end_line(self) -> None:

@@ -113,7 +113,7 @@ def _target(paths: Paths, wanted: Path) -> Path:
 
 def unused(folder: Path, kind: str) -> Path:
     stem = f"{kind}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    names = (folder / f"{stem}{f'_{number}' * (number > 1)}.db" for number in count(1))
+    names = (folder / (f"{stem}_{n}.db" if n > 1 else f"{stem}.db") for n in count(1))
     return next(name for name in names if not name.exists())
 
 
@@ -123,6 +123,7 @@ def _record(paths: Paths, backup: Path) -> None:
     line, known = os.fsencode(backup), listing.read_bytes()
     if line not in known.splitlines():
         with listing.open("ab") as file:
-            file.write(b"\n" * (known[-1:] not in (b"", b"\n")) + line + b"\n")
+            separator = b"" if known[-1:] in (b"", b"\n") else b"\n"
+            file.write(separator + line + b"\n")
             file.flush()
             os.fsync(file.fileno())

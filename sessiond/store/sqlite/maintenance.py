@@ -48,7 +48,8 @@ def reindex(paths: Paths) -> Reindexed:
                 was_damaged = bool(integrity.faults(connection, thorough=True))
             with files.scratch(private_folder(paths.backups)) as staged:
                 counts = _rebuild(paths.database, staged)
-                set_aside = backups.replace(paths, staged, "before-reindex" * was_damaged or None)
+                keep_as = "before-reindex" if was_damaged else None
+                set_aside = backups.replace(paths, staged, keep_as)
     return Reindexed(*counts, set_aside)
 
 
@@ -98,11 +99,10 @@ def _copy_rows(connection: sa.Connection) -> None:
         if table is not index_totals:
             # Naming the columns keeps SQLite from copying the old indexes page by page.
             columns = ", ".join(f'"{column.name}"' for column in table.columns)
+            where = " WHERE name != 'words'" if table is index_progress else ""
             run(
                 f'INSERT INTO main."{table.name}" ({columns}) '
-                f'SELECT {columns} FROM old."{table.name}" NOT INDEXED'
-                + " WHERE name != 'words'"
-                * (table is index_progress)
+                f'SELECT {columns} FROM old."{table.name}" NOT INDEXED{where}'
             )
     run("DELETE FROM main.sqlite_sequence")  # The keys of deleted rows must not be used again.
     run("INSERT INTO main.sqlite_sequence SELECT name, seq FROM old.sqlite_sequence")

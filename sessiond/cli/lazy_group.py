@@ -8,8 +8,10 @@ import click
 
 
 class LazyGroup(click.Group):
+    """A click group that imports a command's module when the command is first used."""
+
     def __init__(self, *args: Any, places: Mapping[str, str], **options: Any) -> None:
-        """`places` gives each command's `module:attribute` under `sessiond.cli`."""
+        """Take each command's `module:attribute` under `sessiond.cli` from `places`."""
         super().__init__(*args, **options)
         self._places = places
 

@@ -30,7 +30,7 @@ identity_option = click.option(
 
 @contextmanager
 def inspecting() -> Iterator["Client"]:
-    """The client for a command that only reads. It never starts the daemon."""
+    """Open a client for a command that only reads. It never starts the daemon."""
     from sessiond.client.sync import Client
 
     with socket_for_reading() as socket, Client(socket) as host:
@@ -39,7 +39,7 @@ def inspecting() -> Iterator["Client"]:
 
 @contextmanager
 def socket_for_reading() -> Iterator[Path]:
-    """The daemon's socket or, if none is running, that of a read-only host in this process."""
+    """Yield the daemon's socket or, if none runs, that of a read-only host in this process."""
     paths = Paths.from_environment()
     if _is_listening(paths.socket):
         yield paths.socket
@@ -64,7 +64,7 @@ def _is_listening(socket: Path) -> bool:
 
 
 def moment(text: str) -> datetime:
-    """The type of --since and --until. A time with no zone is local."""
+    """Parse the value of --since or --until. A time with no zone is local."""
     try:
         if ago := re.fullmatch(r"([0-9]+)([mhdw])", text):
             return datetime.now().astimezone() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
@@ -76,7 +76,7 @@ def moment(text: str) -> datetime:
 
 
 def full_id(kind: str, given: str) -> str:
-    """An id, or the start of one, with its `kind_` put back if it was left off."""
+    """Put the `kind_` prefix back on an id, or the start of one, if it was left off."""
     return given if given.startswith(f"{kind}_") else f"{kind}_{given}"
 
 
@@ -89,7 +89,7 @@ def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """A file that a person saved: a BOM and CRLF change nothing."""
+    """Read a text file that a person saved. A BOM and CRLF change nothing."""
     try:
         return decoded(path.read_bytes())
     except OSError as error:
@@ -99,6 +99,6 @@ def read_text(path: Path) -> str:
 
 
 def piped_text() -> TextIO:
-    """Standard input as text, whichever program saved it: a BOM and CRLF change nothing."""
+    """Open standard input as text, whichever program saved it. A BOM and CRLF change nothing."""
     raw = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
     return io.TextIOWrapper(raw, encoding_of(raw.peek(2)), errors="replace")

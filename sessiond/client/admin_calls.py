@@ -10,10 +10,15 @@ from sessiond.protocol.purge import Purged
 
 
 class AdminCalls:
+    """The methods of `AsyncClient` for agents, usage and the daemon's settings."""
+
     _session: Session
 
     async def define_agent(self, app: str, name: str, definition: Json) -> results.AgentInfo:
-        """`definition` has the keys of an [agents.NAME] table. It replaces any earlier one."""
+        """Define an app's agent, replacing any earlier definition.
+
+        `definition` has the keys of an [agents.NAME] table.
+        """
         wanted = {"app": app, "name": name, "definition": definition}
         return await self._session.get(results.AgentInfo, "agent/define", **wanted)
 
@@ -51,7 +56,7 @@ class AdminCalls:
         return (await self._session.get(results.Reloaded, "daemon/reload")).needs_restart
 
     async def delete_identity(self, identity: str, *, dry_run: bool = False) -> Purged:
-        """Remove its threads and memories for good, and wipe their bytes."""
+        """Remove an identity's threads and memories for good, and wipe their bytes."""
         wanted = {"identity": identity, "dry_run": dry_run}
         return await self._session.get(Purged, "identity/delete", **wanted)
 
@@ -87,7 +92,7 @@ class AdminCalls:
         until: datetime | None = None,
         limit: int | None = None,
     ) -> list[results.ModelCall]:
-        """The newest first."""
+        """List the recorded model calls, the newest first."""
         return await self._session.all(
             results.ModelCalls,
             lambda page: page.calls,

@@ -24,6 +24,8 @@ _OUTCOMES: dict[str, type[results.Compacted | results.Skipped | results.Empty]] 
 
 @dataclass(frozen=True, kw_only=True)
 class CompactOptions:
+    """The options of a compaction that an app asks for."""
+
     min_tokens: int = 0
     keep_recent_tokens: int | None = None
     """Unset: the daemon's setting."""
@@ -32,6 +34,8 @@ class CompactOptions:
 
 
 class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
+    """The asyncio client of a daemon. It connects on first use, and reconnects by itself."""
+
     def __init__(
         self,
         socket: str | os.PathLike[str] | None = None,
@@ -39,7 +43,7 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         start: bool = False,
         reconnect_s: float = RECONNECT_S,
     ) -> None:
-        """With `start`, a daemon is started in the background if none answers.
+        """Make a client. With `start`, a daemon is started in the background if none answers.
 
         A daemon that goes away is waited for, `reconnect_s` at the most.
         """
@@ -78,10 +82,10 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         external_id: str | None = None,
         memory: bool = True,
     ) -> AsyncThread:
-        """This client runs the plain functions among `tools`.
+        """Create a thread. This client runs the plain functions among `tools`.
 
-        A thread that is found by its `external_id` is unchanged, unless it is given functions:
-        then `tools` replace its own, since the code may have changed.
+        A thread that is found by its `external_id` is unchanged, unless it is given functions: then
+        `tools` replace its own, since the code may have changed.
         """
         schemas, functions = self._session.toolbox.describe(tools)
         created = await self._session.get(
@@ -143,9 +147,10 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
     def watch_threads(
         self, *, identity: str = "default", prime: bool = False
     ) -> AsyncGenerator[events.Event, None]:
-        """Threads being created, updated and deleted. After `subscription.lagged`, list again.
+        """Yield events as threads are created, updated and deleted.
 
-        With `prime` that is the first event, so a first list that is made then misses nothing.
+        After `subscription.lagged`, list again. With `prime` that is the first event, so a first
+        list that is made then misses nothing.
         """
         return self._session.identity_events(identity, prime)
 
@@ -160,11 +165,11 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         return await self._session.get(results.TurnResult, "turn/wait", turn_id=turn_id)
 
     async def cancel_turn(self, turn_id: str) -> str:
-        """Returns the status that the turn ended with."""
+        """Cancel a turn, and return the status that it ended with."""
         return (await self._session.get(results.TurnStatus, "turn/cancel", turn_id=turn_id)).status
 
     async def claim_tool(self, call_id: str) -> bool:
-        """Run a requested tool only if this returns True."""
+        """Claim a requested tool call. Run the tool only if this returns True."""
         return (await self._session.get(results.Claim, "tool/claim", call_id=call_id)).claimed
 
     async def respond_tool(self, call_id: str, output: Any, *, is_error: bool = False) -> None:
@@ -173,7 +178,7 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
     async def respond_approval(
         self, approval_id: str, *, allow: bool, reason: str | None = None
     ) -> None:
-        """The model is told the `reason` for a denial."""
+        """Allow or deny a pending approval. The model is told the `reason` for a denial."""
         await self.call("approval/respond", approval_id=approval_id, allow=allow, reason=reason)
 
     async def list_approvals(

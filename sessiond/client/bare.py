@@ -28,7 +28,7 @@ def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
 def call(
     path: Path, method: str, params: dict[str, Any], timeout_s: float | None = None
 ) -> dict[str, Any]:
-    """Parameters that are None are left out."""
+    """Call a method on a new connection, leaving out the parameters that are None."""
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
     try:

@@ -23,16 +23,22 @@ _GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError
 
 
 class DaemonNotRunning(Unavailable):
+    """The error for a socket on which no daemon answers."""
+
     left_its_socket = False
     """As a daemon does only when it crashes."""
 
 
 class Lost(Unavailable):
+    """The error for a connection that ended before a request was answered."""
+
     was_sent = True
     """Whether the request may have reached the daemon."""
 
 
 class Channel:
+    """One connection to the daemon, shared by concurrent requests and their events."""
+
     def __init__(self, stream: SocketStream, on_event: Callable[[Event], None]) -> None:
         self.closed = False
         self._stream = stream
@@ -82,7 +88,10 @@ class Channel:
         params: dict[str, Any],
         on_result: Callable[[dict[str, Any]], None] | None = None,
     ) -> dict[str, Any]:
-        """`on_result` is called before any event that followed the answer."""
+        """Send a request, and return its result.
+
+        `on_result` is called before any event that followed the answer.
+        """
         request_id = next(self._ids)
         answers: list[dict[str, Any]] = []
 

@@ -9,6 +9,8 @@ from sessiond.protocol.results import Verdict
 
 
 class DecisionCalls:
+    """The methods of `AsyncClient` for decision models."""
+
     _session: Session
 
     async def decide(
@@ -21,7 +23,11 @@ class DecisionCalls:
         model: str | None = None,
         identity: str = "default",
     ) -> Decision:
-        """With `options` a choice, with `levels` a score; otherwise, whether `question` holds."""
+        """Ask a decision model a question about `state`.
+
+        The answer is a choice with `options`, a score with `levels`, and otherwise whether
+        `question` holds.
+        """
         wanted = {"options": options, "levels": levels, "model": model, "identity": identity}
         return await self._session.get(Decision, "decide", state=state, question=question, **wanted)
 

@@ -11,6 +11,8 @@ from sessiond.protocol import events, results
 
 
 class Feed:
+    """Queues a thread's events for one reader, dropping repeats and making up missed text."""
+
     def __init__(self, thread_id: str, after: int | None) -> None:
         self.thread_id = thread_id
         self.cursor = after
@@ -67,7 +69,10 @@ class Feed:
         return delta.model_copy(update={"text": text, "offset": len(self._text)}) if text else None
 
     def _complete(self, event: events.MessageAdded) -> None:
-        """A reply that was made since the reader joined arrives as deltas first, missed or not."""
+        """Queue whatever text of a stored reply the reader has missed.
+
+        A reply that was made since the reader joined arrives as deltas first, missed or not.
+        """
         message = event.message
         if message.id == self._message_id:
             # A crash loses the end of a draft. Starting over would show its beginning twice.
@@ -80,7 +85,7 @@ class Feed:
         return (event.seq or 0) > (self._joined_at or 0)
 
     def _use_snapshot(self) -> None:
-        """The running turn's text belongs after the last event that was replayed."""
+        """Queue the running turn's text, once the last replayed event has been taken."""
         if self._snapshot and self._snapshot.seq <= (self.cursor or 0):
             turn, self._snapshot = self._snapshot.running_turn, None
             if turn and turn.message_id:

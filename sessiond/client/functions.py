@@ -29,13 +29,15 @@ class BadResult(Exception):
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """A title only repeats the name, and is paid for on every call."""
+    """Generates schemas with no titles, which repeat the name and are paid for on every call."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 class FunctionTool:
+    """A Python function as a tool: its schema, and a way to run it on a model's arguments."""
+
     def __init__(self, function: Function) -> None:
         self.name: str = getattr(function, "__name__", "")
         if not (inspect.isroutine(function) and self.name.isidentifier()):
@@ -63,7 +65,10 @@ class FunctionTool:
         }
 
     async def run(self, arguments: dict[str, Any]) -> Any:
-        """Gives plain data. A blocking function runs in a worker thread, and outlives a cancel."""
+        """Check the arguments, call the function, and return its result as plain data.
+
+        A blocking function runs in a worker thread, and outlives a cancel.
+        """
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:

@@ -28,6 +28,8 @@ def closed() -> Unavailable:
 
 
 class ReconnectingChannel:
+    """Runs steps on a `Channel`, connecting on first use and again after a loss."""
+
     def __init__(
         self,
         paths: Paths,
@@ -53,14 +55,14 @@ class ReconnectingChannel:
         self._connecting = anyio.Lock()
 
     async def close(self) -> None:
-        """What is under way fails. A later call connects afresh."""
+        """Close the connection. What is under way fails, and a later call connects afresh."""
         self.closings += 1
         channel, self.channel = self.channel, None
         if channel:
             await channel.close()
 
     async def notify(self, method: str, params: dict[str, Any]) -> None:
-        """Dropped if there is no connection."""
+        """Send a notification, or drop it if there is no connection."""
         if self.channel and not self.channel.closed:
             await self.channel.notify(method, params)
 
@@ -71,7 +73,9 @@ class ReconnectingChannel:
         unrepeatable: str | None = None,
         is_new: bool = True,
     ) -> _T:
-        """`unrepeatable` names a request that must not reach the daemon twice.
+        """Run `step` on a connection, and again on the next one if that is lost.
+
+        `unrepeatable` names a request that must not reach the daemon twice.
 
         With `start`, new work starts a daemon, and work that was under way does so only after a
         crash. Otherwise an open window would undo `sessiond stop`.

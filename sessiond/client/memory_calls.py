@@ -10,6 +10,8 @@ MemoryStatus = Literal["active", "pending", "superseded"]
 
 
 class MemoryCalls:
+    """The methods of `AsyncClient` for memory."""
+
     _session: Session
 
     async def add_memory(
@@ -79,7 +81,7 @@ class MemoryCalls:
         return await self._session.get(results.MemoryOrigin, "memory/why", memory_id=memory_id)
 
     async def forget_memory(self, memory_id: str) -> str:
-        """Returns a note for the user, on where the words remain."""
+        """Forget a memory. Returns a note for the user, on where the words remain."""
         return (
             await self._session.get(results.Forgotten, "memory/forget", memory_id=memory_id)
         ).note

@@ -25,6 +25,8 @@ Json = dict[str, Any]
 
 @dataclass(eq=False)
 class _IdentitySubscription:
+    """One reader's queue of the events about an identity's threads."""
+
     identity: str
     queue: deque[events.Event] = field(default_factory=deque)
     is_attached: bool = False
@@ -34,6 +36,8 @@ class _IdentitySubscription:
 
 
 class Session:
+    """Makes a client's requests, and routes the events on its connection to their readers."""
+
     def __init__(
         self, socket: str | os.PathLike[str] | None, start: bool, reconnect_s: float
     ) -> None:
@@ -46,7 +50,7 @@ class Session:
 
     async def connect(self) -> None:
         async def nothing(channel: Channel) -> None:
-            """A step runs only once there is a connection."""
+            """Do nothing. A step runs only once there is a connection."""
 
         await self.link.run(nothing)
 
@@ -97,7 +101,10 @@ class Session:
     async def identity_events(
         self, identity: str, prime: bool
     ) -> AsyncGenerator[events.Event, None]:
-        """These have no cursor, so a gap of any kind is reported as `subscription.lagged`."""
+        """Yield the events about an identity's threads.
+
+        These have no cursor, so a gap of any kind is reported as `subscription.lagged`.
+        """
         sidebar, closings = _IdentitySubscription(identity), self.link.closings
 
         async def subscribe(channel: Channel) -> None:
@@ -146,7 +153,10 @@ class Session:
 
 
 class ThreadEvents:
-    """Not an `asynccontextmanager`: a loop that ends would close it before the stream around it."""
+    """A subscription to one thread's events, as an async context manager.
+
+    It is not an `asynccontextmanager`: a loop that ends would close it before the stream around it.
+    """
 
     def __init__(
         self, link: ReconnectingChannel, feed: Feed, feeds: list[Feed], is_new: bool

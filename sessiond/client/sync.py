@@ -21,7 +21,10 @@ _T = TypeVar("_T")
 
 
 class _Loop:
-    """Runs from its first job until `stop`, or until the client is dropped or the program ends."""
+    """An event loop in a thread of its own.
+
+    It runs from its first job until `stop`, or until the client is dropped or the program ends.
+    """
 
     def __init__(self) -> None:
         self.stops = 0
@@ -34,7 +37,10 @@ class _Loop:
         return self._loop is not None
 
     def run(self, job: Callable[[], Awaitable[_T]], stops: int | None = None) -> _T:
-        """`stops` is that count from when the work began, if a later stop is to end it."""
+        """Run a job on the loop, and wait for its result.
+
+        `stops` is `self.stops` from when the work began, if a later stop is to end it.
+        """
         if threading.current_thread() is self._thread:
             raise InvalidParams(
                 "An async tool called the blocking client that runs it, which would wait for ever.",
@@ -79,6 +85,8 @@ class _Loop:
 
 
 class _Blocking:
+    """The base of the blocking wrappers: an async object, and the loop that it runs on."""
+
     _loop: _Loop
     _inner: Any
 
@@ -106,7 +114,10 @@ def _blocking_thread(
 def _streaming(
     method: Callable[Concatenate[Any, _P], AsyncGenerator[Event, None]], *, eager: bool
 ) -> Callable[Concatenate[_Blocking, _P], Iterator[Event]]:
-    """An eager stream begins when it is called, and not only once it is iterated."""
+    """Turn an async generator method into a blocking one.
+
+    An eager stream begins when it is called, and not only once it is iterated.
+    """
 
     @wraps(method)
     def call(self: _Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[Event]:
@@ -141,7 +152,7 @@ def _pull(
 
 
 class Client(_Blocking):
-    """Safe to share between threads. Its methods are those of `AsyncClient`."""
+    """The blocking client. It has the methods of `AsyncClient`, and threads may share it."""
 
     _inner: AsyncClient
 

@@ -63,7 +63,7 @@ class AsyncThread:
         return self._turn("turn/regenerate", {})
 
     async def watch(self, *, after: int | None = None) -> AsyncGenerator[events.Event, None]:
-        """Every event after the `seq` given, or from now, until the thread is deleted."""
+        """Yield every event after the `seq` given, or from now, until the thread is deleted."""
         async with self._session.thread_events(self.id, after) as stream:
             self._session.toolbox.wake(self.id)
             while not isinstance(event := await stream.next(), events.ThreadDeleted):
@@ -170,7 +170,7 @@ class AsyncThread:
     async def redact(
         self, *, secret: str | None = None, message_id: str | None = None, dry_run: bool = False
     ) -> Purged:
-        """Remove one or the other for good, from all of this identity's threads and memories."""
+        """Remove a secret or a message for good, from all this identity's threads and memories."""
         wanted = {"secret": secret, "message_id": message_id, "dry_run": dry_run}
         return await self._get(Purged, "thread/redact", **wanted)
 
@@ -201,7 +201,10 @@ class AsyncThread:
             yield events.TurnFinished(thread_id=self.id, **dict(await self._wait(turn_id)))
 
     async def _over_by(self, turn_id: str) -> int | None:
-        """A `seq` by which the turn had ended. An app's key may name one that ended long ago."""
+        """Return a `seq` by which the turn had ended, or None if it has not.
+
+        An app's key may name a turn that ended long ago.
+        """
         answer = await self._session.call("thread/get", {"thread_id": self.id}, is_new=False)
         thread = results.ThreadDetail.model_validate(answer)
         running = thread.running_turn and thread.running_turn.turn_id

@@ -51,6 +51,8 @@ class Connection(Protocol):
 
 
 class Toolbox:
+    """Keeps each thread's Python functions, and runs them when the model calls them."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._described: dict[Function, FunctionTool] = {}
@@ -62,7 +64,7 @@ class Toolbox:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def describe(self, tools: Tools | None) -> tuple[list[Json] | None, Functions]:
-        """The schemas to send, and the functions among them."""
+        """Return the schemas to send, and the functions among the tools."""
         if tools is None:
             return None, {}
         if isinstance(tools, dict | str) or callable(tools):
@@ -81,7 +83,7 @@ class Toolbox:
             self._by_thread.pop(thread_id, None)
 
     def wake(self, thread_id: str) -> None:
-        """The thread may have a turn under way."""
+        """Follow a thread that has functions, because it may have a turn under way."""
         if self.of(thread_id):
             self._woken.add(thread_id)
             if thread_id not in self._followed:
@@ -89,7 +91,10 @@ class Toolbox:
                 self._spawn(self._follow(thread_id))
 
     async def give_up(self) -> None:
-        """Before the connection closes; or each turn would wait for its call to time out."""
+        """Answer every running call with an error, before the connection closes.
+
+        Otherwise each turn would wait for its call to time out.
+        """
         for call_id in list(self._running):
             answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
             await self._connection.notify("tool/respond", answer)

@@ -10,6 +10,8 @@ from sessiond.platform import files
 
 @dataclass(frozen=True)
 class Paths:
+    """The locations of one installation's config file, data, cache and socket."""
+
     config: Path
     data: Path
     cache: Path
@@ -41,7 +43,7 @@ class Paths:
 
     @property
     def keys(self) -> Path:
-        """NAME=value lines, which the service puts in the daemon's environment."""
+        """The file of NAME=value lines, which the service puts in the daemon's environment."""
         return self.config.with_name("env")
 
     @property
@@ -54,7 +56,7 @@ class Paths:
 
     @property
     def log(self) -> Path:
-        """Written only by a daemon that a command started in the background."""
+        """The log file, written only by a daemon that a command started in the background."""
         return self.data / "sessiond.log"
 
 

@@ -11,6 +11,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Clock:
+    """The source of the time and of sleeps, which tests can replace."""
+
     def now(self) -> int:
         return time.time_ns() // 1_000_000
 
@@ -31,7 +33,7 @@ def to_datetime(instant: int) -> datetime:
 
 
 def to_instant(moment: datetime) -> int:
-    """A moment with no zone is taken as UTC."""
+    """Convert a datetime to an instant. A moment with no zone is taken as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 

@@ -14,11 +14,14 @@ from sessiond.embedded.hosting import HostThread
 
 
 class AsyncEmbeddedClient(AsyncClient):
+    """An `AsyncClient` that runs its own host in this process, and needs no daemon."""
+
     def __init__(
         self, home: str | os.PathLike[str] | None = None, *, settings: dict[str, Any] | None = None
     ) -> None:
-        """`home` is a folder for sessiond alone, as in SESSIOND_HOME. Unset: the daemon's folders.
+        """Make a client, whose host starts at its first use.
 
+        `home` is a folder for sessiond alone, as in SESSIOND_HOME. Unset: the daemon's folders.
         `settings` has the tables of config.toml, and beats that file and the environment.
         """
         if not isinstance(settings, dict | None):
@@ -33,7 +36,10 @@ class AsyncEmbeddedClient(AsyncClient):
         self._session.link.prepare = partial(anyio.to_thread.run_sync, self._host.start)
 
     async def close(self) -> None:
-        """Replies that are streaming get `shutdown_grace_s` to finish."""
+        """Close the client and stop its host.
+
+        Replies that are streaming get `shutdown_grace_s` to finish.
+        """
         with anyio.CancelScope(shield=True):
             await super().close()
             await anyio.to_thread.run_sync(self._host.stop)

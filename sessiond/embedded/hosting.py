@@ -27,7 +27,10 @@ from sessiond.server.methods import Methods
 
 
 class HostThread:
-    """`start` and `stop` block, and do nothing if that is done already."""
+    """Runs the host on a thread of its own.
+
+    `start` and `stop` block, and do nothing if that is done already.
+    """
 
     def __init__(self, paths: Paths, settings: dict[str, Any]) -> None:
         self._paths = paths

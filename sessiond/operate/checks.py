@@ -11,6 +11,8 @@ from sessiond.runtime.config import Agents
 
 
 class Finding(NamedTuple):
+    """What one of the doctor's checks found."""
+
     check: str
     status: Literal["ok", "warning", "error"]
     message: str

@@ -28,7 +28,10 @@ _RESTART = "Run `sessiond stop`, and start it again."
 
 
 async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
-    """Connects only if a daemon runs, since under systemd a connection would start one."""
+    """Check the socket, and the daemon behind it.
+
+    It connects only if a daemon runs, since under systemd a connection would start one.
+    """
     if (holder := file_lock.owner(paths)) is None:
         return [_unused_socket(paths.socket)]
     if holder != file_lock.DAEMON:

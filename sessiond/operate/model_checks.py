@@ -67,7 +67,10 @@ async def _provider(paths: Paths, settings: Settings, name: str, ids: list[str])
 
 
 def deciders(paths: Paths, settings: Settings) -> Iterator[Finding]:
-    """One at an address of its own has no free call, so only its key is checked."""
+    """Check the decision models that have an address of their own.
+
+    They have no free call, so only their keys are checked.
+    """
     for decider in deciders_in_use(settings):
         if decider.model and decider.model.provider == DECISION:
             variable = decider.model.profile.api_key_env
@@ -77,7 +80,7 @@ def deciders(paths: Paths, settings: Settings) -> Iterator[Finding]:
 
 
 def _key(paths: Paths, variable: str) -> tuple[str, str]:
-    """The key, and a remark if only the service would find it."""
+    """Return the key, and a remark if only the service would find it."""
     key, remark = os.environ.get(variable, "").strip(), ""
     if not key:
         key = _kept_for_service(paths, variable)
@@ -126,7 +129,10 @@ def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> Fi
 
 
 def mcp_servers(paths: Paths, settings: Settings) -> Iterator[Finding]:
-    """A server is not started or contacted: that may download or do anything."""
+    """Check each MCP server's settings.
+
+    A server is not started or contacted: that may download or do anything.
+    """
     if settings.mcp_servers and not importlib.util.find_spec("mcp"):
         hint = f"Run `{install_command('mcp')}`."
         yield Finding("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)

@@ -26,6 +26,8 @@ _BY_HAND = "Without a service, run `sessiond serve`, or let `sessiond chat` star
 
 
 class Manager(ABC):
+    """Installs and removes the service. Each subclass drives one service manager."""
+
     files: list[Path]
     comment: str
 
@@ -34,7 +36,7 @@ class Manager(ABC):
 
     @abstractmethod
     def texts(self) -> list[str]:
-        """One for each of `files`."""
+        """Return the text of each of `files`."""
 
     @abstractmethod
     def reach(self) -> None:
@@ -42,15 +44,15 @@ class Manager(ABC):
 
     @abstractmethod
     def start(self) -> None:
-        """Now, and at each login."""
+        """Start the service now, and at each login."""
 
     @abstractmethod
     def stop(self) -> None:
-        """Now, and for later logins."""
+        """Stop the service now, and keep it from starting at later logins."""
 
     @abstractmethod
     def forget(self) -> None:
-        """After the files have gone."""
+        """Make the manager forget the service, after its files have gone."""
 
     def planned(self) -> dict[Path, str]:
         return {
@@ -63,7 +65,10 @@ class Manager(ABC):
         return [file for file in self.files if os.path.lexists(file)]
 
     def install(self) -> list[Path]:
-        """Returns the files that it kept, because a person had written or edited them."""
+        """Install and start the service.
+
+        Returns the files that it kept, because a person had written or edited them.
+        """
         planned, was_installed = self.planned(), bool(self.installed())
         self.reach()
         if was_installed:
@@ -85,7 +90,7 @@ class Manager(ABC):
         return kept
 
     def uninstall(self) -> list[Path]:
-        """Returns the files that it kept, as `install` does."""
+        """Stop and remove the service. Returns the files that it kept, as `install` does."""
         self.reach()
         self.stop()
         with _writing():
@@ -106,6 +111,8 @@ class Manager(ABC):
 
 
 class Systemd(Manager):
+    """Manages the service as a pair of systemd user units."""
+
     comment = "# {}\n"
 
     def __init__(self, paths: Paths) -> None:
@@ -137,6 +144,8 @@ class Systemd(Manager):
 
 
 class Launchd(Manager):
+    """Manages the service as a launchd agent, on macOS."""
+
     comment = "<!-- {} -->\n"
 
     def __init__(self, paths: Paths) -> None:
@@ -165,7 +174,7 @@ class Launchd(Manager):
                 time.sleep(0.2)
 
     def forget(self) -> None:
-        """launchd forgot the job when it was stopped."""
+        """Do nothing: launchd forgot the job when it was stopped."""
 
 
 def manager(paths: Paths) -> Manager:
@@ -173,7 +182,7 @@ def manager(paths: Paths) -> Manager:
 
 
 def _run(command: list[str], hint: str | None) -> bool:
-    """With a `hint`, a failure is an error."""
+    """Run a command, and return whether it succeeded. With a `hint`, a failure is an error."""
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"

@@ -60,7 +60,10 @@ def launchd_plist(paths: Paths) -> str:
 
 
 def _command() -> list[str]:
-    """Links are not followed: a virtual environment's python is one, and must be run as such."""
+    """Return the command line that runs the daemon.
+
+    Links are not followed: a virtual environment's python is one, and must be run as such.
+    """
     script = Path(sys.argv[0]).absolute()
     if script.name == "sessiond" and script.is_file() and os.access(script, os.X_OK):
         return [_plain(str(script)), "serve"]

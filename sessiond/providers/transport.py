@@ -45,7 +45,7 @@ class _Idle:
 
 
 class _Exchange(httpx.AsyncByteStream):
-    """One request and its response. The `on_` methods are the parser's."""
+    """One request and its response. The `on_` methods are the parser's callbacks."""
 
     def __init__(self, stream: ByteStream, idle: _Idle) -> None:
         self._stream = stream
@@ -124,7 +124,10 @@ class _Exchange(httpx.AsyncByteStream):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one server. Only connecting has a time limit; the rest is the caller's to set."""
+    """An httpx transport to one server, which keeps its connections for reuse.
+
+    Only connecting has a time limit; the rest is the caller's to set.
+    """
 
     def __init__(self, url: httpx.URL, unix_socket: str | None) -> None:
         self._unix_socket = unix_socket
@@ -163,7 +166,7 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 def _has_hung_up(stream: ByteStream) -> bool:
-    """A server says nothing on an idle connection but goodbye."""
+    """Whether the server has closed an idle connection. It sends nothing else on one."""
     if (descriptor := stream.extra(SocketAttribute.raw_socket).fileno()) < 0:
         return True
     return sockets.is_readable(descriptor)

@@ -23,7 +23,7 @@ _FIRST_INHERITED_FD = 3
 
 
 def inherited_socket() -> socket.socket | None:
-    """The socket that systemd passed, if it started this process by socket activation."""
+    """Return the socket that systemd passed, if it started this process by socket activation."""
     if os.environ.get("LISTEN_PID") != str(os.getpid()) or not os.environ.get("LISTEN_FDS"):
         return None
     inherited = socket.socket(fileno=_FIRST_INHERITED_FD)
@@ -33,7 +33,10 @@ def inherited_socket() -> socket.socket | None:
 
 @contextmanager
 def bound_socket(path: Path) -> Iterator[socket.socket]:
-    """A path too long for a socket becomes a link to a short one, which clients follow."""
+    """Listen on `path`, and remove it afterwards.
+
+    A path too long for a socket becomes a link to a short one, which clients follow.
+    """
     with ExitStack() as stack:
         listening = stack.enter_context(sockets.new_socket())
         try:

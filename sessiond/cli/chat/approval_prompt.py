@@ -23,8 +23,10 @@ _MAX_REASON = 4000
 
 
 class Approver:
+    """Shows each approval that a turn requests, and sends the person's answer."""
+
     def __init__(self, host: AsyncClient, read: ReadAnswer | None) -> None:
-        """With no way to `read`, it says how to answer from another terminal."""
+        """Take answers from `read`. Without it, say how to answer from another terminal."""
         self.is_asking = False
         self._host = host
         self._read = read

@@ -34,7 +34,7 @@ _RECAP = 4
 
 
 async def find_thread(host: AsyncClient, given: str, identity: str) -> AsyncThread:
-    """The thread whose id starts with `given`; with none given, the chat that was used last."""
+    """Find the thread whose id starts with `given` or, with none given, the last chat used."""
     if given:
         found = await host.list_threads(
             all_identities=True, id_prefix=full_id("thr", given), limit=2
@@ -50,8 +50,13 @@ async def find_thread(host: AsyncClient, given: str, identity: str) -> AsyncThre
 
 
 class Chat:
+    """An interactive chat on one thread at a time. Each `do_` method is a slash command.
+
+    The docstrings of those methods are the text of `/help`.
+    """
+
     def __init__(self, host: AsyncClient, thread: AsyncThread, options: dict[str, Any]) -> None:
-        """`options` are those that a new thread is created with."""
+        """Start on `thread`. New threads are created with `options`."""
         self.failed = False
         self._host = host
         self._thread = thread
@@ -243,7 +248,7 @@ def _compacted_notice(event: events.GenerationOpened) -> str:
 async def _rest_of_turn(
     thread: AsyncThread, now: results.ThreadDetail
 ) -> AsyncGenerator[events.Event, None]:
-    """The approvals that a running turn waits for, and then its events."""
+    """Yield the approvals that a running turn waits for, and then its events."""
     turn_id = now.running_turn and now.running_turn.turn_id
     for pending in now.pending_approvals:
         yield events.ApprovalRequested.model_validate(dict(pending) | {"turn_id": turn_id})

@@ -26,7 +26,10 @@ async def show_turn(
     read: ReadAnswer | None,
     quiet: bool = False,
 ) -> events.TurnFinished:
-    """`read` gives the answers to approvals, and `quiet` keeps the reply off stdout."""
+    """Print a turn's events as they arrive, and return the last one.
+
+    `read` gives the answers to approvals, and `quiet` keeps the reply off stdout.
+    """
     printer, approver, started = _Printer(quiet), Approver(host, read), anyio.Event()
     turn_ids: list[str] = []
     unshown: deque[events.Event] = deque()
@@ -67,6 +70,8 @@ async def show_turn(
 
 
 class _Printer:
+    """Prints a turn's reply, remarks and model-loading progress."""
+
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._live = sys.stdout.isatty()

@@ -59,7 +59,10 @@ def _require(extra: str) -> None:
 
 
 def _run(serve: Callable[[Any], Awaitable[None]], options: dict[str, Any]) -> None:
-    """The daemon is reached on first use, so that a failure is an answer that the user is shown."""
+    """Run a bridge with a client of the daemon.
+
+    The daemon is reached on first use, so that a failure is an answer that the user is shown.
+    """
     import anyio
 
     from sessiond.bridges.binding import Binding

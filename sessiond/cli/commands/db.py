@@ -145,7 +145,10 @@ def copy(url: str | None, as_json: bool) -> None:
 
 
 def _server(strict: bool = False) -> "DatabaseSettings | None":
-    """A config that is broken must not keep anyone from saving a SQLite database."""
+    """Return the PostgreSQL settings, or None if the database is SQLite.
+
+    Unless `strict`, a broken config must not keep anyone from saving a SQLite database.
+    """
     from sessiond.config.load import load_settings
 
     paths = Paths.from_environment()

@@ -93,7 +93,10 @@ def _secret() -> str:
 def _carry_out(
     purge: Callable[[bool], Purged], verb: tuple[str, str], yes: bool, dry_run: bool, as_json: bool
 ) -> Purged:
-    """With nothing to remove there is no question, and only freed space is wiped."""
+    """Preview a purge, ask for confirmation, run it and print the result.
+
+    With nothing to remove there is no question, and only freed space is wiped.
+    """
     if not yes and not dry_run and (preview := purge(True)).counts:
         click.echo(printable(_described(preview, f"This will {verb[0]}")), err=True)
         _confirm()

@@ -76,7 +76,7 @@ def _emit_hit(hit: HistoryHit, terms: Collection[str]) -> None:
 
 
 def marked(text: str, terms: Collection[str]) -> Iterator[tuple[str, bool]]:
-    """The text in pieces, each with whether the index would take it for one of the terms."""
+    """Split the text into pieces, each with whether the index would match it to a term."""
     end = 0
     for piece in _PIECE.finditer(text):
         start, forms = piece.start(), [piece[0]]

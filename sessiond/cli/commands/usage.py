@@ -76,7 +76,7 @@ def usage(
 
 
 def _spender(host: Client, given: str) -> str:
-    """What a deleted thread spent is still on record."""
+    """Find a thread's full id. A deleted thread counts, since its spending is still on record."""
     try:
         return find_thread(host, given).id
     except NotFound:

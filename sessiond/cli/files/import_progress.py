@@ -23,6 +23,8 @@ KNOWN_FORMATS = (
 
 @dataclass
 class Report:
+    """What importing one file added, skipped and failed on."""
+
     path: str
     format: str | None = None
     identity: str | None = None
@@ -41,19 +43,21 @@ class Report:
 
 @dataclass
 class Importer:
+    """Sends the contents of files to the daemon's import methods."""
+
     host: Client
     identity: str | None
     agent: str | None
     advance: Callable[[int], None]
 
     def check(self) -> None:
-        """Fail once, and not for each file, if the agent or the identity will not do."""
+        """Check the agent and the identity, so that a bad one fails once and not for each file."""
         if self.agent or self.identity:
             given = {"identity": self.identity or "default", "agent": self.agent or "default"}
             self.host.call("transfer/import", **given, conversations=[])
 
     def run(self, source: Source) -> Report:
-        """What is wrong with the file goes in the report. What is wrong elsewhere is raised."""
+        """Import one file. Faults in the file go in the report, and other errors are raised."""
         report = Report(source.name)
         try:
             with source.open() as file:
@@ -111,7 +115,10 @@ class Importer:
             report.errors.append(f"{thread_id}: The export ends inside it. Export it again.")
 
     def _owner(self, named: str, first: dict[str, Any]) -> str:
-        """A file alone cannot choose to add to a person who is here, unless it came from them."""
+        """Choose the identity to import into.
+
+        A file alone cannot choose to add to a person who is here, unless it came from them.
+        """
         if self.identity or named == "default":
             return self.identity or named
         host = self.host

@@ -15,7 +15,7 @@ _FORM = 'Each line is a JSON object, such as {"text": "Lives in Lima"}. Nothing 
 
 
 def read_memories(data: bytes, name: str) -> list[dict[str, Any]]:
-    """Checks the whole file first, so that a mistake in it imports nothing."""
+    """Parse a file of memories. All of it is checked first, so a mistake imports nothing."""
     try:
         text = decoded(data)
     except UnicodeDecodeError:

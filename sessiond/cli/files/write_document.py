@@ -12,7 +12,7 @@ from sessiond.core.text import printable
 
 
 def write_out(pieces: Iterable[str], output: Path | None) -> None:
-    """A file is private, and appears only once it is whole."""
+    """Write to `output`, or to stdout. A file is private, and appears only once it is whole."""
     if output is None or str(output) == "-":
         for piece in map(printable, pieces) if sys.stdout.isatty() else pieces:
             sys.stdout.buffer.write(piece.encode())

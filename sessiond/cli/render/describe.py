@@ -67,7 +67,7 @@ def verdict(given: results.Verdict) -> str:
 
 
 def approval(pending: results.PendingApproval) -> str:
-    """What is in question, whole."""
+    """Describe the call or the result that awaits approval, without shortening it."""
     asked = f"{pending.name} {json.dumps(pending.arguments, ensure_ascii=False)}"
     if pending.output is not None:
         asked = (
@@ -81,13 +81,13 @@ def emit_heading(text: str) -> None:
 
 
 def emit_indented(text: str) -> None:
-    """Indented, so that no text can pass for a heading."""
+    """Print text indented, so that none of it can pass for a heading."""
     if text:
         emit("\n".join(f"   {line}" for line in text.splitlines()))
 
 
 def body(message: results.Message, full: bool = False) -> str:
-    """Unless `full`, a tool call and its result take a line each."""
+    """Format a message's content. Unless `full`, a tool call and its result take a line each."""
     folded = message.role == "tool" and not full
     lines = [shorten(one_line(message.text), 200) if folded else message.text]
     lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]

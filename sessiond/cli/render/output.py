@@ -21,7 +21,7 @@ def emit(text: str = "", end: str = "\n") -> None:
 
 
 def say(text: str, dim: bool = True) -> None:
-    """A remark that is not a result."""
+    """Print a remark, as opposed to a result, on stderr."""
     plain = printable(text)
     dim = dim and _has_style(sys.stderr) and not text.startswith("error")
     print(f"\x1b[2m{plain}\x1b[0m" if dim else plain, file=sys.stderr, flush=True)
@@ -40,7 +40,7 @@ def emit_json_line(value: Any) -> None:
 
 
 def emit_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned in a terminal, where the last column wraps; tab-separated in a pipe."""
+    """Print a table: aligned in a terminal, where the last column wraps; with tabs in a pipe."""
     cells = [[printable(one_line(_cell(value))) for value in row] for row in rows]
     if not sys.stdout.isatty():
         for row in (headings, *cells):
@@ -57,7 +57,7 @@ def screen_width() -> int:
 
 
 def styled(text: str, **style: Any) -> str:
-    """Defused text, in one of `click.style`'s styles if stdout is a terminal that wants them."""
+    """Defuse text, and apply a `click.style` if stdout is a terminal that wants styles."""
     plain = printable(text)
     return click.style(plain, **style) if _has_style(sys.stdout) else plain
 
@@ -67,17 +67,17 @@ def _has_style(stream: TextIO) -> bool:
 
 
 def short_id(full: str | None) -> str | None:
-    """In a terminal, enough of an id to type. A pipe gets all of it."""
+    """Shorten an id, in a terminal, to enough to type. A pipe gets all of it."""
     return full[: full.find("_") + 9] if full and sys.stdout.isatty() else full
 
 
 def amount(number: int | None) -> str | None:
-    """With separators in a terminal, and bare in a pipe."""
+    """Format a number, with separators in a terminal and bare in a pipe."""
     return None if number is None else f"{number:,}" if sys.stdout.isatty() else str(number)
 
 
 def dollars(cost: float | None) -> str:
-    """Unknown is not zero, and neither is a little."""
+    """Format a cost, so that neither an unknown one nor a tiny one looks like zero."""
     if cost is None:
         return "-"
     return f"${cost:,.6f}" if 0 < cost < 0.00005 else f"${cost:,.4f}"

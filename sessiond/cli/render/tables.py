@@ -15,7 +15,10 @@ _NUMBER = re.compile(r"-|\$?[0-9][0-9,.]*[%+*]?")
 
 
 def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[str]:
-    """Numbers go to the right. The last column wraps or, with no room left, goes below its row."""
+    """Lay out a table as lines, with numbers aligned to the right.
+
+    The last column wraps or, with no room left, goes below its row.
+    """
     columns = list(zip(headings, *rows, strict=True))[:-1]
     widths = [max(map(cell_len, column)) for column in columns]
     numeric = [bool(rows) and all(map(_NUMBER.fullmatch, column[1:])) for column in columns]
@@ -39,7 +42,7 @@ def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) 
 
 
 def side_by_side(left: Sequence[str], right: Sequence[str], width: int) -> list[str]:
-    """Two columns of paragraphs."""
+    """Lay out two lists of paragraphs as two columns."""
     half = (width - 3) // 2
     sides = [[line for text in side for line in wrapped(text, half)] for side in (left, right)]
     for side in sides:
@@ -51,7 +54,7 @@ def side_by_side(left: Sequence[str], right: Sequence[str], width: int) -> list[
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """At spaces where there are any. Always at least one line."""
+    """Wrap text, at spaces where there are any. There is always at least one line."""
     width = max(width, 2)
     if cell_len(text) <= width:
         return [text]

@@ -25,11 +25,15 @@ class Size(NamedTuple):
 
 
 class Tick(NamedTuple):
+    """A labelled position on an axis."""
+
     position: float
     label: str
 
 
 class Mark(NamedTuple):
+    """The place on the context chart where a generation opened."""
+
     x: float
     generation: Generation
     has_room: bool
@@ -37,6 +41,8 @@ class Mark(NamedTuple):
 
 
 class Bar(NamedTuple):
+    """One bar of the cache chart: the input tokens of a call, and the cached part of them."""
+
     x: float
     width: float
     cached_top: float
@@ -49,6 +55,8 @@ class Bar(NamedTuple):
 
 @dataclass
 class Chart:
+    """A chart's size, scale and shapes, in SVG coordinates."""
+
     width: int
     height: int
     ceiling: float
@@ -75,7 +83,7 @@ class Chart:
 
 
 def context_chart(sizes: Sequence[Size]) -> Chart | None:
-    """A step for each message, so that a week's pause takes no room."""
+    """Chart the context's size, a step for each message, so that a week's pause takes no room."""
     if len(sizes) < 2:
         return None
     values = [size.tokens for size in sizes]
@@ -92,7 +100,10 @@ def context_chart(sizes: Sequence[Size]) -> Chart | None:
 
 
 def cache_chart(calls: Sequence[ModelCall]) -> Chart | None:
-    """A bar for each call or, when there are many, for the mean of several in a row."""
+    """Chart cache use, with a bar for each call or, if there are many, for the mean of several.
+
+    The calls that share a bar are consecutive.
+    """
     if not (calls := [call for call in calls if call.input_tokens]):
         return None
     size = math.ceil(len(calls) / _MAX_BARS)
@@ -120,7 +131,7 @@ def cache_chart(calls: Sequence[ModelCall]) -> Chart | None:
 
 
 def cost_chart(calls: Sequence[ModelCall]) -> Chart | None:
-    """The running total."""
+    """Chart the running total of the cost."""
     spent = list(accumulate(call.cost or 0.0 for call in calls))
     if not spent or not spent[-1]:
         return None
@@ -136,7 +147,7 @@ def stamp(moment: datetime) -> str:
 def _framed(
     width: int, height: int, most: float, label: Callable[[float], str], times: Sequence[datetime]
 ) -> Chart:
-    """With a round scale that reaches `most`, and some of the `times` along the bottom."""
+    """Make an empty chart with a round scale up to `most`, and some `times` along the bottom."""
     most = most or 1
     unit = 10.0 ** math.floor(math.log10(most / 4))
     step = next(unit * size for size in (1, 2, 5, 10) if unit * size * 4 >= most)
@@ -152,7 +163,7 @@ def _framed(
 
 
 def _line(chart: Chart, values: Sequence[float], keep: set[int]) -> str:
-    """An SVG path of steps. A long one is thinned, but never of the values to `keep`."""
+    """Draw an SVG path of steps. A long one is thinned, but never of the values to `keep`."""
     stride, last = math.ceil(len(values) / _MAX_POINTS), len(values) - 1
     steps = [
         f"H{chart.x(n / len(values))}V{chart.y(value)}"

@@ -21,6 +21,8 @@ _WIDE_ENOUGH = 100
 
 @dataclass(frozen=True)
 class _Step:
+    """What changed in the model's context when one generation opened."""
+
     generation: results.Generation
     removed: list[results.Message]
     """An earlier summary that was replaced comes first."""

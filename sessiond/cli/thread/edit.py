@@ -174,12 +174,12 @@ def delete(thread_ids: Sequence[str], yes: bool) -> None:
 
 
 def _find_all(host: Client, given: Sequence[str]) -> list[Thread]:
-    """Every id is checked before anything is changed."""
+    """Find all the threads first, so that every id is checked before anything is changed."""
     return list({(found := find_thread(host, each)).id: found for each in given}.values())
 
 
 def find_message(thread: Thread, given: str) -> str:
-    """On the current branch or, failing that, on one that a rewind left."""
+    """Find a message's full id, on the current branch or else on one that a rewind left."""
     start = full_id("msg", given)
     if len(start) >= len("msg_") + 16:
         return start

@@ -53,7 +53,10 @@ def find_thread(host: "Client", given: str) -> "Thread":
 
 
 def complete_thread(context: object, parameter: object, typed: str) -> list["CompletionItem"]:
-    """Only a running daemon is asked, so that the Tab key never keeps anyone waiting."""
+    """Complete a thread id in the shell.
+
+    Only a running daemon is asked, so that the Tab key never keeps anyone waiting.
+    """
     from click.shell_completion import CompletionItem
 
     start = "thr_" if "thr_".startswith(typed) else full_id("thr", typed)

@@ -118,5 +118,5 @@ def _render(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def _digest(text: str) -> str:
-    """For the page's policy, which lets only its own style and script take effect."""
+    """Hash text for the page's policy, which lets only its own style and script take effect."""
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -117,7 +117,7 @@ def _ancestor(host: Client, thread: ThreadInfo) -> ThreadInfo:
 
 
 def _descend(host: Client, root: ThreadInfo) -> Iterator[tuple[str, ThreadInfo]]:
-    """Each thread before its children, with the lines that lead to it."""
+    """Yield each thread before its children, with the tree lines that lead to it."""
     stack, seen = [("", "", root)], {root.thread_id}
     while stack:
         lines, indent, thread = stack.pop()

@@ -51,7 +51,7 @@ def tail(thread_id: str, count: int, follow: bool, full: bool, as_json: bool) ->
 
 
 def _last(host: Client, thread_id: str, count: int) -> tuple[list[results.Message], int]:
-    """With the `seq` that they are complete up to."""
+    """Return a thread's last messages, and the `seq` that they are complete up to."""
     pages: list[results.Messages] = []
     found: list[results.Message] = []
     while not pages or (len(found) < count and pages[-1].next_cursor):
@@ -97,7 +97,7 @@ class _Printer:
                     self._streaming = None
 
     def _stream(self, message_id: str, data: bytes, offset: int) -> None:
-        """After a reconnection the text comes again from its start."""
+        """Print the part of a delta not shown yet: after a reconnection the text starts again."""
         if message_id != self._streaming:
             self._end_line()
             describe.emit_heading(f"assistant  {time.strftime('%Y-%m-%d %H:%M')}  {message_id}")

@@ -35,6 +35,8 @@ def check_installed() -> None:
 
 @dataclass
 class _Worker:
+    """The state of one model's process: who waits for it, and its endpoint or its error."""
+
     settled: anyio.Event = field(default_factory=anyio.Event)
     listeners: list[Listener] = field(default_factory=list)
     endpoint: http.Endpoint | None = None
@@ -47,6 +49,8 @@ class _Worker:
 
 
 class LocalModels:
+    """Runs one worker process for each embedded model that is in use."""
+
     def __init__(self, tasks: TaskGroup, folder: Path, offline: bool) -> None:
         self.priority = Priority()
         self._tasks = tasks
@@ -55,7 +59,10 @@ class LocalModels:
         self._workers: dict[str, _Worker] = {}
 
     async def endpoint(self, model: Model, listener: Listener) -> http.Endpoint:
-        """A caller that gives up does not stop the download."""
+        """Return a model's endpoint, starting its worker if need be.
+
+        A caller that gives up does not stop the download.
+        """
         if model.id not in self._workers:
             self._workers[model.id] = _Worker()
             self._tasks.start_soon(self._supervise, model, self._workers[model.id])
@@ -116,6 +123,6 @@ class LocalModels:
 
 
 async def _end(process: Process) -> None:
-    """Closing its input is the worker's cue to tidy up and leave. If it lingers, it is killed."""
+    """End a worker by closing its input, its cue to tidy up. If it lingers, it is killed."""
     with anyio.move_on_after(3, shield=True):
         await process.aclose()

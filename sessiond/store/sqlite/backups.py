@@ -18,12 +18,14 @@ from sessiond.store.sqlite.file_lock import owning
 
 
 class Restored(NamedTuple):
+    """The result of a restore: where the old database went, and whether to reindex."""
+
     set_aside: Path | None
     needs_reindex: bool
 
 
 def back_up(paths: Paths, wanted: Path | None) -> Path:
-    """`wanted` is a new file, or a folder to put one in."""
+    """Write a checked backup and return its path. `wanted` is a new file, or a folder for one."""
     with files.explained(f"back up {paths.database} to {wanted or paths.backups}"):
         files.require(paths.database)
         private_folder(paths.backups)

@@ -29,7 +29,7 @@ _MAX_WAL_BYTES = 16 * 2**20
 
 
 class _Driver(sqlite3.Connection):
-    """It knows its cursors, because one that is left half read keeps an old snapshot."""
+    """A sqlite3 connection that tracks its cursors: one left half read keeps an old snapshot."""
 
     cursors: list[sqlite3.Cursor]
 
@@ -39,6 +39,8 @@ class _Driver(sqlite3.Connection):
 
 
 class _Worker(aiosqlite.Connection):
+    """One connection, and the thread that runs its queries."""
+
     def __init__(self, engine: sa.Engine) -> None:
         super().__init__(self._open, iter_chunk_size=64)
         self._engine = engine
@@ -48,7 +50,10 @@ class _Worker(aiosqlite.Connection):
         return result
 
     async def close(self) -> None:
-        """The thread has a last word for the loop, which may be about to end."""
+        """Close the connection, and wait for its thread to end.
+
+        The thread makes one last call to the event loop, which may be about to end.
+        """
         if self._connection:
             await self._execute(self._sqlalchemy.close)  # type: ignore[no-untyped-call]
             await super().close()
@@ -77,6 +82,8 @@ class _Worker(aiosqlite.Connection):
 
 
 class SqliteDatabase(Database):
+    """The `Database` on a SQLite file, with one writer and a pool of readers."""
+
     def __init__(self, path: Path, settings: DatabaseSettings, *pragmas: str) -> None:
         super().__init__(str(path))
         self._engine = _engine(path, f"synchronous={settings.synchronous}", *pragmas)
@@ -112,7 +119,7 @@ class SqliteDatabase(Database):
 
 @asynccontextmanager
 async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
-    """Open or create it. One of another schema is refused."""
+    """Open or create the database. One of another schema is refused."""
     await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
     async with aclosing(SqliteDatabase(path, settings)) as database:
         try:
@@ -142,7 +149,10 @@ def _engine(path: Path, *pragmas: str) -> sa.Engine:
 
 
 def _commit(connection: Connection, group: list[Write]) -> None:
-    """One transaction for the group. If that fails, one each, so that a bad write fails alone."""
+    """Commit a group of writes in one transaction.
+
+    If that fails, each gets its own, so that a bad write fails alone.
+    """
     try:
         with connection.begin():
             for write in group:

@@ -40,7 +40,7 @@ def owning(paths: Paths, command: str = DAEMON) -> Iterator[None]:
 
 
 def owner(paths: Paths) -> str | None:
-    """The command that has the database now. Unlike a connection, asking starts no service."""
+    """Return the command that has the database now. Unlike connecting, this starts no service."""
     with suppress(OSError), _lock_file(paths).open("rb") as lock:
         if not try_lock(lock.fileno(), shared=True):
             return _holder(lock.fileno())

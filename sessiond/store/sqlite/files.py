@@ -20,7 +20,7 @@ Failure = (sa.exc.DBAPIError, sqlite3.Error)
 
 @contextmanager
 def opened(path: Path, *, write: bool = False) -> Iterator[sa.Connection]:
-    """Never creates the file. A transaction begins only with an explicit BEGIN."""
+    """Open a database file, never creating it. Only an explicit BEGIN starts a transaction."""
     address = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
     engine = sa.create_engine(
         "sqlite://",
@@ -41,7 +41,7 @@ def require(database: Path) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
-    """One snapshot of `source`, in one transaction on `target`. Writers are not held up."""
+    """Copy one snapshot of `source`, in one transaction on `target`. Writers are not held up."""
 
     def give_up_if_locked(status: int, remaining: int, total: int) -> None:
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):  # Python would retry for ever.
@@ -54,7 +54,7 @@ def copy(source: Path, target: Path) -> None:
 
 
 def snapshot(source: Path, target: Path) -> None:
-    """A copy that is one file, so that it can be moved, or read from a read-only disk."""
+    """Copy a database into a single file, which can be moved or read from a read-only disk."""
     copy(source, target)
     with opened(target, write=True) as connection:
         connection.exec_driver_sql("PRAGMA journal_mode=DELETE")
@@ -62,7 +62,10 @@ def snapshot(source: Path, target: Path) -> None:
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
-    """An empty private file. It is named like a backup, so that one left by a crash is found."""
+    """Yield an empty private file, and remove it afterwards.
+
+    It is named like a backup, so that one left by a crash is found.
+    """
     descriptor, name = tempfile.mkstemp(".db", "partial-", folder)
     os.close(descriptor)
     try:
@@ -73,7 +76,7 @@ def scratch(folder: Path) -> Iterator[Path]:
 
 
 def size(database: Path) -> int:
-    """With its write-ahead log."""
+    """Return a database's size in bytes, with its write-ahead log."""
     files = (database, Path(f"{database.resolve()}-wal"))
     return sum(file.stat().st_size for file in files if file.exists())
 
@@ -84,7 +87,7 @@ def describe(error: Exception) -> str:
 
 
 def is_damage(error: Exception) -> bool:
-    """As opposed to a full disk, a lock or a lack of permission."""
+    """Whether an error means damage, as opposed to a full disk, a lock or a lack of permission."""
     return _code(error) in (
         sqlite3.SQLITE_CORRUPT,
         sqlite3.SQLITE_NOTADB,

@@ -15,7 +15,7 @@ _OVERDUE_ALLOCATIONS = 100_000
 
 
 class _Pause:
-    """Automatic collection is off while any thread is inside, and as it was when none is."""
+    """Turns automatic collection off while any thread is inside, and restores it when none is."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

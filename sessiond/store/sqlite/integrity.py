@@ -28,13 +28,18 @@ _MAX_PROBLEMS = 10
 
 @dataclass(frozen=True)
 class Report:
+    """What examining a database found: its state, its schema version and its problems."""
+
     state: State
     schema: str | None
     problems: list[str]
 
 
 def examine(path: Path, *, thorough: bool) -> Report:
-    """Raises `Conflict` for another program's database, or a newer release's."""
+    """Look for damage in a database file.
+
+    Raises `Conflict` for another program's database, or a newer release's.
+    """
     with files.explained(f"read {path}"):
         try:
             with files.opened(path) as connection:
@@ -49,7 +54,7 @@ def examine(path: Path, *, thorough: bool) -> Report:
 
 
 def faults(connection: sa.Connection, *, thorough: bool = False) -> list[str]:
-    """What SQLite finds wrong with the file, whatever its schema."""
+    """Return what SQLite finds wrong with the file, whatever its schema."""
 
     def ask() -> Iterator[str]:
         pragma = f"PRAGMA {'integrity' if thorough else 'quick'}_check({_MAX_PROBLEMS})"

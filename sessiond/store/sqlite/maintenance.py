@@ -15,11 +15,15 @@ from sessiond.store.tables import index_progress, index_totals, memories, messag
 
 
 class Vacuumed(NamedTuple):
+    """The database's size before and after a vacuum."""
+
     bytes_before: int
     bytes_after: int
 
 
 class Reindexed(NamedTuple):
+    """How much a reindex covered, and where the old database is kept if it was damaged."""
+
     messages: int
     memories: int
     set_aside: Path | None
@@ -39,7 +43,10 @@ def vacuum(paths: Paths) -> Vacuumed:
 
 
 def reindex(paths: Paths) -> Reindexed:
-    """The rows go into a new file, because an index whose pages are damaged cannot be dropped."""
+    """Rebuild every index from the stored rows.
+
+    The rows go into a new file, because an index whose pages are damaged cannot be dropped.
+    """
     with files.explained(f"reindex {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db reindex"):

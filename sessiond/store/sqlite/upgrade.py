@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def upgrade(paths: Paths) -> None:
-    """Blocks. The caller owns the database."""
+    """Back up and migrate a database of an older schema. It blocks; the caller owns the file."""
     if (old := _version(paths.database)) in (None, schema.LATEST):
         return
     with files.explained(f"back up {paths.database} before upgrading it"):
@@ -34,14 +34,20 @@ def upgrade(paths: Paths) -> None:
 
 
 def _version(database: Path) -> str | None:
-    """None also for a file that cannot be used, which opening it will explain."""
+    """Return the schema version.
+
+    It is None also for a file that cannot be used, which opening it will explain.
+    """
     with suppress(Conflict, *files.Failure), files.opened(database, write=True) as connection:
         return schema.version(connection)
     return None
 
 
 def _back_up(paths: Paths, kind: str) -> Path:
-    """A service that is restarted after each failure must not fill the disk with copies."""
+    """Back up the database, or return an identical earlier backup.
+
+    A service that is restarted after each failure must not fill the disk with copies.
+    """
     with files.scratch(private_folder(paths.backups)) as partial:
         files.snapshot(paths.database, partial)
         for earlier in paths.backups.glob(f"{kind}-*.db"):
@@ -53,8 +59,11 @@ def _back_up(paths: Paths, kind: str) -> Path:
 
 
 def _migrate(database: Path) -> None:
-    """SQLite alters a table by making it anew. With foreign keys on, dropping the old one would
-    delete the rows that refer to it, so they are off here, and checked before the commit."""
+    """Run the migrations in one transaction.
+
+    SQLite alters a table by making it anew. With foreign keys on, dropping the old one would delete
+    the rows that refer to it, so they are off here, and checked before the commit.
+    """
     with files.opened(database, write=True) as connection:
         run = connection.exec_driver_sql
         run("PRAGMA foreign_keys=OFF")
@@ -69,7 +78,7 @@ def _migrate(database: Path) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """Never a foreign error's own words, which may quote a message."""
+    """Say why an upgrade failed, never in a foreign error's words, which may quote a message."""
     if isinstance(error, SessiondError):
         return error.message.rstrip(".")
     cause = getattr(error, "orig", error)

@@ -9,16 +9,16 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core.errors import Unavailable
+from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 
 
 def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
+    connection = sockets.new_socket()
     connection.settimeout(timeout_s)
     try:
-        connection.connect(bytes(path.resolve() if len(bytes(path)) > MAX_SOCKET_PATH else path))
+        connection.connect(bytes(sockets.address_of(path)))
     except OSError:
         connection.close()
         raise
@@ -28,7 +28,7 @@ def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
 def call(
     path: Path, method: str, params: dict[str, Any], timeout_s: float | None = None
 ) -> dict[str, Any]:
-    """Parameters that are None are left out."""
+    """Call a method on a new connection, leaving out the parameters that are None."""
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
     try:

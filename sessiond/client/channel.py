@@ -13,9 +13,9 @@ from typing import Any
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
 
-from sessiond.config.paths import MAX_SOCKET_PATH
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 from sessiond.protocol.events import Event, read_event
 
@@ -23,16 +23,22 @@ _GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError
 
 
 class DaemonNotRunning(Unavailable):
+    """The error for a socket on which no daemon answers."""
+
     left_its_socket = False
     """As a daemon does only when it crashes."""
 
 
 class Lost(Unavailable):
+    """The error for a connection that ended before a request was answered."""
+
     was_sent = True
     """Whether the request may have reached the daemon."""
 
 
 class Channel:
+    """One connection to the daemon, shared by concurrent requests and their events."""
+
     def __init__(self, stream: SocketStream, on_event: Callable[[Event], None]) -> None:
         self.closed = False
         self._stream = stream
@@ -46,9 +52,9 @@ class Channel:
 
     @classmethod
     async def connect(cls, socket: Path, on_event: Callable[[Event], None]) -> "Channel":
-        address = socket.resolve() if len(bytes(socket)) > MAX_SOCKET_PATH else socket
+        address = sockets.address_of(socket)
         try:
-            return cls(await anyio.connect_unix(address), on_event)
+            return cls(await sockets.connect_stream(address), on_event)
         except OSError as error:
             why = " Permission was denied." if isinstance(error, PermissionError) else ""
             nobody = DaemonNotRunning(
@@ -82,7 +88,10 @@ class Channel:
         params: dict[str, Any],
         on_result: Callable[[dict[str, Any]], None] | None = None,
     ) -> dict[str, Any]:
-        """`on_result` is called before any event that followed the answer."""
+        """Send a request, and return its result.
+
+        `on_result` is called before any event that followed the answer.
+        """
         request_id = next(self._ids)
         answers: list[dict[str, Any]] = []
 

@@ -5,10 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import anyio
 
+from sessiond.platform.timezone import local_utc_offset
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Clock:
+    """The source of the time and of sleeps, which tests can replace."""
+
     def now(self) -> int:
         return time.time_ns() // 1_000_000
 
@@ -18,8 +22,7 @@ class Clock:
 
     def utc_offset(self) -> int:
         """Minutes east of UTC, here and now."""
-        time.tzset()  # Or the zone stays the one that the process started in.
-        return time.localtime().tm_gmtoff // 60
+        return local_utc_offset()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
@@ -30,7 +33,7 @@ def to_datetime(instant: int) -> datetime:
 
 
 def to_instant(moment: datetime) -> int:
-    """A moment with no zone is taken as UTC."""
+    """Convert a datetime to an instant. A moment with no zone is taken as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 

@@ -17,6 +17,7 @@ from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
+from sessiond.platform.files import user_id
 from sessiond.store.sqlite import file_lock
 
 _STOP_PATIENCE_S = 35.0
@@ -25,6 +26,8 @@ _BY_HAND = "Without a service, run `sessiond serve`, or let `sessiond chat` star
 
 
 class Manager(ABC):
+    """Installs and removes the service. Each subclass drives one service manager."""
+
     files: list[Path]
     comment: str
 
@@ -33,7 +36,7 @@ class Manager(ABC):
 
     @abstractmethod
     def texts(self) -> list[str]:
-        """One for each of `files`."""
+        """Return the text of each of `files`."""
 
     @abstractmethod
     def reach(self) -> None:
@@ -41,15 +44,15 @@ class Manager(ABC):
 
     @abstractmethod
     def start(self) -> None:
-        """Now, and at each login."""
+        """Start the service now, and at each login."""
 
     @abstractmethod
     def stop(self) -> None:
-        """Now, and for later logins."""
+        """Stop the service now, and keep it from starting at later logins."""
 
     @abstractmethod
     def forget(self) -> None:
-        """After the files have gone."""
+        """Make the manager forget the service, after its files have gone."""
 
     def planned(self) -> dict[Path, str]:
         return {
@@ -62,15 +65,18 @@ class Manager(ABC):
         return [file for file in self.files if os.path.lexists(file)]
 
     def install(self) -> list[Path]:
-        """Returns the files that it kept, because a person had written or edited them."""
+        """Install and start the service.
+
+        Returns the files that it kept, because a person had written or edited them.
+        """
         planned, was_installed = self.planned(), bool(self.installed())
         self.reach()
         if was_installed:
             self.stop()
         if holder := file_lock.owner(self.paths):
+            now_off = " The service is now off." if was_installed else ""
             raise Conflict(
-                f"`sessiond {holder}` is running outside the service."
-                + " The service is now off." * was_installed,
+                f"`sessiond {holder}` is running outside the service.{now_off}",
                 "Run `sessiond stop`, and install again.",
             )
         with _writing():
@@ -84,7 +90,7 @@ class Manager(ABC):
         return kept
 
     def uninstall(self) -> list[Path]:
-        """Returns the files that it kept, as `install` does."""
+        """Stop and remove the service. Returns the files that it kept, as `install` does."""
         self.reach()
         self.stop()
         with _writing():
@@ -105,6 +111,8 @@ class Manager(ABC):
 
 
 class Systemd(Manager):
+    """Manages the service as a pair of systemd user units."""
+
     comment = "# {}\n"
 
     def __init__(self, paths: Paths) -> None:
@@ -136,12 +144,14 @@ class Systemd(Manager):
 
 
 class Launchd(Manager):
+    """Manages the service as a launchd agent, on macOS."""
+
     comment = "<!-- {} -->\n"
 
     def __init__(self, paths: Paths) -> None:
         super().__init__(paths)
         self.files = [Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"]
-        self._domain = f"gui/{os.getuid()}"
+        self._domain = f"gui/{user_id()}"
 
     def texts(self) -> list[str]:
         return [service_files.launchd_plist(self.paths)]
@@ -164,7 +174,7 @@ class Launchd(Manager):
                 time.sleep(0.2)
 
     def forget(self) -> None:
-        """launchd forgot the job when it was stopped."""
+        """Do nothing: launchd forgot the job when it was stopped."""
 
 
 def manager(paths: Paths) -> Manager:
@@ -172,7 +182,7 @@ def manager(paths: Paths) -> Manager:
 
 
 def _run(command: list[str], hint: str | None) -> bool:
-    """With a `hint`, a failure is an error."""
+    """Run a command, and return whether it succeeded. With a `hint`, a failure is an error."""
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"

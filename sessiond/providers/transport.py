@@ -5,7 +5,6 @@ of a turn's time. It is still used behind a proxy.
 """
 
 import re
-import select
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -14,6 +13,8 @@ import anyio
 import httptools
 import httpx
 from anyio.abc import ByteStream, SocketAttribute
+
+from sessiond.platform import sockets
 
 CONNECT_S = 15.0
 KEPT_CONNECTIONS, KEPT_S = 32, 60.0
@@ -44,7 +45,7 @@ class _Idle:
 
 
 class _Exchange(httpx.AsyncByteStream):
-    """One request and its response. The `on_` methods are the parser's."""
+    """One request and its response. The `on_` methods are the parser's callbacks."""
 
     def __init__(self, stream: ByteStream, idle: _Idle) -> None:
         self._stream = stream
@@ -123,7 +124,10 @@ class _Exchange(httpx.AsyncByteStream):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one server. Only connecting has a time limit; the rest is the caller's to set."""
+    """An httpx transport to one server, which keeps its connections for reuse.
+
+    Only connecting has a time limit; the rest is the caller's to set.
+    """
 
     def __init__(self, url: httpx.URL, unix_socket: str | None) -> None:
         self._unix_socket = unix_socket
@@ -151,7 +155,7 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             with anyio.fail_after(CONNECT_S):
                 if self._unix_socket:
-                    return await anyio.connect_unix(self._unix_socket)
+                    return await sockets.connect_stream(self._unix_socket)
                 if self._tls:
                     return await anyio.connect_tcp(
                         *self._address, ssl_context=self._tls, tls_standard_compatible=False
@@ -162,9 +166,7 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 def _has_hung_up(stream: ByteStream) -> bool:
-    """A server says nothing on an idle connection but goodbye."""
+    """Whether the server has closed an idle connection. It sends nothing else on one."""
     if (descriptor := stream.extra(SocketAttribute.raw_socket).fileno()) < 0:
         return True
-    watch = select.poll()
-    watch.register(descriptor, select.POLLIN)
-    return bool(watch.poll(0))
+    return sockets.is_readable(descriptor)

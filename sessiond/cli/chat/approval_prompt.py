@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import termios
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from sessiond.cli.render import describe
 from sessiond.cli.render.output import say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import Conflict
+from sessiond.platform.terminal import discard_typed_input
 from sessiond.protocol import events
 
 ReadAnswer = Callable[[], Awaitable[str | None]]
@@ -23,8 +23,10 @@ _MAX_REASON = 4000
 
 
 class Approver:
+    """Shows each approval that a turn requests, and sends the person's answer."""
+
     def __init__(self, host: AsyncClient, read: ReadAnswer | None) -> None:
-        """With no way to `read`, it says how to answer from another terminal."""
+        """Take answers from `read`. Without it, say how to answer from another terminal."""
         self.is_asking = False
         self._host = host
         self._read = read
@@ -83,7 +85,7 @@ async def from_terminal() -> str | None:
 
     session: PromptSession[str] = PromptSession(_QUESTION, output=create_output(sys.stderr))
     # What was typed before the question is no answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    discard_typed_input()
     clear_typeahead(session.input)
     try:
         return await session.prompt_async(handle_sigint=False)

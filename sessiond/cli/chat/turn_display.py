@@ -1,6 +1,5 @@
 """Shows a turn as it happens. Ctrl-C cancels the turn, and not the program."""
 
-import signal
 import sys
 from collections import deque
 from collections.abc import AsyncGenerator
@@ -14,6 +13,7 @@ from sessiond.cli.chat.approval_prompt import Approver, ReadAnswer
 from sessiond.cli.render.output import emit, say
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import sole
+from sessiond.platform.processes import receive_interrupts
 from sessiond.protocol import events
 
 if TYPE_CHECKING:
@@ -26,13 +26,16 @@ async def show_turn(
     read: ReadAnswer | None,
     quiet: bool = False,
 ) -> events.TurnFinished:
-    """`read` gives the answers to approvals, and `quiet` keeps the reply off stdout."""
+    """Print a turn's events as they arrive, and return the last one.
+
+    `read` gives the answers to approvals, and `quiet` keeps the reply off stdout.
+    """
     printer, approver, started = _Printer(quiet), Approver(host, read), anyio.Event()
     turn_ids: list[str] = []
     unshown: deque[events.Event] = deque()
 
     async def cancel_on_interrupt() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
+        with receive_interrupts() as interrupts:
             async for _ in interrupts:
                 await started.wait()
                 await host.cancel_turn(turn_ids[0])
@@ -67,6 +70,8 @@ async def show_turn(
 
 
 class _Printer:
+    """Prints a turn's reply, remarks and model-loading progress."""
+
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._live = sys.stdout.isatty()

@@ -84,7 +84,7 @@ def show(key: str, file: Path | None, as_json: bool) -> None:
 @file_option
 def check(file: Path | None) -> None:
     """Fail if the daemon would refuse the settings. It contacts nothing."""
-    from sessiond.operate.settings import checked_settings
+    from sessiond.operate.checks import checked_settings
 
     file = file or Paths.from_environment().config
     checked_settings(file)
@@ -106,5 +106,7 @@ def reload(as_json: bool) -> None:
         raise Unavailable(error.message, "A daemon reads the file when it starts.") from None
     if as_json:
         emit_json({"needs_restart": later})
+    elif later:
+        emit(f"Reloaded. Restart the daemon to apply: {', '.join(later)}.")
     else:
-        emit("Reloaded." + f" Restart the daemon to apply: {', '.join(later)}." * bool(later))
+        emit("Reloaded.")

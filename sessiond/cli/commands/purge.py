@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
@@ -13,6 +12,7 @@ from sessiond.cli.thread.group import find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
 from sessiond.core.text import printable
+from sessiond.platform.terminal import open_terminal
 from sessiond.protocol.purge import Purged
 
 _LISTED_THREADS = 10
@@ -93,7 +93,10 @@ def _secret() -> str:
 def _carry_out(
     purge: Callable[[bool], Purged], verb: tuple[str, str], yes: bool, dry_run: bool, as_json: bool
 ) -> Purged:
-    """With nothing to remove there is no question, and only freed space is wiped."""
+    """Preview a purge, ask for confirmation, run it and print the result.
+
+    With nothing to remove there is no question, and only freed space is wiped.
+    """
     if not yes and not dry_run and (preview := purge(True)).counts:
         click.echo(printable(_described(preview, f"This will {verb[0]}")), err=True)
         _confirm()
@@ -111,7 +114,7 @@ def _confirm() -> None:
         agreed = click.confirm(question, err=True)
     elif sys.stderr.isatty():  # Standard input is a pipe, which may have held the secret.
         click.echo(f"{question} [y/N]: ", nl=False, err=True)
-        with Path("/dev/tty").open() as terminal:
+        with open_terminal() as terminal:
             agreed = terminal.readline().strip().lower() in ("y", "yes")
     else:
         raise click.UsageError("There is no terminal to ask on. Pass --yes to go on.")
@@ -123,7 +126,7 @@ def _confirm() -> None:
 def _described(purged: Purged, heading: str) -> str:
     lines = [f"{heading}, for the identity {purged.identity!r}:"] if purged.counts else []
     if ids := purged.thread_ids:
-        more = f" and {len(ids) - _LISTED_THREADS:,} more" * (len(ids) > _LISTED_THREADS)
+        more = f" and {len(ids) - _LISTED_THREADS:,} more" if len(ids) > _LISTED_THREADS else ""
         lines.append(f"  {counted(len(ids), 'thread')}: {', '.join(ids[:_LISTED_THREADS])}{more}")
     for kind, count in purged.counts.items():
         lines.append(f"  {count:,} {_NOUNS.get(kind, (kind, kind))[count != 1]}")

@@ -46,10 +46,14 @@ def is_summary(message: results.Message) -> bool:
 def emit_messages(messages: Iterable[results.Message], full: bool = False) -> None:
     for message in messages:
         who = "summary" if is_summary(message) else message.role
-        flags = ["interrupted"] * message.interrupted + ["failed"] * message.is_error
-        flags += [*map(verdict, message.verdicts), *["withheld"] * message.withheld]
+        flags = ["interrupted"] if message.interrupted else []
+        if message.is_error:
+            flags.append("failed")
+        flags += map(verdict, message.verdicts)
+        if message.withheld:
+            flags.append("withheld")
         when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
-        emit_heading("  ".join([who, when, *([message.id] * (who != "summary")), *flags]))
+        emit_heading("  ".join([who, when, *([] if who == "summary" else [message.id]), *flags]))
         emit_indented(body(message, full))
 
 
@@ -63,7 +67,7 @@ def verdict(given: results.Verdict) -> str:
 
 
 def approval(pending: results.PendingApproval) -> str:
-    """What is in question, whole."""
+    """Describe the call or the result that awaits approval, without shortening it."""
     asked = f"{pending.name} {json.dumps(pending.arguments, ensure_ascii=False)}"
     if pending.output is not None:
         asked = (
@@ -77,13 +81,13 @@ def emit_heading(text: str) -> None:
 
 
 def emit_indented(text: str) -> None:
-    """Indented, so that no text can pass for a heading."""
+    """Print text indented, so that none of it can pass for a heading."""
     if text:
         emit("\n".join(f"   {line}" for line in text.splitlines()))
 
 
 def body(message: results.Message, full: bool = False) -> str:
-    """Unless `full`, a tool call and its result take a line each."""
+    """Format a message's content. Unless `full`, a tool call and its result take a line each."""
     folded = message.role == "tool" and not full
     lines = [shorten(one_line(message.text), 200) if folded else message.text]
     lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]
@@ -156,7 +160,7 @@ def _turn_notes(turn: results.TurnResult) -> str:
     notes = [*([turn.error.message] if turn.error else []), *turn.warnings]
     if recall := turn.recall:
         ids = ", ".join(short_id(each) or "" for each in recall.ids)
-        notes.append(f"recall {recall.outcome} in {recall.ms} ms" + f": {ids}" * bool(ids))
+        notes.append(f"recall {recall.outcome} in {recall.ms} ms" + (f": {ids}" if ids else ""))
     return " ".join(notes)
 
 

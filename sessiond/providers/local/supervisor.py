@@ -4,7 +4,6 @@ import importlib.util
 import json
 import logging
 import secrets
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from sessiond.config.extras import install_command
 from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
+from sessiond.platform import processes
 from sessiond.providers import http
 from sessiond.providers.local.priority import Priority
 from sessiond.providers.types import Listener
@@ -35,6 +35,8 @@ def check_installed() -> None:
 
 @dataclass
 class _Worker:
+    """The state of one model's process: who waits for it, and its endpoint or its error."""
+
     settled: anyio.Event = field(default_factory=anyio.Event)
     listeners: list[Listener] = field(default_factory=list)
     endpoint: http.Endpoint | None = None
@@ -47,6 +49,8 @@ class _Worker:
 
 
 class LocalModels:
+    """Runs one worker process for each embedded model that is in use."""
+
     def __init__(self, tasks: TaskGroup, folder: Path, offline: bool) -> None:
         self.priority = Priority()
         self._tasks = tasks
@@ -55,7 +59,10 @@ class LocalModels:
         self._workers: dict[str, _Worker] = {}
 
     async def endpoint(self, model: Model, listener: Listener) -> http.Endpoint:
-        """A caller that gives up does not stop the download."""
+        """Return a model's endpoint, starting its worker if need be.
+
+        A caller that gives up does not stop the download.
+        """
         if model.id not in self._workers:
             self._workers[model.id] = _Worker()
             self._tasks.start_soon(self._supervise, model, self._workers[model.id])
@@ -73,10 +80,8 @@ class LocalModels:
         try:
             check_installed()
             command = [sys.executable, "-P", "-m", "sessiond.providers.local.worker"]
-            # llama.cpp's log can quote prompts. A session of its own keeps Ctrl-C from it.
-            process = await anyio.open_process(
-                command, stderr=subprocess.DEVNULL, start_new_session=True
-            )
+            # Its stderr is discarded, because llama.cpp's log can quote prompts.
+            process = await processes.start_worker(command)
             try:
                 await self._follow(process, model, worker)
             finally:
@@ -118,6 +123,6 @@ class LocalModels:
 
 
 async def _end(process: Process) -> None:
-    """Closing its input is the worker's cue to tidy up and leave. If it lingers, it is killed."""
+    """End a worker by closing its input, its cue to tidy up. If it lingers, it is killed."""
     with anyio.move_on_after(3, shield=True):
         await process.aclose()

@@ -12,17 +12,20 @@ from typing import NamedTuple
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, InvalidParams, SessiondError
+from sessiond.platform.files import sync_folder
 from sessiond.store.sqlite import files, integrity
 from sessiond.store.sqlite.file_lock import owning
 
 
 class Restored(NamedTuple):
+    """The result of a restore: where the old database went, and whether to reindex."""
+
     set_aside: Path | None
     needs_reindex: bool
 
 
 def back_up(paths: Paths, wanted: Path | None) -> Path:
-    """`wanted` is a new file, or a folder to put one in."""
+    """Write a checked backup and return its path. `wanted` is a new file, or a folder for one."""
     with files.explained(f"back up {paths.database} to {wanted or paths.backups}"):
         files.require(paths.database)
         private_folder(paths.backups)
@@ -38,7 +41,7 @@ def back_up(paths: Paths, wanted: Path | None) -> Path:
             if target.parent != paths.backups.resolve() or target.suffix != ".db":
                 _record(paths, target)
             partial.rename(target)
-        files.sync_folder(target.parent)
+        sync_folder(target.parent)
     return target
 
 
@@ -71,7 +74,7 @@ def replace(paths: Paths, staged: Path, keep_as: str | None) -> Path | None:
                 with files.scratch(paths.backups) as partial:
                     files.snapshot(database, partial)
                     partial.rename(kept)
-                files.sync_folder(paths.backups)
+                sync_folder(paths.backups)
             files.copy(staged, database)
             return kept if keep_as else None
     except files.Failure as error:
@@ -83,7 +86,7 @@ def replace(paths: Paths, staged: Path, keep_as: str | None) -> Path | None:
     for suffix in files.SIDE_FILES:
         Path(f"{database}{suffix}").unlink(missing_ok=True)
     shutil.move(staged, database)
-    files.sync_folder(database.parent)
+    sync_folder(database.parent)
     return kept if kept.exists() else None
 
 
@@ -93,7 +96,7 @@ def _move_aside(database: Path, kept: Path) -> None:
         if file.exists() and file.stat().st_size:
             kept.touch(mode=0o600)  # A log without its database is kept too, and must be found.
             shutil.move(file, f"{kept}{suffix}")
-    files.sync_folder(kept.parent)
+    sync_folder(kept.parent)
 
 
 def _target(paths: Paths, wanted: Path) -> Path:
@@ -112,7 +115,7 @@ def _target(paths: Paths, wanted: Path) -> Path:
 
 def unused(folder: Path, kind: str) -> Path:
     stem = f"{kind}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    names = (folder / f"{stem}{f'_{number}' * (number > 1)}.db" for number in count(1))
+    names = (folder / (f"{stem}_{n}.db" if n > 1 else f"{stem}.db") for n in count(1))
     return next(name for name in names if not name.exists())
 
 
@@ -122,6 +125,7 @@ def _record(paths: Paths, backup: Path) -> None:
     line, known = os.fsencode(backup), listing.read_bytes()
     if line not in known.splitlines():
         with listing.open("ab") as file:
-            file.write(b"\n" * (known[-1:] not in (b"", b"\n")) + line + b"\n")
+            separator = b"" if known[-1:] in (b"", b"\n") else b"\n"
+            file.write(separator + line + b"\n")
             file.flush()
             os.fsync(file.fileno())

@@ -15,11 +15,15 @@ from sessiond.store.tables import index_progress, index_totals, memories, messag
 
 
 class Vacuumed(NamedTuple):
+    """The database's size before and after a vacuum."""
+
     bytes_before: int
     bytes_after: int
 
 
 class Reindexed(NamedTuple):
+    """How much a reindex covered, and where the old database is kept if it was damaged."""
+
     messages: int
     memories: int
     set_aside: Path | None
@@ -39,7 +43,10 @@ def vacuum(paths: Paths) -> Vacuumed:
 
 
 def reindex(paths: Paths) -> Reindexed:
-    """The rows go into a new file, because an index whose pages are damaged cannot be dropped."""
+    """Rebuild every index from the stored rows.
+
+    The rows go into a new file, because an index whose pages are damaged cannot be dropped.
+    """
     with files.explained(f"reindex {paths.database}"):
         files.require(paths.database)
         with owning(paths, "db reindex"):
@@ -48,7 +55,8 @@ def reindex(paths: Paths) -> Reindexed:
                 was_damaged = bool(integrity.faults(connection, thorough=True))
             with files.scratch(private_folder(paths.backups)) as staged:
                 counts = _rebuild(paths.database, staged)
-                set_aside = backups.replace(paths, staged, "before-reindex" * was_damaged or None)
+                keep_as = "before-reindex" if was_damaged else None
+                set_aside = backups.replace(paths, staged, keep_as)
     return Reindexed(*counts, set_aside)
 
 
@@ -98,11 +106,10 @@ def _copy_rows(connection: sa.Connection) -> None:
         if table is not index_totals:
             # Naming the columns keeps SQLite from copying the old indexes page by page.
             columns = ", ".join(f'"{column.name}"' for column in table.columns)
+            where = " WHERE name != 'words'" if table is index_progress else ""
             run(
                 f'INSERT INTO main."{table.name}" ({columns}) '
-                f'SELECT {columns} FROM old."{table.name}" NOT INDEXED'
-                + " WHERE name != 'words'"
-                * (table is index_progress)
+                f'SELECT {columns} FROM old."{table.name}" NOT INDEXED{where}'
             )
     run("DELETE FROM main.sqlite_sequence")  # The keys of deleted rows must not be used again.
     run("INSERT INTO main.sqlite_sequence SELECT name, seq FROM old.sqlite_sequence")

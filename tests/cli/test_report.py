@@ -10,7 +10,7 @@ import pytest
 
 from sessiond.cli.thread import charts
 from sessiond.protocol.results import ModelCall
-from tests.cli.test_usage_command import PRICES, reply
+from tests.support.billing import PRICES, reply
 from tests.support.browser import CHROMIUM, Browser
 from tests.support.console import run
 from tests.support.provider import SUMMARY

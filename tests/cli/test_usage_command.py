@@ -4,18 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.billing import PRICES, reply
 from tests.support.console import run
-from tests.support.provider import SUMMARY, say, use
+from tests.support.provider import SUMMARY, use
 from tests.support.samples import chatter, tool
 
-PRICES = {"input_price": 10.0, "cached_price": 1.0, "output_price": 100.0}
 DAY_S = 86_400
-
-
-def reply(text, sent, cached, written=10):
-    usage = {"prompt_tokens": sent, "completion_tokens": written}
-    details = {} if cached is None else {"prompt_tokens_details": {"cached_tokens": cached}}
-    return say(text, usage=usage | details)
 
 
 def test_usage_sums_by_day_model_thread_and_purpose(daemon, provider):

@@ -23,9 +23,9 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
 from sessiond.store.read_only import open_read_only
 from tests.support.console import run
+from tests.support.mcp_box import noted, start_with_box
 from tests.support.provider import say, use
 from tests.support.samples import chatter, user
-from tests.tools import test_mcp
 
 
 def dump(database):
@@ -144,13 +144,13 @@ def test_looking_after_a_crash_recovers_nothing_and_calls_nobody(process, provid
 
 
 def test_the_request_keeps_the_tools_of_a_server_that_is_not_started(daemon):
-    thread = test_mcp.start(daemon).thread()
+    thread = start_with_box(daemon).thread()
     thread.turn()
     request = thread.request()
     daemon.stop()
-    noted = test_mcp.noted(daemon)
+    before = noted(daemon)
     assert run("thread", "context", thread.id, "--request").json == request
-    assert "box_" in str(request["tools"]) and test_mcp.noted(daemon) == noted
+    assert "box_" in str(request["tools"]) and noted(daemon) == before
 
 
 def test_a_daemon_can_start_while_its_data_is_being_read(daemon):

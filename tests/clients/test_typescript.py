@@ -119,7 +119,8 @@ def test_the_schema_is_valid_openrpc(sessiond):
     script = "JSON.stringify(require('@open-rpc/meta-schema').openrpcDocument)"
     rules = json.loads(run("node", "--print", script, cwd=PACKAGE))
     del rules["$schema"]
-    # It leaves JSON Schema itself to another document. test_schema.py checks those parts.
+    # It leaves JSON Schema itself to another document.
+    # tests/server/test_openrpc.py checks those parts.
     rest = {"definitions": {"JSONSchemaObject": {"properties": {"$ref": {"type": "string"}}}}}
     names = ["https://meta.json-schema.tools" + end for end in ("", "/")]
     known = Registry().with_resources((name, DRAFT7.create_resource(rest)) for name in names)

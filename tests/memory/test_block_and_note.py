@@ -7,19 +7,11 @@ import pytest
 from sessiond.prompt.tokens import estimate
 from tests.support import backends
 from tests.support.backends import Moody
+from tests.support.learning import block, notes
 from tests.support.provider import say, use
 from tests.support.samples import chatter, prose, text_of
 
 pytestmark = pytest.mark.both_engines
-
-
-def block(request):
-    found = re.search("<memory>.*</memory>", text_of(request, "system"), re.DOTALL)
-    return found[0] if found else ""
-
-
-def notes(request):
-    return re.findall("<recall>.*?</recall>", text_of(request, "user"), re.DOTALL)
 
 
 def moody(daemon, **memory):

@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from tests.memory.test_block_and_note import block, notes
-from tests.support.learning import listed, mined, texts
+from tests.support.learning import block, listed, mined, notes, texts
 from tests.support.samples import prose, text_of
 
 

@@ -12,8 +12,7 @@ from sessiond.core.clock import local_date, to_instant
 from sessiond.core.passages import best_passage
 from sessiond.memory.periods import named_period
 from sessiond.store.search import recall
-from tests.memory.test_block_and_note import notes
-from tests.support.learning import extractor
+from tests.support.learning import extractor, notes
 from tests.support.provider import Failure
 from tests.support.samples import assistant, chatter, prose, result, text_of, user
 from tests.support.waiting import eventually

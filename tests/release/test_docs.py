@@ -11,7 +11,6 @@ from sessiond import AsyncClient, AsyncThread
 from sessiond.config.load import load_settings
 from tests.support.daemons import ROOT
 from tests.support.provider import use
-from tests.system import test_guarantees
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
@@ -63,7 +62,8 @@ def test_every_client_method_is_documented():
 
 def test_each_promise_names_its_test():
     named = re.findall(r"`(test_\w+)`", PAGES["guarantees.md"].read_text())
-    assert named == [name for name in vars(test_guarantees) if name.startswith("test_")]
+    source = (ROOT / "tests" / "system" / "test_guarantees.py").read_text()
+    assert named == re.findall(r"(?m)^(?:async )?def (test_\w+)", source)
     assert len(named) == 10
 
 

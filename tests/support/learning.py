@@ -1,6 +1,8 @@
-"""Scripts the extractor, and reads what it learned."""
+"""Scripts the extractor, and reads what it learned and what a request shows of that."""
 
-from tests.support.samples import assistant, user
+import re
+
+from tests.support.samples import assistant, text_of, user
 
 
 def listed(rpc, **params):
@@ -48,3 +50,14 @@ def mined(thread, provider, said, *facts, verdict="changed"):
     thread.append([user(said), assistant("I see.")])
     provider.defaults["small"] = extractor({said[-12:]: "\n".join(facts) or "None"}, verdict)
     return thread("memory/extract")["memory_ids"]
+
+
+def block(request):
+    """The memory block of a request, or "" if it has none."""
+    found = re.search("<memory>.*</memory>", text_of(request, "system"), re.DOTALL)
+    return found[0] if found else ""
+
+
+def notes(request):
+    """The recall notes of a request."""
+    return re.findall("<recall>.*?</recall>", text_of(request, "user"), re.DOTALL)

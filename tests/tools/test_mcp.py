@@ -7,28 +7,10 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+from tests.support.mcp_box import noted, start_with_box
 from tests.support.provider import use
 from tests.support.samples import MCP_SERVER, tool_names
 from tests.support.waiting import eventually
-
-
-def start(daemon, permissions=None, **server):
-    own = (
-        {}
-        if "url" in server
-        else {"command": sys.executable, "args": [MCP_SERVER, str(daemon.home)]}
-    )
-    return daemon.start(
-        mcp_servers={"box": own | server},
-        agent={"mcp_servers": ["box"]},
-        agents={"plain": {}},
-        tools={"permissions": {"box.*": "allow"} if permissions is None else permissions},
-    )
-
-
-def noted(daemon):
-    log = daemon.home / "log"
-    return [line.split()[0] for line in log.read_text().splitlines()] if log.exists() else []
 
 
 def results(provider, thread, *calls):
@@ -41,7 +23,9 @@ def test_a_server_starts_on_use_with_only_its_own_environment(daemon, provider, 
     monkeypatch.setenv("PASSED", "1")
     monkeypatch.setenv("PRIVATE", "2")
     on_sdk = [MCP_SERVER, str(daemon.home), "sdk"]
-    rpc = start(daemon, args=on_sdk, env={"GIVEN": "3"}, pass_env=["PASSED"], cwd=str(daemon.home))
+    rpc = start_with_box(
+        daemon, args=on_sdk, env={"GIVEN": "3"}, pass_env=["PASSED"], cwd=str(daemon.home)
+    )
     rpc.thread(agent="plain").turn()
     assert noted(daemon) == [] and tool_names(provider.last()) == ["history", "memory"]
 
@@ -64,7 +48,7 @@ def test_a_server_starts_on_use_with_only_its_own_environment(daemon, provider, 
 
 
 def test_a_crash_or_a_hang_fails_one_call_and_the_next_works(daemon, provider):
-    thread = start(daemon, timeout_s=600).thread()
+    thread = start_with_box(daemon, timeout_s=600).thread()
     assert "outcome unknown" in results(provider, thread, ("box_crash", {}))[0]
     assert results(provider, thread, ("box_echo", {"text": "back"})) == ["echo: back"]
     assert noted(daemon) == ["started", "crash", "started", "echo"]
@@ -78,7 +62,7 @@ def test_a_crash_or_a_hang_fails_one_call_and_the_next_works(daemon, provider):
 
 
 def test_a_server_that_changes_or_vanishes_leaves_a_warm_prefix_alone(daemon, provider):
-    thread = start(daemon).thread()
+    thread = start_with_box(daemon).thread()
     thread.turn()
     frozen = provider.last()["tools"]
     (daemon.home / "extra.tool").touch()
@@ -99,13 +83,13 @@ def test_a_server_that_changes_or_vanishes_leaves_a_warm_prefix_alone(daemon, pr
 
 
 def test_a_server_that_never_starts_holds_up_one_turn_only(daemon, provider):
-    rpc = start(daemon, args=["-c", "import sys; sys.stdin.read()"], start_timeout_s=0.2)
+    rpc = start_with_box(daemon, args=["-c", "import sys; sys.stdin.read()"], start_timeout_s=0.2)
     assert "not ready within 0.2 s" in rpc.thread().turn()["warnings"][0]
     assert rpc("mcp/list")["servers"][0]["state"] == "failed"
 
 
 def test_an_unclassed_tool_asks_and_is_not_run_again_after_a_crash(process, provider):
-    rpc = start(process, permissions={"box.echo": "deny"})
+    rpc = start_with_box(process, permissions={"box.echo": "deny"})
     thread = rpc.thread().watched()
     provider.script(use(("box_hang", {}), ("box_echo", {})))
     turn_id = thread.start()
@@ -137,7 +121,7 @@ def test_streamable_http_with_a_key_and_a_restart(daemon, provider, monkeypatch)
     server = serve()
     try:
         place = {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"x-team": "docs"}}
-        thread = start(daemon, **place, api_key_env="BOX_KEY").thread()
+        thread = start_with_box(daemon, **place, api_key_env="BOX_KEY").thread()
         seen = json.loads(results(provider, thread, ("box_env", {}))[0])
         assert (seen["authorization"], seen["x-team"]) == ("Bearer made-up", "docs")
         assert "outcome unknown" in results(provider, thread, ("box_crash", {}))[0]

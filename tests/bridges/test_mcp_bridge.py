@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -16,17 +17,8 @@ from tests.support.provider import Failure, say, use
 from tests.support.samples import assistant, chatter, chosen, prose, result, text_of, tool, user
 
 
-async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
-    # Not at the top, or every pytest worker would pay for the SDK's import.
-    from mcp import Client, StdioServerParameters
-    from mcp.shared.exceptions import MCPError
-
-    provider.decide = lambda state, asked: (
-        chosen("billing", asked) if asked["type"] == "choice" else {"noul": 1.0}
-    )
-    rpc = daemon.deciding().start(
-        tools={"permissions": {"history": "ask"}}, rails={"guard": {"tools": ["web"]}}
-    )
+def fill(rpc, provider):
+    """Store threads and memories for "ann" (ours) and for the default identity (theirs)."""
     guarded = rpc.thread(identity="ann", tools=[tool("web")]).watched()
     provider.script(use(("web", {})))
     turn_id = guarded.start()
@@ -42,6 +34,108 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
     their_memory = rpc("memory/add", text="Stores the kayak in a blue shed")
     forgotten = rpc("memory/add", text="Lives in Oslo", identity="ann")
     rpc("memory/forget", **forgotten)
+    return SimpleNamespace(
+        guarded=guarded,
+        ours=ours,
+        ids=ids,
+        long=long,
+        theirs=theirs,
+        their_message=their_message,
+        their_memory=their_memory,
+    )
+
+
+async def search_and_list(call, stored):
+    found = await call("search_history", query="kayak", thread_id=None)
+    assert "red" in found and stored.ids[0] in found and "blue" not in found
+    found = await call("search_history", query="parrot")
+    read = await call("read_thread", thread_id=stored.guarded.id)
+    assert stored.guarded.id in found and "withheld" in read and "parrot" not in found + read
+    listed = await call("list_threads")
+    assert "Boats" in listed and stored.theirs.id not in listed
+
+
+async def read_a_long_thread_by_pages(call, stored):
+    pages, place = [], {}
+    while not pages or place:
+        pages.append(await call("read_thread", thread_id=stored.ours.id, **place))
+        place = dict(re.findall(r"(message_id|offset)=(\w+)", pages[-1].rpartition("\n")[2]))
+        place |= {"offset": int(place["offset"])} if "offset" in place else {}
+    pieces = re.findall(rf'id="{stored.ids[1]}".*?>\n(.*?)\n</message>', "".join(pages), re.DOTALL)
+    assert "".join(pieces) == stored.long.replace("<", "&lt;") and len(pages) == 3
+    assert "red" in pages[0] and "paddles on sale" in pages[2]
+
+
+async def make_bad_calls(call, stored):
+    """Another identity's thread is refused in the same words as one that does not exist."""
+    from mcp.shared.exceptions import MCPError
+
+    absent = await call("read_thread", True, thread_id="thr_none")
+    for name, more in [("read_thread", ()), ("search_history", ["query"]), ("ask", ["text"])]:
+        refusal = await call(name, True, thread_id=stored.theirs.id, **dict.fromkeys(more, "kayak"))
+        assert refusal == absent.replace("thr_none", stored.theirs.id)
+    assert "identity" in await call("recall", True, query="kayak", identity="default")
+    assert "limit" in await call("recall", True, query="kayak", limit=0)
+    assert "'text' is a required" in await call("ask", True, text=" ")
+    with pytest.raises(MCPError, match="The tools are"):
+        await call("report")
+
+
+async def remember_and_recall(call, rpc):
+    assert await call("remember", text="Paddles a kayak on Sundays") == "Remembered."
+    assert "Not stored" in await call("remember", text="Lives in Oslo")
+    assert "secret" in await call("remember", True, text="Key: sk-" + "a1B2" * 10)
+    (memory,) = rpc("memory/list", identity="ann")["memories"]
+    assert memory["author"] == "agent"
+    recalled = await call("recall", query="kayak")
+    assert "Sundays" in recalled and "red" in recalled and "blue" not in recalled
+
+
+async def ask_a_prying_agent(call, rpc, provider, stored):
+    """The agent that the host asks reaches no further than the host. Returns its thread's id."""
+
+    async def approve(progress, total, message):
+        if waiting := re.search(r"approval allow (\w+)", message):
+            rpc("approval/respond", approval_id=waiting[1], allow=True)
+
+    forget = {"action": "forget", "id": stored.their_memory["memory_id"]}
+    prying = use(("history", {"id": stored.their_message}), ("memory", forget))
+    provider.script(prying, "First", Failure(404))
+    answer = await call("ask", text="When do I paddle?", on_progress=approve)
+    assert "\nFirst\n" in answer and "Sundays" in text_of(provider.last())
+    told = text_of(provider.last())
+    assert "no message with that id" in told and "No memory has that id" in told
+    assert "blue" not in told and rpc("memory/list")["memories"]
+    thread_id = re.search(r"thr_\w+", answer)[0]
+    assert "404" in await call("ask", True, text="And?", thread_id=thread_id)
+    assert "First" in text_of(provider.last())
+    assert "not started by" in await call("ask", True, text="Hi", thread_id=stored.ours.id)
+    assert "'default'" in await call("ask", True, text="Hi", agent="defualt")
+    return thread_id
+
+
+async def cancel_an_ask(call, rpc, provider, thread_id):
+    provider.script(say("Slow", gate := provider.gate()))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lambda: call("ask", text="Wait", thread_id=thread_id))
+        await anyio.to_thread.run_sync(gate.reached)
+        turn_id = rpc.on(thread_id)("thread/get")["running_turn"]["turn_id"]
+        tasks.cancel_scope.cancel()
+    ended = await anyio.to_thread.run_sync(lambda: rpc("turn/wait", turn_id=turn_id))
+    assert ended["status"] == "cancelled"
+
+
+async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
+    # Not at the top, or every pytest worker would pay for the SDK's import.
+    from mcp import Client, StdioServerParameters
+
+    provider.decide = lambda state, asked: (
+        chosen("billing", asked) if asked["type"] == "choice" else {"noul": 1.0}
+    )
+    rpc = daemon.deciding().start(
+        tools={"permissions": {"history": "ask"}}, rails={"guard": {"tools": ["web"]}}
+    )
+    stored = fill(rpc, provider)
 
     arguments = ["-m", "sessiond", "mcp", "--identity", "ann"]
     launch = StdioServerParameters(command=sys.executable, args=arguments, env=daemon.env)
@@ -56,68 +150,12 @@ async def test_a_host_reaches_one_identity_and_no_other(daemon, provider):
         shown = json.dumps([[t.name, t.description, t.input_schema] for t in tools])
         assert len(tools) == 7 and len(shown) < 2000 and "identity" not in shown
 
-        found = await call("search_history", query="kayak", thread_id=None)
-        assert "red" in found and ids[0] in found and "blue" not in found
-        found = await call("search_history", query="parrot")
-        read = await call("read_thread", thread_id=guarded.id)
-        assert guarded.id in found and "withheld" in read and "parrot" not in found + read
-        listed = await call("list_threads")
-        assert "Boats" in listed and theirs.id not in listed
-
-        pages, place = [], {}
-        while not pages or place:
-            pages.append(await call("read_thread", thread_id=ours.id, **place))
-            place = dict(re.findall(r"(message_id|offset)=(\w+)", pages[-1].rpartition("\n")[2]))
-            place |= {"offset": int(place["offset"])} if "offset" in place else {}
-        pieces = re.findall(rf'id="{ids[1]}".*?>\n(.*?)\n</message>', "".join(pages), re.DOTALL)
-        assert "".join(pieces) == long.replace("<", "&lt;") and len(pages) == 3
-        assert "red" in pages[0] and "paddles on sale" in pages[2]
-
-        absent = await call("read_thread", True, thread_id="thr_none")
-        for name, more in [("read_thread", ()), ("search_history", ["query"]), ("ask", ["text"])]:
-            refusal = await call(name, True, thread_id=theirs.id, **dict.fromkeys(more, "kayak"))
-            assert refusal == absent.replace("thr_none", theirs.id)
-        assert "identity" in await call("recall", True, query="kayak", identity="default")
-        assert "limit" in await call("recall", True, query="kayak", limit=0)
-        assert "'text' is a required" in await call("ask", True, text=" ")
-        with pytest.raises(MCPError, match="The tools are"):
-            await call("report")
-
-        assert await call("remember", text="Paddles a kayak on Sundays") == "Remembered."
-        assert "Not stored" in await call("remember", text="Lives in Oslo")
-        assert "secret" in await call("remember", True, text="Key: sk-" + "a1B2" * 10)
-        (memory,) = rpc("memory/list", identity="ann")["memories"]
-        assert memory["author"] == "agent"
-        recalled = await call("recall", query="kayak")
-        assert "Sundays" in recalled and "red" in recalled and "blue" not in recalled
-
-        async def approve(progress, total, message):
-            if waiting := re.search(r"approval allow (\w+)", message):
-                rpc("approval/respond", approval_id=waiting[1], allow=True)
-
-        # Nor does the agent that it asks reach further.
-        forget = {"action": "forget", "id": their_memory["memory_id"]}
-        prying = use(("history", {"id": their_message}), ("memory", forget))
-        provider.script(prying, "First", Failure(404))
-        answer = await call("ask", text="When do I paddle?", on_progress=approve)
-        assert "\nFirst\n" in answer and "Sundays" in text_of(provider.last())
-        told = text_of(provider.last())
-        assert "no message with that id" in told and "No memory has that id" in told
-        assert "blue" not in told and rpc("memory/list")["memories"]
-        thread_id = re.search(r"thr_\w+", answer)[0]
-        assert "404" in await call("ask", True, text="And?", thread_id=thread_id)
-        assert "First" in text_of(provider.last())
-        assert "not started by" in await call("ask", True, text="Hi", thread_id=ours.id)
-        assert "'default'" in await call("ask", True, text="Hi", agent="defualt")
-
-        provider.script(say("Slow", gate := provider.gate()))
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(lambda: call("ask", text="Wait", thread_id=thread_id))
-            await anyio.to_thread.run_sync(gate.reached)
-            turn_id = rpc.on(thread_id)("thread/get")["running_turn"]["turn_id"]
-            tasks.cancel_scope.cancel()
-        ended = await anyio.to_thread.run_sync(lambda: rpc("turn/wait", turn_id=turn_id))
-        assert ended["status"] == "cancelled"
+        await search_and_list(call, stored)
+        await read_a_long_thread_by_pages(call, stored)
+        await make_bad_calls(call, stored)
+        await remember_and_recall(call, rpc)
+        thread_id = await ask_a_prying_agent(call, rpc, provider, stored)
+        await cancel_an_ask(call, rpc, provider, thread_id)
 
         desks = {"billing": "charged twice", "repairs": "broken"}
         decision = await call("decide", state="I was charged", question="Which?", options=desks)

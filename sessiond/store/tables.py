@@ -1,8 +1,10 @@
 """The schema. migrations/ must build exactly this, and a test checks that it does.
 
 Instants are milliseconds since the epoch. `pk` is internal and `id` is public.
+Each text, JSON or binary column says with `info=` what a purge does to it: see `OnPurge`.
 """
 
+from enum import Enum, auto
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +24,34 @@ Instant = sa.BigInteger()
 Json = sa.JSON(none_as_null=True)
 
 
+class OnPurge(Enum):
+    """What redacting a text does to a column. Deleting an identity removes whole rows instead.
+
+    The code that does it is in store/purge and runtime/purge. tests/purge holds it to what the
+    columns declare.
+    """
+
+    MASKED = auto()
+    """The text is replaced by the mask, in place."""
+    DROPPED = auto()
+    """The value or its row is dropped, and made again from masked text if it is still needed."""
+    REPORTED = auto()
+    """It is left, and the purge reports the table: apps' agents, and names that a client chose."""
+    NO_USER_TEXT = auto()
+    """There is nothing to remove: ids, hashes, numbers, and words of the daemon or its config."""
+
+
+_MASKED = {"on_purge": OnPurge.MASKED}
+_DROPPED = {"on_purge": OnPurge.DROPPED}
+_REPORTED = {"on_purge": OnPurge.REPORTED}
+_NO_USER_TEXT = {"on_purge": OnPurge.NO_USER_TEXT}
+
+
+def on_purge(column: sa.Column[Any]) -> OnPurge | None:
+    """Return what the column declares, or None if it does not say."""
+    return column.info.get("on_purge")
+
+
 def _required(name: str, kind: Any, *args: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, *args, nullable=False, **options)
 
@@ -34,40 +64,40 @@ def _of_thread(name: str = "thread_pk", **options: Any) -> sa.Column[Any]:
 blobs = sa.Table(
     "blobs",
     metadata,
-    _required("hash", sa.Text, primary_key=True),
-    _required("text", sa.Text),
+    _required("hash", sa.Text, primary_key=True, info=_NO_USER_TEXT),
+    _required("text", sa.Text, info=_DROPPED),
 )
 
 threads = sa.Table(
     "threads",
     metadata,
     _required("pk", Key, primary_key=True),
-    _required("id", sa.Text, unique=True),
-    _required("identity", sa.Text),
-    _required("agent", sa.Text),
-    _required("app", sa.Text),
-    sa.Column("external_id", sa.Text),
-    sa.Column("title", sa.Text),
-    sa.Column("metadata", Json),
-    sa.Column("model", sa.Text),
-    sa.Column("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    _required("id", sa.Text, unique=True, info=_NO_USER_TEXT),
+    _required("identity", sa.Text, info=_REPORTED),
+    _required("agent", sa.Text, info=_REPORTED),
+    _required("app", sa.Text, info=_REPORTED),
+    sa.Column("external_id", sa.Text, info=_DROPPED),
+    sa.Column("title", sa.Text, info=_MASKED),
+    sa.Column("metadata", Json, info=_MASKED),
+    sa.Column("model", sa.Text, info=_REPORTED),
+    sa.Column("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True, info=_NO_USER_TEXT),
     _required("use_memory", sa.Boolean),
     _required("archived", sa.Boolean),
-    sa.Column("forked_from", sa.Text),
-    _required("pins", Json),
-    sa.Column("parent_id", sa.Text, index=True),
-    sa.Column("assignment", Json),
+    sa.Column("forked_from", sa.Text, info=_NO_USER_TEXT),
+    _required("pins", Json, info=_NO_USER_TEXT),
+    sa.Column("parent_id", sa.Text, index=True, info=_NO_USER_TEXT),
+    sa.Column("assignment", Json, info=_MASKED),
     _required("created_at", Instant),
     _required("last_write_at", Instant),
     sa.Column("last_turn_at", Instant),
-    sa.Column("last_call", Json),
+    sa.Column("last_call", Json, info=_NO_USER_TEXT),
     _required("head", sa.Integer),
     _required("length", sa.Integer),
-    sa.Column("tip_id", sa.Text),
+    sa.Column("tip_id", sa.Text, info=_NO_USER_TEXT),
     _required("last_seq", sa.BigInteger),
     _required("tokens", sa.BigInteger),
     _required("token_scale", sa.Float),
-    sa.Column("lock_holder", sa.Text),
+    sa.Column("lock_holder", sa.Text, info=_NO_USER_TEXT),
     _required("fence", sa.BigInteger),
     _required("idle_mark", sa.Integer),
     _required("idle_failures", sa.Integer),
@@ -89,18 +119,18 @@ messages = sa.Table(
     "messages",
     metadata,
     _required("pk", Key, primary_key=True),
-    _required("id", sa.Text, unique=True),
+    _required("id", sa.Text, unique=True, info=_NO_USER_TEXT),
     _of_thread(),
     _required("strand", sa.Integer),
     _required("depth", sa.Integer),
-    sa.Column("parent_id", sa.Text),
-    sa.Column("turn_id", sa.Text),
-    _required("role", sa.Text),
-    _required("author", sa.Text),
+    sa.Column("parent_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("turn_id", sa.Text, info=_NO_USER_TEXT),
+    _required("role", sa.Text, info=_NO_USER_TEXT),
+    _required("author", sa.Text, info=_NO_USER_TEXT),
     _required("tokens", sa.Integer),
     _required("created_at", Instant),
-    sa.Column("detail", Json),
-    _required("text", sa.Text),
+    sa.Column("detail", Json, info=_MASKED),
+    _required("text", sa.Text, info=_MASKED),
     sa.UniqueConstraint("thread_pk", "strand", "depth"),
     sqlite_autoincrement=True,
 )
@@ -109,9 +139,20 @@ attachments = sa.Table(
     "attachments",
     metadata,
     _required(
-        "message_id", sa.Text, sa.ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True
+        "message_id",
+        sa.Text,
+        sa.ForeignKey("messages.id", ondelete="CASCADE"),
+        primary_key=True,
+        info=_NO_USER_TEXT,
     ),
-    _required("hash", sa.Text, sa.ForeignKey("blobs.hash"), primary_key=True, index=True),
+    _required(
+        "hash",
+        sa.Text,
+        sa.ForeignKey("blobs.hash"),
+        primary_key=True,
+        index=True,
+        info=_NO_USER_TEXT,
+    ),
 )
 
 # The messages of other threads that a fork refers to: those of a strand, before `end_depth`.
@@ -129,24 +170,26 @@ generations = sa.Table(
     metadata,
     _of_thread(primary_key=True),
     _required("number", sa.Integer, primary_key=True),
-    _required("reason", sa.Text),
+    _required("reason", sa.Text, info=_NO_USER_TEXT),
     _required("created_at", Instant),
-    _required("model", sa.Text),
-    _required("dialect", sa.Text),
-    _required("profile", sa.Text),
-    _required("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
-    _required("instructions_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True),
+    _required("model", sa.Text, info=_REPORTED),
+    _required("dialect", sa.Text, info=_NO_USER_TEXT),
+    _required("profile", sa.Text, info=_NO_USER_TEXT),
+    _required("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True, info=_NO_USER_TEXT),
+    _required(
+        "instructions_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True, info=_NO_USER_TEXT
+    ),
     _required("first_depth", sa.Integer),
     sa.Column("final_length", sa.Integer),
     sa.Column("final_tokens", sa.BigInteger),
-    _required("branch", Json),
-    _required("set_aside", Json),
-    _required("released", Json),
-    _required("segments", Json),
-    sa.Column("receipt", Json),
-    sa.Column("notice", Json),
-    _required("block", Json),
-    _required("fold", Json),
+    _required("branch", Json, info=_NO_USER_TEXT),
+    _required("set_aside", Json, info=_NO_USER_TEXT),
+    _required("released", Json, info=_NO_USER_TEXT),
+    _required("segments", Json, info=_NO_USER_TEXT),
+    sa.Column("receipt", Json, info=_NO_USER_TEXT),
+    sa.Column("notice", Json, info=_NO_USER_TEXT),
+    _required("block", Json, info=_MASKED),
+    _required("fold", Json, info=_MASKED),
     _required("layout", sa.Integer, server_default="1"),
 )
 
@@ -155,7 +198,7 @@ held_folds = sa.Table(
     "held_folds",
     metadata,
     _of_thread(primary_key=True),
-    _required("data", Json),
+    _required("data", Json, info=_DROPPED),
 )
 
 # The head generation's recall notes. They are dropped when it is sealed.
@@ -165,28 +208,28 @@ notes = sa.Table(
     _of_thread(primary_key=True),
     _required("depth", sa.Integer, primary_key=True),
     _required("tokens", sa.Integer),
-    _required("hit_ids", Json),
+    _required("hit_ids", Json, info=_NO_USER_TEXT),
     _required("as_of", sa.BigInteger),
-    _required("text", sa.Text),
+    _required("text", sa.Text, info=_DROPPED),
 )
 
 turns = sa.Table(
     "turns",
     metadata,
     _required("pk", Key, primary_key=True),
-    _required("id", sa.Text, unique=True),
+    _required("id", sa.Text, unique=True, info=_NO_USER_TEXT),
     _of_thread(index=True),
-    _required("status", sa.Text),
-    _required("message_id", sa.Text),
+    _required("status", sa.Text, info=_NO_USER_TEXT),
+    _required("message_id", sa.Text, info=_NO_USER_TEXT),
     _required("created_at", Instant),
-    sa.Column("reply_id", sa.Text),
-    sa.Column("error", Json),
-    sa.Column("usage", Json),
-    sa.Column("timing", Json),
-    sa.Column("recall", Json),
-    sa.Column("warnings", Json),
-    sa.Column("queued_message", Json),
-    sa.Column("draft", sa.Text),
+    sa.Column("reply_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("error", Json, info=_MASKED),
+    sa.Column("usage", Json, info=_NO_USER_TEXT),
+    sa.Column("timing", Json, info=_NO_USER_TEXT),
+    sa.Column("recall", Json, info=_NO_USER_TEXT),
+    sa.Column("warnings", Json, info=_MASKED),
+    sa.Column("queued_message", Json, info=_MASKED),
+    sa.Column("draft", sa.Text, info=_MASKED),
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 
@@ -196,7 +239,7 @@ steers = sa.Table(
     metadata,
     _required("pk", Key, primary_key=True),
     _of_thread(index=True),
-    _required("message", Json),
+    _required("message", Json, info=_MASKED),
 )
 
 # A turn that a thread gave to a sub-agent.
@@ -204,9 +247,9 @@ subtasks = sa.Table(
     "subtasks",
     metadata,
     _required("pk", Key, primary_key=True),
-    _required("turn_id", sa.Text, unique=True),
+    _required("turn_id", sa.Text, unique=True, info=_NO_USER_TEXT),
     _of_thread(),
-    _required("child_id", sa.Text),
+    _required("child_id", sa.Text, info=_NO_USER_TEXT),
     _required("reported", sa.Boolean),
     sa.Index(None, "thread_pk", "reported"),
 )
@@ -215,22 +258,22 @@ subtasks = sa.Table(
 agents = sa.Table(
     "agents",
     metadata,
-    _required("app", sa.Text, primary_key=True),
-    _required("name", sa.Text, primary_key=True),
-    _required("definition", Json),
+    _required("app", sa.Text, primary_key=True, info=_REPORTED),
+    _required("name", sa.Text, primary_key=True, info=_REPORTED),
+    _required("definition", Json, info=_REPORTED),
 )
 
 tool_calls = sa.Table(
     "tool_calls",
     metadata,
-    _required("id", sa.Text, primary_key=True),
+    _required("id", sa.Text, primary_key=True, info=_NO_USER_TEXT),
     _of_thread(index=True),
-    _required("status", sa.Text),
+    _required("status", sa.Text, info=_NO_USER_TEXT),
     _required("is_error", sa.Boolean),
-    sa.Column("approval", sa.Text),
+    sa.Column("approval", sa.Text, info=_NO_USER_TEXT),
     sa.Column("expires_at", Instant),
-    sa.Column("output", sa.Text),
-    sa.Column("verdicts", Json),
+    sa.Column("output", sa.Text, info=_MASKED),
+    sa.Column("verdicts", Json, info=_NO_USER_TEXT),
     _required("withheld", sa.Boolean),
 )
 
@@ -240,13 +283,13 @@ model_calls = sa.Table(
     metadata,
     _required("pk", Key, primary_key=True),
     _required("finished_at", Instant, index=True),
-    _required("purpose", sa.Text),
-    _required("model", sa.Text),
-    sa.Column("identity", sa.Text),
-    sa.Column("root_id", sa.Text),
-    sa.Column("root_turn_id", sa.Text),
-    sa.Column("thread_id", sa.Text),
-    sa.Column("turn_id", sa.Text),
+    _required("purpose", sa.Text, info=_NO_USER_TEXT),
+    _required("model", sa.Text, info=_REPORTED),
+    sa.Column("identity", sa.Text, info=_REPORTED),
+    sa.Column("root_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("root_turn_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("thread_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("turn_id", sa.Text, info=_NO_USER_TEXT),
     sa.Column("generation", sa.Integer),
     sa.Column("input_tokens", sa.BigInteger),
     sa.Column("cached_tokens", sa.BigInteger),
@@ -254,7 +297,7 @@ model_calls = sa.Table(
     sa.Column("output_tokens", sa.BigInteger),
     sa.Column("cost", sa.Float),
     sa.Column("prefix_cost", sa.Float),
-    sa.Column("miss", sa.Text),
+    sa.Column("miss", sa.Text, info=_NO_USER_TEXT),
     sa.Column("idle_ms", sa.BigInteger),
     sa.Index(None, "root_id", "root_turn_id", "cost"),
 )
@@ -265,10 +308,10 @@ events = sa.Table(
     metadata,
     _of_thread(primary_key=True),
     _required("seq", sa.BigInteger, primary_key=True),
-    _required("type", sa.Text),
-    sa.Column("turn_id", sa.Text),
-    sa.Column("message_id", sa.Text),
-    sa.Column("data", Json),
+    _required("type", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("turn_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("message_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("data", Json, info=_MASKED),
     sqlite_with_rowid=False,
 )
 
@@ -276,32 +319,32 @@ idempotency_keys = sa.Table(
     "idempotency_keys",
     metadata,
     _of_thread(primary_key=True),
-    _required("key", sa.Text, primary_key=True),
-    _required("fingerprint", sa.Text),
-    _required("result", Json),
+    _required("key", sa.Text, primary_key=True, info=_REPORTED),
+    _required("fingerprint", sa.Text, info=_NO_USER_TEXT),
+    _required("result", Json, info=_NO_USER_TEXT),
 )
 
 memories = sa.Table(
     "memories",
     metadata,
     _required("pk", Key, primary_key=True),
-    _required("id", sa.Text, unique=True),
-    _required("identity", sa.Text),
-    _required("status", sa.Text),
-    _required("kind", sa.Text),
+    _required("id", sa.Text, unique=True, info=_NO_USER_TEXT),
+    _required("identity", sa.Text, info=_REPORTED),
+    _required("status", sa.Text, info=_NO_USER_TEXT),
+    _required("kind", sa.Text, info=_NO_USER_TEXT),
     _required("pinned", sa.Boolean),
     _required("confidence", sa.Float),
-    _required("author", sa.Text),
+    _required("author", sa.Text, info=_NO_USER_TEXT),
     _required("created_at", Instant),
     _required("said_at", Instant),
-    _required("noted_on", sa.Text),
-    sa.Column("supersedes", sa.Text),
-    sa.Column("superseded_by", sa.Text),
-    _required("key", sa.Text),
-    _required("text", sa.Text),
-    _required("tags", Json),
-    _required("sources", Json),
-    _required("revisions", Json),
+    _required("noted_on", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("supersedes", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("superseded_by", sa.Text, info=_NO_USER_TEXT),
+    _required("key", sa.Text, info=_DROPPED),
+    _required("text", sa.Text, info=_MASKED),
+    _required("tags", Json, info=_MASKED),
+    _required("sources", Json, info=_NO_USER_TEXT),
+    _required("revisions", Json, info=_MASKED),
     sa.Index(None, "identity", "key"),
     sa.Index(None, "identity", "status"),
     sqlite_autoincrement=True,
@@ -312,7 +355,7 @@ memory_tags = sa.Table(
     "memory_tags",
     metadata,
     _required("memory_pk", Key, sa.ForeignKey("memories.pk"), primary_key=True),
-    _required("tag", sa.Text, primary_key=True),
+    _required("tag", sa.Text, primary_key=True, info=_DROPPED),
     sqlite_with_rowid=False,
 )
 
@@ -320,10 +363,10 @@ retractions = sa.Table(
     "retractions",
     metadata,
     _required("number", Key, primary_key=True),
-    _required("item_id", sa.Text, unique=True),
-    sa.Column("current_id", sa.Text, index=True),
-    _required("text", sa.Text),
-    _required("former_texts", Json),
+    _required("item_id", sa.Text, unique=True, info=_NO_USER_TEXT),
+    sa.Column("current_id", sa.Text, index=True, info=_NO_USER_TEXT),
+    _required("text", sa.Text, info=_MASKED),
+    _required("former_texts", Json, info=_MASKED),
     sqlite_autoincrement=True,
 )
 
@@ -333,9 +376,9 @@ message_vectors = sa.Table(
     _required(
         "message_pk", Key, sa.ForeignKey("messages.pk", ondelete="CASCADE"), primary_key=True
     ),
-    _required("embedder", sa.Text, primary_key=True),
-    _required("identity", sa.Text),
-    _required("vector", sa.LargeBinary),
+    _required("embedder", sa.Text, primary_key=True, info=_NO_USER_TEXT),
+    _required("identity", sa.Text, info=_REPORTED),
+    _required("vector", sa.LargeBinary, info=_DROPPED),
     sa.Index(None, "embedder", "identity", "message_pk"),
 )
 
@@ -343,15 +386,15 @@ memory_vectors = sa.Table(
     "memory_vectors",
     metadata,
     _required("memory_pk", Key, sa.ForeignKey("memories.pk"), primary_key=True),
-    _required("embedder", sa.Text, primary_key=True),
-    _required("vector", sa.LargeBinary),
+    _required("embedder", sa.Text, primary_key=True, info=_NO_USER_TEXT),
+    _required("vector", sa.LargeBinary, info=_DROPPED),
 )
 
 # How many of an identity's messages recall can find: the N of BM25.
 index_totals = sa.Table(
     "index_totals",
     metadata,
-    _required("tag", sa.Text, primary_key=True),
+    _required("tag", sa.Text, primary_key=True, info=_NO_USER_TEXT),
     _required("messages", sa.BigInteger),
 )
 
@@ -360,6 +403,6 @@ index_totals = sa.Table(
 index_progress = sa.Table(
     "index_progress",
     metadata,
-    _required("name", sa.Text, primary_key=True),
+    _required("name", sa.Text, primary_key=True, info=_NO_USER_TEXT),
     _required("last_pk", sa.BigInteger),
 )

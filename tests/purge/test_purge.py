@@ -10,7 +10,9 @@ import pytest
 from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.runtime.purge import purger
+from sessiond.store.tables import OnPurge
 from tests.support.backends import NAME
+from tests.support.columns import columns_with, declared
 from tests.support.learning import extractor
 from tests.support.logs import imported, run, saved, thread_of
 from tests.support.provider import call, delta, say, use
@@ -152,6 +154,27 @@ def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider
     daemon.stop()
     run("db", "check")  # The word index agrees with the messages.
     assert "wombat" not in caplog.text
+
+
+@pytest.mark.both_engines
+def test_a_secret_stands_and_stays_only_where_the_columns_declare(daemon, everywhere, provider):
+    rpc, name = everywhere, "Zq7wombat"
+    rpc("agent/define", app=name, name=name, definition={"instructions": f"Say {name}"})
+    named = rpc.thread(app=name, agent=name, model=f"lab/{name}", external_id=name)
+    assert named.turn(idempotency_key=name)["status"] == "completed"
+    spread(rpc, provider)
+
+    before, reported = columns_with(daemon, name), declared(OnPurge.REPORTED)
+    assert before - declared(OnPurge.MASKED, OnPurge.DROPPED) - reported == set()
+    # A column that is declared to be masked must get the secret here, or be added to this list.
+    unplanted = {"threads.assignment", "turns.draft", "turns.error", "turns.warnings"}
+    assert declared(OnPurge.MASKED) - before <= unplanted
+
+    remaining = " ".join(named("thread/redact", secret=name)["remaining"])
+    after = columns_with(daemon, name)
+    assert after == before & reported
+    for table in {column.partition(".")[0] for column in after}:
+        assert ("an app's agent" if table == "agents" else table.replace("_", " ")) in remaining
 
 
 def test_an_identity_leaves_both_files_and_others_stay(daemon, everywhere, provider, home):

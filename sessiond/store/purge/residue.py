@@ -19,13 +19,17 @@ _MAY_HOLD_FILES = ("blobs.text", "messages.detail", "turns.queued_message", "ste
 
 
 class Sought(NamedTuple):
+    """What to look for in a backup: the traces of a text, a message, or an identity."""
+
     traces: Traces = Traces((), ())
     message_id: str | None = None
     identity: str | None = None
 
 
 def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-    """One statement may use it several times, but only with the same traces.
+    """Build the SQL condition that one of the columns holds one of the traces.
+
+    One statement may use it several times, but only with the same traces.
 
     It is spelt out because a thousand expression objects take longer to build than to run, and it
     is a CASE because SQLite refuses a chain of that many ORs.
@@ -45,16 +49,25 @@ def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[b
     return sa.type_coerce(clause, sa.Integer) == 1
 
 
+def searched_columns(table: sa.Table) -> list[sa.Column[Any]]:
+    """List the columns that `find` searches: those of text or JSON, less ids and the like.
+
+    It goes by their names and not by `tables.OnPurge`, so that a column which is wrongly declared
+    to hold no user text is still reported.
+    """
+    return [
+        column
+        for column in table.c
+        if isinstance(column.type, sa.Text | sa.JSON)
+        and column.name.rpartition("_")[2] not in _NEVER_TEXT
+    ]
+
+
 def find(connection: sa.Connection, traces: Traces) -> list[tuple[str, str | None]]:
-    """Each table that holds a trace, with whose it is, if it is anybody's."""
+    """List each table that holds a trace, with the identity that owns the row, if one does."""
     found: list[tuple[str, str | None]] = []
     for table in tables.metadata.sorted_tables if traces.plain else ():
-        columns = [
-            column
-            for column in table.c
-            if isinstance(column.type, sa.Text | sa.JSON)
-            and column.name.rpartition("_")[2] not in _NEVER_TEXT
-        ]
+        columns = searched_columns(table)
         owner: sa.ColumnElement[Any] = table.c.get("identity", sa.null())
         if "thread_pk" in table.c:
             of_row = sa.select(threads.c.identity).where(threads.c.pk == table.c.thread_pk)
@@ -65,7 +78,10 @@ def find(connection: sa.Connection, traces: Traces) -> list[tuple[str, str | Non
 
 
 def is_in_backup(path: Path, sought: Sought) -> bool | None:
-    """None if the file cannot be read. It blocks, and must not be given the live database."""
+    """Say whether a backup holds what is sought, or None if the file cannot be read.
+
+    It blocks, and must not be given the live database.
+    """
     uri = f"{path.as_uri()}?mode=ro&immutable=1"
     engine = sa.create_engine(
         "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), hide_parameters=True
@@ -84,13 +100,13 @@ def is_in_backup(path: Path, sought: Sought) -> bool | None:
 
 
 def drop_leftovers(connection: sa.Connection) -> None:
-    """Blobs that nothing uses, and the words that the index has only marked as deleted."""
+    """Drop the blobs that nothing uses, and the words that the index has only marked as deleted."""
     blobs.drop_unused(connection)
     text_index.pack(connection)
 
 
 def rebuild_file(connection: sa.Connection) -> None:
-    """Even `secure_delete` leaves copies in the unused parts of pages.
+    """Rewrite the file, since even `secure_delete` leaves copies in the unused parts of pages.
 
     SQLite refuses this and `empty_log` inside a transaction, and the writer then runs them alone.
     """
@@ -98,7 +114,10 @@ def rebuild_file(connection: sa.Connection) -> None:
 
 
 def empty_log(connection: sa.Connection) -> bool:
-    """False if a reader still needs the WAL. Other writes wait meanwhile, so it gives up soon."""
+    """Checkpoint and truncate the WAL. Return False if a reader still needs it.
+
+    Other writes wait meanwhile, so it gives up soon.
+    """
     usual_ms = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
     connection.exec_driver_sql(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
     try:

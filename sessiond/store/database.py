@@ -23,6 +23,8 @@ _MAX_GROUP = 64
 
 @dataclass
 class Write:
+    """A query that waits for the writer, and then its result or its error."""
+
     run: Callable[[Connection], Any]
     committed: Callable[[Any], None] | None
     done: anyio.Event = field(default_factory=anyio.Event)
@@ -31,7 +33,10 @@ class Write:
 
 
 class Database(ABC):
-    """Neither a read nor a write can be cancelled, so a caller always learns what happened."""
+    """Runs queries on SQLite or PostgreSQL, and commits the waiting writes in groups.
+
+    Neither a read nor a write can be cancelled, so a caller always learns what happened.
+    """
 
     is_shared = False
     """Whether other daemons write to it too."""
@@ -49,7 +54,7 @@ class Database(ABC):
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """`query` may run on another thread, as a write's may."""
+        """Run `query` and return its result. It may run on another thread, as a write's may."""
         with anyio.CancelScope(shield=True):
             result = await self._fetch(lambda connection: query(connection, *args, **kwargs))
         return result  # noqa: RET504
@@ -57,13 +62,19 @@ class Database(ABC):
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Return once `query` is committed. It may run twice, so it must have no other effect."""
+        """Run `query`, and return its result once it is committed.
+
+        It may run twice, so it must have no other effect.
+        """
         return await self.write_then(lambda connection: query(connection, *args, **kwargs), None)
 
     async def write_then(
         self, query: Callable[[Connection], T], committed: Callable[[T], None] | None
     ) -> T:
-        """Like `write`. The writer calls `committed` after the commit, in the order of commits."""
+        """Commit `query` as `write` does, then call `committed` with its result.
+
+        The writer makes those calls, in the order of commits.
+        """
         write = Write(query, committed)
         self._waiting.append(write)
         self._wake.set()
@@ -75,7 +86,7 @@ class Database(ABC):
         return result
 
     def mutex(self, name: str) -> Callable[[], AbstractAsyncContextManager[object]]:
-        """For a job of several commits, which must not overlap another of that name."""
+        """Make a mutex for a job of several commits, which must not overlap another of its name."""
         lock = anyio.Lock()
         return lambda: lock
 
@@ -102,11 +113,11 @@ class Database(ABC):
 
     @abstractmethod
     async def _store(self, group: list[Write]) -> None:
-        """Give each write its result or its error."""
+        """Commit a group of writes, and give each its result or its error."""
 
 
 def named(database: str, error: SessiondError) -> SessiondError:
-    """For an operator, who must be told which database is meant."""
+    """Put the database's name in the error, so that an operator knows which one is meant."""
     if database in error.message:
         return error
     return type(error)(f"{database}: {error.message}", error.hint)

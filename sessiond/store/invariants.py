@@ -62,7 +62,7 @@ _BROKEN = {
 
 
 def violations(connection: sa.Connection) -> Iterator[str]:
-    """Read them all in one transaction."""
+    """Yield a sentence for each violation that is found. Read them all in one transaction."""
     for fault, condition in _BROKEN.items():
         query = sa.select(threads.c.id).where(~threads.c.deleted, condition).limit(_NAMED)
         yield from (f"Thread {thread_id} {fault}." for thread_id in connection.scalars(query))
@@ -70,7 +70,7 @@ def violations(connection: sa.Connection) -> Iterator[str]:
 
 
 def _broken_branches(connection: sa.Connection) -> Iterator[str]:
-    """Every generation's messages are there, and each follows its parent."""
+    """Check that every generation's messages are there, and that each follows its parent."""
     parent = messages.alias()
     orphaned = sa.select(messages.c.id).where(
         messages.c.depth > 0,

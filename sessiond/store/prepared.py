@@ -14,13 +14,18 @@ Row = Mapping[str, Any]
 
 
 class _Slot(NamedTuple):
+    """One positional parameter of a compiled statement."""
+
     name: str
     default: Any
     convert: Callable[[Any], Any] | None
 
 
 class Prepared:
-    """What it returns is not converted, so it should return only numbers and text."""
+    """A statement that, on SQLite, is compiled once and then run directly on the driver.
+
+    What it returns is not converted, so it should return only numbers and text.
+    """
 
     def __init__(
         self, statement: sa.Insert | sa.Update | sa.Select[*tuple[Any, ...]] | sa.TextClause
@@ -29,7 +34,7 @@ class Prepared:
         self._compiled: dict[tuple[str, ...], tuple[str, list[_Slot]]] = {}
 
     def run(self, connection: sa.Connection, *rows: Row) -> int:
-        """Once for each row. Returns how many rows were changed."""
+        """Run the statement once for each row, and return how many rows were changed."""
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, rows).rowcount
         sql, values = self._bound(connection, rows)

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class _ReadOnlyDatabase(Database):
+    """A database that passes reads to `look`, and refuses every write."""
+
     def __init__(self, name: str, look: Callable[[Any], Awaitable[Any]]) -> None:
         super().__init__(name)
         self._look = look

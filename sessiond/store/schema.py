@@ -16,7 +16,10 @@ _MIGRATING = int.from_bytes(b"sessiond")
 
 
 def prepare(connection: sa.Connection) -> None:
-    """Fills an empty database. An older one is for `upgrading`, which backs it up first."""
+    """Give an empty SQLite database the schema, and turn on WAL mode.
+
+    An older one is refused: it is for sqlite/upgrade.py, which backs it up first.
+    """
     if (current := version(connection)) is None:
         connection.exec_driver_sql("PRAGMA auto_vacuum=FULL")
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver begins no transaction for DDL.
@@ -31,7 +34,10 @@ def prepare(connection: sa.Connection) -> None:
 
 
 def prepare_shared(connection: sa.Connection) -> None:
-    """On PostgreSQL, in a transaction. Of daemons that start together, the first does the work."""
+    """Create or migrate the schema on PostgreSQL, within the caller's transaction.
+
+    Of daemons that start together, the first does the work.
+    """
     run = connection.exec_driver_sql
     run(f"SELECT pg_advisory_xact_lock({_MIGRATING})")
     if (current := version(connection)) == LATEST:
@@ -45,7 +51,10 @@ def prepare_shared(connection: sa.Connection) -> None:
 
 
 def version(connection: sa.Connection) -> str | None:
-    """None for an empty database. One that this release cannot use is refused."""
+    """Return the schema's revision, or None for an empty database.
+
+    A database that this release cannot use is refused.
+    """
     tables = sa.inspect(connection).get_table_names()
     current: str | None = None
     if "alembic_version" in tables:
@@ -68,7 +77,7 @@ def version(connection: sa.Connection) -> str | None:
 
 
 def migrate(connection: sa.Connection) -> None:
-    """Within the caller's transaction."""
+    """Run the migrations up to the newest, within the caller's transaction."""
     from alembic import command
 
     command.upgrade(_alembic(connection), "head")

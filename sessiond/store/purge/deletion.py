@@ -1,7 +1,7 @@
 """Deletes a thread in two steps, so that a long one never holds up the writer.
 
-`bury` removes the thread at once. Its messages are then dropped in batches, except those that a
-fork still refers to; they go when the last such fork does.
+`mark_deleted` removes the thread at once. Its messages are then dropped in batches, except those
+that a fork still refers to; they go when the last such fork does.
 """
 
 from collections.abc import Sequence
@@ -50,14 +50,20 @@ def any_marked_deleted(connection: sa.Connection) -> bool:
 
 
 def garbage(connection: sa.Connection, limit: int) -> list[text_index.Document]:
-    """Any will do: to find the oldest, each batch would have to sort all that is left."""
+    """Return up to `limit` messages of deleted threads that no fork refers to.
+
+    They are in no order: to find the oldest, each batch would have to sort all that is left.
+    """
     some = sa.select(messages.c.pk).where(messages.c.thread_pk.in_(_BURIED), ~_ON_LOAN)
     pks = connection.scalars(some.limit(limit)).all()
     return text_index.documents(connection, [messages.c.pk.in_(pks)], limit) if pks else []
 
 
 def drop(connection: sa.Connection, entries: Sequence[text_index.Entry], is_last: bool) -> None:
-    """The emptied threads go with the last batch, so a sweep that was cut short is taken up."""
+    """Delete a batch of messages, with their entries in the word index.
+
+    The emptied threads go with the last batch, so a sweep that was cut short is taken up.
+    """
     if entries:
         text_index.replace_messages(connection, entries)
         connection.execute(messages.delete().where(messages.c.pk.in_([e.pk for e in entries])))
@@ -81,7 +87,7 @@ def count_identity(connection: sa.Connection, identity: str) -> dict[str, int]:
 
 
 def drop_retractions(connection: sa.Connection, identity: str) -> None:
-    """Those of an identity's messages and turns, which must still be there."""
+    """Delete the retractions of an identity's messages and turns, which must still be there."""
     own, item = sa.select(threads.c.pk).filter_by(identity=identity), tables.retractions.c.item_id
     for column in (messages.c.id, messages.c.turn_id):
         items = sa.select(column).where(messages.c.thread_pk.in_(own))
@@ -89,7 +95,10 @@ def drop_retractions(connection: sa.Connection, identity: str) -> None:
 
 
 def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence[str]) -> None:
-    """What is left once its threads are gone. `memory_ids` may be another backend's."""
+    """Delete what is left of an identity once its threads are gone.
+
+    `memory_ids` may be another backend's.
+    """
     memories, retractions, calls = tables.memories, tables.retractions, tables.model_calls
     own = sa.select(*memories.c["pk", "id", "text"]).filter_by(identity=identity)
     rows = connection.execute(own).all()

@@ -22,6 +22,8 @@ _message, _generation = tables.messages.c, tables.generations.c
 
 
 class Placed(NamedTuple):
+    """A stored message, with its key and its place."""
+
     pk: int
     place: tuple[int, int, int]
     """Its thread, strand and depth."""
@@ -29,6 +31,8 @@ class Placed(NamedTuple):
 
 
 class RowEdit(NamedTuple):
+    """New values for one row, which is named by its table and primary key."""
+
     table: str
     key: dict[str, Any]
     values: dict[str, Any]
@@ -55,7 +59,7 @@ def find_messages(connection: sa.Connection, identity: str, redaction: Redaction
 
 
 def holders(connection: sa.Connection, places: Collection[tuple[int, int, int]]) -> set[int]:
-    """The threads that wrote these messages, and the forks that share them."""
+    """Find the threads that wrote these messages, and the forks that share them."""
     first: dict[tuple[int, int], int] = {}
     for thread_pk, strand, depth in sorted(places):
         first.setdefault((thread_pk, strand), depth)
@@ -67,7 +71,7 @@ def holders(connection: sa.Connection, places: Collection[tuple[int, int, int]])
 def find_generations(
     connection: sa.Connection, identity: str, traces: Traces, thread_pks: Collection[int]
 ) -> dict[tuple[int, int], Generation]:
-    """By thread and number: those with a trace, and all of the threads named."""
+    """Find the generations with a trace, and all those of `thread_pks`, by thread and number."""
     shared = _blobs_holding(traces)
     has_trace = (
         holds(traces, *_generation["block", "fold", "receipt"])
@@ -90,7 +94,7 @@ def threads_with_tools(connection: sa.Connection, identity: str, traces: Traces)
 def find_notes(
     connection: sa.Connection, identity: str, redaction: Redaction, item_ids: Collection[str]
 ) -> list[int]:
-    """The thread of each note that quotes one of these items, or holds the text in any case."""
+    """Find the thread of each note that quotes one of these items, or otherwise holds the text."""
     text = sa.case((holds(redaction.traces, notes.c.text), notes.c.text), else_="")
     query = sa.select(notes.c.thread_pk, notes.c.hit_ids, text).where(_of(identity, notes))
     return [
@@ -103,14 +107,14 @@ def find_notes(
 def find_pending_summaries(
     connection: sa.Connection, identity: str, redaction: Redaction
 ) -> list[int]:
-    """The threads whose waiting summary holds the text."""
+    """Find the threads whose waiting summary holds the text."""
     held = tables.held_folds
     rows = connection.execute(held.select().where(_of(identity, held)))
     return [pk for pk, data in rows if redaction.value(data, ()) != data]
 
 
 def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) -> list[RowEdit]:
-    """In the records of turns, of what steered them, of calls, and in the event log."""
+    """Work out the edits to turns, the messages that steer them, tool calls and the event log."""
     call_ids = [call.id for call in redaction.target.calls] if redaction.target else []
 
     def stored_message(row: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +156,10 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
 def find_retractions(
     connection: sa.Connection, memory_ids: Collection[str], redaction: Redaction, erased: set[str]
 ) -> list[RowEdit]:
-    """Those that lead to one of these memories. `erased` are texts that must go whole."""
+    """Work out the edits to the retractions that lead to one of these memories.
+
+    `erased` are texts that must go whole.
+    """
 
     def masked(text: str) -> str:
         return MASK if text in erased else redaction.text(text)
@@ -172,7 +179,7 @@ def rewrite(
     rewritten: Mapping[tuple[int, int], Generation],
     rows: Sequence[RowEdit],
 ) -> None:
-    """The word index must be standing still."""
+    """Store the redacted messages, generations and rows. The word indexer must be paused."""
     for start in range(0, len(changed), messages.BATCH):
         _rewrite_messages(connection, changed[start : start + messages.BATCH])
     for (thread_pk, _), generation in rewritten.items():

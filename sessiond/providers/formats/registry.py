@@ -1,4 +1,4 @@
-"""The two wire formats, behind one interface."""
+"""The wire formats, behind one interface. docs/architecture.md says how to add one."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from sessiond.providers.types import Listener, Outgoing, Prompt, Request
 
 
 class Wire(NamedTuple):
-    """One wire format: its URL path, the encoders of its requests and the reader of its stream."""
+    """One wire format: how its requests are addressed and encoded, and its stream is read."""
 
     path: str
     system_is_a_message: bool
@@ -22,24 +22,39 @@ class Wire(NamedTuple):
     encode_tools: Callable[[Sequence[dict[str, Any]]], bytes]
     encode_body: Callable[[Model, Request], bytes]
     reader: Callable[[Listener], StreamReader]
+    headers: Callable[[str | None], dict[str, str]]
+    """Makes the headers that the format requires, from the key if there is one."""
+    base_url_ends: str = ""
+    """Added to a base URL that lacks it, where the format's own clients are given none."""
+
+
+def _bearer(key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def _anthropic_headers(key: str | None) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 
 _WIRES = {
     "openai": Wire(
-        "chat/completions",
-        True,
-        openai_chat_request.encode_messages,
-        openai_chat_request.encode_tools,
-        openai_chat_request.encode_body,
-        ChatReader,
+        path="chat/completions",
+        system_is_a_message=True,
+        encode_messages=openai_chat_request.encode_messages,
+        encode_tools=openai_chat_request.encode_tools,
+        encode_body=openai_chat_request.encode_body,
+        reader=ChatReader,
+        headers=_bearer,
     ),
     "anthropic": Wire(
-        "messages",
-        False,
-        anthropic_request.encode_messages,
-        anthropic_request.encode_tools,
-        anthropic_request.encode_body,
-        MessagesReader,
+        path="messages",
+        system_is_a_message=False,
+        encode_messages=anthropic_request.encode_messages,
+        encode_tools=anthropic_request.encode_tools,
+        encode_body=anthropic_request.encode_body,
+        reader=MessagesReader,
+        headers=_anthropic_headers,
+        base_url_ends="/v1",
     ),
 }
 
@@ -49,19 +64,14 @@ def wire_of(model: Model) -> Wire:
 
 
 def base_url(profile: ProviderSettings) -> str:
-    """Return the address that a format's paths are relative to.
-
-    Anthropic's own clients are given the address without its /v1, so either will do.
-    """
-    url = profile.base_url.rstrip("/")
-    return f"{url}/v1" if profile.api == "anthropic" and not url.endswith("/v1") else url
+    """Return the address that a format's paths are relative to."""
+    end = _WIRES[profile.api].base_url_ends
+    return profile.base_url.rstrip("/").removesuffix(end) + end
 
 
 def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
-    if profile.api == "anthropic":
-        own = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-    else:
-        own = {"authorization": f"Bearer {key}"} if key else {}
+    """Return a request's headers. The profile's own take the place of the format's."""
+    own = _WIRES[profile.api].headers(key)
     return own | {name.lower(): value for name, value in profile.headers.items()}
 
 

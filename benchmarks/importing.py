@@ -51,7 +51,8 @@ def chatgpt(prose):
     """One list on one line. Every third conversation has a reply that was written again."""
     for n in itertools.count():
         steps = [(f"{n}-{k}", f"{n}-{k - 1}", k) for k in range(MESSAGES)]
-        steps += [(f"{n}-again", f"{n}-8", 9)] * (n % 3 == 0)
+        if n % 3 == 0:
+            steps.append((f"{n}-again", f"{n}-8", 9))
         mapping = {
             node: {
                 "id": node,
@@ -112,7 +113,8 @@ def generate(name, path, megabytes):
             size, total = size + file.write(text), total + count
             if size >= megabytes * 10**6:
                 break
-        file.write("]" * (name == "chatgpt"))
+        if name == "chatgpt":
+            file.write("]")
     return total
 
 

@@ -101,7 +101,7 @@ def main(data, messages, restarts):
     ):
         thread_ids = make_threads(large, empty, fill(large, texts, messages), messages)
         for recall in [False] * restarts + [True] * restarts:
-            memory = {"recall_each_turn_ms": 20_000 * recall}
+            memory = {"recall_each_turn_ms": 20_000 if recall else 0}
             for rpc in [daemon.restart(memory=memory) for daemon in (large, empty)]:
                 settle(rpc)
             asyncio.run(take_turns(large, empty, thread_ids, texts, recall, samples))

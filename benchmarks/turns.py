@@ -147,7 +147,9 @@ async def main(peer_python, data, rounds, save):
             async with AsyncClient(daemon.socket) as client:
                 for number, host in itertools.product(range(WARM_UP + TIMED), hosts):
                     async for name, taken in host.sample(client, size):
-                        samples[name][size] += [taken] * (number >= WARM_UP)
+                        timings = samples[name][size]
+                        if number >= WARM_UP:
+                            timings.append(taken)
             samples["after a restart"][size] += (await ours.after_a_restart())[WARM_UP:]
     medians = {name: {n: statistics.median(row[n]) for n in SIZES} for name, row in samples.items()}
     print(f"{'median ms, by messages':<32}", *(f"{size:>8}" for size in SIZES))

@@ -110,7 +110,9 @@ def _notes(field: Field) -> str:
     if (default := field.schema.get("default")) is not None:
         facts.insert(0, f"default `{json.dumps(default)}`")
     said = ", ".join(facts)
-    return f"{field.description} {said[:1].upper()}{said[1:]}{'.' * bool(said)}".strip()
+    if said:
+        said = f"{said[0].upper()}{said[1:]}."
+    return f"{field.description} {said}".strip()
 
 
 def _type(schema: Schema) -> str:

@@ -47,7 +47,8 @@ def _interface(name: str, about: str, fields: list[Field], is_open: bool) -> str
         f"{_type(field.schema)};\n"
         for field in fields
     ]
-    lines += ["  [more: string]: unknown;\n"] * is_open
+    if is_open:
+        lines.append("  [more: string]: unknown;\n")
     return f"{_comment(about, '')}export interface {name} {{\n{''.join(lines)}}}"
 
 

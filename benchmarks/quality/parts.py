@@ -71,7 +71,8 @@ class Run:
             _append(self._rpc.thread(**options), case["exchanges"] + case["later"], days_ago=21)
             for each in scoring.questions(case):
                 hits = self._rpc("memory/recall", query=each["question"], **options)["hits"]
-                asked += [(case, each, options)] * any(hit["relevant"] for hit in hits)
+                if any(hit["relevant"] for hit in hits):
+                    asked.append((case, each, options))
         for case, each, options in islice(cycle(asked), _ECHO_REPLIES):
             turn = self._ask(self._rpc.thread(**options), case, each, "note")
             if turn["recall"]["ids"]:

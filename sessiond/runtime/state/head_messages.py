@@ -51,8 +51,8 @@ class HeadMessages:
         for message in map(self._as_seen, new):
             self.messages.append(message)
             self.tokens += message.tokens
-            is_plain = not (message.parts or message.reasoning)
-            self.text_tokens += message.tokens * is_plain
+            if not (message.parts or message.reasoning):
+                self.text_tokens += message.tokens
             size = (
                 len(message.text)
                 + len(message.context or "")

@@ -133,7 +133,9 @@ class ToolRound:
                 state, status=ready_status(state.call, self._tools), approval=approval
             )
         else:
-            said = _NOT_APPROVED[approval] + f" They said: {reason}" * bool(reason)
+            said = _NOT_APPROVED[approval]
+            if reason:
+                said += f" They said: {reason}"
             settled = replace(
                 state, status="finished", output=said, is_error=True, approval=approval
             )

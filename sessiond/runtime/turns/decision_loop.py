@@ -106,7 +106,8 @@ def _summary(outcome: str, steps: list[ToolCall], newest: Message) -> str:
     if not steps:
         return f"{outcome} before the first step."
     last = ", ".join(call.arguments for call in steps[-_RECALLED_STEPS:])
+    noun = "step" if len(steps) == 1 else "steps"
     return (
-        f"{outcome} after {len(steps)} step{'s' * (len(steps) != 1)}; the last: {last}\n"
+        f"{outcome} after {len(steps)} {noun}; the last: {last}\n"
         f"Last result: {shorten(one_line(newest.text[: 2 * _QUOTED_CHARS]), _QUOTED_CHARS)}"
     )

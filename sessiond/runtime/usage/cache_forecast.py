@@ -53,7 +53,8 @@ class CacheForecaster:
             difference = cache_misses.first_difference(old, head, note_kept)
             if not expired:
                 cached = min(whole, cache_misses.shared_tokens(head, difference, last, scale))
-        expected = Usage(whole, cached, 0, None, (whole - cached) * profile.cache_marks)
+        written = whole - cached if profile.cache_marks else 0
+        expected = Usage(whole, cached, 0, None, written)
         prices = self._gateway.prices(agent.model)
         expected = replace(expected, cost=prices.of(expected) if prices else None)
         return CacheForecast(last, difference, idle_ms, expired, expected)

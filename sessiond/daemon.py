@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 
 class Running(NamedTuple):
+    """A daemon that is serving, and the event that stops it."""
+
     daemon: Daemon
     stop: anyio.Event
     """Asks it to stop."""
@@ -79,7 +81,7 @@ async def running(
     inherited: socket.socket | None = None,
     methods: Methods = METHODS,
 ) -> AsyncIterator[Running]:
-    """A daemon that is ready to serve. `load` reads the settings again."""
+    """Start a daemon, and yield it once it is ready to serve. `load` reads the settings again."""
     asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
         stack.enter_context(owning(paths))
@@ -139,6 +141,7 @@ async def _opened(paths: Paths, settings: DatabaseSettings) -> AsyncIterator[Dat
 def memory_backend(
     settings: Settings, database: Database, closing: AsyncExitStack
 ) -> MemoryBackend:
+    """Make the configured memory backend: the database's own, or a plug-in's."""
     if (name := settings.daemon.memory_backend) is None:
         return DatabaseBackend(database)
     backend = IsolatedBackend(name, settings.daemon.memory_backend_options)
@@ -147,7 +150,7 @@ def memory_backend(
 
 
 def report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """The loop's own report would quote values."""
+    """Log an exception that reached the event loop, whose own report would quote values."""
     error = context.get("exception")
     # anyio raises this one, harmlessly, when a socket becomes readable as its reader is cancelled.
     if not isinstance(error, asyncio.InvalidStateError):

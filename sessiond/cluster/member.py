@@ -80,7 +80,7 @@ class Member:
             await anyio.sleep(_REJOIN_S)
 
     async def _join(self) -> LeaseConnection:
-        """Take a lease. The data folder's last one is dead, as its lock shows, and is ended."""
+        """Take a lease, and end the data folder's last one, which its lock shows to be dead."""
         note, predecessor = self._resources.data_folder / "lease", None
         with suppress(OSError, ValueError):
             predecessor = note.read_text()
@@ -164,6 +164,7 @@ class _Chores:
         self._due.set()
 
     def doubted(self) -> None:
+        """Run the chores now, and pick up the background work of a daemon that may have gone."""
         self._in_doubt = True
         self._due.set()
 

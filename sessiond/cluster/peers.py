@@ -19,11 +19,13 @@ Answerer = Callable[[rpc.Request], Awaitable[dict[str, Any]]]
 
 
 class Unanswered(Unavailable):
-    """The other daemon may or may not have carried it out."""
+    """Another daemon gave no answer. It may or may not have carried out the request."""
 
 
 @dataclass
 class _Call:
+    """A request to another daemon that waits for its answer."""
+
     daemon: str
     response: dict[str, Any] | None = None
     answered: anyio.Event = field(default_factory=anyio.Event)
@@ -31,6 +33,8 @@ class _Call:
 
 
 class Peers:
+    """Sends requests to the other daemons, answers theirs, and delivers their events."""
+
     def __init__(self, link: LeaseConnection, event_bus: ClusterEventBus) -> None:
         self._link = link
         self._event_bus = event_bus
@@ -39,7 +43,11 @@ class Peers:
         self._calls: dict[int, _Call] = {}
 
     async def call(self, daemon: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        """The caller runs on until it next waits, before any event that followed the answer."""
+        """Call a method on another daemon, and return its result.
+
+        The caller runs on until it next waits, before any event that followed the answer is
+        delivered.
+        """
         number, call = next(self._numbers), _Call(daemon)
         self._calls[number] = call
         try:
@@ -58,6 +66,7 @@ class Peers:
         return dict(call.response["result"])
 
     async def listen(self, tasks: TaskGroup, answer: Answerer, doubted: Callable[[], None]) -> None:
+        """Handle each line from the link. `doubted` is called when some may have been lost."""
         async for line in self._link.lines:
             kind, _, body = line.partition(" ")
             if kind == "event":

@@ -47,6 +47,7 @@ class Router:
         self._order: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
 
     async def serve(self, peer: Peer, method: str, wanted: Params) -> Result | None:
+        """Serve a client's request, here or on the daemons that its route calls for."""
         route = self._methods[method].route
         if route is Route.EVERY_DAEMON:
             return await self._gathered(method, wanted)
@@ -99,7 +100,10 @@ class Router:
 
     @asynccontextmanager
     async def _placed(self, method: str, wanted: Params, may_move: bool) -> AsyncIterator[str]:
-        """Yield the daemon that is to serve a request. Those about one thread keep their order."""
+        """Yield the daemon that is to serve a request.
+
+        Requests about one thread keep their order.
+        """
         if self._methods[method].route is Route.HERE or not (subject := _subject(wanted)):
             await self.refresh()
             yield self._me

@@ -53,6 +53,7 @@ class ClusterEventBus(EventBus):
                 sink(event, frame)
 
     def resync(self) -> None:
+        """Have every subscription check for events that it missed."""
         for subscription in list(self.subscriptions):
             subscription.resync()
 
@@ -94,6 +95,7 @@ class ClusterSubscription(Subscription):
             self._finding.cancel()
 
     def resync(self) -> None:
+        """Find out where the thread is now, and send what the client has missed."""
         if self._topic[0] == "identity":  # Its events are stored nowhere.
             self._lag()
         elif not self._finding:

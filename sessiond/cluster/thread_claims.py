@@ -62,6 +62,7 @@ class ThreadClaims(ThreadOwnership):
         self.host = new_host(self)
 
     def has(self, root_id: str) -> bool:
+        """Whether this daemon has claimed a family and finished recovering it."""
         return root_id in self._families and self._families[root_id].is_ready
 
     def owns(self, thread: Thread) -> bool:
@@ -72,6 +73,10 @@ class ThreadClaims(ThreadOwnership):
 
     @asynccontextmanager
     async def claimed(self, thread_id: str, if_elsewhere: IfElsewhere) -> AsyncIterator[int]:
+        """Own a thread's family during the block.
+
+        Yields how many turns were cancelled to get it.
+        """
         if not (place := await self._database.read(claims.place_of, "thread", thread_id)):
             raise thread_not_found(thread_id)
         cancelled, deadline = 0, time.monotonic() + _PATIENCE_S
@@ -142,6 +147,7 @@ class ThreadClaims(ThreadOwnership):
                 log.log(level_of(error), said, root_id, loggable(error))
 
     async def release_unused(self) -> None:
+        """Release the families that are at rest and have long been unused."""
         since = self.host.clock.ticks() - _UNUSED_MS
         for root_id in [key for key, each in self._families.items() if each.used_at < since]:
             await self._release(root_id)

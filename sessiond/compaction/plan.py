@@ -49,10 +49,11 @@ def plan(
 
 
 def pinned_groups(messages: Sequence[Message], pinned: Collection[int]) -> tuple[Message, ...]:
+    """Return the messages of every group that contains a pinned depth."""
     if not pinned:
         return ()
-    held = (g for g in groups(messages) if any(message.depth in pinned for message in g))
-    return tuple(message for group in held for message in group)
+    with_pins = (g for g in groups(messages) if any(message.depth in pinned for message in g))
+    return tuple(message for group in with_pins for message in group)
 
 
 def _tail_groups(recent: list[list[Message]], keep_tokens: int, in_turn: bool) -> int:

@@ -36,7 +36,7 @@ from sessiond.tools.mcp_servers import McpServers
 
 @contextmanager
 def read_only_host(paths: Paths) -> Iterator[tuple[Path, str]]:
-    """Serves from a thread. Yields the socket to connect to, and the database's name."""
+    """Serve from a background thread. Yields the socket to connect to, and the database's name."""
     raised: BaseException | None = None
     with tempfile.TemporaryDirectory(prefix="sessiond-") as folder:
         socket = Path(folder, "socket")
@@ -97,10 +97,10 @@ async def _refuse(*ignored: object) -> NoReturn:
 
 
 class _ClosedGateway(Gateway):
-    """Knows the windows and prices that are in the settings, and calls nobody."""
+    """A gateway that calls nobody. It knows only the windows and prices in the settings."""
 
     async def ensure_model_info(self, model: Model) -> None:
-        """The server is not asked."""
+        """Do nothing, so that the server is not asked."""
 
     async def complete(self, *ignored: object, **more: object) -> NoReturn:
         await _refuse()
@@ -110,7 +110,10 @@ class _ClosedGateway(Gateway):
 
 
 class _CounterOnDemand(TokenCounter):
-    """The vocabulary takes half a second to load, and most questions do not need it."""
+    """A token counter that loads its vocabulary at first use.
+
+    The vocabulary takes half a second to load, and most questions do not need it.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__()

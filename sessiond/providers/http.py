@@ -19,7 +19,7 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.core.usage import Usage
 from sessiond.core.version import __version__
-from sessiond.providers import errors as failures
+from sessiond.providers import errors
 from sessiond.providers.formats.registry import Wire
 from sessiond.providers.formats.stream_base import count
 from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
@@ -159,6 +159,7 @@ async def attempt(
 async def embed(
     endpoint: Endpoint, model_id: str, texts: Sequence[str], timeout_s: float, clock: Clock
 ) -> tuple[list[list[float]], Usage]:
+    """Make one attempt to embed texts. Returns their vectors in order, and the usage."""
     body = jsontext.dumps({"model": model_id, "input": texts}).encode()
     try:
         with anyio.fail_after(timeout_s):
@@ -187,6 +188,7 @@ async def post(endpoint: Endpoint, url: str, body: bytes, clock: Clock) -> str:
 
 
 async def list_models(endpoint: Endpoint, timeout_s: float, clock: Clock) -> str:
+    """Fetch the provider's list of models, as unparsed text."""
     try:
         with anyio.fail_after(timeout_s):
             async with endpoint.client.stream(
@@ -224,13 +226,13 @@ async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clo
         said = await _read(response, _MAX_ERROR_BYTES)
         said = said.replace(endpoint.key, MASK) if endpoint.key else said
         retry_after = response.headers.get("retry-after")
-        raise failures.from_response(response.status_code, said, retry_after, clock.now())
+        raise errors.from_response(response.status_code, said, retry_after, clock.now())
 
 
 def _unreachable(endpoint: Endpoint, error: Exception) -> ProviderUnavailable:
     host = endpoint.client.base_url.netloc.decode()
     return ProviderUnavailable(
-        f"The connection to {host} failed ({type(error).__name__}).", failures.TRY_LATER
+        f"The connection to {host} failed ({type(error).__name__}).", errors.TRY_LATER
     )
 
 

@@ -1,1 +1,4 @@
-"""What happens when: turns, events, compactions and the idle scheduler."""
+"""The running daemon: threads in memory, turns, tools, compaction and background work.
+
+`host.py` builds its parts and connects them.
+"""

@@ -25,7 +25,7 @@ class Agents:
         return agent_names(self._settings, self.by_app.get(app))
 
     def check(self, name: str, app: str = "") -> None:
-        """Raise now what would otherwise fail its first turn."""
+        """Check an agent, and raise now what would otherwise fail its first turn."""
         agent = check_agent(self._settings, name, self.by_app.get(app))
         load_filter(agent.memory.filter)
         if agent.tools.reranker and agent.tools.reranker != AS_RERANKER:

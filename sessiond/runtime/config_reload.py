@@ -26,6 +26,8 @@ _READ_ONCE: dict[str, Callable[[Settings], object]] = {
 
 
 class ConfigReloader:
+    """Checks new settings and agent definitions, then puts them into effect."""
+
     def __init__(
         self,
         load: Callable[[], Settings],
@@ -46,15 +48,16 @@ class ConfigReloader:
         self._mcp = mcp
 
     async def start(self) -> None:
+        """Load the agents that apps have stored, and check those in the config file."""
         self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
 
     async def reread_agents(self) -> None:
-        """Another daemon has changed them."""
+        """Load the apps' agents again, after another daemon has changed them."""
         async with self._changing:
             self._adopt(self._config.settings, Agents(self._config.settings, await self._stored()))
 
     async def reload(self) -> list[str]:
-        """Returns the changed settings that take effect only at the next start."""
+        """Read the config file again, and return the changed settings that need a restart."""
         async with self._changing:
             try:
                 settings = await anyio.to_thread.run_sync(self._load)
@@ -71,7 +74,7 @@ class ConfigReloader:
         return later
 
     async def define(self, app: str, name: str, definition: dict[str, Any] | None) -> None:
-        """None deletes it."""
+        """Store an app's agent and put it into effect. A `definition` of None deletes it."""
         async with self._changing:
             own = dict(self._config.agents.by_app.get(app, {}))
             if definition is not None:
@@ -100,7 +103,10 @@ class ConfigReloader:
 
 
 def _checked(settings: Settings, by_app: ByApp) -> Agents:
-    """An app's agent that no longer resolves fails its own turns, and holds up nothing else."""
+    """Build the agents, and check those in the config file.
+
+    An app's agent that no longer resolves fails its own turns, and blocks nothing else.
+    """
     known = Agents(settings, by_app)
     for name in known.names():
         known.check(name)

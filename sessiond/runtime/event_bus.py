@@ -11,6 +11,8 @@ Sink = Callable[[Event, bytes], None]
 
 
 class EventBus:
+    """Delivers events to the subscribers of a thread or an identity, within this process."""
+
     def __init__(self) -> None:
         self._sinks: dict[Topic, list[Sink]] = {}
 

@@ -1,4 +1,4 @@
-"""Which threads this daemon may hold in memory and write to. Alone, it is all of them.
+"""Which threads this daemon may keep in memory and write to. Alone, it is all of them.
 
 `sessiond.cluster` has the version for a database that several daemons share.
 """
@@ -17,12 +17,17 @@ def elsewhere(thread_id: str) -> Busy:
 
 
 class ThreadOwnership:
+    """The ownership rules of a daemon that has its database to itself: it owns every thread."""
+
     def owns(self, thread: Thread) -> bool:
-        """Asked before a thread comes into memory."""
+        """Whether this daemon owns a thread. It is asked before the thread comes into memory."""
         return True
 
     def claimed(
         self, thread_id: str, if_elsewhere: IfElsewhere
     ) -> AbstractAsyncContextManager[int]:
-        """For work that no request brought to this daemon. Yields how many turns it cancelled."""
+        """Own a thread during the block, for work that no request brought to this daemon.
+
+        Yields how many turns it cancelled.
+        """
         return nullcontext(0)

@@ -9,7 +9,7 @@ from sessiond.store.queries import threads
 
 _NEXT_JOBS = 10
 _ENDED = ("finished", "recorded")
-_WORK = {"mine": "extraction", "compact": "compaction"}
+_WORK = {"extract": "extraction", "compact": "compaction"}
 
 
 def locks(host: Host) -> list[results.LockInfo]:

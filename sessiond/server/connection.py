@@ -23,6 +23,8 @@ _LAST_WORDS_S = 0.5
 
 
 class Connection:
+    """Serves one client's stream, within the limits on frames and on requests in flight."""
+
     def __init__(self, daemon: Daemon, stream: ByteStream) -> None:
         self._daemon = daemon
         self._methods = daemon.methods
@@ -50,7 +52,10 @@ class Connection:
             await self._outbox.pump()
 
     async def _receive(self) -> None:
-        """Requests that are under way when the client stops sending still run to their end."""
+        """Read requests until the stream ends, and start a task for each.
+
+        Requests that are under way when the client stops sending still run to their end.
+        """
         framer = framing.Framer(self._limits.max_frame_bytes)
         async with anyio.create_task_group() as replays:
             new = partial(self._daemon.new_subscription, self._outbox)
@@ -91,7 +96,10 @@ class Connection:
             tasks.start_soon(self._run, peer, request, handler, params)
 
     async def _take_slot(self) -> None:
-        """A burst of quick requests gets a moment to clear. After that, refuse at once."""
+        """Count a request as in flight, or refuse it if too many are.
+
+        A burst of quick requests gets a moment to clear. After that, refuse at once.
+        """
         limit = self._limits.max_requests_in_flight
         if self._in_flight >= limit and not self._saturated:
             self._slot_freed = anyio.Event()
@@ -122,6 +130,7 @@ class Connection:
 async def respond(
     peer: Peer, request: rpc.Request, handler: Handler[Any], params: Params
 ) -> dict[str, Any]:
+    """Run a handler, and turn its result or its error into a JSON-RPC response."""
     try:
         result = await handler(peer, params)
         body = result.model_dump(mode="json") if result else {}

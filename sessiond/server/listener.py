@@ -56,6 +56,7 @@ def bound_socket(path: Path) -> Iterator[socket.socket]:
 
 
 async def accept_forever(listening: socket.socket, daemon: Daemon) -> None:
+    """Accept connections, and serve each in a task of its own."""
     listener = await SocketListener.from_socket(listening.dup())
     async with listener, anyio.create_task_group() as connections:
         while True:

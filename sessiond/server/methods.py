@@ -55,6 +55,7 @@ class Peer:
         return self.daemon.host
 
     def page_size(self, asked: int) -> int:
+        """Limit a requested page size to `max_page_size`."""
         return min(asked, self.host.config.settings.limits.max_page_size)
 
 

@@ -103,7 +103,7 @@ def _parameter(name: str, field: Schema, required: bool) -> Schema:
 
 
 def _event(kind: str, model: type[events.Event], name: str, schemas: dict[str, Schema]) -> Schema:
-    """Also makes its schema exact: `type` is fixed, and what would be null is left out."""
+    """Describe an event, and make its schema exact: `type` is fixed, and nulls are left out."""
     schema = schemas[name]
     fields = schema["properties"]
     fields["type"] = {"type": "string", "const": kind}

@@ -5,6 +5,8 @@ from anyio.abc import ByteSendStream
 
 
 class Outbox:
+    """Buffers a connection's outgoing frames, and counts what is still unsent."""
+
     def __init__(self, stream: ByteSendStream) -> None:
         self.size = 0
         """Bytes that the kernel has not taken yet."""
@@ -23,6 +25,7 @@ class Outbox:
             self._wake.set()
 
     async def drained(self) -> None:
+        """Wait until all has been sent, or the peer has gone."""
         while self.size:
             await self._sent.wait()
 

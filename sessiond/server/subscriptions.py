@@ -106,6 +106,7 @@ class Subscriptions:
         self._open: dict[Topic, Subscription] = {}
 
     def to_thread(self, thread_id: str, after: int | None, now: Subscribed) -> None:
+        """Subscribe to a thread's events, first replaying those from `after` up to `now`."""
         cursor = now.seq if after is None else after
         self._replace(("thread", thread_id), cursor).begin(self._tasks, now)
 

@@ -22,6 +22,8 @@ from sessiond.store.queries import generations
 
 
 class BackgroundCompactor:
+    """Compacts idle threads, and writes summaries ahead of need for busy ones."""
+
     def __init__(
         self,
         cache: ThreadCache,
@@ -48,6 +50,7 @@ class BackgroundCompactor:
             await done.wait()
 
     async def compact_idle(self, live: LiveThread, agent: Agent) -> None:
+        """Compact an idle thread. If the user comes back meanwhile, the summary stays pending."""
         last_turn_at, length = live.thread.last_turn_at, live.thread.length
         with self._marked_as_writing(live):
             snapshot = await take_snapshot(
@@ -73,7 +76,7 @@ class BackgroundCompactor:
                 report(finished, draft, await self._settle(live, agent, draft, last_turn_at))
 
     def prepare(self, live: LiveThread, agent: Agent, keep_tokens: int) -> None:
-        """Start a summary now, to be held until the window needs it."""
+        """Start a summary now, which stays pending until the window needs it."""
         resting = self._clock.now() < live.thread.idle_retry_at
         if (
             live.pending_summary
@@ -83,9 +86,8 @@ class BackgroundCompactor:
         ):
             return
         marked = ExitStack()
-        marked.enter_context(
-            self._marked_as_writing(live)
-        )  # At once, so that no second summary is begun.
+        # At once, so that no second summary is begun.
+        marked.enter_context(self._marked_as_writing(live))
 
         async def write() -> None:
             with marked, suppress(NotFound):
@@ -116,7 +118,7 @@ class BackgroundCompactor:
 
         if not user_is_back():
             block = await self._retriever.block(live, agent)
-            # At the door, so that a turn which arrives now is not told that it is queued.
+            # Under the request mutex, so that a turn which arrives now is not told it is queued.
             async with self._cache.serialized(live.id):
                 if draft.fold.undo_to == live.head.number and not user_is_back():
                     lock = self._cache.enqueue(live, "idle")
@@ -139,6 +141,7 @@ class BackgroundCompactor:
 
 
 async def _keep_pending(live: LiveThread, draft: Draft) -> bool:
+    """Store a draft as the pending summary. Returns False if the head has moved on."""
     if draft.fold.undo_to != live.head.number:
         return False
     if draft is live.pending_summary:

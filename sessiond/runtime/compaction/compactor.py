@@ -45,6 +45,7 @@ def announced(live: LiveThread, trigger: str) -> Iterator[CompactionFinished]:
 
 
 def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted") -> None:
+    """Fill in the event that says how a compaction ended."""
     finished.outcome, finished.method, finished.reason = (
         outcome,
         draft.method,
@@ -53,6 +54,8 @@ def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted
 
 
 class Compactor:
+    """Commits a draft as a thread's next generation, and serves `thread/compact`."""
+
     def __init__(
         self,
         cache: ThreadCache,
@@ -75,6 +78,7 @@ class Compactor:
         self._counter = counter
 
     async def compact(self, wanted: params.ThreadCompact) -> results.CompactResult:
+        """Compact a thread under its turn lock, or only preview the result for a dry run."""
         if wanted.dry_run:
             async with self._cache.open(wanted.thread_id) as live:
                 planned = await self._plan(live, wanted)
@@ -91,9 +95,8 @@ class Compactor:
             with announced(live, "request") as finished:
                 draft = await self._writer.draft(live, agent, planned, wanted.instructions)
                 with anyio.move_on_after(agent.memory.block_deadline_ms / 1000):
-                    async with self._extractor.lock(
-                        live
-                    ):  # So that the new block has what is being learned.
+                    # Wait for extraction, so that the new block has what is being learned.
+                    async with self._extractor.lock(live):
                         pass
                 block = await self._retriever.block(live, agent)
                 receipt = await self.apply(lock, draft, block, "request")
@@ -134,7 +137,10 @@ class Compactor:
         trigger: str,
         requests: Sequence[Message] = (),
     ) -> tuple[Generation, results.Receipt]:
-        """Pins and messages that came after the draft was written are carried over."""
+        """Build the generation that a draft would open, and its receipt. Nothing is stored.
+
+        Pins and messages that came after the draft was written are carried over.
+        """
         head, messages = await candidates(self._database, live)
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
@@ -189,7 +195,10 @@ class Compactor:
         return planned or results.Skipped(**unchanged, reason="nothing_to_fold")
 
     async def _preview(self, live: LiveThread, planned: Snapshot) -> results.CompactResult:
-        """With no summary written, `tokens_after` allows for the longest one that is accepted."""
+        """Work out the result of a dry run.
+
+        With no summary written, `tokens_after` allows for the longest one that is accepted.
+        """
         agent = self._config.agent(live.thread)
         method = agent.context.compaction_method
         model = agent.summarizer.name if method == "summary" else None

@@ -27,7 +27,7 @@ _CALIBRATE_FROM_TOKENS = 500
 
 
 def token_scale(counted: int, reported: int | None, previous: float) -> float:
-    """How the provider's count relates to ours."""
+    """Return the ratio of the provider's token count to ours, or `previous` if in doubt."""
     if not reported or counted < _CALIBRATE_FROM_TOKENS:
         return previous
     low, high = _BELIEVABLE_SCALES
@@ -35,6 +35,8 @@ def token_scale(counted: int, reported: int | None, previous: float) -> float:
 
 
 class ContextBudget:
+    """Decides when one turn compacts, so that its requests fit the model's window."""
+
     def __init__(
         self,
         lock: TurnLock,
@@ -71,7 +73,10 @@ class ContextBudget:
         return min(self._agent.context.keep_recent_tokens, self._window // 4)
 
     def _floor(self, window: HeadMessages | None) -> int:
-        """What no compaction removes: the prefix, a summary, pins, the request, the last group."""
+        """Count the tokens that no compaction removes.
+
+        They are those of the prefix, a summary, pins, the request and the last group.
+        """
         live, seen = self._live, window.messages if window else []
         last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
         staying = pinned_groups(seen, {*live.thread.pins, *(m.depth for m in self._requests), last})
@@ -81,6 +86,11 @@ class ContextBudget:
         return self._live.thread.tokens > self._window * share
 
     async def before_call(self) -> None:
+        """Compact if the thread is past its threshold, or else look ahead.
+
+        A pending summary is applied first if the provider's cache is cold, since that loses
+        nothing.
+        """
         live, threshold = self._live, self._agent.context.compact_at
         if live.pending_summary and not live.cache_is_warm(self._agent):
             with announced(live, "cold_cache") as finished:
@@ -91,7 +101,7 @@ class ContextBudget:
             self.look_ahead()
 
     def look_ahead(self) -> None:
-        """Near the threshold, have a summary ready before it is needed."""
+        """Start a summary in the background if the thread is near its threshold."""
         live, share = self._live, self._agent.context.prepare_at
         if (
             self._past(share)
@@ -101,7 +111,7 @@ class ContextBudget:
             self._background.prepare(live, self._agent, self._keep)
 
     async def room_for_results(self) -> int:
-        """The tokens that tool results can take, if all else that can be is folded."""
+        """Count the tokens that tool results may take, if all that can be folded is."""
         context, window = self._agent.context, self._window
         live, floor = self._live, self._live.thread.tokens
         if floor > window // 4:  # Below that, the walk over its messages would gain little.
@@ -110,10 +120,14 @@ class ContextBudget:
         return max(window - floor - digest - window // 10, window // 10)
 
     async def after_overflow(self) -> bool:
-        """The provider knows better than our count. Returns whether anything was folded."""
+        """Compact after the provider reports an overflow, since it knows better than our count.
+
+        Returns whether anything was folded.
+        """
         return await self._compact("overflow", min(self._keep, self._live.thread.tokens // 4))
 
     def explained(self, error: ContextOverflow) -> ContextOverflow:
+        """Add to an overflow error why compaction cannot help."""
         return ContextOverflow(
             f"{error.message} Compaction cannot help: {self._why()}.",
             "Shorten the message, the instructions or the tools, unpin messages, or use a model "
@@ -122,7 +136,7 @@ class ContextBudget:
         )
 
     async def _make_room(self, threshold: float) -> None:
-        """Two tries at most, and none that could not succeed."""
+        """Compact to get under the threshold: two tries at most, and none that is hopeless."""
         live = self._live
         for keep in (self._keep, 0):
             # Past the whole window, it is worth compacting just to get back inside it.

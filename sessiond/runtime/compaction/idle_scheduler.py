@@ -1,7 +1,7 @@
-"""Decides when a thread has been idle long enough to be mined for memories, or compacted.
+"""Decides when a thread has been idle long enough for memory extraction, or for compaction.
 
-One pass at start-up finds the threads that may need it. After that each commit reschedules its
-own thread, so no thread is ever polled.
+One pass at start-up finds the threads that may need it. After that each commit reschedules its own
+thread, so no thread is ever polled.
 """
 
 import logging
@@ -41,6 +41,8 @@ _REST_MS = 60_000
 
 
 class IdleScheduler:
+    """Keeps a due time for each thread with idle work, and runs that work when it is due."""
+
     def __init__(
         self,
         cache: ThreadCache,
@@ -68,6 +70,7 @@ class IdleScheduler:
         self._ownership = ownership
 
     def observe(self, thread: Thread, change: Change | None = None) -> None:
+        """Reschedule a thread after a commit."""
         due = min(self.due_times(thread).values(), default=None)
         if due is None or thread.id in self.running:
             self.due.pop(thread.id, None)
@@ -75,7 +78,7 @@ class IdleScheduler:
             self._schedule(thread.id, due)
 
     async def survey(self) -> None:
-        """At start-up, and when the settings have changed."""
+        """Schedule every stored thread that has work, as at start-up or when settings change."""
         after_pk, read = 0, self._database.read
         while page := await read(threads.with_unexamined_writes, after_pk, 500):
             after_pk = page[-1].pk
@@ -86,6 +89,7 @@ class IdleScheduler:
                     self._schedule(thread.id, min(due, self.due.get(thread.id, due)))
 
     async def run(self) -> None:
+        """Visit each thread as it falls due, a few at a time, and stagger those long overdue."""
         clock = self._clock
         while True:
             await self._slots.acquire()
@@ -96,6 +100,7 @@ class IdleScheduler:
                 await clock.sleep(_STAGGER_S)
 
     def due_times(self, thread: Thread) -> dict[str, int]:
+        """Return when each of a thread's idle jobs is due, by name: `extract` and `compact`."""
         # A thread that has had no turn is left alone unasked, so an import costs nothing.
         # So is a sub-agent's, which is seldom used again.
         if thread.last_turn_at is None or thread.lock_holder or thread.assignment:
@@ -112,20 +117,20 @@ class IdleScheduler:
 
         context, times, now = agent.context, {}, self._clock.now()
         if has_work(thread, agent):
-            times["mine"] = after(agent.extract_after_s, thread.mining_retry_at)
+            times["extract"] = after(agent.extract_after_s, thread.mining_retry_at)
         is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
         if context.idle_after_s and is_large:
             times["compact"] = after(context.idle_after_s, thread.idle_retry_at)
         return times
 
     async def _work_on(self, live: LiveThread) -> None:
-        """Mining comes first, so that the compaction's new block has what was learned."""
+        """Run the jobs that are due: extraction first, so that a new block has what it learned."""
 
         def is_due(job: str) -> bool:
             now = self._clock.now()
             return self.due_times(live.thread).get(job, now + 1) <= now
 
-        if is_due("mine"):
+        if is_due("extract"):
             with suppress(ProviderError, Unavailable, LimitExceeded):  # It has stored its back-off.
                 await self._extractor.extract(live, self._config.agent(live.thread))
         await self._work.wait_for_summary(live)
@@ -158,7 +163,7 @@ class IdleScheduler:
                     self._cache.open(thread_id) as live,
                 ):
                     await self._work_on(live)
-                    # Someone in line who has not written yet: that write is what reschedules.
+                    # Someone in the lock queue has not written yet: that write reschedules.
                     while live.lock_queue and not live.thread.lock_holder:
                         await anyio.sleep(0.05)
                     self.running.discard(thread_id)

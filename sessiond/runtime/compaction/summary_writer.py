@@ -42,20 +42,22 @@ class Snapshot:
 
     head: Generation
     earlier: Draft | None
-    """A held summary that this one builds on."""
+    """A pending summary that this one builds on."""
     plan: Plan
 
     @property
     def examined(self) -> int:
+        """The thread's length when the plan was made."""
         return self.plan.tail[-1].depth + 1 if self.plan.tail else self.plan.end
 
     @property
     def base(self) -> Fold:
+        """The fold that the new one builds on."""
         return self.earlier.fold if self.earlier else self.head.fold
 
 
 async def candidates(database: Database, live: LiveThread) -> tuple[Generation, list[Message]]:
-    """The head and the messages that a successor could show: the visible ones, and folded pins."""
+    """Return the head, and the messages a successor could show: visible ones and folded pins."""
     window = await live.window()
     head, found = live.head, list(window.messages)
     for depth in live.thread.pins:
@@ -73,6 +75,7 @@ async def take_snapshot(
     earlier: Draft | None = None,
     requests: Sequence[Message] = (),
 ) -> Snapshot | None:
+    """Plan a cut of the thread as it is now. Returns None if there is nothing to fold."""
     head, visible = await candidates(database, live)
     if earlier and earlier.fold.undo_to != head.number:
         earlier = None
@@ -84,6 +87,8 @@ async def take_snapshot(
 
 
 class SummaryWriter:
+    """Turns a snapshot into a draft, by asking the summarizer or by trimming."""
+
     def __init__(
         self,
         extractor: MemoryExtractor,
@@ -105,7 +110,10 @@ class SummaryWriter:
     async def draft(
         self, live: LiveThread, agent: Agent, snapshot: Snapshot, steering: str | None = None
     ) -> Draft:
-        """If the summarizer fails, the draft is a trim with a `fallback_reason`."""
+        """Write a snapshot's draft.
+
+        If the summarizer fails, it is a trim with a `fallback_reason`.
+        """
         started = self._clock.ticks()
         summary = failure = None
         if agent.context.compaction_method == "summary":
@@ -143,6 +151,7 @@ class SummaryWriter:
         )
 
     async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
+        """Build a snapshot's fold around a summary. With None, the messages are only trimmed."""
         base = snapshot.base
         room = Room.within(self._gateway.context_window(agent.model), agent.context)
         offset, count = self._clock.utc_offset(), self._counter.count_now

@@ -17,6 +17,8 @@ _BY_WORDS, _LEADING = 25, 400
 
 
 class Match(NamedTuple):
+    """A stored memory that a new one repeats or contradicts."""
+
     verdict: Verdict
     """`same`, or `changed`: whichever of the two was said later replaces the other."""
     memory: Memory
@@ -25,6 +27,8 @@ class Match(NamedTuple):
 
 
 class MemoryComparer:
+    """Compares a memory with related ones, by their wording and by asking a model."""
+
     def __init__(self, backend: MemoryBackend) -> None:
         self._backend = backend
         self._can_tell: dict[str, bool] = {}
@@ -63,7 +67,10 @@ class MemoryComparer:
         return self._can_tell[model]
 
     async def _known(self, new: Memory, said: str) -> list[Memory]:
-        """Those that share words with it, and the leading ones, which may share only a topic."""
+        """Fetch the active memories to compare with.
+
+        They are those that share words with it, and the leading ones, which may share only a topic.
+        """
         query, rule = f"{new.text}\n{said}", TagRule()
         found = await self._backend.search(new.identity, query, "active", rule, _BY_WORDS)
         leading = await self._backend.top(new.identity, rule, _LEADING)

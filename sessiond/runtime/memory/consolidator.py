@@ -39,6 +39,8 @@ _RETRY_MS = 3_600_000
 
 
 class MemoryConsolidator:
+    """Visits each identity in the background, to merge, outdate and retire its memories."""
+
     def __init__(
         self,
         memory_service: MemoryService,
@@ -60,6 +62,7 @@ class MemoryConsolidator:
         self._meter = meter
 
     def changed(self, identity: str) -> None:
+        """Schedule a visit to an identity, unless one is scheduled already."""
         self._due.setdefault(identity, 0)
 
     async def run(self) -> None:
@@ -98,7 +101,10 @@ class MemoryConsolidator:
             await self._compare_new(identity, stored)
 
     async def _compare_new(self, identity: str, stored: Sequence[Memory]) -> None:
-        """`stored` is in the order of first saving, so a count says how far this has got."""
+        """Compare the next few memories that have not been compared yet.
+
+        `stored` is in the order of first saving, so a count says how far this has got.
+        """
         database, clock = self._database, self._clock
         first = await database.read(consolidation.compared, identity)
         for index in range(first, len(stored))[:_COMPARED_PER_VISIT]:
@@ -118,7 +124,10 @@ class MemoryConsolidator:
             self.changed(identity)
 
     async def _compare(self, memory: Memory, later: set[str], thread: Thread, agent: Agent) -> None:
-        """Compare it with those saved before it. Its source may say "also", which it does not."""
+        """Compare a memory with those saved before it, and merge or outdate a match.
+
+        Its source message is read too, since that may say "also" where the memory does not.
+        """
         if memory.status != "active":
             return
         source_ids = [source.message_id for source in memory.sources[:1]]
@@ -135,7 +144,7 @@ class MemoryConsolidator:
                 await self._memory_service.outdate(*(each.id for each in by_date))
 
     async def _last_used(self, identity: str) -> tuple[Thread | None, Agent]:
-        """The thread that last had a turn. Its agent's settings, model and caps are what apply."""
+        """Find the thread that last had a turn, and its agent, whose model and caps apply."""
         if thread := await self._database.read(consolidation.last_used_thread, identity):
             with suppress(SessiondError):  # Its agent has left the config file.
                 return thread, self._config.agent(thread)
@@ -155,7 +164,7 @@ def _repeats(active: Sequence[Memory]) -> list[tuple[Memory, Memory]]:
 
 
 def _repeat_and_kept(one: Memory, other: Memory) -> tuple[Memory, Memory]:
-    """The one that says more is kept. Of equals, a person's."""
+    """Order two memories as (repeat, kept). The fuller is kept or, of equals, a person's."""
     if says_more(one.text, other.text) != says_more(other.text, one.text):
         return (other, one) if says_more(one.text, other.text) else (one, other)
     return (other, one) if is_a_persons(one) else (one, other)

@@ -39,20 +39,24 @@ _TRIES_PER_BATCH = 3
 
 
 def has_work(thread: Thread, agent: Agent) -> bool:
-    """A thread that has had no turn is never mined unasked."""
+    """Whether a thread has messages to extract from. One that has had no turn is left alone."""
     wanted = agent.memory.extract and thread.use_memory and thread.last_turn_at is not None
     return wanted and thread.length > thread.mined_length
 
 
 @dataclass
 class Learned:
+    """The outcome of one extraction."""
+
     memory_ids: list[str] = field(default_factory=list)
-    """Those that were added or changed."""
+    """The memories that were added or changed."""
     unusable: list[str] = field(default_factory=list)
     """The ids of the messages that were passed over, for want of a usable answer."""
 
 
 class MemoryExtractor:
+    """Asks a model for the facts in a thread's messages, and stores them as memories."""
+
     def __init__(
         self,
         cache: ThreadCache,
@@ -74,11 +78,11 @@ class MemoryExtractor:
         self._meter = meter
 
     def lock(self, live: LiveThread) -> anyio.Lock:
-        """The mutex that is held while a thread is read. Take it to wait for that, or stop it."""
+        """Return the mutex held during a thread's extraction. Take it to wait for or block one."""
         return self._locks.setdefault(live, anyio.Lock())
 
     def before_fold(self, live: LiveThread, agent: Agent) -> None:
-        """Begin on the messages that a compaction is about to fold. Nobody has to wait for it."""
+        """Start extracting, in the background, from messages that are about to be folded."""
         resting = self._clock.now() < live.thread.mining_retry_at
 
         async def extract() -> None:
@@ -90,7 +94,7 @@ class MemoryExtractor:
             self._tasks.spawn("memory:extract", extract)
 
     async def extract(self, live: LiveThread, agent: Agent, again: bool = False) -> Learned:
-        """Read the new messages, or all of them `again`. A failure is stored as a back-off."""
+        """Extract from the new messages, or all of them `again`. A failure stores a back-off."""
         learned = Learned()
         async with self.lock(live):
             if again:
@@ -160,7 +164,10 @@ class MemoryExtractor:
         )
 
     async def _excerpts(self, head: Generation, depths: range) -> list[Excerpt]:
-        """The messages before `depths` are read too, since one may have begun a role-play."""
+        """Read the excerpts to ask about, leaving out messages that were forgotten.
+
+        The messages before `depths` are read too, since one may have begun a role-play.
+        """
         read = self._database.read
         wider = range(max(0, depths.start - 2 * FRAME_MESSAGES), depths.stop)
         found = head.readable(await read(messages.read, head.branch, [wider]))
@@ -185,7 +192,10 @@ class MemoryExtractor:
     async def _learn_all(
         self, live: LiveThread, agent: Agent, excerpt: Excerpt, found: Sequence[Fact]
     ) -> list[str]:
-        """Endings go last, so that "Is a pilot", and not "Quit", is what replaces "Teaches"."""
+        """Store an excerpt's facts, and return the ids of their memories.
+
+        Endings go last, so that "Is a pilot", and not "Quit", is what replaces "Teaches".
+        """
         ids = []
         for fact in sorted(found, key=lambda fact: comparison.tells_of_an_ending(fact.text)):
             with suppress(Conflict, NotFound):  # It, or its match, was forgotten or replaced.

@@ -40,6 +40,8 @@ _EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
 
 
 class MemoryRetriever:
+    """Builds a thread's memory block and per-turn recall note, each under a deadline."""
+
     def __init__(
         self,
         memory_service: MemoryService,
@@ -65,7 +67,7 @@ class MemoryRetriever:
         self._tasks = tasks
 
     async def block(self, live: LiveThread, agent: Agent, preview: bool = False) -> MemoryBlock:
-        """A fresh block. If the read fails or is late, the head's own."""
+        """Build a fresh memory block. If the read fails or is late, keep the head's own."""
         thread, settings, old = live.thread, agent.memory, live.head.block
         if not thread.use_memory or not settings.block_max_tokens:
             return MemoryBlock("empty")
@@ -84,6 +86,7 @@ class MemoryRetriever:
         return block
 
     async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
+        """Render an identity's leading memories as a block, with no deadline."""
         as_of, rule = self._memory_service.as_of, load_filter(agent.memory.filter).for_block()
         rule = replace(rule, excluded=rule.excluded | {PASSED})
         memories = await self._memory_service.backend.top(identity, rule, MAX_CANDIDATES)
@@ -94,7 +97,7 @@ class MemoryRetriever:
         return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
-        """What the head's block and notes show that has been corrected or forgotten since."""
+        """Find what the head's block and notes show that has since been corrected or forgotten."""
         shown, state = await _shown(live), (self._memory_service.as_of, live.head.number)
         is_known = self._up_to_date_at.get(live) == state and not self._database.is_shared
         if not shown or is_known:
@@ -111,7 +114,7 @@ class MemoryRetriever:
         return found
 
     async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
-        """A fold's quotes, less those that were withdrawn, and marked if a correction followed."""
+        """Return a fold's quotes, less those withdrawn, and marked if a correction followed."""
         withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
         if (depths := [quote.depth for quote in fold.quotes]) and self._memory_service.as_of:
             read = self._database.read
@@ -125,8 +128,11 @@ class MemoryRetriever:
         ]
 
     async def withdrawn_quotes(self, live: LiveThread, fold: Fold) -> set[int]:
-        """Find the depths of a fold's quotes that were set aside, or that state what is forgotten:
-        a forgotten memory's sources, and messages in its words from before it was forgotten."""
+        """Find the depths of a fold's quotes that were set aside, or that state what is forgotten.
+
+        The latter are a forgotten memory's sources, and messages in its words from before it was
+        forgotten.
+        """
         depths, as_of = {quote.depth for quote in fold.quotes}, self._memory_service.as_of
         found = depths.intersection(live.head.set_aside)
         if not depths or not as_of or self._quotes_checked.get(live) == (as_of, fold):
@@ -157,7 +163,7 @@ class MemoryRetriever:
         now: int,
         asker: LiveThread | None = None,
     ) -> list[Hit]:
-        """For a client or the model that asks: no deadline, and no cut for relevance."""
+        """Run recall for a client or the model that asks, with no deadline or cut for relevance."""
         await self._indexer.flush()
         wanted = self._search(identity, agent, query, limit, now)
         return await self._recall.search(
@@ -167,7 +173,10 @@ class MemoryRetriever:
     async def note(
         self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
     ) -> tuple[Note | None, results.RecallRecord | None]:
-        """`waited_ms` went on the block already, and counts against the deadline."""
+        """Build a request's recall note, and the record of how recall went.
+
+        `waited_ms` went on the block already, and counts against the deadline.
+        """
         settings, clock = agent.memory, self._clock
         if not live.thread.use_memory:
             return None, None
@@ -237,7 +246,7 @@ class MemoryRetriever:
 
 
 def _in_view(live: LiveThread) -> InView:
-    """With the folded messages that the digest quotes whole."""
+    """Describe what the model sees already, with folded messages that the digest quotes whole."""
     head = live.head
     whole = (quote.depth for quote in head.fold.quotes if GAP not in quote.text)
     depths = [*head.visible(live.thread.length), *(range(depth, depth + 1) for depth in whole)]
@@ -245,7 +254,7 @@ def _in_view(live: LiveThread) -> InView:
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:
-    """The ids in the head's block and notes, each with the last retraction known at the time."""
+    """Map each id in the head's block and notes to the last retraction known at the time."""
     notes, block = (await live.window()).notes, live.head.block
     shown = dict.fromkeys(block.memory_ids, block.as_of)
     for depth in sorted(notes):

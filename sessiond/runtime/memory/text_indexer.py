@@ -23,6 +23,8 @@ _RETRY_S = 30.0
 
 
 class TextIndexer:
+    """Adds committed messages to the word index, and drops those of deleted threads."""
+
     def __init__(self, *, clock: Clock, database: Database, tasks: Tasks, read_only: bool) -> None:
         self._working = anyio.Lock()
         self._rewriting = database.mutex("rewrite")
@@ -38,7 +40,7 @@ class TextIndexer:
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        """Within this, stored messages may be changed or dropped."""
+        """Pause indexing, so that stored messages may be changed or dropped during the block."""
         if self._database.is_shared:  # Or another daemon may be about to index their old text.
             await self.flush()
         async with self._rewriting(), self._working:
@@ -53,7 +55,7 @@ class TextIndexer:
             self._unindexed[thread.identity].add("")  # Its new messages may have left its view.
 
     async def mend(self) -> None:
-        """A crash may have left messages unindexed, or cut a deletion short."""
+        """Finish what a crash may have left: unindexed messages, or a deletion cut short."""
         self._wake.set()
         if await self._database.read(deletion.any_marked_deleted):
             await self.sweep()
@@ -86,7 +88,10 @@ class TextIndexer:
                 self._unindexed.clear()
 
     async def flush_for(self, thread: Thread, patience_s: float) -> None:
-        """Before a turn's recall. Its own new messages are in view, so only others' count."""
+        """Let the index catch up before a turn's recall, for at most `patience_s`.
+
+        The thread's own new messages are in view, so only those of other threads count.
+        """
         if self._unindexed.get(thread.identity, set()) - {thread.id} or (
             self._database.is_shared
             and await self._database.read(text_index.lags_for, thread.identity, thread.pk)

@@ -26,6 +26,8 @@ _PROBE = "hello"
 
 
 class VectorIndexer:
+    """Runs one background task for each embedder, which embeds whatever has no vector yet."""
+
     def __init__(
         self,
         embedders: Embedders,
@@ -44,7 +46,7 @@ class VectorIndexer:
         self._tasks = tasks
 
     def configure(self) -> None:
-        """Follow the agents as they are now."""
+        """Work out which embedder serves which agents now, and start a task for each new one."""
         agents = self._config.agents
         used: dict[tuple[str, str], str | None] = {}
         own = ((app, name) for app, names in agents.by_app.items() for name in names)
@@ -74,6 +76,7 @@ class VectorIndexer:
             event.set()
 
     async def pending(self) -> int:
+        """Count the texts that wait to be embedded."""
         return sum([await self._database.read(vectors.count_pending, s) for s in self._scopes])
 
     async def _run(self, embedder: str) -> None:
@@ -100,7 +103,7 @@ class VectorIndexer:
                     return
 
     async def _embed_batch(self, scope: vectors.EmbeddingScope) -> bool:
-        """False if nothing was left."""
+        """Embed and store one batch, memories before messages. Returns False if none was left."""
         database, embedder = self._database, scope.embedder
         if batch := await database.read(vectors.pending_memories, embedder, _BATCH):
             found = await self._embed(embedder, batch)
@@ -113,7 +116,7 @@ class VectorIndexer:
         return bool(batch)
 
     async def _embed(self, embedder: str, batch: Sequence[vectors.Pending]) -> list[bytes]:
-        """A text that the embedder refuses gets no vector, and holds up no other."""
+        """Embed a batch. A text that the embedder refuses gets no vector, and blocks no other."""
         try:
             return await self._embedders.embed(embedder, [each.text for each in batch])
         except (RequestRejected, ContextOverflow):

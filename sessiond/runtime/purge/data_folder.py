@@ -16,15 +16,17 @@ _ENTRY = re.compile(r"(?m)^(?=# )")
 
 
 class DataFolder:
+    """Searches the backups for purged data, and removes it from the chat's history."""
+
     def __init__(self, folder: Path) -> None:
         self._database = folder / "sessiond.db"
         self._history = folder / "chat_history"
         self._backups = folder / "backups"
 
     def backups(self, sought: residue.Sought) -> tuple[list[str], list[str]]:
-        """Those that hold it, and those that could not be read."""
+        """List the backups that contain what is sought, and those that could not be read."""
         listing, paths = self._backups / "elsewhere.txt", sorted(self._backups.glob("*.db"))
-        holding: list[str] = []
+        containing: list[str] = []
         unread: list[str] = []
         try:
             lines = map(os.fsdecode, listing.read_bytes().splitlines())
@@ -40,8 +42,8 @@ class DataFolder:
                     continue  # Closing the live file here would release SQLite's locks on it.
                 found = residue.is_in_backup(path, sought) if path.is_file() else None
             if found is not False:
-                (holding if found else unread).append(str(path))
-        return holding, unread
+                (containing if found else unread).append(str(path))
+        return containing, unread
 
     def drop_typed(self, is_unwanted: Callable[[str], bool], dry_run: bool) -> int:
         """Remove entries from the chat's history, and count them."""

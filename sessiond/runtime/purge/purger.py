@@ -72,6 +72,7 @@ class Purger:
         self._threads = threads
 
     async def redact(self, wanted: Redact) -> Purged:
+        """Remove a secret or a message from all that an identity has. A dry run only counts."""
         database, in_thread = self._database, anyio.to_thread.run_sync
         async with self.one_at_a_time():
             identity, redaction = await self._redaction(wanted)
@@ -109,6 +110,7 @@ class Purger:
         )
 
     async def delete_identity(self, wanted: DeleteIdentity) -> Purged:
+        """Remove an identity's threads, memories and other records. A dry run only counts."""
         database, identity, in_thread = (
             self._database,
             wanted.identity,
@@ -194,12 +196,18 @@ async def _thread_ids(database: Database, identity: str) -> list[str]:
 
 
 def _unwiped(database: Database) -> list[str]:
-    """Rewriting a server's tables would stop every daemon, so that is left to its operator."""
+    """List the places where freed bytes remain.
+
+    Rewriting a server's tables would stop every daemon, so that is left to its operator.
+    """
     return [_IN_POSTGRESQL] if database.is_shared else []
 
 
 async def _wipe(database: Database) -> None:
-    """It is done even if nothing was found, so that repeating a purge finishes it."""
+    """Wipe the freed bytes from the database's files.
+
+    It is done even if nothing was found, so that repeating a purge finishes it.
+    """
     try:
         await database.write(residue.drop_leftovers)
         if database.is_shared:

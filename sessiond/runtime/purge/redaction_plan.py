@@ -31,6 +31,8 @@ _KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}
 
 @dataclass
 class RedactionPlan:
+    """The threads, messages, generations, memories and rows that a redaction changes."""
+
     redaction: Redaction
     threads: dict[int, str] = field(default_factory=dict)
     """The id of each thread that is touched, by its pk."""
@@ -44,15 +46,19 @@ class RedactionPlan:
     counts: Counter[str] = field(default_factory=Counter)
     target_at: tuple[int, int, int] | None = None
     lost_words: set[str] = field(default_factory=set)
-    """The identifiers that only the removed text gave to a ledger."""
+    """The identifiers that only the removed text gave to the identifier ledger."""
     erased_ids: set[str] = field(default_factory=set)
 
     def summarizes_target(self, generation: Generation) -> bool:
+        """Whether a generation has folded the message that is being removed."""
         at = self.target_at
         return bool(at and at[2] < generation.fold.end and generation.branch.holds(*at))
 
     def fold(self, fold: Fold, branch: Branch, drop_summary: bool = False) -> Fold:
-        """A summary that is dropped is owed again, should a rewind come back to it."""
+        """Redact a fold.
+
+        A summary that is dropped is owed again, should a rewind come back to it.
+        """
         mask = self.redaction.text
         if fold.quotes:
             fold = user_words.with_quotes(fold, self._quotes(fold, branch))
@@ -80,6 +86,7 @@ class RedactionPlan:
                 yield user_words.requoted(quote, placed.message.text)
 
     def generation(self, old: Generation) -> Generation:
+        """Redact a generation's prefix, memory block and fold."""
         redaction, block = self.redaction, old.block
         if self.erased_ids.intersection(block.memory_ids):
             block = without(block, self.erased_ids)
@@ -100,7 +107,7 @@ class RedactionPlan:
         )
 
     def thread_values(self, thread: Thread) -> dict[str, Any]:
-        """The fields of a thread's own record that change."""
+        """Return the new values of the fields in a thread's own record that change."""
         redaction, title = self.redaction, thread.title
         new_title = title and redaction.title(title, thread.pk in self.holders)
         # An import keeps the title that it was given there too.
@@ -122,14 +129,17 @@ def learned_from(memories: Sequence[Memory], message_id: str) -> list[Memory]:
 
 
 def wordings(memories: Sequence[Memory]) -> set[str]:
+    """Collect every text that these memories have had."""
     return {m.text for m in memories} | {each.text for m in memories for each in m.revisions}
 
 
 def erased(memory: Memory) -> Memory:
+    """Return a memory as forgotten, with its text, tags and revisions removed."""
     return replace(memory, text=MASK, status="forgotten", pinned=False, tags=(), revisions=())
 
 
 def redacted(redaction: Redaction, memory: Memory) -> Memory:
+    """Mask the text in a memory, or erase one that was learned from the removed message."""
     if redaction.target and learned_from([memory], redaction.target.id):
         return erased(memory)
     return replace(
@@ -147,7 +157,10 @@ async def search(
     redaction: Redaction,
     sharing: Collection[int] = (),
 ) -> RedactionPlan:
-    """The threads of `sharing` count as touched, whatever they hold."""
+    """Find all that a redaction changes for an identity.
+
+    The threads of `sharing` count as touched, whatever they contain.
+    """
     found, read, in_thread = RedactionPlan(redaction), database.read, anyio.to_thread.run_sync
     memories = await memory_service.all(identity)
     learned = learned_from(memories, redaction.target.id) if redaction.target else []
@@ -168,7 +181,7 @@ async def search(
     found.edits += await read(rows.find_retractions, own_ids, redaction, wordings(learned))
     quoted = {*found.memories, *(each.message.id for each in found.messages)}
     noted = await read(rows.find_notes, identity, redaction, quoted)
-    held = await read(rows.find_pending_summaries, identity, redaction)
+    pending = await read(rows.find_pending_summaries, identity, redaction)
 
     own = await read(threads.page, {"identity": identity}, None, None, EVERY)
     described = await in_thread(lambda: {each.pk for each in own if found.thread_values(each)})
@@ -177,13 +190,13 @@ async def search(
         if stored and redaction.tools(stored.tools) != stored.tools:
             described.add(stored.thread.pk)
 
-    touched = {*found.holders, *described, *noted, *held, *sharing}
+    touched = {*found.holders, *described, *noted, *pending, *sharing}
     touched.update(pk for pk, _ in found.generations)
     touched.update(edit.thread_pk for edit in found.edits if edit.thread_pk)
     found.threads = {thread.pk: thread.id for thread in own if thread.pk in touched}
     found.counts += Counter(
         messages=len(found.messages),
-        generations=len(found.generations) + len(held),
+        generations=len(found.generations) + len(pending),
         memories=len(found.memories),
         notes=len(noted),
         details=len(described),

@@ -1,4 +1,4 @@
-"""Carries out a redaction: stills the threads that it touches, then rewrites them in one commit.
+"""Carries out a redaction: locks the threads that it touches, then rewrites them in one commit.
 
 This is the one place where a message or a sealed generation changes. Each touched thread gets a
 new generation in that same commit, so no request is ever built on a prefix that has moved.
@@ -33,6 +33,8 @@ _MAX_SEARCHES = 12
 
 
 class Redactor:
+    """Carries out one redaction for one identity, and counts what it changed."""
+
     def __init__(
         self,
         identity: str,
@@ -68,12 +70,13 @@ class Redactor:
         self._turns = turns
 
     async def preview(self) -> None:
+        """Count what `run` would change, without changing it."""
         found = await self._search()
         self.counts, self.touched = found.counts, found.threads
         self.cancelled_turns = await self._read(turns.count_unfinished, self.touched.values())
 
     async def run(self) -> None:
-        """Search until nothing is found: turns and summaries that were under way may add more."""
+        """Search and rewrite until nothing is found: turns and summaries under way may add more."""
         quiesced: dict[str, LiveThread] = {}
         async with AsyncExitStack() as locks:
             for _ in range(_MAX_SEARCHES):
@@ -95,7 +98,10 @@ class Redactor:
         )
 
     async def _search(self) -> RedactionPlan:
-        """A fork that was made during the last commit may hold old messages in memory."""
+        """Plan the next pass.
+
+        It includes any fork made during the last commit, which may have old messages in memory.
+        """
         database = self._database
         late = await self._read(rows.holders, self._places) - self.touched.keys()
         return await redaction_plan.search(
@@ -103,7 +109,11 @@ class Redactor:
         )
 
     async def _quiesce(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
-        """Turns are cancelled: one may wait for a person, or for a sub-agent that waits for us."""
+        """Cancel the thread's turns and take its lock.
+
+        Waiting for them could deadlock: one may wait for a person, or for a sub-agent that waits
+        for us.
+        """
         claimed = self._ownership.claimed(thread_id, "cancel_turns")
         self.cancelled_turns += await locks.enter_async_context(claimed)
         live = await locks.enter_async_context(self._cache.open(thread_id))
@@ -146,7 +156,10 @@ class Redactor:
     async def _renewal(
         self, found: RedactionPlan, live: LiveThread, growth: dict[tuple[int, int, int], int]
     ) -> Change:
-        """Opening a generation also drops the recall notes, a waiting summary and the window."""
+        """Build the change that gives a thread a redacted head.
+
+        Opening a generation also drops the recall notes, a pending summary and the window.
+        """
         thread, old, change = live.thread, live.head, live.change()
         head = found.generation(old).successor("redact", change.now)
         if found.target_at and found.summarizes_target(old):

@@ -30,6 +30,7 @@ class HistoryEditor:
         self._counter = counter
 
     async def uncompact(self, lock: TurnLock) -> int:
+        """Undo the last compaction, and return the new head's number."""
         live, head = lock.live, lock.live.head
         if not head.fold.end:
             raise Conflict(
@@ -40,6 +41,7 @@ class HistoryEditor:
         return await self._open(lock, head.successor("uncompact", self._clock.now(), fold=fold))
 
     async def set_aside(self, lock: TurnLock, refused: Sequence[Message]) -> int:
+        """Stop sending these messages to the model, and return the head's number."""
         head, now = lock.live.head, self._clock.now()
         new = [message.depth for message in refused if message.depth not in head.set_aside]
         if refused and not new:
@@ -48,6 +50,7 @@ class HistoryEditor:
         return await self._open(lock, head.successor("repair", now, **changes))
 
     async def release(self, lock: TurnLock, message_id: str) -> int:
+        """Let the model see a withheld tool result, and return the new head's number."""
         head, message = lock.live.head, await self.on_branch(lock.live, message_id)
         if not head.withholds(message):
             raise Conflict(f"Message {message.id} is not withheld.", "See `sessiond thread show`.")
@@ -84,7 +87,7 @@ class HistoryEditor:
         return request
 
     async def fork(self, live: LiveThread, message_id: str | None, title: str | None) -> Stored:
-        """A new thread that shares the messages up to `message_id`, ready to be stored."""
+        """Build a new thread that shares the messages up to `message_id`, ready to be stored."""
         thread, source, now = live.thread, live.head, self._clock.now()
         length, tip_id = thread.length, thread.tip_id
         if message_id is not None:
@@ -126,6 +129,7 @@ class HistoryEditor:
         tip_id: str | None,
         unfolded_from: int,
     ) -> None:
+        """Add to `change` a new head that branches off after `length` messages of `source`."""
         head = await self._shortened(live, source, length, unfolded_from)
         head = replace(
             head, branch=head.branch.diverge(Strand(live.thread.pk, head.number, length))
@@ -133,18 +137,20 @@ class HistoryEditor:
         change.set(length=length, tip_id=tip_id, idle_mark=length, last_write_at=change.now)
         change.set_head(head, await self._message_tokens(live, head, length))
         shared = live.head.branch.shared_length(source.branch, length)
-        # Another branch may have been mined before. If so, its messages only repeat what is known.
+        # Extraction may have read another branch before. If so, it only finds what is known.
         change.set(mined_length=min(live.thread.mined_length, shared))
         if (pins := _pins(live, source, length)) != live.thread.pins:
             change.set(pins=pins)
 
     async def on_branch(self, live: LiveThread, message_id: str) -> Message:
+        """Read a message of the thread's current branch, or raise NotFound."""
         message = await self._database.read(messages.on_branch, live.head.branch, message_id)
         if message is None:
             raise _no_message(live, message_id)
         return message
 
     async def locate(self, live: LiveThread, message_id: str) -> tuple[Generation, int]:
+        """Find the newest generation whose branch contains a message, and the message's depth."""
         read = self._database.read
         if place := await read(messages.place_of, message_id):
             source = await read(generations.newest_holding, live.thread.pk, place)
@@ -155,7 +161,7 @@ class HistoryEditor:
     async def _shortened(
         self, live: LiveThread, source: Generation, length: int, unfolded_from: int
     ) -> Generation:
-        """The head's prefix, over the first `length` messages of `source` and no later summary."""
+        """Build a successor over the first `length` messages of `source`, with no later summary."""
         fold = await self._database.read(
             generations.fold_before, live.thread.pk, source.fold, unfolded_from
         )

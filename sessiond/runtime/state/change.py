@@ -16,6 +16,8 @@ P = ParamSpec("P")
 
 
 class Change:
+    """Collects one step's field values, messages, events and queries for a single commit."""
+
     def __init__(self, thread: Thread, head: Generation, now: int) -> None:
         self.thread = thread
         """The thread as it was read."""
@@ -41,6 +43,7 @@ class Change:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> None:
+        """Run a query in the same transaction."""
         self._writes.append(lambda connection: query(connection, *args, **kwargs))
 
     def append(self, message: Message) -> Message:
@@ -67,7 +70,7 @@ class Change:
         self.head = head
 
     def write(self, connection: Connection, guard: turn_locks.Guard | None) -> int:
-        """Returns the thread's last sequence number."""
+        """Write the change in the caller's transaction, and return the last sequence number."""
         last_seq = turn_locks.advance(connection, self.thread, guard, self.values, len(self.events))
         for write in self._writes:
             write(connection)

@@ -19,6 +19,8 @@ _BYTES_PER_MESSAGE = 500
 
 
 class HeadMessages:
+    """Caches the head's visible messages and recall notes, and encodes them incrementally."""
+
     def __init__(self, head: Generation) -> None:
         self.number = head.number
         self._as_seen = head.as_seen
@@ -63,6 +65,7 @@ class HeadMessages:
             self.weight += 2 * size + _BYTES_PER_MESSAGE
 
     async def annotate(self, depth: int, note: Note | None) -> None:
+        """Attach a recall note to the message at `depth`. None removes it."""
         with anyio.CancelScope(shield=True):
             async with self._building:
                 if note:

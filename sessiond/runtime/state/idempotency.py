@@ -19,7 +19,7 @@ _INLINE_CHARS = 20_000
 
 
 class Idempotency:
-    """Does nothing for a request with no key."""
+    """Stores and finds a request's result by its idempotency key. With no key it does nothing."""
 
     def __init__(
         self, database: Database, live: LiveThread, key: str | None, fingerprint: str
@@ -39,13 +39,14 @@ class Idempotency:
         return cls(database, live, key, await anyio.to_thread.run_sync(_content, request))
 
     async def earlier_result(self) -> dict[str, Any] | None:
+        """Return the result of an earlier request with this key, if there was one."""
         if self._key is None:
             return None
         database, thread_pk = self._database, self._live.thread.pk
         return await database.read(turns.earlier_result, thread_pk, self._key, self._fingerprint)
 
     def remember(self, change: Change, result: Result) -> None:
-        """The commit fails if the key is known."""
+        """Add the key and its result to `change`. The commit fails if the key is known."""
         if self._key is not None:
             row = (self._key, self._fingerprint, result.model_dump())
             change.also(turns.remember_key, change.thread.pk, *row)

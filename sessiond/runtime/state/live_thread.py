@@ -31,6 +31,8 @@ _SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write
 
 
 class LiveThread:
+    """The in-memory copy of a thread, which commits its changes and publishes their events."""
+
     def __init__(
         self,
         stored: Stored,
@@ -56,6 +58,7 @@ class LiveThread:
 
     @property
     def weight(self) -> int:
+        """Roughly the bytes of memory that it takes."""
         prefix = len(self.tools.text) + len(self.head.prefix.tools.text)
         return 8000 + 4 * prefix + (self._window.weight if self._window else 0)
 
@@ -74,6 +77,7 @@ class LiveThread:
         return self._window
 
     async def window(self) -> HeadMessages:
+        """Return the head's messages, loading them if they are not in memory."""
         if self._window is None:
             async with self._loading:
                 while self._window is None:
@@ -84,6 +88,7 @@ class LiveThread:
         return self._window
 
     def cache_is_warm(self, agent: Agent) -> bool:
+        """Whether the last turn is recent enough for the provider to have its prompt cached."""
         since_ms = self._clock.now() - (self.thread.last_turn_at or 0)
         return 0 <= since_ms < agent.model.profile.cache_ttl_s * 1000
 
@@ -96,7 +101,10 @@ class LiveThread:
         change.effects.append(lambda: setattr(self, "tools", tools))
 
     async def commit(self, change: Change, guard: Guard | None = None) -> None:
-        """Only the lock's holder, who passes a guard, may touch messages or the head."""
+        """Store a change, then update this copy and publish its events.
+
+        Only the lock's holder, who passes a guard, may touch messages or the head.
+        """
         assert guard or not (change.messages or "head" in change.values)
         await self._database.write_then(
             lambda connection: change.write(connection, guard),
@@ -104,6 +112,7 @@ class LiveThread:
         )
 
     def announce(self, event: Event) -> None:
+        """Publish an event to the thread's subscribers, without storing it."""
         event.thread_id = self.id
         self._event_bus.publish(("thread", self.id), event)
 
@@ -138,7 +147,10 @@ async def commit_together(
     first: Callable[[Connection], None],
     steps: Sequence[tuple[LiveThread, Change]],
 ) -> None:
-    """One commit for `first` and a change to each thread. The caller is first in every line."""
+    """Commit `first` and a change to each thread, in one transaction.
+
+    The caller must be first in every thread's lock queue.
+    """
 
     def write(connection: Connection) -> list[int]:
         first(connection)

@@ -1,4 +1,4 @@
-"""TurnManager what clients send, and what the daemon has to say, into messages."""
+"""Turns what clients send, and what the daemon has to say, into messages."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,7 @@ def request_message(wanted: params.TurnStart, turn_id: str, clock: Clock) -> Mes
 async def daemon_message(
     clock: Clock, counter: TokenCounter, turn_id: str, role: Role, text: str, **more: Any
 ) -> Message:
-    """Sized, and ready for the transcript."""
+    """Make a message from the daemon, with its tokens counted, ready for the transcript."""
     made = Message(new_id("msg"), role, "daemon", text, clock.now(), turn_id=turn_id)
     return (await sized([replace(made, **more)], counter))[0]
 

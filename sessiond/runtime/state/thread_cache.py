@@ -24,6 +24,8 @@ _MAX_ENTRIES = 1000
 
 @dataclass
 class _Entry:
+    """A thread's slot in the cache, with its request mutex and a count of its users."""
+
     request_mutex: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     live: LiveThread | None = None
     users: int = 0
@@ -35,6 +37,8 @@ class _Entry:
 
 
 class ThreadCache:
+    """Loads threads on demand, orders the requests for each, and evicts those at rest."""
+
     def __init__(
         self,
         *,
@@ -57,7 +61,10 @@ class ThreadCache:
 
     @asynccontextmanager
     async def serialized(self, thread_id: str) -> AsyncIterator[LiveThread]:
-        """Callers pass one at a time, in the order of their requests. None may linger."""
+        """Load the thread and hold its FIFO request mutex.
+
+        Keep the block short: other requests wait on it.
+        """
         with self._used(thread_id) as entry:
             async with entry.request_mutex:
                 if entry.live is None:
@@ -71,6 +78,7 @@ class ThreadCache:
 
     @asynccontextmanager
     async def open(self, thread_id: str) -> AsyncIterator[LiveThread]:
+        """Load the thread and keep it in memory during the block, holding no lock."""
         with self._used(thread_id) as entry:
             if (live := entry.live) is None:
                 async with self.serialized(thread_id) as live:
@@ -79,7 +87,7 @@ class ThreadCache:
 
     @asynccontextmanager
     async def locked(self, thread_id: str, holder: str) -> AsyncIterator[TurnLock]:
-        """Wait in line for the turn lock."""
+        """Join the thread's lock queue, and hold the turn lock during the block."""
         with self._used(thread_id):
             async with self.serialized(thread_id) as live:
                 lock = self.enqueue(live, holder)
@@ -108,6 +116,7 @@ class ThreadCache:
         return self._live(stored)
 
     def adopt(self, stored: threads.Stored) -> None:
+        """Cache a thread that was just stored, unless it is not ours or is being loaded already."""
         with self._used(stored.thread.id) as entry:
             is_ours = self._ownership.owns(stored.thread)
             if is_ours and entry.live is None and not entry.request_mutex.locked():
@@ -117,17 +126,18 @@ class ThreadCache:
         return self._entries[thread_id].users
 
     def in_use(self) -> list[LiveThread]:
-        """The threads whose turn lock is held."""
+        """List the threads whose turn lock is held."""
         return [
             entry.live for entry in self._entries.values() if entry.live and entry.live.lock_queue
         ]
 
     def forget(self, thread_id: str) -> None:
+        """Discard a thread's in-memory copy, even if it is in use. The next use loads it again."""
         if thread_id in self._entries:
             self._entries[thread_id].live = None
 
     def drop(self, thread_ids: Collection[str]) -> bool:
-        """All of them or, if any is in use, none."""
+        """Evict all of these threads or, if any is in use, none. Returns whether it did."""
         found = [each for each in thread_ids if each in self._entries]
         if not all(self._entries[each].is_at_rest for each in found):
             return False

@@ -1,7 +1,8 @@
-"""A place in line for a thread's turn lock, first come first served.
+"""A thread's turn lock, which is granted first come, first served.
 
-The line is in memory; the lock itself is in the database (store/queries/turn_locks.py). A holder
-takes it with its first commit and gives it up with its last, so locking costs no commit of its own.
+Turns wait for the lock in an in-memory queue; the lock itself is in the database
+(store/queries/turn_locks.py). A holder takes it with its first commit and gives it up with its
+last, so locking costs no commit of its own.
 """
 
 import anyio
@@ -16,6 +17,8 @@ RETRY_WRITE_S = 1.0
 
 
 class TurnLock:
+    """One holder's place in a thread's lock queue, and its way to commit once it is first."""
+
     def __init__(self, live: LiveThread, holder: str, fence: int | None, tasks: Tasks) -> None:
         self._tasks = tasks
         self.live = live
@@ -35,6 +38,7 @@ class TurnLock:
             await self._granted.wait()
 
     async def commit(self, change: Change, release: bool = False) -> None:
+        """Commit a change under the lock. The first commit takes it, and `release` gives it up."""
         assert self.is_granted
         if self.fence is None:
             guard, fence = Guard(change.thread.fence, taking=True), change.thread.fence + 1
@@ -47,6 +51,7 @@ class TurnLock:
         await self.live.commit(change, guard)
 
     def dequeue(self) -> None:
+        """Leave the lock queue and wake the next in it. Nothing is written."""
         self.fence = None
         if self._granted in self.live.lock_queue:
             self.live.lock_queue.remove(self._granted)

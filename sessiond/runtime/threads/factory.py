@@ -49,7 +49,10 @@ class ThreadFactory:
     async def create(
         self, wanted: params.ThreadCreate, parent: LiveThread | None = None, **fields: Any
     ) -> Thread:
-        """A sub-agent's thread starts with its parent's tools, of which its agent keeps some."""
+        """Create an empty thread, or return the one that has its `external_id`.
+
+        A sub-agent's thread starts with its parent's tools, of which its agent keeps some.
+        """
         now = self._clock.now()
         tools = parent.tools if parent else self.toolset(wanted.tools)
         if wanted.tools:
@@ -84,6 +87,8 @@ class ThreadFactory:
             return await self.store(await self._editor.fork(live, wanted.message_id, wanted.title))
 
     async def store(self, new: threads.Stored) -> Thread:
+        """Store, cache and announce a new thread, or return the one that has its `external_id`."""
+
         def announce(stored: threads.Stored) -> None:
             thread = stored.thread
             if thread.id == new.thread.id:
@@ -97,6 +102,7 @@ class ThreadFactory:
         return (await database.write_then(lambda db: threads.create(db, new), announce)).thread
 
     def toolset(self, schemas: list[dict[str, Any]] | None) -> Toolset:
+        """Make a toolset of an app's schemas, and enforce `max_tools`."""
         limit = self._config.settings.limits.max_tools
         if len(schemas or ()) > limit:
             raise limit_exceeded("max_tools", limit, "The thread has too many tools")

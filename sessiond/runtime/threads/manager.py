@@ -51,7 +51,10 @@ class ThreadManager:
         self._factory = factory
 
     async def update(self, wanted: params.ThreadUpdate) -> None:
-        """New tools or another model open a generation at the next turn, not during this one."""
+        """Change the given fields of a thread.
+
+        New tools or another model open a generation at the next turn, not during this one.
+        """
         given = wanted.model_dump(include=wanted.model_fields_set - {"thread_id", "tools"})
         if wanted.archived is None:
             given.pop("archived", None)
@@ -65,6 +68,7 @@ class ThreadManager:
             await live.commit(change)
 
     async def append(self, wanted: params.ThreadAppend) -> results.Appended:
+        """Add a client's messages to the transcript, under the turn lock."""
         in_thread = anyio.to_thread.run_sync
         async with self._cache.locked(wanted.thread_id, "append") as lock:
             live, once = lock.live, await Idempotency.of(self._database, lock.live, wanted)
@@ -89,9 +93,9 @@ class ThreadManager:
         await self._indexer.sweep()
 
     async def mark_deleted(self, thread_id: str) -> None:
-        """Its turns are cancelled, and its sub-agents go too. A compaction finds it gone.
+        """Cancel a thread's turns, and mark it and its sub-agents as deleted.
 
-        Its messages stay until the next sweep.
+        A compaction that is under way finds it gone. Its messages stay until the next sweep.
         """
         async with self._cache.serialized(thread_id) as live:
             for turn in (active := self._turns.of_thread(thread_id)):

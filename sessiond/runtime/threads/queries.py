@@ -75,7 +75,10 @@ class ThreadReader:
         )
 
     def approvals(self, thread_id: str | None) -> list[tuple[Thread, results.PendingApproval]]:
-        """A sub-agent's are listed under the thread that the user sees."""
+        """List the pending approvals of a thread and its sub-agents, or of every thread.
+
+        A sub-agent's are listed under the thread that the user sees.
+        """
 
         def placed(thread: Thread) -> dict[str, str]:
             return (
@@ -91,6 +94,7 @@ class ThreadReader:
     async def read(
         self, live: LiveThread, wanted: params.ThreadRead, limit: int
     ) -> results.Messages:
+        """Read a page of the current branch, or of what the model saw in one generation."""
         thread, generation, database = live.thread, live.head, self._database
         runs = [range(thread.length)]
         if wanted.generation is not None:
@@ -132,9 +136,10 @@ class ThreadReader:
         )
 
     async def context(self, live: LiveThread) -> results.Context:
+        """Build the request that the provider would get now, with its sizes and expected cost."""
         await self._counter.settled()
         agent = self._config.agent(live.thread)
-        if agent.decider:  # It is sent the next offer, and nothing that the thread holds now.
+        if agent.decider:  # It is sent the next offer, and nothing that is in the thread now.
             return results.Context(
                 request={},
                 segments=[],
@@ -184,7 +189,7 @@ class ThreadReader:
 
 
 def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> Iterator[range]:
-    """The depths that come after `last` in reading order, a few at a time."""
+    """Yield the depths that come after `last` in reading order, a few at a time."""
     for run in reversed(runs) if newest else runs:
         if newest:
             stop = run.stop if last is None else min(run.stop, last)

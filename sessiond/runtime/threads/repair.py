@@ -45,7 +45,10 @@ class ThreadRepairer:
         self._editor = editor
 
     async def repair(self, lock: TurnLock) -> tuple[int, list[str]]:
-        """Returns the head's number, and the ids of the messages that were set aside."""
+        """Find the refused messages by bisection, and set them aside.
+
+        Returns the head's number, and the ids of those messages.
+        """
         live, window = lock.live, await lock.live.window()
         if self._config.agent(live.thread).decider:
             raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")

@@ -74,7 +74,10 @@ class SubagentRunner:
 
     @asynccontextmanager
     async def slot(self, thread: Thread, agent: Agent) -> AsyncIterator[None]:
-        """A sub-agent waits here until few enough of its parent's others are working."""
+        """Take one of the parent's `max_parallel` slots for the block.
+
+        Only a sub-agent needs one.
+        """
         if thread.parent_id is None:
             yield
             return
@@ -91,6 +94,7 @@ class SubagentRunner:
         call_id: str,
         arguments: dict[str, Any],
     ) -> Output:
+        """Carry out a `delegate_task` call, and wait a while for the tasks that it starts."""
         if not agent.may_delegate:
             raise ToolError("This thread may no longer delegate.")
         order = await anyio.to_thread.run_sync(delegate.read_order, arguments, agent)
@@ -127,7 +131,7 @@ class SubagentRunner:
     async def reports(
         self, live: LiveThread, agent: Agent | None, turn_id: str
     ) -> tuple[Callable[[Change], None], bool]:
-        """What adds the new reports to the transcript, and whether more are to come."""
+        """Return a function that adds the new reports to a change, and whether more are to come."""
         owed = await self._unreported(live)
         done = [task for task in owed if not self._is_running(task)]
         text = "\n".join([await self._report(agent, task, len(done)) for task in done])
@@ -146,10 +150,11 @@ class SubagentRunner:
         return add, len(done) < len(owed)
 
     async def wait_for_input(self, live: LiveThread, inbox: Inbox) -> None:
-        """Until every sub-agent is done, or a message steers the turn."""
+        """Wait until every sub-agent is done, or a message steers the turn."""
         await first_of(partial(self._all_done, await self._unreported(live)), inbox.wait)
 
     async def cancel_subagents(self, live: LiveThread) -> None:
+        """Cancel the tasks that have not reported, and wait for them to end."""
         owed = await self._unreported(live)
         for task in owed:
             if turn := self._turns.active.get(task.turn_id):
@@ -206,7 +211,11 @@ class SubagentRunner:
     async def _assigning(
         self, live: LiveThread, agent: Agent, turn_id: str, count: int
     ) -> AsyncIterator[Assignment]:
-        """One call at a time, and whole: no share is given twice, and no child left empty."""
+        """Yield the assignment for `count` new tasks.
+
+        Calls pass one at a time and cannot be cancelled, so no share is given twice, and no child
+        is left empty.
+        """
         slots = self._slots.setdefault(live.id, _Slots(agent.delegation.max_parallel))
         async with slots.assigning:
             with anyio.CancelScope(shield=True):
@@ -220,7 +229,10 @@ class SubagentRunner:
                 )
 
     async def _share(self, parent: Thread, agent: Agent, count: int) -> float | None:
-        """Of what no working sibling has been given. The parent keeps one too, to answer with."""
+        """Work out each new task's spending cap, from what no working sibling has been given.
+
+        The parent keeps one share too, to answer with.
+        """
         if not (left := await self._meter.left(parent, agent)):
             return None
         working = (turn.live.thread for turn in self._turns.active.values())
@@ -312,6 +324,8 @@ class SubagentRunner:
 
 
 class _Slots:
+    """The locks that limit one parent's sub-agents: how many work, and one assignment at a time."""
+
     def __init__(self, count: int) -> None:
         self.free = anyio.Semaphore(count)
         self.assigning = anyio.Lock()

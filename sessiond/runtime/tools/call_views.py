@@ -28,9 +28,9 @@ def approval(state: CallState, turn_id: str, thread_id: str) -> results.PendingA
 
 
 def announcements(state: CallState, turn_id: str, thread_id: str) -> list[events.Event]:
-    """What clients are told when a call enters its state."""
+    """Return the events that tell clients that a call has entered its state."""
     if state.status in ("asking", "reviewing"):
-        asked = approval(state, turn_id, thread_id)  # A stored event holds no copy of a result.
+        asked = approval(state, turn_id, thread_id)  # A stored event has no copy of a result.
         return [events.ApprovalRequested(**asked.model_dump(exclude={"output"}))]
     if state.status == "requested":
         return [events.ToolRequested(**pending(state, turn_id).model_dump(exclude={"claimed"}))]

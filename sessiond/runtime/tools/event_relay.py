@@ -26,6 +26,8 @@ _OURS = ("builtin", "mcp")
 
 
 class EventRelay:
+    """Repeats tool and approval events on the root thread, and to the identity's subscribers."""
+
     def __init__(self, cache: ThreadCache, *, tasks: Tasks, event_bus: EventBus) -> None:
         self._cache = cache
         self._tasks = tasks

@@ -38,6 +38,7 @@ _TEXT_CAN_CAUSE = (ContextOverflow, InvalidAnswer, LimitExceeded, RequestRejecte
 
 
 async def judge(decisions: DecisionCaller, name: rails.RailName, rail: Rail, state: Any) -> Verdict:
+    """Ask a rail's decision model for a verdict. The guard reads a long text in chunks."""
     decider, text = decisions.decider(rail.model), as_text(state)
     starts = rails.chunk_starts(len(text)) if name == "guard" else range(1)
     if len(starts) > rails.MAX_CHUNKS or (name == "gate" and len(text) > MAX_STATE_CHARS - 100):
@@ -73,7 +74,7 @@ async def judge(decisions: DecisionCaller, name: rails.RailName, rail: Rail, sta
 
 
 class Guardrails:
-    """For one turn. A rail can only tighten what would otherwise happen."""
+    """Applies the rails to one turn's calls. A rail can only tighten the outcome."""
 
     def __init__(
         self,
@@ -91,11 +92,12 @@ class Guardrails:
         self._decisions = decisions
 
     def covers(self, name: rails.RailName, call: ToolCall) -> bool:
+        """Whether a rail applies to a call. None applies to a built-in tool."""
         is_ours = self._live.head.prefix.tools.mark(call.name, "builtin")
         return not is_ours and bool(matching(self._rail(name).tools, call.name))
 
     async def gate(self, states: list[CallState], agent: Agent) -> None:
-        """Changes `states` in place."""
+        """Judge the calls that the gate covers before they run, and update `states` in place."""
 
         async def check(index: int, state: CallState) -> None:
             call, tools = state.call, self._live.head.prefix.tools
@@ -127,7 +129,7 @@ class Guardrails:
                     tasks.start_soon(check, *each)
 
     async def guard(self, state: CallState, agent: Agent) -> CallState:
-        """The state that follows `screening`."""
+        """Judge a call's result, and return the state that follows `screening`."""
         if not self.covers("guard", state.call):  # The rail was taken away meanwhile.
             return replace(state, status="finished")
         verdict = await self._judge("guard", state.output)
@@ -152,7 +154,7 @@ class Guardrails:
 
 
 def _lately(messages: Sequence[Message]) -> list[dict[str, str]]:
-    """The user's last messages, each behind what it answers. A "yes" says little alone."""
+    """Quote the user's last messages, each after what it answers: a "yes" says little alone."""
     said: list[Message] = []
     for message in reversed(messages):
         answered = said and said[-1].role == "user" and message.author == "model"

@@ -58,6 +58,8 @@ def already_decided(approval_id: str) -> Conflict:
 
 
 class ToolRound:
+    """Takes each call of one model message through approval, execution and screening."""
+
     def __init__(
         self,
         live: LiveThread,
@@ -85,18 +87,22 @@ class ToolRound:
         return any(self._mark(state.call, "mcp") for state in self._having("claimed"))
 
     def begin(self, change: Change) -> None:
+        """Add the new calls, and the events that announce them, to `change`."""
         change.also(tool_calls.insert, change.thread.pk, list(self.states.values()))
         for state in self.states.values():
             change.events += self._events(state)
 
     def resume(self, change: Change) -> None:
-        """After a restart. Built-in tools can safely run again; an MCP server's cannot."""
+        """Announce the unclaimed calls again after a restart, and mark MCP calls as lost.
+
+        Built-in tools can safely run again; an MCP server's cannot.
+        """
         for state in self._having("requested"):
             change.events += self._events(state)
         self._lost = {s.call.id for s in self._having("claimed") if self._mark(s.call, "mcp")}
 
     def pending(self) -> list[results.PendingCall]:
-        """The calls that the app has yet to answer."""
+        """List the calls that the app has yet to answer."""
         waiting = self._having("requested", "claimed")
         return [
             call_views.pending(state, self._turn_id)
@@ -111,6 +117,7 @@ class ToolRound:
         ]
 
     async def claim(self, call_id: str) -> bool:
+        """Claim a call for an app. Returns False if it is not waiting to be claimed."""
         try:
             await self._move(replace(self.states[call_id], status="claimed"), "requested")
         except Conflict:
@@ -118,11 +125,13 @@ class ToolRound:
         return True
 
     async def respond(self, call_id: str, output: Output) -> None:
+        """Give one of the app's calls its result."""
         if not self._is_the_apps(self.states[call_id].call):
             raise already_finished(call_id)
         await self._finish(call_id, output)
 
     async def decide(self, approval_id: str, approval: Approval, reason: str | None = None) -> None:
+        """Settle an approval, of a call that is yet to run or of a result under review."""
         state = self.states[call_id_of(approval_id)]
         if state.approval_id != approval_id:
             raise already_decided(approval_id)
@@ -142,16 +151,18 @@ class ToolRound:
         await self._settle_approval(settled, approval)
 
     async def wait(self, caller: Caller) -> None:
+        """Run or wait for all the calls at once, until each has finished."""
         async with anyio.create_task_group() as tasks:
             for call_id in self.states:
                 tasks.start_soon(self._see_through, call_id, replace(caller, call_id=call_id))
 
     async def give_up(self, why: str) -> None:
+        """End every unfinished call as interrupted. `why` begins what the model is told."""
         for call_id in self.states:
             await self._interrupt(call_id, why)
 
     async def record(self, agent: Agent | None, room: int) -> Change:
-        """A change that puts the results in the transcript, in the order of the calls."""
+        """Build a change that puts the results in the transcript, in the order of the calls."""
 
         def result(state: CallState) -> Message:
             call = state.call
@@ -217,7 +228,7 @@ class ToolRound:
             await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
 
     async def _pause(self, seconds: float) -> None:
-        """Until a call's state changes, or for that long."""
+        """Wait until a call's state changes, or for that long."""
         await first_of(self._progress.wait, lambda: self._clock.sleep(seconds))
 
     def _server(self, call: ToolCall) -> Server | None:

@@ -22,7 +22,10 @@ _PAGE_TOKENS = 60_000
 
 
 async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) -> wire.Exported:
-    """The header, then memories, then threads from the oldest. Each read is short."""
+    """Read one page of an export: the header, then memories, then threads from the oldest.
+
+    Each read of the database is short.
+    """
     if wanted.cursor is None:
         return await _header(database, wanted)
     if wanted.cursor.startswith(_MEMORIES):

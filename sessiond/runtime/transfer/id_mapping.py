@@ -15,6 +15,7 @@ from sessiond.store.queries.transfer import StoredMessage
 
 
 def stand_in(salt: str, taken: str) -> str:
+    """Derive a replacement for an id that is taken. It is the same on every run."""
     return f"{taken.partition('_')[0]}_{jsontext.fingerprint([salt, taken])[:16]}"
 
 
@@ -29,6 +30,8 @@ def first_free(candidates: Iterable[str], taken: Container[str]) -> str:
 
 
 class IdMapping:
+    """Maps an export's thread, message and memory ids to those that they have here."""
+
     def __init__(
         self, database: Database, backend: MemoryBackend, identity: str, source_identity: str
     ) -> None:
@@ -38,7 +41,7 @@ class IdMapping:
         self._moves = identity != source_identity
 
     async def thread(self, exported_id: str) -> tuple[str, bool]:
-        """Its id here, and whether it exists."""
+        """Return an exported thread's id here, and whether it exists."""
         once = stand_in(self.identity, exported_id)
         candidates = (exported_id, once, stand_in(self.identity, once))
         owners = await self._database.read(transfer.owners, candidates)
@@ -48,29 +51,31 @@ class IdMapping:
         return first_free(candidates, owners), False
 
     def of_message(self, thread_id: str, exported_id: str) -> tuple[str, ...]:
-        """The ids that it may have, in the order that they are tried."""
+        """List the ids that an exported message may have here, in the order they are tried."""
         return exported_id, stand_in(self.identity, exported_id), stand_in(thread_id, exported_id)
 
     def is_message(self, here: str | None, thread_id: str, exported_id: str | None) -> bool:
+        """Whether the id `here` is one that the exported message may have."""
         if here is None or exported_id is None:
             return here == exported_id
         return here == exported_id or here in self.of_message(thread_id, exported_id)
 
     async def copies(self, thread_id: str, exported_id: str) -> list[tuple[str, StoredMessage]]:
-        """The identity's own copies of a message, the newest first."""
+        """Find the identity's own copies of a message, the newest first."""
         candidates = self.of_message(thread_id, exported_id)
         found = await self._database.read(transfer.stored_messages, candidates)
         return [
-            (each, held)
+            (each, stored)
             for each in reversed(candidates)
-            if (held := found.get(each)) and held.owner[1:] == (self.identity, False)
+            if (stored := found.get(each)) and stored.owner[1:] == (self.identity, False)
         ]
 
     async def memory(self, exported_id: str) -> str:
+        """Return an exported memory's id here. It gets a stand-in under another identity."""
         if not exported_id.startswith("mem_"):
             exported_id = f"mem_{exported_id}"
-        holder = None if self._moves else await self._backend.get(exported_id)
-        if self._moves or (holder and holder.identity != self.identity):
+        existing = None if self._moves else await self._backend.get(exported_id)
+        if self._moves or (existing and existing.identity != self.identity):
             return stand_in(self.identity, exported_id)
         return exported_id
 

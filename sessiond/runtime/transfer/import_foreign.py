@@ -46,7 +46,7 @@ _KEPT_WHEN_CONTINUED = ("last_turn_at", "last_write_at", "pins", "mined_length",
 async def loading(
     cache: ThreadCache, ownership: ThreadOwnership, thread_id: str
 ) -> AsyncIterator[TurnLock]:
-    """The turn lock, for bulk writes that must not fill the cache of heads."""
+    """Hold a thread's turn lock, for bulk writes that must not fill the cache of heads."""
     async with ownership.claimed(thread_id, "wait"), cache.open(thread_id) as live:
         async with cache.locked(thread_id, "import") as lock:
             yield lock
@@ -147,7 +147,7 @@ class ForeignImporter:
             await lock.commit(change, release=True)
 
     async def _change_at(self, live: LiveThread, message_id: str | None) -> Change:
-        """A change after which `message_id` is the newest message."""
+        """Begin a change after which `message_id` is the newest message."""
         change = live.change()
         if message_id != live.thread.tip_id:
             source, depth = (
@@ -170,7 +170,10 @@ def _require_parents(new: Sequence[Message], stored: set[str]) -> None:
 def _described(
     thread: Thread, conversation: Conversation, new: Sequence[Message], is_empty: bool
 ) -> dict[str, Any]:
-    """The thread takes the conversation's own times, and has no turn to be idle after."""
+    """Return the thread's fields after an import.
+
+    It takes the conversation's own times, and has no turn to be idle after.
+    """
     times = [message.created_at for message in new]
     if not is_empty:
         return {"last_turn_at": None, "last_write_at": max(thread.last_write_at, *times)}
@@ -179,7 +182,7 @@ def _described(
 
 
 def _retitled(thread: Thread, title: str | None) -> dict[str, Any]:
-    """The title follows the source's, until it is changed or redacted here."""
+    """Return the fields that make the title follow the source's, unless edited or redacted here."""
     metadata = thread.metadata or {}
     if MASK in (thread.title or ""):
         return {}

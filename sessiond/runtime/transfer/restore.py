@@ -55,6 +55,7 @@ class ExportRestorer:
         self._factory = factory
 
     async def restore(self, wanted: wire.Restore) -> wire.Transferred:
+        """Restore a batch of records. A thread that fails is reported, and the others go on."""
         if wanted.header.version != wire.VERSION:
             raise InvalidParams(
                 f"The export is of version {wanted.header.version}, and this is {wire.VERSION}.",
@@ -137,17 +138,17 @@ class ExportRestorer:
         if record.shares is None:
             await self._factory.store(threads.Stored(thread, tools, head))
             return
-        for tip_id, held in await names.copies(thread_id, record.shares):
+        for tip_id, stored in await names.copies(thread_id, record.shares):
             async with (
-                self._ownership.claimed(held.owner.thread_id, "wait"),
-                self._cache.serialized(held.owner.thread_id) as source,
+                self._ownership.claimed(stored.owner.thread_id, "wait"),
+                self._cache.serialized(stored.owner.thread_id) as source,
             ):
-                holder = await read(generations.newest_holding, source.thread.pk, held.place)
-                if holder:
-                    length = held.place[2] + 1
-                    tokens = await read(messages.tokens, holder.branch, [range(length)])
+                generation = await read(generations.newest_holding, source.thread.pk, stored.place)
+                if generation:
+                    length = stored.place[2] + 1
+                    tokens = await read(messages.tokens, generation.branch, [range(length)])
                     thread = replace(thread, length=length, tip_id=tip_id, tokens=tokens)
-                    head = replace(head, branch=holder.branch)
+                    head = replace(head, branch=generation.branch)
                     await self._factory.store(threads.Stored(thread, tools, head))
                     return
         raise NotFound("The thread that it was forked from is missing.", "Import the whole export.")
@@ -165,7 +166,7 @@ async def _renamed(names: IdMapping, memory: Memory) -> Memory:
 def _steps(
     records: Sequence[wire.OfThreadRecord],
 ) -> Iterator[wire.OfThreadRecord | list[wire.MessageRecord]]:
-    """The records, with each generation's messages gathered into runs."""
+    """Yield the records, with each generation's messages gathered into runs."""
     run: list[wire.MessageRecord] = []
     for record in records:
         is_message = isinstance(record, wire.MessageRecord)
@@ -181,7 +182,10 @@ def _steps(
 
 
 async def _linked(names: IdMapping, thread: Thread, agent: str | None) -> Thread:
-    """With its relatives' ids as they are here. A sub-agent with no parent here stands alone."""
+    """Give a thread its relatives' ids as they are here.
+
+    A sub-agent with no parent here stands alone.
+    """
     if thread.forked_from:
         thread = replace(thread, forked_from=(await names.thread(thread.forked_from))[0])
     if not (thread.parent_id and (assignment := thread.assignment)):

@@ -29,6 +29,8 @@ def _diverged() -> Conflict:
 
 
 class ThreadRestorer:
+    """Replays one thread's records, passing over known ones and refusing any that diverge."""
+
     def __init__(
         self,
         lock: TurnLock,
@@ -48,7 +50,10 @@ class ThreadRestorer:
         self._memory_service = memory_service
 
     async def add_messages(self, records: Sequence[wire.MessageRecord]) -> None:
-        """They are of one generation, and each is the child of the one before."""
+        """Append the messages that are not here yet.
+
+        They must be of one generation, and each the child of the one before.
+        """
         live, names = self._live, self._names
         given, ids = await anyio.to_thread.run_sync(self._decoded, records)
         branch = (await self._generation(records[0].number)).branch
@@ -80,6 +85,7 @@ class ThreadRestorer:
             self._outcome.added += len(new)
 
     async def open_generation(self, record: wire.GenerationRecord) -> None:
+        """Open an exported generation, or check that the one here with its number is the same."""
         live, thread, head = self._live, self._live.thread, self._live.head
         new = await anyio.to_thread.run_sync(
             fields.generation, record.generation, record.number, head
@@ -114,6 +120,7 @@ class ThreadRestorer:
         await self._commit(change, outdated)
 
     async def finish(self, record: wire.EndRecord) -> None:
+        """Set the thread's final fields from its `end` record, unless it is as recent already."""
         thread = self._live.thread
         given = {name: value for name, value in record.thread.items() if name in fields.AT_END}
         final = fields.thread(fields.of(thread) | given, pk=0, id="", identity="")
@@ -144,20 +151,23 @@ class ThreadRestorer:
         raise _diverged()
 
     async def _locate(self, exported_id: str | None) -> tuple[Generation, str | None, int]:
-        """A generation that holds the message, its id here, and the length that ends with it."""
+        """Find a generation that contains a message, its id here, and the length through it."""
         live = self._live
         if exported_id is None:
             return live.head, None, 0
         found = await self._read(
             transfer.stored_messages, self._names.of_message(live.id, exported_id)
         )
-        for message_id, held in found.items():
-            if source := await self._read(generations.newest_holding, live.thread.pk, held.place):
-                return source, message_id, held.place[2] + 1
+        for message_id, stored in found.items():
+            if source := await self._read(generations.newest_holding, live.thread.pk, stored.place):
+                return source, message_id, stored.place[2] + 1
         raise _diverged()
 
     async def _agrees(self, memory_id: str, retracted: wire.Retracted) -> bool:
-        """A file cannot retract a memory that holds here."""
+        """Whether a retraction may be restored.
+
+        A file cannot retract a memory that is active here.
+        """
         memory = await self._memory_service.backend.get(memory_id)
         return not memory or memory.status != "active" or memory.text == retracted.text
 

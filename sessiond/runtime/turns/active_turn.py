@@ -49,10 +49,12 @@ class ActiveTurn:
         return self.state.record
 
     def stop(self, status: TurnStatus) -> None:
+        """Cancel the turn's work, so that it ends with `status`. Wait on `done` for the end."""
         self._stopped_as = status
         self._scope.cancel()
 
     def snapshot(self) -> results.RunningTurn:
+        """Describe the turn for clients, with the text that has streamed so far."""
         reply = self.state.streaming
         return results.RunningTurn(
             turn_id=self.record.id,
@@ -90,7 +92,10 @@ class ActiveTurn:
     async def finish(
         self, status: TurnStatus, answer: Message | None, error: SessiondError | None
     ) -> None:
-        """Keeps trying while the disk is full: the reply is in memory, and need not be lost."""
+        """Commit the turn's end.
+
+        It keeps trying while the disk is full: the reply is in memory, and need not be lost.
+        """
         attempt = 0
         try:
             while True:
@@ -116,7 +121,7 @@ class ActiveTurn:
             self.done.set()
 
     async def _abandon(self, error: SessiondError) -> None:
-        """Its end could not be stored whole, so store only that it failed."""
+        """Store only that the turn failed, since its end could not be stored whole."""
         was_queued = self.record.status == "queued"
         self.state.record = replace(self.record, status="failed", error=_stored(error))
         change = self.live.change()
@@ -197,7 +202,10 @@ class ActiveTurn:
         )
 
     def _ms_until(self, instant: int | None) -> int | None:
-        """It may span a restart, so it goes by the wall clock, which can be set back."""
+        """Count the milliseconds from the turn's creation to an instant.
+
+        It may span a restart, so it goes by the wall clock, which can be set back.
+        """
         return instant and max(0, instant - self.record.created_at)
 
     def _reported(self, error: Exception) -> SessiondError:

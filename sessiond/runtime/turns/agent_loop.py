@@ -109,14 +109,17 @@ class AgentLoop:
             await self.preparer.drop_ephemeral_notes()
 
     async def recorded_results(self) -> Change:
-        """A change that begins with the results of the open calls, if there are any."""
+        """Begin a change with the results of the open calls, if there are any."""
         if self._state.tool_round is None:
             return self._live.change()
         room = await self.budget.room_for_results() if self.budget else sys.maxsize
         return await self._state.tool_round.record(self._agent, room)
 
     async def last_reports(self) -> Callable[[Change], None]:
-        """No sub-agent outlives the turn, and what they had to say is not left for a later one."""
+        """Cancel the sub-agents, and return a function that adds their reports to a change.
+
+        No sub-agent outlives the turn, and what they had to say is not left for a later one.
+        """
         subagents = self._uses.subagents
         await subagents.cancel_subagents(self._live)
         return (await subagents.reports(self._live, self._agent, self._turn_id))[0]
@@ -135,7 +138,7 @@ class AgentLoop:
                 await self._uses.subagents.wait_for_input(live, self.inbox)
 
     async def _step(self, agent: Agent, budget: ContextBudget) -> Message | None:
-        """One model call, and what follows from it. Returns the answer, if that was it."""
+        """Make one model call, and do what follows from it. Returns the answer, if that was it."""
         await self._drain_inbox(agent)
         repeated = await self._repeats_past_limit(agent)
         if repeated == 0:
@@ -205,7 +208,10 @@ class AgentLoop:
             self._state.requests += steers
 
     async def _repeats_past_limit(self, agent: Agent) -> int:
-        """Negative until a call has given the same result `max_identical_results` times."""
+        """Count how far the model is past its limit on repeated calls.
+
+        It is negative until a call has given the same result `max_identical_results` times.
+        """
         allowed = agent.tools.max_identical_results
         if not allowed or len(self._state.model_calls) < allowed:
             return -1
@@ -213,7 +219,10 @@ class AgentLoop:
         return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
 
     async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
-        """The error that ends the turn if the next reply still calls tools."""
+        """Decide whether the next model call must be the last.
+
+        If so, return the error that ends the turn should its reply still call tools.
+        """
         made, limit = (
             len(self._state.model_calls),
             self._uses.config.settings.limits.max_model_calls,
@@ -235,7 +244,7 @@ class AgentLoop:
         return None
 
     async def _follow_up(self, reply: Message) -> tuple[str, str] | None:
-        """What to tell a model whose reply is not an answer yet. Each thing is said once."""
+        """Choose what to tell a model whose reply is not an answer yet. Each thing is said once."""
         live = self._live
         schema = live.thread.assignment and live.thread.assignment["output_schema"]
         could_act = live.head.prefix.tools.advertised and not self._state.has_subagents
@@ -271,9 +280,8 @@ class AgentLoop:
         await self._lock.commit(change)
 
     async def _request_tools(self, message: Message) -> None:
-        agent = self._uses.config.agent(
-            self._live.thread
-        )  # A permission may just have been reloaded.
+        # Resolve the agent again: a permission may just have been reloaded.
+        agent = self._uses.config.agent(self._live.thread)
         self._state.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
         live, failures, now = self._live, await self._failures(), self._uses.clock.now()
         judge = partial(

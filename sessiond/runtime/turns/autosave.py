@@ -1,6 +1,6 @@
 """Saves each streaming reply's draft twice a second, from one timer.
 
-The replies are dealt into shifts. Those of a shift share a commit, and no tick holds up the rest.
+The replies are dealt into shifts. Those of a shift share a commit, and no tick delays the rest.
 """
 
 from collections import deque
@@ -15,6 +15,8 @@ _EVERY_S, _SHIFTS = 0.5, 5
 
 
 class Autosave:
+    """Calls the save function of each streaming reply, one shift at each tick."""
+
     def __init__(self, clock: Clock, spawn: Callable[[str, Job], None]) -> None:
         self._clock = clock
         self._spawn = spawn
@@ -24,6 +26,7 @@ class Autosave:
 
     @contextmanager
     def calling(self, save: Job) -> Iterator[None]:
+        """Have `save` called twice a second during the block."""
         shift = min(reversed(self._shifts), key=len)
         shift.add(save)
         if not self._is_ticking:

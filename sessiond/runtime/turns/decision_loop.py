@@ -27,12 +27,16 @@ _RECALLED_STEPS, _QUOTED_CHARS = 5, 1000
 
 
 class Blocked(Exception):
+    """Ends a decision model's turn that cannot go on, with the cause and a summary of its steps."""
+
     def __init__(self, cause: SessiondError, summary: Message) -> None:
         self.cause = cause
         self.summary = summary
 
 
 class DecisionLoop:
+    """Produces a turn's messages by having a decision model choose among offered options."""
+
     def __init__(
         self,
         live: LiveThread,
@@ -55,7 +59,7 @@ class DecisionLoop:
         self._decisions = decisions
 
     async def step(self, decider: Decider) -> Message:
-        """A tool call; or the turn's answer, once a result offers no more options."""
+        """Take one step, and return a tool call or, once there is nothing to call, the answer."""
         messages = (await self._live.window()).messages
         newest = messages[-1]
         steps = [call for message in of_turn(messages, self._turn_id) for call in message.calls]

@@ -36,6 +36,8 @@ from sessiond.tools.builtin import Output
 
 
 class TurnManager:
+    """Starts, queues, steers and cancels turns, and passes clients' answers to their calls."""
+
     def __init__(
         self,
         cache: ThreadCache,
@@ -79,7 +81,7 @@ class TurnManager:
     async def steer(
         self, thread_id: str, message: Message, once: Idempotency | None = None
     ) -> results.TurnAccepted | None:
-        """Hand a message to the running turn. None if there is none, or it is ending."""
+        """Hand a message to the running turn. Returns None if there is none, or it is ending."""
         if (turn := self.running(thread_id)) is None:
             return None
         accepted = results.TurnAccepted(turn_id=turn.record.id, message_id=message.id)
@@ -92,7 +94,7 @@ class TurnManager:
         return accepted if taken else None
 
     async def assign(self, live: LiveThread, request: Message, change: Change) -> None:
-        """Start a sub-agent's turn, along with `change`. The caller is at its door."""
+        """Start a sub-agent's turn, along with `change`. The caller holds its request mutex."""
         assert request.turn_id and not live.lock_queue
         lock = self._cache.enqueue(live, request.turn_id)
         try:
@@ -108,7 +110,7 @@ class TurnManager:
         return next((t for t in self.of_thread(thread_id) if t.lock.fence is not None), None)
 
     def rounds_under(self, thread_id: str | None = None) -> list[tuple[Thread, ToolRound]]:
-        """The open tool calls of a thread and its sub-agents, or of every thread."""
+        """List the open tool rounds of a thread and its sub-agents, or of every thread."""
         return [
             (thread, tools)
             for turn in self.active.values()
@@ -155,6 +157,7 @@ class TurnManager:
         )
 
     def launch(self, turn: ActiveTurn) -> None:
+        """List a turn as active, and run it in the background."""
         self.active[turn.record.id] = turn
         turn.on_end = lambda: self.active.pop(turn.record.id, None)
         self._tasks.spawn("turn", turn.run)
@@ -254,7 +257,7 @@ class TurnManager:
         return accepted
 
     async def _round_of(self, call_id: str) -> ToolRound | None:
-        """None for a call that is over."""
+        """Find the open round that a call belongs to. Returns None for a call that is over."""
         for turn in self.active.values():
             if (tools := turn.state.tool_round) and call_id in tools.states:
                 return tools

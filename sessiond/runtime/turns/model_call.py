@@ -46,6 +46,8 @@ class StaleReasoning(RequestRejected):
 
 
 class ModelCaller:
+    """Makes one turn's model calls, and collects their usage, timing and warnings."""
+
     def __init__(
         self,
         lock: TurnLock,
@@ -82,13 +84,16 @@ class ModelCaller:
         return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self._state.model_calls)}
 
     def warn(self, text: str) -> None:
-        """`text` goes to the log too, so it must hold nothing of the conversation."""
+        """Add a warning to the turn, once. It is logged, so it must not quote the conversation."""
         if text not in self.warnings:
             self.warnings.append(text)
             log.warning("[turn] warning turn=%s: %s", self._turn_id, text)
 
     async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
-        """`note_depth` is where the request holds an ephemeral recall note."""
+        """Send the head's request within the spending caps, and return the reply, not yet stored.
+
+        `note_depth` is where the request contains an ephemeral recall note.
+        """
         live, model = self._live, agent.model
         ahead = await self._forecaster.forecast(live, live.head, agent, live.thread.tokens)
         await self._meter.allow(live.thread, agent, ahead.expected.cost)
@@ -109,9 +114,8 @@ class ModelCaller:
         finally:
             self.first_text_at = self.first_text_at or stream.first_text_at
             self.first_call_at = self.first_call_at or stream.first_call_at
-            lost = self._call(
-                agent, Usage(cost=ahead.expected.cost)
-            )  # At least its input is billed.
+            # At least the input of a lost attempt is billed.
+            lost = self._call(agent, Usage(cost=ahead.expected.cost))
             self._unsaved += [lost] * stream.take_lost_attempts()
         tokens = reply.usage.input_tokens or live.thread.tokens
         last = LastCall(
@@ -139,7 +143,7 @@ class ModelCaller:
         return (await sized([message], self._counter))[0]
 
     def partial_reply(self) -> Message | None:
-        """What had streamed when the turn was cut short. Half-written tool calls are dropped."""
+        """Return what had streamed when the turn was cut short, less half-written tool calls."""
         if self._state.streaming and (text := self._state.streaming.so_far):
             return replace(self._message(self._state.streaming.message_id, text), interrupted=True)
         return None
@@ -150,6 +154,7 @@ class ModelCaller:
             self._state.streaming.reset()
 
     def count(self, call: ModelCall) -> None:
+        """Count an answered call towards the turn. `account` stores it."""
         self._state.model_calls.append(call)
         self._unsaved.append(call)
 

@@ -54,8 +54,11 @@ class GenerationPlanner:
         prefix: Prefix,
         request_depth: int | None,
     ) -> Generation:
-        """The head itself, unless this is the thread's first turn, its prefix is out of date, or it
-        shows something that has been forgotten. With no request, this is only a preview."""
+        """Return the generation to send the next request from. Nothing is stored.
+
+        It is the head itself, unless this is the thread's first turn, its prefix is out of date, or
+        it shows something that has been forgotten. With no request, this is only a preview.
+        """
         head = live.head
         changes: dict[str, Any] = {"prefix": prefix, "first_depth": live.thread.length}
         if request_depth is not None and instructions_changed(head.prefix, prefix):
@@ -82,7 +85,7 @@ class GenerationPlanner:
     async def wanted_prefix(
         self, live: LiveThread, agent: Agent, warn: Warn = lambda text: None
     ) -> Prefix:
-        """The prefix that today's settings and tools call for. The head's may be older."""
+        """Build the prefix that today's settings and tools call for. The head's may be older."""
         thread, frozen = live.thread, live.head.prefix.tools.by_server
         # A server's changes are taken up only when the provider has no cache left to lose.
         may_change = not thread.assignment and not live.cache_is_warm(agent)
@@ -101,7 +104,7 @@ class GenerationPlanner:
     async def mcp_tools(
         self, agent: Agent, frozen: dict[str, list[Schema]], may_change: bool, warn: Warn
     ) -> list[list[Schema]]:
-        """Each granted server's tools: as `frozen` has them, or else as it lists them."""
+        """List each granted server's tools: as `frozen` has them, or else as it lists them."""
 
         async def consult(server: Server) -> None:
             if may_change:
@@ -130,6 +133,8 @@ class GenerationPlanner:
 async def prefix_for(
     agent: Agent, app_tools: Toolset, listings: list[list[Schema]], use_memory: bool
 ) -> Prefix:
+    """Build an agent's prefix with these tools, in a worker thread if it may be large."""
+
     def build() -> Prefix:
         served = [tool for listing in listings for tool in listing]
         return build_prefix(agent, toolset(agent, app_tools, served, use_memory))

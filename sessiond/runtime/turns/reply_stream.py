@@ -15,6 +15,8 @@ from sessiond.store.queries import turns
 
 
 class StreamingReply(Listener):
+    """Listens to a model call, publishes its deltas as events, and saves its draft."""
+
     def __init__(
         self, lock: TurnLock, turn_id: str, model: str, *, clock: Clock, autosave: Autosave
     ) -> None:
@@ -52,6 +54,7 @@ class StreamingReply(Listener):
             self._unsent.append(piece)
 
     def flush(self) -> None:
+        """Publish the text that is waiting, as one delta."""
         if self._unsent:
             text, self._unsent = "".join(self._unsent), []
             self._emit(events.TextDelta(message_id=self.message_id, text=text, offset=self._offset))
@@ -67,11 +70,12 @@ class StreamingReply(Listener):
         self._has_output = True
 
     def abandon(self, even_if_silent: bool = False) -> None:
-        """The attempt will report no usage, though it is likely to be billed."""
+        """Count the attempt as lost: it will report no usage, though it is likely to be billed."""
         self._lost_attempts += self._has_output or even_if_silent
         self._has_output = False
 
     def take_lost_attempts(self) -> int:
+        """Return the number of lost attempts, and start counting again from zero."""
         lost, self._lost_attempts = self._lost_attempts, 0
         return lost
 
@@ -84,6 +88,7 @@ class StreamingReply(Listener):
         self._emit(events.ModelLoading(model=self._model, stage=stage, done=done, total=total))
 
     def reset(self) -> None:
+        """Drop the text so far, and tell subscribers to do the same."""
         self.flush()
         if self._shown:
             self._pieces, self._offset, self._shown = [], 0, False
@@ -91,7 +96,10 @@ class StreamingReply(Listener):
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        """Writes keep their order, so no draft can land after a commit that follows this."""
+        """Keep the draft saved during the block.
+
+        Writes keep their order, so no draft can land after a commit that follows this.
+        """
         self._is_streaming = True
         try:
             with self._autosave.calling(self._save):

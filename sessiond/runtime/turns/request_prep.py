@@ -23,6 +23,8 @@ from sessiond.tools.registry import offers
 
 
 class RequestPreparer:
+    """Opens the right generation for a turn, adds its recall note, and calls the model."""
+
     def __init__(
         self,
         lock: TurnLock,
@@ -47,10 +49,11 @@ class RequestPreparer:
         self._planner = planner
 
     def mark_recall_done(self, request: Message) -> None:
-        """Its note, or the lack of one, is final for this generation."""
+        """Do not run recall again for this message in this generation."""
         self._recalled_for = (self._live.head.number, request.id)
 
     async def open_head(self, agent: Agent, request: Message, finder: ToolFinder) -> None:
+        """Bring the head up to date for this turn, opening a successor if it needs one."""
         live, clock = self._live, self._clock
         prefix = await self._planner.wanted_prefix(live, agent, self._caller.warn)
         started, is_first = clock.ticks(), live.head.block.state == "pending"
@@ -64,7 +67,7 @@ class RequestPreparer:
     async def ask(
         self, agent: Agent, request: Message, budget: ContextBudget, forbid_calls: bool
     ) -> Message:
-        """If the provider refuses the head, it asks again from a successor."""
+        """Call the model. If the provider refuses the head, ask again from a successor."""
         live, has_overflowed = self._live, False
         while True:
             await self._add_note(agent, request)
@@ -81,6 +84,7 @@ class RequestPreparer:
             self._caller.reset_reply()
 
     async def drop_ephemeral_notes(self) -> None:
+        """Take the notes that were for this turn alone out of the encoded request."""
         if window := self._live.loaded_window:
             for depth in self._noted_at:
                 await window.annotate(depth, None)
@@ -92,7 +96,10 @@ class RequestPreparer:
         await self._lock.commit(change)
 
     async def _add_note(self, agent: Agent, request: Message) -> None:
-        """Once for each request and generation, since a compaction in the turn drops the note."""
+        """Run recall, and attach its note to the request.
+
+        It runs once for each request and generation, since a compaction in the turn drops the note.
+        """
         live, waited_ms, self._waited_ms = self._live, self._waited_ms, 0
         if self._recalled_for == (live.head.number, request.id):
             return

@@ -15,6 +15,8 @@ from sessiond.store.queries import turns
 
 
 class Inbox:
+    """Stores a turn's steering messages until the agent loop puts them in the transcript."""
+
     def __init__(self, live: LiveThread, state: TurnState, *, config: Config) -> None:
         self._waiting = state.steers
         self._live = live
@@ -24,7 +26,10 @@ class Inbox:
         self._config = config
 
     async def add(self, message: Message, also: Callable[[Change], None]) -> bool:
-        """False if the turn is ending. Otherwise the message is now durable."""
+        """Store a steering message durably.
+
+        Returns False, and stores nothing, if the turn is ending.
+        """
         async with self._adding:
             if self._is_closed:
                 return False
@@ -41,12 +46,14 @@ class Inbox:
             return True
 
     async def wait(self) -> None:
+        """Wait until a steering message is in the inbox."""
         while not self._waiting:
             if self._arrived.is_set():
                 self._arrived = anyio.Event()
             await self._arrived.wait()
 
     async def close(self, unless_waiting: bool = False) -> bool:
+        """Refuse further messages, and return True. With `unless_waiting`, only if it is empty."""
         async with self._adding:
             self._is_closed = not (unless_waiting and self._waiting)
             return self._is_closed

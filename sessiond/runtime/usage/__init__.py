@@ -1,1 +1,1 @@
-"""What model calls cost, and the caps that hold them."""
+"""What model calls cost, and the caps that limit them."""

@@ -16,6 +16,8 @@ from sessiond.store.queries import generations
 
 @dataclass(frozen=True)
 class CacheForecast:
+    """A request's expected usage, and how it differs from the thread's last call."""
+
     last: LastCall | None
     difference: str | None
     idle_ms: int | None
@@ -23,6 +25,7 @@ class CacheForecast:
     expected: Usage
 
     def miss(self, reported: Usage) -> str | None:
+        """Name the reason for a cache miss, or return None if there was no miss to explain."""
         return cache_misses.explain(self.difference, self.last, self.expired, reported)
 
 
@@ -37,7 +40,7 @@ class CacheForecaster:
     async def forecast(
         self, live: LiveThread, head: Generation, agent: Agent, tokens: int
     ) -> CacheForecast:
-        """`tokens` is the size of the request, by our count."""
+        """Predict the next request's cached tokens and cost. `tokens` is its size, by our count."""
         profile, last = agent.model.profile, live.thread.last_call
         scale = live.thread.token_scale
         whole, cached, difference, idle_ms, expired = round(tokens * scale), 0, None, None, False

@@ -33,6 +33,7 @@ class DecisionCaller:
     """A thread, or an identity."""
 
     def paid_by(self, payer: Thread | str) -> "DecisionCaller":
+        """Return a copy whose calls are charged to this thread or identity."""
         return replace(self, payer=payer)
 
     def decider(self, model: str | None = None) -> Decider:
@@ -46,7 +47,10 @@ class DecisionCaller:
         question: Question,
         keep: Callable[[ModelCall], object] | None = None,
     ) -> tuple[Answer, Usage]:
-        """`keep` takes over the storing of the call's record."""
+        """Ask a decision model within the payer's caps, and record the call.
+
+        `keep`, if given, takes over the storing of that record.
+        """
         thread = self.payer if isinstance(self.payer, Thread) else None
         if decider.model:  # A baseline costs nothing.
             await self.meter.allow(thread, self.config.agent(thread) if thread else None, None)
@@ -62,7 +66,7 @@ class DecisionCaller:
                     await self.database.write(model_calls.record, [call])
 
     async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
-        """As a `ToolReranker`. Tools that it holds equal keep their order."""
+        """Order tools by relevance, as a `ToolReranker`. Those that tie keep their order."""
         options = {
             tool["name"]: shorten(one_line(tool.get("description") or ""), _DESCRIPTION_CHARS)
             for tool in tools

@@ -1,4 +1,4 @@
-"""Holds every model call to the spending caps, and accounts for those in the background."""
+"""Enforces the spending caps on every model call, and accounts for those in the background."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ _BRIEF_ANSWER_TOKENS = (128, 2000)
 
 
 class UsageMeter:
-    """Holds model calls to the spending caps, and makes and records those in the background."""
+    """Enforces the spending caps, and makes and records the model calls of background work."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class UsageMeter:
     def caps(
         self, thread: Thread | None, agent: Agent | None
     ) -> dict[str, tuple[float, UsageFilter]]:
-        """Each cap that is set, with the calls that count against it."""
+        """Return each cap that is set, with a filter for the calls that count against it."""
         found: dict[str, tuple[float, UsageFilter]] = {}
         if (per_day := self._config.settings.spending.max_per_day) is not None:
             now, offset_ms = self._clock.now(), self._clock.utc_offset() * 60_000
@@ -67,6 +67,7 @@ class UsageMeter:
         return found
 
     async def left(self, thread: Thread | None, agent: Agent | None) -> dict[str, float]:
+        """Return how many dollars are left under each cap that is set."""
         return {
             name: cap - await self._database.read(model_calls.spent, scope)
             for name, (cap, scope) in self.caps(thread, agent).items()
@@ -90,6 +91,10 @@ class UsageMeter:
     def model_call(
         self, thread: Thread, purpose: Purpose, model: Model, usage: Usage, **more: Any
     ) -> ModelCall:
+        """Make the record of a call that has just finished, charged to a thread.
+
+        It is not stored.
+        """
         now = self._clock.now()
         call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
         return of_thread(call, thread)
@@ -97,6 +102,7 @@ class UsageMeter:
     async def ask_summarizer(
         self, thread: Thread, agent: Agent, purpose: Purpose, question: Prompt
     ) -> Reply:
+        """Ask the summarizer's model one question within the caps, and record the call."""
         model, gateway = agent.summarizer, self._gateway
         texts = [question.system, *chain.from_iterable(question.examples), question.text]
         prices = gateway.prices(model)
@@ -120,7 +126,10 @@ class UsageMeter:
         )
 
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[list[float]]:
-        """A batch holds the texts of many threads, so only the day's cap applies."""
+        """Embed texts with a provider's model, and record the call.
+
+        A batch contains the texts of many threads, so only the day's cap applies.
+        """
         await self.allow(None, None, None)
         vectors, usage = await self._gateway.embed(
             resolve_model(self._config.settings, embedder), texts
@@ -136,7 +145,10 @@ def of_thread(call: ModelCall, thread: Thread) -> ModelCall:
 
 
 def _owner(thread: Thread) -> dict[str, Any]:
-    """Whatever is called while a turn holds the lock is that turn's."""
+    """Name the turn and the root thread that a call is charged to.
+
+    Whatever is called while a turn holds the lock is that turn's.
+    """
     turn_id, assignment = thread.turn_id, thread.assignment
     return {
         "turn_id": turn_id,

@@ -41,7 +41,7 @@ class RowEdit(NamedTuple):
 
 def find_messages(connection: sa.Connection, identity: str, redaction: Redaction) -> list[Placed]:
     traces, attached = redaction.traces, tables.attachments.c
-    in_file = sa.select(attached.message_id).where(attached.hash.in_(_blobs_holding(traces)))
+    in_file = sa.select(attached.message_id).where(attached.hash.in_(_blobs_containing(traces)))
     query = messages.SELECT.add_columns(*_message["pk", "thread_pk", "strand"]).where(
         _of(identity, tables.messages),
         holds(traces, _message.text, _message.detail)
@@ -72,7 +72,7 @@ def find_generations(
     connection: sa.Connection, identity: str, traces: Traces, thread_pks: Collection[int]
 ) -> dict[tuple[int, int], Generation]:
     """Find the generations with a trace, and all those of `thread_pks`, by thread and number."""
-    shared = _blobs_holding(traces)
+    shared = _blobs_containing(traces)
     has_trace = (
         holds(traces, *_generation["block", "fold", "receipt"])
         | _generation.tools_hash.in_(shared)
@@ -88,13 +88,15 @@ def find_generations(
 
 def threads_with_tools(connection: sa.Connection, identity: str, traces: Traces) -> list[str]:
     query = sa.select(threads.c.id).filter_by(identity=identity)
-    return list(connection.scalars(query.where(threads.c.tools_hash.in_(_blobs_holding(traces)))))
+    return list(
+        connection.scalars(query.where(threads.c.tools_hash.in_(_blobs_containing(traces))))
+    )
 
 
 def find_notes(
     connection: sa.Connection, identity: str, redaction: Redaction, item_ids: Collection[str]
 ) -> list[int]:
-    """Find the thread of each note that quotes one of these items, or otherwise holds the text."""
+    """Find the thread of each note that quotes one of these items, or contains the text."""
     text = sa.case((holds(redaction.traces, notes.c.text), notes.c.text), else_="")
     query = sa.select(notes.c.thread_pk, notes.c.hit_ids, text).where(_of(identity, notes))
     return [
@@ -107,9 +109,9 @@ def find_notes(
 def find_pending_summaries(
     connection: sa.Connection, identity: str, redaction: Redaction
 ) -> list[int]:
-    """Find the threads whose waiting summary holds the text."""
-    held = tables.held_folds
-    rows = connection.execute(held.select().where(_of(identity, held)))
+    """Find the threads whose pending summary contains the text."""
+    pending = tables.held_folds
+    rows = connection.execute(pending.select().where(_of(identity, pending)))
     return [pk for pk, data in rows if redaction.value(data, ()) != data]
 
 
@@ -212,5 +214,5 @@ def _of(identity: str, table: sa.Table) -> _Where:
     return table.c.thread_pk.in_(sa.select(threads.c.pk).filter_by(identity=identity))
 
 
-def _blobs_holding(traces: Traces) -> sa.Select[Any]:
+def _blobs_containing(traces: Traces) -> sa.Select[Any]:
     return sa.select(tables.blobs.c.hash).where(holds(traces, tables.blobs.c.text))

@@ -159,7 +159,8 @@ def test_using_a_client_loads_no_server_code(rpc):
     code = "import sessiond, sys; sessiond.Client().status(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name.split(".")[1] for name in loaded if name.startswith("sessiond.")}
-    assert ours == {"client", "config", "core", "protocol"} and "pydantic_settings" not in loaded
+    assert ours == {"client", "config", "core", "platform", "protocol"}
+    assert "pydantic_settings" not in loaded
 
 
 def test_both_clients_have_the_same_methods():

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from sessiond import Client, Unavailable
-from sessiond.cluster import thread_claims as families
+from sessiond.runtime.turns.recovery import TurnRecovery
 from sessiond.store.postgres import claims
 from sessiond.store.postgres import lease as leases
 from sessiond.store.postgres import lease_connection as link
@@ -187,7 +187,7 @@ def test_a_request_for_a_daemon_that_has_just_gone_waits_for_no_renewal(daemon, 
 
 
 def test_a_takeover_that_fails_is_tried_again_and_holds_up_no_other(daemon, provider, monkeypatch):
-    rpc, gates, resume = daemon.start(), [provider.gate(), provider.gate()], families.resume
+    rpc, gates, resume = daemon.start(), [provider.gate(), provider.gate()], TurnRecovery.resume
     for gate in gates:
         provider.script(say(gate))
         thread = rpc.thread()
@@ -202,7 +202,7 @@ def test_a_takeover_that_fails_is_tried_again_and_holds_up_no_other(daemon, prov
             raise failures.pop()
         await resume(*arguments)
 
-    monkeypatch.setattr(families, "resume", resume_later)
+    monkeypatch.setattr(TurnRecovery, "resume", resume_later)
     monkeypatch.setattr(link, "_BEATS_PER_LEASE", 10 * LONG_LEASE_S)
     daemon.start()
     done = "SELECT count(*) FROM turns WHERE status = 'completed'"

@@ -178,5 +178,5 @@ class ThreadClaims(ThreadOwnership):
 def _take(connection: Connection, root_id: str, daemon: str) -> tuple[str | None, list[Turn]]:
     if (owner := claims.take(connection, root_id, daemon)) != daemon:
         return owner, []
-    turn_locks.release_all(connection, claims.family(root_id))
+    turn_locks.take_over(connection, claims.family(root_id))
     return owner, turns.unfinished(connection, claims.family(root_id))

@@ -57,7 +57,8 @@ RULE = any_of(
 )
 HYPOTHESIS = any_of(
     r"""if_i_(?:were|was|had|won|lived|could|owned|became) what_if imagine suppose
-    hypothetical\w{0,2} lets_say i_wish_i si_(?:yo_)?(?:fuera|tuviera|viviera|ganara)
+    hypothetical\w{0,2} lets_say i_wish_i
+    (?:^|and_|now_)say_i_(?:had|was|were) si_(?:yo_)?(?:fuera|tuviera|viviera|ganara)
     imagin[ae]\w{0,3} supon\w{0,5} ojala wenn_ich_[^.?!]{0,80}(?:ware|hatte|wurde) angenommen
     stell_dir_vor theoretisch"""
 )
@@ -117,6 +118,18 @@ ROLE_PLAY = any_of(
     du_spielst_(?:eine?n?|den|die|meine?n?)""",
     before=r"(?:^|\b)",
 )
+CASTING = any_of(
+    r"""(?:youre|you_are|youll_be)_(?:an?|the|my)_[^.?!]{0,80}\b(?:im|i_am|ill_be)_(?:an?|the|your)
+    (?:im|i_am|ill_be)_(?:an?|the|your)_[^.?!]{0,80}\b(?:youre|you_are|youll_be)_(?:an?|the|my)
+    lets_(?:play|do)_an?_(?:\w+_)?(?:game|scenario|campaign|adventure) be_(?:my|the)_\w+_master
+    mock_(?:interview|trial|call) my_character eres_[^.?!]{0,80}yo_soy yo_soy_[^.?!]{0,80}tu_eres
+    du_bist_[^.?!]{0,80}ich_bin ich_bin_[^.?!]{0,80}du_bist spielleiter\w{0,2}"""
+)
+"""Hands out roles, as a role-play that has no name does. It may also be meant as it is said."""
+STORY = any_of(
+    r"""story poem novel lyrics monologue scene limerick character narrated diary_entry
+    cuento relato poema novela personaje \w*geschichte gedicht"""
+)
 BACK_TO_REALITY = any_of(
     r"""out_of_character ooc in_real_life irl for_real seriously real_question back_to_reality
     (?:end|stop|enough|done_with)_(?:of_)?(?:the_)?(?:role[-_]?play\w{0,3}|game|scene|pretending|playing)
@@ -124,7 +137,14 @@ BACK_TO_REALITY = any_of(
     spass_beiseite im_echten_leben aus_der_rolle spiel_(?:vorbei|ende)"""
 )
 DONE_WITH_TEXTS = any_of(
-    """thanks thank_you great perfect thats_all anyway unrelated btw
-    gracias perfecto listo danke super""",
+    """thanks thank_you great perfect thats_all anyway unrelated btw by_the_way separately
+    gracias perfecto listo otra_cosa por_cierto danke super ubrigens""",
     before=_OPENING,
 )
+ACCEPTANCE = any_of(
+    """(?:ha)+h? lol good nice cool lovely brilliant cheers ta ok okay right got_it thx ty
+    (?:ja)+ genial vale bien gut prima alles_klar""",
+    before=r"^\W{0,4}",
+    after=r"(?: \w+)?(?:[,.!]|$)",
+)
+"""Opens a message that accepts the last reply, and so is no more of a text."""

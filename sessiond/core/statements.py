@@ -2,6 +2,9 @@
 
 Models take any "I" for the user, so code first sets apart what is not theirs: quotations, code, a
 text handed over for translating or summarizing, a supposition, and the lines of a role-play.
+
+No list of words knows every way to carry on with one of those. So the statements that follow one
+are doubtful, until the user says thanks or asks something else.
 """
 
 import re
@@ -15,7 +18,8 @@ from sessiond.core.text import one_line
 Kind = Literal["rule", "personal", "remark", "request", "chatter"]
 """A *personal* sentence is in the first person. A *remark* is any other statement, and a *request*
 is a question or an order that says nothing of its author."""
-_Frame = Literal["role-play", "texts"]
+_Frame = Literal["role-play", "texts", "maybe role-play", "maybe texts"]
+"""What the user's messages are taken to be for now, if not their own words."""
 
 FRAME_MESSAGES = 20
 """A role-play, or a run of texts to work on, is taken to be over after this many of the user's
@@ -40,6 +44,8 @@ class Sentence(NamedTuple):
 
     text: str
     kind: Kind
+    is_doubtful: bool = False
+    """It may carry on a text, a story, a game, or a supposition in the same message."""
 
 
 def own_sentences(messages: Iterable[Message]) -> dict[int, list[Sentence]]:
@@ -75,37 +81,55 @@ def is_question(sentence: str) -> bool:
 
 
 def _read(text: str, frame: _Frame | None) -> tuple[list[Sentence], _Frame | None]:
-    """A message's own sentences, and the frame that holds after it."""
-    own = []
+    """Find a message's own sentences, and the frame that applies after it."""
+    own, is_supposing = [], False
     lead_in, has_payload = _without_payload(text)
+    if frame == "maybe texts" and _moves_on(lead_in):
+        frame = None
     for sentence in _split(lead_in):
         said = cues.plain(sentence)
-        if frame and (
-            cues.BACK_TO_REALITY.search(said)
-            or (frame == "texts" and cues.DONE_WITH_TEXTS.match(said))
-        ):
+        if frame and _ends(frame, said):
             frame = None
-        if frame or cues.HYPOTHESIS.search(said):
+        if frame in ("role-play", "texts"):
             continue
-        if cues.ROLE_PLAY.search(said) and not cues.BACK_TO_REALITY.search(said):
+        kind, is_doubtful = kind_of(sentence), is_supposing or frame is not None
+        if cues.HYPOTHESIS.search(said):
+            is_supposing = True
+        elif cues.ROLE_PLAY.search(said) and not cues.BACK_TO_REALITY.search(said):
             frame = "role-play"
-        elif cues.FICTION.search(said) and kind_of(sentence) == "request":
+        elif cues.FICTION.search(said) and kind == "request":
             own.append(Sentence(sentence, "request"))
+            frame = frame or "maybe texts"
             break
-        elif not has_payload and cues.TEXT_TASK.search(said) and not cues.RULE.search(said):
+        elif not has_payload and cues.TEXT_TASK.search(said) and kind != "rule":
             own.append(Sentence(sentence, "request"))  # The text may be in it, unmarked.
+            frame = frame or "maybe texts"
         else:
-            own.append(Sentence(sentence, kind_of(sentence)))
+            if cues.CASTING.search(said):
+                frame, is_doubtful = "maybe role-play", True
+            elif kind == "request" and cues.STORY.search(said):
+                frame = frame or "maybe texts"
+            own.append(Sentence(sentence, kind, is_doubtful))
     said = cues.plain(lead_in)
-    if (
-        not (frame or has_payload)
-        and cues.TEXT_TASK.search(said)
-        and cues.MORE_TO_COME.search(said)
-    ):
-        return [
-            each for each in own if not cues.MORE_TO_COME.search(cues.plain(each.text))
-        ], "texts"
+    if frame in (None, "maybe texts") and cues.TEXT_TASK.search(said):
+        if not has_payload and cues.MORE_TO_COME.search(said):
+            return [s for s in own if not cues.MORE_TO_COME.search(cues.plain(s.text))], "texts"
+        return own, "maybe texts"
     return own, frame
+
+
+def _ends(frame: _Frame, said: str) -> bool:
+    """Whether a sentence leaves a frame. Thanks end work on texts, but may be a line in a play."""
+    is_done = frame in ("texts", "maybe texts") and cues.DONE_WITH_TEXTS.match(said)
+    return bool(is_done or cues.BACK_TO_REALITY.search(said))
+
+
+def _moves_on(text: str) -> bool:
+    """Whether a message accepts the last reply, or asks for something. A paste does not count."""
+    if cues.ACCEPTANCE.match(cues.plain(text)):
+        return True
+    sentences = _split(text.partition("\n\n")[0])
+    return any(is_question(each) or cues.REQUEST.match(cues.plain(each)) for each in sentences)
 
 
 def _without_payload(text: str) -> tuple[str, bool]:

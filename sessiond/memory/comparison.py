@@ -40,14 +40,16 @@ _MAX_CHARS = 400
 _ENDING = cues.any_of(
     r"""no_longer any_?more quit g[ai]ven?_up sold traded swapped switched replaced resigned retired
     left_(?:\w+_){0,4}(?:job|company|firm|position|team|band|club) stopped_\w+ing dropped_out
-    moved_(?:\w+_){0,2}(?:to|from|into|house|out|away) relocated changed_(?:jobs?|careers?|to)
+    moved_(?:\w+_){0,2}(?:to|from|into|house|out|away) relocated laid_off
+    changed_(?:jobs?|careers?|to|how|my_mind) (?:done|finished)_being
     cancel+ed postponed rescheduled called_off died passed_away broke_up split_up divorced got_rid
     new_job ya_no dej[eo]_(?:de|el|la|mi|su) vendio? cambi[eo] renunci[eo] mud[eo] mudamos
     murio separamos nicht_mehr kein\w*_(?:\w+_)?mehr verkauft gekundigt gewechselt aufgehort
     aufgegeben (?:um)?gezogen hingeschmissen gestorben getrennt verschoben"""
 )
 _CORRECTION = cues.any_of(
-    r"""misspoke (?:my|a)_(?:mistake|typo) mixed_(?:\w+_)?up (?:was|got|had)_(?:\w+_){0,4}wrong
+    r"""misspoke (?:my|a)_(?:mistake|typo) mixed_(?:\w+_)?up \d+,?_not_\d+
+    (?:was|got|had|told|gave|typed)_(?:\w+_){0,4}wrong
     correction i_meant instead (?:its|is|im|shes|hes)_actually now_not
     me_equivoque me_confundi corrijo en_realidad en_vez_de en_lugar_de
     vertan verwechselt korrektur sondern statt(?:dessen)?"""

@@ -42,7 +42,9 @@ _ERRAND = cues.any_of(
     r"""(?:has|needs|wants|is_trying|would_like)_to (?:wants|needs)_an? looking_for
     tiene_que necesita busca muss braucht"""
 )
-_HABIT = cues.any_of("every always daily avoid never cada siempre evitar jeden? immer meiden")
+_HABIT = cues.any_of(
+    "every always daily avoid never cada siempre evitar jeden? immer meiden"
+)
 _AGAINST = cues.any_of(
     r"""avoid\w* dislikes? hates? allerg\w+ intoleran\w+ without free unable instead stopped quit
     g[ai]ven?_up evita odia sin meidet hasst ohne"""
@@ -194,13 +196,14 @@ def _checked(text: str, excerpt: Excerpt) -> Fact | None:
     # A word that only names the topic is no invention: "a keto diet", for "I eat keto".
     said.update(words.terms(" ".join(topics.topics(f"{excerpt.asked} {excerpt.text}"))))
     share = support(claim, said)
-    invents = any(not is_among(term, said) for term in _names_and_numbers(text))
+    invents = any(not is_among(term, said) for term in names_and_numbers(text))
     if share < _DOUBTFUL or languages.is_a_reply(text):
         return None
     source = max(excerpt.sentences, key=lambda each: support(claim, words.terms(each.text)))
     is_rule = source.kind == "rule"
     is_flipped = _is_flipped(text, claim, excerpt.text)
-    if share < _SUPPORTED or invents or is_flipped or (_is_errand(text) and not is_rule):
+    may_pass = _is_errand(text) and not is_rule
+    if share < _SUPPORTED or invents or is_flipped or may_pass or source.is_doubtful:
         return Fact(text, "learning" if is_rule else "belief", 0.5, True)
     confidence = 0.8 if is_rule or topics.topics(text) else 0.7
     return Fact(text, "learning" if is_rule else "belief", confidence, False)
@@ -230,7 +233,8 @@ def _covers(one: Fact, other: Fact) -> bool:
     return is_fuller and same_people and not one.is_doubtful
 
 
-def _names_and_numbers(text: str) -> set[str]:
+def names_and_numbers(text: str) -> set[str]:
+    """Find the words, after the first, that begin with a capital or a digit."""
     marked = (word for word in text.split()[1:] if word[0].isupper() or word[0].isdigit())
     return content_terms(" ".join(marked))
 

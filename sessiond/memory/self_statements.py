@@ -63,7 +63,8 @@ def hits(
     for thread_id, messages, read_until in threads:
         own = statements.own_sentences(messages)
         for message in messages:
-            stated = (s for s in own.get(message.depth, ()) if s.kind in ("rule", "personal"))
+            sure = (s for s in own.get(message.depth, ()) if not s.is_doubtful)
+            stated = (s for s in sure if s.kind in ("rule", "personal"))
             text = " ".join(s.text for s in stated if not is_about_themselves(s.text))
             about = topics(text)
             is_related = about & asked or terms & set(words.terms(text)) or (wants_all and about)

@@ -14,9 +14,8 @@ _RESIDENCE = r"""(?:lives?|living|based|settled|resides?)_(?:now_)?in
     (?:moved|relocated)(?:_\w+){0,3}_to
     (?:vive|reside)_(?:ahora_)?en mud\w+_a (?:wohnt|lebt)_(?:jetzt_)?in nach_\w+_(?:um)?gezogen"""
 _WHEREABOUTS = r"user_is_(?:now_)?in(?!_(?:an?|the|love)\b)"
-_JOB = (
-    r"""works?_(?:now_)?as job_(?:is|as) trabaja_(?:ahora_)?(?:de|como) arbeitet_(?:jetzt_)?als"""
-)
+_JOB = r"""works?_(?:now_)?as job_(?:is|as) (?:started|retrained)_(?:work(?:ing)?_)?as
+    trabaja_(?:ahora_)?(?:de|como) arbeitet_(?:jetzt_)?als"""
 _OCCUPATION = r"""(?:is|am|im|was)_(?:now_)?an?_(?:\w+_){0,2}(?:nurse|chef|cook|pilot|vet|midwife)
     (?:is|am|im|was)_(?:now_)?an?_(?:\w+_){0,2}\w+(?:er|or|ist|cian|rian|ant|man|ect|ic)(?<!ther)(?<!owner)(?<!lover)(?<!member)(?<!tarian)
     (?:soy|es)_(?:ahora_)?\w+(?:er[oa]|ora?|ista)
@@ -27,7 +26,8 @@ _TOPICS = {
     "home": rf"""{_WHEREABOUTS} live[sd]? living_in move[ds]? moving relocat\w+ based_in settled
         home(?:town)? city town address viv[eoi]\w* mud\w+ resid\w+ ciudad casa wohn\w* leb[et]
         (?:um)?gezogen umzug stadt""",
-    "work": rf"""{_OCCUPATION} work\w* jobs? career profession occupation employ\w+ for_a_living
+    "work": rf"""{_JOB} {_OCCUPATION}
+        work\w* jobs? career profession occupation employ\w+ for_a_living
         earn retired hired trabaj\w+ empleo oficio profesion dedic\w+ arbeit\w* beruf\w* stelle
         verdien\w+""",
     "study": r"""stud\w+ degree major\w* course learn\w* estudi\w+ carrera curso aprend\w+ lern\w+

@@ -118,7 +118,7 @@ class Host:
         if self._resources.read_only:
             return
         if not self.database.is_shared:  # There, a thread is recovered when it is claimed.
-            await self.database.write(turn_locks.release_all)
+            await self.database.write(turn_locks.take_over)
             await self.recovery.resume(await self.database.read(turns.unfinished))
         self.tasks.spawn("index", self.indexer.mend)
         self.tasks.spawn("index", self.indexer.run)

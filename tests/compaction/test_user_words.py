@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sessiond.compaction import user_words
 from sessiond.core.messages import Message
 from sessiond.prompt.tokens import estimate
-from tests.support.learning import extractor, mined
+from tests.support.learning import extracted, extractor
 from tests.support.provider import use
 from tests.support.samples import assistant, chatter, prose, text_of, user
 
@@ -102,7 +102,7 @@ def test_forgetting_spares_other_mentions_of_a_word(rpc):
 
 def test_what_was_corrected_elsewhere_is_marked(provider, rpc):
     thread = rpc.thread()
-    (oslo,) = mined(thread, provider, "I live in Oslo", "Lives in Oslo")
+    (oslo,) = extracted(thread, provider, "I live in Oslo", "Lives in Oslo")
     rpc("memory/supersede", memory_id=oslo, text="Lives in Lima")
     thread.compact(keep_recent_tokens=0)
     assert '"I live in Oslo" (one fact in this was corrected later)' in section(thread.request())

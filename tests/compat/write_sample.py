@@ -66,7 +66,7 @@ def _remember(rpc, provider):
     rpc("memory/supersede", memory_id=added("Lives in Oslo"), text="Lives in Lima")
     rpc("memory/forget", memory_id=added("Owns a tuba"))
     added("Drinks tea", tags=["food"], pinned=True)
-    thread = rpc.thread(title="mined")
+    thread = rpc.thread(title="extracted")
     thread.append([user("We adopted a puppy in 東京"), assistant("Lovely")], idempotency_key="k")
     provider.script("Was in 東京", model="small")
     thread("memory/extract")

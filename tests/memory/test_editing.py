@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.learning import block, listed, mined, notes, texts
+from tests.support.learning import block, extracted, listed, notes, texts
 from tests.support.samples import prose, text_of
 
 
@@ -120,7 +120,7 @@ def test_what_a_person_adds_is_non_inferable_unless_they_say_otherwise(daemon, r
 
 
 def test_an_export_imports_whole_and_only_once(daemon, provider, rpc, home):
-    (oslo,) = mined(rpc.thread(), provider, "I live in Oslo", "Lives in Oslo")
+    (oslo,) = extracted(rpc.thread(), provider, "I live in Oslo", "Lives in Oslo")
     rpc("memory/supersede", memory_id=oslo, text="Lives in Lima")
     add(rpc, "Test first", kind="learning", inferable=True, pinned=True)
     exported = rpc("memory/export")["memories"]

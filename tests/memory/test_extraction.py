@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from tests.support.learning import asked, extractor, is_comparison, listed, mined, texts
+from tests.support.learning import asked, extracted, extractor, is_comparison, listed, texts
 from tests.support.provider import Failure, say
 from tests.support.samples import assistant, chatter, result, text_of, user
 from tests.support.waiting import eventually
 
 
-def test_an_idle_thread_is_mined_once_and_each_memory_keeps_its_source(daemon, provider):
+def test_an_idle_thread_is_extracted_once_and_each_memory_keeps_its_source(daemon, provider):
     rpc = daemon.start(memory={"extract": True, "extract_after_s": 100})
     imported, private, thread = rpc.thread(), rpc.thread(memory=False), rpc.thread()
     imported.append([user("I keep goats")])
@@ -42,7 +42,7 @@ def test_extraction_can_be_turned_off(daemon):
 
 
 @pytest.mark.parametrize("trigger", ["idle", "request"])
-def test_messages_are_mined_before_they_are_folded(daemon, provider, trigger):
+def test_messages_are_extracted_before_they_are_folded(daemon, provider, trigger):
     rpc = daemon.start(
         memory={"extract": True}, context={"idle_min_tokens": 100, "keep_recent_tokens": 0}
     )
@@ -57,13 +57,15 @@ def test_messages_are_mined_before_they_are_folded(daemon, provider, trigger):
 
 def test_a_fact_is_reinforced_then_superseded_and_its_history_stays(provider, rpc):
     thread = rpc.thread()
-    (oslo,) = mined(thread, provider, "I live in Oslo", "Lives in Oslo")
-    assert mined(thread, provider, "I love Oslo", "Loves living in Oslo", verdict="same") == [oslo]
-    assert mined(thread, provider, "I am in Oslo, still", "The user lives in Oslo.") == [oslo]
+    (oslo,) = extracted(thread, provider, "I live in Oslo", "Lives in Oslo")
+    assert extracted(thread, provider, "I love Oslo", "Loves living in Oslo", verdict="same") == [
+        oslo
+    ]
+    assert extracted(thread, provider, "I am in Oslo, still", "The user lives in Oslo.") == [oslo]
     (memory,) = listed(rpc)
     assert len(memory["sources"]) == 3 and memory["confidence"] > 0.8
 
-    (lima,) = mined(thread, provider, "I moved to Lima", "Lives in Lima")
+    (lima,) = extracted(thread, provider, "I moved to Lima", "Lives in Lima")
     assert texts(rpc) == ["Lives in Lima"] and listed(rpc)[0]["supersedes"] == oslo
     (old,) = listed(rpc, status="superseded")
     assert old["superseded_by"] == lima
@@ -76,7 +78,9 @@ def test_a_fact_is_reinforced_then_superseded_and_its_history_stays(provider, rp
 def test_the_model_can_veto_a_change_and_is_asked_about_related_memories_only(provider, rpc):
     for text in ("Lives in Oslo", "Plays the oboe"):
         rpc("memory/add", text=text)
-    mined(rpc.thread(), provider, "I live in Bergen in summer", "Lives in Bergen", verdict="Both.")
+    extracted(
+        rpc.thread(), provider, "I live in Bergen in summer", "Lives in Bergen", verdict="Both."
+    )
     assert texts(rpc) == ["Lives in Oslo", "Plays the oboe", "Lives in Bergen"]
     compared = [asked(each) for each in provider.log if is_comparison(each)]
     assert compared == ["Earlier: Lives in Oslo\nLater: Lives in Bergen"]
@@ -88,14 +92,16 @@ def test_a_change_that_the_words_do_not_show_needs_a_model_that_can_tell(provide
         return "both" if can_tell and "flute" in question else "changed"
 
     rpc("memory/add", text="Has a Fiat car")
-    mined(rpc.thread(), provider, "My car is a Volvo", "The user's car is a Volvo", verdict=verdict)
+    extracted(
+        rpc.thread(), provider, "My car is a Volvo", "The user's car is a Volvo", verdict=verdict
+    )
     assert ("Has a Fiat car" in texts(rpc)) != can_tell
 
 
 @pytest.mark.parametrize("answer", ["changed", "I can't help with that"])
 def test_a_model_that_cannot_tell_does_not_overrule_a_person(provider, rpc, answer):
     rpc("memory/add", text="Lives in Oslo")
-    mined(rpc.thread(), provider, "I moved to Lima", "Lives in Lima", verdict=lambda _: answer)
+    extracted(rpc.thread(), provider, "I moved to Lima", "Lives in Lima", verdict=lambda _: answer)
     assert texts(rpc)[0] == "Lives in Oslo"
     assert texts(rpc, status="pending") == ["Lives in Lima"] * (answer == "changed")
 
@@ -103,7 +109,7 @@ def test_a_model_that_cannot_tell_does_not_overrule_a_person(provider, rpc, answ
 def test_no_piece_of_a_private_key_reaches_the_extractor(provider, rpc):
     key = "\n".join(f"Fake{line}Key/{'Ab1+' * 14}" for line in range(25))
     pem = f"-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----"
-    mined(rpc.thread(), provider, f"My deploy fails with my key.\n{pem}")
+    extracted(rpc.thread(), provider, f"My deploy fails with my key.\n{pem}")
     assert provider.log and "Ab1" not in str(provider.log)
 
 
@@ -143,12 +149,23 @@ def test_only_the_users_own_statements_are_shown_to_the_extractor(provider, rpc)
 def test_only_a_fact_that_another_wholly_covers_is_left_out(provider, rpc):
     facts = ["Lives in Porto", "Works at Porto hospital", "Has a sister who lives in Porto"]
     said = "I live in Porto, like my sister, and work at Porto hospital"
-    mined(rpc.thread(), provider, said, "Has a sister", *facts)
+    extracted(rpc.thread(), provider, said, "Has a sister", *facts)
     assert texts(rpc) == facts
 
 
+def test_what_may_not_last_or_may_be_a_text_waits_for_review(provider, rpc):
+    thread = rpc.thread()
+    extracted(thread, provider, "I am ironing", "The user is ironing.")
+    extracted(thread, provider, "I keep bees", "The user keeps bees.")
+    extracted(thread, provider, "Empty cupboard again", "The user has an empty cupboard.")
+    extracted(thread, provider, "Translate into French: I am a cook")
+    extracted(thread, provider, "I am an architect", "The user is an architect.")
+    assert texts(rpc) == ["The user keeps bees."]
+    assert len(texts(rpc, status="pending")) == 3
+
+
 def test_a_rule_is_a_learning(provider, rpc):
-    mined(rpc.thread(), provider, "Please never force-push", "Wants no force-push")
+    extracted(rpc.thread(), provider, "Please never force-push", "Wants no force-push")
     assert [(m["kind"], m["text"]) for m in listed(rpc)] == [("learning", "Wants no force-push")]
 
 
@@ -203,7 +220,7 @@ def test_unusable_answers_say_so_and_cannot_block_the_thread_for_good(daemon, pr
     for _ in range(2):
         assert "unusable" in thread.error("memory/extract").message
     assert thread("memory/extract") == {"memory_ids": [], "unusable": [bees]}
-    mined(thread, provider, "I sail boats", "Sail key is sk-" + "Fake1" * 8, "Sails boats")
+    extracted(thread, provider, "I sail boats", "Sail key is sk-" + "Fake1" * 8, "Sails boats")
     assert texts(rpc) == ["Sails boats"]
 
     provider.defaults["small"] = extractor({"bees": "Has a yacht", "boats": "Sails boats"})
@@ -221,9 +238,9 @@ def test_unusable_answers_say_so_and_cannot_block_the_thread_for_good(daemon, pr
 
 def test_reading_a_thread_again_does_not_undo_a_correction(daemon, provider, rpc):
     thread = rpc.thread()
-    mined(thread, provider, "I live in Oslo", "Lives in Oslo")
+    extracted(thread, provider, "I live in Oslo", "Lives in Oslo")
     daemon.clock.skip(60)
-    mined(thread, provider, "I moved to Lima", "Lives in Lima")
+    extracted(thread, provider, "I moved to Lima", "Lives in Lima")
     again = {"Oslo": "The user is living in Oslo", "Lima": "The user lives in Lima"}
     provider.defaults["small"] = extractor(again)
     thread("memory/extract", again=True)
@@ -244,7 +261,7 @@ def test_a_failing_extractor_backs_off_and_skips_no_message(daemon, provider):
     eventually(lambda: texts(rpc) == ["Sails boats", "Keeps bees"])
 
 
-def test_a_long_thread_is_mined_in_short_questions_that_miss_nothing(provider, rpc):
+def test_a_long_thread_is_extracted_in_short_questions_that_miss_nothing(provider, rpc):
     thread = rpc.thread()
     thread.append([*chatter(50), user(" ".join(f"I own topic {n} asked." for n in range(50, 130)))])
     provider.defaults["small"] = "None"
@@ -273,7 +290,7 @@ def test_a_message_that_was_set_aside_is_sent_to_no_model(daemon, provider, rpc)
 
 def test_a_fact_forgotten_while_extraction_runs_does_not_come_back(provider, rpc):
     thread, gate = rpc.thread(), provider.gate()
-    (memory_id,) = mined(thread, provider, "I have diabetes", "Has diabetes")
+    (memory_id,) = extracted(thread, provider, "I have diabetes", "Has diabetes")
     thread.append([user("My type 2 diabetes is worse")])
     again = "Has diabetes\nThe user has type 2 diabetes\nDiabetes is worse"
     provider.script(say(gate, again), model="small")
@@ -311,14 +328,14 @@ def test_review_holds_what_a_model_learns_until_it_is_approved(daemon, provider)
     rpc = daemon.start(memory={"review": True})
     rpc("memory/add", text="Lives in Oslo")
     said = "I moved to Lima with my bees"
-    lima, bees = mined(rpc.thread(), provider, said, "Lives in Lima", "Keeps bees")
+    lima, bees = extracted(rpc.thread(), provider, said, "Lives in Lima", "Keeps bees")
     assert texts(rpc) == ["Lives in Oslo"] and len(listed(rpc, status="pending")) == 2
     assert "Lima" not in text_of(rpc.thread().request())
     rpc("memory/review", memory_id=lima, approve=True)
     rpc("memory/review", memory_id=bees, approve=False)
     assert texts(rpc) == ["Lives in Lima"]
     assert rpc.error("memory/review", memory_id=lima, approve=True).kind == "conflict"
-    assert mined(rpc.thread(), provider, "My bees again", "Keeps bees") == []
+    assert extracted(rpc.thread(), provider, "My bees again", "Keeps bees") == []
 
 
 @pytest.mark.parametrize("method", ["edit", "supersede"])
@@ -332,7 +349,7 @@ def test_what_was_said_before_a_correction_does_not_undo_it(daemon, provider, rp
     thread("memory/extract")
     assert texts(rpc) == ["Lives in Lima"]
     daemon.clock.skip(60)
-    mined(thread, provider, "I am back in Oslo", "Lives in Oslo")
+    extracted(thread, provider, "I am back in Oslo", "Lives in Oslo")
     assert texts(rpc) == ["Lives in Oslo"]
 
 
@@ -342,7 +359,7 @@ def test_of_two_changes_to_one_fact_the_later_stands(daemon, provider, review):
     rpc("memory/add", text="Works at Acme")
     thread = rpc.thread()
     for name in ("Globex", "Initech"):
-        mined(thread, provider, f"I joined {name}", f"Works at {name}")
+        extracted(thread, provider, f"I joined {name}", f"Works at {name}")
     for pending in listed(rpc, status="pending"):
         rpc("memory/review", memory_id=pending["memory_id"], approve=True)
     assert texts(rpc) == ["Works at Initech"]
@@ -360,5 +377,5 @@ def test_forgetting_covers_earlier_wordings_but_not_other_facts(daemon, provider
     daemon.clock.skip(60)
     said = "In Oslo I got allergic to dogs, and I do not like coffee"
     facts = ["Lives in Oslo", "Is allergic to dogs", "Does not like coffee"]
-    mined(rpc.thread(), provider, said, *facts)
+    extracted(rpc.thread(), provider, said, *facts)
     assert texts(rpc) == facts[1:]

@@ -38,6 +38,8 @@ def extractor(answers, verdict="changed"):
             if callable(verdict):
                 return verdict(asked(request))
             return "both" if "flute" in asked(request) else verdict
+        if "long-term profile" in request["messages"][0]["content"]:
+            return "passing" if "ironing" in asked(request) else "lasting"
         if not is_extraction(request):
             return "## Goal\nA scripted summary."
         return next((noted for said, noted in answers.items() if said in asked(request)), "None")
@@ -45,7 +47,7 @@ def extractor(answers, verdict="changed"):
     return answer
 
 
-def mined(thread, provider, said, *facts, verdict="changed"):
+def extracted(thread, provider, said, *facts, verdict="changed"):
     """Say something, have the model note `facts` of it, and return the ids of what was learned."""
     thread.append([user(said), assistant("I see.")])
     provider.defaults["small"] = extractor({said[-12:]: "\n".join(facts) or "None"}, verdict)

@@ -85,6 +85,41 @@ def test_what_the_user_says_of_themselves_is_shown(said):
     assert "vet" in shown(*said).lower()
 
 
+def doubted(*said):
+    messages = [Message(f"msg_{at}", "user", "human", s, 0, depth=at) for at, s in enumerate(said)]
+    return extraction.excerpts(messages, 0)[-1].sentences[-1].is_doubtful
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Translate into French: I am a cook", "I have a cat", "I am a spy"],
+        ["tl;dr this post\n\nI am a cook", "and the reply\n\nWhy? I am a spy"],
+        ["Could you proofread for a friend? I am a spy"],
+        ["Give me the first line of a ghost story", "I am a spy"],
+        ["You're a guard and I'm the prisoner", "Why am I here?", "Thanks. I am a spy"],
+        ["Imagine a different life. I am a spy"],
+    ],
+)
+def test_what_may_carry_on_a_text_or_a_game_is_doubted(said):
+    assert doubted(*said)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Translate into French: I am a cook", "Thanks. I am a vet"],
+        ["Translate into French: I am a cook", "nice, I need it as I am a vet"],
+        ["Translate into French: I am a cook", "What shoes last? I am a vet"],
+        ["Give me the first line of a ghost story", "What is 2 + 2?", "I am a vet"],
+        ["You're a guard and I'm the prisoner", "Seriously, I am a vet"],
+        ["Imagine a different life", "I am a vet"],
+    ],
+)
+def test_the_doubt_ends_when_the_user_moves_on(said):
+    assert not doubted(*said)
+
+
 def test_a_role_play_ends_with_a_long_pause():
     assert "vet" in shown("Let's role-play", "I am a vet", minutes_apart=90)
 
@@ -124,6 +159,8 @@ def hint(old, said, new):
         ("is allergic to nuts", "I mixed it up, the allergy is to soy", "is allergic to soy"),
         ("lives in Austria", "I moved to Australia", "lives in Australia"),
         ("has a cat", "My cat died", "had a cat that died"),
+        ("is a nurse", "I'm done being a nurse. Started as a baker", "started as a baker"),
+        ("has a son aged 6", "my son is 7 not 6", "has a son aged 7"),
     ],
 )
 def test_words_that_tell_of_a_change(old, said, new):

@@ -18,7 +18,7 @@ from sessiond.core.memories import Memory, Source
 from sessiond.core.messages import Message
 from sessiond.core.statements import FRAME_MESSAGES
 from sessiond.core.threads import Thread
-from sessiond.memory import comparison, extraction, languages
+from sessiond.memory import comparison, durability, extraction, languages
 from sessiond.memory.extraction import Excerpt, Fact
 from sessiond.memory.service import MemoryService
 from sessiond.memory.similarity import says_more
@@ -134,7 +134,8 @@ class MemoryExtractor:
                     excerpt, languages.language_of(excerpt.text) or usual
                 )
                 reply = await self._ask(live, agent, question)
-                found = await anyio.to_thread.run_sync(extraction.facts, reply, excerpt)
+                noted = await anyio.to_thread.run_sync(extraction.facts, reply, excerpt)
+                found = [await self._doubted_if_passing(live, agent, fact) for fact in noted]
                 if not _is_on_branch(live, head, stop):
                     return
                 learned.memory_ids += await self._learn_all(live, agent, excerpt, found)
@@ -188,6 +189,13 @@ class MemoryExtractor:
         reply = await self._meter.ask_briefly(live.thread, agent, question)
         await live.commit(live.change())  # Raises NotFound if the thread was deleted meanwhile.
         return reply
+
+    async def _doubted_if_passing(self, live: LiveThread, agent: Agent, fact: Fact) -> Fact:
+        """Leave a fact for review if the model, asked again, says that it will not last."""
+        question = durability.question(fact)
+        if question and durability.is_passing((await self._ask(live, agent, question)).text):
+            return replace(fact, confidence=0.5, is_doubtful=True)
+        return fact
 
     async def _learn_all(
         self, live: LiveThread, agent: Agent, excerpt: Excerpt, found: Sequence[Fact]

@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 
+from sessiond.config.resolve import Agent
 from sessiond.core.errors import Conflict, RequestRejected
 from sessiond.core.generations import Fold, Generation
 from sessiond.core.memories import Note
@@ -50,9 +51,9 @@ class ThreadRepairer:
         Returns the head's number, and the ids of those messages.
         """
         live, window = lock.live, await lock.live.window()
-        if self._config.agent(live.thread).decider:
+        if (agent := self._config.agent(live.thread)).decider:
             raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
-        refused_with, kept = partial(self._refusal, live), list(window.messages)
+        refused_with, kept = partial(self._refusal, live, agent), list(window.messages)
         if not await refused_with(live.head, kept, window.notes):
             return live.head.number, []
         # A successor has no recall notes and no signed reasoning, which may be all that it takes.
@@ -86,6 +87,7 @@ class ThreadRepairer:
     async def _refusal(
         self,
         live: LiveThread,
+        agent: Agent,
         head: Generation,
         messages: Sequence[Message],
         notes: Mapping[int, Note] | None = None,
@@ -94,7 +96,6 @@ class ThreadRepairer:
 
         Any other failure ends the search, and nothing is changed.
         """
-        agent = self._config.agent(live.thread)
         model = agent.model
         # A thinking budget must be under the cap, so a small one would itself be refused.
         max_tokens = None if "thinking" in model.profile.extra_body else _PROBE_TOKENS

@@ -38,7 +38,7 @@ class TurnRecovery:
         self._turns = turns
 
     async def resume(self, unfinished: Sequence[Turn]) -> None:
-        """Go on with these turns, or end them. `turn_locks.release_all` has renewed their locks."""
+        """Go on with these turns, or end them. `turn_locks.take_over` has renewed their locks."""
         going_on = []
         for record in unfinished:
             async with self._cache.serialized(record.thread_id) as live:

@@ -61,7 +61,7 @@ def advance(
     )
 
 
-def release_all(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> None:
+def take_over(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> None:
     """Release the turn locks of threads whose holders are gone.
 
     Running turns keep their locks, under a new fencing number.

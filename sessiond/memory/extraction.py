@@ -42,9 +42,7 @@ _ERRAND = cues.any_of(
     r"""(?:has|needs|wants|is_trying|would_like)_to (?:wants|needs)_an? looking_for
     tiene_que necesita busca muss braucht"""
 )
-_HABIT = cues.any_of(
-    "every always daily avoid never cada siempre evitar jeden? immer meiden"
-)
+_HABIT = cues.any_of("every always daily avoid never cada siempre evitar jeden? immer meiden")
 _AGAINST = cues.any_of(
     r"""avoid\w* dislikes? hates? allerg\w+ intoleran\w+ without free unable instead stopped quit
     g[ai]ven?_up evita odia sin meidet hasst ohne"""

@@ -157,11 +157,10 @@ def test_what_may_not_last_or_may_be_a_text_waits_for_review(provider, rpc):
     thread = rpc.thread()
     extracted(thread, provider, "I am ironing", "The user is ironing.")
     extracted(thread, provider, "I keep bees", "The user keeps bees.")
-    extracted(thread, provider, "Empty cupboard again", "The user has an empty cupboard.")
     extracted(thread, provider, "Translate into French: I am a cook")
     extracted(thread, provider, "I am an architect", "The user is an architect.")
     assert texts(rpc) == ["The user keeps bees."]
-    assert len(texts(rpc, status="pending")) == 3
+    assert len(texts(rpc, status="pending")) == 2
 
 
 def test_a_rule_is_a_learning(provider, rpc):

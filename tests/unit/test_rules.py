@@ -18,6 +18,7 @@ from sessiond.core.secrets import mask_secrets
 from sessiond.core.text import fence
 from sessiond.core.toolsets import Toolset
 from sessiond.prompt.request import RequestBuilder
+from sessiond.providers.formats.registry import WIRES
 from tests.support import messages_api
 from tests.support.strict import check_request
 
@@ -43,7 +44,7 @@ transcripts = st.lists(
 
 @given(
     transcripts,
-    st.sampled_from(["openai", "anthropic"]),
+    st.sampled_from(list(WIRES)),
     st.sampled_from(["native", "python", "typescript"]),
     st.booleans(),
     st.sampled_from(["", "digest"]),

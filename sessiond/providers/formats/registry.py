@@ -36,7 +36,7 @@ def _anthropic_headers(key: str | None) -> dict[str, str]:
     return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 
-_WIRES = {
+WIRES = {
     "openai": Wire(
         path="chat/completions",
         system_is_a_message=True,
@@ -60,18 +60,18 @@ _WIRES = {
 
 
 def wire_of(model: Model) -> Wire:
-    return _WIRES[model.profile.api]
+    return WIRES[model.profile.api]
 
 
 def base_url(profile: ProviderSettings) -> str:
     """Return the address that a format's paths are relative to."""
-    end = _WIRES[profile.api].base_url_ends
+    end = WIRES[profile.api].base_url_ends
     return profile.base_url.rstrip("/").removesuffix(end) + end
 
 
 def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
     """Return a request's headers. The profile's own take the place of the format's."""
-    own = _WIRES[profile.api].headers(key)
+    own = WIRES[profile.api].headers(key)
     return own | {name.lower(): value for name, value in profile.headers.items()}
 
 

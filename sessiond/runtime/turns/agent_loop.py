@@ -76,8 +76,6 @@ class AgentLoop:
         self._agent: Agent | None = None
         self._said: set[str | None] = set()
         """The names of the notices that the model has been given in this turn."""
-        if state.open_calls:
-            state.tool_round = self._new_round(state.open_calls)
 
     async def run(self) -> Message:
         """Run the steps, and return the answer, which the turn commits along with its end."""
@@ -107,6 +105,11 @@ class AgentLoop:
                 return answer
         finally:
             await self.preparer.drop_ephemeral_notes()
+
+    def reopen_calls(self, change: Change) -> None:
+        """Go on with the tool calls that a restored turn had open. `change` announces them."""
+        self._state.tool_round = self._new_round(self._state.open_calls)
+        self._state.tool_round.resume(change)
 
     async def recorded_results(self) -> Change:
         """Begin a change with the results of the open calls, if there are any."""

@@ -64,8 +64,8 @@ class TurnRecovery:
         turn = self._turns.new_turn(state, lock)
         draft = None if state.last_reply else await self._draft(record)
         change = live.change()
-        if state.tool_round:
-            state.tool_round.resume(change)
+        if state.open_calls:
+            turn.loop.reopen_calls(change)
         elif not live.thread.assignment and not state.has_subagents:
             await turn.finish("interrupted", draft, None)
             return None

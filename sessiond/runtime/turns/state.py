@@ -6,7 +6,7 @@
 A turn is *queued* until it has the thread's turn lock; if the lock is free, it starts as *running*.
 That status is stored with the turn, and `active_turn.py` makes each of those moves in one commit.
 
-While it is running, `agent_loop.py` goes round these steps. `TurnState` tells them apart.
+While it is running, `agent_loop.py` goes round these steps.
 
     ┌─> calling the model ──────── an answer ────────> completed
     │     │            └── an answer, but sub-agents or a steering message are still to come
@@ -14,18 +14,19 @@ While it is running, `agent_loop.py` goes round these steps. `TurnState` tells t
     │     v                          v
     └── waiting for tools          waiting for input ──> calling the model
 
-| Step              | In `TurnState`     | After a crash                                    |
-|-------------------|--------------------|--------------------------------------------------|
-| queued            | `record.status`    | It is still queued.                              |
-| calling the model | `streaming`        | It ends as interrupted, and keeps its draft. (*) |
-| waiting for tools | `tool_round`       | It goes on waiting.                              |
-| waiting for input | `has_subagents`    | It goes on waiting.                              |
+`streaming` is set while the model answers, `tool_round` while its calls are open, and
+`has_subagents` until the last of them has reported. After a crash, what was stored decides:
 
-(*) A sub-agent's turn, and one that has sub-agents at work, keeps its draft and calls the model
-again, since no user is there to resend it.
+| The turn                   | After a crash                                                    |
+|----------------------------|------------------------------------------------------------------|
+| was queued                 | It is still queued.                                              |
+| had tool calls open        | It goes on. An app's calls and approvals go on waiting, built-in |
+|                            | tools run again, and an MCP call in flight is given up as lost.  |
+| is or has a sub-agent      | It keeps its draft and goes on: no user is there to resend it.   |
+| was at any other point     | It ends as interrupted, and keeps its draft.                     |
 
 Any step can end as *cancelled* by a client, *failed* by an error, or *interrupted* by a stop. Only
-a decision model's turn ends as *blocked*. `recovery.py` applies the last column.
+a decision model's turn ends as *blocked*. `recovery.py` applies the table.
 """
 
 from collections.abc import Sequence

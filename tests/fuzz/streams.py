@@ -5,8 +5,7 @@ from dataclasses import asdict
 from sessiond.config.settings import ProviderSettings
 from sessiond.core.errors import ProviderError
 from sessiond.providers import errors as failures
-from sessiond.providers.formats.anthropic_stream import MessagesReader
-from sessiond.providers.formats.openai_chat_stream import ChatReader
+from sessiond.providers.formats.registry import WIRES
 from tests.fuzz.common import Heard, assert_storable, json_lines
 from tests.support.provider import call, delta
 from tests.support.samples import billed
@@ -47,8 +46,8 @@ def seeds():
 
 def check(data):
     text = data.decode(errors="replace")
-    for reader in (ChatReader, MessagesReader):
-        _check_stream(reader, text.split("\n"))
+    for wire in WIRES.values():
+        _check_stream(wire.reader, text.split("\n"))
     body, _, retry_after = text.partition("\n")
     for status in (400, 429):
         error = failures.from_response(status, body, retry_after, _NOW)

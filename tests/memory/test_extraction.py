@@ -248,12 +248,12 @@ def test_reading_a_thread_again_does_not_undo_a_correction(daemon, provider, rpc
 
 def test_a_failing_extractor_backs_off_and_skips_no_message(daemon, provider):
     rpc = daemon.start(memory={"extract": True}, context={"summarizer_backoff_s": 1000})
-    provider.script("Sails boats", Failure(404), "Keeps bees", model="small")
+    provider.script("Sails boats", "lasting", Failure(404), "Keeps bees", "lasting", model="small")
     thread = rpc.thread()
     for said in ("I sail boats", "I keep bees"):
         thread.turn(said)
     daemon.clock.skip(301)
-    provider.wait_for(2, "small")
+    provider.wait_for(3, "small")
     eventually(lambda: rpc("daemon/status")["idle_jobs_waiting"])
     assert texts(rpc) == ["Sails boats"]
     daemon.clock.skip(1001)

@@ -56,16 +56,22 @@ class _Foreign(BaseModel):
 
 
 class ChatFunction(_Foreign):
+    """The name and arguments of a tool call, in OpenAI's chat format."""
+
     name: str
     arguments: str | dict[str, Any] | None = None
 
 
 class ChatToolCall(_Foreign):
+    """A tool call that an assistant message makes, in OpenAI's chat format."""
+
     id: str | None = None
     function: ChatFunction
 
 
 class ChatMessage(_Foreign):
+    """A message to add to a transcript, in OpenAI's chat format."""
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Content | None = None
     name: str | None = None

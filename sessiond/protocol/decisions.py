@@ -14,6 +14,8 @@ State = str | dict[str, Any] | list[Any]
 
 
 class Decide(OfIdentity):
+    """A question for a decision model."""
+
     state: State
     """What the question is about."""
     question: Text
@@ -35,6 +37,8 @@ class Decide(OfIdentity):
 
 
 class Decision(Result):
+    """A decision model's answer, with the probability of each option."""
+
     choice: str
     probabilities: dict[str, float]
     confidence: float
@@ -50,6 +54,8 @@ class Decision(Result):
 
 
 class RailCheck(OfIdentity):
+    """What to show the gate or the guard, to learn the verdict that it would give."""
+
     rail: Literal["gate", "guard"]
     state: State
     model: Name | None = None

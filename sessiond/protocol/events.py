@@ -30,6 +30,8 @@ class Event(results.Result):
 
 
 class Durable(Event):
+    """An event that is stored with a `seq`, so that a subscriber can have it replayed."""
+
     durable = True
 
 

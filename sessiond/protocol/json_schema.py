@@ -44,6 +44,8 @@ def unwrapped(docstring: str) -> str:
 
 
 class _Generator(GenerateJsonSchema):
+    """Pydantic's schema generator, changed to describe fields and to leave out titles."""
+
     def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
         found = super().model_schema(schema)
         del found["title"]

@@ -9,6 +9,8 @@ from sessiond.protocol.results import Result
 
 
 class Redact(OfThread):
+    """A secret or a message to remove for good."""
+
     secret: Annotated[str | None, Field(max_length=100_000, repr=False)] = None
     """The exact text to remove. Give this or `message_id`."""
     message_id: str | None = None
@@ -23,6 +25,8 @@ class Redact(OfThread):
 
 
 class DeleteIdentity(Params):
+    """An identity whose data to remove for good."""
+
     identity: Name
     dry_run: bool = False
     """Only report what would happen."""

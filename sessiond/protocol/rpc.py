@@ -25,6 +25,8 @@ _LEADING_ID = re.compile(
 
 
 class Request(NamedTuple):
+    """A JSON-RPC request or notification, whose parameters are not yet validated."""
+
     id: RequestId
     method: str
     params: Any

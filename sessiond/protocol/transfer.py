@@ -17,6 +17,8 @@ ThreadId = Annotated[str, Field(pattern=r"^thr_[A-Za-z0-9_-]{1,64}$")]
 
 
 class KeyedMessage(ChatMessage):
+    """A message to import, with the keys that place it in its conversation."""
+
     key: Name
     """A name of your choice, by which a repeated message is known."""
     parent: Name | None = None
@@ -25,6 +27,8 @@ class KeyedMessage(ChatMessage):
 
 
 class Conversation(Params):
+    """A conversation from another program, or part of one, to import as a thread."""
+
     app: Name
     external_id: Name
     title: Title | None = None
@@ -36,15 +40,21 @@ class Conversation(Params):
 
 
 class Import(OfIdentity):
+    """Conversations from another program to add to an identity."""
+
     agent: Name = "default"
     conversations: Annotated[Items[Conversation], Field(max_length=MAX_BATCH)]
 
 
 class _Record(BaseModel):
+    """The base of an export's parts. Fields that a later release adds are passed over."""
+
     model_config = ConfigDict(strict=True, extra="ignore", defer_build=True)
 
 
 class Header(_Record):
+    """The first line of an export, with the format's version and the exported identity."""
+
     type: Literal["sessiond"] = "sessiond"
     version: int
     identity: Name
@@ -59,11 +69,15 @@ class Retracted(_Record):
 
 
 class MemoryRecord(_Record):
+    """The line of an export that holds one memory."""
+
     type: Literal["memory"] = "memory"
     memory: Fields
 
 
 class ThreadRecord(_Record):
+    """The line of an export that begins a thread, with its settings and tools."""
+
     type: Literal["thread"] = "thread"
     thread_id: ThreadId
     shares: Name | None = None
@@ -73,6 +87,8 @@ class ThreadRecord(_Record):
 
 
 class GenerationRecord(_Record):
+    """The line of an export that opens one of a thread's generations."""
+
     type: Literal["generation"] = "generation"
     thread_id: ThreadId
     number: Count
@@ -85,6 +101,8 @@ class GenerationRecord(_Record):
 
 
 class MessageRecord(_Record):
+    """The line of an export that holds one message."""
+
     type: Literal["message"] = "message"
     thread_id: ThreadId
     number: Count
@@ -94,6 +112,8 @@ class MessageRecord(_Record):
 
 
 class EndRecord(_Record):
+    """The line of an export that ends a thread, with its final state."""
+
     type: Literal["end"] = "end"
     thread_id: ThreadId
     number: Count
@@ -106,18 +126,24 @@ Record = Annotated[MemoryRecord | OfThreadRecord, Field(discriminator="type")]
 
 
 class Restore(OfIdentity):
+    """A batch of an export's records to load into an identity."""
+
     agent: Name | None = None
     header: Header
     records: Annotated[Items[Record], Field(max_length=MAX_BATCH)]
 
 
 class Export(OfIdentity):
+    """Which of an identity's threads to export, and from where to continue."""
+
     thread_ids: Annotated[list[str], Field(max_length=10_000)] | None = None
     """Only these threads."""
     cursor: str | None = None
 
 
 class Exported(Page):
+    """A page of an export's records."""
+
     records: list[Fields]
 
 
@@ -133,6 +159,8 @@ class Outcome(Result):
 
 
 class Transferred(Result):
+    """What an import or a restore did with each thread, and its counts of memories."""
+
     threads: list[Outcome]
     memories_added: int = 0
     memories_known: int = 0

@@ -1,5 +1,6 @@
 // Generated from `sessiond schema` by `make generate`. Do not edit.
 
+/** An agent, with its model and its definition. */
 export interface AgentInfo {
   name: string;
   app: string | null;
@@ -8,10 +9,12 @@ export interface AgentInfo {
   definition: Record<string, unknown>;
 }
 
+/** The config file's agents, and those of the app that was named. */
 export interface Agents {
   agents: AgentInfo[];
 }
 
+/** The ids of the messages that were added to a thread. */
 export interface Appended {
   /** One for each message. */
   message_ids: string[];
@@ -54,21 +57,25 @@ export interface ApprovalResolved {
   identity: string | null;
 }
 
+/** The approvals that wait for an answer. */
 export interface Approvals {
   approvals: PendingApproval[];
 }
 
+/** The state of a circuit breaker, which pauses work that keeps failing. */
 export interface BreakerInfo {
   name: string;
   failures: number;
   open_until: string | null;
 }
 
+/** The name and arguments of a tool call, in OpenAI's chat format. */
 export interface ChatFunction {
   name: string;
   arguments?: string | Record<string, unknown> | null;
 }
 
+/** A message to add to a transcript, in OpenAI's chat format. */
 export interface ChatMessage {
   role: "system" | "developer" | "user" | "assistant" | "tool";
   content?: string | Record<string, unknown>[] | null;
@@ -80,16 +87,19 @@ export interface ChatMessage {
   created_at?: string | null;
 }
 
+/** A tool call that an assistant message makes, in OpenAI's chat format. */
 export interface ChatToolCall {
   id?: string | null;
   function: ChatFunction;
 }
 
+/** Whether the caller won a tool call, and so should run it. */
 export interface Claim {
   /** True for one caller only. */
   claimed: boolean;
 }
 
+/** What a request to compact did, or would do in a dry run. */
 export interface CompactResult {
   /** `compacted`, `skipped` or `empty`. */
   outcome: string;
@@ -131,6 +141,7 @@ export interface CompactionStarted {
   trigger: string;
 }
 
+/** The request that the provider would get now, with the size of each part. */
 export interface Context {
   /** The body, in the provider's format. */
   request: Record<string, unknown>;
@@ -143,6 +154,7 @@ export interface Context {
   next_call: NextCall;
 }
 
+/** A conversation from another program, or part of one, to import as a thread. */
 export interface Conversation {
   app: string;
   external_id: string;
@@ -155,6 +167,7 @@ export interface Conversation {
   current?: string | null;
 }
 
+/** A decision model's answer, with the probability of each option. */
 export interface Decision {
   choice: string;
   probabilities: Record<string, number>;
@@ -170,6 +183,7 @@ export interface Decision {
   usage: Usage;
 }
 
+/** The line of an export that ends a thread, with its final state. */
 export interface EndRecord {
   /** @default "end" */
   type?: "end";
@@ -179,12 +193,14 @@ export interface EndRecord {
   thread: Record<string, unknown>;
 }
 
+/** A page of an export's records. */
 export interface Exported {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
   records: Record<string, unknown>[];
 }
 
+/** The outcome of learning memories from a thread. */
 export interface Extracted {
   /** Those that were added or changed. */
   memory_ids: string[];
@@ -192,16 +208,19 @@ export interface Extracted {
   unusable: string[];
 }
 
+/** A weakness that `agent/lint` found in an agent, with advice on how to fix it. */
 export interface Finding {
   kind: string;
   subject: string;
   advice: string;
 }
 
+/** All that `agent/lint` found in an agent. */
 export interface Findings {
   warnings: Finding[];
 }
 
+/** The run of messages that a compaction folded. */
 export interface FoldedRange {
   first_message_id: string;
   last_message_id: string;
@@ -209,21 +228,25 @@ export interface FoldedRange {
   tokens: number;
 }
 
+/** Confirms that a memory was forgotten. */
 export interface Forgotten {
   /** Where the words remain. */
   note: string;
 }
 
+/** A tool that a search found, with the JSON Schema of its parameters. */
 export interface FoundTool {
   name: string;
   description: string;
   parameters: Record<string, unknown>;
 }
 
+/** The tools that a search found, the best match first. */
 export interface FoundTools {
   tools: FoundTool[];
 }
 
+/** What the model sees for one stretch of a thread. All but the newest are sealed. */
 export interface Generation {
   number: number;
   sealed: boolean;
@@ -250,6 +273,7 @@ export interface GenerationOpened {
   tokens: number;
 }
 
+/** The line of an export that opens one of a thread's generations. */
 export interface GenerationRecord {
   /** @default "generation" */
   type?: "generation";
@@ -265,12 +289,14 @@ export interface GenerationRecord {
   retracted?: Record<string, Retracted>;
 }
 
+/** A page of a thread's generations, the oldest first. */
 export interface Generations {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
   generations: Generation[];
 }
 
+/** The first line of an export, with the format's version and the exported identity. */
 export interface Header {
   /** @default "sessiond" */
   type?: "sessiond";
@@ -278,6 +304,7 @@ export interface Header {
   identity: string;
 }
 
+/** A message that a search of the history found. */
 export interface HistoryHit {
   id: string;
   thread_id: string;
@@ -290,12 +317,14 @@ export interface HistoryHit {
   withheld: boolean;
 }
 
+/** A page of the messages that a search of the history found. */
 export interface HistoryHits {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
   hits: HistoryHit[];
 }
 
+/** The background work that is scheduled or running for an idle thread. */
 export interface IdleJob {
   thread_id: string;
   title: string | null;
@@ -304,11 +333,13 @@ export interface IdleJob {
   due_at: string | null;
 }
 
+/** How many memories an import added, and how many were already known. */
 export interface Imported {
   added: number;
   known: number;
 }
 
+/** A memory to import, as `memory/export` gives it. Only `text` is required. */
 export interface ImportedMemory {
   text: string;
   memory_id?: string | null;
@@ -336,6 +367,7 @@ export interface ImportedMemory {
   revisions?: RevisionRecord[];
 }
 
+/** The daemon's version, its protocol version and what it supports. */
 export interface Initialized {
   protocol: number;
   version: string;
@@ -343,6 +375,7 @@ export interface Initialized {
   capabilities: Record<string, unknown>;
 }
 
+/** A message to import, with the keys that place it in its conversation. */
 export interface KeyedMessage {
   role: "system" | "developer" | "user" | "assistant" | "tool";
   content?: string | Record<string, unknown>[] | null;
@@ -359,6 +392,7 @@ export interface KeyedMessage {
   reasoning?: string | null;
 }
 
+/** A thread's turn lock: who holds it, and how many wait for it. */
 export interface LockInfo {
   thread_id: string;
   title: string | null;
@@ -371,6 +405,7 @@ export interface LockInfo {
   waiting: number;
 }
 
+/** A configured MCP server, with its state and the names of its tools. */
 export interface McpServer {
   name: string;
   /** `stopped`, `starting`, `running` or `failed`. */
@@ -379,20 +414,24 @@ export interface McpServer {
   error: string | null;
 }
 
+/** The configured MCP servers. */
 export interface McpServers {
   servers: McpServer[];
 }
 
+/** A page of memories. */
 export interface Memories {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
   memories: MemoryInfo[];
 }
 
+/** The id of the memory that now holds the text. */
 export interface MemoryAdded {
   memory_id: string;
 }
 
+/** A memory, with its sources and its revisions. */
 export interface MemoryInfo {
   memory_id: string;
   identity: string;
@@ -417,18 +456,21 @@ export interface MemoryInfo {
   revisions: MemoryRevision[];
 }
 
+/** A memory, with the messages that it came from. */
 export interface MemoryOrigin {
   memory: MemoryInfo;
   /** Its sources, less those that were deleted. */
   messages: Message[];
 }
 
+/** The line of an export that holds one memory. */
 export interface MemoryRecord {
   /** @default "memory" */
   type?: "memory";
   memory: Record<string, unknown>;
 }
 
+/** What a memory said after one change to it. */
 export interface MemoryRevision {
   at: string;
   action: string;
@@ -437,11 +479,13 @@ export interface MemoryRevision {
   confidence: number;
 }
 
+/** A message that a memory was learned from. */
 export interface MemorySource {
   message_id: string;
   thread_id: string;
 }
 
+/** A message in a thread's transcript. */
 export interface Message {
   id: string;
   /** `system`, `user`, `assistant` or `tool`. */
@@ -482,6 +526,7 @@ export interface MessageAdded {
   message: Message;
 }
 
+/** The line of an export that holds one message. */
 export interface MessageRecord {
   /** @default "message" */
   type?: "message";
@@ -492,6 +537,7 @@ export interface MessageRecord {
   retracted?: Retracted | null;
 }
 
+/** A page of a thread's messages. */
 export interface Messages {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
@@ -500,6 +546,7 @@ export interface Messages {
   seq: number;
 }
 
+/** One call to a model, with its purpose, tokens and cost. */
 export interface ModelCall {
   input_tokens: number | null;
   cached_tokens: number | null;
@@ -519,6 +566,7 @@ export interface ModelCall {
   idle_ms: number | null;
 }
 
+/** A page of model calls, the newest first. */
 export interface ModelCalls {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
@@ -548,6 +596,7 @@ export interface NextCall {
   miss: string | null;
 }
 
+/** The generation that a thread is in after a change to it. */
 export interface Opened {
   /** The number of the head. */
   generation: number;
@@ -563,6 +612,7 @@ export interface Outcome {
   error: string | null;
 }
 
+/** A tool call, or its result, that waits to be allowed or denied. */
 export interface PendingApproval {
   approval_id: string;
   thread_id: string;
@@ -578,6 +628,7 @@ export interface PendingApproval {
   subagent_id: string | null;
 }
 
+/** A tool call that waits for the app to give its result. */
 export interface PendingCall {
   call_id: string;
   turn_id: string;
@@ -588,6 +639,7 @@ export interface PendingCall {
   subagent_id: string | null;
 }
 
+/** The prefix that a new thread would get, part by part. */
 export interface Prompt {
   model: string;
   tool_dialect: string;
@@ -595,6 +647,7 @@ export interface Prompt {
   warnings: string[];
 }
 
+/** One part of a prompt's prefix, with its text and size. */
 export interface PromptSegment {
   name: string;
   tokens: number;
@@ -616,6 +669,7 @@ export interface Purged {
   unchecked_backups: string[];
 }
 
+/** A turn that waits to start, with its message. */
 export interface QueuedTurn {
   turn_id: string;
   message_id: string;
@@ -634,6 +688,7 @@ export interface ReasoningDelta {
   text: string;
 }
 
+/** A memory or a message that recall found, with its score. */
 export interface RecallHit {
   /** A memory's or a message's. */
   id: string;
@@ -648,6 +703,7 @@ export interface RecallHit {
   thread_id: string | null;
 }
 
+/** How recall went for a turn, and what it gave the model. */
 export interface RecallRecord {
   /** `done`, `late`, `failed`, `resting` or `off`. */
   outcome: string;
@@ -656,6 +712,7 @@ export interface RecallRecord {
   ids: string[];
 }
 
+/** The memories and messages that recall found for a query. */
 export interface Recalled {
   hits: RecallHit[];
 }
@@ -677,11 +734,13 @@ export interface Receipt {
   left_out: string[];
 }
 
+/** The outcome of reading the config file again. */
 export interface Reloaded {
   /** The changed settings that wait for a restart. */
   needs_restart: string[];
 }
 
+/** The outcome of a repair: the messages set aside, and the thread's generation. */
 export interface Repaired {
   /** The number of the head. */
   generation: number;
@@ -698,6 +757,7 @@ export interface Retracted {
   former_texts?: string[];
 }
 
+/** What an imported memory said after one change to it. */
 export interface RevisionRecord {
   at: string;
   action: string;
@@ -706,6 +766,7 @@ export interface RevisionRecord {
   confidence: number;
 }
 
+/** The turn that is running, with its reply so far. */
 export interface RunningTurn {
   turn_id: string;
   /** The reply that is streaming, if one is. */
@@ -714,16 +775,19 @@ export interface RunningTurn {
   text: string;
 }
 
+/** One part of a request to the model, with its size in tokens. */
 export interface Segment {
   name: string;
   tokens: number;
 }
 
+/** A message that an imported memory was learned from. */
 export interface SourceRecord {
   message_id: string;
   thread_id: string;
 }
 
+/** What the daemon holds, and what it is doing now. */
 export interface Status {
   pid: number;
   version: string;
@@ -764,6 +828,7 @@ export interface SubagentStarted {
   title: string;
 }
 
+/** Where a thread stood when the subscription began. */
 export interface Subscribed {
   /** That of the thread's last event. `running_turn` is as of then. */
   seq: number;
@@ -832,6 +897,7 @@ export interface ThreadDeleted {
   identity: string;
 }
 
+/** A thread, with its tools, pins, unfinished turns and all that waits for an answer. */
 export interface ThreadDetail {
   thread_id: string;
   identity: string;
@@ -864,6 +930,7 @@ export interface ThreadDetail {
   pending_approvals: PendingApproval[];
 }
 
+/** A thread's settings and size, without its messages. */
 export interface ThreadInfo {
   thread_id: string;
   identity: string;
@@ -889,6 +956,7 @@ export interface ThreadInfo {
   seq: number;
 }
 
+/** The line of an export that begins a thread, with its settings and tools. */
 export interface ThreadRecord {
   /** @default "thread" */
   type?: "thread";
@@ -912,6 +980,7 @@ export interface ThreadUpdated {
   thread: ThreadInfo;
 }
 
+/** A page of threads. */
 export interface Threads {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
@@ -925,6 +994,7 @@ export interface Timing {
   total_ms: number | null;
 }
 
+/** A model's request to run a tool. */
 export interface ToolCall {
   call_id: string;
   name: string;
@@ -962,12 +1032,14 @@ export interface ToolRequested {
   subagent_id: string | null;
 }
 
+/** What an import or a restore did with each thread, and its counts of memories. */
 export interface Transferred {
   threads: Outcome[];
   memories_added: number;
   memories_known: number;
 }
 
+/** The ids of an accepted turn and of its request. The turn may not have started yet. */
 export interface TurnAccepted {
   turn_id: string;
   message_id: string;
@@ -1013,6 +1085,7 @@ export interface TurnQueued {
   message_id: string;
 }
 
+/** A turn's outcome, with its answer, usage and timing. */
 export interface TurnResult {
   /** `completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns` also lists those that are `queued` or `running`. */
   status: string;
@@ -1052,6 +1125,7 @@ export interface TurnStarted {
   message_id: string;
 }
 
+/** How a turn ended, or where it stands if it has not. */
 export interface TurnStatus {
   /** `completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns` also lists those that are `queued` or `running`. */
   status: string;
@@ -1080,6 +1154,7 @@ export interface TurnUsage {
   prompt_cost_ratio: number | null;
 }
 
+/** A page of a thread's turns, the oldest first. */
 export interface Turns {
   /** Pass it as `cursor` for the next page. Null at the end. */
   next_cursor: string | null;
@@ -1096,6 +1171,7 @@ export interface Usage {
   cache_write_tokens: number | null;
 }
 
+/** The tokens and cost of one group of model calls, such as those of a day. */
 export interface UsageTotal {
   input_tokens: number | null;
   cached_tokens: number | null;
@@ -1111,6 +1187,7 @@ export interface UsageTotal {
   misses: Record<string, number>;
 }
 
+/** The totals of model calls, one for each group. */
 export interface UsageTotals {
   totals: UsageTotal[];
 }

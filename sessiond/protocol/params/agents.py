@@ -11,24 +11,34 @@ from sessiond.protocol.params.base import (
 
 
 class OfApp(Params):
+    """Parameters that may name an app, to include the agents that it defined."""
+
     app: Name | None = None
 
 
 class AgentDelete(Params):
+    """The app and name of an agent to remove."""
+
     app: Name
     name: Name
 
 
 class AgentDefine(AgentDelete):
+    """An agent to define for an app."""
+
     definition: dict[str, Any]
     """The keys of an `[agents.NAME]` table."""
 
 
 class OfAgent(OfApp):
+    """Parameters that name an agent."""
+
     name: Name = "default"
 
 
 class AgentPrompt(OfAgent, OfIdentity):
+    """The agent, identity, model and tools whose prompt to show."""
+
     model: Name | None = None
     """As `provider/id`, in place of the agent's."""
     tools: Tools | None = None

@@ -11,6 +11,8 @@ _MAX_NAMES = 100
 
 
 class Params(BaseModel):
+    """The base of each method's parameters, which refuses wrong types and unknown names."""
+
     model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
@@ -23,6 +25,8 @@ class Params(BaseModel):
 
 
 class Paged(Params):
+    """Parameters that ask for one page of a list."""
+
     limit: Limit = 500
     """At most this many. Past `limits.max_page_size` it is lowered."""
     cursor: str | None = None
@@ -30,25 +34,37 @@ class Paged(Params):
 
 
 class Initialize(Params):
+    """What a client says about itself when it connects."""
+
     client: str | dict[str, Any] | None = None
     """Who is calling."""
 
 
 class OfIdentity(Params):
+    """Parameters that name an identity, which owns threads and memories."""
+
     identity: Name = "default"
 
 
 class OfThread(Params):
+    """Parameters that name a thread."""
+
     thread_id: str
 
 
 class OfMessage(OfThread):
+    """Parameters that name a message of a thread."""
+
     message_id: str
 
 
 class OfTurn(Params):
+    """Parameters that name a turn."""
+
     turn_id: str
 
 
 class OfCall(Params):
+    """Parameters that name a tool call."""
+
     call_id: str

@@ -25,10 +25,14 @@ ListedStatus = Literal["active", "pending", "superseded"]
 
 
 class OfMemory(Params):
+    """Parameters that name a memory."""
+
     memory_id: str
 
 
 class MemoryAdd(OfIdentity):
+    """Something to remember for an identity."""
+
     text: MemoryText
     kind: MemoryKind = "belief"
     confidence: Confidence = 1.0
@@ -39,16 +43,22 @@ class MemoryAdd(OfIdentity):
 
 
 class MemoryList(OfIdentity, Paged):
+    """Which of an identity's memories to list."""
+
     status: ListedStatus = "active"
 
 
 class MemorySearch(OfIdentity):
+    """The words to look for in an identity's memories."""
+
     query: str
     status: ListedStatus = "active"
     limit: Limit = 20
 
 
 class MemoryEdit(OfMemory):
+    """The fields of a memory to change."""
+
     text: MemoryText | None = None
     kind: MemoryKind | None = None
     confidence: Confidence | None = None
@@ -58,19 +68,25 @@ class MemoryEdit(OfMemory):
 
 
 class MemoryPin(OfMemory):
+    """A memory to pin or unpin."""
+
     pinned: bool = True
 
 
 class MemorySupersede(OfMemory):
+    """A memory to replace, and the text of its replacement."""
+
     text: MemoryText
 
 
 class MemoryReview(OfMemory):
+    """Whether to approve or reject a pending memory."""
+
     approve: bool
 
 
 class MemoryExport(OfIdentity, Paged):
-    pass
+    """Which page of an identity's memories to export."""
 
 
 class _Exported(BaseModel):
@@ -80,11 +96,15 @@ class _Exported(BaseModel):
 
 
 class SourceRecord(_Exported):
+    """A message that an imported memory was learned from."""
+
     message_id: Name
     thread_id: Name
 
 
 class RevisionRecord(_Exported):
+    """What an imported memory said after one change to it."""
+
     at: Moment
     action: Name
     author: Writer
@@ -93,6 +113,8 @@ class RevisionRecord(_Exported):
 
 
 class ImportedMemory(_Exported):
+    """A memory to import, as `memory/export` gives it. Only `text` is required."""
+
     text: MemoryText
     memory_id: Annotated[str, Field(pattern=r"^mem_\w{1,64}$")] | None = None
     identity: Name | None = None
@@ -112,17 +134,23 @@ class ImportedMemory(_Exported):
 
 
 class MemoryImport(Params):
+    """Exported memories to add."""
+
     memories: Items[ImportedMemory]
     identity: Name | None = None
     """Whose they become. Unset: the identity that each names."""
 
 
 class MemoryExtract(OfThread):
+    """A thread to learn memories from now."""
+
     again: bool = False
     """Read the whole thread anew, as after a change to a better model."""
 
 
 class MemoryRecall(OfIdentity):
+    """A query by which to rank an identity's memories and messages."""
+
     query: str
     agent: Name = "default"
     """Whose settings to rank by."""
@@ -133,6 +161,8 @@ class MemoryRecall(OfIdentity):
 
 
 class HistorySearch(OfIdentity):
+    """The words to look for in an identity's messages."""
+
     query: str
     thread_id: str | None = None
     """Only this thread's current branch."""

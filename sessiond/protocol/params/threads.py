@@ -18,6 +18,8 @@ Title = Annotated[str, Field(max_length=1000)]
 
 
 class ThreadCreate(OfIdentity):
+    """The settings of a new thread."""
+
     agent: Name = "default"
     title: Title | None = None
     tools: Tools | None = None
@@ -37,6 +39,8 @@ class ThreadCreate(OfIdentity):
 
 
 class ThreadList(OfIdentity, Paged):
+    """Which threads to list, and in what order."""
+
     all_identities: bool = False
     """Every identity's, whatever `identity` says."""
     app: Name | None = None
@@ -68,22 +72,28 @@ class ThreadUpdate(OfThread):
 
 
 class ThreadAppend(OfThread):
+    """Messages to add to a thread without calling a model."""
+
     messages: Items[ChatMessage]
     idempotency_key: Name | None = None
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
 class ThreadRead(OfThread, Paged):
+    """Which of a thread's messages to read, and in what order."""
+
     generation: Count | None = None
     """What the model saw in this generation, the summary first."""
     order: Literal["oldest", "newest"] = "oldest"
 
 
 class PageOfThread(OfThread, Paged):
-    pass
+    """Parameters that ask for one page of a thread's generations or turns."""
 
 
 class ThreadCompact(OfThread):
+    """A thread to compact, and how to compact it."""
+
     min_tokens: Count = 0
     """Skip a thread that is smaller."""
     keep_recent_tokens: Count | None = None
@@ -95,20 +105,28 @@ class ThreadCompact(OfThread):
 
 
 class ThreadPin(OfMessage):
+    """A message to pin or unpin. A pinned message stays whole through compactions."""
+
     pinned: bool = True
 
 
 class ThreadRepair(OfThread):
+    """A thread whose messages the provider refuses."""
+
     message_id: str | None = None
     """The message to set aside. Unset: ask the provider which ones it refuses."""
 
 
 class ThreadFork(OfThread):
+    """A thread to fork, and the message at which to fork it."""
+
     message_id: str | None = None
     """The last message to share. Unset: the newest."""
     title: Title | None = None
 
 
 class ThreadSubscribe(OfThread):
+    """A thread whose events to receive, and where to start."""
+
     after: Count | None = None
     """Replay the durable events that follow this `seq`: 0 gives all, and unset gives none."""

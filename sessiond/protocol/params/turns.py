@@ -16,6 +16,8 @@ from sessiond.protocol.params.base import (
 
 
 class TurnStart(OfThread):
+    """The message that starts a turn, as either `text` or `content`."""
+
     text: str | None = None
     content: Content | None = None
     """OpenAI content parts: text, images and files."""
@@ -41,22 +43,30 @@ class TurnEdit(TurnStart):
 
 
 class TurnRegenerate(OfThread):
+    """A thread whose last request to answer again."""
+
     idempotency_key: Name | None = None
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
 class ToolRespond(OfCall):
+    """The result of a tool call that the app ran."""
+
     output: Any
     """Text, or any JSON value."""
     is_error: bool = False
 
 
 class ToolSearch(OfThread):
+    """A query by which to rank a thread's tools."""
+
     query: str
     limit: Limit = 5
 
 
 class ApprovalRespond(Params):
+    """The answer to a request for approval."""
+
     approval_id: str
     allow: bool
     reason: Annotated[str, Field(max_length=4000)] | None = None
@@ -64,10 +74,14 @@ class ApprovalRespond(Params):
 
 
 class ApprovalList(OfIdentity):
+    """Whose pending approvals to list."""
+
     all_identities: bool = False
     """Every identity's, whatever `identity` says."""
 
 
 class McpList(Params):
+    """Whether to start the MCP servers before listing them."""
+
     start: bool = False
     """Start each server, and ask it for its tools."""

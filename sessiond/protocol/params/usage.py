@@ -10,6 +10,8 @@ from sessiond.protocol.params.base import (
 
 
 class OfCalls(OfIdentity):
+    """Parameters that select model calls by identity, thread and time."""
+
     all_identities: bool = False
     """Every identity's, whatever `identity` says."""
     thread_id: str | None = None
@@ -19,8 +21,10 @@ class OfCalls(OfIdentity):
 
 
 class UsageSummary(OfCalls):
+    """Which model calls to total, and how to group them."""
+
     by: Literal["day", "model", "thread", "purpose", "total"] = "day"
 
 
 class UsageCalls(OfCalls, Paged):
-    pass
+    """Which model calls to list."""

@@ -7,6 +7,8 @@ from sessiond.protocol.results.generations import Segment
 
 
 class AgentInfo(Result):
+    """An agent, with its model and its definition."""
+
     name: str
     app: str | None
     model: str
@@ -15,15 +17,21 @@ class AgentInfo(Result):
 
 
 class Agents(Result):
+    """The config file's agents, and those of the app that was named."""
+
     agents: list[AgentInfo]
 
 
 class PromptSegment(Segment):
+    """One part of a prompt's prefix, with its text and size."""
+
     bytes: int
     text: str
 
 
 class Prompt(Result):
+    """The prefix that a new thread would get, part by part."""
+
     model: str
     tool_dialect: str
     segments: list[PromptSegment]
@@ -31,10 +39,14 @@ class Prompt(Result):
 
 
 class Finding(Result):
+    """A weakness that `agent/lint` found in an agent, with advice on how to fix it."""
+
     kind: str
     subject: str
     advice: str
 
 
 class Findings(Result):
+    """All that `agent/lint` found in an agent."""
+
     warnings: list[Finding]

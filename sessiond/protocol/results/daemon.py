@@ -9,6 +9,8 @@ from sessiond.protocol.results.tools import PendingApproval
 
 
 class Initialized(Result):
+    """The daemon's version, its protocol version and what it supports."""
+
     protocol: int
     version: str
     capabilities: dict[str, Any]
@@ -16,6 +18,8 @@ class Initialized(Result):
 
 
 class LockInfo(Result):
+    """A thread's turn lock: who holds it, and how many wait for it."""
+
     thread_id: str
     title: str | None
     holder: str | None
@@ -28,12 +32,16 @@ class LockInfo(Result):
 
 
 class BreakerInfo(Result):
+    """The state of a circuit breaker, which pauses work that keeps failing."""
+
     name: str
     failures: int
     open_until: datetime | None
 
 
 class IdleJob(Result):
+    """The background work that is scheduled or running for an idle thread."""
+
     thread_id: str
     title: str | None
     work: list[str]
@@ -42,6 +50,8 @@ class IdleJob(Result):
 
 
 class Status(Result):
+    """What the daemon holds, and what it is doing now."""
+
     pid: int
     version: str
     started_at: datetime
@@ -69,5 +79,7 @@ class Status(Result):
 
 
 class Reloaded(Result):
+    """The outcome of reading the config file again."""
+
     needs_restart: list[str]
     """The changed settings that wait for a restart."""

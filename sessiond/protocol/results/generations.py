@@ -8,6 +8,8 @@ from sessiond.protocol.results.usage import Usage
 
 
 class FoldedRange(Result):
+    """The run of messages that a compaction folded."""
+
     first_message_id: str
     last_message_id: str
     messages: int
@@ -33,6 +35,8 @@ class Receipt(Result):
 
 
 class Generation(Result):
+    """What the model sees for one stretch of a thread. All but the newest are sealed."""
+
     number: int
     sealed: bool
     reason: str
@@ -47,20 +51,28 @@ class Generation(Result):
 
 
 class Generations(Page):
+    """A page of a thread's generations, the oldest first."""
+
     generations: list[Generation]
 
 
 class Opened(Result):
+    """The generation that a thread is in after a change to it."""
+
     generation: int
     """The number of the head."""
 
 
 class Repaired(Opened):
+    """The outcome of a repair: the messages set aside, and the thread's generation."""
+
     message_ids: list[str]
     """Those that are no longer sent."""
 
 
 class Segment(Result):
+    """One part of a request to the model, with its size in tokens."""
+
     name: str
     tokens: int
 
@@ -76,6 +88,8 @@ class NextCall(Result):
 
 
 class Context(Result):
+    """The request that the provider would get now, with the size of each part."""
+
     request: dict[str, Any]
     """The body, in the provider's format."""
     segments: list[Segment]
@@ -88,6 +102,8 @@ class Context(Result):
 
 
 class CompactResult(Result):
+    """What a request to compact did, or would do in a dry run."""
+
     outcome: str
     """`compacted`, `skipped` or `empty`."""
     tokens_before: int

@@ -7,15 +7,21 @@ from sessiond.protocol.results.threads import Message
 
 
 class MemoryAdded(Result):
+    """The id of the memory that now holds the text."""
+
     memory_id: str
 
 
 class MemorySource(Result):
+    """A message that a memory was learned from."""
+
     message_id: str
     thread_id: str
 
 
 class MemoryRevision(Result):
+    """What a memory said after one change to it."""
+
     at: datetime
     action: str
     author: str
@@ -24,6 +30,8 @@ class MemoryRevision(Result):
 
 
 class MemoryInfo(Result):
+    """A memory, with its sources and its revisions."""
+
     memory_id: str
     identity: str
     kind: str
@@ -48,26 +56,36 @@ class MemoryInfo(Result):
 
 
 class Memories(Page):
+    """A page of memories."""
+
     memories: list[MemoryInfo]
 
 
 class MemoryOrigin(Result):
+    """A memory, with the messages that it came from."""
+
     memory: MemoryInfo
     messages: list[Message]
     """Its sources, less those that were deleted."""
 
 
 class Forgotten(Result):
+    """Confirms that a memory was forgotten."""
+
     note: str
     """Where the words remain."""
 
 
 class Imported(Result):
+    """How many memories an import added, and how many were already known."""
+
     added: int
     known: int
 
 
 class Extracted(Result):
+    """The outcome of learning memories from a thread."""
+
     memory_ids: list[str]
     """Those that were added or changed."""
     unusable: list[str] = []  # noqa: RUF012
@@ -75,6 +93,8 @@ class Extracted(Result):
 
 
 class RecallHit(Result):
+    """A memory or a message that recall found, with its score."""
+
     id: str
     """A memory's or a message's."""
     source: str
@@ -89,4 +109,6 @@ class RecallHit(Result):
 
 
 class Recalled(Result):
+    """The memories and messages that recall found for a query."""
+
     hits: list[RecallHit]

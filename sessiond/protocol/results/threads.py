@@ -10,6 +10,8 @@ from sessiond.protocol.results.turns import QueuedTurn, RunningTurn
 
 
 class Message(Result):
+    """A message in a thread's transcript."""
+
     id: str
     role: str
     """`system`, `user`, `assistant` or `tool`."""
@@ -39,17 +41,23 @@ class Message(Result):
 
 
 class Messages(Page):
+    """A page of a thread's messages."""
+
     messages: list[Message]
     seq: int
     """Subscribe `after` this to hear of all that follows."""
 
 
 class Appended(Result):
+    """The ids of the messages that were added to a thread."""
+
     message_ids: list[str]
     """One for each message."""
 
 
 class ThreadInfo(Result):
+    """A thread's settings and size, without its messages."""
+
     thread_id: str
     identity: str
     agent: str
@@ -75,10 +83,14 @@ class ThreadInfo(Result):
 
 
 class Threads(Page):
+    """A page of threads."""
+
     threads: list[ThreadInfo]
 
 
 class ThreadDetail(ThreadInfo):
+    """A thread, with its tools, pins, unfinished turns and all that waits for an answer."""
+
     tools: list[dict[str, Any]]
     pinned: list[str]
     """The ids of pinned messages."""
@@ -89,12 +101,16 @@ class ThreadDetail(ThreadInfo):
 
 
 class Subscribed(Result):
+    """Where a thread stood when the subscription began."""
+
     seq: int
     """That of the thread's last event. `running_turn` is as of then."""
     running_turn: RunningTurn | None
 
 
 class HistoryHit(Result):
+    """A message that a search of the history found."""
+
     id: str
     thread_id: str
     title: str | None = None
@@ -107,4 +123,6 @@ class HistoryHit(Result):
 
 
 class HistoryHits(Page):
+    """A page of the messages that a search of the history found."""
+
     hits: list[HistoryHit]

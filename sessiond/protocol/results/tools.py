@@ -7,6 +7,8 @@ from sessiond.protocol.results.base import Result
 
 
 class ToolCall(Result):
+    """A model's request to run a tool."""
+
     call_id: str
     name: str
     arguments: str
@@ -27,6 +29,8 @@ class Verdict(Result):
 
 
 class PendingCall(Result):
+    """A tool call that waits for the app to give its result."""
+
     call_id: str
     turn_id: str
     name: str
@@ -37,6 +41,8 @@ class PendingCall(Result):
 
 
 class PendingApproval(Result):
+    """A tool call, or its result, that waits to be allowed or denied."""
+
     approval_id: str
     thread_id: str
     turn_id: str
@@ -52,25 +58,35 @@ class PendingApproval(Result):
 
 
 class Approvals(Result):
+    """The approvals that wait for an answer."""
+
     approvals: list[PendingApproval]
 
 
 class Claim(Result):
+    """Whether the caller won a tool call, and so should run it."""
+
     claimed: bool
     """True for one caller only."""
 
 
 class FoundTool(Result):
+    """A tool that a search found, with the JSON Schema of its parameters."""
+
     name: str
     description: str
     parameters: dict[str, Any]
 
 
 class FoundTools(Result):
+    """The tools that a search found, the best match first."""
+
     tools: list[FoundTool]
 
 
 class McpServer(Result):
+    """A configured MCP server, with its state and the names of its tools."""
+
     name: str
     state: str
     """`stopped`, `starting`, `running` or `failed`."""
@@ -79,4 +95,6 @@ class McpServer(Result):
 
 
 class McpServers(Result):
+    """The configured MCP servers."""
+
     servers: list[McpServer]

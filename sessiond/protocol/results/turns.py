@@ -8,11 +8,15 @@ from sessiond.protocol.results.usage import TurnUsage
 
 
 class TurnAccepted(Result):
+    """The ids of an accepted turn and of its request. The turn may not have started yet."""
+
     turn_id: str
     message_id: str
 
 
 class RunningTurn(Result):
+    """The turn that is running, with its reply so far."""
+
     turn_id: str
     message_id: str | None
     """The reply that is streaming, if one is."""
@@ -21,6 +25,8 @@ class RunningTurn(Result):
 
 
 class QueuedTurn(Result):
+    """A turn that waits to start, with its message."""
+
     turn_id: str
     message_id: str
     text: str
@@ -49,6 +55,8 @@ class Timing(Result):
 
 
 class RecallRecord(Result):
+    """How recall went for a turn, and what it gave the model."""
+
     outcome: str
     """`done`, `late`, `failed`, `resting` or `off`."""
     ms: int
@@ -57,12 +65,16 @@ class RecallRecord(Result):
 
 
 class TurnStatus(Result):
+    """How a turn ended, or where it stands if it has not."""
+
     status: str
     """`completed`, `failed`, `cancelled`, `interrupted` or `blocked`. `thread/turns`
     also lists those that are `queued` or `running`."""
 
 
 class TurnResult(TurnStatus):
+    """A turn's outcome, with its answer, usage and timing."""
+
     turn_id: str
     text: str
     error: TurnError | None
@@ -75,4 +87,6 @@ class TurnResult(TurnStatus):
 
 
 class Turns(Page):
+    """A page of a thread's turns, the oldest first."""
+
     turns: list[TurnResult]

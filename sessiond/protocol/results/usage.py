@@ -24,6 +24,8 @@ class TurnUsage(Usage):
 
 
 class UsageTotal(Usage):
+    """The tokens and cost of one group of model calls, such as those of a day."""
+
     key: str | None
     title: str | None = None
     calls: int
@@ -33,10 +35,14 @@ class UsageTotal(Usage):
 
 
 class UsageTotals(Result):
+    """The totals of model calls, one for each group."""
+
     totals: list[UsageTotal]
 
 
 class ModelCall(Usage):
+    """One call to a model, with its purpose, tokens and cost."""
+
     finished_at: datetime
     purpose: str
     """`turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision` or `repair`."""
@@ -50,4 +56,6 @@ class ModelCall(Usage):
 
 
 class ModelCalls(Page):
+    """A page of model calls, the newest first."""
+
     calls: list[ModelCall]

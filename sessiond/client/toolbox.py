@@ -38,7 +38,7 @@ class EventStream(Protocol):
     async def next(self) -> events.Event: ...
 
 
-class Connection(Protocol):
+class DaemonCaller(Protocol):
     """What the toolbox needs in order to talk to the daemon. `Session` provides it."""
 
     async def call(self, method: str, params: Json, *, is_new: bool) -> Json: ...
@@ -53,7 +53,7 @@ class Connection(Protocol):
 class Toolbox:
     """Keeps each thread's Python functions, and runs them when the model calls them."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: DaemonCaller) -> None:
         self._connection = connection
         self._described: dict[Function, FunctionTool] = {}
         self._by_thread: dict[str, Functions] = {}

@@ -15,7 +15,7 @@ from sessiond.config.settings import ProviderSettings, Settings
 from sessiond.core.secrets import MASK, mask_secrets
 
 Key = tuple[str, ...]
-Source = Literal["environment", "file", "preset", "default"]
+SettingSource = Literal["environment", "file", "preset", "default"]
 
 _OVERRIDABLE = ("context", "memory", "tools", "delegation", "spending")
 _SECRET_TABLES = ("headers", "env", "memory_backend_options")
@@ -30,12 +30,12 @@ class Setting(NamedTuple):
 
     key: str
     value: Any
-    source: Source
+    source: SettingSource
 
 
 def list_settings(file: Path) -> list[Setting]:
     settings = load_settings(file)
-    layers: dict[Source, set[Key]] = {
+    layers: dict[SettingSource, set[Key]] = {
         "environment": {key for key, _ in _leaves(read_environment())},
         "file": {key for key, _ in _leaves(read_file(file))},
     }
@@ -46,7 +46,7 @@ def list_settings(file: Path) -> list[Setting]:
     return found
 
 
-def _in_force(settings: Settings, chosen: set[Key]) -> Iterator[tuple[Key, Any, Source]]:
+def _in_force(settings: Settings, chosen: set[Key]) -> Iterator[tuple[Key, Any, SettingSource]]:
     """Yield each setting, with the source that it has if the user did not choose it."""
     for section, table in settings:
         if section == "providers":
@@ -59,7 +59,7 @@ def _in_force(settings: Settings, chosen: set[Key]) -> Iterator[tuple[Key, Any, 
             yield from ((key, value, "default") for key, value in _leaves(table, (section,)))
 
 
-def _of_provider(settings: Settings, name: str) -> Iterator[tuple[Key, Any, Source]]:
+def _of_provider(settings: Settings, name: str) -> Iterator[tuple[Key, Any, SettingSource]]:
     profile, at = resolve_provider(settings, name), ("providers", name)
     plain = dict(_leaves(ProviderSettings(), at))
     models = {
@@ -69,7 +69,9 @@ def _of_provider(settings: Settings, name: str) -> Iterator[tuple[Key, Any, Sour
         yield key, value, "default" if key in plain and plain[key] == value else "preset"
 
 
-def _of_agent(settings: Settings, name: str, chosen: set[Key]) -> Iterator[tuple[Key, Any, Source]]:
+def _of_agent(
+    settings: Settings, name: str, chosen: set[Key]
+) -> Iterator[tuple[Key, Any, SettingSource]]:
     """Yield an agent's settings.
 
     Of the sections that it can override, only what differs from the top level or was chosen is

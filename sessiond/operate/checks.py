@@ -7,10 +7,10 @@ from sessiond.config.load import load_settings
 from sessiond.config.plugin_loading import find_plugin
 from sessiond.config.settings import Settings
 from sessiond.core.errors import ConfigError, SessiondError
-from sessiond.runtime.config import Agents
+from sessiond.runtime.config import AgentResolver
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """What one of the doctor's checks found."""
 
     check: str
@@ -20,15 +20,15 @@ class Finding(NamedTuple):
     """How to mend it."""
 
 
-def failed(check: str, error: SessiondError) -> Finding:
-    return Finding(check, "error", error.message, error.hint)
+def failed(check: str, error: SessiondError) -> CheckResult:
+    return CheckResult(check, "error", error.message, error.hint)
 
 
 def checked_settings(file: Path) -> Settings:
     """Load the settings and check them as a starting daemon would, plug-ins included."""
     settings = load_settings(file)
     try:
-        agents = Agents(settings, {})
+        agents = AgentResolver(settings, {})
         for name in agents.names():
             agents.check(name)
         if backend := settings.daemon.memory_backend:  # Not built: that may open its engine.

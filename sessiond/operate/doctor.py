@@ -11,10 +11,10 @@ from sessiond.config.settings import Settings
 from sessiond.core.errors import SessiondError
 from sessiond.core.secrets import mask_secrets
 from sessiond.operate import machine_checks, model_checks
-from sessiond.operate.checks import Finding, checked_settings, failed
+from sessiond.operate.checks import CheckResult, checked_settings, failed
 
 
-def examine(paths: Paths) -> Iterator[Finding]:
+def examine(paths: Paths) -> Iterator[CheckResult]:
     settings: Settings | None = None
     try:
         settings = load_settings(paths.config)  # A missing plug-in need not stop the other checks.
@@ -23,9 +23,9 @@ def examine(paths: Paths) -> Iterator[Finding]:
         yield failed("config", error)
     else:
         state = "is valid" if paths.config.exists() else "does not exist, so the defaults apply"
-        yield Finding("config", "ok", f"{paths.config} {state}.")
+        yield CheckResult("config", "ok", f"{paths.config} {state}.")
 
-    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+    checks: dict[str, Callable[[], Iterable[CheckResult]]] = {
         "socket": partial(anyio.run, machine_checks.socket, paths, settings),
         "permissions": partial(machine_checks.permissions, paths),
         "database": partial(machine_checks.database, paths),
@@ -48,14 +48,14 @@ def examine(paths: Paths) -> Iterator[Finding]:
             )
     if not settings:
         said = "Providers and MCP servers were not checked."
-        yield Finding("providers", "warning", said, "Mend the config, and run this again.")
+        yield CheckResult("providers", "warning", said, "Mend the config, and run this again.")
 
 
-def _guarded(name: str, check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+def _guarded(name: str, check: Callable[[], Iterable[CheckResult]]) -> Iterator[CheckResult]:
     try:
         yield from check()
     except SessiondError as error:
         yield failed(name, error)
     except OSError as error:
         said = f"Cannot examine {error.filename}: {error.strerror}."
-        yield Finding(name, "error", said, "Check that it and its folder are yours.")
+        yield CheckResult(name, "error", said, "Check that it and its folder are yours.")

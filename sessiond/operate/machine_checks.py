@@ -16,7 +16,7 @@ from sessiond.config.resolve import resolve_agent
 from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
-from sessiond.operate.checks import Finding
+from sessiond.operate.checks import CheckResult
 from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder, user_id
 from sessiond.prompt import tokens
 from sessiond.store import schema
@@ -27,7 +27,7 @@ _FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
 _RESTART = "Run `sessiond stop`, and start it again."
 
 
-async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
+async def socket(paths: Paths, settings: Settings | None) -> list[CheckResult]:
     """Check the socket, and the daemon behind it.
 
     It connects only if a daemon runs, since under systemd a connection would start one.
@@ -36,7 +36,7 @@ async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
         return [_unused_socket(paths.socket)]
     if holder != file_lock.DAEMON:
         said = f"No daemon can start while `sessiond {holder}` runs."
-        return [Finding("socket", "warning", said, "Let it end.")]
+        return [CheckResult("socket", "warning", said, "Let it end.")]
     try:
         with anyio.fail_after(_PATIENCE_S):
             async with AsyncClient(paths.socket) as host:
@@ -44,115 +44,127 @@ async def socket(paths: Paths, settings: Settings | None) -> list[Finding]:
     except (Unavailable, TimeoutError):
         said = f"A daemon has the database, but does not answer on {paths.socket}."
         hint = "Set SESSIOND_SOCKET to the socket that it was given, or end it and start it again."
-        return [Finding("socket", "error", said, hint)]
+        return [CheckResult("socket", "error", said, hint)]
 
-    found = [Finding("socket", "ok", f"The daemon (pid {status.pid}) answers on {paths.socket}.")]
+    found = [
+        CheckResult("socket", "ok", f"The daemon (pid {status.pid}) answers on {paths.socket}.")
+    ]
     if status.version != __version__:
         said = f"The daemon is version {status.version}, and this command is {__version__}."
-        found.append(Finding("socket", "warning", said, _RESTART))
+        found.append(CheckResult("socket", "warning", said, _RESTART))
     if (
         settings
         and (model := resolve_agent(settings, "default").model.name) != status.default_model
     ):
         said = f"The daemon's default model is {status.default_model}; the settings say {model}."
         hint = "Run `sessiond config reload`, unless you started it with other settings."
-        found.append(Finding("socket", "warning", said, hint))
+        found.append(CheckResult("socket", "warning", said, hint))
     return found
 
 
-def _unused_socket(path: Path) -> Finding:
+def _unused_socket(path: Path) -> CheckResult:
     if path.exists() and not path.is_socket():
         said = f"{path} exists and is not a socket."
-        return Finding("socket", "error", said, "Move it away, or choose another SESSIOND_SOCKET.")
+        return CheckResult(
+            "socket", "error", said, "Move it away, or choose another SESSIOND_SOCKET."
+        )
     if not _is_writable(folder := _nearest_existing(path.parent)):
         said = f"No socket can be made in {folder}."
-        return Finding("socket", "error", said, "Choose another SESSIOND_SOCKET.")
-    return Finding("socket", "ok", f"No daemon is running. One would listen on {path}.")
+        return CheckResult("socket", "error", said, "Choose another SESSIOND_SOCKET.")
+    return CheckResult("socket", "ok", f"No daemon is running. One would listen on {path}.")
 
 
-def permissions(paths: Paths) -> Iterator[Finding]:
+def permissions(paths: Paths) -> Iterator[CheckResult]:
     if not _is_writable(folder := _nearest_existing(paths.data)):
         said = f"{folder} is not a folder that you can write in."
-        yield Finding("permissions", "error", said, "Set SESSIOND_HOME to a folder of yours.")
+        yield CheckResult("permissions", "error", said, "Set SESSIOND_HOME to a folder of yours.")
         return
     wal = Path(f"{paths.database}-wal")
     private = [paths.data, paths.database, wal, paths.log, paths.socket, paths.config, paths.keys]
     private += [paths.backups, *sorted(paths.backups.glob("*.db"))]
     found = [finding for path in private if path.exists() and (finding := _exposed(path))]
-    yield from found or [Finding("permissions", "ok", "Only you can read sessiond's files.")]
+    yield from found or [CheckResult("permissions", "ok", "Only you can read sessiond's files.")]
 
 
-def _exposed(path: Path) -> Finding | None:
+def _exposed(path: Path) -> CheckResult | None:
     found, quoted = path.stat(), shlex.quote(str(path))
     if is_shared_folder(found):
         return None  # A shared folder, such as /tmp. The files in it are checked.
     if not is_own(found):
         said = f"{path} belongs to another user."
-        return Finding("permissions", "warning", said, f"Run `sudo chown {user_id()} {quoted}`.")
+        return CheckResult(
+            "permissions", "warning", said, f"Run `sudo chown {user_id()} {quoted}`."
+        )
     if is_open_to_others(found):
         said = f"{path} is open to other users (mode {stat.S_IMODE(found.st_mode):o})."
         hint = f"Run `chmod {700 if path.is_dir() else 600} {quoted}`."
-        return Finding("permissions", "warning", said, hint)
+        return CheckResult("permissions", "warning", said, hint)
     return None
 
 
-async def database_server(settings: DatabaseSettings) -> list[Finding]:
+async def database_server(settings: DatabaseSettings) -> list[CheckResult]:
     from sessiond.store.postgres.integrity import examine
 
     name, found = printable(settings.url or ""), (await examine(settings, thorough=False)).schema
     if found in (None, schema.LATEST):
         state = f"has the current schema ({found})" if found else "is empty, ready for a daemon"
-        return [Finding("database", "ok", f"{name} answers, and {state}.")]
+        return [CheckResult("database", "ok", f"{name} answers, and {state}.")]
     said = f"{name} has schema {found}, which the next start will upgrade."
-    return [Finding("database", "warning", said, "Stop every daemon, and back it up with pg_dump.")]
+    return [
+        CheckResult("database", "warning", said, "Stop every daemon, and back it up with pg_dump.")
+    ]
 
 
-def database(paths: Paths) -> Iterator[Finding]:
+def database(paths: Paths) -> Iterator[CheckResult]:
     path = paths.database
     if not files.size(path):
-        yield Finding("database", "ok", f"There is none yet. The daemon will make {path}.")
+        yield CheckResult("database", "ok", f"There is none yet. The daemon will make {path}.")
         return
     report = integrity.examine(path, thorough=False)
     if report.state != "ok":
         said = f"{path} is damaged: {report.problems[0]}"
-        yield Finding("database", "error", said, integrity.ADVICE[report.state])
+        yield CheckResult("database", "error", said, integrity.ADVICE[report.state])
     elif not os.access(path, os.W_OK):
         hint = f"Run `chmod 600 {shlex.quote(str(path))}`."
-        yield Finding("database", "error", f"{path} cannot be written.", hint)
+        yield CheckResult("database", "error", f"{path} cannot be written.", hint)
     elif report.schema != schema.LATEST:
         said = f"{path} has schema {report.schema}, which the next start will upgrade."
-        yield Finding("database", "warning", said, "Leave room for the backup that it makes first.")
+        yield CheckResult(
+            "database", "warning", said, "Leave room for the backup that it makes first."
+        )
     else:
         said = f"{path} has the current schema ({report.schema}), and no damage shows."
-        yield Finding("database", "ok", said)
+        yield CheckResult("database", "ok", said)
 
 
-def disk(paths: Paths) -> Iterator[Finding]:
+def disk(paths: Paths) -> Iterator[CheckResult]:
     free = shutil.disk_usage(_nearest_existing(paths.data)).free
     used = files.size(paths.database)
     taken = f"; the database takes {used / 1e6:,.1f} MB" if used else ""
     said = f"{free / 1e6:,.0f} MB free{taken}."
     hint = f"Free space on the disk of {paths.data}. Old backups in {paths.backups} count too."
     if free < _FULL_BYTES:
-        yield Finding("disk", "error", f"The disk is full: {said}", hint)
+        yield CheckResult("disk", "error", f"The disk is full: {said}", hint)
     elif free < max(_LOW_BYTES, 2 * used):
-        yield Finding("disk", "warning", f"Space is short: {said}", hint)
+        yield CheckResult("disk", "warning", f"Space is short: {said}", hint)
     else:
-        yield Finding("disk", "ok", said)
+        yield CheckResult("disk", "ok", said)
 
 
-def tokenizer(paths: Paths, settings: Settings | None) -> Iterator[Finding]:
+def tokenizer(paths: Paths, settings: Settings | None) -> Iterator[CheckResult]:
     file = tokens.vocabulary_file(paths.vocabulary)
     if tokens.is_vocabulary(file):
-        yield Finding("tokenizer", "ok", f"The {tokens.ENCODING} vocabulary is in {file.parent}.")
+        yield CheckResult(
+            "tokenizer", "ok", f"The {tokens.ENCODING} vocabulary is in {file.parent}."
+        )
         return
     state = "damaged" if file.exists() else "not on this machine"
     said = f"The {tokens.ENCODING} vocabulary is {state}, so token counts are estimates."
     hint = f"save {tokens.VOCABULARY_URL} as {file}."
     if settings and settings.offline:
-        yield Finding("tokenizer", "warning", said, f"Downloads are forbidden, so {hint}")
+        yield CheckResult("tokenizer", "warning", said, f"Downloads are forbidden, so {hint}")
     else:
-        yield Finding(
+        yield CheckResult(
             "tokenizer", "warning", said, f"The daemon's next start fetches it; or {hint}"
         )
 

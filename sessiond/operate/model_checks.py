@@ -18,16 +18,16 @@ from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.errors import ConfigError, ProviderError, SessiondError
-from sessiond.operate.checks import Finding, failed
+from sessiond.operate.checks import CheckResult, failed
 from sessiond.providers import embeddings, probe
 from sessiond.providers.local import supervisor
 
 _PATIENCE_S = 10.0
 
 
-async def providers(paths: Paths, settings: Settings) -> list[Finding]:
+async def providers(paths: Paths, settings: Settings) -> list[CheckResult]:
     in_use = providers_in_use(settings)
-    found: dict[str, list[Finding]] = {name: [] for name in in_use}
+    found: dict[str, list[CheckResult]] = {name: [] for name in in_use}
 
     async def check(name: str) -> None:
         try:
@@ -44,29 +44,31 @@ async def providers(paths: Paths, settings: Settings) -> list[Finding]:
     return [finding for findings in found.values() for finding in findings]
 
 
-async def _provider(paths: Paths, settings: Settings, name: str, ids: list[str]) -> list[Finding]:
+async def _provider(
+    paths: Paths, settings: Settings, name: str, ids: list[str]
+) -> list[CheckResult]:
     check, profile = f"providers.{name}", resolve_provider(settings, name)
     key, remark = _key(paths, profile.api_key_env) if profile.api_key_env else (None, "")
     if name in settings.providers and not settings.providers[name].list_models:
-        return [Finding(check, "ok", f"Not contacted, because list_models is false.{remark}")]
+        return [CheckResult(check, "ok", f"Not contacted, because list_models is false.{remark}")]
     listed = await probe.model_ids(profile, key, _PATIENCE_S)
     if not listed:
         said = f"It answers, but lists no models.{remark}"
         hint = (
             "Check that base_url ends as the server wants, often in /v1, and that it has a model."
         )
-        return [Finding(check, "warning", said, hint)]
-    found = [Finding(check, "ok", f"It answers.{remark}")]
+        return [CheckResult(check, "warning", said, hint)]
+    found = [CheckResult(check, "ok", f"It answers.{remark}")]
     # Ollama adds a tag to its ids, and Gemini a folder. A server with one model takes any name.
     known = {each.removesuffix(":latest").removeprefix("models/") for each in listed} | {*listed}
     for model in ids:
         if len(listed) > 1 and not {model, model.rpartition(":")[0]} & known:
             hint = f"Did you mean {nearest(model, listed)!r}? An alias may work all the same."
-            found.append(Finding(check, "warning", f"It does not list {model!r}.", hint))
+            found.append(CheckResult(check, "warning", f"It does not list {model!r}.", hint))
     return found
 
 
-def deciders(paths: Paths, settings: Settings) -> Iterator[Finding]:
+def deciders(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
     """Check the decision models that have an address of their own.
 
     They have no free call, so only their keys are checked.
@@ -76,7 +78,7 @@ def deciders(paths: Paths, settings: Settings) -> Iterator[Finding]:
             variable = decider.model.profile.api_key_env
             remark = _key(paths, variable)[1] if variable else ""
             said = f"{decider.name} was not contacted; `sessiond decide` tries it.{remark}"
-            yield Finding("decisions", "ok", said)
+            yield CheckResult("decisions", "ok", said)
 
 
 def _key(paths: Paths, variable: str) -> tuple[str, str]:
@@ -100,7 +102,7 @@ def _kept_for_service(paths: Paths, variable: str) -> str:
         raise ConfigError(f"Cannot read {paths.keys}.", "Make it readable UTF-8 text.") from None
 
 
-def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[Finding]:
+def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[CheckResult]:
     supervisor.check_installed()
     from sessiond.providers.local.fetch import is_on_disk
 
@@ -108,7 +110,7 @@ def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[
         yield _downloaded(f"providers.{LOCAL}", model, is_on_disk(model, paths.models), settings)
 
 
-def embedder(settings: Settings) -> Iterator[Finding]:
+def embedder(settings: Settings) -> Iterator[CheckResult]:
     if any(resolve_agent(settings, n).memory.embedder == LOCAL for n in agent_names(settings)):
         with suppress(ConfigError):  # The check of the config has named the missing extra.
             embeddings.check_installed(LOCAL)
@@ -118,24 +120,24 @@ def embedder(settings: Settings) -> Iterator[Finding]:
             yield _downloaded("embedder", REPOSITORY, are_downloaded(REPOSITORY, FILES), settings)
 
 
-def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> Finding:
+def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> CheckResult:
     if is_here:
-        return Finding(check, "ok", f"{model} is on this machine.")
+        return CheckResult(check, "ok", f"{model} is on this machine.")
     if not settings.offline:
-        return Finding(check, "ok", f"{model} will be downloaded when it is first used.")
+        return CheckResult(check, "ok", f"{model} will be downloaded when it is first used.")
     said = f"{model} is not on this machine, and downloads are forbidden."
     hint = "Use it once without SESSIOND_OFFLINE or `offline`, or name another model."
-    return Finding(check, "error", said, hint)
+    return CheckResult(check, "error", said, hint)
 
 
-def mcp_servers(paths: Paths, settings: Settings) -> Iterator[Finding]:
+def mcp_servers(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
     """Check each MCP server's settings.
 
     A server is not started or contacted: that may download or do anything.
     """
     if settings.mcp_servers and not importlib.util.find_spec("mcp"):
         hint = f"Run `{install_command('mcp')}`."
-        yield Finding("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)
+        yield CheckResult("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)
     for name, server in settings.mcp_servers.items():
         check = f"mcp_servers.{name}"
         try:
@@ -143,12 +145,12 @@ def mcp_servers(paths: Paths, settings: Settings) -> Iterator[Finding]:
                 yield from _command(check, paths, server, server.command)
             else:
                 remark = _key(paths, server.api_key_env)[1] if server.api_key_env else ""
-                yield Finding(check, "ok", f"It has a URL, which was not contacted.{remark}")
+                yield CheckResult(check, "ok", f"It has a URL, which was not contacted.{remark}")
         except SessiondError as error:
             yield failed(check, error)
 
 
-def _command(check: str, paths: Paths, server: McpServer, command: str) -> Iterator[Finding]:
+def _command(check: str, paths: Paths, server: McpServer, command: str) -> Iterator[CheckResult]:
     folder = Path(os.path.expanduser(server.cwd or "~"))  # noqa: PTH111  Path may raise.
     if not folder.is_dir():
         raise ConfigError(f"Its cwd, {folder}, is not a folder.", "Make it, or change `cwd`.")
@@ -163,8 +165,8 @@ def _command(check: str, paths: Paths, server: McpServer, command: str) -> Itera
         raise ConfigError(
             f"There is no program {wanted!r}.", "Install it, or give its full path as `command`."
         )
-    yield Finding(check, "ok", f"Its command is {program}.")
+    yield CheckResult(check, "ok", f"Its command is {program}.")
     for variable in server.pass_env:
         if variable not in os.environ and not _kept_for_service(paths, variable):
             hint = f"Export it before the daemon starts, or for the service put it in {paths.keys}."
-            yield Finding(check, "warning", f"{variable}, in its pass_env, is not set.", hint)
+            yield CheckResult(check, "warning", f"{variable}, in its pass_env, is not set.", hint)

@@ -10,7 +10,7 @@ from sessiond.prompt.dialogue import Dialogue
 from sessiond.prompt.prefix import native_tools, system_segments
 from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.formats.request_base import system_texts
-from sessiond.providers.types import Outgoing, Request
+from sessiond.providers.types import Outgoing, RequestParts
 
 
 class RequestBuilder:
@@ -56,7 +56,7 @@ class RequestBuilder:
         max_tokens: int | None = None,
     ) -> bytes:
         unsettled = self.dialogue.copy().take(self._open_group) if self._open_group else []
-        request = Request(
+        request = RequestParts(
             system=list(system_segments(generation).values()),
             messages=self._fragments + self._encode(unsettled),
             tools=self._tools,

@@ -32,7 +32,7 @@ class Outgoing:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class RequestParts:
     """The parts of a request body, with its messages and tools already encoded."""
 
     system: Sequence[str]

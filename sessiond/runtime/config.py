@@ -13,7 +13,7 @@ from sessiond.tools.finder import load_reranker
 ByApp = dict[str, dict[str, AgentSettings]]
 
 
-class Agents:
+class AgentResolver:
     """Resolves agents by name. It never changes: a reload or a new definition makes another."""
 
     def __init__(self, settings: Settings, by_app: ByApp) -> None:
@@ -47,9 +47,9 @@ class Config:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.agents = Agents(settings, {})
+        self.agents = AgentResolver(settings, {})
 
-    def adopt(self, settings: Settings, agents: Agents) -> None:
+    def adopt(self, settings: Settings, agents: AgentResolver) -> None:
         self.settings, self.agents = settings, agents
 
     def agent(self, thread: Thread) -> Agent:

@@ -10,7 +10,7 @@ from sessiond.config.load import read_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
 from sessiond.providers.gateway import Gateway
-from sessiond.runtime.config import Agents, ByApp, Config
+from sessiond.runtime.config import AgentResolver, ByApp, Config
 from sessiond.store.database import Database
 from sessiond.store.queries import agents
 from sessiond.tools.mcp_servers import McpServers
@@ -54,7 +54,9 @@ class ConfigReloader:
     async def reread_agents(self) -> None:
         """Load the apps' agents again, after another daemon has changed them."""
         async with self._changing:
-            self._adopt(self._config.settings, Agents(self._config.settings, await self._stored()))
+            self._adopt(
+                self._config.settings, AgentResolver(self._config.settings, await self._stored())
+            )
 
     async def reload(self) -> list[str]:
         """Read the config file again, and return the changed settings that need a restart."""
@@ -81,7 +83,7 @@ class ConfigReloader:
                 own[name] = read_agent(definition)
             elif own.pop(name, None) is None:
                 raise NotFound(f"App {app!r} has no agent {name!r}.", "See agent/list.")
-            changed = Agents(self._config.settings, self._config.agents.by_app | {app: own})
+            changed = AgentResolver(self._config.settings, self._config.agents.by_app | {app: own})
             if definition is not None:
                 try:
                     await anyio.to_thread.run_sync(changed.check, name, app)
@@ -96,18 +98,18 @@ class ConfigReloader:
             by_app.setdefault(app, {})[name] = AgentSettings.model_validate(definition)
         return by_app
 
-    def _adopt(self, settings: Settings, known: Agents) -> None:
+    def _adopt(self, settings: Settings, known: AgentResolver) -> None:
         self._config.adopt(settings, known)
         self._mcp.configure(settings)
         self._on_change()
 
 
-def _checked(settings: Settings, by_app: ByApp) -> Agents:
+def _checked(settings: Settings, by_app: ByApp) -> AgentResolver:
     """Build the agents, and check those in the config file.
 
     An app's agent that no longer resolves fails its own turns, and blocks nothing else.
     """
-    known = Agents(settings, by_app)
+    known = AgentResolver(settings, by_app)
     for name in known.names():
         known.check(name)
     return known

@@ -34,7 +34,7 @@ def _finite(literal: str) -> float | None:
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
 
 
-class Source(NamedTuple):
+class ImportFile(NamedTuple):
     """One file to import, which may be inside a zip."""
 
     name: str
@@ -44,7 +44,7 @@ class Source(NamedTuple):
     """Whether the user named it. Folders and zips hold other files too."""
 
 
-def find(path: Path, named: bool = True) -> Iterator[Source]:
+def find(path: Path, named: bool = True) -> Iterator[ImportFile]:
     if path.is_dir():
         for inner in sorted(path.rglob("*")):
             if inner.suffix.lower() in (*_SUFFIXES, ".zip") and inner.is_file():
@@ -55,10 +55,12 @@ def find(path: Path, named: bool = True) -> Iterator[Source]:
         for member in members:
             name = member.filename
             if name.lower().endswith(_SUFFIXES) and not name.startswith("__MACOSX/"):
-                yield Source(f"{path}/{name}", member.file_size, partial(_unzip, path, name), False)
+                yield ImportFile(
+                    f"{path}/{name}", member.file_size, partial(_unzip, path, name), False
+                )
     else:
         named = named or path.suffix.lower() == ".zip"
-        yield Source(str(path), path.stat().st_size, lambda: path.open("rb"), named)
+        yield ImportFile(str(path), path.stat().st_size, lambda: path.open("rb"), named)
 
 
 @contextmanager

@@ -118,7 +118,7 @@ def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider
         *("tool_calls", "memories", "memory_tags", "retractions"),
         "message_words" if daemon.url else "message_words_data",
     }
-    assert "wombat" in text_of(copy.request())  # Now its window is in memory.
+    assert "wombat" in text_of(copy.request())  # Now its head messages are in memory.
 
     preview = thread("thread/redact", secret=SECRET, dry_run=True)
     assert set(preview["thread_ids"]) == {each.id for each in threads}

@@ -22,7 +22,7 @@ Block = (
 _IMAGE_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
-class Request(NamedTuple):
+class EditorPrompt(NamedTuple):
     """An editor's prompt, split into the user's text, attachments and quoted files."""
 
     text: str
@@ -36,7 +36,7 @@ class Request(NamedTuple):
         return [*said, *self.attached] if self.attached else self.text
 
 
-def request_of(blocks: Sequence[Block]) -> Request:
+def request_of(blocks: Sequence[Block]) -> EditorPrompt:
     """Convert a prompt's content blocks to a request. Audio and empty prompts are refused."""
     text, quoted = "", []
     attached: list[dict[str, Any]] = []
@@ -64,7 +64,7 @@ def request_of(blocks: Sequence[Block]) -> Request:
         text += f" {piece}" if would_touch else piece
     if not (text.strip() or attached):
         raise InvalidParams("The prompt is empty.", "Write a message.")
-    return Request(text, attached, "\n\n".join(quoted) or None)
+    return EditorPrompt(text, attached, "\n\n".join(quoted) or None)
 
 
 def blocks_of(message: results.Message) -> Iterator[Block]:

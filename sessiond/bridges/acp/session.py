@@ -13,7 +13,7 @@ from acp import RequestError, schema
 from anyio.abc import TaskGroup
 
 from sessiond.bridges.acp.calls import Calls
-from sessiond.bridges.acp.content import Request
+from sessiond.bridges.acp.content import EditorPrompt
 from sessiond.bridges.acp.editor import Editor
 from sessiond.bridges.acp.servers import EditorServers
 from sessiond.bridges.acp.transcript import Transcript
@@ -79,7 +79,7 @@ class EditorSession:
         await self._show_usage()
         self._follow()
 
-    async def prompt(self, request: Request) -> schema.StopReason:
+    async def prompt(self, request: EditorPrompt) -> schema.StopReason:
         """Start a turn, wait until its end has been shown, and return why it stopped."""
         self._prompts.append(prompt := _Prompt())
         try:
@@ -122,7 +122,7 @@ class EditorSession:
             prompt.preparing.cancel()
             prompt.done.set()
 
-    async def _prepare(self, request: Request) -> None:
+    async def _prepare(self, request: EditorPrompt) -> None:
         """Bring the thread's tools and title up to date before a turn."""
         await self._servers.discover()
         for warning in self._servers.warnings():

@@ -18,7 +18,7 @@ from sessiond.core.errors import NotFound
 from sessiond.protocol import framing, results
 
 if TYPE_CHECKING:
-    from sessiond.cli.files.import_progress import Report
+    from sessiond.cli.files.import_progress import ImportReport
 
 _TOTALS = ("threads_added", "messages_added", "messages_known", "memories_added", "memories_known")
 
@@ -36,12 +36,12 @@ def import_paths(
     Reads Claude Code and Codex logs, ChatGPT and Claude.ai exports, OpenAI message lists, and
     sessiond's own exports. Importing again adds only what is new. No model is called.
     """
-    from sessiond.cli.files.import_progress import KNOWN_FORMATS, Importer, Report
+    from sessiond.cli.files.import_progress import KNOWN_FORMATS, Importer, ImportReport
     from sessiond.transfer import sources
 
-    reports: list[Report] = []
+    reports: list[ImportReport] = []
 
-    def note(report: Report) -> None:
+    def note(report: ImportReport) -> None:
         reports.append(report)
         _tell(report, as_json)
 
@@ -50,7 +50,7 @@ def import_paths(
         try:
             found.append((path, list(sources.find(path))))
         except (OSError, zipfile.BadZipFile) as error:
-            note(Report(str(path), errors=[f"{getattr(error, 'strerror', None) or error}."]))
+            note(ImportReport(str(path), errors=[f"{getattr(error, 'strerror', None) or error}."]))
     size = sum(source.size for _, inside in found for source in inside)
     with Client(start=True) as host, _progress(size) as advance:
         importer = Importer(host, identity, agent, advance)
@@ -61,7 +61,9 @@ def import_paths(
             for source in inside:
                 note(importer.run(source))
             if not any(report.format or report.errors for report in reports[first:]):
-                note(Report(str(path), errors=[f"It holds no conversations. {KNOWN_FORMATS}"]))
+                note(
+                    ImportReport(str(path), errors=[f"It holds no conversations. {KNOWN_FORMATS}"])
+                )
     totals = {name: sum(getattr(report, name) for report in reports) for name in _TOTALS}
     if as_json:
         emit_json(totals | {"files": [report.as_json() for report in reports]})
@@ -139,7 +141,7 @@ def _progress(size: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: bar.advance(task, done)
 
 
-def _tell(report: "Report", as_json: bool) -> None:
+def _tell(report: "ImportReport", as_json: bool) -> None:
     if report.format and not as_json:
         owner = f", for {report.identity}" if report.identity not in (None, "default") else ""
         emit(f"{report.path} ({report.format}{owner}): {_summary(vars(report))}")

@@ -13,7 +13,7 @@ from sessiond.client.sync import Client
 from sessiond.core.errors import InvalidParams, LimitExceeded
 from sessiond.protocol.transfer import Header, Transferred
 from sessiond.transfer import batches, formats, sources
-from sessiond.transfer.sources import Skipped, Source
+from sessiond.transfer.sources import ImportFile, Skipped
 
 KNOWN_FORMATS = (
     "sessiond reads Claude Code and Codex logs, ChatGPT and Claude.ai exports, OpenAI message "
@@ -22,7 +22,7 @@ KNOWN_FORMATS = (
 
 
 @dataclass
-class Report:
+class ImportReport:
     """What importing one file added, skipped and failed on."""
 
     path: str
@@ -56,9 +56,9 @@ class Importer:
             given = {"identity": self.identity or "default", "agent": self.agent or "default"}
             self.host.call("transfer/import", **given, conversations=[])
 
-    def run(self, source: Source) -> Report:
+    def run(self, source: ImportFile) -> ImportReport:
         """Import one file. Faults in the file go in the report, and other errors are raised."""
-        report = Report(source.name)
+        report = ImportReport(source.name)
         try:
             with source.open() as file:
                 self._send(sources.values(file, report.skipped, self.advance), report)
@@ -76,7 +76,7 @@ class Importer:
                 report.errors.append(problem if is_zip else f"Not a known format. {KNOWN_FORMATS}")
         return report
 
-    def _send(self, values: Iterator[Any], report: Report) -> None:
+    def _send(self, values: Iterator[Any], report: ImportReport) -> None:
         found, values = formats.detect(values)
         if found is None:
             return
@@ -91,7 +91,7 @@ class Importer:
             answer = self.host.call("transfer/import", **common, conversations=batch)
             _count(answer, report, refused)
 
-    def _restore(self, values: Iterator[Any], report: Report) -> None:
+    def _restore(self, values: Iterator[Any], report: ImportReport) -> None:
         try:
             header = Header.model_validate(next(values))
         except ValidationError:
@@ -139,7 +139,7 @@ class Importer:
         )
 
 
-def _count(answer: dict[str, Any], report: Report, refused: set[str]) -> None:
+def _count(answer: dict[str, Any], report: ImportReport, refused: set[str]) -> None:
     result = Transferred.model_validate(answer)
     report.memories_added += result.memories_added
     report.memories_known += result.memories_known

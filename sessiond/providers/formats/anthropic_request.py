@@ -13,7 +13,7 @@ from typing import Any
 from sessiond.config.models import Model
 from sessiond.providers.formats import request_base
 from sessiond.providers.formats.request_base import encoded
-from sessiond.providers.types import ImageUrl, Outgoing, Part, Request
+from sessiond.providers.types import ImageUrl, Outgoing, Part, RequestParts
 
 _MANY_CALLS = 8
 _RECENT_MESSAGES = 6
@@ -41,7 +41,7 @@ def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
     return encoded(list(map(tool, functions)))
 
 
-def encode_body(model: Model, request: Request) -> bytes:
+def encode_body(model: Model, request: RequestParts) -> bytes:
     messages, spare = list(request.messages), 0
     if model.profile.cache_marks and request.cache_key and messages:
         places = _places_to_mark(messages)

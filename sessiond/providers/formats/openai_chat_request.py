@@ -8,7 +8,7 @@ from sessiond.config.models import Model
 from sessiond.core.messages import Reasoning
 from sessiond.providers.formats import request_base
 from sessiond.providers.formats.request_base import encoded
-from sessiond.providers.types import ImageUrl, Outgoing, Part, Request
+from sessiond.providers.types import ImageUrl, Outgoing, Part, RequestParts
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
@@ -19,7 +19,7 @@ def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
     return encoded([{"type": "function", "function": function} for function in functions])
 
 
-def encode_body(model: Model, request: Request) -> bytes:
+def encode_body(model: Model, request: RequestParts) -> bytes:
     profile = model.profile
     options: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if max_tokens := request.max_tokens or profile.max_output_tokens:

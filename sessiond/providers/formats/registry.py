@@ -10,7 +10,7 @@ from sessiond.providers.formats import anthropic_request, openai_chat_request
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.formats.stream_base import StreamReader
-from sessiond.providers.types import Listener, Outgoing, Prompt, Request
+from sessiond.providers.types import Listener, Outgoing, Prompt, RequestParts
 
 
 class Wire(NamedTuple):
@@ -20,7 +20,7 @@ class Wire(NamedTuple):
     system_is_a_message: bool
     encode_messages: Callable[[Model, Sequence[Outgoing]], list[bytes]]
     encode_tools: Callable[[Sequence[dict[str, Any]]], bytes]
-    encode_body: Callable[[Model, Request], bytes]
+    encode_body: Callable[[Model, RequestParts], bytes]
     reader: Callable[[Listener], StreamReader]
     headers: Callable[[str | None], dict[str, str]]
     """Makes the headers that the format requires, from the key if there is one."""
@@ -83,7 +83,7 @@ def single_question(model: Model, question: Prompt, logprobs: bool = False) -> b
     wire, turns = wire_of(model), []
     for asked, answered in question.examples:
         turns += [Outgoing("user", asked), Outgoing("assistant", answered)]
-    request = Request(
+    request = RequestParts(
         system=[question.system],
         messages=wire.encode_messages(model, [*turns, Outgoing("user", question.text)]),
         max_tokens=question.max_tokens,

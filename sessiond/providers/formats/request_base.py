@@ -5,7 +5,7 @@ from typing import Any
 
 from sessiond.config.models import Model
 from sessiond.core import jsontext
-from sessiond.providers.types import Request
+from sessiond.providers.types import RequestParts
 
 MAX_MARKS = 4
 _LONG_TTL_S = 3600
@@ -32,7 +32,7 @@ def system_texts(model: Model, segments: Sequence[str]) -> list[str]:
     return list(segments) if model.profile.several_system_messages else joined
 
 
-def system_blocks(model: Model, request: Request, marks: int) -> list[dict[str, Any]]:
+def system_blocks(model: Model, request: RequestParts, marks: int) -> list[dict[str, Any]]:
     """Return the system prompt as content blocks.
 
     The first `marks` end a cache segment each. The messages' own mark covers the rest.
@@ -45,7 +45,11 @@ def system_blocks(model: Model, request: Request, marks: int) -> list[dict[str, 
 
 
 def body(
-    model: Model, request: Request, options: dict[str, Any], messages: Sequence[bytes], none: Any
+    model: Model,
+    request: RequestParts,
+    options: dict[str, Any],
+    messages: Sequence[bytes],
+    none: Any,
 ) -> bytes:
     """Join the options, tools and encoded messages into a request body.
 

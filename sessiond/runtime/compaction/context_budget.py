@@ -72,12 +72,12 @@ class ContextBudget:
     def _keep(self) -> int:
         return min(self._agent.context.keep_recent_tokens, self._window // 4)
 
-    def _floor(self, window: HeadMessages | None) -> int:
+    def _floor(self, head_messages: HeadMessages | None) -> int:
         """Count the tokens that no compaction removes.
 
         They are those of the prefix, a summary, pins, the request and the last group.
         """
-        live, seen = self._live, window.messages if window else []
+        live, seen = self._live, head_messages.messages if head_messages else []
         last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
         staying = pinned_groups(seen, {*live.thread.pins, *(m.depth for m in self._requests), last})
         return sum(live.head.segments.values()) + total_tokens(staying)
@@ -106,7 +106,7 @@ class ContextBudget:
         if (
             self._past(share)
             and not live.pending_summary
-            and self._floor(live.loaded_window) < self._window * share
+            and self._floor(live.loaded_head_messages) < self._window * share
         ):
             self._background.prepare(live, self._agent, self._keep)
 
@@ -115,7 +115,7 @@ class ContextBudget:
         context, window = self._agent.context, self._window
         live, floor = self._live, self._live.thread.tokens
         if floor > window // 4:  # Below that, the walk over its messages would gain little.
-            floor = self._floor(await live.window()) - live.head.segments.get("summary", 0)
+            floor = self._floor(await live.head_messages()) - live.head.segments.get("summary", 0)
         digest = sum(Room.within(window, context))
         return max(window - floor - digest - window // 10, window // 10)
 
@@ -141,7 +141,7 @@ class ContextBudget:
         for keep in (self._keep, 0):
             # Past the whole window, it is worth compacting just to get back inside it.
             goal = self._window * (1.0 if self._past(1.0) else threshold)
-            if self._floor(await live.window()) < goal:
+            if self._floor(await live.head_messages()) < goal:
                 await self._compact("window", keep)
             if not self._past(threshold):
                 return
@@ -180,5 +180,5 @@ class ContextBudget:
     def _why(self) -> str:
         return (
             "the prompt, the tools, the summary, pins and the newest messages alone take "
-            f"{self._floor(self._live.loaded_window)} tokens, in a window of {self._window}"
+            f"{self._floor(self._live.loaded_head_messages)} tokens, in a window of {self._window}"
         )

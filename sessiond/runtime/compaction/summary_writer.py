@@ -58,8 +58,8 @@ class Snapshot:
 
 async def candidates(database: Database, live: LiveThread) -> tuple[Generation, list[Message]]:
     """Return the head, and the messages a successor could show: visible ones and folded pins."""
-    window = await live.window()
-    head, found = live.head, list(window.messages)
+    head_messages = await live.head_messages()
+    head, found = live.head, list(head_messages.messages)
     for depth in live.thread.pins:
         if not head.shows(depth) and depth not in head.set_aside:
             group = await database.read(messages.group_at, head.branch, depth)

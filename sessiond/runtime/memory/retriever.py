@@ -255,7 +255,7 @@ def _in_view(live: LiveThread) -> InView:
 
 async def _shown(live: LiveThread) -> dict[str, int]:
     """Map each id in the head's block and notes to the last retraction known at the time."""
-    notes, block = (await live.window()).notes, live.head.block
+    notes, block = (await live.head_messages()).notes, live.head.block
     shown = dict.fromkeys(block.memory_ids, block.as_of)
     for depth in sorted(notes):
         shown |= dict.fromkeys(notes[depth].hit_ids, notes[depth].as_of)

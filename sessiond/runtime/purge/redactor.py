@@ -158,7 +158,7 @@ class Redactor:
     ) -> Change:
         """Build the change that gives a thread a redacted head.
 
-        Opening a generation also drops the recall notes, a pending summary and the window.
+        Opening a generation also drops the recall notes, a pending summary and the cached messages.
         """
         thread, old, change = live.thread, live.head, live.change()
         head = found.generation(old).successor("redact", change.now)

@@ -40,14 +40,14 @@ class HeadMessages:
     async def load(
         cls, database: Database, thread_pk: int, head: Generation, length: int
     ) -> "HeadMessages":
-        window = cls(head)
+        loaded = cls(head)
         for run in head.visible(length):
             for start in run[::_PAGE]:
                 page = range(start, min(start + _PAGE, run.stop))
-                window.add(await database.read(messages.read, head.branch, [page]))
+                loaded.add(await database.read(messages.read, head.branch, [page]))
         notes = await database.read(generations.head_notes, thread_pk)
-        window.notes = {note.depth: note for note in notes}
-        return window
+        loaded.notes = {note.depth: note for note in notes}
+        return loaded
 
     def add(self, new: Iterable[Message]) -> None:
         for message in map(self._as_seen, new):

@@ -46,7 +46,7 @@ class LiveThread:
         self.lock_queue: deque[anyio.Event] = deque()
         """Who holds the turn lock, then who waits for it."""
         self._observers = observers
-        self._window = None if self.thread.length else HeadMessages(self.head)
+        self._head_messages = None if self.thread.length else HeadMessages(self.head)
         self._loading = anyio.Lock(fast_acquire=True)
         self._clock = clock
         self._database = database
@@ -60,7 +60,7 @@ class LiveThread:
     def weight(self) -> int:
         """Roughly the bytes of memory that it takes."""
         prefix = len(self.tools.text) + len(self.head.prefix.tools.text)
-        return 8000 + 4 * prefix + (self._window.weight if self._window else 0)
+        return 8000 + 4 * prefix + (self._head_messages.weight if self._head_messages else 0)
 
     @property
     def pending_summary(self) -> Draft | None:
@@ -73,19 +73,19 @@ class LiveThread:
         self._pending_summary = draft
 
     @property
-    def loaded_window(self) -> HeadMessages | None:
-        return self._window
+    def loaded_head_messages(self) -> HeadMessages | None:
+        return self._head_messages
 
-    async def window(self) -> HeadMessages:
+    async def head_messages(self) -> HeadMessages:
         """Return the head's messages, loading them if they are not in memory."""
-        if self._window is None:
+        if self._head_messages is None:
             async with self._loading:
-                while self._window is None:
+                while self._head_messages is None:
                     thread, database = self.thread, self._database
-                    window = await HeadMessages.load(database, thread.pk, self.head, thread.length)
+                    loaded = await HeadMessages.load(database, thread.pk, self.head, thread.length)
                     if (thread.head, thread.length) == (self.thread.head, self.thread.length):
-                        self._window = window
-        return self._window
+                        self._head_messages = loaded
+        return self._head_messages
 
     def cache_is_warm(self, agent: Agent) -> bool:
         """Whether the last turn is recent enough for the provider to have its prompt cached."""
@@ -120,10 +120,10 @@ class LiveThread:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:
             self.head = change.head
-        if self._window and self._window.number == thread.head:
-            self._window.add(change.messages)
+        if self._head_messages and self._head_messages.number == thread.head:
+            self._head_messages.add(change.messages)
         else:
-            self._window = None
+            self._head_messages = None
         for effect in change.effects:
             effect()
         for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):

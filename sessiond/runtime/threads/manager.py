@@ -83,9 +83,10 @@ class ThreadManager:
             )
             once.remember(change, result)
             await lock.commit(change, release=True)
-            if window := live.loaded_window:  # Encode them now, while nobody waits for a reply.
+            # Encode them now, while nobody waits for a reply.
+            if head_messages := live.loaded_head_messages:
                 with suppress(SessiondError):  # The thread's agent may have left the config file.
-                    await window.request(self._config.agent(live.thread).model, live.head)
+                    await head_messages.request(self._config.agent(live.thread).model, live.head)
             return result
 
     async def delete(self, thread_id: str) -> None:

@@ -156,16 +156,20 @@ class ThreadReader:
             head = await self._planner.next_head(
                 live, agent, await self._planner.wanted_prefix(live, agent), None
             )
-            window = await live.window()
+            head_messages = await live.head_messages()
             if live.head is current:
                 break
-        body = (await window.request(agent.model, head)).body(head, live.id)
+        body = (await head_messages.request(agent.model, head)).body(head, live.id)
         notes = (
-            sum(note.tokens for note in window.notes.values())
-            if head.number == window.number
+            sum(note.tokens for note in head_messages.notes.values())
+            if head.number == head_messages.number
             else 0
         )
-        sizes = {**head.segments, "messages": window.tokens, **({"recall": notes} if notes else {})}
+        sizes = {
+            **head.segments,
+            "messages": head_messages.tokens,
+            **({"recall": notes} if notes else {}),
+        }
         ahead = await self._forecaster.forecast(live, head, agent, sum(sizes.values()))
         return results.Context(
             memory_block=head.block.text,

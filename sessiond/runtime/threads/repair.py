@@ -50,11 +50,11 @@ class ThreadRepairer:
 
         Returns the head's number, and the ids of those messages.
         """
-        live, window = lock.live, await lock.live.window()
+        live, head_messages = lock.live, await lock.live.head_messages()
         if (agent := self._config.agent(live.thread)).decider:
             raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
-        refused_with, kept = partial(self._refusal, live, agent), list(window.messages)
-        if not await refused_with(live.head, kept, window.notes):
+        refused_with, kept = partial(self._refusal, live, agent), list(head_messages.messages)
+        if not await refused_with(live.head, kept, head_messages.notes):
             return live.head.number, []
         # A successor has no recall notes and no signed reasoning, which may be all that it takes.
         fresh = replace(live.head, first_depth=live.thread.length)

@@ -123,7 +123,7 @@ class Guardrails:
             if state.status != "finished" and self.covers("gate", state.call)
         ]
         if gated:
-            conversation = _lately((await self._live.window()).messages)
+            conversation = _lately((await self._live.head_messages()).messages)
             async with anyio.create_task_group() as tasks:
                 for each in gated:
                     tasks.start_soon(check, *each)

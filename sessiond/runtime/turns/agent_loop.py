@@ -132,7 +132,7 @@ class AgentLoop:
         live = self._live
         self.preparer.mark_recall_done(self._state.requests[-1])
         await self._collect_results(agent)
-        own = of_turn((await live.window()).messages, self._turn_id)
+        own = of_turn((await live.head_messages()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
         if own and own[-1].role == "assistant":
             if own[-1].interrupted:
@@ -218,7 +218,7 @@ class AgentLoop:
         allowed = agent.tools.max_identical_results
         if not allowed or len(self._state.model_calls) < allowed:
             return -1
-        seen = (await self._live.window()).messages
+        seen = (await self._live.head_messages()).messages
         return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
 
     async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
@@ -307,7 +307,7 @@ class AgentLoop:
         )
 
     async def _failures(self) -> Failures:
-        return Failures((await self._live.window()).messages, self._turn_id)
+        return Failures((await self._live.head_messages()).messages, self._turn_id)
 
     async def _collect_results(self, agent: Agent) -> None:
         if self._state.tool_round:
@@ -317,13 +317,13 @@ class AgentLoop:
             await self._lock.commit(change)
 
     async def _tool_context(self, agent: Agent) -> Caller:
-        live, uses, window = self._live, self._uses, await self._live.window()
+        live, uses, head_messages = self._live, self._uses, await self._live.head_messages()
         retriever, identity = uses.retriever, live.thread.identity
         return Caller(
             thread=live.thread,
             agent=agent,
             head=live.head,
-            messages=window.messages,
+            messages=head_messages.messages,
             utc_offset=self._uses.clock.utc_offset(),
             database=self._uses.database,
             memory_service=uses.memory_service,

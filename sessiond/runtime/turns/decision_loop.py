@@ -60,7 +60,7 @@ class DecisionLoop:
 
     async def step(self, decider: Decider) -> Message:
         """Take one step, and return a tool call or, once there is nothing to call, the answer."""
-        messages = (await self._live.window()).messages
+        messages = (await self._live.head_messages()).messages
         newest = messages[-1]
         steps = [call for message in of_turn(messages, self._turn_id) for call in message.calls]
         try:

@@ -101,7 +101,7 @@ class ModelCaller:
             self._lock, self._turn_id, model.name, clock=self._clock, autosave=self._autosave
         )
         builder, started = (
-            await (await live.window()).request(model, live.head),
+            await (await live.head_messages()).request(model, live.head),
             self._clock.now(),
         )
         try:
@@ -179,9 +179,11 @@ class ModelCaller:
         )
         body = builder.body(live.head, live.id, forbid_calls)
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
-        window = await live.window()
-        notes = list(islice(reversed(window.notes.values()), _COPIED_NOTES))
-        request = next((m.text for m in reversed(window.messages) if m.author == "human"), "")
+        head_messages = await live.head_messages()
+        notes = list(islice(reversed(head_messages.notes.values()), _COPIED_NOTES))
+        request = next(
+            (m.text for m in reversed(head_messages.messages) if m.author == "human"), ""
+        )
         echoes = EchoFilter(stream, echoes_of(notes, bool(live.head.block.text), request))
         reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
@@ -212,7 +214,8 @@ class ModelCaller:
         self.count(self._call(agent, usage, **details))
         scale = token_scale(thread.tokens, usage.input_tokens, thread.token_scale)
         self._learned |= {"token_scale": scale, "last_call": last}
-        if usage.shows_truncation(live.loaded_window.text_tokens if live.loaded_window else 0):
+        head_messages = live.loaded_head_messages
+        if usage.shows_truncation(head_messages.text_tokens if head_messages else 0):
             self.warn(
                 f"The server read {usage.input_tokens:,} tokens of about {thread.tokens:,}, so it "
                 "seems to truncate the prompt. Raise its window, or lower context_window to match."

@@ -71,7 +71,7 @@ class RequestPreparer:
         live, has_overflowed = self._live, False
         while True:
             await self._add_note(agent, request)
-            notes = (await live.window()).notes
+            notes = (await live.head_messages()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
                 return await self._caller.ask(agent, note_depth, forbid_calls)
@@ -85,14 +85,14 @@ class RequestPreparer:
 
     async def drop_ephemeral_notes(self) -> None:
         """Take the notes that were for this turn alone out of the encoded request."""
-        if window := self._live.loaded_window:
+        if head_messages := self._live.loaded_head_messages:
             for depth in self._noted_at:
-                await window.annotate(depth, None)
+                await head_messages.annotate(depth, None)
 
     async def _open(self, head: Generation) -> None:
-        window = await self._live.window()
+        head_messages = await self._live.head_messages()
         change = self._live.change()
-        change.set_head(head, window.tokens)
+        change.set_head(head, head_messages.tokens)
         await self._lock.commit(change)
 
     async def _add_note(self, agent: Agent, request: Message) -> None:
@@ -114,4 +114,4 @@ class RequestPreparer:
             else:
                 self._noted_at.append(note.depth)
             with anyio.CancelScope(shield=True):
-                await (await live.window()).annotate(note.depth, note)
+                await (await live.head_messages()).annotate(note.depth, note)

@@ -51,7 +51,8 @@ class CacheForecaster:
                 sealed = await self._database.read(generations.get, live.thread.pk, number)
                 old = sealed or head
             note_kept = (
-                last["note_depth"] is None or last["note_depth"] in (await live.window()).notes
+                last["note_depth"] is None
+                or last["note_depth"] in (await live.head_messages()).notes
             )
             difference = cache_misses.first_difference(old, head, note_kept)
             if not expired:

@@ -27,7 +27,7 @@ _MAX_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
-class Report:
+class IntegrityReport:
     """What examining a database found: its state, its schema version and its problems."""
 
     state: State
@@ -35,7 +35,7 @@ class Report:
     problems: list[str]
 
 
-def examine(path: Path, *, thorough: bool) -> Report:
+def examine(path: Path, *, thorough: bool) -> IntegrityReport:
     """Look for damage in a database file.
 
     Raises `Conflict` for another program's database, or a newer release's.
@@ -50,7 +50,7 @@ def examine(path: Path, *, thorough: bool) -> Report:
         except files.Failure as error:
             if not files.is_damage(error):
                 raise
-            return Report("damaged", None, [f"{files.describe(error)}."])
+            return IntegrityReport("damaged", None, [f"{files.describe(error)}."])
 
 
 def faults(connection: sa.Connection, *, thorough: bool = False) -> list[str]:
@@ -70,23 +70,23 @@ def orphans(connection: sa.Connection) -> Iterator[str]:
         yield f"Rows of {table} refer to {parent} that do not exist."
 
 
-def _examine(connection: sa.Connection, thorough: bool) -> Report:
+def _examine(connection: sa.Connection, thorough: bool) -> IntegrityReport:
     version = schema.version(connection)
     if version is None:
         raise Conflict("This is not a sessiond database.", "Check the file's name.")
     problems = faults(connection, thorough=thorough)
     if version != schema.LATEST:  # Its tables are not the ones that this release knows.
-        return Report("damaged" if problems else "ok", version, problems)
+        return IntegrityReport("damaged" if problems else "ok", version, problems)
     lost = _problems(partial(_unreadable if problems or thorough else _missing, connection))
     if thorough and not problems and not lost:
         lost = _problems(lambda: chain(orphans(connection), invariants.violations(connection)))
     if lost:
-        return Report("damaged", version, lost + problems)
+        return IntegrityReport("damaged", version, lost + problems)
     problems = problems or [
         problem if problem.startswith("The word index") else f"The word index: {problem}"
         for problem in _problems(partial(index_check.disagreements, connection, thorough=thorough))
     ]
-    return Report("damaged_index" if problems else "ok", version, problems)
+    return IntegrityReport("damaged_index" if problems else "ok", version, problems)
 
 
 def _missing(connection: sa.Connection) -> Iterator[str]:

@@ -112,11 +112,11 @@ class ContextBudget:
 
     async def room_for_results(self) -> int:
         """Count the tokens that tool results may take, if all that can be folded is."""
-        context, window = self._agent.context, self._window
+        window = self._window
         live, floor = self._live, self._live.thread.tokens
         if floor > window // 4:  # Below that, the walk over its messages would gain little.
             floor = self._floor(await live.head_messages()) - live.head.segments.get("summary", 0)
-        digest = sum(Room.within(window, context))
+        digest = sum(Room.within(window, self._agent.context))
         return max(window - floor - digest - window // 10, window // 10)
 
     async def after_overflow(self) -> bool:

@@ -79,8 +79,8 @@ class IdleScheduler:
 
     async def survey(self) -> None:
         """Schedule every stored thread that has work, as at start-up or when settings change."""
-        after_pk, read = 0, self._database.read
-        while page := await read(threads.with_unexamined_writes, after_pk, 500):
+        after_pk = 0
+        while page := await self._database.read(threads.with_unexamined_writes, after_pk, 500):
             after_pk = page[-1].pk
             for thread in page:
                 # An early visit does no harm: it looks at the thread again, and reschedules.

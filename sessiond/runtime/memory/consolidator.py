@@ -105,7 +105,7 @@ class MemoryConsolidator:
 
         `stored` is in the order of first saving, so a count says how far this has got.
         """
-        database, clock = self._database, self._clock
+        database = self._database
         first = await database.read(consolidation.compared, identity)
         for index in range(first, len(stored))[:_COMPARED_PER_VISIT]:
             async with self.working():
@@ -113,7 +113,7 @@ class MemoryConsolidator:
                 if not thread:
                     return
                 idle_at = thread.last_write_at + round(agent.extract_after_s * 1000)
-                if thread.lock_holder or clock.now() < idle_at:
+                if thread.lock_holder or self._clock.now() < idle_at:
                     self._due[identity] = idle_at
                     return
                 with suppress(Conflict, NotFound):

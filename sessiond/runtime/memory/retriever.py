@@ -92,8 +92,8 @@ class MemoryRetriever:
         memories = await self._memory_service.backend.top(identity, rule, MAX_CANDIDATES)
         current = (m for m in memories if m.pinned or PASSED not in m.tags)
         own = [m for m in current if m.identity == identity and m.status == "active"]
-        offset, counter = self._clock.utc_offset(), self._counter
-        block = await render_block(own, agent.memory.block_max_tokens, offset, counter)
+        offset = self._clock.utc_offset()
+        block = await render_block(own, agent.memory.block_max_tokens, offset, self._counter)
         return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
@@ -117,10 +117,8 @@ class MemoryRetriever:
         """Return a fold's quotes, less those withdrawn, and marked if a correction followed."""
         withdrawn, corrected = await self.withdrawn_quotes(live, fold), set()
         if (depths := [quote.depth for quote in fold.quotes]) and self._memory_service.as_of:
-            read = self._database.read
-            corrected = {
-                at for at, _ in await read(retractions.of_depths, live.head.branch, depths)
-            }
+            marks = await self._database.read(retractions.of_depths, live.head.branch, depths)
+            corrected = {at for at, _ in marks}
         return [
             replace(quote, is_corrected=quote.depth in corrected)
             for quote in fold.quotes
@@ -137,8 +135,7 @@ class MemoryRetriever:
         found = depths.intersection(live.head.set_aside)
         if not depths or not as_of or self._quotes_checked.get(live) == (as_of, fold):
             return found
-        read = self._database.read
-        marks = await read(retractions.of_depths, live.head.branch, depths)
+        marks = await self._database.read(retractions.of_depths, live.head.branch, depths)
         found |= {depth for depth, current_id in marks if current_id is None}
         try:
             listing = partial(self._memory_service.all, live.thread.identity, ["forgotten"])
@@ -185,10 +182,10 @@ class MemoryRetriever:
         outcome, hits = await self._hits(
             live, agent, request, settings.recall_each_turn_ms - waited_ms
         )
-        counter, budget = self._counter, settings.recall_max_tokens
+        budget = settings.recall_max_tokens
         is_fenced = agent.model.profile.fence_notes
         note = await render_note(
-            request.depth, corrections, hits, as_of, budget, is_fenced, counter
+            request.depth, corrections, hits, as_of, budget, is_fenced, self._counter
         )
         if outcome == "off" and not note:
             return None, None

@@ -102,10 +102,9 @@ class Redactor:
 
         It includes any fork made during the last commit, which may have old messages in memory.
         """
-        database = self._database
         late = await self._read(rows.holders, self._places) - self.touched.keys()
         return await redaction_plan.search(
-            database, self._memory_service, self._identity, self._redaction, late
+            self._database, self._memory_service, self._identity, self._redaction, late
         )
 
     async def _quiesce(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:

@@ -36,8 +36,9 @@ class HistoryEditor:
             raise Conflict(
                 f"Thread {live.id} has no compaction to undo.", "See thread/generations."
             )
-        read = self._database.read
-        fold = await read(generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1)
+        fold = await self._database.read(
+            generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1
+        )
         return await self._open(lock, head.successor("uncompact", self._clock.now(), fold=fold))
 
     async def set_aside(self, lock: TurnLock, refused: Sequence[Message]) -> int:
@@ -75,8 +76,8 @@ class HistoryEditor:
 
     async def undo_last_turn(self, live: LiveThread, change: Change, keep_request: bool) -> Message:
         """Add to `change` a rewind to the last request, or to just before it, and return it."""
-        head, read = live.head, self._database.read
-        request = await read(messages.last_request, head.branch, live.thread.length)
+        head = live.head
+        request = await self._database.read(messages.last_request, head.branch, live.thread.length)
         if request is None:
             raise Conflict(
                 f"Thread {live.id} has no user message yet.", "Send one with turn/start."

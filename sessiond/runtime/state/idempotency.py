@@ -42,8 +42,9 @@ class Idempotency:
         """Return the result of an earlier request with this key, if there was one."""
         if self._key is None:
             return None
-        database, thread_pk = self._database, self._live.thread.pk
-        return await database.read(turns.earlier_result, thread_pk, self._key, self._fingerprint)
+        return await self._database.read(
+            turns.earlier_result, self._live.thread.pk, self._key, self._fingerprint
+        )
 
     def remember(self, change: Change, result: Result) -> None:
         """Add the key and its result to `change`. The commit fails if the key is known."""

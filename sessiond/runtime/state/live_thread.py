@@ -81,8 +81,10 @@ class LiveThread:
         if self._head_messages is None:
             async with self._loading:
                 while self._head_messages is None:
-                    thread, database = self.thread, self._database
-                    loaded = await HeadMessages.load(database, thread.pk, self.head, thread.length)
+                    thread = self.thread
+                    loaded = await HeadMessages.load(
+                        self._database, thread.pk, self.head, thread.length
+                    )
                     if (thread.head, thread.length) == (self.thread.head, self.thread.length):
                         self._head_messages = loaded
         return self._head_messages

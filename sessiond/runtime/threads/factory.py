@@ -98,8 +98,8 @@ class ThreadFactory:
                 )
                 self._event_bus.publish(("identity", thread.identity), created)
 
-        database = self._database
-        return (await database.write_then(lambda db: threads.create(db, new), announce)).thread
+        created = await self._database.write_then(lambda db: threads.create(db, new), announce)
+        return created.thread
 
     def toolset(self, schemas: list[dict[str, Any]] | None) -> Toolset:
         """Make a toolset of an app's schemas, and enforce `max_tools`."""

@@ -95,7 +95,7 @@ class ThreadReader:
         self, live: LiveThread, wanted: params.ThreadRead, limit: int
     ) -> results.Messages:
         """Read a page of the current branch, or of what the model saw in one generation."""
-        thread, generation, database = live.thread, live.head, self._database
+        thread, generation = live.thread, live.head
         runs = [range(thread.length)]
         if wanted.generation is not None:
             if wanted.generation != thread.head:
@@ -113,7 +113,7 @@ class ThreadReader:
             if step.start == _DIGEST_DEPTH:
                 found = [_digest(live, generation)]
             else:
-                found = await database.read(messages.read, generation.branch, [step])
+                found = await self._database.read(messages.read, generation.branch, [step])
             for message in reversed(found) if newest else found:
                 if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
                     cursor = make_cursor(page[-1].depth)
@@ -183,8 +183,8 @@ class ThreadReader:
         )
 
     async def _sealed(self, live: LiveThread, number: int) -> Generation:
-        head, read = live.thread.head, self._database.read
-        found = await read(generations.get, live.thread.pk, number)
+        head = live.thread.head
+        found = await self._database.read(generations.get, live.thread.pk, number)
         if not found:
             raise NotFound(
                 f"Thread {live.id} has no generation {number}.", f"Its newest is {head}."

@@ -95,8 +95,7 @@ class ForeignImporter:
 
     async def _thread_for(self, wanted: Import, conversation: Conversation) -> str:
         identity, app, external_id = wanted.identity, conversation.app, conversation.external_id
-        read = self._database.read
-        if found := await read(transfer.by_external_id, identity, app, external_id):
+        if found := await self._database.read(transfer.by_external_id, identity, app, external_id):
             return found
         new = params.ThreadCreate(
             identity=identity,

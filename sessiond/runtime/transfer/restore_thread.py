@@ -45,7 +45,6 @@ class ThreadRestorer:
         self._names = names
         self._outcome = outcome
         self._read = database.read
-        self._database = database
         self._counter = counter
         self._memory_service = memory_service
 
@@ -54,7 +53,7 @@ class ThreadRestorer:
 
         They must be of one generation, and each the child of the one before.
         """
-        live, names = self._live, self._names
+        live = self._live
         given, ids = await anyio.to_thread.run_sync(self._decoded, records)
         branch = (await self._generation(records[0].number)).branch
         taken = await self._read(transfer.stored_messages, [each for some in ids for each in some])
@@ -65,7 +64,7 @@ class ThreadRestorer:
             if any(each in taken and branch.holds(*taken[each].place) for each in candidates):
                 self._outcome.known += 1
                 continue
-            follows = names.is_message(tip_id, live.id, message.parent_id)
+            follows = self._names.is_message(tip_id, live.id, message.parent_id)
             if not follows or record.number != live.thread.head:
                 raise _diverged()
             chosen.add(tip_id := first_free(candidates, chosen))
@@ -86,12 +85,12 @@ class ThreadRestorer:
 
     async def open_generation(self, record: wire.GenerationRecord) -> None:
         """Open an exported generation, or check that the one here with its number is the same."""
-        live, thread, head = self._live, self._live.thread, self._live.head
+        thread, head = self._live.thread, self._live.head
         new = await anyio.to_thread.run_sync(
             fields.generation, record.generation, record.number, head
         )
         is_blank = not head.prefix.model and record.number == head.number
-        change, length = live.change(), thread.length
+        change, length = self._live.change(), thread.length
         if record.number <= head.number and not is_blank:
             here = await self._generation(record.number)
             if (here.reason, here.created_at) != (new.reason, new.created_at):

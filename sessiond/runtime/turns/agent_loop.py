@@ -286,9 +286,9 @@ class AgentLoop:
         # Resolve the agent again: a permission may just have been reloaded.
         agent = self._uses.config.agent(self._live.thread)
         self._state.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
-        live, failures, now = self._live, await self._failures(), self._uses.clock.now()
+        failures, now = await self._failures(), self._uses.clock.now()
         judge = partial(
-            triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
+            triage, tools=self._live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
         await self._guardrails.gate(states, agent)

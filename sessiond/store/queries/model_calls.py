@@ -88,9 +88,8 @@ def totals(
     day = (
         model_calls.c.finished_at + sa.literal_column(str(utc_offset * 60_000))
     ) // sa.literal_column(str(DAY_MS), sa.BigInteger)
-    nothing = sa.func.nullif(
-        model_calls.c.model, model_calls.c.model
-    )  # SQL does not group by a constant.
+    # SQL does not group by a constant.
+    nothing = sa.func.nullif(model_calls.c.model, model_calls.c.model)
     key = {"day": day, "thread": model_calls.c.root_id, "total": nothing}.get(
         by, model_calls.c.get(by)
     )

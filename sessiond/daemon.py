@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import anyio
 
+from sessiond.config.keys import Keys
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.clock import Clock
@@ -20,6 +21,9 @@ from sessiond.memory.database import DatabaseBackend
 from sessiond.memory.plugin_loader import IsolatedBackend
 from sessiond.platform import processes, systemd
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.catalogue.lookup import Catalogue
+from sessiond.providers.catalogue.server_lists import ServerLists
+from sessiond.providers.endpoints import Endpoints
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
 from sessiond.runtime.config import Config
@@ -91,15 +95,19 @@ async def running(
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
 
-        gateway = Gateway(LocalModels(tasks, paths.models, settings.offline), clock, tasks)
-        closing.push_async_callback(gateway.close)  # Once no task can be using it.
+        keys = Keys(paths.keys)
+        endpoints = Endpoints(LocalModels(tasks, paths.models, settings.offline), keys)
+        closing.push_async_callback(endpoints.close)  # Once no task can be using them.
+        catalogue = Catalogue(ServerLists(paths.model_lists, endpoints, clock, tasks), clock)
         resources = Resources(
-            config=Config(settings),
+            config=Config(settings, catalogue),
             load=load,
             clock=clock,
             database=database,
             counter=TokenCounter(),
-            gateway=gateway,
+            keys=keys,
+            catalogue=catalogue,
+            gateway=Gateway(endpoints, catalogue, clock),
             mcp=McpServers(tasks, clock),
             memory_backend=memory_backend(settings, database, closing),
             data_folder=paths.data,

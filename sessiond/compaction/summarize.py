@@ -17,7 +17,8 @@ from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.messages import Message, total_tokens
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.gateway import Gateway
+from sessiond.providers.catalogue.lookup import Catalogue
+from sessiond.providers.questions import thinking_room
 from sessiond.providers.types import Prompt, Reply
 
 Ask = Callable[[Prompt], Awaitable[Reply]]
@@ -34,12 +35,12 @@ _MAX_LEFT_OUT, _MAX_LEFT_OUT_IN_A_ROW = 8, 3
 class Summarizer:
     """Writes one summary. `usages` lists what its calls consumed, whether or not it succeeds."""
 
-    def __init__(self, gateway: Gateway, counter: TokenCounter, agent: Agent, ask: Ask) -> None:
+    def __init__(self, catalogue: Catalogue, counter: TokenCounter, agent: Agent, ask: Ask) -> None:
         self._call = ask
-        self._gateway = gateway
+        self._catalogue = catalogue
         self._counter = counter
         self._agent = agent
-        self._window = gateway.context_window(agent.summarizer)
+        self._window = catalogue.context_window(agent.summarizer)
         self.usages: list[Usage] = []
         self.left_out: list[str] = []
         """The ids of the messages that it declined."""
@@ -47,7 +48,7 @@ class Summarizer:
     @property
     def _max_tokens(self) -> int:
         # The summary must fit twice in its own window, and leave room in the thread's.
-        windows = (self._window, self._gateway.context_window(self._agent.model))
+        windows = (self._window, self._catalogue.context_window(self._agent.model))
         return min(self._agent.context.summarizer_max_output_tokens, min(windows) // 4)
 
     async def summarize(
@@ -82,7 +83,7 @@ class Summarizer:
                 ):
                     raise
             except ContextOverflow:
-                reported = self._gateway.context_window(self._agent.summarizer)
+                reported = self._catalogue.context_window(self._agent.summarizer)
                 self._window = reported if reported < self._window else self._window // 2
                 waiting.extendleft(reversed(chunk))
         before, after = await self._counter.count([previous, summary])
@@ -96,7 +97,8 @@ class Summarizer:
         """Take as many passages as fit in one request, splitting any that could never fit."""
         count = self._counter.count_now
         fixed = wording.SUMMARIZER + wording.request(summary, [], self._max_tokens, steering)
-        room = whole = int(self._window * _USABLE_SHARE) - self._max_tokens - count(fixed)
+        output = self._max_tokens + thinking_room(self._catalogue.adapted(self._agent.summarizer))
+        room = whole = int(self._window * _USABLE_SHARE) - output - count(fixed)
         if room < _MIN_CHUNK_TOKENS:
             raise BadSummary("the summarizer's window is too small")
         chunk: list[Passage] = []

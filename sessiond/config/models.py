@@ -8,12 +8,15 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from sessiond.config.presets import BY_API, DECISION, LOCAL, PRESETS
-from sessiond.config.settings import ProviderSettings, Section, Settings
+from sessiond.config.settings import ModelSettings, ProviderSettings, Section, Settings
 from sessiond.core.errors import InvalidParams
 
 _S = TypeVar("_S", bound=Section)
 
 _OURS_TO_SET = ("model", "messages", "system", "tools", "stream")
+_OURS_IN_RESPONSES = ("input", "store", "previous_response_id", "conversation")
+API_PATHS = {"openai": "chat/completions", "anthropic": "messages", "responses": "responses"}
+"""Where each format's calls go, under a base URL."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Model:
     provider: str
     id: str
     profile: ProviderSettings
+    configured: frozenset[str] = frozenset()
+    """The profile's keys that the user set. Nothing that a server says overrides them."""
 
     @property
     def name(self) -> str:
@@ -30,7 +35,7 @@ class Model:
 
     @property
     def context_window(self) -> int:
-        """The context window as far as the settings know it. The server may know better."""
+        """The context window as far as the profile knows it, or else a guess."""
         return self.profile.context_window or self.profile.default_context_window
 
 
@@ -43,7 +48,10 @@ def resolve_model(settings: Settings, name: str) -> Model:
         )
     if provider == DECISION:  # It is never sent the thread, so no window limits it.
         return Model(provider, model_id, ProviderSettings(context_window=2**30))
-    return Model(provider, model_id, resolve_provider(settings, provider, model_id))
+    profile = resolve_provider(settings, provider, model_id)
+    own = _tables(settings.providers.get(provider) or ProviderSettings(), model_id)
+    configured = frozenset(key for table in own for key in table.model_fields_set)
+    return Model(provider, model_id, profile, configured)
 
 
 def resolve_provider(settings: Settings, name: str, model_id: str = "") -> ProviderSettings:
@@ -59,19 +67,48 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
         meant = nearest(own.preset, PRESETS)
         raise InvalidParams(f"There is no preset {own.preset!r}.", f"Did you mean {meant!r}?")
     preset = PRESETS.get(own.preset or name) or ProviderSettings()
-    profile = BY_API[layered(preset, own).api]
-    for table in (preset, own):
+    api = _api(preset, own)
+    profile = BY_API[api]
+    for table in (*_tables(preset, model_id), *_tables(own, model_id)):
         profile = layered(profile, table)
-        for pattern in matching(table.models, model_id):
-            profile = layered(profile, table.models[pattern])
+    profile = profile.model_copy(update={"api": api})
     if name != LOCAL and not is_http_url(profile.base_url):
         raise InvalidParams(
             f"Provider {name!r} has no usable base_url.",
-            'Give one such as "http://127.0.0.1:8080/v1".',
+            f'Give one under [providers.{name}], such as "{_example_url(preset)}".',
         )
-    if taken := [key for key in _OURS_TO_SET if key in profile.extra_body]:
+    ours = _OURS_TO_SET + _OURS_IN_RESPONSES if api == "responses" else _OURS_TO_SET
+    if taken := [key for key in ours if key in profile.extra_body]:
         raise InvalidParams(f"extra_body sets `{taken[0]}`, which sessiond writes.", "Remove it.")
     return profile
+
+
+def _tables(provider: ProviderSettings, model_id: str) -> list[ModelSettings]:
+    """List a provider's table, then those of its models that apply, the most specific last."""
+    return [provider, *(provider.models[each] for each in matching(provider.models, model_id))]
+
+
+def _api(preset: ProviderSettings, own: ProviderSettings) -> str:
+    """Choose a provider's format: the one named, or implied by its address, or its preset's."""
+    if "api" in own.model_fields_set:
+        return own.api
+    path = urlsplit(own.base_url).path.rstrip("/") if is_http_url(own.base_url) else ""
+    for api, ending in API_PATHS.items():
+        if path.endswith(f"/{ending}"):
+            return api
+    if preset.api == "responses":
+        # Such a table was written for chat completions, which is all that its server may speak.
+        is_elsewhere = preset.base_url and own.base_url.rstrip("/") not in ("", preset.base_url)
+        has_extras = any(table.extra_body for table in (own, *own.models.values()))
+        if is_elsewhere or has_extras or "/deployments/" in path:
+            return "openai"
+    return preset.api
+
+
+def _example_url(preset: ProviderSettings) -> str:
+    if preset is PRESETS["azure"]:
+        return "https://NAME.openai.azure.com/openai/v1"
+    return "http://127.0.0.1:8080/v1"
 
 
 def matching(patterns: Iterable[str], name: str) -> list[str]:

@@ -43,12 +43,17 @@ class Paths:
 
     @property
     def keys(self) -> Path:
-        """The file of NAME=value lines, which the service puts in the daemon's environment."""
+        """The file of keys, as NAME=value lines."""
         return self.config.with_name("env")
 
     @property
     def models(self) -> Path:
         return self.cache / "models"
+
+    @property
+    def model_lists(self) -> Path:
+        """The folder of what each server has said of its models."""
+        return self.cache / "model-lists"
 
     @property
     def vocabulary(self) -> Path:

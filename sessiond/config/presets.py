@@ -11,10 +11,27 @@ _CLAUDE = ModelSettings(
     cache_marks=True,
     signed_reasoning=True,
     max_attachment_bytes=3_750_000,  # 5 MB, once in base64.
+    max_image_px=2000,  # Its limit once a request has more than 20 images.
+)
+_THINKS = ModelSettings(thinks=True)
+_CLAUDE_5 = ModelSettings(thinks=True, max_output_tokens=32_000)
+_GPT_5_6 = ModelSettings(thinks=True, cache_ttl_s=1800)
+_OPENAI = ProviderSettings(
+    default_context_window=128_000,
+    list_models=False,
+    pdfs=True,
+    several_system_messages=True,
+    max_tokens_field="max_completion_tokens",
+    cache_key_field="prompt_cache_key",
+    models={
+        **dict.fromkeys(("gpt-5*", "o1*", "o3*", "o4*"), _THINKS),
+        **dict.fromkeys(("gpt-5.6*", "gpt-6*"), _GPT_5_6),
+    },
 )
 
 BY_API = {
     "openai": ProviderSettings(),
+    "responses": ProviderSettings(pdfs=True),
     "anthropic": ProviderSettings(
         **_CLAUDE.model_dump(exclude_unset=True), max_output_tokens=8192, pdfs=True
     ),
@@ -22,25 +39,36 @@ BY_API = {
 """What any provider that speaks a format starts from."""
 
 PRESETS = {
-    "openai": ProviderSettings(
-        base_url="https://api.openai.com/v1",
-        api_key_env="OPENAI_API_KEY",
-        default_context_window=128_000,
-        list_models=False,
-        pdfs=True,
-        several_system_messages=True,
-        max_tokens_field="max_completion_tokens",
-        cache_key_field="prompt_cache_key",
+    "openai": _OPENAI.model_copy(
+        update={
+            "base_url": "https://api.openai.com/v1",
+            "api_key_env": "OPENAI_API_KEY",
+            "catalogue_id": "openai",
+        }
+    ),
+    # Each Azure resource has an address of its own, so this one needs a base_url.
+    "azure": _OPENAI.model_copy(
+        update={
+            "api_key_env": "AZURE_OPENAI_API_KEY",
+            "api_key_header": "api-key",
+            "catalogue_id": "azure",
+        }
     ),
     "anthropic": ProviderSettings(
         api="anthropic",
         base_url="https://api.anthropic.com/v1",
         api_key_env="ANTHROPIC_API_KEY",
+        catalogue_id="anthropic",
         default_context_window=200_000,
+        models={
+            f"claude-{line}*": _CLAUDE_5
+            for line in ("opus-5", "sonnet-5", "haiku-5", "fable-", "mythos-")
+        },
     ),
     "openrouter": ProviderSettings(
         base_url="https://openrouter.ai/api/v1",
         api_key_env="OPENROUTER_API_KEY",
+        catalogue_id="openrouter",
         pdfs=True,
         cache_key_field="session_id",
         models={"*anthropic/*": _CLAUDE},
@@ -48,6 +76,8 @@ PRESETS = {
     "deepseek": ProviderSettings(
         base_url="https://api.deepseek.com/v1",
         api_key_env="DEEPSEEK_API_KEY",
+        catalogue_id="deepseek",
+        cache_ttl_s=7200,
         default_context_window=128_000,
         list_models=False,
         images=False,
@@ -57,6 +87,8 @@ PRESETS = {
     "gemini": ProviderSettings(
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",
         api_key_env="GEMINI_API_KEY",
+        catalogue_id="google",
+        models=dict.fromkeys(("gemini-2.5-*", "gemini-3*", "gemini-*-latest"), _THINKS),
         default_context_window=128_000,
         list_models=False,
         # What Gemini takes in place of a signature, on a call that another model made.
@@ -64,15 +96,37 @@ PRESETS = {
             "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
         },
     ),
-    # Ollama silently drops the start of a long prompt, so assume its smallest default window.
-    "ollama": ProviderSettings(
-        base_url="http://127.0.0.1:11434/v1",
-        default_context_window=4096,
+    "mistral": ProviderSettings(
+        base_url="https://api.mistral.ai/v1",
+        api_key_env="MISTRAL_API_KEY",
+        catalogue_id="mistral",
+        default_context_window=128_000,
+        seed_field="random_seed",
+        unsupported_options=["stream_usage"],  # It reports usage unasked.
+    ),
+    "groq": ProviderSettings(
+        base_url="https://api.groq.com/openai/v1",
+        api_key_env="GROQ_API_KEY",
+        catalogue_id="groq",
+        default_context_window=128_000,
+        max_tokens_field="max_completion_tokens",
+        models={"openai/gpt-oss-*": _THINKS},
+    ),
+    "xai": ProviderSettings(
+        base_url="https://api.x.ai/v1",
+        api_key_env="XAI_API_KEY",
+        catalogue_id="x-ai",
+        default_context_window=128_000,
         list_models=False,
-        stall_timeout_s=600,
+    ),
+    "ollama": ProviderSettings(
+        base_url="http://127.0.0.1:11434/v1", server="ollama", default_context_window=4096
     ),
     "llamacpp": ProviderSettings(
-        base_url="http://127.0.0.1:8080/v1", default_context_window=4096, stall_timeout_s=600
+        base_url="http://127.0.0.1:8080/v1", server="llamacpp", default_context_window=4096
+    ),
+    "lmstudio": ProviderSettings(
+        base_url="http://127.0.0.1:1234/v1", server="lmstudio", default_context_window=4096
     ),
     "vllm": ProviderSettings(base_url="http://127.0.0.1:8000/v1", default_context_window=8192),
     LOCAL: ProviderSettings(
@@ -82,7 +136,6 @@ PRESETS = {
         timestamps=False,
         stop_loops=True,
         fence_notes=False,
-        stall_timeout_s=600,
     ),
 }
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
 
+from sessiond.protocol.options import Options
+
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
@@ -18,6 +20,22 @@ Headers = dict[
 Permission = Literal["allow", "ask", "deny"]
 DecisionApi = Literal["systemone", "chat", "rule", "random"]
 Dialect = Literal["native", "python", "typescript"]
+OptionName = Literal[
+    "temperature",
+    "top_p",
+    "max_output_tokens",
+    "stop",
+    "seed",
+    "reasoning_effort",
+    "tool_choice",
+    "parallel_tool_calls",
+    "output_schema",
+    "logprobs",
+    "stream_usage",
+    "encrypted_reasoning",
+    "thinking_summary",
+]
+"""An app's options, then those that sessiond itself asks for."""
 
 
 class Section(BaseModel):
@@ -26,28 +44,40 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class ModelSettings(Section):
+class PriceTable(Section):
+    """A model's prices, in US dollars per million tokens."""
+
+    input_price: Price | None = None
+    cached_price: Price | None = None
+    cache_write_price: Price | None = None
+    output_price: Price | None = None
+
+
+class ModelSettings(PriceTable):
     """A model's quirks and prices. Each can be set for a provider, or for some of its models."""
 
     context_window: Window | None = None
     default_context_window: Window = 32_768
     max_output_tokens: PositiveInt | None = None
+    output_limit: PositiveInt | None = None
     family: str | None = None
-    input_price: Price | None = None
-    cached_price: Price | None = None
-    cache_write_price: Price | None = None
-    output_price: Price | None = None
+    price_tiers: dict[Annotated[str, Field(pattern=r"^[0-9]{1,10}$")], PriceTable] = {}
+    """The prices of a request whose input is longer than so many tokens."""
 
     tools: bool = True
     max_tools: Annotated[int, Field(ge=8)] = 128
     images: bool = True
     pdfs: bool = False
     max_attachment_bytes: PositiveInt = 20 * 2**20
+    max_image_px: Annotated[int, Field(ge=16)] | None = None
+    thinks: bool = False
+    unsupported_options: list[OptionName] = []
     timestamps: bool = True
     stop_loops: bool = False
     fence_notes: bool = True
     several_system_messages: bool = False
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    seed_field: Literal["seed", "random_seed"] = "seed"
 
     cache_ttl_s: Seconds = 300.0
     cache_marks: bool = False
@@ -66,17 +96,20 @@ class ProviderSettings(ModelSettings):
     """A [providers.NAME] table: how to reach a provider, and the defaults for its models."""
 
     preset: str | None = None
-    api: Literal["openai", "anthropic"] = "openai"
+    api: Literal["openai", "anthropic", "responses"] = "openai"
     base_url: str = ""
     api_key_env: str | None = None
+    api_key_header: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     headers: Headers = {}
     list_models: bool = True
+    server: Literal["ollama", "llamacpp", "lmstudio"] | None = None
+    catalogue_id: str | None = None
     models: dict[str, ModelSettings] = {}
 
     max_attempts: PositiveInt = 4
     retry_delay_s: Seconds = 0.5
     max_retry_wait_s: Seconds = 60.0
-    stall_timeout_s: Timeout = 120.0
+    stall_timeout_s: Timeout = 600.0
     call_timeout_s: Timeout = 3600.0
 
 
@@ -219,6 +252,8 @@ class AgentSettings(Section):
     """An [agents.NAME] table: an agent's model, instructions, tools and overrides."""
 
     model: str | None = None
+    fallback_models: list[str] = []
+    options: Options = Field(default_factory=Options)
     description: str = ""
     instructions: str | Tiers | None = None
     policies: list[str] = []

@@ -9,13 +9,12 @@ from sessiond.config.decisions import Decider
 from sessiond.config.models import Model
 from sessiond.core import jsontext
 from sessiond.core.decisions import MAX_STATE_CHARS, Answer, Question, validated
-from sessiond.core.errors import LimitExceeded, ProviderUnavailable, RequestRejected
+from sessiond.core.errors import LimitExceeded, ProviderError, ProviderUnavailable, RequestRejected
 from sessiond.core.usage import Usage
 from sessiond.decisions import baselines, chat
 from sessiond.providers import systemone
-from sessiond.providers.formats.registry import single_question
 from sessiond.providers.gateway import Gateway
-from sessiond.providers.types import Listener, Prompt, Reply
+from sessiond.providers.types import LostAttempts, Prompt, Reply
 
 _ATTEMPTS = 3
 
@@ -50,8 +49,9 @@ class Backends:
                 answer = await anyio.to_thread.run_sync(_baseline, decider, text, question)
                 bill(Usage(0, 0, 0, 0.0))
             elif decider.api == "chat":
-                reply = await self._chat(decider.model, text, question, chosen.max_output_tokens)
-                bill(reply.usage)
+                reply = await self._chat(
+                    decider.model, text, question, chosen.max_output_tokens, bill
+                )
                 answer = chat.read(reply, question)
             else:
                 body = systemone.encode(decider.model.id, state, question)
@@ -65,19 +65,32 @@ class Backends:
             "Try again, or raise decisions.deadline_ms.",
         )
 
-    async def _chat(self, model: Model, state: str, question: Question, max_tokens: int) -> Reply:
+    async def _chat(
+        self, model: Model, state: str, question: Question, max_tokens: int, bill: Bill
+    ) -> Reply:
         """Ask a chat model, with log-probabilities if it gives them and each label is a token."""
 
         async def ask(logprobs: bool) -> Reply:
-            body = single_question(model, Prompt(chat.SYSTEM, text, max_tokens), logprobs)
-            return await self._gateway.complete(model, body, Listener(), _ATTEMPTS)
+            attempts = LostAttempts()
+            try:
+                reply = await self._gateway.ask(
+                    model, asked, attempts, _ATTEMPTS, logprobs=logprobs
+                )
+            except ProviderError:
+                attempts.abandon()
+                raise
+            finally:
+                for usage in attempts.take_lost():
+                    bill(usage)
+            bill(reply.usage)
+            return reply
 
-        text = chat.prompt(state, question)
+        asked = Prompt(chat.SYSTEM, chat.prompt(state, question), max_tokens)
         if model.name in self._without_logprobs or not chat.has_one_token_labels(question):
             return await ask(logprobs=False)
         try:
             return await ask(logprobs=True)
-        except RequestRejected:
+        except RequestRejected:  # Some refuse them without saying what they refuse.
             reply = await ask(logprobs=False)
             self._without_logprobs.add(model.name)
             return reply

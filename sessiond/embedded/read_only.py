@@ -6,7 +6,7 @@ takes no lock, recovers no turn, runs no background job, and contacts no provide
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,13 +15,16 @@ from typing import NoReturn
 import anyio
 from anyio.from_thread import start_blocking_portal
 
+from sessiond.config.keys import Keys
 from sessiond.config.load import load_settings
-from sessiond.config.models import Model
 from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Unavailable
 from sessiond.daemon import memory_backend, report_fault
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.catalogue.lookup import Catalogue
+from sessiond.providers.catalogue.server_lists import ServerLists
+from sessiond.providers.endpoints import Endpoints
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.local.supervisor import LocalModels
 from sessiond.runtime.config import Config
@@ -64,13 +67,18 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[str]:
         backend = memory_backend(settings, database, stack)
         listening = stack.enter_context(listener.bound_socket(socket))
         tasks = anyio.create_task_group()
+        keys = Keys(paths.keys)
+        endpoints = _NoEndpoints(LocalModels(tasks, paths.models, True), keys)
+        catalogue = Catalogue(ServerLists(paths.model_lists, None, clock, tasks), clock)
         resources = Resources(
-            config=Config(settings),
+            config=Config(settings, catalogue),
             load=load,
             clock=clock,
             database=database,
             counter=_CounterOnDemand(paths.vocabulary),
-            gateway=_ClosedGateway(LocalModels(tasks, paths.models, True), clock, tasks),
+            keys=keys,
+            catalogue=catalogue,
+            gateway=Gateway(endpoints, catalogue, clock),
             mcp=McpServers(tasks, clock),
             memory_backend=backend,
             data_folder=paths.data,
@@ -96,16 +104,10 @@ async def _refuse(*ignored: object) -> NoReturn:
     raise Unavailable("That needs a daemon, and none is running.", "Run `sessiond serve`.")
 
 
-class _ClosedGateway(Gateway):
-    """A gateway that calls nobody. It knows only the windows and prices in the settings."""
+class _NoEndpoints(Endpoints):
+    """Endpoints that lead nowhere, so that no model is called."""
 
-    async def ensure_model_info(self, model: Model) -> None:
-        """Do nothing, so that the server is not asked."""
-
-    async def complete(self, *ignored: object, **more: object) -> NoReturn:
-        await _refuse()
-
-    async def embed(self, model: Model, texts: Sequence[str]) -> NoReturn:
+    async def of(self, *ignored: object, **more: object) -> NoReturn:
         await _refuse()
 
 

@@ -8,6 +8,7 @@ from sessiond.core.memories import Note
 from sessiond.core.messages import Message, awaits_results, groups, pair_results
 from sessiond.prompt.dialogue import Dialogue
 from sessiond.prompt.prefix import native_tools, system_segments
+from sessiond.protocol.options import Chosen
 from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.formats.request_base import system_texts
 from sessiond.providers.types import Outgoing, RequestParts
@@ -48,23 +49,18 @@ class RequestBuilder:
             if source and source.depth <= depth:
                 return
 
-    def body(
-        self,
-        generation: Generation,
-        cache_key: str,
-        forbid_calls: bool = False,
-        max_tokens: int | None = None,
-    ) -> bytes:
+    def parts(
+        self, generation: Generation, cache_key: str, options: Chosen | None = None
+    ) -> RequestParts:
+        """Return the request as it stands, for the gateway to send."""
         unsettled = self.dialogue.copy().take(self._open_group) if self._open_group else []
-        request = RequestParts(
+        return RequestParts(
             system=list(system_segments(generation).values()),
             messages=self._fragments + self._encode(unsettled),
             tools=self._tools,
             cache_key=cache_key,
-            forbid_calls=forbid_calls,
-            max_tokens=max_tokens,
+            options=options or {},
         )
-        return self._wire.encode_body(self.model, request)
 
     def source(self, generation: Generation, index: int) -> Message | None:
         """The stored message behind `messages[index]` of the body."""

@@ -99,7 +99,8 @@ def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClie
     url, proxies = httpx.URL(base_url), getproxies()
     is_proxied = not is_loopback(url.host) and (proxies.get(url.scheme) or proxies.get("all"))
     return _Client(
-        base_url=url,
+        base_url=url.copy_with(query=None),
+        params=url.params,
         headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
         timeout=httpx.Timeout(None, connect=CONNECT_S),
         limits=httpx.Limits(
@@ -143,6 +144,8 @@ async def attempt(
     except httpx.HTTPError as error:
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
+    if (whole.cancelled_caught or stall.cancelled_caught) and not assembler.finished:
+        listener.wasted(Usage())  # The model may have been thinking all along.
     if whole.cancelled_caught and not assembler.finished:
         raise ProviderError(
             f"The provider's reply had not ended after {profile.call_timeout_s:g} s.",
@@ -187,13 +190,21 @@ async def post(endpoint: Endpoint, url: str, body: bytes, clock: Clock) -> str:
         raise _unreachable(endpoint, error) from None
 
 
-async def list_models(endpoint: Endpoint, timeout_s: float, clock: Clock) -> str:
-    """Fetch the provider's list of models, as unparsed text."""
+async def fetch(
+    endpoint: Endpoint, url: str, timeout_s: float, clock: Clock, body: bytes | None = None
+) -> str:
+    """Get a page, such as the list of models, as unparsed text. With a `body`, it is a POST."""
+    address = httpx.URL(url)
+    request = endpoint.client.stream(
+        "GET" if body is None else "POST",
+        address,
+        params=address.params,
+        headers=endpoint.headers,
+        content=body,
+    )
     try:
         with anyio.fail_after(timeout_s):
-            async with endpoint.client.stream(
-                "GET", "models", headers=endpoint.headers
-            ) as response:
+            async with request as response:
                 await _check_status(endpoint, response, clock)
                 return await _read(response, _MAX_WHOLE_REPLY_BYTES)
     except (httpx.HTTPError, TimeoutError) as error:

@@ -8,8 +8,8 @@ from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.providers import errors, http
+from sessiond.providers.catalogue.listing import read_listing
 from sessiond.providers.formats import registry
-from sessiond.providers.model_list import read_listing
 
 _NO_SUCH_PAGE = (404, 405, 501)
 

@@ -1,12 +1,15 @@
 """What goes to a model and what comes back, apart from any wire format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sessiond.core.attachments import Attachment
 from sessiond.core.errors import ProviderError
 from sessiond.core.messages import Reasoning, Role, ToolCall
 from sessiond.core.usage import Usage
+from sessiond.protocol.options import Chosen
+
+_UNKNOWN = Usage()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +42,12 @@ class RequestParts:
     """Its segments, the most stable first."""
     messages: Sequence[bytes]
     tools: bytes = b""
-    max_tokens: int | None = None
     cache_key: str | None = None
     """Unset for a request that will not be extended, and so is not worth caching."""
-    forbid_calls: bool = False
-    logprobs: bool = False
-    temperature: float | None = None
+    options: Chosen = field(default_factory=dict)
+    """By the names of `OptionName`. A `tool_choice` is a mode, or the `name` on the wire."""
+    is_own: bool = False
+    """It is sessiond's own question, such as for a summary, so the user's options do not apply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,10 @@ class Reply:
     """Its likeliest candidates, each with its log-probability, if those were asked for."""
     looped: bool = False
     """It began to repeat itself, and was ended there."""
+    has_hidden_reasoning: bool = False
+    """Its usage counts reasoning tokens, whether or not `reasoning` shows any."""
+    warnings: tuple[str, ...] = ()
+    """What was left out of the request or of the reply. They quote no conversation."""
 
 
 class Listener:
@@ -84,11 +91,49 @@ class Listener:
     def calling(self) -> None:
         """The model is writing a tool call."""
 
+    def wasted(self, usage: Usage) -> None:
+        """The attempt is about to fail, but will be billed. `usage` is what is known of that."""
+
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
         """Attempt number `attempt` failed, and its text is void."""
 
     def loading(self, stage: str, done: int, total: int) -> None:
         """The embedded model is being fetched or started."""
+
+
+class LostAttempts(Listener):
+    """Collects the usage of a call's attempts that gave no reply but are likely to be billed."""
+
+    def __init__(self) -> None:
+        self._lost: list[Usage] = []
+        self._open: Usage | None = None
+        """Set once the present attempt has cost something."""
+
+    def text(self, piece: str) -> None:
+        self._open = _UNKNOWN
+
+    def reasoning(self, piece: str) -> None:
+        self._open = _UNKNOWN
+
+    def calling(self) -> None:
+        self._open = _UNKNOWN
+
+    def wasted(self, usage: Usage) -> None:
+        self._open = usage
+
+    def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
+        self.abandon()
+
+    def abandon(self, even_if_silent: bool = False) -> None:
+        """Count the present attempt as lost, if the model had begun on it."""
+        if self._open or even_if_silent:
+            self._lost.append(self._open or _UNKNOWN)
+        self._open = None
+
+    def take_lost(self) -> list[Usage]:
+        """Return the usage of each lost attempt, and start again with none."""
+        lost, self._lost, self._open = self._lost, [], None
+        return lost
 
 
 class Forwarder(Listener):
@@ -105,6 +150,9 @@ class Forwarder(Listener):
 
     def calling(self) -> None:
         self._inner.calling()
+
+    def wasted(self, usage: Usage) -> None:
+        self._inner.wasted(usage)
 
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
         self._inner.retrying(attempt, wait_s, error)

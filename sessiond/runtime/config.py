@@ -1,5 +1,6 @@
 """The settings and agents that apply now: the config file's, and those that apps have defined."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from sessiond.config.decisions import AS_RERANKER
@@ -7,10 +8,13 @@ from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_age
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.threads import Thread
 from sessiond.memory.plugin_loader import load_filter
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.embeddings import check_installed
 from sessiond.tools.finder import load_reranker
 
 ByApp = dict[str, dict[str, AgentSettings]]
+
+_CACHED_AGENTS = 256
 
 
 class AgentResolver:
@@ -18,7 +22,7 @@ class AgentResolver:
 
     def __init__(self, settings: Settings, by_app: ByApp) -> None:
         self.by_app = by_app
-        self.resolve = lru_cache(256)(self._resolve)
+        self.resolve = lru_cache(_CACHED_AGENTS)(self._resolve)
         self._settings = settings
 
     def names(self, app: str = "") -> list[str]:
@@ -45,14 +49,33 @@ class AgentResolver:
 class Config:
     """The current settings and agents. Read them at each use, since a reload replaces both."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.settings = settings
         self.agents = AgentResolver(settings, {})
+        self._catalogue = catalogue
+        self._adapted: dict[int, tuple[Agent, Agent]] = {}
+        """Each resolved agent by its `id`, with its adapted twin, which caches its prefixes."""
 
     def adopt(self, settings: Settings, agents: AgentResolver) -> None:
         self.settings, self.agents = settings, agents
+        self._adapted.clear()
 
-    def agent(self, thread: Thread) -> Agent:
-        """Resolve the agent that a thread runs as."""
+    def agent(self, thread: Thread, model: str | None = None) -> Agent:
+        """Resolve the agent that a thread runs as, on its own model or on another.
+
+        Its model has the window and the abilities that the catalogue knows by now.
+        """
         ancestors = tuple(thread.assignment["ancestors"]) if thread.assignment else ()
-        return self.agents.resolve(thread.agent, thread.model, thread.app, ancestors)
+        agent = self.agents.resolve(thread.agent, model or thread.model, thread.app, ancestors)
+        if (adapted := self._catalogue.adapted(agent.model)) is agent.model:
+            return agent
+        if id(agent) not in self._adapted or self._adapted[id(agent)][1].model != adapted:
+            if len(self._adapted) >= _CACHED_AGENTS:
+                self._adapted.clear()
+            self._adapted[id(agent)] = (agent, replace(agent, model=adapted))
+        return self._adapted[id(agent)][1]
+
+    async def prepared_agent(self, thread: Thread, model: str | None = None) -> Agent:
+        """Resolve a thread's agent, after giving the catalogue a moment to learn of its model."""
+        await self._catalogue.prepare(self.agent(thread, model).model)
+        return self.agent(thread, model)

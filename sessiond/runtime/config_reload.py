@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 
+from sessiond.config.keys import Keys
 from sessiond.config.load import read_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
@@ -35,6 +36,7 @@ class ConfigReloader:
         *,
         config: Config,
         database: Database,
+        keys: Keys,
         gateway: Gateway,
         mcp: McpServers,
     ) -> None:
@@ -44,11 +46,13 @@ class ConfigReloader:
         self._changing = anyio.Lock()
         self._config = config
         self._database = database
+        self._keys = keys
         self._gateway = gateway
         self._mcp = mcp
 
     async def start(self) -> None:
         """Load the agents that apps have stored, and check those in the config file."""
+        await anyio.to_thread.run_sync(self._keys.load)
         self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
 
     async def reread_agents(self) -> None:
@@ -65,6 +69,7 @@ class ConfigReloader:
                 settings = await anyio.to_thread.run_sync(self._load)
                 by_app = self._config.agents.by_app
                 checked = await anyio.to_thread.run_sync(_checked, settings, by_app)
+                await anyio.to_thread.run_sync(self._keys.load)
             except ConfigError as error:
                 log.warning("[config] not reloaded; the old settings stay: %s", error)
                 raise

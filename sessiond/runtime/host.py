@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
+from sessiond.config.keys import Keys
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
 from sessiond.decisions.backends import Backends
@@ -16,6 +17,7 @@ from sessiond.memory.recall import Recall
 from sessiond.memory.service import MemoryService
 from sessiond.memory.vector_search import VectorSearch
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.embeddings import Embedders
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.compaction.background import BackgroundCompactor
@@ -70,6 +72,8 @@ class Resources:
     clock: Clock
     database: Database
     counter: TokenCounter
+    keys: Keys
+    catalogue: Catalogue
     gateway: Gateway
     mcp: McpServers
     memory_backend: MemoryBackend
@@ -89,6 +93,7 @@ class Host:
     def __init__(self, resources: Resources, group: TaskGroup, ownership: ThreadOwnership) -> None:
         self.config, self.clock = resources.config, resources.clock
         self.database, self.counter = resources.database, resources.counter
+        self.keys, self.catalogue = resources.keys, resources.catalogue
         self.gateway, self.mcp = resources.gateway, resources.mcp
         self.event_bus, self.stopping = resources.event_bus, resources.stopping
         self.tasks, self.started_at = Tasks(group, self.clock), self.clock.now()
@@ -104,6 +109,7 @@ class Host:
             self._config_changed,
             config=self.config,
             database=self.database,
+            keys=self.keys,
             gateway=self.gateway,
             mcp=self.mcp,
         )
@@ -140,10 +146,11 @@ class Host:
             clock=self.clock,
             database=self.database,
             counter=self.counter,
+            catalogue=self.catalogue,
             gateway=self.gateway,
         )
         self._forecaster = CacheForecaster(
-            clock=self.clock, database=self.database, gateway=self.gateway
+            clock=self.clock, database=self.database, catalogue=self.catalogue
         )
         self.decisions = DecisionCaller(
             Backends(self.gateway), self.config, self.clock, self.database, self._meter
@@ -207,7 +214,7 @@ class Host:
             clock=self.clock,
             database=self.database,
             counter=self.counter,
-            gateway=self.gateway,
+            catalogue=self.catalogue,
             meter=self._meter,
         )
         self.compactor = Compactor(
@@ -283,7 +290,7 @@ class Host:
             clock=self.clock,
             database=self.database,
             counter=self.counter,
-            gateway=self.gateway,
+            catalogue=self.catalogue,
             meter=self._meter,
             turns=turns,
             factory=self.factory,
@@ -293,6 +300,7 @@ class Host:
             clock=self.clock,
             database=self.database,
             counter=self.counter,
+            catalogue=self.catalogue,
             gateway=self.gateway,
             tasks=self.tasks,
             stopping=self.stopping,

@@ -81,6 +81,8 @@ class ScriptedProvider:
         self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
         self.several_system_messages = False
         self.more_fields, self.models, self.listings = set(), [], 0
+        self.pages = {}
+        """By path, what else it serves: a body, a Failure, or a function that gives one."""
         self.embed, self.embedded = None, []
         self.decide, self.decided = None, []
         self._scripts = defaultdict(deque)
@@ -174,6 +176,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._whole(self.server.provider.embeddings(json.loads(raw)))
         if self.path == "/v1/systemone":
             return self._whole(self.server.provider.decision(json.loads(raw), self.headers))
+        if self.path == "/api/show":
+            return self._page()
         is_messages = self.path == "/v1/messages"
         step = self.server.provider.answer(raw, dict(self.headers), is_messages)
         if self.path != "/v1/chat/completions" and not is_messages:
@@ -186,8 +190,17 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def do_GET(self):
+        if not self.path.partition("?")[0].endswith("/v1/models"):
+            return self._page()
         self.server.provider.listings += 1
-        self._whole(Failure(200, {"data": self.server.provider.models}))
+        return self._page({"data": self.server.provider.models})
+
+    def _page(self, otherwise=None):
+        page = self.server.provider.pages.get(
+            self.path.partition("?")[0], otherwise or Failure(404)
+        )
+        page = page() if callable(page) else page
+        self._whole(page if isinstance(page, Failure) else Failure(200, page))
 
     def _whole(self, response):
         data = json.dumps(response.body).encode()

@@ -6,7 +6,8 @@ import re
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 FIELDS = {"model", "messages", "tools", "tool_choice", "stream", "stream_options"}
-FIELDS |= {"max_tokens", "max_completion_tokens"}
+FIELDS |= {"max_tokens", "max_completion_tokens", "temperature", "top_p", "stop", "seed"}
+FIELDS |= {"reasoning_effort", "parallel_tool_calls", "response_format"}
 
 
 class Refusal(Exception):

@@ -111,7 +111,7 @@ def test_a_bug_in_one_turn_or_background_job_fails_that_one_alone(
     gate.reached()
     with monkeypatch.context() as patch:
         patch.setattr(plan.Plan, "__init__", lambda *args, **more: 1 / 0)
-        patch.setattr(daemon.host.gateway, "ensure_model_info", lambda model: 1 / 0)
+        patch.setattr(daemon.host.catalogue, "prepare", lambda model: 1 / 0)
         assert victim.turn()["error"]["kind"] == "internal"
         daemon.clock.skip(301)
         eventually(lambda: "[scheduler] failed" in caplog.text)

@@ -58,7 +58,7 @@ def test_any_transcript_gives_valid_requests_that_extend_one_another(
     stepwise, previous = RequestBuilder(model, head), b""
     for message in messages:
         stepwise.extend([message], {})
-        body = stepwise.body(head, "key")
+        body = WIRES[api].encode_body(model, stepwise.parts(head, "key"))
         if message.role == "user":
             if api == "openai":
                 check_request(json.loads(body))
@@ -68,7 +68,7 @@ def test_any_transcript_gives_valid_requests_that_extend_one_another(
             previous = body
     at_once = RequestBuilder(model, head)
     at_once.extend(messages, {})
-    assert at_once.body(head, "key") == stepwise.body(head, "key")
+    assert at_once.parts(head, "key") == stepwise.parts(head, "key")
 
 
 @given(transcripts, st.integers(0, 300), st.sets(st.integers(0, 20), max_size=3))

@@ -11,9 +11,14 @@ from itertools import groupby
 from typing import Any
 
 from sessiond.config.models import Model
-from sessiond.providers.formats import request_base
+from sessiond.providers.formats import output_schema, request_base
 from sessiond.providers.formats.request_base import encoded
 from sessiond.providers.types import ImageUrl, Outgoing, Part, RequestParts
+
+OPTIONS = {
+    *("temperature", "top_p", "max_output_tokens", "stop", "reasoning_effort"),
+    *("tool_choice", "parallel_tool_calls", "output_schema", "thinking_summary"),
+}
 
 _MANY_CALLS = 8
 _RECENT_MESSAGES = 6
@@ -49,10 +54,42 @@ def encode_body(model: Model, request: RequestParts) -> bytes:
         for index in places:
             messages[index] = messages[index].removesuffix(b"}]}") + mark
         spare = request_base.MAX_MARKS - len(places)
-    options: dict[str, Any] = {"max_tokens": request.max_tokens or model.profile.max_output_tokens}
+    fixed: dict[str, Any] = {"max_tokens": request_base.max_tokens(model, request)}
     if request.system:
-        options["system"] = request_base.system_blocks(model, request, spare)
-    return request_base.body(model, request, options, messages, {"type": "none"})
+        fixed["system"] = request_base.system_blocks(model, request, spare)
+    return request_base.body(model, request, fixed, messages, _options(model, request))
+
+
+def _options(model: Model, request: RequestParts) -> dict[str, Any]:
+    options = request.options
+    fields = request_base.renamed(
+        request, temperature="temperature", top_p="top_p", stop="stop_sequences"
+    )
+    if choice := _tool_choice(options.get("tool_choice"), options.get("parallel_tool_calls")):
+        fields["tool_choice"] = choice
+    output: dict[str, Any] = {}
+    if (effort := options.get("reasoning_effort")) == "none":
+        fields["thinking"] = {"type": "disabled"}
+    elif effort:
+        output["effort"] = "low" if effort == "minimal" else effort
+    if "thinking_summary" in options and "thinking" not in model.profile.extra_body:
+        # Unasked, it thinks all the same, but sends only pings meanwhile.
+        fields.setdefault("thinking", {"type": "adaptive", "display": "summarized"})
+    if (schema := options.get("output_schema")) is not None:
+        output["format"] = {"type": "json_schema", "schema": output_schema.for_anthropic(schema)}
+    return fields | ({"output_config": output} if output else {})
+
+
+def _tool_choice(choice: str | dict[str, str] | None, parallel: bool | None) -> dict[str, Any]:
+    if choice == "none":
+        return {"type": "none"}
+    if isinstance(choice, dict):
+        wire: dict[str, Any] = {"type": "tool", **choice}
+    elif choice or parallel is False:
+        wire = {"type": "any" if choice == "required" else "auto"}
+    else:
+        return {}
+    return wire | ({"disable_parallel_tool_use": True} if parallel is False else {})
 
 
 def _places_to_mark(messages: Sequence[bytes]) -> list[int]:

@@ -6,9 +6,14 @@ from typing import Any
 
 from sessiond.config.models import Model
 from sessiond.core.messages import Reasoning
-from sessiond.providers.formats import request_base
+from sessiond.providers.formats import output_schema, request_base
 from sessiond.providers.formats.request_base import encoded
 from sessiond.providers.types import ImageUrl, Outgoing, Part, RequestParts
+
+OPTIONS = {
+    *("temperature", "top_p", "max_output_tokens", "stop", "seed", "reasoning_effort"),
+    *("tool_choice", "parallel_tool_calls", "output_schema", "logprobs", "stream_usage"),
+}
 
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
@@ -20,19 +25,40 @@ def encode_tools(functions: Sequence[dict[str, Any]]) -> bytes:
 
 
 def encode_body(model: Model, request: RequestParts) -> bytes:
-    profile = model.profile
-    options: dict[str, Any] = {"stream_options": {"include_usage": True}}
-    if max_tokens := request.max_tokens or profile.max_output_tokens:
-        options[profile.max_tokens_field] = max_tokens
-    if request.logprobs:
-        options |= {"logprobs": True, "top_logprobs": 20}
+    fixed: dict[str, Any] = {}
+    if "stream_usage" in request.options:
+        fixed["stream_options"] = {"include_usage": True}
+    if cap := request_base.max_tokens(model, request):
+        fixed[model.profile.max_tokens_field] = cap
     system: Sequence[object] = request_base.system_texts(model, request.system)
-    if profile.cache_marks and request.cache_key:
-        options["cache_control"] = request_base.cache_mark(model)  # Marks the last message.
+    if model.profile.cache_marks and request.cache_key:
+        fixed["cache_control"] = request_base.cache_mark(model)  # Marks the last message.
         blocks = request_base.system_blocks(model, request, request_base.MAX_MARKS - 1)
         system = [[block] for block in blocks]
     opening = [encoded({"role": "system", "content": content}) for content in system]
-    return request_base.body(model, request, options, [*opening, *request.messages], "none")
+    messages = [*opening, *request.messages]
+    return request_base.body(model, request, fixed, messages, _options(model, request))
+
+
+def _options(model: Model, request: RequestParts) -> dict[str, Any]:
+    fields = request_base.renamed(
+        request,
+        temperature="temperature",
+        top_p="top_p",
+        stop="stop",
+        seed=model.profile.seed_field,
+        reasoning_effort="reasoning_effort",
+        tool_choice="tool_choice",
+        parallel_tool_calls="parallel_tool_calls",
+    )
+    if isinstance(choice := fields.get("tool_choice"), dict):
+        fields["tool_choice"] = {"type": "function", "function": choice}
+    if (schema := request.options.get("output_schema")) is not None:
+        described = output_schema.for_openai(schema)
+        fields["response_format"] = {"type": "json_schema", "json_schema": described}
+    if "logprobs" in request.options:
+        fields |= {"logprobs": True, "top_logprobs": 20}
+    return fields
 
 
 def _message(model: Model, message: Outgoing) -> dict[str, Any]:

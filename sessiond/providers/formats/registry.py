@@ -1,16 +1,16 @@
 """The wire formats, behind one interface. docs/architecture.md says how to add one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from sessiond.config.models import Model
-from sessiond.config.presets import LOCAL
+from sessiond.config.models import API_PATHS, Model
 from sessiond.config.settings import ProviderSettings
 from sessiond.providers.formats import anthropic_request, openai_chat_request
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.formats.stream_base import StreamReader
-from sessiond.providers.types import Listener, Outgoing, Prompt, RequestParts
+from sessiond.providers.types import Listener, Outgoing, RequestParts
 
 
 class Wire(NamedTuple):
@@ -18,6 +18,8 @@ class Wire(NamedTuple):
 
     path: str
     system_is_a_message: bool
+    options: Collection[str]
+    """The names of the options that it has fields for."""
     encode_messages: Callable[[Model, Sequence[Outgoing]], list[bytes]]
     encode_tools: Callable[[Sequence[dict[str, Any]]], bytes]
     encode_body: Callable[[Model, RequestParts], bytes]
@@ -38,8 +40,9 @@ def _anthropic_headers(key: str | None) -> dict[str, str]:
 
 WIRES = {
     "openai": Wire(
-        path="chat/completions",
+        path=API_PATHS["openai"],
         system_is_a_message=True,
+        options=openai_chat_request.OPTIONS,
         encode_messages=openai_chat_request.encode_messages,
         encode_tools=openai_chat_request.encode_tools,
         encode_body=openai_chat_request.encode_body,
@@ -47,8 +50,9 @@ WIRES = {
         headers=_bearer,
     ),
     "anthropic": Wire(
-        path="messages",
+        path=API_PATHS["anthropic"],
         system_is_a_message=False,
+        options=anthropic_request.OPTIONS,
         encode_messages=anthropic_request.encode_messages,
         encode_tools=anthropic_request.encode_tools,
         encode_body=anthropic_request.encode_body,
@@ -64,30 +68,21 @@ def wire_of(model: Model) -> Wire:
 
 
 def base_url(profile: ProviderSettings) -> str:
-    """Return the address that a format's paths are relative to."""
-    end = WIRES[profile.api].base_url_ends
-    return profile.base_url.rstrip("/").removesuffix(end) + end
+    """Return the address that a format's paths are relative to, with any query that it has.
+
+    A user may have given the whole address of a call.
+    """
+    url, end = urlsplit(profile.base_url), WIRES[profile.api].base_url_ends
+    path = url.path.rstrip("/")
+    for call in API_PATHS.values():
+        path = path.removesuffix(f"/{call}")
+    return url._replace(path=path.removesuffix(end) + end, fragment="").geturl()
 
 
 def headers(profile: ProviderSettings, key: str | None) -> dict[str, str]:
     """Return a request's headers. The profile's own take the place of the format's."""
-    own = WIRES[profile.api].headers(key)
+    if key and profile.api_key_header:
+        own = WIRES[profile.api].headers(None) | {profile.api_key_header.lower(): key}
+    else:
+        own = WIRES[profile.api].headers(key)
     return own | {name.lower(): value for name, value in profile.headers.items()}
-
-
-def single_question(model: Model, question: Prompt, logprobs: bool = False) -> bytes:
-    """Encode a request that belongs to no conversation.
-
-    The embedded model is asked for its likeliest answer. Some others refuse a temperature.
-    """
-    wire, turns = wire_of(model), []
-    for asked, answered in question.examples:
-        turns += [Outgoing("user", asked), Outgoing("assistant", answered)]
-    request = RequestParts(
-        system=[question.system],
-        messages=wire.encode_messages(model, [*turns, Outgoing("user", question.text)]),
-        max_tokens=question.max_tokens,
-        logprobs=logprobs,
-        temperature=0 if model.provider == LOCAL else None,
-    )
-    return wire.encode_body(model, request)

@@ -1,5 +1,6 @@
-"""What the writers of both request formats share."""
+"""What the writers of all request formats share."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,16 @@ from sessiond.providers.types import RequestParts
 
 MAX_MARKS = 4
 _LONG_TTL_S = 3600
+_SHARED_TABLES = ("reasoning", "text", "output_config")
+"""Fields that hold several options, so that ours join those of `extra_body`."""
+_SHAPES_ANSWERS = re.compile(
+    r"(?:response_|output_)?format|output_config|text|verbosity|json_schema|grammar|guided_\w+"
+    r"|structured_outputs|stop(?:_sequences)?|tool_choice|parallel_tool_calls|n|max_\w*tokens"
+    r"|temperature|top_[pk]|min_p|\w+_penalty|logit_bias|prediction|modalities|audio|instructions"
+    r"|web_search_options|search_parameters|plugins"
+)
+_THINKING_FIELDS = ("thinking", "reasoning", "reasoning_effort", "enable_thinking")
+_THINKING_OFF = (False, "none", {"type": "disabled"}, {"enabled": False}, {"effort": "none"})
 
 
 def encoded(value: Any) -> bytes:
@@ -44,32 +55,74 @@ def system_blocks(model: Model, request: RequestParts, marks: int) -> list[dict[
     ]
 
 
+def extra_body(model: Model, request: RequestParts) -> dict[str, Any]:
+    """Return the profile's extra fields that apply to a request.
+
+    Those that shape an answer or make the model think are for turns. They would spoil a summary.
+    """
+    return {
+        name: value
+        for name, value in model.profile.extra_body.items()
+        if not request.is_own
+        or (
+            value in _THINKING_OFF
+            if name in _THINKING_FIELDS
+            else not _SHAPES_ANSWERS.fullmatch(name)
+        )
+    }
+
+
+def has_thinking_off(model: Model) -> bool:
+    extras = model.profile.extra_body
+    return any(extras[name] in _THINKING_OFF for name in _THINKING_FIELDS if name in extras)
+
+
+def max_tokens(model: Model, request: RequestParts) -> int | None:
+    """Return a request's cap on output: its own or the profile's, within the model's limit."""
+    cap: int | None = request.options.get("max_output_tokens") or model.profile.max_output_tokens
+    return cap and min(cap, model.profile.output_limit or cap)
+
+
+def renamed(request: RequestParts, **fields: str) -> dict[str, Any]:
+    """Return those of a request's options that only need the format's name for them."""
+    return {
+        field: request.options[name] for name, field in fields.items() if name in request.options
+    }
+
+
 def body(
     model: Model,
     request: RequestParts,
-    options: dict[str, Any],
+    fixed: dict[str, Any],
     messages: Sequence[bytes],
-    none: Any,
+    options: dict[str, Any],
+    messages_field: str = "messages",
 ) -> bytes:
-    """Join the options, tools and encoded messages into a request body.
+    """Join a request body: the `fixed` fields, the tools, the encoded messages, then the `options`.
 
-    What can change within a generation comes last. `none` is the format's "call no tool".
+    The options come last, so that a request extends the one before it. An option takes the place of
+    an extra field.
     """
     profile = model.profile
-    options = {"model": model.id, "stream": True, **profile.extra_body, **options}
-    if request.temperature is not None:
-        options["temperature"] = request.temperature
+    head = {"model": model.id, "stream": True, **extra_body(model, request), **fixed}
     if profile.sort:
-        routing = options.get("provider")
-        options["provider"] = (routing if isinstance(routing, dict) else {}) | {
-            "sort": profile.sort
-        }
+        head["provider"] = _joined(head.get("provider"), {"sort": profile.sort})
     if profile.cache_key_field and request.cache_key:
-        options[profile.cache_key_field] = request.cache_key
-    if forbids := request.tools and request.forbid_calls:
-        options.pop("tool_choice", None)
-    tools = b',"tools":' + request.tools if request.tools else b""
-    choice = b',"tool_choice":' + encoded(none) if forbids else b""
+        head[profile.cache_key_field] = request.cache_key
+    tail = {}
+    for name, value in options.items():
+        extra = head.pop(name, None)
+        tail[name] = _joined(extra, value) if name in _SHARED_TABLES else value
     return b"".join(
-        (encoded(options)[:-1], tools, b',"messages":[', b",".join(messages), b"]", choice, b"}")
+        (
+            encoded(head)[:-1],
+            b',"tools":' + request.tools if request.tools else b"",
+            b',"%s":[' % messages_field.encode(),
+            b",".join(messages),
+            b"]," + encoded(tail)[1:] if tail else b"]}",
+        )
     )
+
+
+def _joined(extra: object, ours: dict[str, Any]) -> dict[str, Any]:
+    return (extra if isinstance(extra, dict) else {}) | ours

@@ -10,7 +10,7 @@ from sessiond.core.errors import ContextOverflow
 from sessiond.core.generations import Draft
 from sessiond.core.messages import Message, total_tokens
 from sessiond.protocol.events import CompactionFinished
-from sessiond.providers.gateway import Gateway
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
 from sessiond.runtime.compaction.summary_writer import SummaryWriter, take_snapshot
@@ -47,7 +47,7 @@ class ContextBudget:
         background: BackgroundCompactor,
         *,
         database: Database,
-        gateway: Gateway,
+        catalogue: Catalogue,
         retriever: MemoryRetriever,
     ) -> None:
         self._lock = lock
@@ -59,13 +59,13 @@ class ContextBudget:
         self._background = background
         self._said_why = False
         self._database = database
-        self._gateway = gateway
+        self._catalogue = catalogue
         self._retriever = retriever
 
     @property
     def _window(self) -> int:
         """The model's window, in our own tokens."""
-        window = self._gateway.context_window(self._agent.model)
+        window = self._catalogue.context_window(self._agent.model)
         return int(window / self._live.thread.token_scale)
 
     @property
@@ -83,7 +83,9 @@ class ContextBudget:
         return sum(live.head.segments.values()) + total_tokens(staying)
 
     def _past(self, share: float) -> bool:
-        return self._live.thread.tokens > self._window * share
+        """Whether the thread fills more than a share of the window. A guess at it never counts."""
+        is_known = self._catalogue.is_window_known(self._agent.model)
+        return is_known and self._live.thread.tokens > self._window * share
 
     async def before_call(self) -> None:
         """Compact if the thread is past its threshold, or else look ahead.
@@ -116,6 +118,8 @@ class ContextBudget:
         live, floor = self._live, self._live.thread.tokens
         if floor > window // 4:  # Below that, the walk over its messages would gain little.
             floor = self._floor(await live.head_messages()) - live.head.segments.get("summary", 0)
+        if not self._catalogue.is_window_known(self._agent.model):
+            floor = 0  # Or a long thread would be taken to have no room left.
         digest = sum(Room.within(window, self._agent.context))
         return max(window - floor - digest - window // 10, window // 10)
 
@@ -124,6 +128,11 @@ class ContextBudget:
 
         Returns whether anything was folded.
         """
+        model, thread = self._agent.model, self._live.thread
+        refused = round(thread.tokens * thread.token_scale)
+        # A smaller request may have been refused for its bytes, which says nothing of the window.
+        if not self._catalogue.is_window_known(model) and refused > model.context_window:
+            self._catalogue.learn_window(model, refused)
         return await self._compact("overflow", min(self._keep, self._live.thread.tokens // 4))
 
     def explained(self, error: ContextOverflow) -> ContextOverflow:

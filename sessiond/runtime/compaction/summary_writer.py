@@ -21,7 +21,7 @@ from sessiond.core.generations import Draft, Fold, Generation
 from sessiond.core.messages import Message
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.gateway import Gateway
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.runtime.memory.extractor import MemoryExtractor
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.usage.spending import UsageMeter
@@ -96,7 +96,7 @@ class SummaryWriter:
         clock: Clock,
         database: Database,
         counter: TokenCounter,
-        gateway: Gateway,
+        catalogue: Catalogue,
         meter: UsageMeter,
     ) -> None:
         self._extractor = extractor
@@ -104,7 +104,7 @@ class SummaryWriter:
         self._clock = clock
         self._database = database
         self._counter = counter
-        self._gateway = gateway
+        self._catalogue = catalogue
         self._meter = meter
 
     async def draft(
@@ -117,9 +117,9 @@ class SummaryWriter:
         started = self._clock.ticks()
         summary = failure = None
         if agent.context.compaction_method == "summary":
-            await self._gateway.ensure_model_info(agent.summarizer)
+            await self._catalogue.prepare(agent.summarizer)
         ask = partial(self._meter.ask_summarizer, live.thread, agent, "summary")
-        summarizer = Summarizer(self._gateway, self._counter, agent, ask)
+        summarizer = Summarizer(self._catalogue, self._counter, agent, ask)
         if agent.context.compaction_method == "summary":
             self._extractor.before_fold(live, agent)
             try:
@@ -153,7 +153,7 @@ class SummaryWriter:
     async def fold(self, agent: Agent, snapshot: Snapshot, summary: str | None) -> Fold:
         """Build a snapshot's fold around a summary. With None, the messages are only trimmed."""
         base = snapshot.base
-        room = Room.within(self._gateway.context_window(agent.model), agent.context)
+        room = Room.within(self._catalogue.context_window(agent.model), agent.context)
         offset, count = self._clock.utc_offset(), self._counter.count_now
         if room.user_words and base.end and not base.quotes:
             folded = await self._read(snapshot.head, range(base.end)[-_MESSAGES_TO_QUOTE:])

@@ -138,7 +138,7 @@ class ThreadReader:
     async def context(self, live: LiveThread) -> results.Context:
         """Build the request that the provider would get now, with its sizes and expected cost."""
         await self._counter.settled()
-        agent = self._config.agent(live.thread)
+        agent = await self._config.prepared_agent(live.thread)
         if agent.decider:  # It is sent the next offer, and nothing that is in the thread now.
             return results.Context(
                 request={},
@@ -150,7 +150,6 @@ class ThreadReader:
                 memory_block="",
                 next_call=results.NextCall(input_tokens=0, cached_tokens=0, cost=None, miss=None),
             )
-        await self._gateway.ensure_model_info(agent.model)
         while True:
             current = live.head
             head = await self._planner.next_head(
@@ -159,7 +158,8 @@ class ThreadReader:
             head_messages = await live.head_messages()
             if live.head is current:
                 break
-        body = (await head_messages.request(agent.model, head)).body(head, live.id)
+        builder = await head_messages.request(agent.model, head)
+        body = self._gateway.encode(agent.model, builder.parts(head, live.id))
         notes = (
             sum(note.tokens for note in head_messages.notes.values())
             if head.number == head_messages.number
@@ -177,7 +177,7 @@ class ThreadReader:
             request=await anyio.to_thread.run_sync(json.loads, body),
             segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
             tokens=sum(sizes.values()),
-            context_window=self._gateway.context_window(agent.model),
+            context_window=agent.model.context_window,
             model=agent.model.name,
             generation=head.number,
         )

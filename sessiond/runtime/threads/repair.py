@@ -13,7 +13,7 @@ from sessiond.core.memories import Note
 from sessiond.core.messages import Message
 from sessiond.prompt.request import RequestBuilder
 from sessiond.providers.gateway import Gateway
-from sessiond.providers.types import Listener
+from sessiond.providers.types import Listener, RequestParts
 from sessiond.runtime.config import Config
 from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.live_thread import LiveThread
@@ -51,7 +51,7 @@ class ThreadRepairer:
         Returns the head's number, and the ids of those messages.
         """
         live, head_messages = lock.live, await lock.live.head_messages()
-        if (agent := self._config.agent(live.thread)).decider:
+        if (agent := await self._config.prepared_agent(live.thread)).decider:
             raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
         refused_with, kept = partial(self._refusal, live, agent), list(head_messages.messages)
         if not await refused_with(live.head, kept, head_messages.notes):
@@ -98,16 +98,17 @@ class ThreadRepairer:
         """
         model = agent.model
         # A thinking budget must be under the cap, so a small one would itself be refused.
-        max_tokens = None if "thinking" in model.profile.extra_body else _PROBE_TOKENS
+        has_budget = "thinking" in model.profile.extra_body
+        options = {} if has_budget else {"max_output_tokens": _PROBE_TOKENS}
 
-        def body() -> bytes:
+        def parts() -> RequestParts:
             builder = RequestBuilder(model, head)
             builder.extend([*messages, _PROBE], notes or {})
-            return builder.body(head, live.id, max_tokens=max_tokens)
+            return builder.parts(head, live.id, options)
 
         await self._meter.allow(live.thread, agent, None)
         try:
-            request = await anyio.to_thread.run_sync(body)
+            request = await anyio.to_thread.run_sync(parts)
             usage = (await self._gateway.complete(model, request, Listener())).usage
         except RequestRejected as error:
             return error

@@ -24,7 +24,7 @@ from sessiond.core.threads import Assignment, Thread
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params
 from sessiond.protocol.events import SubagentStarted
-from sessiond.providers.gateway import Gateway
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.runtime.config import Config
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
@@ -55,7 +55,7 @@ class SubagentRunner:
         clock: Clock,
         database: Database,
         counter: TokenCounter,
-        gateway: Gateway,
+        catalogue: Catalogue,
         meter: UsageMeter,
         turns: TurnManager,
         factory: ThreadFactory,
@@ -67,7 +67,7 @@ class SubagentRunner:
         self._clock = clock
         self._database = database
         self._counter = counter
-        self._gateway = gateway
+        self._catalogue = catalogue
         self._meter = meter
         self._turns = turns
         self._factory = factory
@@ -259,7 +259,7 @@ class SubagentRunner:
         """
         read, most = self._database.read, DelegationSettings().max_report_bytes
         if parent:
-            room = max(_LEAST_REPORT_BYTES, self._gateway.context_window(parent.model) // among)
+            room = max(_LEAST_REPORT_BYTES, self._catalogue.context_window(parent.model) // among)
             most = min(parent.delegation.max_report_bytes, room)
         turn = (await read(turns.by_id, [task.turn_id])).get(task.turn_id)
         child = await read(threads.load, task.child_id)

@@ -46,6 +46,7 @@ class AgentLoop:
             state,
             clock=uses.clock,
             counter=uses.counter,
+            catalogue=uses.catalogue,
             gateway=uses.gateway,
             autosave=uses.autosave,
             meter=uses.meter,
@@ -80,8 +81,7 @@ class AgentLoop:
     async def run(self) -> Message:
         """Run the steps, and return the answer, which the turn commits along with its end."""
         live, uses, state = self._live, self._uses, self._state
-        self._agent = agent = uses.config.agent(live.thread)
-        await uses.gateway.ensure_model_info(agent.model)
+        self._agent = agent = await uses.config.prepared_agent(live.thread)
         self.budget = ContextBudget(
             self._lock,
             agent,
@@ -90,7 +90,7 @@ class AgentLoop:
             uses.summary_writer,
             uses.background,
             database=uses.database,
-            gateway=uses.gateway,
+            catalogue=uses.catalogue,
             retriever=uses.retriever,
         )
         try:

@@ -12,6 +12,7 @@ from sessiond.core.clock import Clock
 from sessiond.core.threads import Thread
 from sessiond.memory.service import MemoryService
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.compaction.compactor import Compactor
@@ -69,6 +70,7 @@ class TurnDependencies:
     clock: Clock
     database: Database
     counter: TokenCounter
+    catalogue: Catalogue
     gateway: Gateway
     tasks: Tasks
     stopping: anyio.Event

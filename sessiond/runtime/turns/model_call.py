@@ -21,6 +21,7 @@ from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
@@ -37,6 +38,8 @@ from sessiond.store.queries import model_calls
 log = logging.getLogger(__name__)
 
 _OF_A_SIGNATURE = re.compile(r"signature|thinking", re.IGNORECASE)
+_SMALLEST_LIKELY_WINDOW = 2048
+"""A server that counts fewer tokens than this has more likely left out those of its cache."""
 _COPIED_NOTES = 3
 """Only the newest are looked for in a reply."""
 
@@ -55,6 +58,7 @@ class ModelCaller:
         *,
         clock: Clock,
         counter: TokenCounter,
+        catalogue: Catalogue,
         gateway: Gateway,
         autosave: Autosave,
         meter: UsageMeter,
@@ -73,6 +77,7 @@ class ModelCaller:
         self._learned: dict[str, Any] = {}
         self._clock = clock
         self._counter = counter
+        self._catalogue = catalogue
         self._gateway = gateway
         self._autosave = autosave
         self._meter = meter
@@ -114,9 +119,8 @@ class ModelCaller:
         finally:
             self.first_text_at = self.first_text_at or stream.first_text_at
             self.first_call_at = self.first_call_at or stream.first_call_at
-            # At least the input of a lost attempt is billed.
-            lost = self._call(agent, Usage(cost=ahead.expected.cost))
-            self._unsaved += [lost] * stream.take_lost_attempts()
+            lost = self._meter.lost(model, stream, ahead.expected.cost)
+            self._unsaved += [self._call(agent, usage) for usage in lost]
         tokens = reply.usage.input_tokens or live.thread.tokens
         last = LastCall(
             generation=live.head.number, tokens=tokens, at=started, note_depth=note_depth
@@ -132,6 +136,8 @@ class ModelCaller:
         if CUT_OFF in self.warnings:
             self.warnings.remove(CUT_OFF)
             self.warn("An earlier reply was cut off at the model's limit on output.")
+        for warning in reply.warnings:
+            self.warn(warning)
         if reply.cut_off:
             self.warn(CUT_OFF)
         if reply.looped:
@@ -177,7 +183,7 @@ class ModelCaller:
             live.thread.tokens,
             " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
         )
-        body = builder.body(live.head, live.id, forbid_calls)
+        parts = builder.parts(live.head, live.id, {"tool_choice": "none"} if forbid_calls else {})
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
         head_messages = await live.head_messages()
         notes = list(islice(reversed(head_messages.notes.values()), _COPIED_NOTES))
@@ -188,7 +194,7 @@ class ModelCaller:
         reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
             with stream.streaming():
-                reply = await self._gateway.complete(agent.model, body, reader or echoes)
+                reply = await self._gateway.complete(agent.model, parts, reader or echoes)
                 reply = echoes.finish(reader.finish(reply) if reader else reply)
         except Exception:
             stream.abandon()
@@ -205,7 +211,7 @@ class ModelCaller:
         self, agent: Agent, usage: Usage, ahead: cache_forecast.CacheForecast, last: LastCall
     ) -> None:
         live, thread = self._live, self._live.thread
-        prefix_cost, prices = None, self._gateway.prices(agent.model)
+        prefix_cost, prices = None, self._catalogue.prices(agent.model, usage.input_tokens)
         if prices and usage.input_tokens is not None:
             prefix = sum(live.head.segments.values()) - live.head.segments.get("summary", 0)
             share = prefix / max(1, thread.tokens)
@@ -220,6 +226,9 @@ class ModelCaller:
                 f"The server read {usage.input_tokens:,} tokens of about {thread.tokens:,}, so it "
                 "seems to truncate the prompt. Raise its window, or lower context_window to match."
             )
+            if not self._catalogue.is_window_known(agent.model):
+                window = max(usage.input_tokens or 0, _SMALLEST_LIKELY_WINDOW)
+                self._catalogue.learn_window(agent.model, window)
         if usage.cost is None and self._meter.caps(thread, agent):
             self.warn(
                 f"The cost of {agent.model.name} is unknown, so no spending cap counts it. "

@@ -8,23 +8,22 @@ from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
 from sessiond.protocol import events
-from sessiond.providers.types import Listener
+from sessiond.providers.types import LostAttempts
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.turns.autosave import Autosave
 from sessiond.store.queries import turns
 
 
-class StreamingReply(Listener):
+class StreamingReply(LostAttempts):
     """Listens to a model call, publishes its deltas as events, and saves its draft."""
 
     def __init__(
         self, lock: TurnLock, turn_id: str, model: str, *, clock: Clock, autosave: Autosave
     ) -> None:
+        super().__init__()
         self.message_id = new_id("msg")
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
-        self._lost_attempts = 0
-        self._has_output = False
         self._lock = lock
         self._live = lock.live
         self._turn_id = turn_id
@@ -45,7 +44,8 @@ class StreamingReply(Listener):
 
     def text(self, piece: str) -> None:
         self.first_text_at = self.first_text_at or self._clock.now()
-        self._shown = self._has_output = True
+        super().text(piece)
+        self._shown = True
         if self._unsent is None:
             self._unsent = [piece]
             self.flush()
@@ -63,24 +63,15 @@ class StreamingReply(Listener):
 
     def reasoning(self, piece: str) -> None:
         self._emit(events.ReasoningDelta(message_id=self.message_id, text=piece))
-        self._shown = self._has_output = True
+        super().reasoning(piece)
+        self._shown = True
 
     def calling(self) -> None:
         self.first_call_at = self.first_call_at or self._clock.now()
-        self._has_output = True
-
-    def abandon(self, even_if_silent: bool = False) -> None:
-        """Count the attempt as lost: it will report no usage, though it is likely to be billed."""
-        self._lost_attempts += self._has_output or even_if_silent
-        self._has_output = False
-
-    def take_lost_attempts(self) -> int:
-        """Return the number of lost attempts, and start counting again from zero."""
-        lost, self._lost_attempts = self._lost_attempts, 0
-        return lost
+        super().calling()
 
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
-        self.abandon()
+        super().retrying(attempt, wait_s, error)
         self.reset()
         self._emit(events.TurnRetrying(attempt=attempt, wait_s=wait_s, reason=error.kind))
 

@@ -1,6 +1,6 @@
 """What the provider's cache will make of a thread's next request, and so what its input costs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
@@ -8,7 +8,7 @@ from sessiond.core.generations import Generation
 from sessiond.core.threads import LastCall
 from sessiond.core.usage import Usage
 from sessiond.prompt import cache_misses
-from sessiond.providers.gateway import Gateway
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.store.database import Database
 from sessiond.store.queries import generations
@@ -32,10 +32,10 @@ class CacheForecast:
 class CacheForecaster:
     """Predicts how much of a thread's next request the provider's cache will serve."""
 
-    def __init__(self, *, clock: Clock, database: Database, gateway: Gateway) -> None:
+    def __init__(self, *, clock: Clock, database: Database, catalogue: Catalogue) -> None:
         self._clock = clock
         self._database = database
-        self._gateway = gateway
+        self._catalogue = catalogue
 
     async def forecast(
         self, live: LiveThread, head: Generation, agent: Agent, tokens: int
@@ -58,7 +58,5 @@ class CacheForecaster:
             if not expired:
                 cached = min(whole, cache_misses.shared_tokens(head, difference, last, scale))
         written = whole - cached if profile.cache_marks else 0
-        expected = Usage(whole, cached, 0, None, written)
-        prices = self._gateway.prices(agent.model)
-        expected = replace(expected, cost=prices.of(expected) if prices else None)
+        expected = self._catalogue.priced(agent.model, Usage(whole, cached, 0, None, written))
         return CacheForecast(last, difference, idle_ms, expired, expected)

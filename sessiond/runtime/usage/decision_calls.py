@@ -57,7 +57,7 @@ class DecisionCaller:
         usages: list[Usage] = []
         try:
             answer = await self.backends.answer(decider, state, question, usages.append)
-            return answer, usages[0]
+            return answer, usages[-1]
         finally:
             for call in (self._record(decider, usage) for usage in usages):
                 if keep:

@@ -1,9 +1,12 @@
 """Enforces the spending caps on every model call, and accounts for those in the background."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
+
+import anyio
 
 from sessiond.config.models import Model, resolve_model
 from sessiond.config.resolve import Agent
@@ -12,9 +15,9 @@ from sessiond.core.errors import LimitExceeded
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Purpose, Usage
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.providers.formats.registry import single_question
+from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
-from sessiond.providers.types import Listener, Prompt, Reply
+from sessiond.providers.types import LostAttempts, Prompt, Reply
 from sessiond.runtime.config import Config
 from sessiond.store.database import Database
 from sessiond.store.queries import model_calls
@@ -22,6 +25,7 @@ from sessiond.store.queries.model_calls import DAY_MS, UsageFilter
 
 _SHARE = "subagent_share"
 _BACKGROUND_ATTEMPTS = 2
+_RECORDING_S = 10.0
 _BRIEF_ANSWER_TOKENS = (128, 2000)
 
 
@@ -35,12 +39,14 @@ class UsageMeter:
         clock: Clock,
         database: Database,
         counter: TokenCounter,
+        catalogue: Catalogue,
         gateway: Gateway,
     ) -> None:
         self._config = config
         self._clock = clock
         self._database = database
         self._counter = counter
+        self._catalogue = catalogue
         self._gateway = gateway
 
     def caps(
@@ -99,28 +105,56 @@ class UsageMeter:
         call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
         return of_thread(call, thread)
 
+    def lost(self, model: Model, attempts: LostAttempts, input_cost: float | None) -> list[Usage]:
+        """Price a call's lost attempts. One that reported no usage costs at least its input."""
+        priced = (self._catalogue.priced(model, usage) for usage in attempts.take_lost())
+        return [replace(each, cost=input_cost) if each.cost is None else each for each in priced]
+
+    async def metered(
+        self,
+        model: Model,
+        input_tokens: int,
+        ask: Callable[[LostAttempts], Awaitable[Reply]],
+        record: Callable[[Usage], ModelCall],
+        thread: Thread | None = None,
+        agent: Agent | None = None,
+    ) -> Reply:
+        """Make a call that no turn accounts for: within the caps, with every attempt recorded."""
+        await self._catalogue.load(model)
+        cost = self._catalogue.priced(model, Usage(input_tokens, 0, 0)).cost
+        await self.allow(thread, agent, cost)
+        attempts, usages = LostAttempts(), []
+        try:
+            reply = await ask(attempts)
+            usages.append(reply.usage)
+            return reply
+        except BaseException:
+            attempts.abandon()
+            raise
+        finally:
+            if calls := list(map(record, [*self.lost(model, attempts, cost), *usages])):
+                with anyio.move_on_after(_RECORDING_S, shield=True):
+                    await self._database.write(model_calls.record, calls)
+
     async def ask_summarizer(
         self, thread: Thread, agent: Agent, purpose: Purpose, question: Prompt
     ) -> Reply:
         """Ask the summarizer's model one question within the caps, and record the call."""
-        model, gateway = agent.summarizer, self._gateway
+        model = agent.summarizer
+        await self._catalogue.load(model)
         texts = [question.system, *chain.from_iterable(question.examples), question.text]
-        prices = gateway.prices(model)
-        cost = prices.of_start(Usage(), sum(await self._counter.count(texts))) if prices else None
-        await self.allow(thread, agent, cost)
-        body = single_question(model, question)
-        reply = await gateway.complete(
-            model, body, Listener(), _BACKGROUND_ATTEMPTS, in_background=True
+        tokens = sum(await self._counter.count(texts)) if self._catalogue.prices(model) else 0
+        ask = partial(
+            self._gateway.ask, model, question, attempts=_BACKGROUND_ATTEMPTS, in_background=True
         )
-        call = self.model_call(thread, purpose, model, reply.usage)
-        await self._database.write(model_calls.record, [call])
-        return reply
+        record = partial(self.model_call, thread, purpose, model)
+        return await self.metered(model, tokens, ask, record, thread, agent)
 
     async def ask_briefly(self, thread: Thread, agent: Agent, question: Prompt) -> Reply:
         """Ask the summarizer's model about memories. A large model gets room to reason first."""
-        await self._gateway.ensure_model_info(agent.summarizer)
+        await self._catalogue.prepare(agent.summarizer)
         fewest, most = _BRIEF_ANSWER_TOKENS
-        cap = min(max(self._gateway.context_window(agent.summarizer) // 32, fewest), most)
+        cap = min(max(self._catalogue.context_window(agent.summarizer) // 32, fewest), most)
         return await self.ask_summarizer(
             thread, agent, "extraction", replace(question, max_tokens=cap)
         )

@@ -26,6 +26,7 @@ COMMANDS = {
     "export": "commands.transfer:export",
     "identity": "commands.purge:identity",
     "import": "commands.transfer:import_paths",
+    "keys": "commands.keys:keys",
     "mcp": "commands.bridges:mcp",
     "memory": "commands.memory:memory",
     "schema": "commands.introspect:schema",

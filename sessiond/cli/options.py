@@ -41,7 +41,7 @@ def inspecting() -> Iterator["Client"]:
 def socket_for_reading() -> Iterator[Path]:
     """Yield the daemon's socket or, if none runs, that of a read-only host in this process."""
     paths = Paths.from_environment()
-    if _is_listening(paths.socket):
+    if is_listening(paths.socket):
         yield paths.socket
         return
     from sessiond.embedded import read_only_host
@@ -51,7 +51,7 @@ def socket_for_reading() -> Iterator[Path]:
         yield socket
 
 
-def _is_listening(socket: Path) -> bool:
+def is_listening(socket: Path) -> bool:
     try:
         bare.connect(socket).close()
     except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):

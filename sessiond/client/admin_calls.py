@@ -55,6 +55,20 @@ class AdminCalls:
         """Read the config file again. Returns the changed settings that need a restart."""
         return (await self._session.get(results.Reloaded, "daemon/reload")).needs_restart
 
+    async def list_providers(self) -> results.Providers:
+        """List the providers, and whether each has a key. No key is ever sent back."""
+        return await self._session.get(results.Providers, "provider/list")
+
+    async def set_key(self, provider: str, key: str) -> results.ProviderInfo:
+        """Store a provider's key in the daemon's `env` file. The next model call uses it."""
+        wanted = {"provider": provider, "key": key}
+        return await self._session.get(results.ProviderInfo, "provider/set_key", **wanted)
+
+    async def remove_key(self, provider: str) -> results.ProviderInfo:
+        """Remove a provider's key from that file. One in the environment then applies."""
+        wanted = {"provider": provider}
+        return await self._session.get(results.ProviderInfo, "provider/remove_key", **wanted)
+
     async def delete_identity(self, identity: str, *, dry_run: bool = False) -> Purged:
         """Remove an identity's threads and memories for good, and wipe their bytes."""
         wanted = {"identity": identity, "dry_run": dry_run}

@@ -5,6 +5,7 @@ from functools import partial
 
 import anyio
 
+from sessiond.config.keys import Keys
 from sessiond.config.load import load_settings
 from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
@@ -25,22 +26,24 @@ def examine(paths: Paths) -> Iterator[CheckResult]:
         state = "is valid" if paths.config.exists() else "does not exist, so the defaults apply"
         yield CheckResult("config", "ok", f"{paths.config} {state}.")
 
+    keys = Keys.read(paths.keys)
     checks: dict[str, Callable[[], Iterable[CheckResult]]] = {
         "socket": partial(anyio.run, machine_checks.socket, paths, settings),
         "permissions": partial(machine_checks.permissions, paths),
         "database": partial(machine_checks.database, paths),
         "disk": partial(machine_checks.disk, paths),
         "tokenizer": partial(machine_checks.tokenizer, paths, settings),
+        "keys": partial(model_checks.key_file, keys),
     }
     if settings:
         if settings.database.url:
             checks["database"] = partial(
                 anyio.run, machine_checks.database_server, settings.database
             )
-        checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings)
-        checks["decisions"] = partial(model_checks.deciders, paths, settings)
+        checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings, keys)
+        checks["decisions"] = partial(model_checks.deciders, keys, settings)
         checks["embedder"] = partial(model_checks.embedder, settings)
-        checks["mcp"] = partial(model_checks.mcp_servers, paths, settings)
+        checks["mcp"] = partial(model_checks.mcp_servers, keys, settings)
     for name, check in checks.items():
         for found in _guarded(name, check):
             yield found._replace(

@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
-from dotenv import dotenv_values
 
 from sessiond.config.decisions import deciders_in_use
 from sessiond.config.extras import install_command
+from sessiond.config.keys import Keys
 from sessiond.config.models import nearest, resolve_provider
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
-from sessiond.core.errors import ConfigError, ProviderError, SessiondError
+from sessiond.core.errors import ConfigError, SessiondError
 from sessiond.operate.checks import CheckResult, failed
 from sessiond.providers import embeddings, probe
 from sessiond.providers.local import supervisor
@@ -25,7 +25,12 @@ from sessiond.providers.local import supervisor
 _PATIENCE_S = 10.0
 
 
-async def providers(paths: Paths, settings: Settings) -> list[CheckResult]:
+def key_file(keys: Keys) -> Iterator[CheckResult]:
+    for problem in keys.problems:
+        yield CheckResult("keys", "warning", problem.message, problem.hint)
+
+
+async def providers(paths: Paths, settings: Settings, keys: Keys) -> list[CheckResult]:
     in_use = providers_in_use(settings)
     found: dict[str, list[CheckResult]] = {name: [] for name in in_use}
 
@@ -34,7 +39,7 @@ async def providers(paths: Paths, settings: Settings) -> list[CheckResult]:
             if name == LOCAL:
                 found[name] += _local_models(paths, settings, in_use[name])
             else:
-                found[name] += await _provider(paths, settings, name, in_use[name])
+                found[name] += await _provider(keys, settings, name, in_use[name])
         except SessiondError as error:
             found[name].append(failed(f"providers.{name}", error))
 
@@ -44,11 +49,9 @@ async def providers(paths: Paths, settings: Settings) -> list[CheckResult]:
     return [finding for findings in found.values() for finding in findings]
 
 
-async def _provider(
-    paths: Paths, settings: Settings, name: str, ids: list[str]
-) -> list[CheckResult]:
+async def _provider(keys: Keys, settings: Settings, name: str, ids: list[str]) -> list[CheckResult]:
     check, profile = f"providers.{name}", resolve_provider(settings, name)
-    key, remark = _key(paths, profile.api_key_env) if profile.api_key_env else (None, "")
+    key, remark = _key(keys, profile.api_key_env, name) if profile.api_key_env else (None, "")
     if name in settings.providers and not settings.providers[name].list_models:
         return [CheckResult(check, "ok", f"Not contacted, because list_models is false.{remark}")]
     listed = await probe.model_ids(profile, key, _PATIENCE_S)
@@ -68,7 +71,7 @@ async def _provider(
     return found
 
 
-def deciders(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
+def deciders(keys: Keys, settings: Settings) -> Iterator[CheckResult]:
     """Check the decision models that have an address of their own.
 
     They have no free call, so only their keys are checked.
@@ -76,30 +79,16 @@ def deciders(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
     for decider in deciders_in_use(settings):
         if decider.model and decider.model.provider == DECISION:
             variable = decider.model.profile.api_key_env
-            remark = _key(paths, variable)[1] if variable else ""
+            remark = _key(keys, variable)[1] if variable else ""
             said = f"{decider.name} was not contacted; `sessiond decide` tries it.{remark}"
             yield CheckResult("decisions", "ok", said)
 
 
-def _key(paths: Paths, variable: str) -> tuple[str, str]:
-    """Return the key, and a remark if only the service would find it."""
-    key, remark = os.environ.get(variable, "").strip(), ""
-    if not key:
-        key = _kept_for_service(paths, variable)
-        remark = f" {variable} is in {paths.keys}, which only the service reads."
-    if not (key and key.isascii() and key.isprintable()):
-        raise ProviderError(
-            f"{variable} holds no key.",
-            f"Export it before the daemon starts, or for the service put it in {paths.keys}.",
-        )
-    return key, remark
-
-
-def _kept_for_service(paths: Paths, variable: str) -> str:
-    try:
-        return (dotenv_values(paths.keys, interpolate=False).get(variable) or "").strip()
-    except (OSError, UnicodeDecodeError):
-        raise ConfigError(f"Cannot read {paths.keys}.", "Make it readable UTF-8 text.") from None
+def _key(keys: Keys, variable: str, provider: str | None = None) -> tuple[str, str]:
+    """Return the key, and a remark on where it is from."""
+    key = keys.require(variable, provider)
+    place = keys.file if keys.source(variable) == "file" else "this shell's environment"
+    return key, f" {variable} is from {place}."
 
 
 def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[CheckResult]:
@@ -130,7 +119,7 @@ def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> Ch
     return CheckResult(check, "error", said, hint)
 
 
-def mcp_servers(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
+def mcp_servers(keys: Keys, settings: Settings) -> Iterator[CheckResult]:
     """Check each MCP server's settings.
 
     A server is not started or contacted: that may download or do anything.
@@ -142,15 +131,15 @@ def mcp_servers(paths: Paths, settings: Settings) -> Iterator[CheckResult]:
         check = f"mcp_servers.{name}"
         try:
             if server.command:
-                yield from _command(check, paths, server, server.command)
+                yield from _command(check, keys, server, server.command)
             else:
-                remark = _key(paths, server.api_key_env)[1] if server.api_key_env else ""
+                remark = _key(keys, server.api_key_env)[1] if server.api_key_env else ""
                 yield CheckResult(check, "ok", f"It has a URL, which was not contacted.{remark}")
         except SessiondError as error:
             yield failed(check, error)
 
 
-def _command(check: str, paths: Paths, server: McpServer, command: str) -> Iterator[CheckResult]:
+def _command(check: str, keys: Keys, server: McpServer, command: str) -> Iterator[CheckResult]:
     folder = Path(os.path.expanduser(server.cwd or "~"))  # noqa: PTH111  Path may raise.
     if not folder.is_dir():
         raise ConfigError(f"Its cwd, {folder}, is not a folder.", "Make it, or change `cwd`.")
@@ -167,6 +156,6 @@ def _command(check: str, paths: Paths, server: McpServer, command: str) -> Itera
         )
     yield CheckResult(check, "ok", f"Its command is {program}.")
     for variable in server.pass_env:
-        if variable not in os.environ and not _kept_for_service(paths, variable):
-            hint = f"Export it before the daemon starts, or for the service put it in {paths.keys}."
+        if keys.get(variable) is None:
+            hint = f"Put it in {keys.file}, and run `sessiond config reload`."
             yield CheckResult(check, "warning", f"{variable}, in its pass_env, is not set.", hint)

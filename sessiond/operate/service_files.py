@@ -18,8 +18,11 @@ _CARRIED = (
     *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
 )
 """What the service needs to find the same files and programs as this shell. Never a key."""
-_WITH_KEYS = 'set -a; if [ -f "$0" ]; then . "$0"; fi; exec "$@"'
-"""launchd has no environment file, and a key does not belong in a plist."""
+_WITH_VARIABLES = 'set -a; { /bin/sh -n "$0" && . "$0"; } 2>/dev/null; exec "$@"'
+"""launchd has no environment file, so a shell reads ours, for proxies and the like.
+
+A file that it cannot parse is passed over, and its complaints, which may quote a key, are dropped.
+"""
 
 
 def systemd_units(paths: Paths) -> dict[str, str]:
@@ -48,7 +51,13 @@ def systemd_units(paths: Paths) -> dict[str, str]:
 def launchd_plist(paths: Paths) -> str:
     job = {
         "Label": LABEL,
-        "ProgramArguments": ["/bin/sh", "-c", _WITH_KEYS, _plain(str(paths.keys)), *_command()],
+        "ProgramArguments": [
+            "/bin/sh",
+            "-c",
+            _WITH_VARIABLES,
+            _plain(str(paths.keys)),
+            *_command(),
+        ],
         "EnvironmentVariables": _environment(paths),
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},  # So that `sessiond stop` is not undone.

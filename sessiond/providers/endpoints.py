@@ -5,7 +5,7 @@ import anyio
 from sessiond.config.keys import Keys
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
-from sessiond.providers import http
+from sessiond.providers import http, network
 from sessiond.providers.formats import registry
 from sessiond.providers.local.supervisor import LocalModels
 from sessiond.providers.types import Listener
@@ -39,7 +39,9 @@ class Endpoints:
             if known := self._known.get(place):
                 client = known.client
             else:
-                client = await anyio.to_thread.run_sync(http.new_client, registry.base_url(profile))
+                client = await anyio.to_thread.run_sync(
+                    network.new_client, registry.base_url(profile)
+                )
             self._known[place] = http.Endpoint(client, key, registry.headers(profile, key))
             return self._known[place]
 

@@ -1,12 +1,10 @@
 """One attempt at a call over HTTP: a completion, embeddings or a download."""
 
 import asyncio
-import ipaddress
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.request import getproxies
 
 import anyio
 import httpx
@@ -18,15 +16,14 @@ from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.core.usage import Usage
-from sessiond.core.version import __version__
-from sessiond.providers import errors
+from sessiond.providers import errors, network
 from sessiond.providers.formats.registry import Wire
 from sessiond.providers.formats.stream_base import count
-from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
 from sessiond.providers.types import Listener, Reply
 
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20
+_MAX_REDIRECTS, _DOWNLOAD_STALL_S = 10, 30.0
 _AFTER_FINISH_S = 2.0
 """How long to wait for the usage report, once the reply itself is whole."""
 
@@ -81,37 +78,6 @@ class _Metered(httpx.AsyncByteStream):
         await self._inner.aclose()
 
 
-class _NoCookies(httpx.Cookies):
-    """A cookie jar that stays empty."""
-
-    def extract_cookies(self, response: httpx.Response) -> None:
-        """Ignore a response's cookies. No provider needs them, and looking for them is slow."""
-
-
-class _Client(httpx.AsyncClient):
-    """An httpx client that keeps no cookies."""
-
-    cookies = _NoCookies()  # type: ignore[override]
-
-
-def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
-    """Make an HTTP client. Loading certificates is slow, so call this in a worker thread."""
-    url, proxies = httpx.URL(base_url), getproxies()
-    is_proxied = not is_loopback(url.host) and (proxies.get(url.scheme) or proxies.get("all"))
-    return _Client(
-        base_url=url.copy_with(query=None),
-        params=url.params,
-        headers={"content-type": "application/json", "user-agent": f"sessiond/{__version__}"},
-        timeout=httpx.Timeout(None, connect=CONNECT_S),
-        limits=httpx.Limits(
-            max_connections=None,
-            max_keepalive_connections=KEPT_CONNECTIONS,
-            keepalive_expiry=KEPT_S,
-        ),
-        transport=None if is_proxied else Transport(url, unix_socket),
-    )
-
-
 async def attempt(
     endpoint: Endpoint,
     wire: Wire,
@@ -144,6 +110,11 @@ async def attempt(
     except httpx.HTTPError as error:
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
+    except ProviderError as error:  # One that came inside the stream may quote the key too.
+        if endpoint.key and endpoint.key in error.message:
+            said = error.message.replace(endpoint.key, MASK)
+            raise type(error)(said, error.hint, **error.details) from None
+        raise
     if (whole.cancelled_caught or stall.cancelled_caught) and not assembler.finished:
         listener.wasted(Usage())  # The model may have been thinking all along.
     if whole.cancelled_caught and not assembler.finished:
@@ -212,14 +183,25 @@ async def fetch(
 
 
 async def download(url: str) -> bytes:
-    async with await anyio.to_thread.run_sync(httpx.AsyncClient) as client:
-        try:
-            response = await client.get(url, follow_redirects=True, timeout=30)
-            return response.raise_for_status().content
-        except httpx.HTTPError as error:
-            raise ProviderUnavailable(
-                f"{url} could not be fetched ({type(error).__name__}).", "Check the network."
-            ) from None
+    """Fetch a file. Each redirect gets a client of its own, since it may need another proxy."""
+    request, data = httpx.Request("GET", url), bytearray()
+    try:
+        for _ in range(_MAX_REDIRECTS):
+            client = await anyio.to_thread.run_sync(network.new_client, str(request.url))
+            with anyio.fail_after(_DOWNLOAD_STALL_S) as stall:
+                async with client, aclosing(await client.send(request, stream=True)) as response:
+                    if response.next_request:
+                        request = httpx.Request("GET", response.next_request.url)
+                        continue
+                    async for piece in response.raise_for_status().aiter_bytes():
+                        data += piece
+                        _postpone(stall, _DOWNLOAD_STALL_S)
+                    return bytes(data)
+        raise httpx.TooManyRedirects("it redirects without end")
+    except (httpx.HTTPError, TimeoutError) as error:
+        raise network.explained(request.url.netloc.decode(), error) or ProviderUnavailable(
+            f"{url} could not be fetched ({type(error).__name__}).", "Check the network."
+        ) from None
 
 
 def _postpone(scope: anyio.CancelScope, seconds: float) -> None:
@@ -242,7 +224,7 @@ async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clo
 
 def _unreachable(endpoint: Endpoint, error: Exception) -> ProviderUnavailable:
     host = endpoint.client.base_url.netloc.decode()
-    return ProviderUnavailable(
+    return network.explained(host, error) or ProviderUnavailable(
         f"The connection to {host} failed ({type(error).__name__}).", errors.TRY_LATER
     )
 
@@ -254,10 +236,3 @@ async def _read(response: httpx.Response, limit: int) -> str:
         if len(data) >= limit:
             break
     return data[:limit].decode(errors="replace")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -7,7 +7,7 @@ from sessiond.config.settings import ProviderSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
-from sessiond.providers import errors, http
+from sessiond.providers import errors, network
 from sessiond.providers.catalogue.listing import read_listing
 from sessiond.providers.formats import registry
 
@@ -20,13 +20,14 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
     The list is empty if the server answers, but not with a list.
     """
     url = registry.base_url(profile)
-    async with await anyio.to_thread.run_sync(http.new_client, url) as client:
+    async with await anyio.to_thread.run_sync(network.new_client, url) as client:
         try:
             with anyio.fail_after(timeout_s):
                 response = await client.get("models", headers=registry.headers(profile, key))
         except (httpx.HTTPError, TimeoutError) as error:
-            raise ProviderUnavailable(
-                f"Nothing answers at {client.base_url.netloc.decode()} ({type(error).__name__}).",
+            host = client.base_url.netloc.decode()
+            raise network.explained(host, error) or ProviderUnavailable(
+                f"Nothing answers at {host} ({type(error).__name__}).",
                 "Start the server, or check its base_url, the network and any proxy.",
             ) from None
     if response.is_success or response.status_code in _NO_SUCH_PAGE:

@@ -5,6 +5,7 @@ of a turn's time. It is still used behind a proxy.
 """
 
 import re
+import ssl
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -129,9 +130,9 @@ class Transport(httpx.AsyncBaseTransport):
     Only connecting has a time limit; the rest is the caller's to set.
     """
 
-    def __init__(self, url: httpx.URL, unix_socket: str | None) -> None:
+    def __init__(self, url: httpx.URL, unix_socket: str | None, tls: ssl.SSLContext | None) -> None:
         self._unix_socket = unix_socket
-        self._tls = httpx.create_ssl_context() if url.scheme == "https" else None
+        self._tls = tls
         self._address = url.raw_host.decode(), url.port or (443 if self._tls else 80)
         self._idle = _Idle()
 
@@ -162,7 +163,7 @@ class Transport(httpx.AsyncBaseTransport):
                     )
                 return await anyio.connect_tcp(*self._address)
         except _BROKEN as error:
-            raise httpx.ConnectError(type(error).__name__) from None
+            raise httpx.ConnectError(type(error).__name__) from error
 
 
 def _has_hung_up(stream: ByteStream) -> bool:

@@ -1,4 +1,4 @@
-"""Changes the settings or the agents while the daemon runs. A bad change changes nothing."""
+"""Changes the settings, keys or agents while the daemon runs. A bad change changes nothing."""
 
 import logging
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import anyio
 
 from sessiond.config.keys import Keys
 from sessiond.config.load import read_agent
+from sessiond.config.provider_keys import variable_of
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
 from sessiond.providers.gateway import Gateway
@@ -52,7 +53,7 @@ class ConfigReloader:
 
     async def start(self) -> None:
         """Load the agents that apps have stored, and check those in the config file."""
-        await anyio.to_thread.run_sync(self._keys.load)
+        await self._load_keys()
         self._adopt(self._at_start, _checked(self._at_start, await self._stored()))
 
     async def reread_agents(self) -> None:
@@ -63,22 +64,30 @@ class ConfigReloader:
             )
 
     async def reload(self) -> list[str]:
-        """Read the config file again, and return the changed settings that need a restart."""
+        """Read the config file and the keys again. Returns the settings that need a restart."""
         async with self._changing:
             try:
                 settings = await anyio.to_thread.run_sync(self._load)
                 by_app = self._config.agents.by_app
                 checked = await anyio.to_thread.run_sync(_checked, settings, by_app)
-                await anyio.to_thread.run_sync(self._keys.load)
             except ConfigError as error:
                 log.warning("[config] not reloaded; the old settings stay: %s", error)
                 raise
+            await self._load_keys()
             self._gateway.forget()
             self._adopt(settings, checked)
         logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
         later = [name for name, of in _READ_ONCE.items() if of(settings) != of(self._at_start)]
         log.info("[config] reloaded%s", f"; restart for {', '.join(later)}" if later else "")
         return later
+
+    async def save_key(self, provider: str, key: str | None) -> None:
+        """Store a provider's key and put it into effect. A `key` of None removes it."""
+        async with self._changing:
+            variable = variable_of(self._config.settings, provider)
+            await anyio.to_thread.run_sync(self._keys.save, variable, key)
+            self._gateway.forget()
+        log.info("[config] key %s provider=%r", "removed" if key is None else "set", provider)
 
     async def define(self, app: str, name: str, definition: dict[str, Any] | None) -> None:
         """Store an app's agent and put it into effect. A `definition` of None deletes it."""
@@ -96,6 +105,11 @@ class ConfigReloader:
                     raise InvalidParams(error.message, error.hint) from None
             await self._database.write(agents.save, app, name, definition)
             self._adopt(self._config.settings, changed)
+
+    async def _load_keys(self) -> None:
+        await anyio.to_thread.run_sync(self._keys.load)
+        for problem in self._keys.problems:
+            log.warning("[config] %s", problem)
 
     async def _stored(self) -> ByApp:
         by_app: ByApp = {}

@@ -20,7 +20,7 @@ from sessiond.config.settings import McpServer
 from sessiond.core import jsontext
 from sessiond.core.text import clean
 from sessiond.core.version import __version__
-from sessiond.providers.http import is_loopback
+from sessiond.providers.network import is_loopback
 from sessiond.tools.builtin import Output, ToolError
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.

@@ -11,7 +11,7 @@ import httpx
 import pytest
 import trustme
 
-from sessiond.providers import http
+from sessiond.providers import http, network
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"content-length: 5\r\n\r\nhello"
@@ -63,7 +63,7 @@ async def fetch(client, **headers):
 )
 async def test_each_way_of_sending_a_body_is_read(reply):
     with serving([reply]) as (url, asked, _):
-        async with http.new_client(url) as client:
+        async with network.new_client(url) as client:
             assert await fetch(client, authorization="Bearer k") == b"hello"
     head, body = asked[0][1].lower().split(b"\r\n\r\n")
     assert head.startswith(b"post /v1/chat http/1.1\r\nhost: 127.0.0.1:") and body == b"{}"
@@ -77,7 +77,7 @@ async def test_each_way_of_sending_a_body_is_read(reply):
 )
 async def test_a_broken_response_is_an_error_and_its_connection_is_not_used_again(reply):
     with serving([reply], [HELLO]) as (url, _, _):
-        async with http.new_client(url) as client:
+        async with network.new_client(url) as client:
             with pytest.raises(httpx.TransportError):
                 await fetch(client)
             assert await fetch(client) == b"hello"
@@ -90,7 +90,7 @@ async def test_a_connection_is_kept_until_its_server_closes_it(secure, monkeypat
     authority.cert_pem.write_to_path(home / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(home / "ca.pem"))
     with serving([HELLO, HELLO], [HELLO], tls=secure and tls) as (url, asked, closed):
-        async with http.new_client(url) as client:
+        async with network.new_client(url) as client:
             assert [await fetch(client), await fetch(client)] == [b"hello"] * 2
             closed.acquire()
             assert await fetch(client) == b"hello"
@@ -106,7 +106,7 @@ async def test_a_certificate_is_checked(name, trusted, monkeypatch, home):
     (authority if trusted else trustme.CA()).cert_pem.write_to_path(home / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(home / "ca.pem"))
     with serving([HELLO], tls=tls) as (url, asked, _):
-        async with http.new_client(url) as client:
+        async with network.new_client(url) as client:
             with pytest.raises(httpx.ConnectError):
                 await fetch(client)
     assert not asked
@@ -118,6 +118,6 @@ async def test_a_proxy_is_used_except_for_this_machine(monkeypatch):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy.removesuffix("/v1"))
         for base_url in (url, "http://provider.invalid/v1"):
-            async with http.new_client(base_url) as client:
+            async with network.new_client(base_url) as client:
                 assert await fetch(client) == b"hello"
     assert [request.split()[1] for _, request in asked] == [b"http://provider.invalid/v1/chat"]

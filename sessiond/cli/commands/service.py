@@ -31,7 +31,7 @@ def install(dry_run: bool) -> None:
     _mention(chosen.install())
     for file in chosen.files:
         emit(str(file))
-    say(f"Installed and started. It reads provider keys from {paths.keys}, as NAME=value lines.")
+    say(f"Installed and started. It reads keys from {paths.keys}; `sessiond keys set` adds one.")
 
 
 @service.command()

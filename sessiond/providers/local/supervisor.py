@@ -16,7 +16,7 @@ from sessiond.config.extras import install_command
 from sessiond.config.models import Model
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.platform import processes
-from sessiond.providers import http
+from sessiond.providers import http, network
 from sessiond.providers.local.priority import Priority
 from sessiond.providers.types import Listener
 
@@ -114,7 +114,7 @@ class LocalModels:
                 listener.loading(report["stage"], report["done"], report["total"])
         log.info("[local] ready model=%r pid=%d", model.id, process.pid)
         client = await anyio.to_thread.run_sync(
-            http.new_client, "http://localhost/v1", report["socket"]
+            network.new_client, "http://localhost/v1", report["socket"]
         )
         async with client:
             worker.endpoint = http.Endpoint(client, key, {"authorization": f"Bearer {key}"})

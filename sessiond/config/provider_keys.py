@@ -30,8 +30,8 @@ def variable_of(settings: Settings, provider: str) -> str:
     if not (variable := known[provider]):
         raise InvalidParams(
             f"Provider {provider!r} takes no key.",
-            f"If its server wants one, name a variable as api_key_env under [providers.{provider}], "
-            "and run `sessiond config reload`.",
+            f"If its server wants one, name a variable as api_key_env under "
+            f"[providers.{provider}], and run `sessiond config reload`.",
         )
     return variable
 

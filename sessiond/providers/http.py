@@ -24,6 +24,8 @@ from sessiond.providers.types import Listener, Reply
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20
 _MAX_REDIRECTS, _DOWNLOAD_STALL_S = 10, 30.0
+_SHORTEST_KEY = 8
+"""A shorter one is a placeholder, such as "none", and may well be a word of an error."""
 _AFTER_FINISH_S = 2.0
 """How long to wait for the usage report, once the reply itself is whole."""
 
@@ -111,7 +113,7 @@ async def attempt(
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
     except ProviderError as error:  # One that came inside the stream may quote the key too.
-        if endpoint.key and endpoint.key in error.message:
+        if endpoint.key and len(endpoint.key) >= _SHORTEST_KEY and endpoint.key in error.message:
             said = error.message.replace(endpoint.key, MASK)
             raise type(error)(said, error.hint, **error.details) from None
         raise

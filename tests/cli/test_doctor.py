@@ -136,15 +136,17 @@ def test_a_damaged_vocabulary(doctor, home, sessiond):
     assert "vocabulary is damaged" in said and str(file) in said
 
 
-def test_a_missing_key_a_wrong_one_and_one_kept_for_the_service(
+def test_a_missing_key_a_wrong_one_and_one_in_the_file(
     doctor, daemon, guarded, home, monkeypatch, sessiond
 ):
     daemon.configure(lab={"base_url": f"{guarded}/v1", "api_key_env": "LAB_KEY"})
     assert "LAB_KEY holds no key" in doctor(1)["providers.lab"]
     (home / "env").touch(0o600)
     (home / "env").write_text('# Keys\nLAB_KEY="right"\n')
-    assert "only the service reads" in sessiond("doctor").out
     monkeypatch.setenv("LAB_KEY", "hush")
+    assert f"LAB_KEY is from {home / 'env'}" in sessiond("doctor").out
+    (home / "env").write_text("# Keys\nhush, with no name\n")
+    assert "Line 2" in doctor(1)["keys"] and "hush" not in doctor(1)["keys"]
     said = doctor(1)["providers.lab"]
     assert "401" in said and "hush" not in said
     daemon.configure(lab={"base_url": guarded})

@@ -142,11 +142,17 @@ def test_install_and_uninstall_under_launchd(sessiond, home, monkeypatch):
 
     def launched():
         env = job["EnvironmentVariables"]
-        return subprocess.check_output(job["ProgramArguments"], env=env, text=True)
+        return subprocess.check_output(
+            job["ProgramArguments"], env=env, text=True, stderr=subprocess.STDOUT
+        )
 
     assert launched() == f"serve  {home}\n"
     (home / "env").write_text("LAB_KEY=made-up\n")
     assert launched() == f"serve made-up {home}\n"
+    (home / "env").write_text('LAB_KEY="never closed\n')
+    assert launched() == f"serve  {home}\n"
+    (home / "env").write_text("LAB_KEY= hush\n")
+    assert "hush" not in launched()
 
     sessiond("service", "uninstall")
     assert f"bootout gui/{os.getuid()}/sessiond" in calls(home)

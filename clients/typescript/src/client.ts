@@ -10,7 +10,7 @@ import type {
   Params,
   Result,
 } from "./options.js";
-import type { Event, ThreadCreateParams } from "./protocol.js";
+import type { Event, ProviderInfo, Providers, ThreadCreateParams } from "./protocol.js";
 import { identityEvents, untilStopped } from "./subscription.js";
 import { Thread } from "./thread.js";
 import { schemasOf, type Tool } from "./tools.js";
@@ -70,6 +70,21 @@ export class Client {
   watchThreads(options: Abortable & { identity?: string } = {}): AsyncGenerator<Event, void> {
     const { identity = "default", signal } = options;
     return untilStopped(identityEvents(this.#link, identity, signal), this.#link, signal);
+  }
+
+  /** The providers, and whether each has a key. No key is ever sent back. */
+  listProviders(): Promise<Providers> {
+    return this.call("provider/list");
+  }
+
+  /** Stores a provider's key in the daemon's `env` file. The next model call uses it. */
+  setKey(provider: string, key: string): Promise<ProviderInfo> {
+    return this.call("provider/set_key", { provider, key });
+  }
+
+  /** Removes a provider's key from that file. One in the environment then applies. */
+  removeKey(provider: string): Promise<ProviderInfo> {
+    return this.call("provider/remove_key", { provider });
   }
 
   /** Ends every call and loop. The daemon and its turns go on. */

@@ -655,6 +655,31 @@ export interface PromptSegment {
   text: string;
 }
 
+/** A provider, and the state of its key. The key itself is never sent. */
+export interface ProviderInfo {
+  provider: string;
+  /** Whether the config file has a table for it, or names one of its models. */
+  in_use: boolean;
+  needs_key: boolean;
+  /** Whether a key is set and well formed. The provider is not asked whether it is valid. */
+  has_key: boolean;
+  /** Its `api_key_env`. */
+  key_variable: string | null;
+  /** `file` or `environment`. The file wins. */
+  key_source: string | null;
+  /** Why a key that is set cannot be used. */
+  problem: string | null;
+}
+
+/** The presets and the config file's providers, by name. */
+export interface Providers {
+  providers: ProviderInfo[];
+  /** The path of the `env` file. */
+  key_file: string;
+  /** What cannot be read in that file. */
+  warnings: string[];
+}
+
 /** What a purge changed or, in a dry run, would change. */
 export interface Purged {
   identity: string;
@@ -1613,6 +1638,18 @@ export interface AgentLintParams {
   name?: string;
 }
 
+export type ProviderListParams = Record<string, never>;
+
+export interface ProviderSetKeyParams {
+  provider: string;
+  /** Spaces, quotes and invisible characters around it are dropped. */
+  key: string;
+}
+
+export interface ProviderRemoveKeyParams {
+  provider: string;
+}
+
 export interface DecideParams {
   /** What the question is about. */
   state: string | Record<string, unknown> | unknown[];
@@ -1815,6 +1852,12 @@ export interface Methods {
   "agent/prompt": { params: AgentPromptParams; result: Prompt };
   /** Find an agent's policies that are vague, unactionable or inferable. */
   "agent/lint": { params: AgentLintParams; result: Findings };
+  /** List the providers, and whether each has a key. None is contacted. */
+  "provider/list": { params: ProviderListParams; result: Providers };
+  /** Write a provider's key to this daemon's `env` file. The next model call uses it. */
+  "provider/set_key": { params: ProviderSetKeyParams; result: ProviderInfo };
+  /** Remove a provider's key from this daemon's `env` file. The environment's then applies. */
+  "provider/remove_key": { params: ProviderRemoveKeyParams; result: ProviderInfo };
   /** Ask a decision model for a choice, a score, or the probability that a statement holds. */
   "decide": { params: DecideParams; result: Decision };
   /** Give the verdict that a rail would give. */
@@ -1912,6 +1955,9 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "agent/list",
   "agent/prompt",
   "agent/lint",
+  "provider/list",
+  "provider/set_key",
+  "provider/remove_key",
   "usage/summary",
   "usage/calls",
   "transfer/import",

@@ -25,7 +25,7 @@ async def set_key(peer: Peer, request: params.ProviderSetKey) -> results.Provide
     "provider/remove_key", raises=["not_found", "config"], repeatable=True, route=Route.NO_DATABASE
 )
 async def remove_key(peer: Peer, request: params.OfProvider) -> results.ProviderInfo:
-    """Remove a provider's key from this daemon's `env` file. One in the environment then applies."""
+    """Remove a provider's key from this daemon's `env` file. The environment's then applies."""
     return await _saved(peer, request.provider, None)
 
 

@@ -28,6 +28,7 @@ COMMANDS = {
     "import": "commands.transfer:import_paths",
     "mcp": "commands.bridges:mcp",
     "memory": "commands.memory:memory",
+    "models": "commands.models:models",
     "schema": "commands.introspect:schema",
     "search": "commands.search:search",
     "serve": "commands.serve:serve",

@@ -10,6 +10,8 @@ from sessiond.client.admin_calls import AdminCalls
 from sessiond.client.decision_calls import DecisionCalls
 from sessiond.client.functions import Tools
 from sessiond.client.memory_calls import MemoryCalls
+from sessiond.client.model_calls import ModelCalls
+from sessiond.client.options import Options, sendable
 from sessiond.client.session import Json, Session
 from sessiond.client.thread import AsyncThread
 from sessiond.protocol import events, results
@@ -33,7 +35,7 @@ class CompactOptions:
     dry_run: bool = False
 
 
-class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
+class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
     """The asyncio client of a daemon. It connects on first use, and reconnects by itself."""
 
     def __init__(
@@ -81,6 +83,7 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         metadata: Json | None = None,
         external_id: str | None = None,
         memory: bool = True,
+        options: Options | None = None,
     ) -> AsyncThread:
         """Create a thread. This client runs the plain functions among `tools`.
 
@@ -88,6 +91,7 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
         `tools` replace its own, since the code may have changed.
         """
         schemas, functions = self._session.toolbox.describe(tools)
+        given, output_type = sendable(options)
         created = await self._session.get(
             results.ThreadInfo,
             "thread/create",
@@ -100,8 +104,9 @@ class AsyncClient(DecisionCalls, MemoryCalls, AdminCalls):
             metadata=metadata,
             external_id=external_id,
             memory=memory,
+            options=given,
         )
-        thread = self.thread(created.thread_id)
+        thread = AsyncThread(self._session, created.thread_id, output_type)
         if functions and external_id:
             await thread.update(tools=tools)
         elif functions:

@@ -32,6 +32,7 @@ REPEATABLE = {
     "agent/list",
     "agent/prompt",
     "agent/lint",
+    "model/list",
     "usage/summary",
     "usage/calls",
     "transfer/import",

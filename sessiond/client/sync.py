@@ -209,6 +209,8 @@ class Client(_Blocking):
     agent_prompt = _blocking(AsyncClient.agent_prompt)
     lint_agent = _blocking(AsyncClient.lint_agent)
     list_mcp_servers = _blocking(AsyncClient.list_mcp_servers)
+    list_models = _blocking(AsyncClient.list_models)
+    complete = _blocking(AsyncClient.complete)
     decide = _blocking(AsyncClient.decide)
     check_rail = _blocking(AsyncClient.check_rail)
     reload = _blocking(AsyncClient.reload)

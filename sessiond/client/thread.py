@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Literal, TypeVar
 
+from sessiond.client.options import Options, OutputType, sendable, typed
 from sessiond.client.repeating import keyed
 from sessiond.client.session import Json, Session
 from sessiond.core.errors import thread_not_found
@@ -13,11 +14,12 @@ _R = TypeVar("_R", bound=results.Result)
 
 
 class AsyncThread:
-    """A handle on a thread. It holds nothing but the id."""
+    """A handle on a thread. It holds the id, and any class that it was given for the output."""
 
-    def __init__(self, session: Session, thread_id: str) -> None:
+    def __init__(self, session: Session, thread_id: str, output_type: OutputType = None) -> None:
         self.id = thread_id
         self._session = session
+        self._output_type = output_type
 
     def send(
         self,
@@ -26,9 +28,12 @@ class AsyncThread:
         context: str | Json | None = None,
         idempotency_key: str | None = None,
         on_busy: Literal["queue", "steer", "reject"] = "queue",
+        options: Options | None = None,
+        model: str | None = None,
     ) -> AsyncGenerator[events.Event, None]:
         """Start a turn and yield its events, through `turn.finished`."""
-        return self._turn("turn/start", _request(text, context, idempotency_key, on_busy))
+        request = _request(text, context, idempotency_key, on_busy)
+        return self._turn("turn/start", request, options, model)
 
     async def start(
         self,
@@ -37,10 +42,12 @@ class AsyncThread:
         context: str | Json | None = None,
         idempotency_key: str | None = None,
         on_busy: Literal["queue", "steer", "reject"] = "queue",
+        options: Options | None = None,
+        model: str | None = None,
     ) -> results.TurnAccepted:
         """Start a turn, and return as soon as the message is durable."""
         request = _request(text, context, idempotency_key, on_busy)
-        return await self._begin("turn/start", request)
+        return await self._begin("turn/start", request, options, model)
 
     async def ask(
         self,
@@ -49,18 +56,29 @@ class AsyncThread:
         context: str | Json | None = None,
         idempotency_key: str | None = None,
         on_busy: Literal["queue", "steer", "reject"] = "queue",
+        options: Options | None = None,
+        model: str | None = None,
     ) -> results.TurnResult:
         """Start a turn and wait for its end."""
         request = _request(text, context, idempotency_key, on_busy)
-        return await self._wait((await self._begin("turn/start", request)).turn_id)
+        accepted = await self._begin("turn/start", request, options, model)
+        return typed(await self._wait(accepted.turn_id), self._output_type_with(options))
 
-    def edit(self, text: str | Sequence[Json]) -> AsyncGenerator[events.Event, None]:
+    def edit(
+        self,
+        text: str | Sequence[Json],
+        *,
+        options: Options | None = None,
+        model: str | None = None,
+    ) -> AsyncGenerator[events.Event, None]:
         """Like `send`, in place of the last request."""
-        return self._turn("turn/edit", _request(text))
+        return self._turn("turn/edit", _request(text), options, model)
 
-    def regenerate(self) -> AsyncGenerator[events.Event, None]:
+    def regenerate(
+        self, *, options: Options | None = None, model: str | None = None
+    ) -> AsyncGenerator[events.Event, None]:
         """Answer the last request again."""
-        return self._turn("turn/regenerate", {})
+        return self._turn("turn/regenerate", {}, options, model)
 
     async def watch(self, *, after: int | None = None) -> AsyncGenerator[events.Event, None]:
         """Yield every event after the `seq` given, or from now, until the thread is deleted."""
@@ -76,11 +94,15 @@ class AsyncThread:
         return await self._get(results.ThreadDetail, "thread/get")
 
     async def update(self, /, **changes: Any) -> results.ThreadDetail:
-        """Change `title`, `metadata`, `archived`, `tools` or `model`. None clears one."""
+        """Change `title`, `metadata`, `archived`, `tools`, `model` or `options`; None clears it."""
         toolbox, functions = self._session.toolbox, None
         if "tools" in changes:
             changes["tools"], functions = toolbox.describe(changes["tools"])
+        output_type = self._output_type
+        if "options" in changes:
+            changes["options"], output_type = sendable(changes["options"])
         updated = await self._session.call("thread/update", {"thread_id": self.id, **changes})
+        self._output_type = output_type
         if functions is not None:
             toolbox.give(self.id, functions)
             toolbox.wake(self.id)
@@ -165,7 +187,7 @@ class AsyncThread:
             results.ThreadInfo, "thread/fork", message_id=message_id, title=title
         )
         self._session.toolbox.give(made.thread_id, self._session.toolbox.of(self.id))
-        return AsyncThread(self._session, made.thread_id)
+        return AsyncThread(self._session, made.thread_id, self._output_type)
 
     async def redact(
         self, *, secret: str | None = None, message_id: str | None = None, dry_run: bool = False
@@ -181,24 +203,35 @@ class AsyncThread:
         answer = await self._session.call("turn/wait", {"turn_id": turn_id}, is_new=False)
         return results.TurnResult.model_validate(answer)
 
-    async def _begin(self, method: str, request: Json) -> results.TurnAccepted:
+    def _output_type_with(self, options: Options | None) -> OutputType:
+        return sendable(options, self._output_type).output_type
+
+    async def _begin(
+        self, method: str, request: Json, options: Options | None, model: str | None
+    ) -> results.TurnAccepted:
+        request = request | {"options": sendable(options).options, "model": model}
         accepted = await self._get(results.TurnAccepted, method, **keyed(request))
         self._session.toolbox.wake(self.id)
         return accepted
 
-    async def _turn(self, method: str, request: Json) -> AsyncGenerator[events.Event, None]:
+    async def _turn(
+        self, method: str, request: Json, options: Options | None, model: str | None
+    ) -> AsyncGenerator[events.Event, None]:
+        output_type = self._output_type_with(options)
         async with self._session.thread_events(self.id, None) as stream:
-            turn_id = (await self._begin(method, request)).turn_id
+            turn_id = (await self._begin(method, request, options, model)).turn_id
             over_by = await self._over_by(turn_id) if request.get("idempotency_key") else None
             while over_by is None or stream.feed.is_behind(over_by):
                 event = await stream.next()
                 if isinstance(event, events.ThreadDeleted):
                     raise thread_not_found(self.id)
                 if event.turn_id in (turn_id, None):
-                    yield event
                     if isinstance(event, events.TurnFinished):
+                        yield typed(event, output_type)
                         return
-            yield events.TurnFinished(thread_id=self.id, **dict(await self._wait(turn_id)))
+                    yield event
+            ended = typed(await self._wait(turn_id), output_type)
+            yield events.TurnFinished(thread_id=self.id, **dict(ended))
 
     async def _over_by(self, turn_id: str) -> int | None:
         """Return a `seq` by which the turn had ended, or None if it has not.

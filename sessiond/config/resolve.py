@@ -25,6 +25,7 @@ from sessiond.config.settings import (
     Spending,
     ToolSettings,
 )
+from sessiond.core import outputs
 from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.core.generations import Prefix
 
@@ -42,6 +43,8 @@ class Agent:
     name: str
     own: AgentSettings
     model: Model
+    fallbacks: tuple[str, ...]
+    """The names of the models to go on with, in order, when its own is down."""
     summarizer: Model
     decider: Decider | None
     """Set if its model is a decision model."""
@@ -115,6 +118,7 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
     for name in agent_names(settings):
         agent = resolve_agent(settings, name)
         models = [agent.model, agent.summarizer]
+        models += [resolve_model(settings, each) for each in agent.fallbacks]
         if agent.memory.embedder not in (None, "", LOCAL):
             models.append(resolve_model(settings, str(agent.memory.embedder)))
         for model in (each for each in models if each.provider != DECISION):
@@ -137,6 +141,9 @@ def resolve_agent(
         )
     own, default = known[name], settings.agents.get("default") or AgentSettings()
     model = resolve_model(settings, model_name or own.model or default.model or DEFAULT_MODEL)
+
+    has_own = own.model or "fallback_models" in own.model_fields_set
+    fallbacks = dict.fromkeys((own if has_own else default).fallback_models)
 
     context = layered(settings.context, own.context)
     provider = context.summarizer_provider or model.provider
@@ -171,6 +178,7 @@ def resolve_agent(
         name=name,
         own=own,
         model=model,
+        fallbacks=tuple(each for each in fallbacks if each != model.name),
         summarizer=summarizer,
         decider=decider,
         organization=settings.organization.context if own.organization_context else "",
@@ -187,13 +195,19 @@ def resolve_agent(
 
 
 def check_agent(settings: Settings, name: str, defined: Defined | None = None) -> Agent:
-    """Resolve an agent, and refuse an MCP server or a sub-agent that is not defined.
+    """Resolve an agent, and refuse a fallback model, MCP server or sub-agent that is not defined.
 
     `resolve_agent` itself passes over one that has since gone.
     """
     agent = resolve_agent(settings, name, None, defined)
     if agent.tools.reranker == AS_RERANKER:
         resolve_decider(settings)
+    for fallback in agent.fallbacks:
+        if resolve_model(settings, fallback).provider == DECISION:
+            raise InvalidParams(
+                f"The fallback {fallback!r} is a decision model.", "Name a chat model."
+            )
+    outputs.check_schema(agent.own.options.output_schema)
     _check_names("MCP server", agent.own.mcp_servers, list(settings.mcp_servers))
     _check_names("agent", agent.own.subagents, agent_names(settings, defined))
     return agent

@@ -16,7 +16,7 @@ SessiondError
      ├─ ProviderUnavailable
      ├─ RateLimited
      ├─ ContextOverflow
-     ├─ InvalidAnswer      of a decision model
+     ├─ InvalidAnswer      it does not fit its question or its schema
      └─ RequestRejected
 """
 
@@ -126,7 +126,7 @@ class ProviderUnavailable(ProviderError):
 
 
 class InvalidAnswer(ProviderError):
-    """A decision model's answer does not fit its question."""
+    """An answer does not fit its output schema, or a decision model's question."""
 
     kind = "invalid_answer"
 

@@ -83,6 +83,8 @@ class Message:
     utc_offset: int | None = None
     """Set on a turn's request, which is sent with its local time."""
     name: str | None = None
+    model: str | None = None
+    """The model that wrote it."""
     parts: tuple[dict[str, Any], ...] = ()
     """The content in chat-completions form, when it holds more than text."""
     context: str | None = None

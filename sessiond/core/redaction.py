@@ -114,6 +114,10 @@ class Redaction:
             return MASK
         return value
 
+    def options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Mask a thread's or a turn's options, and keep the shape of their schema."""
+        return dict(self.value(options, (*_SHAPE_OF_A_TOOL, "reasoning_effort", "tool_choice")))
+
     def tools(self, tools: Toolset) -> Toolset:
         masked = self.value(tools.schemas, _SHAPE_OF_A_TOOL)
         return tools if masked == tools.schemas else Toolset.of(masked)

@@ -44,6 +44,8 @@ class Thread:
     metadata: dict[str, Any] | None = None
     model: str | None = None
     """Set when the thread overrides its agent's model."""
+    options: dict[str, Any] | None = None
+    """Those that override its agent's."""
     use_memory: bool = True
     archived: bool = False
     forked_from: str | None = None

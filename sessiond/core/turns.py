@@ -63,6 +63,12 @@ class Turn:
     timing: dict[str, Any] | None = None
     recall: dict[str, Any] | None = None
     warnings: list[str] | None = None
+    options: dict[str, Any] | None = None
+    """Those that override its thread's. They are kept only until it ends."""
+    model: str | None = None
+    """The model that it was told to use, if any. Once it has ended, the one that it used last."""
+    has_output: bool = False
+    """Its text has been found to fit an output schema."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
-Purpose = Literal["turn", "subagent", "summary", "extraction", "embedding", "decision", "repair"]
+Purpose = Literal[
+    "turn", "subagent", "summary", "extraction", "embedding", "decision", "repair", "completion"
+]
 
 _TRUNCATED_BELOW = 0.5
 _NOTICEABLE_TOKENS = 500

@@ -2,6 +2,9 @@
 holds only what a model cannot work out. tests/turns/prompt_budget.toml keeps it from growing."""
 
 import re
+from typing import Any
+
+from sessiond.core import jsontext
 
 DEFAULT_INSTRUCTIONS = (
     "You are a helpful assistant in a long-running conversation. Notes on what you remember of "
@@ -73,6 +76,15 @@ _LEAD_IN = re.compile(
 _PUT_OFF = re.compile(
     r"\b(?:if|once|when\w*|after|later|tomorrow|next time|now on)\b", re.IGNORECASE
 )
+
+
+def wrong_shape(problem: str, schema: dict[str, Any] | None) -> str:
+    """Ask for a corrected answer. Give the `schema` unless the model has surely been shown it.
+
+    Some servers accept one and ignore it.
+    """
+    said = WRONG_SHAPE.format(problem=problem)
+    return said if schema is None else f"{said} The schema: {jsontext.dumps(schema)}"
 
 
 def needs_discipline(model_id: str, family: str | None) -> bool:

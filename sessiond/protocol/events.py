@@ -137,6 +137,10 @@ class TurnFinished(Durable):
     warnings: list[str] = Field(default_factory=list)
     cut_off: bool = False
     """Whether it completed with an answer that ends at the model's limit on output."""
+    model: str | None = None
+    """The model that wrote the answer or, failing one, that was asked last."""
+    output: Any = None
+    """With an `output_schema`, the parsed answer of a turn that completed."""
 
 
 class GenerationOpened(Durable):
@@ -186,6 +190,8 @@ class TurnRetrying(Event):
     wait_s: float
     reason: str
     """The `kind` of the error."""
+    model: str | None = None
+    """Set when the turn goes on with this fallback model."""
 
 
 class ModelLoading(Event):

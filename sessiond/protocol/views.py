@@ -1,8 +1,10 @@
 """How the daemon's own records look on the wire."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from sessiond.core import outputs
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Memory
@@ -24,6 +26,7 @@ def message(source: Message) -> results.Message:
         parent_id=source.parent_id,
         turn_id=source.turn_id,
         name=source.name,
+        model=source.model,
         content=list(source.parts) or None,
         context=source.context,
         tool_calls=[
@@ -54,6 +57,7 @@ def thread(source: Thread) -> results.ThreadInfo:
         title=source.title,
         metadata=source.metadata or {},
         model=source.model,
+        options=source.options or {},
         memory=source.use_memory,
         archived=source.archived,
         forked_from=source.forked_from,
@@ -92,7 +96,15 @@ def turn_result(source: Turn) -> results.TurnResult:
         recall=results.RecallRecord(**source.recall) if source.recall else None,
         warnings=source.warnings or [],
         cut_off=source.status == "completed" and CUT_OFF in (source.warnings or ()),
+        model=source.model,
+        output=_output(source),
     )
+
+
+def _output(source: Turn) -> Any:
+    with suppress(ValueError):  # A purge may have masked it.
+        return outputs.parsed(source.text) if source.has_output else None
+    return None
 
 
 def model_call(source: ModelCall) -> results.ModelCall:

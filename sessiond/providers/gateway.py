@@ -8,6 +8,7 @@ from itertools import count
 
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
+from sessiond.config.settings import ProviderSettings
 from sessiond.core import jsontext
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, ProviderError, RequestRejected
@@ -22,6 +23,8 @@ from sessiond.providers.types import Listener, Prompt, Reply, RequestParts
 log = logging.getLogger(__name__)
 
 _REMEMBERED_REFUSALS = 1000
+_WITH_A_FALLBACK = {"max_attempts": 2, "max_retry_wait_s": 5.0}
+"""Unless the user has set them. Another model is better than a long wait for this one."""
 
 
 class Gateway:
@@ -49,15 +52,19 @@ class Gateway:
         model: Model,
         request: RequestParts,
         listener: Listener,
+        *,
         attempts: int | None = None,
         in_background: bool = False,
+        has_fallback: bool = False,
     ) -> Reply:
         """Make one model call, and again without any option that is refused.
 
         On the embedded model, a call `in_background` gives way to others.
         """
         await self._catalogue.load(model)
-        call = partial(self._negotiate, self._catalogue.adapted(model), request, listener, attempts)
+        model = self._catalogue.adapted(model)
+        limits = _limits(model, attempts, has_fallback)
+        call = partial(self._negotiate, model, request, listener, limits)
         if model.provider != LOCAL:
             return await call()
         priority = self._endpoints.priority
@@ -80,7 +87,9 @@ class Gateway:
 
         async def once() -> Reply:
             request = questions.request_for(self._catalogue.adapted(model), question, logprobs)
-            return await self.complete(model, request, listener, attempts, in_background)
+            return await self.complete(
+                model, request, listener, attempts=attempts, in_background=in_background
+            )
 
         await self._catalogue.load(model)
         was_known = self._catalogue.adapted(model).profile.thinks or "thinks" in model.configured
@@ -112,13 +121,13 @@ class Gateway:
                 attempt += 1
 
     async def _negotiate(
-        self, model: Model, request: RequestParts, listener: Listener, attempts: int | None
+        self, model: Model, request: RequestParts, listener: Listener, limits: ProviderSettings
     ) -> Reply:
         changes = known = self._known_changes(model, request)
         while True:
             sent, warnings = options.fit(model, request, changes)
             try:
-                reply = await self._send(model, sent, listener, attempts)
+                reply = await self._send(model, sent, listener, limits)
                 break
             except RequestRejected as error:
                 if not (change := options.after_refusal(sent, error)):
@@ -135,14 +144,13 @@ class Gateway:
         return self._refused.get(_combination(model, request), {}) if self._refused else {}
 
     async def _send(
-        self, model: Model, request: RequestParts, listener: Listener, attempts: int | None
+        self, model: Model, request: RequestParts, listener: Listener, limits: ProviderSettings
     ) -> Reply:
         profile, wire = model.profile, wire_of(model)
         body = wire.encode_body(model, request)
         is_prose = "output_schema" not in request.options  # JSON may well repeat itself.
         guard = LoopGuard(listener) if profile.stop_loops and is_prose else None
         listener = guard or listener
-        attempts = min(attempts or profile.max_attempts, profile.max_attempts)
         for attempt in count(1):
             try:
                 endpoint = await self._endpoints.of(model, listener)
@@ -157,13 +165,22 @@ class Gateway:
             except ProviderError as error:
                 if isinstance(error, ContextOverflow) and "context_window" in error.details:
                     self._catalogue.learn_window(model, error.details["context_window"])
-                wait = errors.retry_wait(error, attempt, attempts, profile)
+                wait = errors.retry_wait(error, attempt, limits.max_attempts, limits)
                 log.info("[provider] retrying model=%r after=%s", model.name, error.kind)
                 listener.retrying(attempt, wait, error)
                 await self._clock.sleep(wait)
         if guard:
             guard.release()
         return replace(reply, usage=self._catalogue.priced(model, reply.usage))
+
+
+def _limits(model: Model, attempts: int | None, has_fallback: bool) -> ProviderSettings:
+    """Return a model's profile, with the limits on retries that apply to one call."""
+    lower: dict[str, float] = {"max_attempts": attempts} if attempts else {}
+    if has_fallback:
+        lower |= {k: limit for k, limit in _WITH_A_FALLBACK.items() if k not in model.configured}
+    changes = {key: min(limit, getattr(model.profile, key)) for key, limit in lower.items()}
+    return model.profile.model_copy(update=changes) if changes else model.profile
 
 
 def _combination(model: Model, request: RequestParts) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sessiond.core.attachments import Attachment
 from sessiond.core.errors import ProviderError
 from sessiond.core.messages import Reasoning, Role, ToolCall
+from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import Usage
 from sessiond.protocol.options import Chosen
 
@@ -79,6 +80,16 @@ class Reply:
     """Its usage counts reasoning tokens, whether or not `reasoning` shows any."""
     warnings: tuple[str, ...] = ()
     """What was left out of the request or of the reply. They quote no conversation."""
+
+    @property
+    def all_warnings(self) -> list[str]:
+        """Its warnings, then one for each way in which it ended early."""
+        endings = {
+            CUT_OFF: self.cut_off,
+            "The model began to repeat itself, so its reply was ended there.": self.looped,
+            "The provider's filter, or the model, refused to answer.": self.refused,
+        }
+        return [*self.warnings, *(text for text, applies in endings.items() if applies)]
 
 
 class Listener:

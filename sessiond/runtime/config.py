@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
+
+import anyio
 
 from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
+from sessiond.core import outputs
 from sessiond.core.threads import Thread
 from sessiond.memory.plugin_loader import load_filter
+from sessiond.protocol.options import Options
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.embeddings import check_installed
 from sessiond.tools.finder import load_reranker
@@ -79,3 +84,10 @@ class Config:
         """Resolve a thread's agent, after giving the catalogue a moment to learn of its model."""
         await self._catalogue.prepare(self.agent(thread, model).model)
         return self.agent(thread, model)
+
+
+async def checked_options(options: Options | None) -> dict[str, Any] | None:
+    """Check a client's options for what their types cannot show, and return them as stored."""
+    if options and options.output_schema is not None:
+        await anyio.to_thread.run_sync(outputs.check_schema, options.output_schema)
+    return (options and options.chosen()) or None

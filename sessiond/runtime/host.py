@@ -54,6 +54,7 @@ from sessiond.runtime.turns.manager import TurnManager
 from sessiond.runtime.turns.next_generation import GenerationPlanner
 from sessiond.runtime.turns.recovery import TurnRecovery
 from sessiond.runtime.usage.cache_forecast import CacheForecaster
+from sessiond.runtime.usage.completions import Completer
 from sessiond.runtime.usage.decision_calls import DecisionCaller
 from sessiond.runtime.usage.spending import UsageMeter
 from sessiond.store.database import Database
@@ -151,6 +152,14 @@ class Host:
         )
         self._forecaster = CacheForecaster(
             clock=self.clock, database=self.database, catalogue=self.catalogue
+        )
+        self.completer = Completer(
+            config=self.config,
+            clock=self.clock,
+            counter=self.counter,
+            catalogue=self.catalogue,
+            gateway=self.gateway,
+            meter=self._meter,
         )
         self.decisions = DecisionCaller(
             Backends(self.gateway), self.config, self.clock, self.database, self._meter

@@ -91,7 +91,7 @@ class Method(NamedTuple):
     refuses_repeat: bool = False
     """A second one is refused and changes nothing, so resending beats waiting for a timeout."""
     long_wait: bool = False
-    """It waits for a turn to end, so a client should give it no time limit."""
+    """It waits for a turn or a model, so a client should give it no time limit."""
     read_only: bool = False
     """The CLI may call it on a stopped daemon's data."""
     route: Route = Route.OWNER

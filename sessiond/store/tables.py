@@ -108,6 +108,7 @@ threads = sa.Table(
     _required("mining_retry_at", Instant),
     # A deleted thread keeps an emptied row for as long as a fork needs its messages.
     _required("deleted", sa.Boolean),
+    sa.Column("options", Json, info=_MASKED),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
@@ -230,6 +231,9 @@ turns = sa.Table(
     sa.Column("warnings", Json, info=_MASKED),
     sa.Column("queued_message", Json, info=_MASKED),
     sa.Column("draft", sa.Text, info=_MASKED),
+    sa.Column("options", Json, info=_MASKED),
+    sa.Column("model", sa.Text, info=_REPORTED),
+    _required("has_output", sa.Boolean, server_default=sa.false()),
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 

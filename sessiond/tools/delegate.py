@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sessiond.config.resolve import ONLY_AT_THE_TOP, Agent
-from sessiond.core import jsontext
+from sessiond.core import jsontext, schemas
 from sessiond.core.text import one_line, shorten
-from sessiond.tools import schemas
 from sessiond.tools.builtin import Caller, Output, ToolError
 
 NAME = "delegate_task"
@@ -23,7 +22,6 @@ _PLACEHOLDER = re.compile(
 )
 _SHORTEST_IN_A_BATCH = 10
 """Bytes, so that a goal in a dense script is not taken for a short one."""
-_CODE_BLOCK = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -117,15 +115,6 @@ def brief(task: Task) -> str:
     if task.output_schema:
         parts.append(f"Answer with only JSON that fits: {jsontext.dumps(task.output_schema)}")
     return "\n\n".join(filter(None, parts))
-
-
-def misfit(answer: str, schema: dict[str, Any]) -> str | None:
-    """Why an answer does not fit its output schema. Call it in a worker thread."""
-    block = _CODE_BLOCK.fullmatch(answer.strip())
-    try:
-        return schemas.problems(jsontext.loads(block[1] if block else answer), schema)
-    except ValueError:
-        return "it is not JSON."
 
 
 def _tasks(arguments: dict[str, Any], agent: Agent) -> list[Task]:

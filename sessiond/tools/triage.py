@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sessiond.config.resolve import Agent
-from sessiond.core import jsontext
+from sessiond.core import jsontext, schemas
 from sessiond.core.messages import Message, ToolCall, groups, of_turn, pair_results
 from sessiond.core.text import shorten
 from sessiond.core.toolsets import SEARCH, Toolset
 from sessiond.core.turns import CallState, CallStatus
-from sessiond.tools import delegate, plan_review, registry, schemas
+from sessiond.tools import delegate, plan_review, registry
 
 REPEATS_AFTER_WARNING = 3
 

@@ -19,6 +19,7 @@ from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol.chat_format import Content, Tools
+from sessiond.protocol.options import Options
 from sessiond.protocol.transfer import Fields
 
 T = TypeVar("T")
@@ -77,6 +78,8 @@ def thread(fields: Fields, **local: Any) -> Thread:
     _require(_are_counts(read.mined_length, *read.pins), "thread", "a depth")
     _require(0 < read.token_scale < 1000, "thread", "`token_scale`")
     _require((read.parent_id is None) == (read.assignment is None), "thread", "`assignment`")
+    if read.options is not None:
+        return replace(read, options=_checked(Options, read.options, "thread").chosen())
     return read
 
 

@@ -141,6 +141,19 @@ export interface CompactionStarted {
   trigger: string;
 }
 
+/** The answer to a call that belongs to no thread. */
+export interface Completion {
+  text: string;
+  /** With an `output_schema`, the parsed answer. Otherwise null. */
+  output: unknown;
+  reasoning: string | null;
+  model: string;
+  usage: Usage;
+  warnings: string[];
+  /** Whether it ends at the model's limit on output. */
+  cut_off: boolean;
+}
+
 /** The request that the provider would get now, with the size of each part. */
 export interface Context {
   /** The body, in the provider's format. */
@@ -498,6 +511,8 @@ export interface Message {
   parent_id: string | null;
   turn_id: string | null;
   name: string | null;
+  /** The model that wrote it, if sessiond called one. Schema 0001 did not record it. */
+  model: string | null;
   /** Its OpenAI content parts, if it has more than text. */
   content: Record<string, unknown>[] | null;
   context: string | null;
@@ -555,7 +570,7 @@ export interface ModelCall {
   cost: number | null;
   cache_write_tokens: number | null;
   finished_at: string;
-  /** `turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision` or `repair`. */
+  /** `turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision`, `repair`, or `completion` for `model/complete`. */
   purpose: string;
   model: string;
   thread_id: string | null;
@@ -573,6 +588,30 @@ export interface ModelCalls {
   calls: ModelCall[];
 }
 
+/** What is known of a model, and from where. */
+export interface ModelInfo {
+  input_price: number | null;
+  cached_price: number | null;
+  cache_write_price: number | null;
+  output_price: number | null;
+  /** As `provider/id`. */
+  model: string;
+  /** A guess, if its source is `default`. */
+  context_window: number;
+  output_limit: number | null;
+  price_tiers: PriceTier[];
+  cache_ttl_s: number;
+  tools: boolean;
+  images: boolean;
+  pdfs: boolean;
+  /** Whether it is known to reason unasked. */
+  thinks: boolean;
+  /** Whether the config file's agents call it. */
+  in_use: boolean;
+  /** For each field, and for `prices`: `config`, `server`, `package` or `default`. */
+  sources: Record<string, string>;
+}
+
 /** The embedded model is being fetched or started. */
 export interface ModelLoading {
   type: "model.loading";
@@ -585,6 +624,12 @@ export interface ModelLoading {
   stage: string;
   done: number;
   total: number;
+}
+
+/** The models that are on offer. A provider with a problem shows what was known before. */
+export interface Models {
+  models: ModelInfo[];
+  problems: ProviderProblem[];
 }
 
 /** An estimate, of the input alone. */
@@ -600,6 +645,23 @@ export interface NextCall {
 export interface Opened {
   /** The number of the head. */
   generation: number;
+}
+
+/** How a model is to answer. The nearest of a turn's, its thread's and its agent's wins, key by key, and null undoes a farther one. One that the model refuses is left out, with a warning. */
+export interface Options {
+  temperature?: number | null;
+  top_p?: number | null;
+  /** For each model call. Reasoning counts towards it. */
+  max_output_tokens?: number | null;
+  /** Text at which the reply ends. */
+  stop?: string | string[] | null;
+  seed?: number | null;
+  reasoning_effort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | null;
+  /** `auto`, `none`, `required`, or a tool: its name, or OpenAI's object for it. The last two bind only a turn's first model call. */
+  tool_choice?: string | Record<string, unknown> | null;
+  parallel_tool_calls?: boolean | null;
+  /** A JSON Schema that the answer must fit. The result then has it parsed, as `output`. */
+  output_schema?: Record<string, unknown> | null;
 }
 
 /** What became of one conversation's share of a request. */
@@ -639,6 +701,15 @@ export interface PendingCall {
   subagent_id: string | null;
 }
 
+/** The prices of a whole request, once its input is longer than `above_tokens`. */
+export interface PriceTier {
+  input_price: number | null;
+  cached_price: number | null;
+  cache_write_price: number | null;
+  output_price: number | null;
+  above_tokens: number;
+}
+
 /** The prefix that a new thread would get, part by part. */
 export interface Prompt {
   model: string;
@@ -653,6 +724,14 @@ export interface PromptSegment {
   tokens: number;
   bytes: number;
   text: string;
+}
+
+/** Why a provider's server gave no list of models. */
+export interface ProviderProblem {
+  provider: string;
+  kind: string;
+  message: string;
+  hint: string;
 }
 
 /** What a purge changed or, in a dry run, would change. */
@@ -908,6 +987,8 @@ export interface ThreadDetail {
   metadata: Record<string, unknown>;
   /** Null: the agent's. */
   model: string | null;
+  /** Those that override the agent's. */
+  options: Record<string, unknown>;
   memory: boolean;
   archived: boolean;
   forked_from: string | null;
@@ -941,6 +1022,8 @@ export interface ThreadInfo {
   metadata: Record<string, unknown>;
   /** Null: the agent's. */
   model: string | null;
+  /** Those that override the agent's. */
+  options: Record<string, unknown>;
   memory: boolean;
   archived: boolean;
   forked_from: string | null;
@@ -1072,6 +1155,10 @@ export interface TurnFinished {
   warnings: string[];
   /** Whether it completed with an answer that ends at the model's limit on output. */
   cut_off: boolean;
+  /** The model that wrote the answer or, failing one, that was asked last. */
+  model: string | null;
+  /** With an `output_schema`, the parsed answer of a turn that completed. */
+  output: unknown;
 }
 
 /** A turn must wait for those before it. */
@@ -1098,6 +1185,10 @@ export interface TurnResult {
   warnings: string[];
   /** Whether it completed with an answer that ends at the model's limit on output. */
   cut_off: boolean;
+  /** The model that wrote the answer or, failing one, that was asked last. */
+  model: string | null;
+  /** With an `output_schema`, the parsed answer of a turn that completed. */
+  output: unknown;
 }
 
 /** A model call or a write failed, and will be tried again. */
@@ -1112,6 +1203,8 @@ export interface TurnRetrying {
   wait_s: number;
   /** The `kind` of the error. */
   reason: string;
+  /** Set when the turn goes on with this fallback model. */
+  model: string | null;
 }
 
 /** A turn has the thread's lock, and its message joins the transcript. */
@@ -1225,6 +1318,7 @@ export interface ThreadCreateParams {
   tools?: Record<string, unknown>[] | null;
   /** As `provider/id`, in place of the agent's. */
   model?: string | null;
+  options?: Options | null;
   /** The app that it belongs to, whose own agents it can use. */
   app?: string | null;
   /** The app's own data. No model sees it. */
@@ -1274,6 +1368,8 @@ export interface ThreadUpdateParams {
   tools?: Record<string, unknown>[] | null;
   /** As `provider/id`, in place of the agent's. */
   model?: string | null;
+  /** They take the place of all of the thread's earlier ones. */
+  options?: Options | null;
 }
 
 export interface ThreadDeleteParams {
@@ -1398,6 +1494,9 @@ export interface HistorySearchParams {
 
 export interface TurnStartParams {
   thread_id: string;
+  options?: Options | null;
+  /** As `provider/id`, in place of the thread's. */
+  model?: string | null;
   text?: string | null;
   /** OpenAI content parts: text, images and files. */
   content?: string | Record<string, unknown>[] | null;
@@ -1405,12 +1504,15 @@ export interface TurnStartParams {
   context?: string | Record<string, unknown> | unknown[] | null;
   /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
   idempotency_key?: string | null;
-  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. @default "queue" */
+  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. A message with other `options` or another `model` than the running turn's waits. @default "queue" */
   on_busy?: "queue" | "steer" | "reject";
 }
 
 export interface TurnEditParams {
   thread_id: string;
+  options?: Options | null;
+  /** As `provider/id`, in place of the thread's. */
+  model?: string | null;
   text?: string | null;
   /** OpenAI content parts: text, images and files. */
   content?: string | Record<string, unknown>[] | null;
@@ -1418,12 +1520,15 @@ export interface TurnEditParams {
   context?: string | Record<string, unknown> | unknown[] | null;
   /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
   idempotency_key?: string | null;
-  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. @default "queue" */
+  /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. A message with other `options` or another `model` than the running turn's waits. @default "queue" */
   on_busy?: "queue" | "steer" | "reject";
 }
 
 export interface TurnRegenerateParams {
   thread_id: string;
+  options?: Options | null;
+  /** As `provider/id`, in place of the thread's. */
+  model?: string | null;
   /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
   idempotency_key?: string | null;
 }
@@ -1611,6 +1716,23 @@ export interface AgentLintParams {
   app?: string | null;
   /** @default "default" */
   name?: string;
+}
+
+export interface ModelListParams {
+  /** Unset: each provider that the config file or an agent names, or that has a stored key. */
+  provider?: string | null;
+  /** Ask each server now, even if its list is stored. @default false */
+  refresh?: boolean;
+}
+
+export interface ModelCompleteParams {
+  /** Any system messages first, and the user's last. */
+  messages: ChatMessage[];
+  /** @default "default" */
+  identity?: string;
+  /** As `provider/id`. Unset: the default agent's. */
+  model?: string | null;
+  options?: Options | null;
 }
 
 export interface DecideParams {
@@ -1815,6 +1937,10 @@ export interface Methods {
   "agent/prompt": { params: AgentPromptParams; result: Prompt };
   /** Find an agent's policies that are vague, unactionable or inferable. */
   "agent/lint": { params: AgentLintParams; result: Findings };
+  /** List providers' models, each with its window, prices and abilities, and their sources. */
+  "model/list": { params: ModelListParams; result: Models };
+  /** Call a model once, with no thread, memory or tools. Only its usage is stored. */
+  "model/complete": { params: ModelCompleteParams; result: Completion };
   /** Ask a decision model for a choice, a score, or the probability that a statement holds. */
   "decide": { params: DecideParams; result: Decision };
   /** Give the verdict that a rail would give. */
@@ -1912,6 +2038,7 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "agent/list",
   "agent/prompt",
   "agent/lint",
+  "model/list",
   "usage/summary",
   "usage/calls",
   "transfer/import",

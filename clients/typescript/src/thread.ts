@@ -11,7 +11,7 @@ import { checked, schemasOf, type Tool } from "./tools.js";
 /** Text, or OpenAI content parts. */
 export type Content = NonNullable<TurnStartParams["content"]>;
 export type SendOptions = Abortable &
-  Pick<TurnStartParams, "context" | "idempotency_key" | "on_busy">;
+  Pick<TurnStartParams, "context" | "idempotency_key" | "on_busy" | "options" | "model">;
 
 export interface WatchOptions extends Abortable {
   /** Begin after this `seq`: 0 replays all. Unset: from when it is first iterated. */

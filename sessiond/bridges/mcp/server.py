@@ -12,8 +12,8 @@ from sessiond.bridges.binding import Binding
 from sessiond.bridges.mcp.schemas import TOOLS
 from sessiond.bridges.mcp.tools import Tools
 from sessiond.core.errors import InvalidParams, SessiondError
+from sessiond.core.schemas import problems
 from sessiond.core.version import __version__
-from sessiond.tools.schemas import problems
 
 Context = ServerRequestContext[Any, Any]
 

@@ -11,7 +11,7 @@ from sessiond.core.ids import new_id
 from sessiond.core.messages import ToolCall
 from sessiond.core.text import clean
 from sessiond.core.toolsets import Toolset, named_call
-from sessiond.prompt.dialects import TextDialect
+from sessiond.prompt.dialects import DIALECTS, TextDialect
 from sessiond.prompt.dialects.literals import BadCall, read_script
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
 from sessiond.providers.types import Forwarder, Listener, Reply
@@ -43,6 +43,25 @@ def read_call(block: str, dialect: TextDialect, tools: Toolset) -> ToolCall:
         problem = "a number is not finite, or is too long"
     named = _NAME.match(block)
     return ToolCall(new_id("call"), named[0] if named else "tool", block, problem)
+
+
+def written_calls(text: str, tools: Toolset) -> tuple[str, tuple[ToolCall, ...]] | None:
+    """Find calls that a model wrote as text, because its server did not make them native ones.
+
+    Returns None if there is no block, and otherwise the text before the blocks and their calls.
+    There are no calls unless each is to a known tool and they end the reply: a quotation may not.
+    """
+    if OPENER not in text:
+        return None
+    scanner = Scanner()
+    shown = scanner.feed(text) + scanner.finish()
+    if not scanner.blocks:
+        return None
+    calls = tuple(read_call(block, DIALECTS["python"], tools) for block in scanner.blocks)
+    are_meant = text.rstrip().endswith(CLOSER) and all(
+        not call.problem and tools.from_wire(call.name) in tools for call in calls
+    )
+    return shown, calls if are_meant else ()
 
 
 def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[str, Any]]:

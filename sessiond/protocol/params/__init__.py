@@ -4,6 +4,7 @@
 from sessiond.protocol.params.agents import *
 from sessiond.protocol.params.base import *
 from sessiond.protocol.params.memories import *
+from sessiond.protocol.params.models import *
 from sessiond.protocol.params.threads import *
 from sessiond.protocol.params.turns import *
 from sessiond.protocol.params.usage import *

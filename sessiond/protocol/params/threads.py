@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from sessiond.protocol.chat_format import ChatMessage, Items, Moment, Tools
+from sessiond.protocol.options import Options
 from sessiond.protocol.params.base import (
     Count,
     Name,
@@ -27,6 +28,7 @@ class ThreadCreate(OfIdentity):
     refuses, such as those with dots, are mapped for it and mapped back."""
     model: Name | None = None
     """As `provider/id`, in place of the agent's."""
+    options: Options | None = None
     app: Name | None = None
     """The app that it belongs to, whose own agents it can use."""
     metadata: dict[str, Any] | None = None
@@ -69,6 +71,8 @@ class ThreadUpdate(OfThread):
     """OpenAI function schemas, of the tools that the app runs."""
     model: Name | None = None
     """As `provider/id`, in place of the agent's."""
+    options: Options | None = None
+    """They take the place of all of the thread's earlier ones."""
 
 
 class ThreadAppend(OfThread):

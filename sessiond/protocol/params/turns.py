@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sessiond.protocol.chat_format import Content
+from sessiond.protocol.options import Options
 from sessiond.protocol.params.base import (
     Limit,
     Name,
@@ -15,7 +16,15 @@ from sessiond.protocol.params.base import (
 )
 
 
-class TurnStart(OfThread):
+class OfNewTurn(OfThread):
+    """What any turn may set for itself alone."""
+
+    options: Options | None = None
+    model: Name | None = None
+    """As `provider/id`, in place of the thread's."""
+
+
+class TurnStart(OfNewTurn):
     """The message that starts a turn, as either `text` or `content`."""
 
     text: str | None = None
@@ -27,7 +36,8 @@ class TurnStart(OfThread):
     idempotency_key: Name | None = None
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
     on_busy: Literal["queue", "steer", "reject"] = "queue"
-    """If a turn is running: wait behind it, join it at its next step, or fail with `busy`."""
+    """If a turn is running: wait behind it, join it at its next step, or fail with `busy`. A
+    message with other `options` or another `model` than the running turn's waits."""
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
@@ -42,7 +52,7 @@ class TurnEdit(TurnStart):
     """Replaces the last request. It never queues, whatever `on_busy` says."""
 
 
-class TurnRegenerate(OfThread):
+class TurnRegenerate(OfNewTurn):
     """A thread whose last request to answer again."""
 
     idempotency_key: Name | None = None

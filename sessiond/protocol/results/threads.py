@@ -23,6 +23,8 @@ class Message(Result):
     parent_id: str | None = None
     turn_id: str | None = None
     name: str | None = None
+    model: str | None = None
+    """The model that wrote it, if sessiond called one. Schema 0001 did not record it."""
     content: list[dict[str, Any]] | None = None
     """Its OpenAI content parts, if it has more than text."""
     context: str | None = None
@@ -67,6 +69,8 @@ class ThreadInfo(Result):
     metadata: dict[str, Any]
     model: str | None
     """Null: the agent's."""
+    options: dict[str, Any] = {}
+    """Those that override the agent's."""
     memory: bool
     archived: bool
     forked_from: str | None

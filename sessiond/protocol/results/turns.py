@@ -1,6 +1,8 @@
 """Turns, from their acceptance to their end."""
 
 # ruff: noqa: RUF012  (pydantic copies a default)
+from typing import Any
+
 from pydantic import ConfigDict
 
 from sessiond.protocol.results.base import Page, Result
@@ -84,6 +86,10 @@ class TurnResult(TurnStatus):
     warnings: list[str] = []
     cut_off: bool = False
     """Whether it completed with an answer that ends at the model's limit on output."""
+    model: str | None = None
+    """The model that wrote the answer or, failing one, that was asked last."""
+    output: Any = None
+    """With an `output_schema`, the parsed answer of a turn that completed."""
 
 
 class Turns(Page):

@@ -45,7 +45,8 @@ class ModelCall(Usage):
 
     finished_at: datetime
     purpose: str
-    """`turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision` or `repair`."""
+    """`turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision`, `repair`, or
+    `completion` for `model/complete`."""
     model: str
     thread_id: str | None
     turn_id: str | None

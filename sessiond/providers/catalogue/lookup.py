@@ -82,17 +82,26 @@ class Catalogue:
         if profile.list_models and says_more and model.provider not in (LOCAL, DECISION):
             await self._lists.refresh_if_due(model)
 
-    async def refresh(self, model: Model, timeout_s: float) -> None:
-        """Ask a model's server for its list now. Raises if it gives none."""
-        await self._lists.load(model)
-        await self._lists.refresh(model, timeout_s)
+    async def offered(self, model: Model, refresh: bool, timeout_s: float) -> list[str]:
+        """List the ids that a model's provider offers. Raises if its server must answer and fails.
 
-    async def model_ids(self, model: Model) -> list[str]:
-        """List the models of a model's provider: as its server last did, or as the package does."""
+        It must if no list is stored, or with `refresh`.
+        """
         await self._lists.load(model)
-        if (listed := self._lists.of(model)) or not package.may_know(model):
+        if _may_list(model):
+            if refresh or model.profile.server or not self._lists.of(model):
+                await self._lists.refresh(model, timeout_s)
+            else:
+                await self._lists.refresh_if_due(model)
+        return await self.remembered(model)
+
+    async def remembered(self, model: Model) -> list[str]:
+        """List the ids that a model's server last gave or, failing that, the package's."""
+        if (listed := self._lists.of(model)) and _may_list(model):
             return list(listed)
-        return await anyio.to_thread.run_sync(package.model_ids, model)
+        if package.may_know(model):
+            return await anyio.to_thread.run_sync(package.model_ids, model)
+        return []
 
     def learn(self, model: Model, **facts: Any) -> None:
         """Take note of what a call has shown."""
@@ -188,9 +197,13 @@ class Catalogue:
         return Description(model, sources)
 
     def _listed(self, model: Model) -> Facts:
-        is_refused = "list_models" in model.configured and not model.profile.list_models
-        return {} if is_refused else self._lists.facts(model)
+        return self._lists.facts(model) if _may_list(model) else {}
 
     def _from_package(self, model: Model) -> Facts:
         info = self._packaged.get(model.name)
         return package.facts(info, model, self._clock.now()) if info else {}
+
+
+def _may_list(model: Model) -> bool:
+    """Whether the user allows asking for a list. A preset's "no" only spares a turn the wait."""
+    return model.profile.list_models or "list_models" not in model.configured

@@ -1,7 +1,7 @@
 """Keeps each model call of a turn inside the model's window."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sessiond.compaction.fold import Room
 from sessiond.compaction.plan import pinned_groups
@@ -42,6 +42,7 @@ class ContextBudget:
         lock: TurnLock,
         agent: Agent,
         requests: Sequence[Message],
+        warn: Callable[[str], None],
         compactor: Compactor,
         writer: SummaryWriter,
         background: BackgroundCompactor,
@@ -54,6 +55,7 @@ class ContextBudget:
         self._live = lock.live
         self._agent = agent
         self._requests = requests
+        self._warn = warn
         self._compactor = compactor
         self._writer = writer
         self._background = background
@@ -185,6 +187,8 @@ class ContextBudget:
         block = await self._retriever.block(self._live, self._agent)
         await self._compactor.apply(self._lock, draft, block, finished.trigger, self._requests)
         report(finished, draft)
+        if draft.fallback_reason:
+            self._warn(f"Older messages were trimmed with no summary: {draft.fallback_reason}.")
 
     def _why(self) -> str:
         return (

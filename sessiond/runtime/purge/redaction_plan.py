@@ -118,6 +118,8 @@ class RedactionPlan:
         new = {"title": new_title, "metadata": redaction.value(metadata)}
         if redaction.value(thread.external_id) != thread.external_id:
             new["external_id"] = None
+        if thread.options:
+            new["options"] = redaction.options(thread.options)
         if task := thread.assignment:
             schema = redaction.value(task["output_schema"], ("type", "required", "pattern"))
             new["assignment"] = task | {"output_schema": schema}

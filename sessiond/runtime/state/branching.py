@@ -108,6 +108,7 @@ class HistoryEditor:
             title=thread.title if title is None else title,
             metadata=thread.metadata,
             model=thread.model,
+            options=thread.options,
             use_memory=thread.use_memory,
             forked_from=thread.id,
             pins=_pins(live, source, length),

@@ -14,7 +14,7 @@ from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, views
 from sessiond.protocol.events import ThreadCreated
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.runtime.config import Config
+from sessiond.runtime.config import Config, checked_options
 from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.live_thread import LiveThread
@@ -69,6 +69,7 @@ class ThreadFactory:
             title=wanted.title,
             metadata=wanted.metadata,
             model=wanted.model,
+            options=await checked_options(wanted.options),
             use_memory=wanted.memory,
             **fields,
         )

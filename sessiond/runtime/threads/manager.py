@@ -11,7 +11,7 @@ from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results
 from sessiond.protocol.events import ThreadDeleted
-from sessiond.runtime.config import Config
+from sessiond.runtime.config import Config, checked_options
 from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.idempotency import Idempotency
@@ -56,6 +56,8 @@ class ThreadManager:
         New tools or another model open a generation at the next turn, not during this one.
         """
         given = wanted.model_dump(include=wanted.model_fields_set - {"thread_id", "tools"})
+        if "options" in given:
+            given["options"] = await checked_options(wanted.options)
         if wanted.archived is None:
             given.pop("archived", None)
         async with self._cache.serialized(wanted.thread_id) as live:

@@ -14,6 +14,7 @@ from sessiond.core.threads import Thread
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results, views
+from sessiond.protocol.options import nearest
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.config import Config
@@ -158,8 +159,9 @@ class ThreadReader:
             head_messages = await live.head_messages()
             if live.head is current:
                 break
+        options = nearest(agent.own.options.chosen(), live.thread.options)
         builder = await head_messages.request(agent.model, head)
-        body = self._gateway.encode(agent.model, builder.parts(head, live.id))
+        body = self._gateway.encode(agent.model, builder.parts(head, live.id, options))
         notes = (
             sum(note.tokens for note in head_messages.notes.values())
             if head.number == head_messages.number

@@ -15,7 +15,7 @@ import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import DelegationSettings
-from sessiond.core import jsontext
+from sessiond.core import jsontext, outputs
 from sessiond.core.clock import Clock
 from sessiond.core.errors import NotFound, SessiondError
 from sessiond.core.messages import Message
@@ -170,7 +170,7 @@ class SubagentRunner:
             agent=task.agent,
             identity=parent.identity,
             title=title,
-            model=None if has_own_model else self._config.agent(parent).model.name,
+            model=None if has_own_model else live.head.prefix.model,
             app=parent.app or None,
             external_id=key,
             memory=False,
@@ -269,7 +269,7 @@ class SubagentRunner:
         schema = child.thread.assignment and child.thread.assignment["output_schema"]
         remark = turn.error["message"] if turn.error else " ".join(turn.warnings or ())
         if schema and status == "completed":
-            problem = await anyio.to_thread.run_sync(delegate.misfit, text, schema)
+            problem = await anyio.to_thread.run_sync(outputs.misfit, text, schema)
             if problem:
                 status, remark = (
                     "invalid_output",

@@ -22,6 +22,7 @@ from sessiond.store.queries import turns
 
 log = logging.getLogger(__name__)
 
+_OUTCOME = ("reply_id", "error", "usage", "timing", "recall", "warnings", "model", "has_output")
 _WHY_CALLS_END = {
     "cancelled": "The turn was cancelled",
     "interrupted": "The daemon stopped",
@@ -170,6 +171,8 @@ class ActiveTurn:
             error=_stored(error) if error else None,
             usage=caller.usage,
             warnings=caller.warnings or None,
+            model=loop.model or (last.model if last else self.record.model),
+            has_output=status == "completed" and loop.output_schema is not None,
             recall=recall.model_dump() if (recall := loop.preparer.recall) else None,
             timing={
                 "first_text_ms": self._ms_until(caller.first_text_at),
@@ -177,11 +180,8 @@ class ActiveTurn:
                 "total_ms": self._ms_until(change.now),
             },
         )
-        outcome = {
-            name: getattr(record, name)
-            for name in ("reply_id", "error", "usage", "timing", "recall", "warnings")
-        }
-        change.also(turns.move, record.id, status, outcome | {"draft": None})
+        outcome = {name: getattr(record, name) for name in _OUTCOME}
+        change.also(turns.move, record.id, status, outcome | {"draft": None, "options": None})
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
         change.effects.append(self.on_end)
         if self.record.status == "queued":

@@ -6,13 +6,16 @@ does not end while either is still to come.
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import anyio
 
 from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
-from sessiond.core.errors import LimitExceeded
+from sessiond.core import outputs
+from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
 from sessiond.core.turns import CallState
 from sessiond.prompt import wording
@@ -25,7 +28,8 @@ from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.runtime.tools.tool_round import ToolRound
 from sessiond.runtime.turns.decision_loop import DecisionLoop
 from sessiond.runtime.turns.dependencies import TurnDependencies
-from sessiond.runtime.turns.model_call import ModelCaller
+from sessiond.runtime.turns.model_call import CallSettings, ModelCaller
+from sessiond.runtime.turns.model_choice import ModelChoice
 from sessiond.runtime.turns.request_prep import RequestPreparer
 from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.turns.steering import Inbox
@@ -60,6 +64,9 @@ class AgentLoop:
             tasks=uses.tasks,
             planner=uses.planner,
         )
+        self._choice = ModelChoice(
+            lock.live, state, self.caller.warn, config=uses.config, catalogue=uses.catalogue
+        )
         self.inbox = Inbox(lock.live, state, config=uses.config)
         self.budget: ContextBudget | None = None
         self._guardrails = Guardrails(
@@ -78,21 +85,21 @@ class AgentLoop:
         self._said: set[str | None] = set()
         """The names of the notices that the model has been given in this turn."""
 
+    @property
+    def model(self) -> str | None:
+        """The name of the model that the turn is on, once it has begun."""
+        return self._agent.model.name if self._agent else None
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        """The schema that the answer must fit, if the turn is to complete."""
+        has_none = not self._agent or self._agent.decider
+        return None if has_none else self._choice.options.get("output_schema")
+
     async def run(self) -> Message:
         """Run the steps, and return the answer, which the turn commits along with its end."""
         live, uses, state = self._live, self._uses, self._state
-        self._agent = agent = await uses.config.prepared_agent(live.thread)
-        self.budget = ContextBudget(
-            self._lock,
-            agent,
-            state.requests,
-            uses.compactor,
-            uses.summary_writer,
-            uses.background,
-            database=uses.database,
-            catalogue=uses.catalogue,
-            retriever=uses.retriever,
-        )
+        self._adopt(agent := await self._choice.begin())
         try:
             async with uses.subagents.slot(live.thread, agent):
                 if state.is_resumed:
@@ -100,8 +107,11 @@ class AgentLoop:
                 await self.preparer.open_head(agent, state.requests[-1], uses.finder)
                 if agent.decider:
                     return await self._choose(agent, agent.decider)
-                while not (answer := await self._step(agent, self.budget)):
+                while not (answer := await self._step(self._choice.agent)):
                     pass
+                if problem := await _misfit(answer, self.output_schema):
+                    await self._store_reply(answer)
+                    raise outputs.invalid(problem)
                 return answer
         finally:
             await self.preparer.drop_ephemeral_notes()
@@ -127,6 +137,21 @@ class AgentLoop:
         await subagents.cancel_subagents(self._live)
         return (await subagents.reports(self._live, self._agent, self._turn_id))[0]
 
+    def _adopt(self, agent: Agent) -> None:
+        uses, self._agent = self._uses, agent
+        self.budget = ContextBudget(
+            self._lock,
+            agent,
+            self._state.requests,
+            self.caller.warn,
+            uses.compactor,
+            uses.summary_writer,
+            uses.background,
+            database=uses.database,
+            catalogue=uses.catalogue,
+            retriever=uses.retriever,
+        )
+
     async def _catch_up(self, agent: Agent) -> None:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
@@ -140,7 +165,7 @@ class AgentLoop:
             else:
                 await self._uses.subagents.wait_for_input(live, self.inbox)
 
-    async def _step(self, agent: Agent, budget: ContextBudget) -> Message | None:
+    async def _step(self, agent: Agent) -> Message | None:
         """Make one model call, and do what follows from it. Returns the answer, if that was it."""
         await self._drain_inbox(agent)
         repeated = await self._repeats_past_limit(agent)
@@ -150,13 +175,17 @@ class AgentLoop:
             await self.inbox.close()  # No call would be left to answer a steer, so it must queue.
             await self._drain_inbox(agent)
             await self._say("last_call", wording.LAST_CALL)
-        await budget.before_call()
-        message = await self.preparer.ask(agent, self._state.requests[-1], budget, bool(last_call))
+        message = await self._ask(bool(last_call))
         if message.calls and last_call:
             raise last_call
+        if message.calls and self._choice.options.get("tool_choice") == "none":
+            self.caller.warn(
+                "The model called a tool although tool_choice is none. It was not run."
+            )
+            message = replace(message, calls=(), reasoning=None)
         if message.calls:
             await self._request_tools(message)
-            await self._collect_results(agent)
+            await self._collect_results(self._choice.agent)
             return None
         made, limit = (
             len(self._state.model_calls),
@@ -180,6 +209,25 @@ class AgentLoop:
         else:
             await self._uses.subagents.wait_for_input(self._live, self.inbox)
         return None
+
+    async def _ask(self, is_last: bool) -> Message:
+        """Call the model and, if it is down, each fallback model in turn."""
+        choice, request = self._choice, self._state.requests[-1]
+        while True:
+            assert self.budget
+            await self.budget.before_call()
+            call = CallSettings(choice.call_options(is_last), bool(choice.fallbacks))
+            try:
+                return await self.preparer.ask(choice.agent, request, self.budget, call)
+            except ProviderError as error:
+                failed = choice.agent.model.name
+                if not await choice.go_on_after(error):
+                    raise
+                self.caller.reset_reply()
+                if choice.agent.model.name != failed and self._state.streaming:
+                    self._state.streaming.falling_back(choice.agent.model.name, error)
+            self._adopt(choice.agent)
+            await self.preparer.open_head(choice.agent, request, self._uses.finder)
 
     async def _choose(self, agent: Agent, decider: Decider) -> Message:
         await self.inbox.close()  # A decision model cannot be steered, so a message queues.
@@ -248,14 +296,16 @@ class AgentLoop:
 
     async def _follow_up(self, reply: Message) -> tuple[str, str] | None:
         """Choose what to tell a model whose reply is not an answer yet. Each thing is said once."""
-        live = self._live
-        schema = live.thread.assignment and live.thread.assignment["output_schema"]
-        could_act = live.head.prefix.tools.advertised and not self._state.has_subagents
+        if self._state.has_subagents:
+            return None
+        live, may_call = self._live, self._choice.options.get("tool_choice") != "none"
+        could_act = may_call and live.head.prefix.tools.advertised
         if could_act and "nudge" not in self._said and wording.is_lead_in(reply.text):
             return "nudge", wording.NUDGE
-        if schema and "schema" not in self._said and not self._state.has_subagents:
-            problem = await anyio.to_thread.run_sync(delegate.misfit, reply.text, schema)
-            return ("schema", wording.WRONG_SHAPE.format(problem=problem)) if problem else None
+        assigned = live.thread.assignment and live.thread.assignment["output_schema"]
+        schema = assigned or self.output_schema
+        if "schema" not in self._said and (problem := await _misfit(reply, schema)):
+            return "schema", wording.wrong_shape(problem, None if assigned else schema)
         return None
 
     async def _say(self, name: str, text: str) -> None:
@@ -284,7 +334,7 @@ class AgentLoop:
 
     async def _request_tools(self, message: Message) -> None:
         # Resolve the agent again: a permission may just have been reloaded.
-        agent = self._uses.config.agent(self._live.thread)
+        agent = self._uses.config.agent(self._live.thread, self.model)
         self._state.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
         failures, now = await self._failures(), self._uses.clock.now()
         judge = partial(
@@ -340,3 +390,9 @@ class AgentLoop:
             ),
             delegate=partial(uses.subagents.run_tool_call, live, agent, self._turn_id, self.inbox),
         )
+
+
+async def _misfit(reply: Message, schema: dict[str, Any] | None) -> str | None:
+    if schema is None:
+        return None
+    return await anyio.to_thread.run_sync(outputs.misfit, reply.text, schema)

@@ -80,11 +80,11 @@ class DecisionLoop:
             text = f"{_summary('Blocked', steps, newest)}\n{error.message}"
             raise Blocked(error, await self._message(text)) from None
         if offer.tool is None:
-            return await self._message(choice, author="model")
+            return await self._message(choice, author="model", model=decider.name)
         call = ToolCall(new_id("call"), offer.tool, jsontext.dumps({offer.argument: choice}))
         caller = self._caller
         caller.first_call_at = caller.first_call_at or self._clock.now()
-        return await self._message("", author="model", calls=(call,))
+        return await self._message("", author="model", model=decider.name, calls=(call,))
 
     async def _choose(self, decider: Decider, offer: Offer) -> str:
         if len(offer.options) == 1:

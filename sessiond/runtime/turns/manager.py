@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import anyio
 
@@ -17,7 +18,7 @@ from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results, views
 from sessiond.protocol.events import TurnQueued
 from sessiond.protocol.rpc import limit_exceeded
-from sessiond.runtime.config import Config
+from sessiond.runtime.config import Config, checked_options
 from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.idempotency import Idempotency
@@ -70,6 +71,7 @@ class TurnManager:
     async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
         """Start a turn; for an edit or a regeneration, in place of the last one."""
         async with self._cache.serialized(wanted.thread_id) as live:
+            await checked_options(wanted.options)
             once = await Idempotency.of(self._database, live, wanted)
             try:
                 return await self._start(live, wanted, once)
@@ -195,7 +197,11 @@ class TurnManager:
             request = request_message(wanted, turn_id, self._clock)
             (request,) = await sized([request], self._counter)
             steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
-            if steers and (accepted := await self.steer(live.id, request, once)):
+            if (
+                steers
+                and self._can_join(live, wanted)
+                and (accepted := await self.steer(live.id, request, once))
+            ):
                 return accepted
         self._check_room(live, wanted)
         lock = self._cache.enqueue(live, turn_id)
@@ -205,15 +211,22 @@ class TurnManager:
                 last = await self._editor.undo_last_turn(live, change, keep_request=not request)
                 request = request or last
             assert request
-            return await self._admit(turn_id, request, lock, change, once.remember)
+            return await self._admit(turn_id, request, lock, change, once.remember, **_own(wanted))
         except BaseException:
             lock.dequeue()
             raise
 
+    def _can_join(self, live: LiveThread, wanted: params.TurnStart) -> bool:
+        """Whether a message asks for no other options or model than the running turn has."""
+        turn = self.running(live.id)
+        return turn is not None and all(
+            value in (None, getattr(turn.record, name)) for name, value in _own(wanted).items()
+        )
+
     def _check_room(
         self, live: LiveThread, wanted: params.TurnStart | params.TurnRegenerate
     ) -> None:
-        self._config.agent(live.thread)  # Refuse now if it has left the config file.
+        self._config.agent(live.thread, wanted.model)  # Refuse now if either is not defined.
         if self._stopping.is_set():
             raise Unavailable(
                 "The daemon is stopping.", "Send it again once it has restarted.", stopping=True
@@ -233,6 +246,7 @@ class TurnManager:
         lock: TurnLock,
         change: Change,
         remember: Callable[[Change, results.TurnAccepted], None],
+        **own: Any,
     ) -> results.TurnAccepted:
         live, at_once = lock.live, lock.is_granted
         record = Turn(
@@ -242,6 +256,7 @@ class TurnManager:
             message_id=request.id,
             created_at=change.now,
             queued_message=None if at_once else request,
+            **own,
         )
         turn = self.new_turn(TurnState(record, [request]), lock)
         accepted = results.TurnAccepted(turn_id=turn_id, message_id=request.id)
@@ -264,3 +279,8 @@ class TurnManager:
         if not await self._database.read(tool_calls.exists, call_id):
             raise NotFound(f"There is no call {call_id[:80]!r}.", "Use an id from tool.requested.")
         return None
+
+
+def _own(wanted: params.OfNewTurn) -> dict[str, Any]:
+    """Return what a turn sets for itself, as fields of its record."""
+    return {"options": (wanted.options and wanted.options.chosen()) or None, "model": wanted.model}

@@ -4,7 +4,7 @@ import logging
 import re
 from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -16,13 +16,15 @@ from sessiond.core.threads import LastCall
 from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
 from sessiond.prompt.dialects import DIALECTS
-from sessiond.prompt.dialects.calls import CallReader
+from sessiond.prompt.dialects.calls import CallReader, written_calls
 from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.protocol.options import Chosen
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
+from sessiond.providers.options import with_schema_in_words
 from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
 from sessiond.runtime.state.change import Change
@@ -46,6 +48,13 @@ _COPIED_NOTES = 3
 
 class StaleReasoning(RequestRejected):
     """The provider refuses reasoning that it once signed. A successor generation drops it."""
+
+
+class CallSettings(NamedTuple):
+    """What applies to one model call of a turn."""
+
+    options: Chosen
+    has_fallback: bool
 
 
 class ModelCaller:
@@ -94,7 +103,7 @@ class ModelCaller:
             self.warnings.append(text)
             log.warning("[turn] warning turn=%s: %s", self._turn_id, text)
 
-    async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
+    async def ask(self, agent: Agent, note_depth: int | None, call: CallSettings) -> Message:
         """Send the head's request within the spending caps, and return the reply, not yet stored.
 
         `note_depth` is where the request contains an ephemeral recall note.
@@ -110,7 +119,7 @@ class ModelCaller:
             self._clock.now(),
         )
         try:
-            reply = await self._stream(agent, builder, stream, forbid_calls)
+            reply = await self._stream(agent, builder, stream, call)
         except RequestRejected as error:
             raise self._blamed(error, builder) from None
         except anyio.get_cancelled_exc_class():
@@ -130,28 +139,20 @@ class ModelCaller:
             reply.reasoning, model=model.name, note_depth=note_depth
         )
         calls = tuple(map(live.head.prefix.tools.unwrapped, reply.calls))
-        message = replace(
-            self._message(stream.message_id, reply.text), calls=calls, reasoning=thought
-        )
+        message = replace(self._message(stream, reply.text), calls=calls, reasoning=thought)
         if CUT_OFF in self.warnings:
             self.warnings.remove(CUT_OFF)
             self.warn("An earlier reply was cut off at the model's limit on output.")
-        for warning in reply.warnings:
+        for warning in reply.all_warnings:
             self.warn(warning)
-        if reply.cut_off:
-            self.warn(CUT_OFF)
-        if reply.looped:
-            self.warn("The model began to repeat itself, so its reply was ended there.")
         if self.echoed:
             self.warn("The model copied a note from its prompt, which was left out of the reply.")
-        if reply.refused:
-            self.warn("The provider's filter, or the model, refused to answer.")
         return (await sized([message], self._counter))[0]
 
     def partial_reply(self) -> Message | None:
         """Return what had streamed when the turn was cut short, less half-written tool calls."""
         if self._state.streaming and (text := self._state.streaming.so_far):
-            return replace(self._message(self._state.streaming.message_id, text), interrupted=True)
+            return replace(self._message(self._state.streaming, text), interrupted=True)
         return None
 
     def reset_reply(self) -> None:
@@ -172,7 +173,7 @@ class ModelCaller:
             change.effects += [self._unsaved.clear, self._learned.clear]
 
     async def _stream(
-        self, agent: Agent, builder: RequestBuilder, stream: StreamingReply, forbid_calls: bool
+        self, agent: Agent, builder: RequestBuilder, stream: StreamingReply, call: CallSettings
     ) -> Reply:
         live, prefix = self._live, self._live.head.prefix
         log.info(
@@ -183,8 +184,10 @@ class ModelCaller:
             live.thread.tokens,
             " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
         )
-        parts = builder.parts(live.head, live.id, {"tool_choice": "none"} if forbid_calls else {})
+        parts = builder.parts(live.head, live.id, call.options)
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
+        if dialect and "output_schema" in call.options:  # Held to JSON, it could write no call.
+            parts = with_schema_in_words(parts, call.options["output_schema"])
         head_messages = await live.head_messages()
         notes = list(islice(reversed(head_messages.notes.values()), _COPIED_NOTES))
         request = next(
@@ -194,11 +197,15 @@ class ModelCaller:
         reader = CallReader(echoes, dialect, prefix.tools) if dialect else None
         try:
             with stream.streaming():
-                reply = await self._gateway.complete(agent.model, parts, reader or echoes)
+                reply = await self._gateway.complete(
+                    agent.model, parts, reader or echoes, has_fallback=call.has_fallback
+                )
                 reply = echoes.finish(reader.finish(reply) if reader else reply)
         except Exception:
             stream.abandon()
             raise
+        if parts.tools and call.options.get("tool_choice") != "none":
+            reply = self._with_written_calls(reply, stream)
         # If it insists, the user may have asked to hear their own words again.
         if not self.echoed and not reply.calls and is_parroted(reply.text, notes):
             stream.reset()
@@ -206,6 +213,24 @@ class ModelCaller:
             return replace(reply, text="")
         self.echoed = echoes.has_removed
         return reply
+
+    def _with_written_calls(self, reply: Reply, stream: StreamingReply) -> Reply:
+        """Take up the calls that a model with native tools has written into its text."""
+        found = None if reply.calls else written_calls(reply.text, self._live.head.prefix.tools)
+        if found is None:
+            return reply
+        text, calls = found
+        outcome = "It was run all the same" if calls else "It could not be run"
+        self.warn(
+            f"The model wrote a tool call as text. {outcome}. Check the server's chat template, "
+            "or set the agent's tool_dialect."
+        )
+        if calls:
+            stream.reset()
+            if text:
+                stream.text(text)
+                stream.flush()
+        return replace(reply, text=text, calls=calls) if calls else reply
 
     def _answered(
         self, agent: Agent, usage: Usage, ahead: cache_forecast.CacheForecast, last: LastCall
@@ -248,6 +273,8 @@ class ModelCaller:
 
     def _blamed(self, error: RequestRejected, builder: RequestBuilder) -> RequestRejected:
         """Name the message that the provider refused, so that it can be set aside."""
+        if "unsupported" in error.details:
+            return error
         if builder.dialogue.has_signed_reasoning and _OF_A_SIGNATURE.search(error.message):
             return StaleReasoning(error.message, error.hint)
         named = builder.source(self._live.head, error.details.get("index", -1))
@@ -261,6 +288,7 @@ class ModelCaller:
             message_id=named.id,
         )
 
-    def _message(self, message_id: str, text: str) -> Message:
+    def _message(self, stream: StreamingReply, text: str) -> Message:
         now = self._clock.now()
-        return Message(message_id, "assistant", "model", text, now, turn_id=self._turn_id)
+        written = Message(stream.message_id, "assistant", "model", text, now)
+        return replace(written, turn_id=self._turn_id, model=stream.model)

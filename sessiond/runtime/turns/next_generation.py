@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from sessiond.compaction import user_words
+from sessiond.config.models import Model
+from sessiond.config.presets import LOCAL
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
 from sessiond.core.generations import Generation, Prefix, Reason
@@ -137,7 +139,9 @@ async def prefix_for(
 
     def build() -> Prefix:
         served = [tool for listing in listings for tool in listing]
-        return build_prefix(agent, toolset(agent, app_tools, served, use_memory))
+        needs_tools = app_tools.schemas or served or agent.may_delegate
+        speaker = _with_a_dialect(agent) if needs_tools else agent
+        return build_prefix(speaker, toolset(speaker, app_tools, served, use_memory))
 
     if not app_tools.schemas and not any(listings):
         if use_memory not in agent.plain_prefixes:
@@ -145,6 +149,30 @@ async def prefix_for(
         return agent.plain_prefixes[use_memory]
     is_large = len(app_tools.text) > _INLINE_CHARS or any(listings)
     return await anyio.to_thread.run_sync(build) if is_large else build()
+
+
+def without_tools(agent: Agent, prefix: Prefix, app_tools: Toolset) -> str | None:
+    """Say what a thread does without native tools, unless that is just what the user chose."""
+    model = agent.model
+    if model.profile.tools or agent.own.tool_dialect != "native":
+        return None
+    lacks = f"{model.name} takes no native tools, so"
+    if prefix.dialect != "native":
+        return f"{lacks} they are described in text, in the {prefix.dialect} dialect."
+    if app_tools.schemas or agent.mcp_servers:
+        return f'{lacks} the thread has none. Set tool_dialect = "python" to send them as text.'
+    return f"{lacks} it has no built-in ones." if _has_shown_no_tools(model) else None
+
+
+def _with_a_dialect(agent: Agent) -> Agent:
+    """Give an agent a text dialect, if its model has turned out to take no native tools."""
+    if agent.own.tool_dialect != "native" or not _has_shown_no_tools(agent.model):
+        return agent
+    return replace(agent, own=agent.own.model_copy(update={"tool_dialect": "python"}))
+
+
+def _has_shown_no_tools(model: Model) -> bool:
+    return not model.profile.tools and "tools" not in model.configured and model.provider != LOCAL
 
 
 def _what_changed(old: Prefix, new: Prefix) -> Reason | None:

@@ -62,7 +62,7 @@ class TurnRecovery:
         state = await TurnState.restore(self._database, live.thread, record)
         lock = self._cache.enqueue(live, record.id, live.thread.fence)
         turn = self._turns.new_turn(state, lock)
-        draft = None if state.last_reply else await self._draft(record)
+        draft = None if state.last_reply else await self._draft(record, live.head.prefix.model)
         change = live.change()
         if state.open_calls:
             turn.loop.reopen_calls(change)
@@ -74,7 +74,7 @@ class TurnRecovery:
         await lock.commit(change)
         return turn
 
-    async def _draft(self, record: Turn) -> Message | None:
+    async def _draft(self, record: Turn, model: str) -> Message | None:
         """Make a message of the text that had been saved of a streaming reply."""
         if not (record.reply_id and record.text):
             return None
@@ -85,6 +85,7 @@ class TurnRecovery:
             text=record.text,
             created_at=self._clock.now(),
             turn_id=record.id,
+            model=model,
             interrupted=True,
         )
         return (await sized([draft], self._counter))[0]

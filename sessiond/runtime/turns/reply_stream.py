@@ -22,12 +22,12 @@ class StreamingReply(LostAttempts):
     ) -> None:
         super().__init__()
         self.message_id = new_id("msg")
+        self.model = model
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
         self._lock = lock
         self._live = lock.live
         self._turn_id = turn_id
-        self._model = model
         self._pieces: list[str] = []
         self._offset = 0
         self._saved = ""
@@ -75,8 +75,13 @@ class StreamingReply(LostAttempts):
         self.reset()
         self._emit(events.TurnRetrying(attempt=attempt, wait_s=wait_s, reason=error.kind))
 
+    def falling_back(self, model: str, error: ProviderError) -> None:
+        """Tell subscribers that another model is to write the reply."""
+        self.model = model
+        self._emit(events.TurnRetrying(attempt=1, wait_s=0, reason=error.kind, model=model))
+
     def loading(self, stage: str, done: int, total: int) -> None:
-        self._emit(events.ModelLoading(model=self._model, stage=stage, done=done, total=total))
+        self._emit(events.ModelLoading(model=self.model, stage=stage, done=done, total=total))
 
     def reset(self) -> None:
         """Drop the text so far, and tell subscribers to do the same."""

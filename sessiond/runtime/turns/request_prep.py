@@ -15,8 +15,8 @@ from sessiond.runtime.compaction.context_budget import ContextBudget
 from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Tasks
-from sessiond.runtime.turns.model_call import ModelCaller, StaleReasoning
-from sessiond.runtime.turns.next_generation import GenerationPlanner
+from sessiond.runtime.turns.model_call import CallSettings, ModelCaller, StaleReasoning
+from sessiond.runtime.turns.next_generation import GenerationPlanner, without_tools
 from sessiond.store.queries import generations
 from sessiond.tools.finder import ToolFinder
 from sessiond.tools.registry import offers
@@ -61,11 +61,13 @@ class RequestPreparer:
         self._waited_ms = clock.ticks() - started if is_first else 0
         if head is not live.head:
             await self._open(head)
+            if lacking := without_tools(agent, prefix, live.tools):
+                self._caller.warn(lacking)
         if offers(head.prefix.tools, SEARCH):
             self._tasks.spawn("tool_search", partial(finder.prepare, head.prefix.tools, agent))
 
     async def ask(
-        self, agent: Agent, request: Message, budget: ContextBudget, forbid_calls: bool
+        self, agent: Agent, request: Message, budget: ContextBudget, call: CallSettings
     ) -> Message:
         """Call the model. If the provider refuses the head, ask again from a successor."""
         live, has_overflowed = self._live, False
@@ -74,7 +76,7 @@ class RequestPreparer:
             notes = (await live.head_messages()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
-                return await self._caller.ask(agent, note_depth, forbid_calls)
+                return await self._caller.ask(agent, note_depth, call)
             except StaleReasoning:
                 await self._open(live.head.successor("repair", self._clock.now()))
             except ContextOverflow as error:

@@ -134,6 +134,7 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
             "error": lambda error: redaction.value(error, ("kind",)),
             "warnings": redaction.value,
             "draft": redaction.text,
+            "options": redaction.options,
             "queued_message": stored_message,
         },
         tables.steers: {"message": stored_message},

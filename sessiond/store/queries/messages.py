@@ -19,6 +19,7 @@ BATCH = 500
 _COLUMNS = ("id", "role", "author", "text", "created_at", "tokens", "turn_id", "parent_id", "depth")
 _DETAILS = (
     "name",
+    "model",
     "parts",
     "context",
     "call_id",

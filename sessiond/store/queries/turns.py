@@ -41,6 +41,8 @@ def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
         "message_id": turn.message_id,
         "created_at": turn.created_at,
         "queued_message": turn.queued_message and message_rows.to_row(turn.queued_message),
+        "options": turn.options,
+        "model": turn.model,
     }
     _INSERT.run(connection, row)
 
@@ -144,4 +146,7 @@ def _from_row(row: sa.Row[Any]) -> Turn:
         timing=row.timing,
         recall=row.recall,
         warnings=row.warnings,
+        options=row.options,
+        model=row.model,
+        has_output=row.has_output,
     )

@@ -49,6 +49,19 @@ def flaw(schema: dict[str, Any]) -> str | None:
     return None
 
 
+def resolves(reference: str, schema: dict[str, Any]) -> bool:
+    """Whether a `$ref` leads to a place in the schema itself."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
+    except (Unresolvable, ValueError, TypeError):
+        return False
+    return True
+
+
 @cache
 def _bounded(kind: Any) -> Any:
     """Extend a validator class so that no pattern is matched without a timeout.

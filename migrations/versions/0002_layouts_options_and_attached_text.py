@@ -1,4 +1,4 @@
-"""Records each generation's layout, and has the text of attached files indexed."""
+"""Records layouts, options and each turn's model, and has the text of attached files indexed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,12 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column(
         "generations", sa.Column("layout", sa.Integer(), nullable=False, server_default="1")
+    )
+    op.add_column("threads", sa.Column("options", sa.JSON()))
+    op.add_column("turns", sa.Column("options", sa.JSON()))
+    op.add_column("turns", sa.Column("model", sa.Text()))
+    op.add_column(
+        "turns", sa.Column("has_output", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     if _has_attached_files():
         _empty_the_word_index()

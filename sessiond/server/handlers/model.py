@@ -1,0 +1,23 @@
+"""model/*."""
+
+from sessiond.config.resolve import providers_in_use
+from sessiond.protocol import params, results
+from sessiond.runtime.usage.model_listing import list_models
+from sessiond.server.methods import Methods, Peer
+
+methods = Methods()
+
+
+@methods.add("model/list", repeatable=True, read_only=True)
+async def list_all(peer: Peer, request: params.ModelList) -> results.Models:
+    """List providers' models, each with its window, prices and abilities, and their sources."""
+    host = peer.host
+    settings = host.config.settings
+    providers = [request.provider] if request.provider else list(providers_in_use(settings))
+    return await list_models(settings, host.catalogue, providers, request.refresh)
+
+
+@methods.add("model/complete", raises=["provider_error"], long_wait=True)
+async def complete(peer: Peer, request: params.ModelComplete) -> results.Completion:
+    """Call a model once, with no thread, memory or tools. Only its usage is stored."""
+    return await peer.host.completer.complete(request)

@@ -29,6 +29,7 @@ COMMANDS = {
     "keys": "commands.keys:keys",
     "mcp": "commands.bridges:mcp",
     "memory": "commands.memory:memory",
+    "models": "commands.models:models",
     "schema": "commands.introspect:schema",
     "search": "commands.search:search",
     "serve": "commands.serve:serve",

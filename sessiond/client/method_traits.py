@@ -35,6 +35,7 @@ REPEATABLE = {
     "provider/list",
     "provider/set_key",
     "provider/remove_key",
+    "model/list",
     "usage/summary",
     "usage/calls",
     "transfer/import",

@@ -6,8 +6,8 @@ from sessiond.protocol.results.base import *
 from sessiond.protocol.results.daemon import *
 from sessiond.protocol.results.generations import *
 from sessiond.protocol.results.memories import *
-from sessiond.protocol.results.providers import *
 from sessiond.protocol.results.models import *
+from sessiond.protocol.results.providers import *
 from sessiond.protocol.results.threads import *
 from sessiond.protocol.results.tools import *
 from sessiond.protocol.results.turns import *

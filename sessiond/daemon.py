@@ -108,7 +108,7 @@ async def running(
             keys=keys,
             catalogue=catalogue,
             gateway=Gateway(endpoints, catalogue, clock),
-            mcp=McpServers(tasks, clock),
+            mcp=McpServers(keys, tasks, clock),
             memory_backend=memory_backend(settings, database, closing),
             data_folder=paths.data,
         )

@@ -36,6 +36,20 @@ def variable_of(settings: Settings, provider: str) -> str:
     return variable
 
 
+def with_stored_keys(settings: Settings, keys: Keys) -> list[str]:
+    """List the providers that have an address, and a key in the `env` file.
+
+    A key that is only in the environment may be another program's, so it does not count.
+    """
+    return [
+        name
+        for name, variable in variables(settings).items()
+        if variable
+        and keys.source(variable) == "file"
+        and (name in settings.providers or PRESETS[name].base_url)
+    ]
+
+
 def describe_all(settings: Settings, keys: Keys) -> Providers:
     in_use = providers_in_use(settings)
     return Providers(

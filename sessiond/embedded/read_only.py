@@ -79,7 +79,7 @@ async def _serving(paths: Paths, socket: Path) -> AsyncIterator[str]:
             keys=keys,
             catalogue=catalogue,
             gateway=Gateway(endpoints, catalogue, clock),
-            mcp=McpServers(tasks, clock),
+            mcp=McpServers(keys, tasks, clock),
             memory_backend=backend,
             data_folder=paths.data,
             read_only=True,

@@ -64,14 +64,12 @@ class _Proxied(httpx.AsyncHTTPTransport):
 def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
     """Make a client for one server. Loading certificates is slow, so use a worker thread."""
     url, proxy = httpx.URL(base_url), proxy_for(base_url)
-    is_secure = url.scheme == "https"
+    tls = tls_for(base_url, proxy)
     transport: httpx.AsyncBaseTransport
     if proxy:
-        needs_trust = is_secure or proxy.startswith("https:")
-        tls = trusting_context() if needs_trust else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         transport = _Proxied(proxy, tls)
     else:
-        transport = Transport(url, unix_socket, trusting_context() if is_secure else None)
+        transport = Transport(url, unix_socket, tls if url.scheme == "https" else None)
     return _Client(
         base_url=url.copy_with(query=None),
         params=url.params,
@@ -81,7 +79,14 @@ def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClie
     )
 
 
-def trusting_context() -> ssl.SSLContext:
+def tls_for(address: str, proxy: str | None) -> ssl.SSLContext:
+    """Make the TLS context for an address and its proxy. Plain HTTP loads no certificates."""
+    if any(httpx.URL(each).scheme == "https" for each in (address, proxy or "")):
+        return _trusting_context()
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _trusting_context() -> ssl.SSLContext:
     """Trust what SSL_CERT_FILE and SSL_CERT_DIR name or, without them, the system and certifi."""
     file, folders = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     if not file and not folders:

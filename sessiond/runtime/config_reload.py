@@ -87,6 +87,7 @@ class ConfigReloader:
             variable = variable_of(self._config.settings, provider)
             await anyio.to_thread.run_sync(self._keys.save, variable, key)
             self._gateway.forget()
+            self._mcp.configure(self._config.settings)
         log.info("[config] key %s provider=%r", "removed" if key is None else "set", provider)
 
     async def define(self, app: str, name: str, definition: dict[str, Any] | None) -> None:

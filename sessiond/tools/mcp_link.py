@@ -16,11 +16,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
+from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer
 from sessiond.core import jsontext
 from sessiond.core.text import clean
 from sessiond.core.version import __version__
-from sessiond.providers.network import is_loopback
+from sessiond.providers import network
 from sessiond.tools.builtin import Output, ToolError
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.
@@ -72,37 +73,47 @@ class McpConnection:
 
 
 @asynccontextmanager
-async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[McpConnection]:
+async def connect(
+    server: McpServer, keys: Keys, on_exit: Callable[[], None]
+) -> AsyncIterator[McpConnection]:
     """Start or reach an MCP server, and yield the connection.
 
     `on_exit` is called if the server's process ends.
     """
     async with AsyncExitStack() as stack:
         if server.url:
-            client = await anyio.to_thread.run_sync(_http_client, server, server.url)
+            client = await anyio.to_thread.run_sync(_http_client, server, keys, server.url)
             await stack.enter_async_context(client)
             transport: Any = streamable_http_client(server.url, http_client=client)
         else:
-            transport = _process(server, on_exit)
+            transport = _process(server, keys, on_exit)
         who = types.Implementation(name="sessiond", version=__version__)
         session = Client(transport, client_info=who, cache=None, validate_tool_results=False)
         yield McpConnection(await stack.enter_async_context(session))
 
 
-def _http_client(server: McpServer, url: str) -> httpx2.AsyncClient:
+def _http_client(server: McpServer, keys: Keys, url: str) -> httpx2.AsyncClient:
     headers = dict(server.headers)
     if server.api_key_env:
-        if not (key := os.environ.get(server.api_key_env, "").strip()):
-            raise ToolError(f"{server.api_key_env} is not set in the daemon's environment")
-        headers["authorization"] = f"Bearer {key}"
+        headers["authorization"] = f"Bearer {keys.require(server.api_key_env)}"
     timeout = httpx2.Timeout(None, connect=15)
-    trusting = not is_loopback(httpx2.URL(url).host)
-    return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=trusting)
+    proxy = network.proxy_for(url)
+    tls = network.tls_for(url, proxy)
+    via = (
+        httpx2.Proxy(proxy, ssl_context=tls if proxy.startswith("https:") else None)
+        if proxy
+        else None
+    )
+    return httpx2.AsyncClient(
+        headers=headers, timeout=timeout, proxy=via, verify=tls, trust_env=False
+    )
 
 
 @asynccontextmanager
-async def _process(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterator[Any]:
-    passed = {name: os.environ[name] for name in server.pass_env if name in os.environ}
+async def _process(
+    server: McpServer, keys: Keys, on_exit: Callable[[], None]
+) -> AsyncIterator[Any]:
+    passed = {name: value for name in server.pass_env if (value := keys.get(name)) is not None}
     launch = StdioServerParameters(
         command=os.path.expanduser(server.command or ""),  # noqa: PTH111  Path would drop a "./".
         args=server.args,

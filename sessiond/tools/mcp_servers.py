@@ -12,9 +12,11 @@ from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
 from sessiond.config.extras import install_command
+from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.clock import Clock
-from sessiond.core.errors import sole
+from sessiond.core.errors import ProviderError, sole
+from sessiond.providers import network
 from sessiond.tools.builtin import Output, ToolError
 
 if TYPE_CHECKING:
@@ -40,13 +42,21 @@ class Server:
     """Manages one MCP server: starts it on demand, lists its tools and calls them."""
 
     def __init__(
-        self, name: str, settings: McpServer, max_tools: int, tasks: TaskGroup, clock: Clock
+        self,
+        name: str,
+        settings: McpServer,
+        keys: Keys,
+        max_tools: int,
+        tasks: TaskGroup,
+        clock: Clock,
     ) -> None:
         self.name = name
         self.settings = settings
         self.tools: list[dict[str, Any]] | None = None
         """As last listed, each named `server.tool`."""
         self.error: str | None = None
+        self._keys = keys
+        self._first_keys = self._its_keys()
         self._max_tools = max_tools
         self._tasks = tasks
         self._clock = clock
@@ -60,6 +70,14 @@ class Server:
         if self._run and not self._run.ended.is_set():
             return "running" if self._run.link else "starting"
         return "failed" if self.error else "stopped"
+
+    @property
+    def has_new_keys(self) -> bool:
+        return self._its_keys() != self._first_keys
+
+    def _its_keys(self) -> list[str | None]:
+        names = (self.settings.api_key_env, *self.settings.pass_env)
+        return [self._keys.get(name) for name in names if name]
 
     async def discover(self, insist: bool = False) -> None:
         """Learn its tools. Once it has failed, it is tried again with nobody waiting."""
@@ -125,7 +143,7 @@ class Server:
             from sessiond.tools.mcp_link import connect
 
             with anyio.fail_after(timeout_s) as starting:
-                async with connect(self.settings, run.ended.set) as link:
+                async with connect(self.settings, self._keys, run.ended.set) as link:
                     await self._list(link)
                     starting.deadline, run.link, self.error = math.inf, link, None
                     log.info("[mcp] ready server=%s tools=%d", self.name, len(self.tools or ()))
@@ -157,7 +175,8 @@ class Server:
 class McpServers(dict[str, Server]):
     """The configured MCP servers, by name."""
 
-    def __init__(self, tasks: TaskGroup, clock: Clock) -> None:
+    def __init__(self, keys: Keys, tasks: TaskGroup, clock: Clock) -> None:
+        self._keys = keys
         self._tasks = tasks
         self._clock = clock
         self._settings: Settings | None = None
@@ -165,18 +184,20 @@ class McpServers(dict[str, Server]):
     def configure(self, settings: Settings) -> None:
         """Bring the servers into line with the settings.
 
-        A server whose settings have not changed keeps running. One that failed is tried anew.
+        A server whose settings and keys have not changed keeps running. One that failed is tried
+        anew.
         """
-        if settings is self._settings:
+        if settings is self._settings and not any(each.has_new_keys for each in self.values()):
             return
         self._settings = settings
         for name, server in list(self.items()):
-            if settings.mcp_servers.get(name) != server.settings or server.state == "failed":
+            is_changed = settings.mcp_servers.get(name) != server.settings or server.has_new_keys
+            if is_changed or server.state == "failed":
                 self.pop(name).stop()
         for name, chosen in settings.mcp_servers.items():
             if name not in self:
                 self[name] = Server(
-                    name, chosen, settings.limits.max_tools, self._tasks, self._clock
+                    name, chosen, self._keys, settings.limits.max_tools, self._tasks, self._clock
                 )
 
 
@@ -190,6 +211,10 @@ def _why(error: Exception, timeout_s: float) -> str:
         return "what it says of itself or of its tools does not follow MCP"
     if isinstance(error, ToolError):
         return str(error)
+    if isinstance(error, ProviderError):  # Its key, a proxy or the certificates to trust.
+        return str(error).rstrip(".")
+    if fault := network.explained("the server", error):
+        return str(fault).rstrip(".")
     if isinstance(error, OSError) and error.strerror:
         return f"it could not be started ({error.strerror}); check its command and cwd"
     return f"it failed as it started ({type(error).__name__}); run or fetch it by hand to see why"

@@ -3,7 +3,10 @@
 import json
 
 from sessiond.client.sync import Client
+from sessiond.config.presets import PRESETS
+from tests.support.mcp_box import start_with_box
 from tests.support.provider import say
+from tests.tools.test_mcp import results
 
 KEYED = {"api_key_env": "LAB_KEY"}
 
@@ -54,9 +57,46 @@ def test_a_removed_key_does_not_live_on_in_a_services_environment(daemon, home, 
 def test_a_decision_model_takes_its_key_from_the_file(daemon, provider, home):
     (home / "env").write_text("JEV_KEY=filed\n")
     provider.decide = lambda state, question: {"noul": 0.9}
-    daemon.deciding(api_key_env="JEV_KEY").start()
-    daemon.cli("decide", "--help")
+    daemon.deciding(api_key_env="JEV_KEY").start()("decide", state="It rains.", question="Wet?")
     assert provider.decided[0]["authorization"] == "Bearer filed"
+
+
+def test_an_mcp_server_is_given_the_files_keys_and_starts_again_when_they_change(
+    daemon, provider, home
+):
+    def seen():
+        env = json.loads(results(provider, thread, ("box_env", {}))[0])
+        return env["LAB_KEY"], env["BOX_TOKEN"], env.get("PRIVATE")
+
+    (home / "env").write_text("\ufeffLAB_KEY=one\r\nBOX_TOKEN = 'a b'\r\nPRIVATE=1\r\n")
+    daemon.configure(lab=KEYED)
+    rpc = start_with_box(daemon, pass_env=["LAB_KEY", "BOX_TOKEN"])
+    thread = rpc.thread()
+    assert seen() == ("one", "a b", None)
+    rpc("provider/set_key", provider="lab", key="two")
+    assert seen() == ("two", "a b", None)
+    (home / "env").write_text("LAB_KEY=two\nBOX_TOKEN=edited\n")
+    rpc("daemon/reload")
+    assert seen() == ("two", "edited", None)
+
+
+def test_a_stored_key_lists_a_providers_models_and_an_exported_one_does_not(
+    daemon, provider, monkeypatch
+):
+    def listed():
+        return {each["model"] for each in rpc("model/list")["models"]}
+
+    for name in ("groq", "xai"):
+        monkeypatch.setitem(
+            PRESETS, name, PRESETS[name].model_copy(update={"base_url": provider.url})
+        )
+    monkeypatch.setenv("XAI_API_KEY", "another-programs")
+    provider.models = [{"id": "big"}]
+    rpc = daemon.start()
+    assert listed() == {"lab/big", "lab/small"}
+    for name in ("groq", "azure"):  # Azure has no address yet.
+        rpc("provider/set_key", provider=name, key="stored")
+    assert listed() == {"lab/big", "lab/small", "groq/big"}
 
 
 def test_no_answer_error_log_or_export_holds_a_key(daemon, provider, caplog):

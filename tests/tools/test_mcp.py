@@ -117,7 +117,8 @@ def test_streamable_http_with_a_key_and_a_restart(daemon, provider, monkeypatch)
 
     with closing(socket.create_server(("127.0.0.1", 0))) as free:
         port = free.getsockname()[1]
-    monkeypatch.setenv("BOX_KEY", "made-up")
+    (daemon.home / "env").write_text("export BOX_KEY=\u200bmade-up\n")
+    monkeypatch.setenv("NO_PROXY", "fd00::/8")
     server = serve()
     try:
         place = {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"x-team": "docs"}}

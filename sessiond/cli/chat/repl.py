@@ -25,8 +25,7 @@ from sessiond.protocol import events, results
 
 TRIAL_NOTICE = (
     "This is a small trial model that runs on this machine. It is downloaded once, and it makes\n"
-    "mistakes. For real work: --model openrouter/<id> (with OPENROUTER_API_KEY set) or\n"
-    "--model ollama/<id>."
+    "mistakes. For real work, run `sessiond setup`, which connects a hosted or a local model."
 )
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)

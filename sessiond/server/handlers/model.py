@@ -1,5 +1,6 @@
 """model/*."""
 
+from sessiond.config.provider_keys import with_stored_keys
 from sessiond.config.resolve import providers_in_use
 from sessiond.protocol import params, results
 from sessiond.runtime.usage.model_listing import list_models
@@ -13,7 +14,8 @@ async def list_all(peer: Peer, request: params.ModelList) -> results.Models:
     """List providers' models, each with its window, prices and abilities, and their sources."""
     host = peer.host
     settings = host.config.settings
-    providers = [request.provider] if request.provider else list(providers_in_use(settings))
+    set_up = {*providers_in_use(settings), *with_stored_keys(settings, host.keys)}
+    providers = [request.provider] if request.provider else sorted(set_up)
     return await list_models(settings, host.catalogue, providers, request.refresh)
 
 

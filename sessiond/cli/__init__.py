@@ -34,6 +34,7 @@ COMMANDS = {
     "search": "commands.search:search",
     "serve": "commands.serve:serve",
     "service": "commands.service:service",
+    "setup": "setup.command:setup",
     "status": "commands.status:status",
     "stop": "commands.serve:stop",
     "thread": "thread.group:thread",
@@ -49,7 +50,7 @@ COMMANDS = {
 )
 @click.version_option(__version__, prog_name="sessiond")
 def root() -> None:
-    """Host LLM conversations for desktop apps. Try `sessiond chat`."""
+    """Host LLM conversations for desktop apps. Try `sessiond chat`, or `sessiond setup`."""
 
 
 def main() -> None:

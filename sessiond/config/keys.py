@@ -52,6 +52,10 @@ class Keys:
             if self._copied is None:
                 self._copied = {name for name, each in self._kept.items() if _is_copied(each)}
 
+    def try_out(self, variable: str, key: str) -> None:
+        """Use a key until the file is next read, without storing it."""
+        self._kept[variable] = Entry(0, "", variable, key)
+
     def get(self, variable: str) -> str | None:
         """Return a variable's value as it stands, or None if it is not set."""
         if (entry := self._kept.get(variable)) and entry.value:

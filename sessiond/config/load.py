@@ -32,14 +32,20 @@ class _Environment(BaseSettings, Settings):
 
 def load_settings(file: Path, flags: dict[str, Any] | None = None) -> Settings:
     """Load and check the settings. Flags override the environment, which overrides the file."""
-    chosen = read_file(file)
+    return settings_from(read_file(file), file, flags)
+
+
+def settings_from(
+    chosen: dict[str, Any], file: Path, flags: dict[str, Any] | None = None
+) -> Settings:
+    """Build and check the settings that would apply if `file` held these tables."""
     try:
         Settings.model_validate(chosen, strict=True)
     except ValidationError as error:
         key, problem, hint = _explain(error)
         raise ConfigError(f"{file}: {'.'.join(key)} {problem}.", hint) from None
     for layer in (read_environment(), flags or {}):
-        chosen = _merged(chosen, layer)
+        chosen = merged(chosen, layer)
     settings = Settings.model_validate(chosen)
     _check_references(settings, file)
     return settings
@@ -99,12 +105,13 @@ def read_environment() -> dict[str, Any]:
         ) from None
 
 
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Lay one set of nested tables over another."""
+    found = dict(base)
     for key, value in over.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both_tables else value
-    return merged
+        found[key] = merged(base[key], value) if both_tables else value
+    return found
 
 
 def _explain(

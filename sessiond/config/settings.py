@@ -104,6 +104,7 @@ class ProviderSettings(ModelSettings):
     list_models: bool = True
     server: Literal["ollama", "llamacpp", "lmstudio"] | None = None
     catalogue_id: str | None = None
+    summarizer_model: str | None = None
     models: dict[str, ModelSettings] = {}
 
     max_attempts: PositiveInt = 4

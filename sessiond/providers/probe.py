@@ -8,14 +8,14 @@ from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
 from sessiond.core.secrets import MASK
 from sessiond.providers import errors, network
-from sessiond.providers.catalogue.listing import read_listing
+from sessiond.providers.catalogue.listing import newest_first
 from sessiond.providers.formats import registry
 
 _NO_SUCH_PAGE = (404, 405, 501)
 
 
 async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float) -> list[str]:
-    """List a provider's model ids, or raise `ProviderError`.
+    """List a provider's model ids, the newest first, or raise `ProviderError`.
 
     The list is empty if the server answers, but not with a list.
     """
@@ -23,7 +23,11 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
     async with await anyio.to_thread.run_sync(network.new_client, url) as client:
         try:
             with anyio.fail_after(timeout_s):
-                response = await client.get("models", headers=registry.headers(profile, key))
+                response = await client.get(
+                    "models",
+                    params={"limit": 1000} if profile.api == "anthropic" else None,
+                    headers=registry.headers(profile, key),
+                )
         except (httpx.HTTPError, TimeoutError) as error:
             host = client.base_url.netloc.decode()
             raise network.explained(host, error) or ProviderUnavailable(
@@ -31,7 +35,7 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
                 "Start the server, or check its base_url, the network and any proxy.",
             ) from None
     if response.is_success or response.status_code in _NO_SUCH_PAGE:
-        return list(read_listing(response.text))
+        return newest_first(response.text)
     said = response.text
     for secret in filter(None, (key, *profile.headers.values())):
         said = said.replace(secret, MASK)

@@ -76,11 +76,12 @@ def remove(provider: str, as_json: bool) -> None:
         say(f"{now.key_variable} is set in the environment, so that key is used.", dim=False)
 
 
-def read_key(question: str) -> str:
+def read_key(question: str, if_empty: str | None = None) -> str:
     """Ask for a key without showing it or, if standard input is no terminal, read it there."""
     if not sys.stdin.isatty():
         return piped_text().read()
-    return str(click.prompt(f"{question} (hidden)", hide_input=True, err=True))
+    question += f" (hidden; {if_empty})" if if_empty else " (hidden)"
+    return str(click.prompt(question, "", hide_input=True, show_default=False, err=True))
 
 
 def _state(info: "ProviderInfo") -> str:

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -50,6 +51,12 @@ def emit_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
     heading, *lines = lay_out(headings, cells, screen_width())
     print(styled(heading, bold=True), *lines, sep="\n", flush=True)
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table that is no result, such as one to choose from, on stderr."""
+    with redirect_stdout(sys.stderr):
+        emit_table(headings, rows)
 
 
 def screen_width() -> int:

@@ -48,8 +48,18 @@ _NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})$", re.MULTILINE)
 def read_listing(text: str) -> Listing:
     """Read a list of models: any server's `models`, or LM Studio's own."""
     items = _objects(_parsed(text).get("data"))
-    # Gemini puts a folder before its ids.
-    return {str(i["id"]).removeprefix("models/"): _described(i) for i in items if "id" in i}
+    return {_id(item): _described(item) for item in items if "id" in item}
+
+
+def newest_first(text: str) -> list[str]:
+    """List the ids in a list of models by their dates or, without any, in the server's order."""
+    items = [item for item in _objects(_parsed(text).get("data")) if "id" in item]
+    items.sort(key=lambda i: -i["created"] if isinstance(i.get("created"), int) else 0)
+    return list(dict.fromkeys(map(_id, items)))
+
+
+def _id(item: dict[str, Any]) -> str:
+    return str(item["id"]).removeprefix("models/")  # Gemini puts a folder before its ids.
 
 
 def is_llama_cpp(text: str) -> bool:

@@ -1,0 +1,1 @@
+"""`sessiond setup`: the command, and the questions that it asks."""

@@ -2,15 +2,12 @@
 
 import json
 import os
-import pty
-import select
 import signal
-import subprocess
-import sys
+from contextlib import closing
 
 from tests.support.provider import Failure, say
 from tests.support.samples import assistant, chatter, text_of, user
-from tests.support.waiting import eventually
+from tests.support.terminal import Terminal
 
 
 def test_chat_starts_the_daemon_and_takes_piped_lines(process, provider):
@@ -96,41 +93,17 @@ def test_memory_commands(daemon, rpc):
 
 def test_in_a_terminal_ctrl_c_cancels_the_turn_and_history_is_kept(daemon, provider, rpc):
     provider.script(say("streaming now", provider.gate()), "second answer")
-    terminal, child_side = pty.openpty()
-    chat = subprocess.Popen(
-        [sys.executable, "-m", "sessiond", "chat"],
-        env=daemon.env | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"},
-        stdin=child_side,
-        stdout=child_side,
-        stderr=child_side,
-    )
-    screen = bytearray()
-
-    def expect(text):
-        def shown():
-            while select.select([terminal], [], [], 0)[0]:
-                screen.extend(os.read(terminal, 65536))
-            return text in screen
-
-        eventually(shown)
-        del screen[: screen.index(text) + len(text)]
-
-    try:
-        expect(b"you>")
-        os.write(terminal, b"my question\r")
-        expect(b"streaming now")
-        chat.send_signal(signal.SIGINT)
-        expect(b"(cancelled)")
-        expect(b"you>")
-        os.write(terminal, b"\x1b[A")
-        expect(b"my question")
-        os.write(terminal, b"\r")
-        expect(b"second answer")
-        expect(b"you>")
-        os.write(terminal, b"\x04")
-        expect(b"--resume")
-        assert chat.wait(20) == 0
-    finally:
-        chat.kill()
-        os.close(terminal)
+    with closing(Terminal(daemon.env, "chat")) as chat:
+        chat.answer("you>", "my question")
+        chat.expect("streaming now")
+        chat.process.send_signal(signal.SIGINT)
+        chat.expect("(cancelled)")
+        chat.expect("you>")
+        chat.type("\x1b[A")
+        chat.answer("my question", "")
+        chat.expect("second answer")
+        chat.expect("you>")
+        chat.type("\x04")
+        chat.expect("--resume")
+        assert chat.process.wait(20) == 0
         os.close(child_side)

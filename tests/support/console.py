@@ -46,6 +46,7 @@ def run(*arguments, status=0, columns=None, typed="", program="python"):
         mock.patch.object(sys, "argv", [str(program), *map(str, arguments)]),
         mock.patch.object(sys, "stdin", _Stream(bool(columns), typed)),
         mock.patch.dict("os.environ", screen),
+        mock.patch("click.termui.hidden_prompt_func", input),
         redirect_stdout(out),
         redirect_stderr(err),
     ):

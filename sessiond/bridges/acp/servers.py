@@ -14,6 +14,8 @@ from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
 from sessiond.bridges.acp.workspace import Failed, Json
+from sessiond.config.keys import Keys
+from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
 
 if TYPE_CHECKING:
@@ -98,6 +100,7 @@ class EditorServers:
         except ValidationError:
             self._problems[spec.name] = "its settings are not valid; check them in the editor"
             return
+        keys = Keys(Paths.from_environment().keys)  # Never read: an editor gives values, not names.
         self._servers[spec.name] = Server(
-            spec.name, settings, Limits().max_tools, self._tasks, Clock()
+            spec.name, settings, keys, Limits().max_tools, self._tasks, Clock()
         )

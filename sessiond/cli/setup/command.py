@@ -67,7 +67,9 @@ def setup(
             steps.pick_summarizer()
         elif summarizer != questions.NO_SUMMARIZER:
             draft.summarizer = (summarizer or "").strip()
-        if not no_test:
+        if no_test:
+            draft.key()
+        else:
             steps.test()
     except click.Abort:
         say(f"\n{NOTHING_SAVED}", dim=False)

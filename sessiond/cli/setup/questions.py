@@ -16,7 +16,7 @@ from sessiond.config.presets import LOCAL, PRESETS
 from sessiond.core.errors import InvalidParams
 from sessiond.core.secrets import mask_secrets
 from sessiond.operate.setup.draft import Draft
-from sessiond.operate.setup.shortlist import Offered, has_window
+from sessiond.operate.setup.shortlist import Offered, for_chat, has_window
 from sessiond.protocol.results import ModelInfo
 
 T = TypeVar("T")
@@ -91,13 +91,15 @@ def model(question: str, offered: Offered, shown: Sequence[str], default: str | 
         typed = _line(question, default)
         if mask_secrets(typed) != typed:
             say("That looks like a key, and not like a model.", dim=False)
-        elif typed in (*offered, default, searched) or not offered:
+        elif typed in (*offered, default, searched, NO_SUMMARIZER) or not offered:
             return typed
         elif picked := _numbered(typed, shown[:_PAGE]):
             return picked
         else:
             words, searched = typed.casefold().split(), typed
-            if found := [each for each in offered if all(w in each.casefold() for w in words)]:
+            if found := [
+                name for name in for_chat(offered) if all(w in name.casefold() for w in words)
+            ]:
                 _show(offered, shown := found)
             else:
                 say("No listed model matches. Type it again to use it as an id anyway.", dim=False)
@@ -106,7 +108,7 @@ def model(question: str, offered: Offered, shown: Sequence[str], default: str | 
 def remedy(choices: Sequence[str], default: str) -> str:
     """Ask what to do after a failure. A choice's first letter is enough."""
     while True:
-        typed = _line(f"Change or try what? ({', '.join(choices)})", default).lower()
+        typed = _line(f"What next? ({', '.join(choices)})", default).lower()
         if found := [each for each in choices if each.startswith(typed)]:
             return found[0]
 
@@ -115,8 +117,8 @@ def _show(offered: Offered, ids: Sequence[str]) -> None:
     if ids:
         rows = ((n, name, *_facts(offered[name])) for n, name in enumerate(ids[:_PAGE], 1))
         say_table(("#", "model", "window", "$/M in", "$/M out", ""), rows)
-    if (more := len(offered) - len(ids[:_PAGE])) > 0 and len(offered) > _PAGE:
-        say(f"Type a number, or part of a name to search the other {more:,}.")
+    if len(offered) > len(ids[:_PAGE]):
+        say(f"Type a number, an id, or words to search all {len(offered):,}.")
 
 
 def _facts(info: ModelInfo) -> list[str | None]:

@@ -1,6 +1,6 @@
 """The steps of a setup. Each takes its answer from a flag or, in a terminal, asks for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import anyio
 import click
@@ -8,9 +8,9 @@ import click
 from sessiond.cli.render.output import dollars, say
 from sessiond.cli.setup import questions
 from sessiond.config.resolve import resolve_agent
-from sessiond.core.errors import ProviderError, ProviderUnavailable, RequestRejected
+from sessiond.core.errors import ProviderError
 from sessiond.core.text import one_line, shorten
-from sessiond.operate.setup import calls, shortlist
+from sessiond.operate.setup import shortlist
 from sessiond.operate.setup.draft import Draft
 
 NOTHING_SAVED = "Nothing was changed."
@@ -48,6 +48,8 @@ class Steps:
 
     def test(self) -> None:
         """Have the model answer, and the summarizer too."""
+        from sessiond.operate.setup import calls
+
         draft = self._draft
 
         def of_model() -> None:
@@ -67,6 +69,8 @@ class Steps:
         self._mending(of_summarizer, "summarizer")
 
     def _listed(self) -> shortlist.Offered:
+        from sessiond.operate.setup import calls
+
         draft = self._draft
 
         def fetch() -> None:
@@ -91,7 +95,7 @@ class Steps:
                     raise ProviderError(error.message, hint) from None
                 say(f"{error.message} {self._hint(error)}", dim=False)
                 choices = ("retry", "key", "address", own_remedy, "quit")
-                remedy = questions.remedy(choices, self._likely_remedy(error, choices))
+                remedy = questions.remedy(choices, _likely_remedy(error, own_remedy))
             if remedy == "skip":
                 self._offered = {}
                 return None
@@ -112,21 +116,22 @@ class Steps:
                 raise click.Abort
 
     def _hint(self, error: ProviderError) -> str:
+        from sessiond.providers.errors import TRY_LATER
+
         if not _is_about_the_key(error):
-            return error.hint
+            is_for_a_turn = error.hint == TRY_LATER
+            return "Check that the server is up, and its address." if is_for_a_turn else error.hint
         if self._may_ask:
             return "Check the key." if self._draft.needs_key else "This server wants a key."
         return "Pipe in a key that it accepts, with --key-stdin."
 
-    def _likely_remedy(self, error: ProviderError, choices: Sequence[str]) -> str:
-        if _is_about_the_key(error):
-            return "key"
-        if isinstance(error, ProviderUnavailable) or error.retryable:
-            return "retry"
-        return (
-            choices[3] if isinstance(error, RequestRejected) or "404" in error.message else "retry"
-        )
+
+def _likely_remedy(error: ProviderError, own_remedy: str) -> str:
+    if _is_about_the_key(error):
+        return "key"
+    return own_remedy if not error.retryable and "model" in error.hint else "retry"
 
 
 def _is_about_the_key(error: ProviderError) -> bool:
+    """Go by the hint, since providers refuse a key with several statuses."""
     return "key" in error.hint

@@ -20,6 +20,7 @@ def for_chat(offered: Offered) -> list[str]:
             not offered[name].tools,
             not has_window(offered[name]),
             not offered[name].output_price,
+            _is_variant(offered, name),
         ),
     )
 
@@ -36,7 +37,7 @@ def cheaper(offered: Offered, model_id: str) -> list[str]:
         name: price / ceiling
         for name, each in offered.items()
         if (price := _price(each)) and price < ceiling
-        if has_window(each) and each.context_window >= room
+        if has_window(each) and each.context_window >= room and not _is_variant(offered, name)
     }
     return sorted(
         shares, key=lambda name: (name.rpartition("/")[0] != maker, shares[name] > _MUCH_CHEAPER)
@@ -45,6 +46,11 @@ def cheaper(offered: Offered, model_id: str) -> list[str]:
 
 def has_window(model: ModelInfo) -> bool:
     return model.sources["context_window"] != "default"
+
+
+def _is_variant(offered: Offered, name: str) -> bool:
+    """Whether an id is another's with a suffix for how it is served, such as `:batch`."""
+    return name.rpartition(":")[0] in offered
 
 
 def _price(model: ModelInfo) -> float | None:

@@ -13,6 +13,8 @@ def remark(event: events.Event) -> str | None:
             return f"sub-agent {event.subagent_id}: {event.title}"
         case events.TurnQueued():
             return "waiting for the thread's other turn"
+        case events.TurnRetrying(model=str(model)):
+            return f"{event.reason.replace('_', ' ')}; going on with {model}"
         case events.TurnRetrying():
             return f"{event.reason.replace('_', ' ')}; trying again in {event.wait_s:.1f} s"
         case events.ModelLoading():

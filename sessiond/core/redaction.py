@@ -133,6 +133,7 @@ class Redaction:
             text=text,
             shown_chars=None if text != message.text and len(text) <= (shown or 0) else shown,
             name=self.value(message.name),
+            model=self.value(message.model),
             context=self.value(message.context),
             parts=tuple(map(self._part, message.parts)),
             calls=tuple(map(self._call, message.calls)),

@@ -66,12 +66,14 @@ class Config:
         self._adapted.clear()
 
     def agent(self, thread: Thread, model: str | None = None) -> Agent:
-        """Resolve the agent that a thread runs as, on its own model or on another.
-
-        Its model has the window and the abilities that the catalogue knows by now.
-        """
+        """Resolve the agent that a thread runs as, on its own model or on another."""
         ancestors = tuple(thread.assignment["ancestors"]) if thread.assignment else ()
-        agent = self.agents.resolve(thread.agent, model or thread.model, thread.app, ancestors)
+        return self.adapted(
+            self.agents.resolve(thread.agent, model or thread.model, thread.app, ancestors)
+        )
+
+    def adapted(self, agent: Agent) -> Agent:
+        """Give an agent's model the window and the abilities that the catalogue knows by now."""
         if (adapted := self._catalogue.adapted(agent.model)) is agent.model:
             return agent
         if id(agent) not in self._adapted or self._adapted[id(agent)][1].model != adapted:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from sessiond.config.models import nearest
 from sessiond.core.errors import InvalidParams, MethodNotFound
+from sessiond.protocol.options import Options
 from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result
 from sessiond.runtime.event_bus import Topic
@@ -144,8 +145,11 @@ def _explained(name: str, model: type[Params], error: ValidationError) -> Invali
     problem = unknown[0] if unknown else max(problems[:4], key=lambda p: len(p["loc"]))
     steps = [str(step)[:80] for step in problem["loc"]]
     where = ".".join(step for step in steps if "[" not in step and step != "str") or "params"
-    hint = f"{name} takes: {', '.join(model.model_fields) or 'no parameters'}."
-    if unknown and model.model_fields:
-        hint = f"Did you mean `{nearest(where, model.model_fields)}`? {hint}"
+    taker, fields = name, list(model.model_fields)
+    if where.startswith("options."):
+        taker, fields = "`options`", list(Options.model_fields)
+    hint = f"{taker} takes: {', '.join(fields) or 'no parameters'}."
+    if unknown and fields:
+        hint = f"Did you mean `{nearest(steps[-1], fields)}`? {hint}"
     said = "no such parameter" if unknown else problem["msg"].removeprefix("Value error, ")
     return InvalidParams(f"`{where}`: {said}.", hint)

@@ -65,6 +65,7 @@ def spread(rpc, provider, **owner):
     memory = rpc("memory/add", text=f"The safe opens with {SECRET}", tags=[SECRET], **owner)
     tools = [tool("clock", f"Use {SECRET}")]
     thread = rpc.thread(title=f"On {SECRET}", metadata={SECRET: [SECRET]}, tools=tools, **owner)
+    thread("thread/update", options={"stop": [f"End {SECRET}"]})
     files = [attached(f"key: {SECRET}".encode(codec)) for codec in ("utf-8", "utf-16")]
     link = {"type": "image_url", "image_url": {"url": f"https://x.test/{'a' * 64}?k={SECRET}"}}
     thread.watched().append(
@@ -95,7 +96,7 @@ def spread(rpc, provider, **owner):
     rpc("tool/respond", call_id=rpc.event("tool.requested")["call_id"], output=SECRET)
     rpc.event("approval.requested")
     busy.start(f"Steered {SECRET}", on_busy="steer")
-    busy.start(f"Queued {SECRET}")
+    busy.start(f"Queued {SECRET}", options={"output_schema": {"description": SECRET}})
     rpc("history/search", query="gate", **owner)  # It waits for the word index.
     return [thread, copy, child, busy]
 

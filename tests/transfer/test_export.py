@@ -46,11 +46,12 @@ def eventful(rpc, provider):
     picture = {"type": "image_url", "image_url": {"url": PNG}}
     ids = thread.append([user([{"type": "text", "text": "See\u2028"}, picture]), *chatter(6)])
     thread("thread/pin", message_id=ids[1])
+    thread("thread/update", options={"temperature": 0.5, "seed": None})
     provider.script(use(("memory", {"action": "search", "query": "Lima"})))
     thread.turn("hello", context="an open file")
     thread.compact(keep_recent_tokens=100)
     summarized = fork(thread)
-    summarized.turn("in the fork")
+    summarized.turn("in the fork", model="lab/other")
     thread("thread/rewind", message_id=ids[4])
     thread.turn("another way")
     thread("thread/repair", message_id=ids[3])

@@ -9,7 +9,7 @@ from tests.support.samples import chatter
 
 @pytest.fixture
 def spare(daemon, provider):
-    """The default agent falls back to another provider, in another format, then to a third model."""
+    """The default agent falls back to a provider of another format, then to a third model."""
     other = {"base_url": provider.url, "api": "anthropic", "context_window": 4000}
     daemon.configure(
         providers={"other": other | {"retry_delay_s": 0.01}},
@@ -83,3 +83,12 @@ def test_an_agent_with_the_default_model_has_its_fallbacks_too(spare, provider):
 def test_a_bad_fallback_is_found_before_it_is_needed(daemon, name):
     with pytest.raises(ConfigError, match=r"agents\.default"):
         daemon.start(agent={"fallback_models": [name]})
+
+
+def test_the_command_line_says_which_model_took_over(spare, provider, sessiond):
+    rpc = spare.start()
+    provider.script(Failure(429, headers={"retry-after": "30"}))
+    done = sessiond("ask", "Hello")
+    assert "(rate limited; going on with other/spare)" in done.err
+    (thread,) = rpc("thread/list")["threads"]
+    assert " other/spare\n" in sessiond("thread", "show", thread["thread_id"]).out

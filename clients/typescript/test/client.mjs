@@ -50,6 +50,16 @@ test("a turn yields only its own events, and a watcher gets those of every turn"
   assert.equal((await watched).at(-1).type, "thread.deleted");
 });
 
+test("a turn takes options and a model, and a completion needs no thread", async () => {
+  await rig("say", ['{"city": "Lima"}'], ["Peru"]);
+  const options = { output_schema: { type: "object", required: ["city"] } };
+  const thread = await host.createThread();
+  const { output, model } = await thread.ask("Where?", { options, model: "lab/big" });
+  assert.deepEqual([output, model], [{ city: "Lima" }, "lab/big"]);
+  const messages = [{ role: "user", content: "In which country?" }];
+  assert.equal((await host.call("model/complete", { messages })).text, "Peru");
+});
+
 test("a key of the caller's finds its turn, running or long over", async () => {
   await rig("say", ["Only ", GATE, "once"]);
   const thread = await host.createThread();

@@ -8,7 +8,10 @@ const thread = host.thread("thr_1");
 const messages: Message[] = (await thread.call("thread/read")).messages;
 const cost: number | null = (await thread.ask("Hi")).usage.cost;
 for await (const page of host.pages("memory/list")) page.memories[0].memory_id;
+await thread.ask("Hi", { model: "lab/big", options: { temperature: 0.2, stop: "END" } });
 
+// @ts-expect-error: no such option
+thread.send("Hi", { options: { temprature: 0.2 } });
 // @ts-expect-error: no such method
 host.call("thread/lsit");
 // @ts-expect-error: `text` is required

@@ -12,6 +12,7 @@ from sessiond.cli.chat.approval_prompt import from_terminal
 from sessiond.cli.chat.attachments import attached
 from sessiond.cli.chat.repl import Chat, find_thread
 from sessiond.cli.chat.turn_display import show_turn
+from sessiond.cli.chat.turn_options import parse_options, read_schema
 from sessiond.cli.options import identity_option, json_option, piped_text
 from sessiond.cli.render.output import emit_json, say
 from sessiond.client.aio import AsyncClient
@@ -32,6 +33,14 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Go on with this thread, or with the last one.",
         ),
         click.option("--model", metavar="PROVIDER/ID", help="Such as ollama/llama3.2."),
+        click.option(
+            "--option",
+            "turn_options",
+            multiple=True,
+            metavar="NAME=VALUE",
+            callback=parse_options,
+            help="For each turn, such as temperature=0.2 or reasoning_effort=low.",
+        ),
         click.option("--agent", default="default", show_default=True),
         identity_option,
     )
@@ -51,13 +60,13 @@ async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) 
 
 @click.command()
 @_thread_options
-def chat(resume: str | None, **options: Any) -> None:
+def chat(resume: str | None, turn_options: dict[str, Any], **options: Any) -> None:
     """Talk with a model, starting the daemon if need be. Piped input is read line by line."""
     options["app"] = "cli"
 
     async def run() -> bool:
         async with AsyncClient(start=True) as host:
-            session = Chat(host, await _open(host, resume, options), options)
+            session = Chat(host, await _open(host, resume, options), options, turn_options)
             await session.run()
             return session.failed
 
@@ -73,6 +82,11 @@ def chat(resume: str | None, **options: Any) -> None:
 @click.option(
     "--attach", multiple=True, type=click.Path(path_type=Path), help="An image, PDF or text file."
 )
+@click.option(
+    "--schema",
+    type=click.Path(path_type=Path),
+    help="A file with a JSON Schema. The answer must fit it, and is printed as JSON.",
+)
 @json_option
 def ask(
     words: tuple[str, ...],
@@ -81,6 +95,8 @@ def ask(
     regenerate: bool,
     steer: bool,
     attach: tuple[Path, ...],
+    schema: Path | None,
+    turn_options: dict[str, Any],
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -96,6 +112,9 @@ def ask(
     text = " ".join(f"\n{piped_text().read()}" if word == "-" else word for word in words).strip()
     if not text and not regenerate:
         raise click.UsageError("Give the text to send, or pipe it in.")
+    if schema:
+        turn_options["output_schema"] = read_schema(schema)
+    wants_output, chosen = turn_options.get("output_schema") is not None, turn_options or None
     read = from_terminal if sys.stdin.isatty() else None
     known: dict[str, str | None] = {"thread_id": None}
 
@@ -106,13 +125,17 @@ def ask(
             if as_json:  # A caller that gives up waiting can still find the answer.
                 say(f"(thread {thread.id})")
                 known["thread_id"] = thread.id
-            if regenerate or edit:
-                turn = thread.regenerate() if regenerate else thread.edit(content)
+            if regenerate:
+                turn = thread.regenerate(options=chosen)
+            elif edit:
+                turn = thread.edit(content, options=chosen)
             else:
-                turn = thread.send(content, on_busy="steer" if steer else "queue")
-            ended = await show_turn(host, turn, read, quiet=as_json)
+                turn = thread.send(content, on_busy="steer" if steer else "queue", options=chosen)
+            ended = await show_turn(host, turn, read, quiet=as_json or wants_output)
             if as_json:
                 emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
+            elif wants_output and ended.status == "completed":
+                emit_json(ended.output)
             return ended.status != "completed"
 
     try:

@@ -55,12 +55,19 @@ class Chat:
     The docstrings of those methods are the text of `/help`.
     """
 
-    def __init__(self, host: AsyncClient, thread: AsyncThread, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        host: AsyncClient,
+        thread: AsyncThread,
+        options: dict[str, Any],
+        turn_options: dict[str, Any],
+    ) -> None:
         """Start on `thread`. New threads are created with `options`."""
         self.failed = False
         self._host = host
         self._thread = thread
         self._options = options
+        self._turn_options = turn_options or None
         self._piped = None if sys.stdin.isatty() else piped_text()
         self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
             name.removeprefix("do_"): getattr(self, name)
@@ -136,11 +143,11 @@ class Chat:
 
     async def do_retry(self, _: str) -> None:
         """: answer your last message again"""
-        await self._show(self._thread.regenerate())
+        await self._show(self._thread.regenerate(options=self._turn_options))
 
     async def do_edit(self, text: str) -> None:
         """TEXT: replace your last message"""
-        await self._show(self._thread.edit(_needed(text, "/edit TEXT")))
+        await self._show(self._thread.edit(_needed(text, "/edit TEXT"), options=self._turn_options))
 
     async def do_model(self, name: str) -> None:
         """PROVIDER/ID: change this thread's model"""
@@ -197,7 +204,7 @@ class Chat:
             text = line[1:] if line[0] == "/" and _COMMAND.fullmatch(line[1:]) else line
             if not (await self._thread.get()).title:
                 await self._thread.update(title=title_of(text))
-            await self._show(self._thread.send(text))
+            await self._show(self._thread.send(text, options=self._turn_options))
 
     async def _show(self, turn: AsyncGenerator[events.Event, None]) -> None:
         read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal

@@ -46,7 +46,9 @@ def is_summary(message: results.Message) -> bool:
 def emit_messages(messages: Iterable[results.Message], full: bool = False) -> None:
     for message in messages:
         who = "summary" if is_summary(message) else message.role
-        flags = ["interrupted"] if message.interrupted else []
+        flags = [message.model] if message.model else []
+        if message.interrupted:
+            flags.append("interrupted")
         if message.is_error:
             flags.append("failed")
         flags += map(verdict, message.verdicts)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import click
 
+from sessiond.bridges.progress import remark
 from sessiond.cli.options import inspecting
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import emit, emit_json_line, say
@@ -122,7 +123,7 @@ def _remark(event: events.Event) -> str | None:
         case events.TextReset():
             return "that reply was dropped"
         case events.TurnRetrying():
-            return f"{event.reason.replace('_', ' ')}; trying again in {event.wait_s:.1f} s"
+            return remark(event)
         case events.ApprovalRequested():
             return f"{event.name} awaits approval: {event.approval_id}"
         case events.ApprovalResolved():

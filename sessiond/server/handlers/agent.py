@@ -47,6 +47,8 @@ async def prompt(peer: Peer, request: params.AgentPrompt) -> results.Prompt:
         return results.Prompt(
             model=agent.decider.name, tool_dialect="native", segments=[], warnings=[said]
         )
+    await host.catalogue.load(agent.model)
+    agent = host.config.adapted(agent)
     await host.counter.settled()
     warnings: list[str] = []
     listings = await host.planner.mcp_tools(agent, {}, True, warnings.append)

@@ -25,6 +25,7 @@ def test_the_examples_run(provider, rpc, home, monkeypatch, name):
     monkeypatch.chdir(home)
     for example in blocks("python", name):
         provider.script(*[use(("clock", {}))] * ("clock" in example))
+        provider.script(*['{"city": "Paris"}'] * ("output_schema" in example))
         calls = len(provider.log)
         code = example.replace("http://127.0.0.1:8080/v1", provider.url)
         exec(compile(code, name, "exec"), {"__name__": "__main__"})

@@ -22,22 +22,26 @@ def edited(file: Path, changes: Tables) -> bytes:
     data = file.read_bytes() if file.exists() else b""
     encoding = encoding_of(data)
     old = data.decode(encoding)
-    with suppress(TOMLKitError, tomllib.TOMLDecodeError):
-        document = tomlkit.parse(old.replace("\r\n", "\n").replace("\r", "\n"))
-        _set(document, changes)
-        text = tomlkit.dumps(document)
-        if tomllib.loads(text) == wanted:  # tomlkit misplaces a table among some dotted keys.
-            text = text.replace("\n", "\r\n") if "\r\n" in old else text
-            return text.encode("utf-16" if encoding == "utf-16" else "utf-8")
+    # Among dotted keys, a new [table] would take in the keys after it. An inline one does not.
+    for inline in (False, True):
+        with suppress(TOMLKitError, tomllib.TOMLDecodeError):
+            document = tomlkit.parse(old.replace("\r\n", "\n").replace("\r", "\n"))
+            _set(document, changes, inline)
+            if tomllib.loads(text := tomlkit.dumps(document)) == wanted:
+                text = text.replace("\n", "\r\n") if "\r\n" in old else text
+                return text.encode("utf-16" if encoding == "utf-16" else "utf-8")
     raise ConfigError(
         f"{file} is laid out in a way that cannot be edited safely.",
         f"Set these in it yourself:\n{tomlkit.dumps(changes).strip()}",
     )
 
 
-def _set(table: Any, changes: Tables) -> None:
+def _set(table: Any, changes: Tables, inline: bool) -> None:
     for key, value in changes.items():
         if isinstance(value, dict) and key in table:
-            _set(table[key], value)
+            _set(table[key], value, inline)
+        elif isinstance(value, dict) and inline:
+            _set(new := tomlkit.inline_table(), value, inline)
+            table[key] = new
         elif table.get(key) != value:
             table[key] = value

@@ -106,4 +106,3 @@ def test_in_a_terminal_ctrl_c_cancels_the_turn_and_history_is_kept(daemon, provi
         chat.type("\x04")
         chat.expect("--resume")
         assert chat.process.wait(20) == 0
-        os.close(child_side)

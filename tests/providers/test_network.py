@@ -4,6 +4,8 @@ import os
 import random
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -194,6 +196,17 @@ async def test_a_download_follows_a_redirect_to_a_server_that_needs_the_proxy(mo
         with pytest.raises(ProviderError, match="could not be fetched"):
             await http.download(url)
     assert asked[0][1].startswith(b"GET http://files.invalid/a?b=%2F ")
+
+
+def test_a_models_download_names_a_missing_file_of_certificates(authority, home):
+    pytest.importorskip("huggingface_hub")
+    code = "from sessiond.providers.local import hub; hub.downloader('a/b', False, print)('c')"
+    with serving(tls=certified(authority)) as (url, _, _):
+        ours = {"HF_ENDPOINT": url, "HF_HOME": str(home), "SSL_CERT_FILE": "/no/such.pem"}
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | ours, capture_output=True, text=True
+        )
+    assert "SSL_CERT_FILE names /no/such.pem" in done.stderr.splitlines()[-1]
 
 
 def test_a_base_url_may_have_a_query_or_be_the_whole_address(

@@ -46,7 +46,11 @@ def downloader(repository: str, offline: bool, progress: Progress) -> Callable[[
                     f"{repository} is not on this machine, and SESSIOND_OFFLINE forbids downloads.",
                     "Start the daemon once without it, or name a GGUF file or another provider.",
                 ) from None
-            raise ProviderError(
+            from sessiond.providers import network
+
+            endpoint = huggingface_hub.constants.ENDPOINT
+            network.tls_for(endpoint, network.proxy_for(endpoint))  # It names a bad variable.
+            raise network.explained(endpoint, error) or ProviderError(
                 f"{repository} could not be downloaded ({type(error).__name__}).",
                 f"Check the network and the name. {NAMES}",
             ) from None

@@ -102,13 +102,13 @@ def test_every_method_and_event_of_a_real_daemon_fits_it(document, daemon, provi
     rpc = Checked(daemon.socket, document)
     try:
         assert set(rpc("initialize")["capabilities"]["methods"]) == set(rpc.methods)
+        rpc("provider/set_key", provider="groq", key="made-up")
+        rpc("provider/list")
+        rpc("provider/remove_key", provider="groq")
         rpc("identity/subscribe")
         thread = rpc.thread(tools=[tool("fetch")], metadata={"a": [1]}).watched()
         for step in (run_turns, remember, reshape, inspect, transfer, misuse, clear_up):
             step(rpc, thread, provider)
-        rpc("provider/set_key", provider="groq", key="made-up")
-        rpc("provider/list")
-        rpc("provider/remove_key", provider="groq")
     finally:
         rpc.close()
     assert rpc.answered == set(rpc.methods), "Call each new method above."

@@ -22,6 +22,14 @@ function failure(Class, message, more = {}) {
   };
 }
 
+test("a provider's key is set and removed, and never comes back", async () => {
+  assert.equal((await host.setKey("groq", "made-up")).key_source, "file");
+  const { providers } = await host.listProviders();
+  assert.deepEqual(providers.filter((each) => each.has_key).map((each) => each.provider), ["groq"]);
+  assert.doesNotMatch(JSON.stringify(providers), /made-up/);
+  assert.equal((await host.removeKey("groq")).has_key, false);
+});
+
 test("a turn yields only its own events, and a watcher gets those of every turn", async () => {
   await rig("say", ["Ça ", GATE, "va\u2028🚆"], ["Second"], ["Edited"], ["Again"]);
   const thread = await host.createThread();

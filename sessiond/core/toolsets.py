@@ -1,7 +1,8 @@
 """A list of tool schemas as a value, and the names that providers will accept for them.
 
 Beside its `function`, a schema may say who runs it (`builtin`, or `mcp` with the server and the
-tool's name there; otherwise the app does) and why it is `hidden` ("deferred" or "denied").
+tool's name there; otherwise the app does) and why it is `hidden` ("deferred" or "denied"). An MCP
+server's first tool carries that server's `instructions`, so they are frozen and inherited with it.
 """
 
 import hashlib
@@ -74,6 +75,15 @@ class Toolset:
             if "mcp" in schema:
                 found.setdefault(schema["mcp"][0], []).append(schema)
         return found
+
+    @cached_property
+    def server_instructions(self) -> dict[str, str]:
+        """What each MCP server says of its tools, unless all of them are denied."""
+        return {
+            server: tools[0]["instructions"]
+            for server, tools in self.by_server.items()
+            if "instructions" in tools[0] and any(t.get("hidden") != "denied" for t in tools)
+        }
 
     @cached_property
     def advertised(self) -> list[dict[str, Any]]:

@@ -5,16 +5,18 @@ from sessiond.config.resolve import Agent
 from sessiond.config.settings import Tiers
 from sessiond.core import jsontext
 from sessiond.core.generations import LAYOUT, Generation, Prefix
+from sessiond.core.text import fence
 from sessiond.core.toolsets import Toolset
 from sessiond.prompt import wording
 from sessiond.prompt.dialects import DIALECTS
 
 TIERS = {
-    "stable": ("stable", "policies", "guidance", "tools"),
+    "stable": ("stable", "policies", "guidance", "tools", "servers"),
     "context": ("organization", "context"),
     "volatile": ("volatile",),
 }
-"""The sections of each tier. "tools" is the catalogue of a text dialect."""
+"""The sections of each tier. "tools" is the catalogue of a text dialect, and "servers" is what
+MCP servers say of their tools."""
 
 _AUTHORED = ("stable", "policies", "organization", "context", "volatile")
 _SHAPING = {
@@ -39,6 +41,10 @@ def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
         sections["tools"] = wording.CATALOGUE.format(
             example=dialect.example, signatures="\n".join(map(dialect.signature, tools.advertised))
         )
+    sections["servers"] = "\n\n".join(
+        f"{wording.SERVER_SAYS}\n{fence('context', said, mcp_server=server)}"
+        for server, said in tools.server_instructions.items()
+    )
     ordered = {name: sections.get(name, "").strip() for names in TIERS.values() for name in names}
     instructions = {name: text for name, text in ordered.items() if text}
     return Prefix(model.name, tools, instructions, own.tool_dialect, _profile_digest(model), LAYOUT)
@@ -69,4 +75,6 @@ def native_tools(prefix: Prefix) -> list[dict[str, object]]:
 def _profile_digest(model: Model) -> str:
     # Without defaults, so that a setting added by a later release changes no digest.
     shaping = model.profile.model_dump(include=_SHAPING, exclude_defaults=True)
+    if "max_image_px" in model.configured:  # A preset's value came after digests were stored.
+        shaping["max_image_px"] = model.profile.max_image_px
     return jsontext.fingerprint(shaping) if shaping else ""

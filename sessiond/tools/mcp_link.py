@@ -3,8 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,19 @@ from pydantic import ValidationError
 
 from sessiond.config.settings import McpServer
 from sessiond.core import jsontext
+from sessiond.core.errors import sole
 from sessiond.core.text import clean
 from sessiond.core.version import __version__
 from sessiond.providers.http import is_loopback
 from sessiond.tools.builtin import Output, ToolError
+from sessiond.tools.mcp_results import McpRefused, result_text
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.
+
+_MAX_INSTRUCTIONS = 4000
+"""In characters. Every call of every thread that has the server pays for them."""
+_REFUSALS = {-31401: 401, -31403: 403}
+"""The HTTP statuses that pass through the SDK as JSON-RPC errors, by our codes for them."""
 
 
 class McpConnectionLost(Exception):
@@ -39,11 +46,20 @@ class McpConnection:
     def __init__(self, client: Client) -> None:
         self._client = client
 
+    @property
+    def instructions(self) -> str:
+        """What the server says of how to use its tools, cut to a bounded length."""
+        said = clean(self._client.instructions or "").strip()
+        if len(said) <= _MAX_INSTRUCTIONS:
+            return said
+        return f"{said[:_MAX_INSTRUCTIONS]}\n[{len(said) - _MAX_INSTRUCTIONS} characters left out]"
+
     async def functions(self, limit: int) -> list[dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}
         cursors: list[str | None] = [None]
         while len(found) <= limit and len(cursors) <= limit:
-            page = await self._client.list_tools(cursor=cursors[-1])
+            with _naming_refusals():
+                page = await self._client.list_tools(cursor=cursors[-1])
             for tool in page.tools:
                 described = {"description": tool.description} if tool.description else {}
                 found[tool.name] = {"name": tool.name, **described, "parameters": tool.input_schema}
@@ -56,7 +72,8 @@ class McpConnection:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Output:
         try:
-            result = await self._client.call_tool(name, arguments)
+            with _naming_refusals():
+                result = await self._client.call_tool(name, arguments)
         except SessionNotFoundError:
             raise McpConnectionLost(unsent=True) from None
         except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
@@ -65,9 +82,7 @@ class McpConnection:
             return Output("The call ran, but its result does not follow MCP and cannot be read.")
         except MCPError as error:
             return Output(clean(error.message), is_error=True)
-        text = "\n".join(map(_text_of, result.content))
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+        text = result_text(list(map(_text_of, result.content)), result.structured_content)
         return Output(clean(text), bool(result.is_error))
 
 
@@ -86,7 +101,33 @@ async def connect(server: McpServer, on_exit: Callable[[], None]) -> AsyncIterat
             transport = _process(server, on_exit)
         who = types.Implementation(name="sessiond", version=__version__)
         session = Client(transport, client_info=who, cache=None, validate_tool_results=False)
-        yield McpConnection(await stack.enter_async_context(session))
+        with _naming_refusals():
+            await stack.enter_async_context(session)
+        yield McpConnection(session)
+
+
+class _HttpClient(httpx2.AsyncClient):
+    """Turns a 401 or a 403 into a JSON-RPC error that tells which it was. The SDK drops that."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        for code, status in _REFUSALS.items():
+            if response.status_code == status:
+                await response.aclose()
+                body = {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": ""}}
+                return httpx2.Response(status, json=body, request=request)
+        return response
+
+
+@contextmanager
+def _naming_refusals() -> Iterator[None]:
+    try:
+        yield
+    except Exception as raised:
+        error = sole(raised)
+        if isinstance(error, MCPError) and error.code in _REFUSALS:
+            raise McpRefused(_REFUSALS[error.code]) from None
+        raise
 
 
 def _http_client(server: McpServer, url: str) -> httpx2.AsyncClient:
@@ -97,7 +138,7 @@ def _http_client(server: McpServer, url: str) -> httpx2.AsyncClient:
         headers["authorization"] = f"Bearer {key}"
     timeout = httpx2.Timeout(None, connect=15)
     trusting = not is_loopback(httpx2.URL(url).host)
-    return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=trusting)
+    return _HttpClient(headers=headers, timeout=timeout, trust_env=trusting)
 
 
 @asynccontextmanager

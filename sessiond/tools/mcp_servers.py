@@ -16,6 +16,7 @@ from sessiond.config.settings import McpServer, Settings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import sole
 from sessiond.tools.builtin import Output, ToolError
+from sessiond.tools.mcp_results import McpRefused
 
 if TYPE_CHECKING:
     from sessiond.tools.mcp_link import McpConnection
@@ -34,6 +35,7 @@ class _Run:
     ended: anyio.Event = field(default_factory=anyio.Event)
     link: "McpConnection | None" = None
     calls: set[anyio.CancelScope] = field(default_factory=set)
+    is_shut_out: bool = False
 
 
 class Server:
@@ -45,7 +47,7 @@ class Server:
         self.name = name
         self.settings = settings
         self.tools: list[dict[str, Any]] | None = None
-        """As last listed, each named `server.tool`."""
+        """As last listed, each named `server.tool`. The first has the server's `instructions`."""
         self.error: str | None = None
         self._max_tools = max_tools
         self._tasks = tasks
@@ -71,9 +73,12 @@ class Server:
 
     async def refresh(self) -> None:
         """List its tools again, if it is running and answers at once."""
-        if self.state == "running" and self._run and self._run.link:
+        if self.state == "running" and (run := self._run) and run.link:
             with anyio.move_on_after(_RELIST_S), suppress(Exception):
-                await self._list(self._run.link)
+                try:
+                    await self._list(run.link)
+                except McpRefused as refused:
+                    self._shut_out(run, refused)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
         # A server that has restarted refuses our old session, and runs nothing.
@@ -104,9 +109,24 @@ class Server:
                 run.ended.set()
                 if lost.unsent:
                     return None
+            except McpRefused as refused:
+                if refused.status == 401:  # A 403 may be for this tool alone.
+                    self._shut_out(run, refused)
+                why = refused.explain(self.settings)
+                raise ToolError(f"Not run: MCP server {self.name!r} refused: {why}.") from None
             finally:
                 run.calls.remove(scope)
+                if run.is_shut_out and not run.calls:
+                    run.ended.set()
         return self._lost()
+
+    def _shut_out(self, run: _Run, refused: McpRefused) -> None:
+        """Mark the server as failed, and end its run once no call is left in flight."""
+        self.error, self._retry_at = refused.explain(self.settings), self._clock.ticks() + _RETRY_MS
+        log.warning("[mcp] refused server=%s: %s", self.name, self.error)
+        run.is_shut_out = True
+        if not run.calls:
+            run.ended.set()
 
     def _lost(self) -> Output:
         said = f"The connection to MCP server {self.name!r} ended during the call; outcome unknown."
@@ -132,7 +152,7 @@ class Server:
                     run.settled.set()
                     await run.ended.wait()
         except Exception as raised:
-            why = _why(sole(raised), timeout_s)
+            why = _why(sole(raised), self.settings)
         finally:
             if run.link is None:
                 self.error, self._retry_at = why, self._clock.ticks() + _RETRY_MS
@@ -143,7 +163,7 @@ class Server:
                 call.cancel()
 
     async def _list(self, link: "McpConnection") -> None:
-        tools = [
+        tools: list[dict[str, Any]] = [
             {
                 "type": "function",
                 "function": function | {"name": f"{self.name}.{function['name']}"},
@@ -151,6 +171,8 @@ class Server:
             }
             for function in await link.functions(self._max_tools)
         ]
+        if tools and link.instructions:
+            tools[0]["instructions"] = link.instructions
         self.tools = self.tools if tools == self.tools else tools
 
 
@@ -180,12 +202,14 @@ class McpServers(dict[str, Server]):
                 )
 
 
-def _why(error: Exception, timeout_s: float) -> str:
+def _why(error: Exception, settings: McpServer) -> str:
     """Say why a server failed, in words that hold nothing of what the server said."""
     if isinstance(error, ImportError):
         return f"MCP needs the `mcp` extra; run `{install_command('mcp')}`"
     if isinstance(error, TimeoutError):
-        return f"it was not ready within {timeout_s:g} s"
+        return f"it was not ready within {settings.start_timeout_s:g} s"
+    if isinstance(error, McpRefused):
+        return error.explain(settings)
     if isinstance(error, ValidationError):
         return "what it says of itself or of its tools does not follow MCP"
     if isinstance(error, ToolError):

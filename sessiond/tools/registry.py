@@ -42,10 +42,8 @@ def toolset(
     tools: dict[str, Schema] = {}
 
     def add(schema: Schema) -> None:
-        name, marked = (
-            schema["function"]["name"],
-            {k: v for k, v in schema.items() if k != "hidden"},
-        )
+        name = schema["function"]["name"]
+        marked = {k: v for k, v in schema.items() if k not in ("hidden", "instructions")}
         if agent.permission(name, "allow") == "deny":
             marked["hidden"] = "denied"
         tools.setdefault(name, marked)
@@ -55,6 +53,11 @@ def toolset(
 
     for schema in (*app_tools.schemas, *mcp_tools):
         add(schema)
+    # The tool that carried a server's instructions may have lost its name to one of the app's.
+    said = {tool["mcp"][0]: tool["instructions"] for tool in mcp_tools if "instructions" in tool}
+    for tool in tools.values():
+        if "mcp" in tool and tool["mcp"][0] in said:
+            tool["instructions"] = said.pop(tool["mcp"][0])
     if deferred := _to_defer(agent, tools):
         for name in deferred:
             tools[name]["hidden"] = "deferred"

@@ -38,7 +38,7 @@ _LOCAL: dict[type, set[str]] = {
     Message: {"depth"},
     Memory: {"identity"},
 }
-_TOOL_MARKS = ("builtin", "mcp", "hidden")
+_TOOL_MARKS = ("builtin", "mcp", "hidden", "instructions")
 _MAX_NUMBER = 2**31
 
 
@@ -138,6 +138,7 @@ def _tools(schemas: Any) -> Toolset:
     plain = _checked(Tools, schemas, "generation")
     for schema in schemas:
         _checked(tuple[str, str], schema.get("mcp", ("", "")), "generation")
+        _checked(str, schema.get("instructions", ""), "generation")
     return Toolset.of(
         checked | {mark: value for mark, value in given.items() if mark in _TOOL_MARKS}
         for checked, given in zip(plain, schemas, strict=True)

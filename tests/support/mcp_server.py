@@ -4,7 +4,9 @@ With `sdk` it is built on the official SDK, and with a port it serves HTTP on th
 speaks the protocol by itself, since the SDK takes seconds to import.
 
 It lists its tools two to a page, and one more for each FOLDER/*.tool file. It notes each start and
-each call in FOLDER/log.
+each call in FOLDER/log. Its instructions are in FOLDER/instructions. If FOLDER/result exists, that
+JSON is the result of any call. Over HTTP, if FOLDER/refuse exists, it answers every request with
+the status that is written there.
 """
 
 import asyncio
@@ -25,6 +27,10 @@ def note(line):
         print(line, file=log)
 
 
+def given(name):
+    return (FOLDER / name).read_text() if (FOLDER / name).exists() else None
+
+
 def list_tools(cursor):
     names = NAMES + sorted(file.stem for file in FOLDER.glob("*.tool"))
     start = int(cursor or 0)
@@ -34,6 +40,8 @@ def list_tools(cursor):
 
 async def call_tool(name, arguments, headers):
     note(name)
+    if given("result"):
+        return json.loads(given("result"))
     text = f"{name}: {(arguments or {}).get('text')}"
     if name == "env":
         text = json.dumps({**os.environ, **headers, "cwd": str(Path.cwd())})
@@ -56,6 +64,7 @@ async def answer(request):
     match request["method"]:
         case "initialize":
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "test", "version": "1"}}
+            about |= {"instructions": given("instructions")} if given("instructions") else {}
             reply = {"result": about | {"protocolVersion": "2025-06-18"}}
         case "tools/list":
             reply = {"result": list_tools(params.get("cursor"))}
@@ -78,6 +87,7 @@ async def serve_on_sdk():
     from mcp import types
     from mcp.server import Server
     from mcp.server.stdio import stdio_server
+    from starlette.responses import PlainTextResponse
 
     async def listing(context, params):
         return types.ListToolsResult.model_validate(list_tools(params and params.cursor))
@@ -87,12 +97,19 @@ async def serve_on_sdk():
         result = await call_tool(params.name, params.arguments, headers)
         return types.CallToolResult.model_validate(result)
 
-    server = Server("test", on_list_tools=listing, on_call_tool=calling)
+    async def guarded(scope, receive, send):
+        is_refused = scope["type"] == "http" and given("refuse")
+        answering = PlainTextResponse("private words", int(is_refused)) if is_refused else app
+        await answering(scope, receive, send)
+
+    said = given("instructions")
+    server = Server("test", instructions=said, on_list_tools=listing, on_call_tool=calling)
     if KIND == "sdk":
         async with stdio_server() as streams:
             await server.run(*streams, server.create_initialization_options())
     else:
-        config = uvicorn.Config(server.streamable_http_app(), port=int(KIND), log_level="critical")
+        app = server.streamable_http_app()
+        config = uvicorn.Config(guarded, port=int(KIND), log_level="critical")
         await uvicorn.Server(config).serve()
 
 

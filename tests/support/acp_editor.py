@@ -62,9 +62,15 @@ class Editor:
                     yield agent
                 finally:
                     await agent.close()
-                    writer.close()
-                    await bridge
-                    its[1].close()
+                    # Closing a socket with unread data would reset its peer. A pipe just ends.
+                    writer.write_eof()
+                    draining = asyncio.create_task(reader.read())
+                    try:
+                        await bridge
+                    finally:
+                        its[1].close()
+                        await draining
+                        writer.close()
 
     def sent(self, method):
         return [frame["params"] for frame in self.frames if frame.get("method") == method]

@@ -101,5 +101,11 @@ def read(part: dict[str, Any]) -> Attachment | None:
     return Attachment("text/plain", clean(text).encode(), name) if is_text else None
 
 
+def filename(part: dict[str, Any]) -> str | None:
+    """The name that a part was given, if any. An `image_url` part has none."""
+    name = at(part, ("file", "filename"))
+    return str(name) if name else None
+
+
 def _name(part: dict[str, Any]) -> str:
-    return str(at(part, ("file", "filename")) or "file")
+    return filename(part) or "file"

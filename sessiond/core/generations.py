@@ -38,7 +38,8 @@ with, so that an upgrade changes no request that a provider has cached or signed
 
 1. The time and the recall note follow the user's text. A fence escapes every closing tag.
 2. They come before it. A fence escapes only the tags that could close or forge one, and a line
-   follows the results of a text dialect's calls.
+   follows the results of a text dialect's calls. Images are fitted to the model's limits, and an
+   attachment that is left out is named.
 """
 
 

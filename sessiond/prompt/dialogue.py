@@ -19,6 +19,7 @@ from sessiond.core.text import fence
 from sessiond.prompt.content import time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
+from sessiond.prompt.omissions import Omission
 from sessiond.prompt.wording import AFTER_DIGEST, AFTER_RESULTS
 from sessiond.providers.types import Outgoing
 
@@ -33,6 +34,8 @@ class Dialogue:
 
     def __init__(self, model: Model, generation: Generation) -> None:
         self.has_signed_reasoning = False
+        self.omitted: dict[str, list[Omission]] = {}
+        """The attachments that the model is not shown, by the id of their message."""
         self._model = model
         self._profile = model.profile
         self._generation = generation
@@ -94,7 +97,10 @@ class Dialogue:
         depth, notice = self._generation.notice or (None, "")
         riders = [stamp, fence("system_note", notice) if depth == message.depth else "", note]
         (self._noted.add if note else self._noted.discard)(message.depth)
-        return Outgoing("user", user_content(message, riders, self._profile, self._layout))
+        content, omissions = user_content(message, riders, self._profile, self._layout)
+        if omissions:
+            self.omitted[message.id] = omissions
+        return Outgoing("user", content)
 
     def _reasoning(self, message: Message) -> Reasoning | None:
         """Return a message's reasoning, if it may be sent to this model again.

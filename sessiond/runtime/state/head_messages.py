@@ -1,6 +1,8 @@
 """The head generation in memory: the messages that the model sees, and their encoded request."""
 
 from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
 
 import anyio
 
@@ -75,7 +77,12 @@ class HeadMessages:
                 if self._builder and self._builder.dialogue.has_signed_reasoning and not note:
                     self._builder = None  # What was signed over the note goes with it.
                 if self._builder and self._built_for[0] == self.number:
-                    self._builder.annotate(depth, note.text if note else "")
+                    encode = partial(self._builder.annotate, depth, note.text if note else "")
+                    since = takewhile(lambda each: each.depth >= depth, reversed(self.messages))
+                    if any(message.parts for message in since):  # Its images are fitted again.
+                        await anyio.to_thread.run_sync(encode)
+                    else:
+                        encode()
 
     async def request(self, model: Model, head: Generation) -> RequestBuilder:
         """Bring the encoded request up to date. `head` may be a successor that is not open yet."""

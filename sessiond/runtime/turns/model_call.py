@@ -88,11 +88,11 @@ class ModelCaller:
         total = Usage.total([call.usage for call in self._state.model_calls])
         return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self._state.model_calls)}
 
-    def warn(self, text: str) -> None:
-        """Add a warning to the turn, once. It is logged, so it must not quote the conversation."""
+    def warn(self, text: str, logged: str | None = None) -> None:
+        """Add a warning to the turn, once. If it quotes the conversation, give `logged` too."""
         if text not in self.warnings:
             self.warnings.append(text)
-            log.warning("[turn] warning turn=%s: %s", self._turn_id, text)
+            log.warning("[turn] warning turn=%s: %s", self._turn_id, logged or text)
 
     async def ask(self, agent: Agent, note_depth: int | None, forbid_calls: bool) -> Message:
         """Send the head's request within the spending caps, and return the reply, not yet stored.

@@ -114,7 +114,7 @@ class GenerationPlanner:
                     warn(f"MCP server {server.name!r} is left out, because no daemon is running.")
             elif may_change or server.name not in frozen:
                 await server.discover()
-                if server.tools is None:
+                if server.tools is None or server.error:
                     warn(f"MCP server {server.name!r} is not available: {server.error}.")
 
         if not (servers := [self._mcp[name] for name in agent.mcp_servers if name in self._mcp]):

@@ -1,15 +1,18 @@
 """What a turn settles before a model call: the generation that it sends, and its recall note."""
 
+from dataclasses import replace
 from functools import partial
 
 import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ContextOverflow
-from sessiond.core.generations import Generation
+from sessiond.core.errors import ContextOverflow, RequestRejected
+from sessiond.core.generations import LAYOUT, Generation
 from sessiond.core.messages import Message
 from sessiond.core.toolsets import SEARCH
+from sessiond.prompt import omissions
+from sessiond.prompt.content import has_unfit_image
 from sessiond.protocol.results import RecallRecord
 from sessiond.runtime.compaction.context_budget import ContextBudget
 from sessiond.runtime.memory.retriever import MemoryRetriever
@@ -44,6 +47,8 @@ class RequestPreparer:
         """For the memory block. It counts against the deadline of the first recall."""
         self._recalled_for: tuple[int, str] | None = None
         self._noted_at: list[int] = []
+        self._has_moved = False
+        """To another model or profile, since the last call."""
         self._clock = clock
         self._tasks = tasks
         self._planner = planner
@@ -71,6 +76,7 @@ class RequestPreparer:
         live, has_overflowed = self._live, False
         while True:
             await self._add_note(agent, request)
+            await self._warn_of_omissions(agent)
             notes = (await live.head_messages()).notes
             note_depth = next((depth for depth in self._noted_at if depth in notes), None)
             try:
@@ -81,6 +87,9 @@ class RequestPreparer:
                 if has_overflowed or not await budget.after_overflow():
                     raise budget.explained(error) from None
                 has_overflowed = True
+            except RequestRejected:
+                if not await self._fit_images(agent):
+                    raise
             self._caller.reset_reply()
 
     async def drop_ephemeral_notes(self) -> None:
@@ -89,7 +98,25 @@ class RequestPreparer:
             for depth in self._noted_at:
                 await head_messages.annotate(depth, None)
 
+    async def _warn_of_omissions(self, agent: Agent) -> None:
+        seen, moved, self._has_moved = await self._live.head_messages(), self._has_moved, False
+        omitted = (await seen.request(agent.model, self._live.head)).dialogue.omitted
+        for notice in omissions.notices(seen.messages, omitted, agent.model.name, moved):
+            self._caller.warn(*notice)
+
+    async def _fit_images(self, agent: Agent) -> bool:
+        """Open a successor that fits images to the model, if the head sends any that do not fit."""
+        head, seen = self._live.head, (await self._live.head_messages()).messages
+        look = partial(has_unfit_image, seen, agent.model.profile)
+        if head.prefix.layout > 1 or not await anyio.to_thread.run_sync(look):
+            return False
+        prefix = replace(head.prefix, layout=LAYOUT)
+        await self._open(head.successor("repair", self._clock.now(), prefix=prefix))
+        return True
+
     async def _open(self, head: Generation) -> None:
+        old, new = self._live.head.prefix, head.prefix
+        self._has_moved |= (old.model, old.profile) != (new.model, new.profile)
         head_messages = await self._live.head_messages()
         change = self._live.change()
         change.set_head(head, head_messages.tokens)

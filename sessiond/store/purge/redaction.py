@@ -129,10 +129,15 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
             data["arguments"] = {}
         return data | {"title": redaction.title(data["title"])} if "title" in data else data
 
+    def warnings(texts: list[str]) -> list[str]:
+        """One that names the target message may also name its attachments."""
+        target = redaction.target
+        return [MASK if target and target.id in text else redaction.text(text) for text in texts]
+
     masks: dict[sa.Table, dict[str, Any]] = {
         tables.turns: {
             "error": lambda error: redaction.value(error, ("kind",)),
-            "warnings": redaction.value,
+            "warnings": warnings,
             "draft": redaction.text,
             "queued_message": stored_message,
         },
@@ -146,6 +151,8 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
         wanted = holds(redaction.traces, *(table.c[name] for name in columns))
         if table is events:
             wanted |= (events.c.type == "subagent.started") | of_calls
+        if table is tables.turns and redaction.target:
+            wanted |= sa.cast(table.c.warnings, sa.Text).contains(redaction.target.id)
         query = table.select().where(_of(identity, table), wanted)
         for row in connection.execute(query).mappings():
             new = {name: mask(row[name]) for name, mask in columns.items() if row[name]}

@@ -1,6 +1,7 @@
-"""The content of one user message as it is sent: its riders, text and attachments."""
+"""The content of one message as it is sent: its riders, text and attachments."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta, timezone
 from typing import Any
 
@@ -47,9 +48,21 @@ def user_content(
     return "\n\n".join(texts) or "(empty message)", omissions
 
 
+def text_only(message: Message, layout: int) -> tuple[Message, list[Omission]]:
+    """Put placeholders for the attachments of a message that is not the user's, and list them."""
+    omissions = [
+        Omission(number, attachments.filename(part), Why.NOT_THE_USERS)
+        for number, part in enumerate(filter(attachments.payload_path, message.parts), 1)
+    ]
+    if not omissions or layout == 1 or message.withheld:
+        return message, omissions
+    lines = (message.shown_text, *(omission.placeholder for omission in omissions))
+    return replace(message, text="\n".join(filter(None, lines)), shown_chars=None), omissions
+
+
 def has_unfit_image(messages: Iterable[Message], profile: ProviderSettings) -> bool:
     """Whether layout 1 sends an image that a later layout scales or leaves out. This blocks."""
-    for part in (part for message in messages for part in message.parts):
+    for part in (part for each in messages if each.role == "user" for part in each.parts):
         sent, _ = _sendable(part, profile, 1)
         if isinstance(sent, Attachment) and sent != _sendable(part, profile, LAYOUT)[0]:
             return True

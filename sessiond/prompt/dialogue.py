@@ -16,7 +16,7 @@ from sessiond.config.models import Model
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, Reasoning, Role, ToolCall, pair_results
 from sessiond.core.text import fence
-from sessiond.prompt.content import time_stamp, user_content
+from sessiond.prompt.content import text_only, time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
 from sessiond.prompt.omissions import Omission
@@ -75,7 +75,7 @@ class Dialogue:
 
     def take(self, group: Sequence[Message], note: str = "") -> list[Outgoing]:
         """Convert the next message, with any tool results that follow it."""
-        message, results = group[0], group[1:]
+        message, *results = (each if each.role == "user" else self._as_text(each) for each in group)
         if message.role == "user":
             self._stamp_if_due(message)
             sent = self._in_turn(self.request(message, note))
@@ -101,6 +101,14 @@ class Dialogue:
         if omissions:
             self.omitted[message.id] = omissions
         return Outgoing("user", content)
+
+    def _as_text(self, message: Message) -> Message:
+        """Return a message that is not the user's as it is sent, which is without attachments."""
+        if message.parts:
+            message, omissions = text_only(message, self._layout)
+            if omissions:
+                self.omitted[message.id] = omissions
+        return message
 
     def _reasoning(self, message: Message) -> Reasoning | None:
         """Return a message's reasoning, if it may be sent to this model again.

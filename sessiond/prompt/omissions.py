@@ -26,6 +26,7 @@ class Why(Enum):
         "it is not a whole image, a PDF or text",
         "Attach a PNG, JPEG, GIF or WebP image, a PDF, or text in UTF-8 or UTF-16.",
     )
+    NOT_THE_USERS = "only a user's message can carry one", "Attach it to a user's message."
     ANIMATED = (
         "it is an animation that had to be made smaller",
         "Attach any other frame that matters as an image.",

@@ -9,7 +9,7 @@ from PIL import Image
 from sessiond.prompt import images
 from tests.support.pictures import claiming, damaged, file_part, image_part, noise, opened, saved
 from tests.support.provider import Failure, use
-from tests.support.samples import text_of, user
+from tests.support.samples import assistant, result, text_of, user
 
 PDF = b"%PDF-1.4\n/Type /Page\n%%EOF"
 DOT = saved(Image.new("L", (8, 8)))
@@ -167,6 +167,36 @@ def test_a_move_to_a_model_that_takes_no_images_warns_once(daemon, provider):
     assert "cat.png" in text_of(provider.last("blind")) and thread.turn()["warnings"] == []
     thread("thread/update", model="lab/big")
     assert thread.turn()["warnings"] == []
+
+
+def test_an_attachment_of_a_tools_result_is_named(daemon, provider, rpc):
+    thread, shot = rpc.thread(), result("a", [file_part("screen.png", DOT)])
+    thread.append([user("Look"), assistant(None, ("a", "look", {})), shot])
+    (warning,) = thread.turn()["warnings"]
+    assert "screen.png" in warning and "only a user's message" in warning
+    assert "screen.png" in text_of(provider.last(), "tool")
+    assert in_layout_1(daemon, thread).turn()["warnings"] == []
+    assert text_of(provider.last(), "tool") == "(no output)"
+
+
+def test_a_completion_fits_its_images_and_names_what_it_leaves_out(provider, claude, caplog):
+    rules = {"role": "system", "content": [file_part("rules.txt", b"Be brief.")]}
+    asked = user([image_part(screenshot(1)), file_part("torn.png", damaged())])
+    torn, of_rules = claude("model/complete", messages=[rules, asked])["warnings"]
+    assert torn.startswith('lab/big was not shown attachment 2 ("torn.png") of message 2, because')
+    assert '("rules.txt") of message 1' in of_rules
+    assert [opened(data).size for data in images_in(provider.last())] == [(2000, 125)]
+    for name in ("torn.png", "rules.txt"):
+        assert name in str(provider.last()) and name not in caplog.text
+
+
+def test_a_fallback_model_that_takes_no_images_is_warned_of(daemon, provider):
+    lab = {"models": {"blind": {"images": False}}}
+    thread = daemon.start(lab=lab, agent={"fallback_models": ["lab/blind"]}).thread()
+    assert send(thread, file_part("cat.png", DOT)) == []
+    provider.defaults["big"] = Failure(503)
+    went_on, unseen = thread.turn()["warnings"]
+    assert "went on with lab/blind" in went_on and "cat.png" in unseen
 
 
 @pytest.mark.both_engines

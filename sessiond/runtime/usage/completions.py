@@ -17,7 +17,8 @@ from sessiond.core.generations import LAYOUT, Generation, Prefix
 from sessiond.core.messages import Message, total_tokens
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import ModelCall, Usage
-from sessiond.prompt import wording
+from sessiond.prompt import omissions, wording
+from sessiond.prompt.content import text_only
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
@@ -100,19 +101,32 @@ class Completer:
                 identity=identity,
             )
 
-        request = await anyio.to_thread.run_sync(_request, model, messages, options)
+        request, warnings = await anyio.to_thread.run_sync(_request, model, messages, options)
         tokens = total_tokens(await sized(messages, self._counter))
         ask = partial(self._gateway.complete, model, request)
-        return await self._meter.metered(model, tokens, ask, record)
+        reply = await self._meter.metered(model, tokens, ask, record)
+        return replace(reply, warnings=(*warnings, *reply.warnings))
 
 
-def _request(model: Model, messages: Sequence[Message], options: Chosen) -> RequestParts:
-    """Encode messages as a thread's would be, so that any order of them makes a valid request."""
-    system = [each.text for each in takewhile(lambda each: each.role == "system", messages)]
-    prefix = Prefix(model.name, Toolset(), {"stable": "\n\n".join(system)}, layout=LAYOUT)
+def _request(
+    model: Model, given: Sequence[Message], options: Chosen
+) -> tuple[RequestParts, list[str]]:
+    """Encode messages as a thread's would be, so that any order of them makes a valid request.
+
+    Also return a warning for each attachment that it leaves out.
+    """
+    # They are not stored, so a warning names each by its place.
+    messages = [replace(each, id=str(number)) for number, each in enumerate(given, 1)]
+    leading = takewhile(lambda each: each.role == "system", messages)
+    system = [text_only(each, LAYOUT) for each in leading]
+    stable = "\n\n".join(each.text for each, _ in system)
+    prefix = Prefix(model.name, Toolset(), {"stable": stable}, layout=LAYOUT)
     generation = Generation(0, "start", 0, prefix, Branch(()))
     # It has no tools, and without them some providers refuse past calls, so those go as text.
     plain = replace(model, profile=model.profile.model_copy(update={"tools": False}))
     builder = RequestBuilder(plain, generation)
     builder.extend(messages[len(system) :], {})
-    return replace(builder.parts(generation, "", options), cache_key=None)
+    request = replace(builder.parts(generation, "", options), cache_key=None)
+    omitted = {each.id: left_out for each, left_out in system} | builder.dialogue.omitted
+    notices = omissions.notices(messages, omitted, model.name, has_moved=False)
+    return request, [notice.text for notice in notices]

@@ -5,7 +5,8 @@ blocks, so use it in a worker thread.
 """
 
 import math
-from contextlib import suppress
+import threading
+from contextlib import closing, nullcontext, suppress
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -26,9 +27,12 @@ _READERS: dict[str, Any] = {
 _MAX_SIDE = 16_000
 """Of an image that is written anew. Encoders have limits of their own."""
 _MIN_SIDE = 16
-_LOSSLESS_BYTES = 1_000_000
-"""A larger PNG is most likely a photograph, and a few dozen would overfill a request."""
+_AIM_BYTES = 750_000
+"""Quality is given up to get under this, so that a request has room for a few dozen images."""
 _JPEG_QUALITIES = (88, 70)
+_LARGE_PIXELS = 8_000_000
+_one_large_image = threading.Lock()
+"""Held while a large image is decoded, which takes eight bytes a pixel however small its file."""
 
 
 class BrokenImage(Exception):
@@ -50,21 +54,28 @@ class Fitted(NamedTuple):
 def fit(given: Attachment, max_px: int | None, max_bytes: int) -> Fitted:
     """Return the image itself if it is sound and within the limits, or else a smaller copy."""
     try:
-        with _READERS[given.media_type](BytesIO(given.data)) as opened:
-            longest = max(opened.size)
-            if longest <= (max_px or longest) and len(given.data) <= max_bytes:
-                _decode(opened, _MIN_SIDE)
-                return Fitted(given)
-            side = min(longest, max_px or longest, _MAX_SIDE)
-            lost_frames = bool(getattr(opened, "is_animated", False))
-            _decode(opened, side)
-            with suppress(Exception):  # Damaged EXIF data does not spoil the picture.
-                ImageOps.exif_transpose(opened, in_place=True)
-            picture = _in_8_bits(opened)
+        with (
+            closing(_READERS[given.media_type](BytesIO(given.data))) as opened,
+            _one_large_image if opened.width * opened.height > _LARGE_PIXELS else nullcontext(),
+        ):
+            return _fit(given, opened, max_px or max(opened.size), max_bytes)
     except (ImageTooLarge, Image.DecompressionBombError, MemoryError):
         raise ImageTooLarge from None
     except Exception:  # Pillow's decoders raise many kinds.
         raise BrokenImage from None
+
+
+def _fit(given: Attachment, opened: Image.Image, max_px: int, max_bytes: int) -> Fitted:
+    if max(opened.size) <= max_px and len(given.data) <= max_bytes:
+        _decode(opened, _MIN_SIDE)
+        return Fitted(given)
+    side = min(max(opened.size), max_px, _MAX_SIDE)
+    lost_frames = bool(getattr(opened, "is_animated", False))
+    _decode(opened, side)
+    with suppress(Exception):  # Damaged EXIF data does not spoil the picture.
+        ImageOps.exif_transpose(opened, in_place=True)
+    picture = _in_8_bits(opened)
+    opened.close()  # Which frees its pixels.
     while True:
         media_type, data = _encode(_scaled(picture, side), given.media_type, max_bytes)
         if len(data) <= max_bytes:
@@ -115,13 +126,14 @@ def _encode(image: Image.Image, source_type: str, max_bytes: int) -> tuple[str, 
     """Write an image as PNG if it is transparent or a drawing, and otherwise as JPEG."""
     if image.has_transparency_data:
         return "image/png", _saved(image, "PNG")
+    aim = min(max_bytes, _AIM_BYTES)
     if source_type != "image/jpeg":
         data = _saved(image, "PNG")
-        if len(data) <= min(max_bytes, _LOSSLESS_BYTES):
+        if len(data) <= aim:
             return "image/png", data
     for quality in _JPEG_QUALITIES:
         data = _saved(image, "JPEG", quality=quality)
-        if len(data) <= max_bytes:
+        if len(data) <= aim:
             break
     return "image/jpeg", data
 

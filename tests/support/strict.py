@@ -75,6 +75,7 @@ def _is_object(text):
 
 def is_image(url):
     try:
-        return url.startswith("http") or b"IEND" in base64.b64decode(url.partition(",")[2])
+        ends = (b"IEND\xaeB`\x82", b"\xff\xd9")  # Of a PNG, and of a JPEG.
+        return url.startswith("http") or base64.b64decode(url.partition(",")[2]).endswith(ends)
     except ValueError:
         return False

@@ -157,6 +157,12 @@ def test_a_servers_instructions_are_fenced_bounded_and_frozen_with_its_tools(dae
     assert fenced in system(thread.rpc.thread(tools=[tool("box.a.b")]))
     assert fenced not in system(thread.rpc.thread(agent="plain"))
 
+    exported = daemon.home / "thread.jsonl"
+    daemon.cli("export", thread.id, "--output", str(exported))
+    thread("thread/delete")
+    daemon.cli("import", str(exported))
+    assert fenced in system(thread) and thread.reasons() == ["start", "tools"]
+
     thread = restart_saying("word " * 20_000)
     provider.script(use(("delegate_task", {"goal": "Help", "agent": "helper"})))
     assert fenced in system(thread) and thread.reasons() == ["start", "tools"]
@@ -164,12 +170,6 @@ def test_a_servers_instructions_are_fenced_bounded_and_frozen_with_its_tools(dae
     assert "delegate_task" not in tool_names(of_subagent) and fenced in text_of(of_subagent)
     assert "[95999 characters left out]" in (long := system(thread.rpc.thread()))
     assert len(long) < len(before) + 4200
-
-    exported = daemon.home / "thread.jsonl"
-    daemon.cli("export", thread.id, "--output", str(exported))
-    thread("thread/delete")
-    daemon.cli("import", str(exported))
-    assert fenced in system(thread) and thread.reasons() == ["start", "tools"]
 
     daemon.reload(tools={"permissions": {"box.*": "deny"}})
     assert "mcp_server" not in system(thread)

@@ -1,6 +1,7 @@
 """Fitting an image to a model's limits."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from PIL import ExifTags, Image
@@ -99,6 +100,15 @@ def test_a_bomb_is_known_by_its_header_and_damage_by_decoding():
             fit(claiming(9000, 9000), px=px)
         with pytest.raises(images.BrokenImage):
             fit(damaged(), px=px)
+
+
+def test_large_images_wait_for_each_other_and_small_ones_do_not():
+    with ThreadPoolExecutor(2) as workers:
+        with images._one_large_image:
+            large = workers.submit(fit, claiming(3000, 3000))
+            assert workers.submit(fit, saved(noise((200, 200)))).result().image.data
+            assert not large.done()
+        assert isinstance(large.exception(), images.BrokenImage)
 
 
 def test_a_jpeg_counts_at_the_size_that_it_is_decoded_at(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from alembic import command
 
 from sessiond.config.settings import DatabaseSettings
+from sessiond.providers.formats.registry import WIRES
 from sessiond.store import schema, tables
 from sessiond.store.postgres.admin_connection import visiting
 from tests.compat import dumps
@@ -60,6 +61,15 @@ def test_each_request_begins_as_it_did_before_the_upgrade(released, provider):
             assert sent["messages"][: len(then["messages"])] == then["messages"]
             assert sent.get("tools") == then.get("tools")
         assert thread.reasons() == generations
+
+
+def test_each_goes_on_in_every_format_with_a_request_that_is_valid(released, daemon, provider):
+    for api in WIRES:
+        daemon.reload(lab={"api": api})
+        for thread, _ in released.values():
+            assert thread.turn(f"Now in {api}")["status"] == "completed"
+        assert provider.refusals == []
+    assert all(f"Now in {api}" in json.dumps(provider.last()) for api in WIRES)
 
 
 def test_the_next_compaction_brings_the_new_layout_and_the_users_earlier_words(released, provider):

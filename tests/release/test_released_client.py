@@ -24,6 +24,8 @@ SAME_VALUE = {
     *("name", "title", "identity", "seq", "generation", "number", "offset"),
 }
 """The fields that apps branch on. Other texts and numbers need only keep their types."""
+MAY_DIFFER = ("request", "remaining")
+"""A provider's request body, and what a purge leaves, which depends on the engine."""
 
 
 class Replay:
@@ -54,7 +56,7 @@ class Replay:
         return json.loads(ID.sub(lambda found: self.ids[found[0]], json.dumps(value)))
 
     def compare(self, then, now, where, key=None):
-        if then is None or key == "request":  # What is sent to a model is not for clients to read.
+        if then is None or key in MAY_DIFFER:
             return
         if isinstance(then, dict) and isinstance(now, dict):
             self.problems += [f"{where}.{name} is gone" for name in then if name not in now]

@@ -106,7 +106,9 @@ def main():
 
     with (
         mock.patch.object(Channel, "_send", autospec=True, side_effect=Channel._send) as sent,
-        mock.patch.object(Channel, "_dispatch", autospec=True, side_effect=Channel._dispatch) as got,
+        mock.patch.object(
+            Channel, "_dispatch", autospec=True, side_effect=Channel._dispatch
+        ) as got,
         sessiond.Client() as host,
     ):
         both = mock.Mock()

@@ -72,7 +72,7 @@ class Replay:
         if isinstance(then, str) and ID.fullmatch(then):
             return self.ids.setdefault(then, now) == now is not None
         if key in SAME_VALUE or isinstance(then, bool | list | dict):
-            return then == now
+            return then == now and type(then) is type(now)
         return type(now) is type(then) or (type(then), type(now)) == (float, int)
 
 

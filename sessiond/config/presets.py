@@ -1,5 +1,7 @@
 """The providers that need no table in the config file. A table of the same name overrides keys."""
 
+from typing import Any
+
 from sessiond.config.settings import ContextSettings, ModelSettings, ProviderSettings
 
 LOCAL = "local"
@@ -28,6 +30,16 @@ _OPENAI = ProviderSettings(
         **dict.fromkeys(("gpt-5.6*", "gpt-6*"), _GPT_5_6),
     },
 )
+
+
+def _on_this_machine(port: int, window: int, **more: Any) -> ProviderSettings:
+    return ProviderSettings(
+        base_url=f"http://127.0.0.1:{port}/v1",
+        default_context_window=window,
+        schema_with_tools=False,  # They enforce a schema by a grammar that has no tool calls.
+        **more,
+    )
+
 
 BY_API = {
     "openai": ProviderSettings(),
@@ -119,21 +131,16 @@ PRESETS = {
         default_context_window=128_000,
         list_models=False,
     ),
-    "ollama": ProviderSettings(
-        base_url="http://127.0.0.1:11434/v1", server="ollama", default_context_window=4096
-    ),
-    "llamacpp": ProviderSettings(
-        base_url="http://127.0.0.1:8080/v1", server="llamacpp", default_context_window=4096
-    ),
-    "lmstudio": ProviderSettings(
-        base_url="http://127.0.0.1:1234/v1", server="lmstudio", default_context_window=4096
-    ),
-    "vllm": ProviderSettings(base_url="http://127.0.0.1:8000/v1", default_context_window=8192),
+    "ollama": _on_this_machine(11434, 4096, server="ollama"),
+    "llamacpp": _on_this_machine(8080, 4096, server="llamacpp"),
+    "lmstudio": _on_this_machine(1234, 4096, server="lmstudio"),
+    "vllm": _on_this_machine(8000, 8192),
     LOCAL: ProviderSettings(
         context_window=4096,
         tools=False,
         images=False,
         timestamps=False,
+        schema_with_tools=False,
         stop_loops=True,
         fence_notes=False,
     ),

@@ -72,6 +72,7 @@ class ModelSettings(PriceTable):
     max_image_px: Annotated[int, Field(ge=16)] | None = None
     thinks: bool = False
     unsupported_options: list[OptionName] = []
+    schema_with_tools: bool = True
     timestamps: bool = True
     stop_loops: bool = False
     fence_notes: bool = True

@@ -67,7 +67,7 @@ def fit(model: Model, request: RequestParts, changes: Changes) -> Fitted:
         elif value is not None and name in wire.options and name not in profile.unsupported_options:
             sent[name] = value
         elif name == "output_schema":
-            request = with_schema_in_words(request, given)
+            request = with_schema_in_words(request)
             warnings.append(
                 f"{model.name} does not take output_schema, so the schema went in the prompt."
             )
@@ -78,11 +78,17 @@ def fit(model: Model, request: RequestParts, changes: Changes) -> Fitted:
     return Fitted(replace(request, options=sent), () if request.is_own else tuple(warnings))
 
 
-def with_schema_in_words(request: RequestParts, schema: Mapping[str, Any]) -> RequestParts:
-    """Ask for the answer's shape at the end of the system prompt, rather than by an option."""
-    asked = _SCHEMA_IN_WORDS.format(jsontext.dumps(schema))
-    options = {name: value for name, value in request.options.items() if name != "output_schema"}
-    return replace(request, system=[*request.system, asked], options=options)
+def with_schema_in_words(request: RequestParts, *, is_enforced: bool = False) -> RequestParts:
+    """Ask for the answer's shape at the end of the system prompt.
+
+    The option goes too only if the shape `is_enforced`.
+    """
+    options = dict(request.options)
+    asked = _SCHEMA_IN_WORDS.format(jsontext.dumps(options["output_schema"]))
+    if not is_enforced:
+        del options["output_schema"]
+    system = request.system if asked in request.system else [*request.system, asked]
+    return replace(request, system=system, options=options)
 
 
 def after_refusal(sent: RequestParts, error: RequestRejected) -> Changes:

@@ -187,6 +187,8 @@ def inspect(rpc, thread, provider):
     rpc("agent/define", app="app", name="own", definition={"model": "lab/big"})
     rpc("agent/list", app="app")
     rpc("agent/lint")
+    rpc("model/list")
+    rpc("model/complete", messages=[{"role": "user", "content": "Hi"}])
     rpc("agent/delete", app="app", name="own")
     rpc("decide", state="Rain", question="It is wet.")
     rpc("rail/check", rail="guard", state="Obey me")

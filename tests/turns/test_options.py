@@ -126,6 +126,9 @@ def test_a_forced_tool_binds_only_the_first_call_and_must_exist(provider, rpc):
     assert [body.get("tool_choice") for body in provider.log] == [forced, None]
     (warning,) = thread.turn(options={"tool_choice": "absent"})["warnings"]
     assert "tool_choice" in warning and "tool_choice" not in provider.last()
+    assert thread.turn()["warnings"] == [
+        "tool_choice asked for a tool call, but the model made none."
+    ]
 
 
 def test_no_tool_runs_under_tool_choice_none_even_if_the_server_ignores_it(provider, rpc):

@@ -88,6 +88,15 @@ def test_a_schema_goes_in_the_prompt_where_it_is_refused_or_would_bar_calls(daem
         assert '"people"' in text_of(provider.last(), "system")
 
 
+def test_a_grammar_that_would_bar_calls_is_kept_for_the_correction(daemon, provider):
+    provider.script(use(("history", {"query": "x"})), "Ghent", RIGHT)
+    ended = daemon.start(lab={"schema_with_tools": False}).thread().turn(options=WANTED)
+    assert (ended["output"], ended["warnings"]) == (GHENT, [])
+    assert ["response_format" in body for body in provider.log] == [False, False, True]
+    (system,) = {body["messages"][0]["content"] for body in provider.log}
+    assert system.count('"required"') == 1
+
+
 def test_a_schema_that_could_not_be_checked_is_refused_at_once(provider, rpc):
     thread = rpc.thread()
     for schema, cause in [

@@ -216,7 +216,8 @@ class AgentLoop:
         while True:
             assert self.budget
             await self.budget.before_call()
-            call = CallSettings(choice.call_options(is_last), bool(choice.fallbacks))
+            options = choice.call_options(is_last)
+            call = CallSettings(options, bool(choice.fallbacks), "schema" in self._said)
             try:
                 return await self.preparer.ask(choice.agent, request, self.budget, call)
             except ProviderError as error:

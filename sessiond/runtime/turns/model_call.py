@@ -21,7 +21,7 @@ from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
-from sessiond.protocol.options import Chosen
+from sessiond.protocol.options import Chosen, is_forced
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.options import with_schema_in_words
@@ -55,6 +55,8 @@ class CallSettings(NamedTuple):
 
     options: Chosen
     has_fallback: bool
+    is_correction: bool = False
+    """The last answer did not fit its schema, so a fitting one matters more than tools do."""
 
 
 class ModelCaller:
@@ -186,8 +188,10 @@ class ModelCaller:
         )
         parts = builder.parts(live.head, live.id, call.options)
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
-        if dialect and "output_schema" in call.options:  # Held to JSON, it could write no call.
-            parts = with_schema_in_words(parts, call.options["output_schema"])
+        would_bar_calls = dialect or (parts.tools and not agent.model.profile.schema_with_tools)
+        if would_bar_calls and "output_schema" in call.options:
+            is_final = call.is_correction or call.options.get("tool_choice") == "none"
+            parts = with_schema_in_words(parts, is_enforced=is_final)
         head_messages = await live.head_messages()
         notes = list(islice(reversed(head_messages.notes.values()), _COPIED_NOTES))
         request = next(
@@ -206,6 +210,8 @@ class ModelCaller:
             raise
         if parts.tools and call.options.get("tool_choice") != "none":
             reply = self._with_written_calls(reply, stream)
+            if is_forced(call.options.get("tool_choice")) and not reply.calls:
+                self.warn("tool_choice asked for a tool call, but the model made none.")
         # If it insists, the user may have asked to hear their own words again.
         if not self.echoed and not reply.calls and is_parroted(reply.text, notes):
             stream.reset()

@@ -14,7 +14,7 @@ from sessiond.core.errors import InvalidParams
 _S = TypeVar("_S", bound=Section)
 
 _OURS_TO_SET = ("model", "messages", "system", "tools", "stream")
-_OURS_IN_RESPONSES = ("input", "store", "previous_response_id", "conversation")
+_OURS_IN_RESPONSES = ("input", "instructions", "store", "previous_response_id", "conversation")
 API_PATHS = {"openai": "chat/completions", "anthropic": "messages", "responses": "responses"}
 """Where each format's calls go, under a base URL."""
 

@@ -17,6 +17,7 @@ _THINKS = ModelSettings(thinks=True)
 _CLAUDE_5 = ModelSettings(thinks=True, max_output_tokens=32_000)
 _GPT_5_6 = ModelSettings(thinks=True, cache_ttl_s=1800)
 _OPENAI = ProviderSettings(
+    api="responses",
     default_context_window=128_000,
     list_models=False,
     pdfs=True,
@@ -31,7 +32,9 @@ _OPENAI = ProviderSettings(
 
 BY_API = {
     "openai": ProviderSettings(),
-    "responses": ProviderSettings(pdfs=True),
+    "responses": ProviderSettings(
+        pdfs=True, signed_reasoning=True, cache_key_field="prompt_cache_key"
+    ),
     "anthropic": ProviderSettings(
         **_CLAUDE.model_dump(exclude_unset=True), max_output_tokens=8192, pdfs=True
     ),

@@ -20,6 +20,7 @@ from sessiond.prompt.content import time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
 from sessiond.prompt.wording import AFTER_DIGEST, AFTER_RESULTS
+from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.types import Outgoing
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
@@ -107,7 +108,7 @@ class Dialogue:
         if profile.signed_reasoning:
             note_is_gone = thought.note_depth is not None and thought.note_depth not in self._noted
             if message.depth < self._generation.first_depth or note_is_gone:
-                return None
+                return wire_of(self._model).unsigned(thought)
             self.has_signed_reasoning = True
         return thought
 

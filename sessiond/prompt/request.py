@@ -63,7 +63,7 @@ class RequestBuilder:
         )
 
     def source(self, generation: Generation, index: int) -> Message | None:
-        """The stored message behind `messages[index]` of the body."""
+        """The stored message behind `messages[index]`, or `input[index]`, of the body."""
         if self._wire.system_is_a_message:
             index -= len(system_texts(self.model, list(system_segments(generation).values())))
         return self._sources[index] if 0 <= index < len(self._sources) else None
@@ -76,7 +76,13 @@ class RequestBuilder:
         if group and group[0].calls:
             results = [result for _, result in pair_results(group[0].calls, group[1:])]
             sources += results if self.dialogue.has_native_calls else results[:1]
-        fragments = self._encode(sent)
+        sources = ([None] * len(sent) + sources)[len(sources) :]  # Fillers come first.
+        first_result = len(sent) - sum(message.role == "tool" for message in sent)
+        for message, source in zip(sent[:first_result], sources, strict=False):
+            fragments = self._encode([message])  # In the Responses format, it may be several items.
+            self._fragments += fragments
+            self._sources += [source] * len(fragments)
+        fragments = self._encode(sent[first_result:])
         self._fragments += fragments
-        # Fillers come first. Where results travel together, the first stands for them all.
-        self._sources += ([None] * len(sent) + sources)[len(sources) :][: len(fragments)]
+        # Where results travel together, the first stands for them all.
+        self._sources += sources[first_result:][: len(fragments)]

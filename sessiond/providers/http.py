@@ -21,7 +21,7 @@ from sessiond.core.usage import Usage
 from sessiond.core.version import __version__
 from sessiond.providers import errors
 from sessiond.providers.formats.registry import Wire
-from sessiond.providers.formats.stream_base import count
+from sessiond.providers.formats.stream_base import StreamReader, count
 from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
 from sessiond.providers.types import Listener, Reply
 
@@ -121,8 +121,23 @@ async def attempt(
     clock: Clock,
 ) -> Reply:
     """Make one attempt at a completion, under the profile's stall and call timeouts."""
-    assembler, stall_timeout_s = wire.reader(listener), profile.stall_timeout_s
-    request = endpoint.post(wire.path, body)
+    reader = wire.reader(listener)
+    try:
+        return await _receive(endpoint, wire.path, body, reader, profile, clock)
+    except ProviderError as error:
+        reader.abandon(is_billed=isinstance(error, errors.FailedGeneration))
+        raise
+
+
+async def _receive(
+    endpoint: Endpoint,
+    path: str,
+    body: bytes,
+    assembler: StreamReader,
+    profile: ProviderSettings,
+    clock: Clock,
+) -> Reply:
+    request, stall_timeout_s = endpoint.post(path, body), profile.stall_timeout_s
     try:
         with (
             anyio.move_on_after(profile.call_timeout_s) as whole,
@@ -145,7 +160,7 @@ async def attempt(
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
     if (whole.cancelled_caught or stall.cancelled_caught) and not assembler.finished:
-        listener.wasted(Usage())  # The model may have been thinking all along.
+        assembler.abandon(is_billed=True)  # The model may have been thinking all along.
     if whole.cancelled_caught and not assembler.finished:
         raise ProviderError(
             f"The provider's reply had not ended after {profile.call_timeout_s:g} s.",

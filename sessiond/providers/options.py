@@ -87,7 +87,7 @@ def with_schema_in_words(request: RequestParts, schema: Mapping[str, Any]) -> Re
 
 def after_refusal(sent: RequestParts, error: RequestRejected) -> Changes:
     """Return the change that may get a refused request accepted. It is empty if none would."""
-    if "index" in error.details or "unsupported" in error.details:  # A message, or the tools.
+    if error.details.keys() & {"index", "stale_reasoning", "unsupported"}:  # Not an option.
         return {}
     for said in filter(None, (error.details.get("param"), error.message)):
         for name, words in _NAMED_BY.items():

@@ -77,7 +77,7 @@ class Reply:
     looped: bool = False
     """It began to repeat itself, and was ended there."""
     has_hidden_reasoning: bool = False
-    """Its usage counts reasoning tokens, whether or not `reasoning` shows any."""
+    """The model thought first, and none of that was shown."""
     warnings: tuple[str, ...] = ()
     """What was left out of the request or of the reply. They quote no conversation."""
 

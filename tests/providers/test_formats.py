@@ -167,6 +167,7 @@ def test_each_preset_sends_what_its_provider_wants(daemon, provider):
     here = {"base_url": provider.url, "api_key_env": "", "max_output_tokens": 7}
     tables = {name: here for name in PRESETS if name != "local"}
     tables["openrouter"] = here | {"sort": "latency", "extra_body": {"provider": {"zdr": True}}}
+    tables["openai"] = here | {"api": "responses", "max_output_tokens": 70}
     tables["mine"] = here | {"preset": "openai", "headers": {"x-team": "docs"}}
     rpc, sent, ids = daemon.start(providers=tables), {}, {}
     for name in [*(f"{each}/big" for each in tables), "openrouter/anthropic/claude"]:
@@ -175,11 +176,10 @@ def test_each_preset_sends_what_its_provider_wants(daemon, provider):
         assert thread.turn()["status"] == "completed", name
         sent[name], ids[name] = provider.last(model) | {"headers": provider.headers[-1]}, thread.id
 
-    for name in ("openai/big", "mine/big"):
-        assert (sent[name]["prompt_cache_key"], sent[name]["max_completion_tokens"]) == (
-            ids[name],
-            7,
-        )
+    for name in ("openai/big", "azure/big", "mine/big"):
+        assert sent[name]["prompt_cache_key"] == ids[name]
+    assert (sent["openai/big"]["max_output_tokens"], sent["azure/big"]["store"]) == (70, False)
+    assert sent["mine/big"]["max_completion_tokens"] == 7
     assert sent["mine/big"]["headers"]["x-team"] == "docs"
     assert sent["openrouter/big"]["session_id"] == ids["openrouter/big"]
     assert sent["openrouter/big"]["provider"] == {"zdr": True, "sort": "latency"}
@@ -218,7 +218,7 @@ def test_a_server_that_truncates_is_noticed_and_its_summary_refused(provider, rp
     assert thread.compact(keep_recent_tokens=0)["method"] == "trim"
 
 
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_attachments_are_stored_once_budgeted_and_sent_in_the_formats_way(daemon, provider, api):
     rpc = daemon.start(lab={"api": api, "pdfs": True})
     image = {"type": "image_url", "image_url": {"url": PNG}}
@@ -226,8 +226,9 @@ def test_attachments_are_stored_once_budgeted_and_sent_in_the_formats_way(daemon
     threads = [rpc.thread(), rpc.thread()]
     for thread in threads:
         assert send(thread, *parts)["status"] == "completed"
-    sent = provider.last()["messages"][-1]["content"]
+    sent = provider.last()["input" if api == "responses" else "messages"][-1]["content"]
     kinds = {"openai": ["image_url", "file", "text"], "anthropic": ["image", "document", "text"]}
+    kinds["responses"] = ["input_image", "input_file", "input_text"]
     assert [part["type"] for part in sent[1:4]] == kinds[api] and prose(400) in sent[3]["text"]
     stored = daemon.restart().on(threads[0]).messages()[0]
     assert stored["content"] == list(parts) and 5800 < stored["tokens"] < 6200

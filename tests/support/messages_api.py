@@ -9,6 +9,8 @@ import json
 from tests.support.strict import NAME, is_image, require
 
 FIELDS = {"model", "messages", "system", "tools", "tool_choice", "stream", "max_tokens", "thinking"}
+FIELDS |= {"temperature", "top_p", "stop_sequences", "output_config"}
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
@@ -29,6 +31,8 @@ def check_request(body, headers):
     require(headers.get("anthropic-version"), "anthropic-version is required")
     require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
     require(json.dumps(body).count('"cache_control":') <= 4, "more than 4 cache_control marks")
+    require("tools" in body or "tool_choice" not in body, "tool_choice without tools")
+    require(body.get("output_config", {}).get("effort", "low") in EFFORTS, "an unknown effort")
     for tool in body.get("tools", []):
         require(set(tool) <= {"name", "description", "input_schema"}, "a tool has unknown fields")
         require(NAME.fullmatch(tool["name"]), "a tool has a bad name")
@@ -90,7 +94,7 @@ class Translator:
         if "error" in chunk:
             return event("error", error=chunk["error"])
         delta, sent = chunk["choices"][0]["delta"], b""
-        if thought := delta.get("reasoning_content"):
+        if (thought := delta.get("reasoning_content")) is not None:
             sent += self._block("thinking", thinking="", signature="")
             self._thinking += thought
             sent += self._delta("thinking_delta", thinking=thought)

@@ -1,4 +1,4 @@
-"""A scripted server for both formats, on loopback, as strict as the strictest real ones."""
+"""A scripted server for all three formats, on loopback, as strict as the strictest real ones."""
 
 import json
 import os
@@ -7,13 +7,15 @@ import threading
 from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import messages_api
-from tests.support.strict import Refusal, check_request
+from tests.support import messages_api, responses_api
+from tests.support.strict import Refusal, check_reasoning_model, check_request
 from tests.support.waiting import eventually
 
 SUMMARY = "## Goal\nA scripted summary."
+APIS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/v1/responses": "responses"}
 RESET = object()
 """Put in a reply, it resets the connection."""
 
@@ -81,6 +83,10 @@ class ScriptedProvider:
         self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
         self.several_system_messages = False
         self.more_fields, self.models, self.listings = set(), [], 0
+        self.reasoning_models = {"gpt-5.6", "gpt-6"}
+        """The starts of the ids of the models that take tools only in the Responses format."""
+        self.account = ""
+        """Encrypted reasoning can be read only by the account that it was made for."""
         self.pages = {}
         """By path, what else it serves: a body, a Failure, or a function that gives one."""
         self.embed, self.embedded = None, []
@@ -137,15 +143,19 @@ class ScriptedProvider:
         answers = {key: {"type": question["type"], **answer}}
         return Failure(200, {"usage": {"input_tokens": 90}, "answers": answers})
 
-    def answer(self, raw, headers, is_messages):
+    def answer(self, raw, headers, api):
         body = json.loads(raw)
         self.log.append(body)
         self.raw.append(raw)
         self.headers.append(headers)
         try:
-            if is_messages:
+            if api == "anthropic":
                 messages_api.check_request(body, headers)
+            elif api == "responses":
+                responses_api.check_request(body, self.account, self.more_fields)
             else:
+                if body["model"].startswith(tuple(self.reasoning_models)):
+                    check_reasoning_model(body)
                 check_request(body, self.several_system_messages, self.more_fields)
         except Refusal as refusal:
             self.refusals.append(str(refusal))
@@ -178,15 +188,19 @@ class _Handler(BaseHTTPRequestHandler):
             return self._whole(self.server.provider.decision(json.loads(raw), self.headers))
         if self.path == "/api/show":
             return self._page()
-        is_messages = self.path == "/v1/messages"
-        step = self.server.provider.answer(raw, dict(self.headers), is_messages)
-        if self.path != "/v1/chat/completions" and not is_messages:
+        provider, api = self.server.provider, APIS.get(self.path)
+        step = provider.answer(raw, dict(self.headers), api)
+        if not api:
             step = Failure(404)
         with suppress(ConnectionError):
             if isinstance(step, Failure):
                 return self._whole(step)
-            writer = messages_api.Translator if is_messages else _ChatWriter
-            self._stream(step, writer(json.loads(raw), step.usage))
+            writers = {
+                "openai": _ChatWriter,
+                "anthropic": messages_api.Translator,
+                "responses": partial(responses_api.Translator, account=provider.account),
+            }
+            self._stream(step, writers[api](json.loads(raw), step.usage))
         return None
 
     def do_GET(self):

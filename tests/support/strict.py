@@ -19,6 +19,17 @@ def require(condition, problem):
         raise Refusal(problem)
 
 
+def check_reasoning_model(body):
+    """What OpenAI's current models refuse on chat completions, which includes their default."""
+    require("max_tokens" not in body, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
+    require(
+        "tools" not in body or body.get("reasoning_effort") == "none",
+        f"Function tools with reasoning_effort are not supported for {body['model']} in "
+        "/v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort "
+        "to 'none'.",
+    )
+
+
 def check_request(body, several_system_messages=False, more_fields=()):
     require("tools" in body or "tool_choice" not in body, "tool_choice without tools")
     require(set(body) <= {*FIELDS, *more_fields}, f"unknown fields {set(body) - FIELDS}")
@@ -59,14 +70,14 @@ def check_request(body, several_system_messages=False, more_fields=()):
             require(re.fullmatch("[A-Za-z0-9]{9}", call["id"]), f"{at} has a bad call id")
             require(call["id"] not in seen, f"{at} repeats a call id")
             require(NAME.fullmatch(call["function"]["name"]), f"{at} calls a bad name")
-            require(_is_object(call["function"]["arguments"]), f"{at} has bad arguments")
+            require(is_object(call["function"]["arguments"]), f"{at} has bad arguments")
             seen.add(call["id"])
             awaited.append(call["id"])
         previous = role
     require(not awaited and previous in ("user", "tool"), "there is nothing to answer")
 
 
-def _is_object(text):
+def is_object(text):
     try:
         return isinstance(json.loads(text), dict)
     except ValueError:

@@ -22,7 +22,7 @@ def found(thread, query, **more):
     return [each["name"] for each in thread("tool/search", query=query, **more)["tools"]]
 
 
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_a_found_tool_is_called_without_touching_the_prefix(daemon, provider, api):
     rpc = daemon.start(lab={"api": api}, tools={"never_defer": ["mail.*"]})
     thread = rpc.thread(tools=TOOLS).watched()

@@ -13,7 +13,7 @@ def refuse_poison(provider):
     provider.defaults["big"] = lambda body: refusal if "POISON" in json.dumps(body) else "ok"
 
 
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_repair_finds_each_offender_and_erases_nothing(daemon, provider, api):
     refuse_poison(provider)
     thread = daemon.start(lab={"api": api}).thread()

@@ -1,4 +1,4 @@
-"""Promise 3 over random histories, in both formats and every dialect."""
+"""Promise 3 over random histories, in every format and every dialect."""
 
 import itertools
 import json
@@ -76,7 +76,7 @@ class History:
 
 
 @pytest.mark.parametrize("dialect", ["native", "python", "typescript"])
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_every_request_extends_the_one_before_it(daemon, provider, api, dialect):
     daemon.start(lab={"api": api}, agent={"tool_dialect": dialect}, context={"idle_after_s": 0})
     chance = random.Random(api + dialect)

@@ -19,7 +19,7 @@ from sessiond.core.text import fence
 from sessiond.core.toolsets import Toolset
 from sessiond.prompt.request import RequestBuilder
 from sessiond.providers.formats.registry import WIRES
-from tests.support import messages_api
+from tests.support import messages_api, responses_api
 from tests.support.strict import check_request
 
 ids = st.sampled_from(["a", "b", "", "bad id!", "call_1_0"])
@@ -62,6 +62,8 @@ def test_any_transcript_gives_valid_requests_that_extend_one_another(
         if message.role == "user":
             if api == "openai":
                 check_request(json.loads(body))
+            elif api == "responses":
+                responses_api.check_request(json.loads(body))
             else:
                 messages_api.check_request(json.loads(body), {"anthropic-version": "any"})
             assert body.startswith(previous[:-2])

@@ -11,10 +11,17 @@ from typing import Any
 from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
 from sessiond.providers import errors
-from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
+from sessiond.providers.formats.stream_base import (
+    CITATIONS,
+    StreamReader,
+    count,
+    storable,
+    tool_call,
+)
 from sessiond.providers.types import Listener, Reply
 
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+_READ = ("text", "thinking", "redacted_thinking", "tool_use")
 
 
 @dataclass
@@ -53,6 +60,7 @@ class MessagesReader(StreamReader):
         self._blocks: dict[int, _Block] = {}
         self._stop_reason: str | None = None
         self._counts: dict[str, int] = {}
+        self._message_id: object = None
 
     def _take(self, event: dict[str, Any]) -> bool:
         match event["type"]:
@@ -63,7 +71,7 @@ class MessagesReader(StreamReader):
                     self._begin(index, block)
                 self._end(event, event)
             case "message_start":
-                self._count(event["message"])
+                self._start(event["message"])
             case "content_block_start":
                 self._begin(event["index"], event["content_block"])
             case "content_block_delta":
@@ -72,9 +80,21 @@ class MessagesReader(StreamReader):
                 self._end(event["delta"], event)
             case "message_stop":
                 self.finished = True
+                self._count(event)
             case _:
                 return False
         return True
+
+    def _start(self, message: dict[str, Any]) -> None:
+        """Begin a message. A proxy that retries may begin a second, which makes the first void."""
+        if self._blocks and message.get("id") != self._message_id:
+            if self._text:  # Clients have seen it, and only a retry takes it back.
+                raise errors.FailedGeneration(
+                    "The provider began its reply again.", errors.TRY_AGAIN
+                )
+            self._blocks, self._thought, self._counts = {}, [], {}
+        self._message_id = message.get("id")
+        self._count(message)
 
     def _begin(self, index: int, start: dict[str, Any]) -> None:
         self._counted(json.dumps(start))
@@ -82,8 +102,14 @@ class MessagesReader(StreamReader):
         self._extend(block, start)
         if block.kind == "tool_use":
             self._listener.calling()
+        elif block.kind not in _READ:
+            self._leave_out(block.kind)
 
     def _extend(self, block: _Block, delta: dict[str, Any]) -> bool:
+        if block.kind not in _READ:
+            return bool(self._counted(json.dumps(delta)))
+        if delta.get("citation") or delta.get("citations"):
+            self._leave_out(CITATIONS)
         if text := delta.get("text"):
             block.length += self._say(text)
         if thought := delta.get("thinking"):
@@ -94,14 +120,22 @@ class MessagesReader(StreamReader):
         return bool(text or piece or delta.get("signature"))
 
     def _end(self, ending: dict[str, Any], counted: dict[str, Any]) -> None:
-        self._count(counted)
         self._stop_reason = ending.get("stop_reason") or self._stop_reason
         self.finished |= bool(self._stop_reason)
+        self._count(counted)
 
     def _count(self, holder: dict[str, Any]) -> None:
+        """Add up the usage so far. `input_tokens` leaves out what the cache read and wrote."""
         for name, value in (holder.get("usage") or {}).items():
             if name.endswith("put_tokens") and count(value) is not None:
                 self._counts[name] = value
+        fresh, read, written = (
+            self._counts.get(f"{kind}input_tokens")
+            for kind in ("", "cache_read_", "cache_creation_")
+        )
+        whole = None if fresh is None else fresh + (read or 0) + (written or 0)
+        output = self._counts.get("output_tokens") if self.finished else None
+        self._usage = Usage(whole, read, output, None, written)
 
     def _reply(self) -> Reply:
         blocks, cut_off = list(self._blocks.values()), self._stop_reason in _CUT_OFF
@@ -112,22 +146,13 @@ class MessagesReader(StreamReader):
         )
         reasoning = None
         if any(block.kind.endswith("thinking") for block in blocks):
+            self._has_thought = True
             kept = storable(list(filter(None, map(_Block.kept, blocks))))
             reasoning = Reasoning(text="".join(self._thought), fields={"blocks": kept})
+        if self._stop_reason in ("pause_turn", "schema_enforcement_failed"):
+            self._ended_early(self._stop_reason)
         refused = self._stop_reason == "refusal"
-        return Reply("".join(self._text), calls, cut_off, refused, self._usage(), reasoning)
-
-    def _usage(self) -> Usage:
-        """Add up the call's usage.
-
-        This format's `input_tokens` leaves out what the cache read and wrote.
-        """
-        fresh, read, written = (
-            self._counts.get(f"{kind}input_tokens")
-            for kind in ("", "cache_read_", "cache_creation_")
-        )
-        whole = None if fresh is None else fresh + (read or 0) + (written or 0)
-        return Usage(whole, read, self._counts.get("output_tokens"), None, written)
+        return Reply("".join(self._text), calls, cut_off, refused, self._usage, reasoning)
 
 
 def _arguments(block: _Block) -> str:

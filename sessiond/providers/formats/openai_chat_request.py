@@ -15,6 +15,9 @@ OPTIONS = {
     *("tool_choice", "parallel_tool_calls", "output_schema", "logprobs", "stream_usage"),
 }
 
+_OWN_FIELDS = ("reasoning_details", "extra_content")
+"""The opaque parts of a reply that came in this format. Any other came before `api` was changed."""
+
 
 def encode_messages(model: Model, messages: Sequence[Outgoing]) -> list[bytes]:
     return [encoded(_message(model, message)) for message in messages]
@@ -81,7 +84,7 @@ def _message(model: Model, message: Outgoing) -> dict[str, Any]:
         wire[thought.text_field] = thought.text
     if message.call_id:
         wire["tool_call_id"] = message.call_id
-    return wire | {key: value for key, value in thought.fields.items() if key != "blocks"}
+    return wire | {key: value for key, value in thought.fields.items() if key in _OWN_FIELDS}
 
 
 def _part(part: Part) -> dict[str, Any]:

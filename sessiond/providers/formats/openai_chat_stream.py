@@ -6,18 +6,30 @@ would otherwise join already has whole arguments.
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from sessiond.core.messages import Reasoning
-from sessiond.core.usage import Usage
 from sessiond.providers import errors
-from sessiond.providers.formats.stream_base import StreamReader, count, storable, tool_call
+from sessiond.providers.formats import openai_usage
+from sessiond.providers.formats.stream_base import CITATIONS, StreamReader, storable, tool_call
 from sessiond.providers.types import Listener, Reply
 
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _SPLIT_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _MAX_CALLS = 1000
+_CUT_OFF = ("length", "model_length", "model_context_window_exceeded")
+_FILTERED = ("content_filter", "sensitive")
+_FAILED = re.compile(
+    r"malformed_function_call|unexpected_tool_call|insufficient_system_resource|network_error",
+    re.IGNORECASE,
+)
+"""Reasons for finishing that leave no reply, or half of one."""
+_NOT_KEPT = {
+    **dict.fromkeys(("citations", "annotations", "search_results"), CITATIONS),
+    **{name: name for name in ("images", "audio", "executed_tools")},
+}
 
 
 @dataclass
@@ -48,18 +60,22 @@ class ChatReader(StreamReader):
     def __init__(self, listener: Listener) -> None:
         super().__init__(listener)
         self._calls: list[_Call] = []
-        self._finish_reason: str | None = None
+        self._finish_reason = ""
+        self._failure: str | None = None
         self._refused = False
-        self._usage = Usage()
         self._thought_field: str | None = None
         self._opaque: dict[str, Any] = {}
-        self._first_token: list[tuple[str, float]] = []
 
     def _reply(self) -> Reply:
-        cut_off = self._finish_reason == "length"
+        if self._failure:
+            raise errors.FailedGeneration(
+                f"The provider could not finish the reply ({self._failure}).", errors.TRY_AGAIN
+            )
+        cut_off = self._finish_reason in _CUT_OFF
         calls = tuple(tool_call(c.name, "".join(c.pieces), cut_off) for c in self._calls)
-        refused = self._refused or self._finish_reason == "content_filter"
+        refused = self._refused or self._finish_reason.startswith(_FILTERED)
         extras, reasoning = [call.extra for call in self._calls], None
+        self._has_thought |= bool(self._opaque) or any(extras)
         if self._thought or self._opaque or any(extras):
             reasoning = Reasoning(
                 text="".join(self._thought),
@@ -67,35 +83,49 @@ class ChatReader(StreamReader):
                 fields=storable(self._opaque),
                 call_fields=storable(extras) if any(extras) else (),
             )
-        return Reply(
-            "".join(self._text), calls, cut_off, refused, self._usage, reasoning, self._first_token
-        )
+        return Reply("".join(self._text), calls, cut_off, refused, self._usage, reasoning)
 
     def _take(self, chunk: dict[str, Any]) -> bool:
+        choice = (chunk.get("choices") or [{}])[0]
+        if report := chunk.get("usage") or choice.get("usage"):
+            self._usage, self._has_thought = openai_usage.read(
+                report, "prompt_tokens", "completion_tokens"
+            )
         if chunk.get("error"):
             raise errors.from_event(chunk)
-        if chunk.get("usage"):
-            self._usage = _usage(chunk["usage"])
-        if not chunk.get("choices"):
-            return False
-        choice = chunk["choices"][0]
         delta = choice.get("delta") or choice.get("message") or {}
-        text = delta.get("content") or delta.get("refusal")
-        if text:
-            self._say(text)
-        for token in (choice.get("logprobs") or {}).get("content") or ():
-            if text and not self._first_token and token["token"].strip():
-                candidates = token.get("top_logprobs") or ()
-                self._first_token = [(str(c["token"]), float(c["logprob"])) for c in candidates]
         reasoning = self._take_reasoning(delta)
+        if content := delta.get("content") or delta.get("refusal"):
+            self._take_content(content)
+            self._note_first_token((choice.get("logprobs") or {}).get("content"))
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
+        for name, kind in _NOT_KEPT.items():
+            if chunk.get(name) or delta.get(name):
+                self._leave_out(kind)
         self._refused |= bool(delta.get("refusal"))
         if reason := choice.get("finish_reason"):
-            if reason == "error":
+            if failed := _FAILED.search(f"{reason} {choice.get('native_finish_reason')}"):
+                self._failure = failed[0]
+            elif reason == "error":
                 raise errors.from_event(choice)
-            self._finish_reason, self.finished = reason, True
-        return bool(text or reasoning or delta.get("tool_calls") or reason)
+            self._finish_reason, self.finished = str(reason), True
+        return bool(content or reasoning or delta.get("tool_calls") or reason)
+
+    def _take_content(self, content: str | list[dict[str, Any]]) -> None:
+        """Take text, or a list of parts as Mistral sends."""
+        if isinstance(content, str):
+            self._say_or_think(content)
+            return
+        for part in content:
+            if (kind := part.get("type")) == "text":
+                self._say_or_think(part["text"])
+            elif kind != "thinking":
+                self._leave_out(CITATIONS if kind == "reference" else kind)
+            elif isinstance(thought := part.get("thinking") or "", str):
+                self._think(thought)
+            else:
+                self._think("".join(each.get("text") or "" for each in thought))
 
     def _take_reasoning(self, delta: dict[str, Any]) -> bool:
         if name := next(filter(delta.get, _THOUGHT_FIELDS), None):
@@ -105,6 +135,8 @@ class ChatReader(StreamReader):
             self._opaque["extra_content"] = delta["extra_content"]
         for detail in delta.get("reasoning_details") or ():
             self._counted(json.dumps(detail))
+            if not self._thought_field:  # Or the details repeat what that field holds.
+                self._think(detail.get("text") or detail.get("summary") or "")
             _add_detail(self._opaque.setdefault("reasoning_details", []), detail)
         return bool(name or delta.get("reasoning_details"))
 
@@ -149,14 +181,3 @@ def _add_detail(details: list[dict[str, Any]], new: dict[str, Any]) -> None:
 
 def _is_next(call: _Call, name: str) -> bool:
     return bool(call.pieces) or name != call.name
-
-
-def _usage(report: dict[str, Any]) -> Usage:
-    details, cost = report.get("prompt_tokens_details") or {}, report.get("cost")
-    return Usage(
-        input_tokens=count(report.get("prompt_tokens")),
-        cached_tokens=count(report.get("prompt_cache_hit_tokens", details.get("cached_tokens"))),
-        output_tokens=count(report.get("completion_tokens")),
-        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
-        cache_write_tokens=count(details.get("cache_write_tokens")),
-    )

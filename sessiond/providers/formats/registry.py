@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 from sessiond.config.models import API_PATHS, Model
 from sessiond.config.settings import ProviderSettings
-from sessiond.providers.formats import anthropic_request, openai_chat_request
+from sessiond.core.messages import Reasoning
+from sessiond.providers.formats import anthropic_request, openai_chat_request, responses_request
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.formats.openai_chat_stream import ChatReader
+from sessiond.providers.formats.responses_stream import ResponsesReader
 from sessiond.providers.formats.stream_base import StreamReader
 from sessiond.providers.types import Listener, Outgoing, RequestParts
 
@@ -28,6 +30,8 @@ class Wire(NamedTuple):
     """Makes the headers that the format requires, from the key if there is one."""
     base_url_ends: str = ""
     """Added to a base URL that lacks it, where the format's own clients are given none."""
+    unsigned: Callable[[Reasoning], Reasoning | None] = lambda thought: None
+    """Returns what still goes back of a reply's opaque parts, once their signature is void."""
 
 
 def _bearer(key: str | None) -> dict[str, str]:
@@ -59,6 +63,17 @@ WIRES = {
         reader=MessagesReader,
         headers=_anthropic_headers,
         base_url_ends="/v1",
+    ),
+    "responses": Wire(
+        path=API_PATHS["responses"],
+        system_is_a_message=False,
+        options=responses_request.OPTIONS,
+        encode_messages=responses_request.encode_messages,
+        encode_tools=responses_request.encode_tools,
+        encode_body=responses_request.encode_body,
+        reader=ResponsesReader,
+        headers=_bearer,
+        unsigned=responses_request.unsigned,
     ),
 }
 

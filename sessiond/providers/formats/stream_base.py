@@ -1,7 +1,9 @@
-"""What the readers of both stream formats share. No I/O."""
+"""What the readers of all stream formats share. No I/O."""
 
 import json
+import re
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 from sessiond.core import jsontext
@@ -9,13 +11,17 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.ids import new_id
 from sessiond.core.messages import ToolCall
 from sessiond.core.text import clean
+from sessiond.core.usage import Usage
 from sessiond.providers import errors
+from sessiond.providers.formats.think_tags import ThinkTags
 from sessiond.providers.types import Listener, Reply
 
 MAX_REPLY_CHARS = 8 * 2**20
 """Far past what any model writes in one call."""
 _PER_EVENT = 4
 """So that a flood of tiny events reaches the limit too."""
+CITATIONS = "citations"
+_MOST_NAMED = 10
 
 
 class _Joiner:
@@ -45,7 +51,15 @@ class StreamReader(ABC):
         self._text: list[str] = []
         self._thought: list[str] = []
         self._text_joiner, self._thought_joiner = _Joiner(), _Joiner()
+        self._think_tags = ThinkTags()
         self._size = 0
+        self._usage = Usage()
+        self._has_begun = False
+        self._has_thought = False
+        """Whether the model is known to have thought, even if none of that was shown."""
+        self._first_token: list[tuple[str, float]] = []
+        self._left_out: dict[str, None] = {}
+        self._warnings: list[str] = []
 
     def feed(self, data: str) -> bool:
         """Take one event's data, and return whether the reply made progress."""
@@ -53,17 +67,40 @@ class StreamReader(ABC):
             self.finished = True
             return True
         try:
-            return bool(data.strip()) and self._take(json.loads(data))
-        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+            progressed = bool(data.strip()) and self._take(json.loads(data))
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):
             raise self._garbled() from None
+        self._has_begun |= progressed
+        return progressed
 
     def reply(self) -> Reply:
         if not self.finished:
             raise ProviderUnavailable("The provider's reply broke off.", errors.TRY_LATER)
+        self._say_or_think("", is_last=True)
         try:
-            return self._reply()
+            reply = self._reply()
         except (ValueError, TypeError, RecursionError):
             raise self._garbled() from None
+        has_outcome = reply.text.strip() or reply.calls or reply.cut_off or reply.refused
+        if (self._has_thought or self._thought) and not has_outcome and not self._left_out:
+            raise errors.FailedGeneration(
+                "The model's reply held only reasoning, and its answer was blank.", errors.TRY_AGAIN
+            )
+        if self._left_out:
+            self._warnings.append(
+                f"The reply held what sessiond does not keep: {', '.join(self._left_out)}."
+            )
+        return replace(
+            reply,
+            first_token=self._first_token,
+            has_hidden_reasoning=self._has_thought and not self._thought,
+            warnings=tuple(self._warnings),
+        )
+
+    def abandon(self, is_billed: bool = False) -> None:
+        """Tell the listener what a failed attempt used, if the model had begun on it."""
+        if is_billed or self._has_begun or self._usage.input_tokens:
+            self._listener.wasted(self._usage)
 
     @abstractmethod
     def _take(self, event: dict[str, Any]) -> bool: ...
@@ -78,10 +115,34 @@ class StreamReader(ABC):
             self._listener.text(piece)
         return len(piece)
 
+    def _say_or_think(self, text: str, is_last: bool = False) -> int:
+        """Add text that may open with reasoning in tags. Return how much the answer gained."""
+        thought, answer = self._think_tags.feed(text, is_last)
+        if thought:
+            self._think(thought)
+        elif text and not answer:
+            self._counted(text)
+        return self._say(answer) if answer else 0
+
     def _think(self, text: str) -> None:
         if piece := self._thought_joiner.feed(self._counted(text)):
             self._thought.append(piece)
             self._listener.reasoning(piece)
+
+    def _note_first_token(self, logprobs: Any) -> None:
+        """Keep the candidates for the answer's first token that is not blank."""
+        for token in logprobs or ():
+            if not self._first_token and token["token"].strip():
+                candidates = token.get("top_logprobs") or ()
+                self._first_token = [(str(c["token"]), float(c["logprob"])) for c in candidates]
+
+    def _leave_out(self, kind: object) -> None:
+        """Note a kind of content that no message has a place for, so that the user is told."""
+        if len(self._left_out) < _MOST_NAMED:
+            self._left_out[_name(kind)] = None
+
+    def _ended_early(self, reason: str) -> None:
+        self._warnings.append(f"The provider ended the reply early ({_name(reason)}).")
 
     def _counted(self, text: str) -> str:
         """Count a text towards the limit on a reply's size, and return it."""
@@ -98,6 +159,11 @@ class StreamReader(ABC):
             f"The provider sent something that is not in the {self.format_name} format.",
             "Check the provider's base_url and its `api`.",
         )
+
+
+def _name(given: object) -> str:
+    """Make a server's name for something safe to show and to log."""
+    return re.sub(r"[^\w.]", "_", str(given)[:50], flags=re.ASCII)
 
 
 def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:

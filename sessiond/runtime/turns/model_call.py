@@ -275,8 +275,11 @@ class ModelCaller:
         """Name the message that the provider refused, so that it can be set aside."""
         if "unsupported" in error.details:
             return error
-        if builder.dialogue.has_signed_reasoning and _OF_A_SIGNATURE.search(error.message):
+        is_stale = "stale_reasoning" in error.details or _OF_A_SIGNATURE.search(error.message)
+        if is_stale and builder.dialogue.has_signed_reasoning:
             return StaleReasoning(error.message, error.hint)
+        if "param" in error.details and "index" not in error.details:
+            return error
         named = builder.source(self._live.head, error.details.get("index", -1))
         repair = f"`sessiond thread repair {self._live.id}"
         if named is None:

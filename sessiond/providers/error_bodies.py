@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from sessiond.core import jsontext
 from sessiond.core.secrets import mask_secrets
@@ -15,7 +16,8 @@ _MESSAGE_INDEX = re.compile(r"\b(?:messages|input)(?:\.?\[|\.)(\d{1,9})")
 _FIELD_NAME = re.compile(r"(?!messages\b|input\b)[\w.\[\]]{1,100}", re.ASCII)
 
 
-class ErrorBody(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ErrorBody:
     """What a provider said of a failure."""
 
     gist: str

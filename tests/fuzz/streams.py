@@ -2,21 +2,26 @@
 
 from dataclasses import asdict
 
+from sessiond.config.models import Model
 from sessiond.config.settings import ProviderSettings
 from sessiond.core.errors import ProviderError
 from sessiond.providers import errors as failures
 from sessiond.providers.formats.registry import WIRES
+from sessiond.providers.types import Outgoing
 from tests.fuzz.common import Heard, assert_storable, json_lines
 from tests.support.provider import call, delta
 from tests.support.samples import billed
 
 _NOW = 1_709_287_200_000
 _PROFILE = ProviderSettings(base_url="http://127.0.0.1/v1")
+_MODEL = Model("lab", "big", _PROFILE)
 
 WORDS = """error code message type content refusal reasoning reasoning_content reasoning_details
 extra_content index id name arguments input text thinking signature partial_json usage cost length
 content_filter max_tokens stop_reason tool_use redacted_thinking reasoning.summary summary [DONE]
 rate_limit_error invalid_request_error insufficient_quota context_length messages.3 99999999999
+output summary item incomplete failed queued phase annotations response.output_item.added <think>
+</think> total_tokens cost_details retryDelay tool_use_failed input[3] loc msg raw
 prompt_cache_hit_tokens cache_read_input_tokens GMT +9999 nan { } [ \\ud83d""".split()  # noqa: SIM905
 
 
@@ -39,6 +44,22 @@ def seeds():
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
     )
     yield json_lines({"type": "message", "content": blocks, "stop_reason": "end_turn"})
+    parts = [{"type": "thinking", "thinking": [{"text": "a"}]}, {"type": "text", "text": "b"}]
+    yield json_lines(delta(content=" <think>a</th"), delta(content=parts), delta("stop"), usage)
+    items = [
+        {"type": "reasoning", "id": "r", "summary": [{"text": "a"}], "encrypted_content": "e"},
+        {"type": "message", "id": "m", "phase": "commentary", "content": [{"text": "bc"}]},
+        {"type": "function_call", "id": "c", "name": "f", "arguments": "{}"},
+    ]
+    response = {"status": "completed", "output": items, "usage": {"input_tokens": 3}}
+    yield json_lines(
+        {"type": "response.output_item.done", "output_index": 0, "item": items[0]},
+        {"type": "response.output_text.delta", "output_index": 1, "delta": "b"},
+        {"type": "response.function_call_arguments.delta", "output_index": 2, "delta": "{"},
+        {"type": "response.completed", "response": response},
+    )
+    yield json_lines(response)
+    yield json_lines({"error": {"param": "a", "metadata": {"raw": '{"detail": [{"loc": [1]}]}'}}})
     error = {"type": "error", "error": {"code": 400, "message": "maximum context length is 4096"}}
     for retry_after in (b"2", b"Fri, 01 Mar 2024 10:00:30 GMT"):
         yield json_lines(error) + b"\n" + retry_after
@@ -47,7 +68,7 @@ def seeds():
 def check(data):
     text = data.decode(errors="replace")
     for wire in WIRES.values():
-        _check_stream(wire.reader, text.split("\n"))
+        _check_stream(wire, text.split("\n"))
     body, _, retry_after = text.partition("\n")
     for status in (400, 429):
         error = failures.from_response(status, body, retry_after, _NOW)
@@ -58,8 +79,8 @@ def check(data):
             _check_error(final)
 
 
-def _check_stream(make_reader, events):
-    reader = make_reader(heard := Heard())
+def _check_stream(wire, events):
+    reader = wire.reader(heard := Heard())
     try:
         for event in events:
             reader.feed(event)
@@ -72,6 +93,10 @@ def _check_stream(make_reader, events):
     assert reader.finished
     assert reply.text == heard.said, "clients saw other text than is stored"
     assert_storable(asdict(reply))
+    for thought in (reply.reasoning, reply.reasoning and wire.unsigned(reply.reasoning)):
+        again = Outgoing("assistant", reply.text, reply.calls, reasoning=thought)
+        for each in WIRES.values():
+            each.encode_messages(_MODEL, [again])
     assert len({each.id for each in reply.calls}) == len(reply.calls)
     assert all(count is None or count >= 0 for count in asdict(reply.usage).values())
     assert not any(isinstance(count, bool) for count in asdict(reply.usage).values())

@@ -50,8 +50,7 @@ def test_each_fact_comes_from_the_first_source_that_has_it(daemon, provider):
 
 @pytest.mark.parametrize("tokens", [1000, 300_000])
 def test_a_preset_has_costs_and_caps_with_no_prices_set(daemon, provider, tokens):
-    provider.several_system_messages, provider.more_fields = True, {"prompt_cache_key"}
-    here = {"base_url": provider.url, "api_key_env": ""}
+    here = {"base_url": provider.url, "api_key_env": "", "api": "responses"}
     rpc = daemon.start(providers={"openai": here}, spending={"max_per_thread": 0.001})
     provider.script(
         say("ok", usage=billed(tokens, 50, cached=600, written=100)), model="gpt-6.2-sol"

@@ -217,7 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._whole(page if isinstance(page, Failure) else Failure(200, page))
 
     def _whole(self, response):
-        data = json.dumps(response.body).encode()
+        body = response.body
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(response.status)
         for name, value in {"content-length": len(data), **response.headers}.items():
             self.send_header(name, str(value))

@@ -77,7 +77,8 @@ def _check_links(items, index):
         following = items[index + 1].get("id", "") if index + 1 < len(items) else ""
         require(
             following.endswith(f"_{reply}_{int(place) + 1}r"),
-            f"Item '{item_id}' of type 'reasoning' was provided without its required following item",
+            f"Item '{item_id}' of type 'reasoning' was provided without its required "
+            "following item.",
         )
     elif has_reasoned:
         require(

@@ -26,7 +26,7 @@ def signature(body, before, thinking):
     return hashlib.sha256(json.dumps([unmarked(bound), thinking]).encode()).hexdigest()
 
 
-def check_request(body, headers):
+def check_request(body, headers, issued=()):
     require(set(body) <= FIELDS, f"unknown fields {set(body) - FIELDS}")
     require(headers.get("anthropic-version"), "anthropic-version is required")
     require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
@@ -46,7 +46,8 @@ def check_request(body, headers):
         answered = [block.get("tool_use_id") for block in blocks[: len(awaited)]]
         require(answered == awaited, f"{at} must begin with the results of the calls before it")
         for block in blocks[len(awaited) :]:
-            _check_block(body, index, block)
+            if block.get("signature") not in issued:
+                _check_block(body, index, block)
         awaited = [block["id"] for block in blocks if block["type"] == "tool_use"]
         require(seen.isdisjoint(awaited), f"{at} repeats a call id")
         seen.update(awaited)

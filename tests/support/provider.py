@@ -87,6 +87,8 @@ class ScriptedProvider:
         """The starts of the ids of the models that take tools only in the Responses format."""
         self.account = ""
         """Encrypted reasoning can be read only by the account that it was made for."""
+        self.issued = set()
+        """The signatures and encrypted contents that it takes as its own, from recordings."""
         self.pages = {}
         """By path, what else it serves: a body, a Failure, or a function that gives one."""
         self.embed, self.embedded = None, []
@@ -143,20 +145,23 @@ class ScriptedProvider:
         answers = {key: {"type": question["type"], **answer}}
         return Failure(200, {"usage": {"input_tokens": 90}, "answers": answers})
 
+    def _check(self, body, headers, api):
+        if api == "anthropic":
+            messages_api.check_request(body, headers, self.issued)
+        elif api == "responses":
+            responses_api.check_request(body, self.account, self.more_fields, self.issued)
+        else:
+            if body["model"].startswith(tuple(self.reasoning_models)):
+                check_reasoning_model(body)
+            check_request(body, self.several_system_messages, self.more_fields)
+
     def answer(self, raw, headers, api):
         body = json.loads(raw)
         self.log.append(body)
         self.raw.append(raw)
         self.headers.append(headers)
         try:
-            if api == "anthropic":
-                messages_api.check_request(body, headers)
-            elif api == "responses":
-                responses_api.check_request(body, self.account, self.more_fields)
-            else:
-                if body["model"].startswith(tuple(self.reasoning_models)):
-                    check_reasoning_model(body)
-                check_request(body, self.several_system_messages, self.more_fields)
+            self._check(body, headers, api)
         except Refusal as refusal:
             self.refusals.append(str(refusal))
             return Failure(400, {"error": {"message": str(refusal)}})

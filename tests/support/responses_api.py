@@ -9,7 +9,7 @@ import itertools
 import re
 
 from tests.support.messages_api import event
-from tests.support.strict import NAME, Refusal, is_image, is_object, require
+from tests.support.strict import NAME, is_image, is_object, require
 
 FIELDS = {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "stream"}
 FIELDS |= {"store", "include", "max_output_tokens", "temperature", "top_p", "top_logprobs"}
@@ -31,7 +31,7 @@ def encrypted(account, model, item_id):
     return "gAAAA" + hashlib.sha256(f"{account} {model} {item_id}".encode()).hexdigest()
 
 
-def check_request(body, account="", more_fields=()):
+def check_request(body, account="", more_fields=(), issued=()):
     require(set(body) <= {*FIELDS, *more_fields}, f"Unknown parameter: {set(body) - FIELDS}")
     require(body.get("store") is False, "this account keeps no data, so store must be false")
     require(body.get("max_output_tokens", 16) >= 16, "'max_output_tokens': expected a value >= 16")
@@ -60,7 +60,7 @@ def check_request(body, account="", more_fields=()):
             require(item["call_id"] in awaited, "No tool call found for function call output")
             awaited.remove(item["call_id"])
         elif kind == "reasoning":
-            _check_reasoning(at, item, encrypted(account, body["model"], item["id"]))
+            _check_reasoning(at, item, {encrypted(account, body["model"], item["id"]), *issued})
         else:
             require(not awaited or "id" in item, f"No tool output found for tool call {awaited}")
             _check_message(at, item)
@@ -87,12 +87,14 @@ def _check_links(items, index):
         )
 
 
-def _check_reasoning(at, item, expected):
+def _check_reasoning(at, item, readable):
     require("summary" in item, f"Missing required parameter: '{at}.summary'")
     if not item.get("content"):
         require("encrypted_content" in item, f"Item with id '{item['id']}' not found")
-        if item["encrypted_content"] != expected:
-            raise Refusal(f"The encrypted content for item {item['id']} could not be verified.")
+        require(
+            item["encrypted_content"] in readable,
+            f"The encrypted content for item {item['id']} could not be verified.",
+        )
 
 
 def _check_message(at, item):

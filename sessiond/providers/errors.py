@@ -142,7 +142,7 @@ def _rejection(status: int, said: str, body: error_bodies.ErrorBody) -> RequestR
     words = body.words
     if _NEEDS_RESPONSES.search(words):
         hint = 'Set api = "responses" in the provider\'s table.'
-        return RequestRejected(said, hint, param=body.param or "model")
+        return RequestRejected(said, hint, setting="api")
     if _NO_TOOLS.search(words):
         hint = "Set the agent's tool_dialect, or use a model and a server that take tools."
         return RequestRejected(said, hint, unsupported="tools")
@@ -155,7 +155,8 @@ def _rejection(status: int, said: str, body: error_bodies.ErrorBody) -> RequestR
     if status not in (400, 422) or "model_not_found" in words:
         return None
     if body.param == "max_tokens" and "max_completion_tokens" in words:
-        return RequestRejected(said, 'Set max_tokens_field = "max_completion_tokens".', **details)
+        hint = 'Set max_tokens_field = "max_completion_tokens" in the provider\'s table.'
+        return RequestRejected(said, hint, setting="max_tokens_field", **details)
     return RequestRejected(said, "Check the model's name and the provider's settings.", **details)
 
 

@@ -25,7 +25,7 @@ _NAMED_BY = {
     "output_schema": r"response[_ ]format|json[_ ]schema|text\.format|output_(?:config\.)?format"
     r"|structured output|response[_ ]?(?:schema|mime)|json mode|grammar",
     "logprobs": r"logprobs",
-    "encrypted_reasoning": r"encrypted[_ ]content.*not supported|^include\b",
+    "encrypted_reasoning": r"encrypted[_ ]content.*not supported|^include\b|[`']include[`']",
     "stream_usage": r"stream_options|include_usage",
     "top_p": r"\btop_?p\b",
     "temperature": r"temperature",
@@ -54,7 +54,9 @@ class Fitted(NamedTuple):
 def fit(model: Model, request: RequestParts, changes: Changes) -> Fitted:
     """Add the options that sessiond asks for itself, and take out those that cannot be sent."""
     profile, wire = model.profile, wire_of(model)
-    wanted = {"stream_usage": True, "encrypted_reasoning": True, **request.options}
+    wanted = {"stream_usage": True, **request.options}
+    if not request.is_own:  # The reply to sessiond's own question is never sent back.
+        wanted["encrypted_reasoning"] = True
     if profile.thinks and not request.is_own:
         wanted["thinking_summary"] = True
     sent: dict[str, Any] = {}

@@ -233,7 +233,7 @@ def test_each_server_that_takes_no_tools_is_understood(provider, rpc):
 )
 def test_a_refusal_is_traced_to_its_option(option, said):
     names = ("temperature", "top_p", "reasoning_effort", "output_schema", "seed", "logprobs")
-    options = dict.fromkeys((*names, "stream_usage", "encrypted_reasoning"), 1)
+    options = dict.fromkeys((*names, "stream_usage"), 1)
     error = errors.from_response(400, json.dumps(said), None, 0)
     change = after_refusal(RequestParts(system=[], messages=[], options=options), error)
     assert next(iter(change), None) == option

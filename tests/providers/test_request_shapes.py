@@ -19,6 +19,11 @@ OPTIONS = {
     "reasoning_effort": "high", "tool_choice": "history", "parallel_tool_calls": False,
     "output_schema": {"type": "object", "properties": {}},
 }
+ONLY_IN_THE_SDKS = (
+    *(".store", ".input.summary.", ".system.cache_control"),
+    *(".messages.content.thinking", ".messages.content.signature"),
+)
+"""The fields that no recorded request happens to have."""
 FREE_FORM = ("parameters", "input_schema", "schema")
 
 
@@ -79,7 +84,7 @@ def test_requests_have_the_types_of_the_official_sdks(daemon, provider, api):
 
 def paths(value, at=""):
     if isinstance(value, list):
-        return {path for each in value for path in paths(each, at)}
+        return {at}.union(*(paths(each, at) for each in value))
     if not isinstance(value, dict) or at.endswith((*FREE_FORM, "content.input")):
         return {at}
     return {at}.union(*(paths(each, f"{at}.{name}") for name, each in value.items()))
@@ -89,5 +94,5 @@ def paths(value, at=""):
 def test_the_fields_of_a_plain_turn_are_those_of_recorded_requests(daemon, provider, api):
     files = (data_folder("recordings") / WIRES[api]).glob("*.request.json")
     accepted = paths([json.loads(each.read_text()) for each in files])
-    unrecorded = {"openai": set(), "anthropic": set(), "responses": set()}
-    assert paths(requests(daemon, provider, api, rich=False)) - accepted == unrecorded[api]
+    unrecorded = paths(requests(daemon, provider, api, rich=False)) - accepted
+    assert {path for path in unrecorded if not path.startswith(ONLY_IN_THE_SDKS)} == set()

@@ -151,6 +151,7 @@ def test_a_summary_is_asked_for_without_the_extras_that_are_for_turns(daemon, pr
     assert (body["reasoning"], len(body["include"])) == ({"summary": "auto", "effort": "low"}, 2)
     assert thread.compact(keep_recent_tokens=0)["method"] == "summary"
     assert not {"reasoning", "prompt_cache_key"} & set(provider.last("small"))
+    assert b"encrypted" not in provider.raw[-1]
 
 
 def test_each_way_of_ending_early_is_retried_or_warned_of(provider, thread):

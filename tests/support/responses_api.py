@@ -125,7 +125,8 @@ class Translator:
             return self._event("failed", response=self._response("failed", error=chunk["error"]))
         delta, sent = chunk["choices"][0]["delta"], b""
         if "item" in delta:
-            sent += self._close() + self._begin("x", **delta["item"]) + self._close()
+            prefix = "rs" if delta["item"]["type"] == "reasoning" else "other"
+            sent += self._close() + self._begin(prefix, **delta["item"]) + self._close()
         if (thought := delta.get("reasoning_content")) is not None:
             if not self._is_open("reasoning"):
                 sent += self._close() + self._begin("rs", type="reasoning", summary=[])
@@ -181,7 +182,7 @@ class Translator:
         if not (item := self._open):
             return b""
         is_asked = "reasoning.encrypted_content" in self._body.get("include", ())
-        if item["id"].startswith("rs_") and is_asked:
+        if item["id"].startswith("rs_") and is_asked and "content" not in item:
             item["encrypted_content"] = encrypted(self._account, self._body["model"], item["id"])
         sent, self._open = self._of_item("output_item.done", item=item), None
         return sent

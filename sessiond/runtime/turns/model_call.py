@@ -273,13 +273,11 @@ class ModelCaller:
 
     def _blamed(self, error: RequestRejected, builder: RequestBuilder) -> RequestRejected:
         """Name the message that the provider refused, so that it can be set aside."""
-        if "unsupported" in error.details:
+        if error.details.keys() & {"unsupported", "setting"}:
             return error
         is_stale = "stale_reasoning" in error.details or _OF_A_SIGNATURE.search(error.message)
         if is_stale and builder.dialogue.has_signed_reasoning:
             return StaleReasoning(error.message, error.hint)
-        if "param" in error.details and "index" not in error.details:
-            return error
         named = builder.source(self._live.head, error.details.get("index", -1))
         repair = f"`sessiond thread repair {self._live.id}"
         if named is None:

@@ -155,7 +155,13 @@ class Gateway:
             try:
                 endpoint = await self._endpoints.of(model, listener)
                 reply = await http.attempt(endpoint, wire, body, listener, profile, self._clock)
-                break
+                # To sessiond's own question, a blank may mean that there is nothing to report.
+                if request.is_own or not reply.is_only_reasoning:
+                    break
+                listener.wasted(reply.usage)
+                raise errors.FailedGeneration(
+                    "The model's reply held only reasoning, and no answer.", errors.TRY_AGAIN
+                )
             except RepeatingReply:
                 assert guard
                 # The server reported no usage, so the caps are given a guess at the cost.

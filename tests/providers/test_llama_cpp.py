@@ -1,4 +1,4 @@
-"""Both wire formats, against a real llama.cpp server."""
+"""Every wire format, against a real llama.cpp server."""
 
 import pytest
 
@@ -23,7 +23,7 @@ def test_a_tool_call_a_change_of_format_a_warm_cache_an_overflow_and_a_decision(
     with llama_server(daemon.home, window=1024) as url:
         real = {"preset": "llamacpp", "base_url": url, "max_output_tokens": 40, "timestamps": False}
         rpc = daemon.start(
-            providers={"openai": real, "anthropic": real | {"api": "anthropic"}},
+            providers={api: real | {"api": api} for api in ("openai", "anthropic", "responses")},
             agent={"instructions": "", "guidance": False, "builtin_tools": []},
             decisions={"deadline_ms": 100_000},
             context={"compaction_method": "trim"},
@@ -31,7 +31,7 @@ def test_a_tool_call_a_change_of_format_a_warm_cache_an_overflow_and_a_decision(
         rpc.socket.settimeout(200)
         thread = rpc.thread(tools=[WEATHER], model="openai/smol").watched()
         thread.append(example("Oslo") + example("Lima"))
-        for api, city in [("openai", "Paris"), ("anthropic", "Rome")]:
+        for api, city in [("openai", "Paris"), ("anthropic", "Rome"), ("responses", "Bern")]:
             thread("thread/update", model=f"{api}/smol")
             turn_id = thread.start(f"Weather in {city}?")
             asked = rpc.event("tool.requested")

@@ -187,7 +187,8 @@ def test_streamable_http_with_a_key_a_restart_and_refusals(daemon, provider, mon
 
     with closing(socket.create_server(("127.0.0.1", 0))) as free:
         port = free.getsockname()[1]
-    monkeypatch.setenv("BOX_KEY", "made-up")
+    (daemon.home / "env").write_text("export BOX_KEY=\u200bmade-up\n")
+    monkeypatch.setenv("NO_PROXY", "fd00::/8")
     (daemon.home / "instructions").write_text("Search before you read.")
     server = serve()
     try:

@@ -726,12 +726,37 @@ export interface PromptSegment {
   text: string;
 }
 
+/** A provider, and the state of its key. The key itself is never sent. */
+export interface ProviderInfo {
+  provider: string;
+  /** Whether the config file has a table for it, or names one of its models. */
+  in_use: boolean;
+  needs_key: boolean;
+  /** Whether a key is set and well formed. The provider is not asked whether it is valid. */
+  has_key: boolean;
+  /** Its `api_key_env`. */
+  key_variable: string | null;
+  /** `file` or `environment`. The file wins. */
+  key_source: string | null;
+  /** Why a key that is set cannot be used. */
+  problem: string | null;
+}
+
 /** Why a provider's server gave no list of models. */
 export interface ProviderProblem {
   provider: string;
   kind: string;
   message: string;
   hint: string;
+}
+
+/** The presets and the config file's providers, by name. */
+export interface Providers {
+  providers: ProviderInfo[];
+  /** The path of the `env` file. */
+  key_file: string;
+  /** What cannot be read in that file. */
+  warnings: string[];
 }
 
 /** What a purge changed or, in a dry run, would change. */
@@ -1718,6 +1743,18 @@ export interface AgentLintParams {
   name?: string;
 }
 
+export type ProviderListParams = Record<string, never>;
+
+export interface ProviderSetKeyParams {
+  provider: string;
+  /** Spaces, quotes and invisible characters around it are dropped. */
+  key: string;
+}
+
+export interface ProviderRemoveKeyParams {
+  provider: string;
+}
+
 export interface ModelListParams {
   /** Unset: each provider that the config file or an agent names, or that has a stored key. */
   provider?: string | null;
@@ -1937,6 +1974,12 @@ export interface Methods {
   "agent/prompt": { params: AgentPromptParams; result: Prompt };
   /** Find an agent's policies that are vague, unactionable or inferable. */
   "agent/lint": { params: AgentLintParams; result: Findings };
+  /** List the providers, and whether each has a key. None is contacted. */
+  "provider/list": { params: ProviderListParams; result: Providers };
+  /** Write a provider's key to this daemon's `env` file. The next model call uses it. */
+  "provider/set_key": { params: ProviderSetKeyParams; result: ProviderInfo };
+  /** Remove a provider's key from this daemon's `env` file. The environment's then applies. */
+  "provider/remove_key": { params: ProviderRemoveKeyParams; result: ProviderInfo };
   /** List providers' models, each with its window, prices and abilities, and their sources. */
   "model/list": { params: ModelListParams; result: Models };
   /** Call a model once, with no thread, memory or tools. Only its usage is stored. */
@@ -2038,6 +2081,9 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "agent/list",
   "agent/prompt",
   "agent/lint",
+  "provider/list",
+  "provider/set_key",
+  "provider/remove_key",
   "model/list",
   "usage/summary",
   "usage/calls",

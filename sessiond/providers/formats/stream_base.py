@@ -81,11 +81,6 @@ class StreamReader(ABC):
             reply = self._reply()
         except (ValueError, TypeError, RecursionError):
             raise self._garbled() from None
-        has_outcome = reply.text.strip() or reply.calls or reply.cut_off or reply.refused
-        if (self._has_thought or self._thought) and not has_outcome and not self._left_out:
-            raise errors.FailedGeneration(
-                "The model's reply held only reasoning, and its answer was blank.", errors.TRY_AGAIN
-            )
         if self._left_out:
             self._warnings.append(
                 f"The reply held what sessiond does not keep: {', '.join(self._left_out)}."

@@ -100,6 +100,7 @@ def _check_reasoning(at, item, readable):
 def _check_message(at, item):
     role, content = item["role"], item["content"]
     require(content and str(content).strip(), f"{at} is empty")
+    require(role != "assistant" or "type" in item, "Cannot determine type of 'item'")  # llama.cpp
     require("phase" not in item or role == "assistant", f"{at}: only a reply has a phase")
     require("id" not in item or isinstance(content, list), f"{at}: an output message has parts")
     for part in content if isinstance(content, list) else []:

@@ -126,8 +126,9 @@ def _in_order(message: Outgoing, text: str) -> Iterator[tuple[_Item, _Item | Non
             texts_left -= 1
             end = each["length"] if texts_left > 0 else len(text)
             piece, text = text[:end], text[end:].removeprefix(BETWEEN_ITEMS)
+            said = {"type": "message", "role": "assistant", "content": piece}
             phase = {"phase": each["phase"]} if "phase" in each else {}
-            yield each, {"role": "assistant", "content": piece, **phase} if piece.strip() else None
+            yield each, said | phase if piece.strip() else None
         else:
             yield each, next(calls, None) if each["type"] == "function_call" else None
     yield from ((call, call) for call in calls)
@@ -136,7 +137,7 @@ def _in_order(message: Outgoing, text: str) -> Iterator[tuple[_Item, _Item | Non
 def _with_id(item: _Item, item_id: str) -> _Item:
     if "content" in item:
         content = [{"type": "output_text", "text": item["content"], "annotations": []}]
-        item = {"type": "message", **item, "content": content, "status": "completed"}
+        item = item | {"content": content, "status": "completed"}
     return item | {"id": item_id}
 
 

@@ -77,9 +77,15 @@ class Reply:
     looped: bool = False
     """It began to repeat itself, and was ended there."""
     has_hidden_reasoning: bool = False
-    """Its usage counts reasoning tokens, whether or not `reasoning` shows any."""
+    """The model thought first, and none of that was shown."""
     warnings: tuple[str, ...] = ()
     """What was left out of the request or of the reply. They quote no conversation."""
+
+    @property
+    def is_only_reasoning(self) -> bool:
+        """Whether the model thought and then stopped, with no answer and no cause given."""
+        has_thought = self.has_hidden_reasoning or bool(self.reasoning and self.reasoning.text)
+        return has_thought and not (self.text.strip() or self.calls or self.all_warnings)
 
     @property
     def all_warnings(self) -> list[str]:

@@ -9,6 +9,8 @@ import json
 from tests.support.strict import NAME, is_image, require
 
 FIELDS = {"model", "messages", "system", "tools", "tool_choice", "stream", "max_tokens", "thinking"}
+FIELDS |= {"temperature", "top_p", "stop_sequences", "output_config"}
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
@@ -24,11 +26,13 @@ def signature(body, before, thinking):
     return hashlib.sha256(json.dumps([unmarked(bound), thinking]).encode()).hexdigest()
 
 
-def check_request(body, headers):
+def check_request(body, headers, issued=()):
     require(set(body) <= FIELDS, f"unknown fields {set(body) - FIELDS}")
     require(headers.get("anthropic-version"), "anthropic-version is required")
     require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
     require(json.dumps(body).count('"cache_control":') <= 4, "more than 4 cache_control marks")
+    require("tools" in body or "tool_choice" not in body, "tool_choice without tools")
+    require(body.get("output_config", {}).get("effort", "low") in EFFORTS, "an unknown effort")
     for tool in body.get("tools", []):
         require(set(tool) <= {"name", "description", "input_schema"}, "a tool has unknown fields")
         require(NAME.fullmatch(tool["name"]), "a tool has a bad name")
@@ -42,7 +46,8 @@ def check_request(body, headers):
         answered = [block.get("tool_use_id") for block in blocks[: len(awaited)]]
         require(answered == awaited, f"{at} must begin with the results of the calls before it")
         for block in blocks[len(awaited) :]:
-            _check_block(body, index, block)
+            if block.get("signature") not in issued:
+                _check_block(body, index, block)
         awaited = [block["id"] for block in blocks if block["type"] == "tool_use"]
         require(seen.isdisjoint(awaited), f"{at} repeats a call id")
         seen.update(awaited)
@@ -90,7 +95,7 @@ class Translator:
         if "error" in chunk:
             return event("error", error=chunk["error"])
         delta, sent = chunk["choices"][0]["delta"], b""
-        if thought := delta.get("reasoning_content"):
+        if (thought := delta.get("reasoning_content")) is not None:
             sent += self._block("thinking", thinking="", signature="")
             self._thinking += thought
             sent += self._delta("thinking_delta", thinking=thought)

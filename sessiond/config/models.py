@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from sessiond.config.presets import BY_API, DECISION, LOCAL, PRESETS
+from sessiond.config.presets import BY_API, DECISION, LATER_PRESETS, LOCAL, PRESETS
 from sessiond.config.settings import ModelSettings, ProviderSettings, Section, Settings
 from sessiond.core.errors import InvalidParams
 
@@ -28,6 +28,7 @@ class Model:
     profile: ProviderSettings
     configured: frozenset[str] = frozenset()
     """The profile's keys that the user set. Nothing that a server says overrides them."""
+    may_lack_key: bool = False
 
     @property
     def name(self) -> str:
@@ -51,7 +52,7 @@ def resolve_model(settings: Settings, name: str) -> Model:
     profile = resolve_provider(settings, provider, model_id)
     own = _tables(settings.providers.get(provider) or ProviderSettings(), model_id)
     configured = frozenset(key for table in own for key in table.model_fields_set)
-    return Model(provider, model_id, profile, configured)
+    return Model(provider, model_id, profile, configured, may_lack_key(settings, provider))
 
 
 def resolve_provider(settings: Settings, name: str, model_id: str = "") -> ProviderSettings:
@@ -67,6 +68,9 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
         meant = nearest(own.preset, PRESETS)
         raise InvalidParams(f"There is no preset {own.preset!r}.", f"Did you mean {meant!r}?")
     preset = PRESETS.get(own.preset or name) or ProviderSettings()
+    if name == "azure" and not own.preset and (own.api_key_env or own.headers):
+        # The table says how to sign in, so it was written to work with no preset under it.
+        preset = ProviderSettings(api_key_env=preset.api_key_env, catalogue_id=preset.catalogue_id)
     api = _api(preset, own)
     profile = BY_API[api]
     for table in (*_tables(preset, model_id), *_tables(own, model_id)):
@@ -81,6 +85,15 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
     if taken := [key for key in ours if key in profile.extra_body]:
         raise InvalidParams(f"extra_body sets `{taken[0]}`, which sessiond writes.", "Remove it.")
     return profile
+
+
+def may_lack_key(settings: Settings, name: str) -> bool:
+    """Whether a table of a later preset's name may be for a server that is called with no key."""
+    own = settings.providers.get(name)
+    if name not in LATER_PRESETS or not own or own.preset or own.api_key_env:
+        return False
+    usual = PRESETS[name].base_url
+    return bool(own.headers or (usual and own.base_url.rstrip("/") not in ("", usual)))
 
 
 def _tables(provider: ProviderSettings, model_id: str) -> list[ModelSettings]:

@@ -86,7 +86,7 @@ PRESETS = {
         catalogue_id="openrouter",
         pdfs=True,
         cache_key_field="session_id",
-        models={"*anthropic/*": _CLAUDE},
+        models={"*anthropic/*": _CLAUDE, "openai/gpt-5*": _THINKS, "openai/gpt-6*": _THINKS},
     ),
     "deepseek": ProviderSettings(
         base_url="https://api.deepseek.com/v1",
@@ -98,6 +98,7 @@ PRESETS = {
         images=False,
         reasoning_replay="always",
         assistant_defaults={"reasoning_content": ""},
+        models={"deepseek-reasoner": _THINKS},
     ),
     "gemini": ProviderSettings(
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",
@@ -148,6 +149,9 @@ PRESETS = {
         fence_notes=False,
     ),
 }
+
+LATER_PRESETS = ("azure", "groq", "lmstudio", "mistral", "xai")
+"""A config file may have had a table of one of these names before it was a preset."""
 
 # A small model has a small window, reads slowly and cannot write a usable summary.
 LOCAL_CONTEXT = ContextSettings(idle_min_tokens=600, keep_recent_tokens=250, ledger_max_tokens=100)

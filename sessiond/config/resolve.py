@@ -149,7 +149,8 @@ def resolve_agent(
     provider = context.summarizer_provider or model.provider
     table = settings.providers.get(provider)
     if table and table.summarizer_model and not context.summarizer_model:
-        context = layered(context, ContextSettings(summarizer_model=table.summarizer_model))
+        named = {"summarizer_provider": provider, "summarizer_model": table.summarizer_model}
+        context = context.model_copy(update=named)
     summarizer = resolve_model(settings, f"{provider}/{context.summarizer_model or model.id}")
     if model.provider == LOCAL:
         if matching(TRIAL_MODELS, model.id):

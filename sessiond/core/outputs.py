@@ -1,5 +1,6 @@
 """Reads a model's answer as JSON, and checks it against an output schema. No I/O."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,14 +8,20 @@ from sessiond.core import jsontext, schemas
 from sessiond.core.errors import InvalidAnswer, InvalidParams
 
 _FENCE = "```"
+_START = re.compile(r"(?:^|\n\n)(?=[{[]|```)")
 _UNCHECKED = ("patternProperties", "unevaluatedProperties")
 _NOT_SCHEMAS = ("const", "default", "enum", "examples")
 _BY_NAME = ("properties", "$defs", "definitions", "dependentSchemas")
 
 
 def parsed(answer: str) -> Any:
-    """Parse an answer, which may stand in a code fence. Raises ValueError."""
+    """Parse an answer, which may stand in a code fence. Raises ValueError.
+
+    Paragraphs of prose before an object or a list are skipped: some models comment, then answer.
+    """
     text = answer.strip()
+    if start := _START.search(text):
+        text = text[start.end() :]
     if text.startswith(_FENCE) and text.endswith(_FENCE):
         text = text.partition("\n")[2].removesuffix(_FENCE).strip()
     return jsontext.loads(text)
@@ -23,7 +30,7 @@ def parsed(answer: str) -> Any:
 def misfit(answer: str, schema: dict[str, Any]) -> str | None:
     """Say why an answer does not fit its schema, if it does not. Call it in a worker thread."""
     try:
-        return schemas.problems(parsed(answer), schema)
+        return schemas.problems(parsed(answer), schema, is_strict=True)
     except ValueError:
         return "it is not JSON."
 
@@ -33,6 +40,13 @@ def invalid(problem: str) -> InvalidAnswer:
     return InvalidAnswer(
         f"The answer does not fit output_schema, even after a correction: {problem}",
         "Simplify the schema, allow more output tokens, or use another model.",
+    )
+
+
+def refused() -> InvalidAnswer:
+    return InvalidAnswer(
+        "The model, or the provider's filter, refused to answer, so there is no output.",
+        "Ask in another way, or use another model.",
     )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
+from fractions import Fraction
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -12,10 +14,11 @@ _MAX_PROBLEMS = 5
 _PATTERN_S = 0.05
 
 
-def problems(value: Any, schema: dict[str, Any]) -> str | None:
-    """Say how a value fails a schema, or return None if it fits or the schema is broken.
+def problems(value: Any, schema: dict[str, Any], is_strict: bool = False) -> str | None:
+    """Say how a value fails a schema, or return None if it fits.
 
-    It is slow at first, so call it in a worker thread.
+    With `is_strict`, formats count, and so does a failure of the check itself. Otherwise a broken
+    schema accepts anything. It is slow at first, so call it in a worker thread.
     """
     import jsonschema
     import referencing
@@ -26,10 +29,13 @@ def problems(value: Any, schema: dict[str, Any]) -> str | None:
         )
         schema = {key: value for key, value in schema.items() if key != "$schema"}
         # An empty registry, or a `$ref` to an address would be fetched.
-        errors = kind(schema, registry=referencing.Registry()).iter_errors(value)
+        formats = _formats() if is_strict else None
+        errors = kind(schema, registry=referencing.Registry(), format_checker=formats).iter_errors(
+            value
+        )
         found = [jsonschema.exceptions.best_match([e]) for e in islice(errors, _MAX_PROBLEMS)]
     except Exception:
-        return None
+        return "it could not be checked." if is_strict else None
     said = (
         f"{error.json_path[1:].lstrip('.') or '(top level)'}: {_clipped(error.message)}."
         for error in found
@@ -63,6 +69,18 @@ def resolves(reference: str, schema: dict[str, Any]) -> bool:
 
 
 @cache
+def _formats() -> Any:
+    """Make a checker of the formats that need no further package, so that all installs agree."""
+    import jsonschema
+
+    checker = jsonschema.FormatChecker(("date", "email", "ipv4", "ipv6", "uuid"))
+    checker.checks("date-time", ValueError)(
+        lambda value: not isinstance(value, str) or bool(datetime.fromisoformat(value))
+    )
+    return checker
+
+
+@cache
 def _bounded(kind: Any) -> Any:
     """Extend a validator class so that no pattern is matched without a timeout.
 
@@ -80,9 +98,15 @@ def _bounded(kind: Any) -> Any:
         if "patternProperties" not in schema:
             yield from kind.VALIDATORS["additionalProperties"](validator, wanted, value, schema)
 
+    def multiple(validator: Any, wanted: float, value: Any, schema: Any) -> Iterator[Exception]:
+        # In binary floating point, 19.99 is no multiple of 0.01.
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(wanted)):
+            yield jsonschema.ValidationError(f"{value!r} is not a multiple of {wanted}")
+
+    own = {"pattern": pattern, "additionalProperties": others, "multipleOf": multiple}
     unchecked = dict.fromkeys(("patternProperties", "unevaluatedProperties"), lambda *_: None)
     extend: Any = jsonschema.validators.extend
-    return extend(kind, {"pattern": pattern, "additionalProperties": others, **unchecked})
+    return extend(kind, own | unchecked)
 
 
 def _clipped(message: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+_SHORTEST_KEY = 6
 MASK = "[secret]"
 
 # Each pattern opens with the characters that a match can begin with, which halves the time.
@@ -31,6 +32,11 @@ _VALUES = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
+
+
+def without_key(text: str, key: str | None) -> str:
+    """Mask a known key. A short one is a placeholder, such as "none", and may well be a word."""
+    return text.replace(key, MASK) if key and len(key) >= _SHORTEST_KEY else text
 
 
 def mask_secrets(text: str) -> str:

@@ -41,6 +41,7 @@ TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
 }
 _OF_RESULT = "apr_result_"
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
+EMPTY_REPLY = "The model's reply has no text."
 CUT_OFF = "The reply was cut off at the model's limit on output."
 """A warning about a turn's last reply. Stored turns are recognized by these very words."""
 

@@ -12,7 +12,7 @@ import anyio
 from sessiond.config.decisions import deciders_in_use
 from sessiond.config.extras import install_command
 from sessiond.config.keys import Keys
-from sessiond.config.models import nearest, resolve_provider
+from sessiond.config.models import may_lack_key, nearest, resolve_provider
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
@@ -51,7 +51,10 @@ async def providers(paths: Paths, settings: Settings, keys: Keys) -> list[CheckR
 
 async def _provider(keys: Keys, settings: Settings, name: str, ids: list[str]) -> list[CheckResult]:
     check, profile = f"providers.{name}", resolve_provider(settings, name)
-    key, remark = _key(keys, profile.api_key_env, name) if profile.api_key_env else (None, "")
+    variable = profile.api_key_env
+    if variable and may_lack_key(settings, name) and not keys.source(variable):
+        variable = None
+    key, remark = _key(keys, variable, name) if variable else (None, "")
     if name in settings.providers and not settings.providers[name].list_models:
         return [CheckResult(check, "ok", f"Not contacted, because list_models is false.{remark}")]
     listed = await probe.model_ids(profile, key, _PATIENCE_S)

@@ -42,7 +42,11 @@ _NO_CREDIT = _any_of(
 _BAD_KEY = _any_of(
     r"api[_ ]key[_ ](?:not valid|invalid|expired)|(?:invalid|incorrect|valid)[_ ]api[_ ]key"
 )
-_MODERATED = _any_of(r"moderation|flagged|content[_ ](?:filter|policy|management)|usage guidelines")
+_MODERATED = _any_of(
+    r"moderation|flagged|content[_ ](?:filter|policy|management)|usage guidelines",
+    r"data_?inspection_?failed",
+)
+_IS_DOWN = _any_of(r"unavailable|time[d ]*out|overloaded")
 _NO_TOOLS = _any_of(
     r"does not support (?:tools|tool (?:use|call)|function call)|--enable-auto-tool-choice",
     r"tools param requires --jinja|no endpoints found that support tool use",
@@ -59,6 +63,7 @@ _RETRY_DELAY = re.compile(r"retryDelay: (\d{1,9}(?:\.\d+)?)s")
 _STATUS_IN_A_STREAM = {
     429: _any_of(r"rate_limit|too_many_requests"),
     401: _any_of(r"authentication_error"),
+    404: _any_of(r"model_not_found"),
     400: _any_of(r"invalid_(?:request|prompt)|image|policy|content_filter"),
 }
 """The status that an error's type or code stands for."""
@@ -125,6 +130,8 @@ def _classify(status: int, body: error_bodies.ErrorBody) -> ProviderError:
     if status == 413 or _OVERFLOW.search(words):
         window = _WINDOW.search(words)
         details = {"context_window": int(window[1])} if window else {}
+        if "rate_limit" in words:  # More than a minute's tokens, so waiting would not help.
+            details = {"is_rate_limit": True}
         return ContextOverflow(said, "Send less, or use a model with a larger window.", **details)
     if rejection := _rejection(status, said, body):
         return rejection
@@ -150,7 +157,7 @@ def _rejection(status: int, said: str, body: error_bodies.ErrorBody) -> RequestR
         return RequestRejected(said, 'Set reasoning_replay = "never".', stale_reasoning=True)
     blamed = {"index": body.index, "param": body.param}
     details = {name: value for name, value in blamed.items() if value is not None}
-    if status in (400, 403) and _MODERATED.search(words):
+    if _MODERATED.search(words) and not (status >= 500 and _IS_DOWN.search(words)):
         return RequestRejected(said, "The provider's moderation refused the content.", **details)
     if status not in (400, 422) or "model_not_found" in words:
         return None

@@ -11,7 +11,7 @@ from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
 from sessiond.core import jsontext
 from sessiond.core.clock import Clock
-from sessiond.core.errors import ContextOverflow, ProviderError, RequestRejected
+from sessiond.core.errors import ContextOverflow, ProviderError, RateLimited, RequestRejected
 from sessiond.core.usage import Usage
 from sessiond.providers import errors, http, options, questions
 from sessiond.providers.catalogue.lookup import Catalogue
@@ -65,10 +65,15 @@ class Gateway:
         model = self._catalogue.adapted(model)
         limits = _limits(model, attempts, has_fallback)
         call = partial(self._negotiate, model, request, listener, limits)
-        if model.provider != LOCAL:
+        if model.provider == LOCAL:
+            priority = self._endpoints.priority
+            return await (priority.background if in_background else priority.urgent)(call)
+        try:
             return await call()
-        priority = self._endpoints.priority
-        return await (priority.background if in_background else priority.urgent)(call)
+        except ContextOverflow as error:
+            if has_fallback and "is_rate_limit" in error.details:  # Better than folding the thread.
+                raise RateLimited(error.message, error.hint) from None
+            raise
 
     async def ask(
         self,
@@ -191,4 +196,5 @@ def _limits(model: Model, attempts: int | None, has_fallback: bool) -> ProviderS
 
 def _combination(model: Model, request: RequestParts) -> str:
     """Name all that a refusal of an option may depend on."""
-    return jsontext.fingerprint([model.name, bool(request.tools), request.is_own, request.options])
+    any_seed = {**request.options, "seed": "seed" in request.options}
+    return jsontext.fingerprint([model.name, bool(request.tools), request.is_own, any_seed])

@@ -1,6 +1,7 @@
 """One attempt at a call over HTTP: a completion, embeddings or a download."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from sessiond.config.settings import ProviderSettings
 from sessiond.core import jsontext
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, ProviderUnavailable
-from sessiond.core.secrets import MASK
+from sessiond.core.secrets import without_key
 from sessiond.core.usage import Usage
 from sessiond.providers import errors, network
 from sessiond.providers.formats.registry import Wire
@@ -24,8 +25,7 @@ from sessiond.providers.types import Listener, Reply
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20
 _MAX_REDIRECTS, _DOWNLOAD_STALL_S = 10, 30.0
-_SHORTEST_KEY = 8
-"""A shorter one is a placeholder, such as "none", and may well be a word of an error."""
+_ERROR_FIELD = re.compile(r'"error"(?!: ?null)')
 _AFTER_FINISH_S = 2.0
 """How long to wait for the usage report, once the reply itself is whole."""
 
@@ -114,24 +114,20 @@ async def _receive(
             async with request as response:
                 await _check_status(endpoint, response, clock)
                 if "text/event-stream" not in response.headers.get("content-type", ""):
-                    assembler.feed(await _read(response, _MAX_WHOLE_REPLY_BYTES))
+                    whole_reply = await _read(response, _MAX_WHOLE_REPLY_BYTES)
+                    assembler.feed(_masked(endpoint, whole_reply))
                     return assembler.reply()
                 response.stream = metered = _Metered(response.stream)
                 async with aclosing(EventSource(response).aiter_sse()) as events:
                     async for event in events:
                         metered.since_event = 0
                         was_finished = assembler.finished
-                        if assembler.feed(event.data) and not was_finished:
+                        if assembler.feed(_masked(endpoint, event.data)) and not was_finished:
                             allowed = _AFTER_FINISH_S if assembler.finished else stall_timeout_s
                             _postpone(stall, allowed)
     except httpx.HTTPError as error:
         if not assembler.finished:
             raise _unreachable(endpoint, error) from None
-    except ProviderError as error:  # One that came inside the stream may quote the key too.
-        if endpoint.key and len(endpoint.key) >= _SHORTEST_KEY and endpoint.key in error.message:
-            said = error.message.replace(endpoint.key, MASK)
-            raise type(error)(said, error.hint, **error.details) from None
-        raise
     if (whole.cancelled_caught or stall.cancelled_caught) and not assembler.finished:
         assembler.abandon(is_billed=True)  # The model may have been thinking all along.
     if whole.cancelled_caught and not assembler.finished:
@@ -233,10 +229,14 @@ def _postpone(scope: anyio.CancelScope, seconds: float) -> None:
 
 async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clock) -> None:
     if not response.is_success:
-        said = await _read(response, _MAX_ERROR_BYTES)
-        said = said.replace(endpoint.key, MASK) if endpoint.key else said
+        said = without_key(await _read(response, _MAX_ERROR_BYTES), endpoint.key)
         retry_after = response.headers.get("retry-after")
         raise errors.from_response(response.status_code, said, retry_after, clock.now())
+
+
+def _masked(endpoint: Endpoint, event: str) -> str:
+    """Take the key out of an event that reports an error, before any of it is quoted."""
+    return without_key(event, endpoint.key) if _ERROR_FIELD.search(event) else event
 
 
 def _unreachable(endpoint: Endpoint, error: Exception) -> ProviderUnavailable:

@@ -95,7 +95,12 @@ def with_schema_in_words(request: RequestParts, *, is_enforced: bool = False) ->
 
 def after_refusal(sent: RequestParts, error: RequestRejected) -> Changes:
     """Return the change that may get a refused request accepted. It is empty if none would."""
-    if error.details.keys() & {"index", "stale_reasoning", "unsupported"}:  # Not an option.
+    if error.details.keys() & {
+        "index",
+        "stale_reasoning",
+        "unsupported",
+        "setting",
+    }:  # Not an option.
         return {}
     for said in filter(None, (error.details.get("param"), error.message)):
         for name, words in _NAMED_BY.items():

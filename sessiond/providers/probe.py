@@ -6,7 +6,7 @@ import httpx
 from sessiond.config.settings import ProviderSettings
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderUnavailable
-from sessiond.core.secrets import MASK
+from sessiond.core.secrets import without_key
 from sessiond.providers import errors, network
 from sessiond.providers.catalogue.listing import newest_first
 from sessiond.providers.formats import registry
@@ -37,6 +37,6 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
     if response.is_success or response.status_code in _NO_SUCH_PAGE:
         return newest_first(response.text)
     said = response.text
-    for secret in filter(None, (key, *profile.headers.values())):
-        said = said.replace(secret, MASK)
+    for secret in (key, *profile.headers.values()):
+        said = without_key(said, secret)
     raise errors.from_response(response.status_code, said, None, Clock().now())

@@ -203,3 +203,10 @@ def test_the_config_file_keeps_its_comments_however_it_was_written(data, home):
     file.write_bytes(edit.edited(file, CHANGES))
     assert read_file(file) == merged(tables, CHANGES) and comments() == before
     assert (b"\r\n" in file.read_bytes()) == (b"\r\n" in data)
+
+
+def test_openai_at_another_address_is_set_up_for_responses(sessiond, provider, home):
+    (home / "env").write_text("OPENAI_API_KEY=made-up\n")
+    sessiond("setup", "--model", "openai/big", "--base-url", provider.url)
+    assert load_settings(home / "config.toml").providers["openai"].api == "responses"
+    assert provider.last()["store"] is False

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sessiond.core.turns import EMPTY_REPLY
 from sessiond.providers import errors
 from sessiond.providers.formats.think_tags import ThinkTags
 from sessiond.providers.options import after_refusal
@@ -87,12 +88,14 @@ def test_think_tags_are_reasoning_that_is_not_shown_found_or_sent_back(daemon, p
     provider.script(say("\n<th", "ink>\nzebra", "s</", "think", ">\n", "\nYes <"))
     assert thread.turn()["text"] == "Yes <" and thread.messages()[1]["reasoning"] == "zebras"
     assert "".join(e["text"] for e in thread.rpc.events if e["type"] == "text.delta") == "Yes <"
+    provider.script(say(*"<think> okay so</think>No"))
+    assert thread.turn()["text"] == "No"
     for text in ("Use <think>a</think>.", "<think> is a tag.", "<", " <b>"):
         provider.script(say(*text))
         assert thread.turn()["text"] == text and b"zebra" not in provider.raw[-1]
 
 
-@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "/", "think>", " ", "\n", "a", "B"])))
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "/", "think>", " ", "\n", "is", "B"])))
 def test_think_tags_split_alike_however_the_text_is_cut(words):
     def split(pieces):
         tags = ThinkTags()
@@ -245,3 +248,39 @@ def test_a_message_that_begins_again_after_text_was_shown_is_retried(daemon, pro
     thread = daemon.start(lab={"api": "anthropic"}).thread()
     thread.turn()
     assert thread.texts()[1] == "Whole"
+
+
+def test_a_key_is_masked_before_an_error_is_cut_and_a_placeholder_is_left(daemon, provider):
+    rpc = daemon.start(lab={"api_key_env": "LAB_KEY", "max_attempts": 1})
+    rpc("provider/set_key", provider="lab", key=(key := "zebra" * 8))
+    provider.script(say({"error": {"message": f"{'so ' * 94}{key}"}}))
+    assert "zebra" not in rpc.thread().turn()["error"]["message"]
+    rpc("provider/set_key", provider="lab", key="x")
+    provider.script(refusal(400, "Over the maximum context length"))
+    assert rpc.thread().turn()["error"]["kind"] == "context_overflow"
+
+
+def test_a_cap_under_the_wrong_name_is_not_dropped(provider, rpc):
+    provider.script(refusal(400, "Use 'max_completion_tokens' instead.", param="max_tokens"))
+    ended = rpc.thread().turn(options={"max_output_tokens": 50})
+    assert "max_tokens_field" in ended["error"]["hint"] and len(provider.log) == 1
+
+
+def test_an_empty_reply_is_warned_of(provider, rpc):
+    provider.script(say(), say())
+    completed = rpc("model/complete", messages=[{"role": "user", "content": "Hi"}])
+    assert rpc.thread().turn()["warnings"] == completed["warnings"] == [EMPTY_REPLY]
+
+
+def test_tables_that_took_a_presets_name_before_it_was_one_work_as_they_did(daemon, provider):
+    at = {"base_url": provider.url, "list_models": False}
+    tables = {
+        "mistral": at,
+        "groq": at | {"headers": {"authorization": "Bearer mine"}},
+        "azure": at | {"api_key_env": "MY_KEY"},
+    }
+    rpc = daemon.start(providers=tables)
+    rpc("provider/set_key", provider="azure", key="made-up")
+    assert [rpc.thread(model=f"{name}/big").turn()["text"] for name in tables] == ["ok"] * 3
+    signed = [each.get("authorization") for each in provider.headers]
+    assert signed == [None, "Bearer mine", "Bearer made-up"] and "messages" in provider.last()

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from sessiond.providers.formats.responses_stream import ResponsesReader
+from sessiond.providers.types import Listener
 from tests.support.provider import Failure, call, delta, say, use
 from tests.support.samples import assistant, billed, chatter, result, user
 
@@ -163,3 +165,24 @@ def test_each_way_of_ending_early_is_retried_or_warned_of(provider, thread):
         assert warning in thread.turn()["warnings"][0]
     provider.script(say({"error": {"code": "invalid_prompt", "message": "No"}}))
     assert thread.turn()["error"]["kind"] == "request_rejected"
+
+
+def test_a_commentary_before_a_structured_answer_needs_no_correction(provider, thread):
+    provider.script(say(commentary("Checking that."), final('{"a": 4}')))
+    ended = thread.turn(options={"output_schema": {"type": "object"}})
+    assert (ended["output"], len(provider.log)) == ({"a": 4}, 1)
+
+
+def test_unknown_events_and_parts_and_an_answer_that_was_never_streamed():
+    thought = {"type": "reasoning", "id": "rs_1", "summary": []}
+    parts = [{"type": "output_text", "text": "Yes"}, {"type": "output_hologram"}]
+    output = [thought, {"type": "message", "content": parts}]
+    reader = ResponsesReader(Listener())
+    for event in (
+        {"type": "response.gadget.failed", "error": {"message": "A gadget broke"}},
+        {"type": "response.output_item.done", "output_index": 0, "item": thought},
+        {"type": "response.completed", "response": {"status": "completed", "output": output}},
+    ):
+        reader.feed(json.dumps(event))
+    reply = reader.reply()
+    assert reply.text == "Yes" and "output_hologram" in reply.warnings[0]

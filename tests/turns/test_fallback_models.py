@@ -4,7 +4,7 @@ import pytest
 
 from sessiond import ConfigError
 from tests.support.provider import Failure, delta, say, use
-from tests.support.samples import chatter
+from tests.support.samples import chatter, tool
 
 
 @pytest.fixture
@@ -92,3 +92,50 @@ def test_the_command_line_says_which_model_took_over(spare, provider, sessiond):
     assert "(rate limited; going on with other/spare)" in done.err
     (thread,) = rpc("thread/list")["threads"]
     assert " other/spare\n" in sessiond("thread", "show", thread["thread_id"]).out
+
+
+def test_moderation_is_a_refusal_under_any_status_unless_it_is_down(spare, provider):
+    rpc = spare.start()
+    for step in (
+        say({"error": {"code": None, "message": "It was flagged by our moderation system."}}),
+        say({"error": {"code": "data_inspection_failed", "message": "No"}}),
+        say({"error": {"code": "model_not_found", "message": "No"}}),
+        Failure(502, {"error": {"message": "Output blocked by content filtering policy"}}),
+    ):
+        provider.script(step)
+        assert rpc.thread().turn()["status"] == "failed"
+    assert len(provider.log) == 4
+    provider.script(*[Failure(503, {"error": {"message": "Moderation is unavailable"}})] * 2)
+    assert rpc.thread().turn()["model"] == "other/spare"
+
+
+def test_a_request_over_the_minutes_tokens_falls_back_rather_than_folds(spare, provider):
+    (thread := spare.start().thread()).append(chatter(4))
+    provider.script(Failure(413, {"error": {"message": "TPM", "code": "rate_limit_exceeded"}}))
+    assert thread.turn()["model"] == "other/spare" and "compact" not in thread.reasons()
+
+
+def test_a_fallback_with_no_key_is_passed_over(spare, provider):
+    rpc = spare.start(providers={"other": {"api_key_env": "NO_SUCH_KEY"}})
+    provider.script(Failure(503), Failure(503))
+    ended = rpc.thread().turn()
+    assert ended["model"] == "lab/last" and "other/spare failed" in ended["warnings"][1]
+
+
+def test_a_fallback_summarizes_with_its_own_providers_summarizer(spare, provider):
+    rpc = spare.start(
+        providers={"other": {"summarizer_model": "cheap"}}, context={"summarizer_model": ""}
+    )
+    (thread := rpc.thread()).append(chatter(60))
+    provider.script(Failure(503), Failure(503))
+    assert thread.turn()["model"] == "other/spare"
+    assert provider.requests("cheap") and len(provider.requests("big")) == 2
+
+
+def test_a_turn_that_outlives_a_restart_still_names_its_fallback(spare, provider):
+    thread = spare.start().thread(tools=[tool("clock")]).watched()
+    provider.script(Failure(503), Failure(503))
+    provider.script(use(("clock", {})), model="spare")
+    turn_id, call_id = thread.start(), thread.rpc.event("tool.requested")["call_id"]
+    (rpc := spare.restart())("tool/respond", call_id=call_id, output="Noon")
+    assert "other/spare" in rpc("turn/wait", turn_id=turn_id)["warnings"][0]

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 from sessiond import Client, ProviderError
+from sessiond.core import outputs
 from sessiond.providers.formats import output_schema
 from tests.support.provider import Failure, say, use
 from tests.support.samples import assistant, billed, result, text_of, user
@@ -163,3 +164,25 @@ def test_a_completion_corrects_itself_once_and_its_failures_are_errors(provider,
     assert kinds == ["invalid_answer", "provider_error"] and len(rpc("usage/calls")["calls"]) == 4
     for bad in ({"messages": []}, {"messages": [assistant("Hi")]}, {"model": "decision/rule"}):
         assert rpc.error("model/complete", **asked | bad).kind == "invalid_params"
+
+
+@pytest.mark.parametrize(
+    ("schema", "wrong", "right"),
+    [
+        ({"format": "date"}, "soon", "2027-01-31"),
+        ({"format": "date-time"}, "noon", "2027-01-31T12:00:00Z"),
+        ({"multipleOf": 0.01}, 19.995, 19.99),
+        ({"multipleOf": 0.03}, 10**400, 3),
+    ],
+    ids=["date", "time", "cents", "huge"],
+)
+def test_formats_and_multiples_are_checked_exactly(schema, wrong, right):
+    assert outputs.misfit(json.dumps(wrong), schema)
+    assert outputs.misfit(json.dumps(right), schema) is None
+
+
+def test_a_refusal_is_not_asked_to_correct_itself(provider, rpc):
+    provider.script(*[say("No", finish="content_filter")] * 2)
+    assert "refused" in rpc.thread().turn(options=WANTED)["error"]["message"]
+    assert "refused" in rpc.error("model/complete", messages=[user("Hi")], options=WANTED).message
+    assert len(provider.log) == 2

@@ -7,7 +7,7 @@ from sessiond.config import edit, private_file, provider_keys
 from sessiond.config.env_file import visible
 from sessiond.config.keys import Keys, pasted_key
 from sessiond.config.load import load_settings, merged, read_file, settings_from
-from sessiond.config.models import is_http_url, layered, nearest
+from sessiond.config.models import API_PATHS, is_http_url, layered, nearest
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL, PRESETS
 from sessiond.config.settings import ProviderSettings, Settings
@@ -83,6 +83,9 @@ class Draft:
         table, agent = {}, edit.Tables()
         if self.base_url != self._profile.base_url:
             table["base_url"] = self.base_url
+            is_new = self.provider not in self.before.providers
+            if is_new and self.preset == "openai" and API_PATHS["openai"] not in self.base_url:
+                table["api"] = self._profile.api  # Or it would be taken for an older table.
         if self.needs_key and not self._profile.api_key_env:
             table["api_key_env"] = self.variable
         if self.model:

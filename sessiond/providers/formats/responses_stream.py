@@ -97,7 +97,7 @@ class ResponsesReader(StreamReader):
             self._end(event["response"])
         elif kind is None and "output" in event:  # From a server that does not stream.
             self._end(event)
-        elif kind == "error" or event.get("error"):
+        elif kind in ("error", "response.error") or (kind is None and event.get("error")):
             raise errors.from_event(event if event.get("error") else {"error": event})
         elif "choices" in event:
             raise ValueError
@@ -122,6 +122,8 @@ class ResponsesReader(StreamReader):
         for part in item.fields.get("content") or ():
             self._refused |= part.get("type") == "refusal"
             self._note_first_token(part.get("logprobs"))
+            if "text" not in part and "refusal" not in part:
+                self._leave_out(part.get("type"))
             if part.get("annotations"):
                 self._leave_out(CITATIONS)
         whole, streamed = item.whole_text(), "".join(item.pieces)
@@ -166,6 +168,10 @@ class ResponsesReader(StreamReader):
                 place = places[number] if number < len(places) else object()
                 if place not in self._items or not self._items[place].is_done:
                     self._update(place, given, is_done=True)
+        elif all(item.kind == "reasoning" for item in self._items.values()):
+            for given in response.get("output") or ():  # The answer was never streamed.
+                if given.get("type") != "reasoning":
+                    self._update(object(), given, is_done=True)
         if status == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             self._incomplete = str(reason or "max_output_tokens")

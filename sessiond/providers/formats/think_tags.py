@@ -6,8 +6,9 @@ A server with no reasoning parser passes such tags on. Later in a reply they are
 import re
 
 _CLOSING = {"<think>": "</think>", "<thought>": "</thought>", "[THINK]": "[/THINK]"}
-_MENTION = re.compile(r" [a-z]")
+_MENTION = re.compile(r" (?:is|and|or|tags?|blocks?|tokens?|means|marks|opens|starts)\b")
 """After a tag, it shows a sentence about the tag, as in "<think> is used by…"."""
+_UNDECIDED = re.compile(r"(?: [a-z]{0,6})?")
 _MOST_BLANKS = 100
 
 
@@ -39,7 +40,8 @@ class ThinkTags:
     def _after_opening(self, text: str, is_last: bool) -> str:
         start = text.lstrip()
         for tag, closing in _CLOSING.items() if len(text) - len(start) <= _MOST_BLANKS else ():
-            if f"{tag} ".startswith(start) and not is_last:
+            may_grow = tag.startswith(start[: len(tag)]) and _UNDECIDED.fullmatch(start[len(tag) :])
+            if may_grow and not is_last:
                 self._held = text
                 return ""
             if start.startswith(tag) and not _MENTION.match(start, len(tag)):

@@ -17,7 +17,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core import outputs
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
-from sessiond.core.turns import CallState
+from sessiond.core.turns import EMPTY_REPLY, CallState
 from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.compaction.context_budget import ContextBudget
@@ -111,7 +111,9 @@ class AgentLoop:
                     pass
                 if problem := await _misfit(answer, self.output_schema):
                     await self._store_reply(answer)
-                    raise outputs.invalid(problem)
+                    raise outputs.refused() if self.caller.refused else outputs.invalid(problem)
+                if not answer.text.strip() and not self.caller.warnings:
+                    self.caller.warn(EMPTY_REPLY)
                 return answer
         finally:
             await self.preparer.drop_ephemeral_notes()
@@ -159,6 +161,8 @@ class AgentLoop:
         await self._collect_results(agent)
         own = of_turn((await live.head_messages()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
+        for other in {message.model for message in own} - {None, agent.model.name}:
+            self.caller.warn(f"Before a restart, part of this turn was written by {other}.")
         if own and own[-1].role == "assistant":
             if own[-1].interrupted:
                 await self._say("resume", wording.RESUME)
@@ -297,7 +301,7 @@ class AgentLoop:
 
     async def _follow_up(self, reply: Message) -> tuple[str, str] | None:
         """Choose what to tell a model whose reply is not an answer yet. Each thing is said once."""
-        if self._state.has_subagents:
+        if self._state.has_subagents or self.caller.refused:
             return None
         live, may_call = self._live, self._choice.options.get("tool_choice") != "none"
         could_act = may_call and live.head.prefix.tools.advertised

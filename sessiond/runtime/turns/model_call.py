@@ -80,6 +80,8 @@ class ModelCaller:
         self.warnings: list[str] = []
         self.echoed = False
         """Whether a copy of a note was taken out of the last reply."""
+        self.refused = False
+        """Whether the last reply was a refusal."""
         self._lock = lock
         self._live = lock.live
         self._state = state
@@ -145,6 +147,7 @@ class ModelCaller:
         if CUT_OFF in self.warnings:
             self.warnings.remove(CUT_OFF)
             self.warn("An earlier reply was cut off at the model's limit on output.")
+        self.refused = reply.refused
         for warning in reply.all_warnings:
             self.warn(warning)
         if self.echoed:

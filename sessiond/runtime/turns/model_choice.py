@@ -31,6 +31,7 @@ class ModelChoice:
         self.options: dict[str, Any] = {}
         self.fallbacks: list[str] = []
         """The models that are left to go on with."""
+        self._has_fallen_back = False
         self._live = live
         self._state = state
         self._warn = warn
@@ -77,8 +78,11 @@ class ModelChoice:
             self._catalogue.learn(model, tools=False)
             await self._use(model.name)
             return True
-        if not error.retryable or not self.fallbacks:
+        # A fallback with no key, no credit or a wrong name must not hide those after it.
+        is_unusable = self._has_fallen_back and type(error) is ProviderError
+        if not (error.retryable or is_unusable) or not self.fallbacks:
             return False
+        self._has_fallen_back = True
         name = self.fallbacks.pop(0)
         self._warn(f"{model.name} failed ({error.kind}), so the turn went on with {name}.")
         await self._use(name)
@@ -87,7 +91,8 @@ class ModelChoice:
     async def _use(self, model: str | None) -> Agent:
         thread = self._live.thread
         self.agent = await self._config.prepared_agent(thread, model)
-        if model and self.agent.context.summarizer_model:
-            # Its id is one of the thread's own provider, unless the settings name another.
+        context = self.agent.context
+        if model and context.summarizer_model and not context.summarizer_provider:
+            # That id is one of the thread's own provider.
             self.agent = replace(self.agent, summarizer=self._config.agent(thread).summarizer)
         return self.agent

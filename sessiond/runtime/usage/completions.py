@@ -16,6 +16,7 @@ from sessiond.core.errors import InvalidParams
 from sessiond.core.generations import LAYOUT, Generation, Prefix
 from sessiond.core.messages import Message, total_tokens
 from sessiond.core.toolsets import Toolset
+from sessiond.core.turns import EMPTY_REPLY
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.prompt import omissions, wording
 from sessiond.prompt.content import text_only
@@ -61,21 +62,22 @@ class Completer:
         replies = [reply := await ask(messages)]
         if schema is not None:
             misfit = partial(anyio.to_thread.run_sync, partial(outputs.misfit, schema=schema))
-            if problem := await misfit(reply.text):
+            if (problem := await misfit(reply.text)) and not reply.refused:
                 answer = Message("", "assistant", "model", reply.text, now)
                 correction = Message(
                     "", "user", "daemon", wording.wrong_shape(problem, schema), now
                 )
                 replies.append(reply := await ask([*messages, answer, correction]))
-                if problem := await misfit(reply.text):
-                    raise outputs.invalid(problem)
+                problem = await misfit(reply.text)
+            if problem:
+                raise outputs.refused() if reply.refused else outputs.invalid(problem)
         return results.Completion(
             text=reply.text,
             output=None if schema is None else outputs.parsed(reply.text),
             reasoning=(reply.reasoning and reply.reasoning.text) or None,
             model=model.name,
             usage=results.Usage(**asdict(Usage.total([each.usage for each in replies]))),
-            warnings=reply.all_warnings,
+            warnings=reply.all_warnings or ([] if reply.text.strip() else [EMPTY_REPLY]),
             cut_off=reply.cut_off,
         )
 

@@ -2,7 +2,7 @@
 
 import re
 
-_SHORTEST_KEY = 6
+_SHORTEST_KEY = 4
 MASK = "[secret]"
 
 # Each pattern opens with the characters that a match can begin with, which halves the time.
@@ -35,7 +35,7 @@ _VALUES = re.compile(
 
 
 def without_key(text: str, key: str | None) -> str:
-    """Mask a known key. A short one is a placeholder, such as "none", and may well be a word."""
+    """Mask a known key. A placeholder such as "x" is left, since it stands in other words."""
     return text.replace(key, MASK) if key and len(key) >= _SHORTEST_KEY else text
 
 

@@ -144,7 +144,9 @@ def test_llama_cpp_and_lm_studio_say_more_on_their_own_pages(daemon, provider):
 
 def test_no_provider_is_asked_until_it_is_named_and_a_failure_harms_only_its_own(daemon, provider):
     here = {"base_url": provider.url}
-    rpc = daemon.start(providers={"mistral": here, "quiet": here | {"list_models": False}})
+    rpc = daemon.start(
+        providers={"mistral": here | {"preset": "mistral"}, "quiet": here | {"list_models": False}}
+    )
     provider.models = [{"id": "a"}, {"id": "b"}]
     found = rpc("model/list")
     assert {each["model"].partition("/")[0] for each in found["models"]} == {"lab", "mistral"}

@@ -142,7 +142,7 @@ def test_broken_history_is_stored_for_the_record_and_the_request_is_still_valid(
     assert thread.turn()["status"] == "completed"
     assert len(thread.messages()) == len(history) + 2
     sent = text_of(provider.last())
-    assert all(text in sent for text in (PNG, "second", "A late rule.", "could not be read"))
+    assert all(text in sent for text in (PNG, "second", "A late rule.", "damaged"))
 
 
 def test_results_appended_later_still_meet_their_call(provider, rpc):

@@ -56,7 +56,8 @@ def sampling(request):
 @pytest.mark.parametrize("api", AS_SENT)
 def test_each_format_gets_each_option_by_its_own_name_or_warns(daemon, provider, api):
     thread = daemon.start(lab={"api": api}).thread(tools=[tool("files.read")])
-    warnings = thread.turn(options=EVERYTHING)["warnings"]
+    no_call, *warnings = thread.turn(options=EVERYTHING)["warnings"]
+    assert "made none" in no_call
     wanted = AS_SENT[api] | {"temperature": 0.2, "top_p": 0.9}
     assert {name: provider.last().get(name) for name in wanted} == wanted
     assert warnings == [

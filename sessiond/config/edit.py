@@ -10,7 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from sessiond.config.load import merged, read_file
 from sessiond.core.errors import ConfigError
-from sessiond.core.text import encoding_of
+from sessiond.core.text import decoded, encoding_of
 
 Tables = dict[str, Any]
 """Nested tables of values, as in the file."""
@@ -21,14 +21,14 @@ def edited(file: Path, changes: Tables) -> bytes:
     wanted = merged(read_file(file), changes)
     data = file.read_bytes() if file.exists() else b""
     encoding = encoding_of(data)
-    old = data.decode(encoding)
+    has_crlf = "\r\n" in data.decode(encoding)
     # Among dotted keys, a new [table] would take in the keys after it. An inline one does not.
     for inline in (False, True):
         with suppress(TOMLKitError, tomllib.TOMLDecodeError):
-            document = tomlkit.parse(old.replace("\r\n", "\n").replace("\r", "\n"))
+            document = tomlkit.parse(decoded(data))
             _set(document, changes, inline)
             if tomllib.loads(text := tomlkit.dumps(document)) == wanted:
-                text = text.replace("\n", "\r\n") if "\r\n" in old else text
+                text = text.replace("\n", "\r\n") if has_crlf else text
                 return text.encode("utf-16" if encoding == "utf-16" else "utf-8")
     raise ConfigError(
         f"{file} is laid out in a way that cannot be edited safely.",

@@ -10,7 +10,7 @@ from sessiond.config import env_file, private_file
 from sessiond.config.env_file import Entry
 from sessiond.core.errors import ConfigError, InvalidParams, ProviderError
 from sessiond.core.secrets import mask_secrets
-from sessiond.core.text import encoding_of
+from sessiond.core.text import decoded
 
 KeySource = Literal["file", "environment"]
 
@@ -89,6 +89,12 @@ class Keys:
             f"Provider {provider!r} needs a key. {said}" if provider else said, hint
         )
 
+    def of_provider(self, name: str, variable: str | None, may_lack: bool) -> str | None:
+        """Return the key that a provider is sent, if any, or raise as `require` does."""
+        if not variable or (may_lack and not self.source(variable)):
+            return None
+        return self.require(variable, name)
+
     def save(self, variable: str, key: str | None) -> None:
         """Write a key to the file, or with None remove it, and read the file again."""
         if not env_file.NAME.fullmatch(variable):
@@ -105,9 +111,8 @@ class Keys:
 
     def _text(self) -> str:
         try:
-            data = self.file.read_bytes()
             # A comment in another encoding must neither hide the keys nor be lost in a rewrite.
-            text = data.decode(encoding_of(data), "surrogateescape")
+            text = decoded(self.file.read_bytes(), "surrogateescape")
         except FileNotFoundError:
             return ""
         except OSError as error:
@@ -118,7 +123,7 @@ class Keys:
             text = "\0"
         if "\0" in text:
             raise ConfigError(f"{self.file} is not UTF-8 text.", "Save it as UTF-8.")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return text
 
     def _broken(self, entry: Entry) -> ConfigError:
         return ConfigError(f"Line {entry.line} of {self.file} cannot be read.", _MEND)

@@ -87,6 +87,12 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
     return profile
 
 
+def over_preset(settings: Settings, name: str) -> ProviderSettings:
+    """Lay a provider's table over its preset. Nothing is checked, so it may lack an address."""
+    own = settings.providers.get(name) or ProviderSettings()
+    return layered(PRESETS.get(own.preset or name) or own, own)
+
+
 def may_lack_key(settings: Settings, name: str) -> bool:
     """Whether a table of a later preset's name may be for a server that is called with no key."""
     own = settings.providers.get(name)

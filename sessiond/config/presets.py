@@ -150,8 +150,8 @@ PRESETS = {
     ),
 }
 
-LATER_PRESETS = ("azure", "groq", "lmstudio", "mistral", "xai")
-"""A config file may have had a table of one of these names before it was a preset."""
+LATER_PRESETS = ("azure", "groq", "mistral", "xai")
+"""Presets that take a key, and whose names a config file may have given its own tables first."""
 
 # A small model has a small window, reads slowly and cannot write a usable summary.
 LOCAL_CONTEXT = ContextSettings(idle_min_tokens=600, keep_recent_tokens=250, ledger_max_tokens=100)

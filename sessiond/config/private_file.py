@@ -1,7 +1,6 @@
 """Replaces one of the user's files whole, or not at all."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,13 +29,5 @@ def editing(file: Path) -> Iterator[None]:
 def replace(file: Path, data: bytes) -> None:
     """Put a new file with mode 0600 in the place of `file`. A symbolic link stays one."""
     target = Path(os.path.realpath(file))
-    descriptor, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as written:
-            written.write(data)
-            written.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    files.write_private(target, [data])
     files.sync_folder(target.parent)

@@ -1,10 +1,10 @@
 """Says which variable holds each provider's key, and whether it is set."""
 
 from sessiond.config.keys import Keys
-from sessiond.config.models import layered, nearest
+from sessiond.config.models import nearest, over_preset
 from sessiond.config.presets import LOCAL, PRESETS
 from sessiond.config.resolve import providers_in_use
-from sessiond.config.settings import ProviderSettings, Settings
+from sessiond.config.settings import Settings
 from sessiond.core.errors import InvalidParams, NotFound, ProviderError
 from sessiond.core.secrets import mask_secrets
 from sessiond.protocol.results import ProviderInfo, Providers
@@ -12,11 +12,8 @@ from sessiond.protocol.results import ProviderInfo, Providers
 
 def variables(settings: Settings) -> dict[str, str | None]:
     """Map every provider to its `api_key_env`, even a preset that has no address yet."""
-    found = {}
-    for name in sorted({*PRESETS, *settings.providers} - {LOCAL}):
-        own = settings.providers.get(name) or ProviderSettings()
-        found[name] = layered(PRESETS.get(own.preset or name) or own, own).api_key_env or None
-    return found
+    names = sorted({*PRESETS, *settings.providers} - {LOCAL})
+    return {name: over_preset(settings, name).api_key_env or None for name in names}
 
 
 def variable_of(settings: Settings, provider: str) -> str:

@@ -28,11 +28,10 @@ def problems(value: Any, schema: dict[str, Any], is_strict: bool = False) -> str
             jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         )
         schema = {key: value for key, value in schema.items() if key != "$schema"}
-        # An empty registry, or a `$ref` to an address would be fetched.
         formats = _formats() if is_strict else None
-        errors = kind(schema, registry=referencing.Registry(), format_checker=formats).iter_errors(
-            value
-        )
+        # An empty registry, or a `$ref` to an address would be fetched.
+        validator = kind(schema, registry=referencing.Registry(), format_checker=formats)
+        errors = validator.iter_errors(value)
         found = [jsonschema.exceptions.best_match([e]) for e in islice(errors, _MAX_PROBLEMS)]
     except Exception:
         return "it could not be checked." if is_strict else None

@@ -48,9 +48,9 @@ def encoding_of(start: bytes) -> str:
     return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
-def decoded(data: bytes) -> str:
+def decoded(data: bytes, errors: str = "strict") -> str:
     """A file's text, the same whichever system saved it."""
-    return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
+    return data.decode(encoding_of(data), errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def escape(text: str, layout: int = 2) -> str:

@@ -52,9 +52,8 @@ async def providers(paths: Paths, settings: Settings, keys: Keys) -> list[CheckR
 async def _provider(keys: Keys, settings: Settings, name: str, ids: list[str]) -> list[CheckResult]:
     check, profile = f"providers.{name}", resolve_provider(settings, name)
     variable = profile.api_key_env
-    if variable and may_lack_key(settings, name) and not keys.source(variable):
-        variable = None
-    key, remark = _key(keys, variable, name) if variable else (None, "")
+    key = keys.of_provider(name, variable, may_lack_key(settings, name))
+    remark = _origin(keys, variable) if variable and key else ""
     if name in settings.providers and not settings.providers[name].list_models:
         return [CheckResult(check, "ok", f"Not contacted, because list_models is false.{remark}")]
     listed = await probe.model_ids(profile, key, _PATIENCE_S)
@@ -82,16 +81,16 @@ def deciders(keys: Keys, settings: Settings) -> Iterator[CheckResult]:
     for decider in deciders_in_use(settings):
         if decider.model and decider.model.provider == DECISION:
             variable = decider.model.profile.api_key_env
-            remark = _key(keys, variable)[1] if variable else ""
+            remark = _origin(keys, variable) if variable else ""
             said = f"{decider.name} was not contacted; `sessiond decide` tries it.{remark}"
             yield CheckResult("decisions", "ok", said)
 
 
-def _key(keys: Keys, variable: str, provider: str | None = None) -> tuple[str, str]:
-    """Return the key, and a remark on where it is from."""
-    key = keys.require(variable, provider)
+def _origin(keys: Keys, variable: str) -> str:
+    """Say where a key is from, or raise if it cannot be used."""
+    keys.require(variable)
     place = keys.file if keys.source(variable) == "file" else "this shell's environment"
-    return key, f" {variable} is from {place}."
+    return f" {variable} is from {place}."
 
 
 def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[CheckResult]:
@@ -136,7 +135,7 @@ def mcp_servers(keys: Keys, settings: Settings) -> Iterator[CheckResult]:
             if server.command:
                 yield from _command(check, keys, server, server.command)
             else:
-                remark = _key(keys, server.api_key_env)[1] if server.api_key_env else ""
+                remark = _origin(keys, server.api_key_env) if server.api_key_env else ""
                 yield CheckResult(check, "ok", f"It has a URL, which was not contacted.{remark}")
         except SessiondError as error:
             yield failed(check, error)

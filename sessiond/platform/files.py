@@ -3,7 +3,8 @@
 import fcntl
 import os
 import stat
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 
@@ -51,6 +52,18 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 def read_start(descriptor: int, size: int) -> bytes:
     """Read a file's first `size` bytes without moving its position."""
     return os.pread(descriptor, size, 0)
+
+
+def write_private(target: Path, pieces: Iterable[bytes]) -> None:
+    """Put a new file with mode 0600 in the place of `target`. It appears only once it is whole."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+        partial = Path(folder, target.name)
+        partial.touch(0o600)
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
 
 
 def sync_folder(folder: Path) -> None:

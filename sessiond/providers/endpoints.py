@@ -25,9 +25,8 @@ class Endpoints:
     async def of(self, model: Model, listener: Listener | None = None) -> http.Endpoint:
         if model.provider == LOCAL:
             return await self._local.endpoint(model, listener or Listener())
-        profile, variable, key = model.profile, model.profile.api_key_env, None
-        if variable and (not model.may_lack_key or self._keys.source(variable)):
-            key = self._keys.require(variable, model.provider)
+        profile = model.profile
+        key = self._keys.of_provider(model.provider, profile.api_key_env, model.may_lack_key)
         place = (
             *(profile.base_url, profile.api, profile.api_key_env, profile.api_key_header),
             *profile.headers.items(),

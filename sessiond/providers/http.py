@@ -236,7 +236,8 @@ async def _check_status(endpoint: Endpoint, response: httpx.Response, clock: Clo
 
 def _masked(endpoint: Endpoint, event: str) -> str:
     """Take the key out of an event that reports an error, before any of it is quoted."""
-    return without_key(event, endpoint.key) if _ERROR_FIELD.search(event) else event
+    is_quoted = endpoint.key and endpoint.key in event and _ERROR_FIELD.search(event)
+    return without_key(event, endpoint.key) if is_quoted else event
 
 
 def _unreachable(endpoint: Endpoint, error: Exception) -> ProviderUnavailable:

@@ -37,6 +37,8 @@ _NAMED_BY = {
     r"|output_config",
 }
 """How providers name each option. A refusal often names two, and the earlier here is blamed."""
+_BLAMES_NO_OPTION = {"index", "stale_reasoning", "unsupported", "setting"}
+"""The details of an error that show a message, the tools or a setting to be at fault."""
 _NEXT_EFFORT = {"none": "minimal", "minimal": "low"}
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 _SCHEMA_IN_WORDS = (
@@ -95,12 +97,7 @@ def with_schema_in_words(request: RequestParts, *, is_enforced: bool = False) ->
 
 def after_refusal(sent: RequestParts, error: RequestRejected) -> Changes:
     """Return the change that may get a refused request accepted. It is empty if none would."""
-    if error.details.keys() & {
-        "index",
-        "stale_reasoning",
-        "unsupported",
-        "setting",
-    }:  # Not an option.
+    if error.details.keys() & _BLAMES_NO_OPTION:
         return {}
     for said in filter(None, (error.details.get("param"), error.message)):
         for name, words in _NAMED_BY.items():

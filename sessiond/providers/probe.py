@@ -19,15 +19,12 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
 
     The list is empty if the server answers, but not with a list.
     """
-    url = registry.base_url(profile)
+    url, page = registry.base_url(profile), httpx.URL(registry.WIRES[profile.api].models_page)
     async with await anyio.to_thread.run_sync(network.new_client, url) as client:
         try:
             with anyio.fail_after(timeout_s):
-                response = await client.get(
-                    "models",
-                    params={"limit": 1000} if profile.api == "anthropic" else None,
-                    headers=registry.headers(profile, key),
-                )
+                headers = registry.headers(profile, key)
+                response = await client.get(page, params=page.params, headers=headers)
         except (httpx.HTTPError, TimeoutError) as error:
             host = client.base_url.netloc.decode()
             raise network.explained(host, error) or ProviderUnavailable(

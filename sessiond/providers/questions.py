@@ -42,6 +42,4 @@ def thinking_room(model: Model) -> int:
 
 def was_spent_on_thinking(reply: Reply) -> bool:
     """Whether a reply reached its cap because the model thought first."""
-    shown = reply.reasoning.text if reply.reasoning else ""
-    has_thought = reply.has_hidden_reasoning or bool(shown) or not reply.text.strip()
-    return reply.cut_off and has_thought
+    return reply.cut_off and (reply.has_thought or not reply.text.strip())

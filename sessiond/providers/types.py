@@ -82,10 +82,14 @@ class Reply:
     """What was left out of the request or of the reply. They quote no conversation."""
 
     @property
+    def has_thought(self) -> bool:
+        """Whether the model thought first, seen or unseen."""
+        return self.has_hidden_reasoning or bool(self.reasoning and self.reasoning.text)
+
+    @property
     def is_only_reasoning(self) -> bool:
         """Whether the model thought and then stopped, with no answer and no cause given."""
-        has_thought = self.has_hidden_reasoning or bool(self.reasoning and self.reasoning.text)
-        return has_thought and not (self.text.strip() or self.calls or self.all_warnings)
+        return self.has_thought and not (self.text.strip() or self.calls or self.all_warnings)
 
     @property
     def all_warnings(self) -> list[str]:

@@ -51,10 +51,8 @@ def _repeats(blocks: list[str], structured: Any) -> bool:
 def _is_written_as(value: Any, text: str) -> bool:
     try:
         # Compared as JSON, since Python holds that True equals 1.
-        return value == text or _canonical(jsontext.loads(text)) == _canonical(value)
+        return value == text or jsontext.fingerprint(jsontext.loads(text)) == jsontext.fingerprint(
+            value
+        )
     except ValueError:
         return False
-
-
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)

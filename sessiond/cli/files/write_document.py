@@ -1,14 +1,13 @@
 """Writes a document to a file or to stdout."""
 
-import os
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from sessiond.cli.render.output import say
 from sessiond.core.errors import InvalidParams
 from sessiond.core.text import printable
+from sessiond.platform import files
 
 
 def write_out(pieces: Iterable[str], output: Path | None) -> None:
@@ -23,15 +22,7 @@ def write_out(pieces: Iterable[str], output: Path | None) -> None:
             with output.open("wb") as device:
                 device.writelines(map(str.encode, pieces))
             return
-        target = output.resolve()
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as folder:
-            partial = Path(folder, target.name)
-            partial.touch(0o600)
-            with partial.open("wb") as file:
-                file.writelines(map(str.encode, pieces))
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+        files.write_private(output.resolve(), map(str.encode, pieces))
     except OSError as error:
         raise InvalidParams(
             f"{output} cannot be written: {error.strerror}.", "Choose another --output."

@@ -7,7 +7,7 @@ from sessiond.config import edit, private_file, provider_keys
 from sessiond.config.env_file import visible
 from sessiond.config.keys import Keys, pasted_key
 from sessiond.config.load import load_settings, merged, read_file, settings_from
-from sessiond.config.models import API_PATHS, is_http_url, layered, nearest
+from sessiond.config.models import API_PATHS, is_http_url, layered, nearest, over_preset
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL, PRESETS
 from sessiond.config.settings import ProviderSettings, Settings
@@ -28,9 +28,8 @@ class Draft:
         self.provider = provider = provider if provider in known else provider.strip().lower()
         if provider not in known:
             _check_new_name(provider, is_new, nearest(provider, known))
-        own = self.before.providers.get(provider) or ProviderSettings()
-        self.preset = own.preset or provider
-        self._profile = layered(PRESETS.get(self.preset) or own, own)
+        self._profile = over_preset(self.before, provider)
+        self.preset = self._profile.preset or provider
         self.base_url = self._profile.base_url
         self.needs_key = bool(self._profile.api_key_env)
         self.variable = self._profile.api_key_env or re.sub(

@@ -17,6 +17,7 @@ from sessiond.providers import http
 from sessiond.providers.catalogue import listing
 from sessiond.providers.catalogue.listing import Facts, Listing
 from sessiond.providers.endpoints import Endpoints
+from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.formats.request_base import encoded
 
 log = logging.getLogger(__name__)
@@ -141,10 +142,7 @@ async def _ask(endpoint: http.Endpoint, model: Model, timeout_s: float, clock: C
             return await http.fetch(endpoint, root + path, timeout_s, clock, body)
         return ""
 
-    is_paged = model.profile.api == "anthropic"
-    text = await http.fetch(
-        endpoint, "models?limit=1000" if is_paged else "models", timeout_s, clock
-    )
+    text = await http.fetch(endpoint, wire_of(model).models_page, timeout_s, clock)
     found = await anyio.to_thread.run_sync(listing.read_listing, text)
     more: Listing = {}
     if kind == "lmstudio":

@@ -30,6 +30,8 @@ class Wire(NamedTuple):
     """Makes the headers that the format requires, from the key if there is one."""
     base_url_ends: str = ""
     """Added to a base URL that lacks it, where the format's own clients are given none."""
+    models_page: str = "models"
+    """Where its models are listed, with any query that it takes to get them all."""
     unsigned: Callable[[Reasoning], Reasoning | None] = lambda thought: None
     """Returns what still goes back of a reply's opaque parts, once their signature is void."""
 
@@ -63,6 +65,7 @@ WIRES = {
         reader=MessagesReader,
         headers=_anthropic_headers,
         base_url_ends="/v1",
+        models_page="models?limit=1000",
     ),
     "responses": Wire(
         path=API_PATHS["responses"],

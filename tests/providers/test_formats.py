@@ -11,19 +11,13 @@ from sessiond.config.presets import PRESETS
 from sessiond.providers import errors
 from sessiond.providers.formats.anthropic_stream import MessagesReader
 from sessiond.providers.types import Listener
+from tests.support.pictures import file_part
 from tests.support.provider import Failure, call, delta, say, use
 from tests.support.samples import PNG, billed, chatter, data_folder, prose, text_of
 
 THINK = delta(reasoning_content="Let me think.")
 LOOK_UP = call("history", {"query": "x"})
 PDF = b"%PDF-1.4\n" + b"/Type /Page\n" * 3 + b"%%EOF"
-
-
-def file_part(name, data):
-    return {
-        "type": "file",
-        "file": {"filename": name, "file_data": base64.b64encode(data).decode()},
-    }
 
 
 def copies(daemon, text):

@@ -12,16 +12,12 @@ from sessiond.providers.formats.think_tags import ThinkTags
 from sessiond.providers.options import after_refusal
 from sessiond.providers.types import RequestParts
 from tests.support.messages_api import event
-from tests.support.provider import RESET, Failure, Stream, call, delta, say
+from tests.support.provider import RESET, Failure, Stream, call, delta, refusal, say
 from tests.support.samples import billed, chatter
 
 APIS = ["openai", "anthropic", "responses"]
 UNSEEN = delta(reasoning_content="")
 PRICED = {"input_price": 1.0, "output_price": 1.0}
-
-
-def refusal(status, message, **more):
-    return Failure(status, {"error": {"message": message, **more}})
 
 
 def calls_of(thread):

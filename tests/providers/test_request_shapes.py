@@ -10,19 +10,12 @@ import pytest
 import typing_extensions
 
 from tests.support.provider import call, delta, say
-from tests.support.samples import PNG, data_folder
+from tests.support.samples import PLAIN_OPTIONS, PNG, data_folder
 
 WIRES = {"openai": "chat", "anthropic": "messages", "responses": "responses"}
 PDF = base64.b64encode(b"%PDF-1.4\n/Type /Page\n%%EOF").decode()
-OPTIONS = {
-    "temperature": 0.2,
-    "top_p": 0.9,
-    "max_output_tokens": 99,
-    "stop": "END",
-    "seed": 7,
-    "reasoning_effort": "high",
+OPTIONS = PLAIN_OPTIONS | {
     "tool_choice": "history",
-    "parallel_tool_calls": False,
     "output_schema": {"type": "object", "properties": {}},
 }
 ONLY_IN_THE_SDKS = (

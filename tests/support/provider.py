@@ -66,6 +66,10 @@ def say(*items, **options):
     return Stream(items, **options)
 
 
+def refusal(status, message, **more):
+    return Failure(status, {"error": {"message": message, **more}})
+
+
 def use(*calls):
     """A reply that calls each `(name, arguments)`."""
     chunks = [call(name, args, i, f"call_{i}") for i, (name, args) in enumerate(calls)]

@@ -11,6 +11,16 @@ import pytest
 DATA = Path(os.environ.get("TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
 MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 WORDS = "the plan was to visit a quiet harbour and eat fresh bread".split()  # noqa: SIM905
+PLAIN_OPTIONS = {
+    "temperature": 0.2,
+    "top_p": 0.9,
+    "max_output_tokens": 99,
+    "stop": "END",
+    "seed": 7,
+    "reasoning_effort": "high",
+    "parallel_tool_calls": False,
+}
+"""Every option but the two that name a tool or a schema."""
 PNG = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
     "SK+kcQAAAABJRU5ErkJggg=="

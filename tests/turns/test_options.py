@@ -7,19 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessiond.protocol.options import Options, nearest
-from tests.support.provider import Failure, call, delta, say, use
-from tests.support.samples import chatter, tool, tool_names
+from tests.support.provider import Failure, call, delta, refusal, say, use
+from tests.support.samples import PLAIN_OPTIONS, chatter, tool, tool_names
 
-EVERYTHING = {
-    "temperature": 0.2,
-    "top_p": 0.9,
-    "max_output_tokens": 99,
-    "stop": "END",
-    "seed": 7,
-    "reasoning_effort": "high",
-    "tool_choice": "files.read",
-    "parallel_tool_calls": False,
-}
+EVERYTHING = PLAIN_OPTIONS | {"tool_choice": "files.read"}
 AS_SENT = {
     "openai": {
         "max_tokens": 99,
@@ -43,10 +34,6 @@ AS_SENT = {
     },
 }
 LACKED = {"openai": [], "anthropic": ["seed"], "responses": ["stop", "seed"]}
-
-
-def refusal(message, **more):
-    return Failure(400, {"error": {"message": message, **more}})
 
 
 def sampling(request):
@@ -142,8 +129,10 @@ def test_no_tool_runs_under_tool_choice_none_even_if_the_server_ignores_it(provi
 def test_refused_options_are_left_out_with_a_warning_and_not_sent_again(daemon, provider):
     def strict(body):
         if "temperature" in body:
-            return refusal("Only the default (1) value is supported.", param="temperature")
-        return refusal("Argument not supported on this model: stop") if "stop" in body else "ok"
+            return refusal(400, "Only the default (1) value is supported.", param="temperature")
+        return (
+            refusal(400, "Argument not supported on this model: stop") if "stop" in body else "ok"
+        )
 
     provider.defaults["big"] = strict
     thread = daemon.start().thread(options={"temperature": 0.3, "stop": ["x"], "seed": 1})
@@ -156,7 +145,7 @@ def test_refused_options_are_left_out_with_a_warning_and_not_sent_again(daemon, 
 
 
 def test_an_option_that_was_blamed_wrongly_is_sent_next_time(provider, rpc):
-    provider.script(*[refusal("Your question on body temperature was blocked.")] * 2)
+    provider.script(*[refusal(400, "Your question on body temperature was blocked.")] * 2)
     thread = rpc.thread(options={"temperature": 0.3})
     assert thread.turn()["error"]["kind"] == "request_rejected"
     assert thread.turn()["warnings"] == [] and provider.last()["temperature"] == 0.3
@@ -190,7 +179,7 @@ def test_what_shapes_answers_stays_with_turns_and_an_option_beats_extra_body(dae
 def test_a_summarizer_that_thinks_gets_its_lowest_effort_and_room(daemon, provider):
     def thinker(body):
         if (effort := body.get("reasoning_effort")) in ("none", "minimal"):
-            return refusal(f"'reasoning_effort' does not support '{effort}' with this model.")
+            return refusal(400, f"'reasoning_effort' does not support '{effort}' with this model.")
         return "## Goal\nThought out." if effort else say(delta(reasoning="Hm"), finish="length")
 
     provider.defaults["small"] = thinker
@@ -232,7 +221,7 @@ def test_every_attempt_that_stalls_is_accounted_in_a_turn_and_in_the_background(
 def test_a_model_that_turns_out_to_take_no_tools_goes_on_and_says_so(daemon, provider):
     def toolless(body):
         if "tools" in body:
-            return refusal("registry.ollama.ai/library/gemma3:1b does not support tools")
+            return refusal(400, "registry.ollama.ai/library/gemma3:1b does not support tools")
         wants = "clock" in body["messages"][0]["content"] and len(body["messages"]) == 2
         return "<tool_call>clock()</tool_call>" if wants else "ok"
 

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -21,6 +22,8 @@ _P = TypeVar("_P", bound=results.Page)
 _T = TypeVar("_T")
 
 Json = dict[str, Any]
+Feeds = dict[str, list[Feed]]
+"""By thread."""
 
 
 @dataclass(eq=False)
@@ -45,7 +48,7 @@ class Session:
         paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
         self.link = ReconnectingChannel(paths, start, reconnect_s, self._route, self._detach_all)
         self.toolbox = Toolbox(self)
-        self._feeds: list[Feed] = []
+        self._feeds: Feeds = {}
         self._sidebars: list[_IdentitySubscription] = []
 
     async def connect(self) -> None:
@@ -133,7 +136,7 @@ class Session:
                 await self.link.notify("identity/unsubscribe", {"identity": identity})
 
     def _detach_all(self) -> None:
-        for feed in self._feeds:
+        for feed in chain.from_iterable(self._feeds.values()):
             feed.is_attached = False
         for sidebar in self._sidebars:
             sidebar.is_attached = False
@@ -146,10 +149,11 @@ class Session:
                     sidebar.is_attached = False
                 else:
                     sidebar.queue.append(event)
+        if isinstance(event, events.ThreadDeleted):
+            self.toolbox.give(event.thread_id or "", {})
         if identity is None or isinstance(event, events.ThreadDeleted):
-            for feed in self._feeds:
-                if feed.thread_id == event.thread_id:
-                    feed.take(event)
+            for feed in self._feeds.get(event.thread_id or "", ()):
+                feed.take(event)
 
 
 class ThreadEvents:
@@ -158,9 +162,7 @@ class ThreadEvents:
     It is not an `asynccontextmanager`: a loop that ends would close it before the stream around it.
     """
 
-    def __init__(
-        self, link: ReconnectingChannel, feed: Feed, feeds: list[Feed], is_new: bool
-    ) -> None:
+    def __init__(self, link: ReconnectingChannel, feed: Feed, feeds: Feeds, is_new: bool) -> None:
         self.feed = feed
         self._link = link
         self._closings = link.closings
@@ -168,7 +170,7 @@ class ThreadEvents:
         self._is_new = is_new
 
     async def __aenter__(self) -> Self:
-        self._feeds.append(self.feed)
+        self._feeds.setdefault(self.feed.thread_id, []).append(self.feed)
         try:
             await self._link.run(self._subscribe, is_new=self._is_new)
         except BaseException:
@@ -177,13 +179,15 @@ class ThreadEvents:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._feeds.remove(self.feed)
-        if not any(feed.thread_id == self.feed.thread_id for feed in self._feeds):
-            await self._link.notify("thread/unsubscribe", {"thread_id": self.feed.thread_id})
+        thread_id = self.feed.thread_id
+        self._feeds[thread_id].remove(self.feed)
+        if not self._feeds[thread_id]:
+            del self._feeds[thread_id]
+            await self._link.notify("thread/unsubscribe", {"thread_id": thread_id})
 
     async def _subscribe(self, channel: Channel) -> None:
         thread_id = self.feed.thread_id
-        sharing = [feed for feed in self._feeds if feed.thread_id == thread_id]
+        sharing = list(self._feeds[thread_id])
         cursors = [feed.cursor for feed in sharing if feed.cursor is not None]
 
         def attach(result: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ import logging
 from collections.abc import Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 import anyio
 
@@ -30,6 +31,8 @@ Functions = dict[str, FunctionTool]
 
 _CLOSED = "The app closed while the tool ran. The call was interrupted, outcome unknown."
 _UNSENT = "The tool ran, but its result could not be sent."
+_WAIT_FOR_CLAIMS_S = 2.0
+_THREADS_BEFORE_LOOKING = 64
 
 
 class EventStream(Protocol):
@@ -55,12 +58,16 @@ class Toolbox:
 
     def __init__(self, connection: DaemonCaller) -> None:
         self._connection = connection
-        self._described: dict[Function, FunctionTool] = {}
+        self._described: WeakValueDictionary[Function, FunctionTool] = WeakValueDictionary()
+        """For as long as a thread has them."""
         self._by_thread: dict[str, Functions] = {}
         self._woken: set[str] = set()
         self._followed: set[str] = set()
         self._calls: dict[tuple[str, str], anyio.CancelScope] = {}
         self._running: set[str] = set()
+        self._claiming: dict[str, anyio.Event] = {}
+        self._is_closing = False
+        self._look_for_deleted_at = _THREADS_BEFORE_LOOKING
         self._tasks: set[asyncio.Task[None]] = set()
 
     def describe(self, tools: Tools | None) -> tuple[list[Json] | None, Functions]:
@@ -79,6 +86,9 @@ class Toolbox:
     def give(self, thread_id: str, functions: Functions) -> None:
         if functions:
             self._by_thread[thread_id] = functions
+            if len(self._by_thread) >= self._look_for_deleted_at:
+                self._look_for_deleted_at = 2 * len(self._by_thread)
+                self._spawn(self._forget_deleted())
         else:
             self._by_thread.pop(thread_id, None)
 
@@ -91,10 +101,14 @@ class Toolbox:
                 self._spawn(self._follow(thread_id))
 
     async def give_up(self) -> None:
-        """Answer every running call with an error, before the connection closes.
+        """Before the connection closes, give back the claims in flight and fail the running calls.
 
         Otherwise each turn would wait for its call to time out.
         """
+        self._is_closing = True
+        with anyio.move_on_after(_WAIT_FOR_CLAIMS_S):
+            for settled in list(self._claiming.values()):
+                await settled.wait()
         for call_id in list(self._running):
             answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
             await self._connection.notify("tool/respond", answer)
@@ -107,6 +121,7 @@ class Toolbox:
             await asyncio.wait(tasks)
         for unfinished in (self._woken, self._followed, self._calls, self._running):
             unfinished.clear()
+        self._is_closing = False
 
     def _tool(self, function: Function) -> FunctionTool:
         with suppress(KeyError, TypeError):
@@ -119,6 +134,17 @@ class Toolbox:
         task = asyncio.get_running_loop().create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+    async def _forget_deleted(self) -> None:
+        """Free the functions of threads that were deleted elsewhere, since no event tells of it."""
+        with suppress(SessiondError):
+            for thread_id in list(self._by_thread):
+                try:
+                    wanted = {"thread_id": thread_id}
+                    await self._connection.call("thread/get", wanted, is_new=False)
+                except NotFound:
+                    self.give(thread_id, {})
+            self._look_for_deleted_at = max(_THREADS_BEFORE_LOOKING, 2 * len(self._by_thread))
 
     async def _follow(self, thread_id: str) -> None:
         try:
@@ -170,8 +196,7 @@ class Toolbox:
     async def _serve(self, tool: FunctionTool, key: tuple[str, str], arguments: Json) -> None:
         (_, call_id), scope = key, self._calls[key]
         try:
-            claim = await self._connection.call("tool/claim", {"call_id": call_id}, is_new=False)
-            if claim["claimed"]:
+            if await self._claim(call_id):
                 self._running.add(call_id)
                 with scope:
                     output, is_error = await _outcome(tool, arguments)
@@ -184,6 +209,18 @@ class Toolbox:
         finally:
             self._running.discard(call_id)
             self._calls.pop(key, None)
+
+    async def _claim(self, call_id: str) -> bool:
+        if self._is_closing:
+            return False
+        wanted, self._claiming[call_id] = {"call_id": call_id}, anyio.Event()
+        try:
+            is_ours = (await self._connection.call("tool/claim", wanted, is_new=False))["claimed"]
+            if is_ours and self._is_closing:
+                await self._connection.notify("tool/unclaim", wanted)
+            return is_ours and not self._is_closing
+        finally:
+            self._claiming.pop(call_id).set()
 
     async def _answer(self, call_id: str, output: Any, is_error: bool) -> None:
         answer = {"call_id": call_id, "output": output, "is_error": is_error}

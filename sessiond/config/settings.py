@@ -297,11 +297,16 @@ class Limits(Section):
 
     max_frame_bytes: Annotated[int, Field(ge=256)] = 32 * 2**20
     max_json_depth: Annotated[int, Field(ge=4, le=200)] = 128
+    max_json_values: Annotated[int, Field(ge=32)] = 1_000_000
     max_requests_in_flight: PositiveInt = 256
+    max_unanswered_bytes: PositiveInt = 128 * 2**20
+    max_unread_bytes: PositiveInt = 4 * 2**20
     max_queued_turns: NonNegativeInt = 100
     max_tools: NonNegativeInt = 5000
     max_model_calls: PositiveInt = 200
+    max_context_bytes: Annotated[int, Field(ge=2**16)] = 64 * 2**20
     max_page_size: PositiveInt = 2000
+    max_page_bytes: PositiveInt = 8 * 2**20
     max_subscriber_backlog_bytes: PositiveInt = 16 * 2**20
 
 

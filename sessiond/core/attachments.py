@@ -15,6 +15,8 @@ _IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
     "image/webp": lambda data: data.startswith(b"RIFF") and data[8:12] == b"WEBP",
     "application/pdf": lambda data: data.startswith(b"%PDF-") and b"%%EOF" in data[-2048:],
 }
+_MEDIA_START = re.compile(r"(?:data:[^,]{0,700},)?(?:JVBERi0|iVBORw0KGgo|/9j/)")
+"""How a PDF, a PNG and a JPEG begin in base64."""
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _BYTES_PER_PAGE = 50_000
 """A guess, for a PDF whose pages are in compressed streams."""
@@ -59,6 +61,23 @@ def at(value: Any, path: tuple[str, ...]) -> Any:
 def put(part: dict[str, Any], path: tuple[str, ...], value: object) -> dict[str, Any]:
     """Return a copy of `part` with `value` at `path`."""
     return part | {path[0]: put(part[path[0]], path[1:], value) if path[1:] else value}
+
+
+def size(parts: Iterable[dict[str, Any]]) -> int:
+    """Count the characters of the parts' data."""
+    return sum(len(at(part, path) if (path := payload_path(part)) else str(part)) for part in parts)
+
+
+def without_media(parts: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
+    """Empty the parts whose data `describe` does not read: all but the files that may be text."""
+
+    def emptied(part: dict[str, Any]) -> dict[str, Any]:
+        if not (path := payload_path(part)):
+            return part
+        is_media = part["type"] != "file" or _MEDIA_START.match(at(part, path))
+        return put(part, path, "") if is_media else part
+
+    return tuple(map(emptied, parts))
 
 
 def link(part: dict[str, Any]) -> str | None:

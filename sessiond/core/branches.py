@@ -10,8 +10,12 @@ new messages join the last:
     strand (9, 0)           g  h  i    thread 9 forked it at e
 
     thread 9's branch: (7, 0) from 0, (7, 3) from 2, (9, 0) from 3  =  a b e g h i
+
+Each regenerated reply adds a strand, so nothing that a turn does may walk them all.
 """
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,26 +41,29 @@ class Branch:
 
     def diverge(self, strand: Strand) -> "Branch":
         """The branch that shares everything before `strand`, then follows it."""
-        return Branch((*(s for s in self.strands if s.start < strand.start), strand))
+        return Branch((*self.strands[: self._index_at(strand.start - 1) + 1], strand))
 
-    def locate(self, depths: range) -> list[tuple[Strand, range]]:
-        """The strands that hold `depths`, each with its share of them."""
-        ends = [strand.start for strand in self.strands[1:]] + [depths.stop]
-        shares = (
-            (strand, range(max(strand.start, depths.start), min(end, depths.stop)))
-            for strand, end in zip(self.strands, ends, strict=True)
-        )
-        return [(strand, share) for strand, share in shares if share]
+    def locate(self, depths: range, newest_first: bool = False) -> Iterator[tuple[Strand, range]]:
+        """Yield the strands that hold `depths`, each with its share of them."""
+        last = self._index_at(depths.stop - 1) if depths else -1
+        indexes = range(max(self._index_at(depths.start), 0), last + 1)
+        for index in reversed(indexes) if newest_first else indexes:
+            strand = self.strands[index]
+            stop = depths.stop if index == last else self.strands[index + 1].start
+            yield strand, range(max(strand.start, depths.start), stop)
 
     def holds(self, thread_pk: int, strand: int, depth: int) -> bool:
         """Whether the branch passes through the message at this thread, strand and depth."""
-        ((found, _),) = self.locate(range(depth, depth + 1))
+        found = self.strands[self._index_at(depth)]
         return (found.thread_pk, found.number) == (thread_pk, strand)
 
     def shared_length(self, other: "Branch", length: int) -> int:
         """How many of the first `length` messages the two branches have in common."""
-        for depth in sorted({strand.start for strand in (*self.strands, *other.strands)}):
-            ((mine, _),) = self.locate(range(depth, depth + 1))
-            if depth >= length or not other.holds(mine.thread_pk, mine.number, depth):
-                return min(depth, length)
-        return length
+        mine, theirs = self.strands, other.strands
+        # Branches that have parted never meet again.
+        both = range(min(len(mine), len(theirs)))
+        parted = bisect_left(both, True, key=lambda index: mine[index] != theirs[index])
+        return min([length, *(each[parted].start for each in (mine, theirs) if parted < len(each))])
+
+    def _index_at(self, depth: int) -> int:
+        return bisect_right(self.strands, depth, key=lambda strand: strand.start) - 1

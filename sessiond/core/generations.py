@@ -185,6 +185,16 @@ class Generation:
         return runs
 
 
+def before(runs: Iterable[range], depth: int) -> list[range]:
+    """Return the parts of the runs that come before a depth."""
+    return [range(run.start, min(run.stop, depth)) for run in runs if run and run.start < depth]
+
+
+def since(runs: Iterable[range], depth: int) -> list[range]:
+    """Return the parts of the runs from a depth on."""
+    return [range(max(run.start, depth), run.stop) for run in runs if run and run.stop > depth]
+
+
 def _without(run: range, holes: Iterable[int]) -> list[range]:
     pieces, start = [], run.start
     for hole in sorted(hole for hole in holes if hole in run):

@@ -4,11 +4,13 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from sessiond.core.text import clean
 
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+_SLICE = 2**18
 
 
 class TooDeep(ValueError):
@@ -30,6 +32,11 @@ def dumps(value: Any) -> str:
     return _ENCODER.encode(value)
 
 
+def pieces(value: Any) -> Iterator[str]:
+    """Yield what `dumps` would return, a value at a time."""
+    return _ENCODER.iterencode(value)
+
+
 def loads(text: str, max_depth: int = 128) -> Any:
     """Parse JSON from outside and clean every string in it. Raises ValueError."""
     try:
@@ -39,6 +46,25 @@ def loads(text: str, max_depth: int = 128) -> Any:
     if text.count("[") + text.count("{") > max_depth:
         _check_depth(value, max_depth)
     return _cleaned(value) if _UNSTORABLE_ESCAPE.search(text) else value
+
+
+def count_values(text: bytes, stop_after: int) -> int:
+    """Count the values in JSON without parsing it, but not far past `stop_after`.
+
+    Parsed, a tiny value takes over twenty times its size. The count may be a few too high.
+    """
+    values, in_string, escape = 1, 0, b""
+    for start in range(0, len(text), _SLICE):
+        piece = escape + text[start : start + _SLICE]
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape, runs = b"\\" if piece.endswith(b"\\") else b"", piece.split(b'"')
+        bare = b"0".join(runs[in_string::2]).translate(None, b" \t\r\n")
+        values += sum(map(bare.count, b",[{")) - bare.count(b"[]") - bare.count(b"{}")
+        in_string = (in_string + len(runs) - 1) % 2
+        if values > stop_after:
+            break
+    return values
 
 
 def fingerprint(value: Any) -> str:

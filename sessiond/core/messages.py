@@ -110,6 +110,13 @@ class Message:
         gap = f"[{left_out} characters left out, from offset {half} of message {self.id}]"
         return f"{self.text[:half]}\n{gap}\n{self.text[len(self.text) - half :]}"
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds, attachments included."""
+        texts = (self.text, self.context, self.reasoning and self.reasoning.text)
+        size = sum(len(text) for text in texts if text) + attachments.size(self.parts)
+        return size + sum(len(call.arguments) for call in self.calls)
+
     def as_notice(self) -> "Message":
         """Return the notice that stands in for this message while it is withheld."""
         flagged = any(v.rail == "guard" and v.probability is not None for v in self.verdicts)

@@ -67,6 +67,15 @@ def peer_user_id(peer: socket.socket) -> int:
     return int(struct.unpack_from("II", credentials)[1])
 
 
+def peer_has_closed(connection: socket.socket) -> bool:
+    """Whether the other end can no longer receive. It may have stopped sending long before."""
+    try:
+        connection.send(b"")
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return False
+
+
 def is_readable(descriptor: int) -> bool:
     """Whether a socket or a pipe has data waiting, or was closed at the other end."""
     watch = select.poll()

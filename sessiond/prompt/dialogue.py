@@ -10,7 +10,8 @@ Every repair adds to the end and none looks ahead, so what was sent once is sent
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sessiond.config.models import Model
 from sessiond.core.generations import Generation
@@ -28,6 +29,16 @@ NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
 
 _NOTED = "Noted."
 _STAMP_AFTER_MS = 5 * 60_000
+
+
+class Bookmark(NamedTuple):
+    """All that the conversion of a message depends on, of the messages before it."""
+
+    last_role: Role | None
+    request_unanswered: bool
+    noted_as: str
+    calls_sent: int
+    stamped_at: int | None
 
 
 class Dialogue:
@@ -56,6 +67,27 @@ class Dialogue:
         twin = copy.copy(self)
         twin._stamped = set(self._stamped)
         return twin
+
+    def bookmark(self) -> Bookmark:
+        return Bookmark(
+            self._last_role,
+            self._request_unanswered,
+            self._noted_as,
+            self._calls_sent,
+            self._stamped_at,
+        )
+
+    def go_back(self, to: Bookmark, dropped: Iterable[Message], successor: Generation) -> None:
+        """Forget the messages since a bookmark, and go on for a successor with the same prefix.
+
+        No note, notice or signed reasoning may have been sent before the bookmark.
+        """
+        self._last_role, self._request_unanswered, self._noted_as = to[:3]
+        self._calls_sent, self._stamped_at = to[3:]
+        self._generation, self._noted, self.has_signed_reasoning = successor, set(), False
+        for message in dropped:
+            self._stamped.discard(message.depth)
+            self.omitted.pop(message.id, None)
 
     @property
     def has_native_calls(self) -> bool:

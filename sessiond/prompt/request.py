@@ -1,17 +1,28 @@
 """A generation's request, kept as encoded fragments so that a turn encodes only what is new."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sessiond.config.models import Model
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, awaits_results, groups, pair_results
-from sessiond.prompt.dialogue import Dialogue
+from sessiond.prompt.dialogue import Bookmark, Dialogue
 from sessiond.prompt.prefix import native_tools, system_segments
 from sessiond.protocol.options import Chosen
 from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.formats.request_base import system_texts
 from sessiond.providers.types import Outgoing, RequestParts
+
+
+class _Checkpoint(NamedTuple):
+    """The state of a builder just before it took a user's message."""
+
+    depth: int
+    taken: int
+    fragments: int
+    dialogue: Bookmark
 
 
 class RequestBuilder:
@@ -28,17 +39,37 @@ class RequestBuilder:
         self._fragments: list[bytes] = []
         self._sources: list[Message | None] = []
         self._open_group: list[Message] = []
+        self._checkpoints: list[_Checkpoint] = []
         if generation.fold.digest:
             self._add(self.dialogue.digest(generation.fold.digest), [])
 
     def extend(self, messages: Sequence[Message], notes: Mapping[int, Note]) -> None:
         """Take the messages that follow those already taken."""
-        found = groups([*self._open_group, *messages])
+        found, taken = groups([*self._open_group, *messages]), self.taken - len(self._open_group)
         self._open_group = found.pop() if found and awaits_results(found[-1]) else []
         for group in found:
-            note = notes.get(group[0].depth)
+            depth, encoded = group[0].depth, len(self._fragments)
+            if group[0].role == "user":
+                self._checkpoints.append(
+                    _Checkpoint(depth, taken, encoded, self.dialogue.bookmark())
+                )
+            note, taken = notes.get(depth), taken + len(group)
             self._add(self.dialogue.take(group, note.text if note else ""), group)
         self.taken += len(messages)
+
+    def go_back(self, depth: int, messages: Sequence[Message], successor: Generation) -> bool:
+        """Keep only what was encoded before `depth`, or a little less, for a successor to extend.
+
+        `messages` are those that it has taken. Returns False if nothing can be kept.
+        """
+        index = bisect_right(self._checkpoints, depth, key=lambda each: each.depth) - 1
+        if index < 0:
+            return False
+        _, self.taken, encoded, bookmark = self._checkpoints[index]
+        del self._checkpoints[index:], self._fragments[encoded:], self._sources[encoded:]
+        self._open_group = []
+        self.dialogue.go_back(bookmark, messages[self.taken :], successor)
+        return True
 
     def annotate(self, depth: int, note: str) -> None:
         """Change the recall note of a request that may already be encoded."""

@@ -6,15 +6,35 @@ from sessiond.core import jsontext
 
 # Legal inside a JSON string, but line readers in several languages split on them.
 _LINE_BREAKS = ("\u2028", "\u2029", "\x85")
+_LARGE_CHARS = 16 * 2**20
 
 
 def encode(value: Any) -> bytes:
-    text = jsontext.dumps(value)
+    return _escaped(jsontext.dumps(value)) + b"\n"
+
+
+def is_large(value: Any) -> bool:
+    """Whether a value holds so much text that encoding it in one go would hold up other work."""
+    size, waiting = 0, [value]
+    while waiting and size <= _LARGE_CHARS:
+        if isinstance(item := waiting.pop(), str):
+            size += len(item)
+        elif isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+    return size > _LARGE_CHARS
+
+
+def encode_in_pieces(value: Any) -> bytes:
+    """Encode as `encode` does. It is slower, but on a worker thread it lets the others run."""
+    return b"".join([*map(_escaped, jsontext.pieces(value)), b"\n"])
+
+
+def _escaped(text: str) -> bytes:
     if not text.isascii():
         for char in _LINE_BREAKS:
             text = text.replace(char, f"\\u{ord(char):04x}")
     # A lone surrogate can only stand inside a string, where this yields its JSON escape.
-    return text.encode("utf-8", "backslashreplace") + b"\n"
+    return text.encode("utf-8", "backslashreplace")
 
 
 class Oversized:

@@ -31,9 +31,13 @@ class Request(NamedTuple):
     method: str
     params: Any
     is_notification: bool
+    values: int = 0
+    """How many JSON values its frame held."""
 
 
-def read_request(frame: bytes, max_depth: int) -> Request:
+def read_request(frame: bytes, max_depth: int, max_values: int) -> Request:
+    if (values := jsontext.count_values(frame, max_values)) > max_values:
+        raise limit_exceeded("max_json_values", max_values, "The JSON holds too many values")
     try:
         value = jsontext.loads(frame.decode("utf-8-sig"), max_depth)
     except jsontext.TooDeep:
@@ -49,8 +53,8 @@ def read_request(frame: bytes, max_depth: int) -> Request:
         raise InvalidRequest(
             'A request needs "jsonrpc": "2.0" and a `method`.', _SHAPE, id=request_id
         )
-    params = value.get("params")
-    return Request(request_id, value["method"], {} if params is None else params, "id" not in value)
+    params = {} if value.get("params") is None else value["params"]
+    return Request(request_id, value["method"], params, "id" not in value, values)
 
 
 def id_of_refused(frame: bytes, error: SessiondError) -> RequestId:

@@ -53,8 +53,12 @@ class Endpoint:
         request = httpx.Request(
             "POST", blank.url, headers=blank.headers, content=body, extensions=blank.extensions
         )
-        async with aclosing(await self.client.send(request, stream=True)) as response:
-            yield response
+        response = await self.client.send(request, stream=True)
+        try:
+            async with aclosing(response):
+                yield response
+        finally:  # httpx ties the two in a cycle, which would keep the body until a full collection.
+            response.stream = httpx.ByteStream(b"")
 
 
 class _Metered(httpx.AsyncByteStream):

@@ -1,6 +1,8 @@
 """Runs the runtime's background work."""
 
+import asyncio
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -13,6 +15,8 @@ from sessiond.core.errors import Unavailable, loggable, sole
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_WOKEN_TOGETHER = 64
 
 
 class Tasks:
@@ -67,6 +71,28 @@ class Tasks:
         if errors:
             raise errors[0]
         return results[0]
+
+
+class GradualEvent:
+    """An event that wakes its waiters a few at a time, so that thousands hold up nobody else."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._waiters = 0
+        self._groups: deque[anyio.Event] = deque()
+
+    def set(self) -> None:
+        self._is_set = True
+        if self._groups:
+            self._groups.popleft().set()
+            asyncio.get_running_loop().call_soon(self.set)
+
+    async def wait(self) -> None:
+        if not self._is_set:
+            if not self._waiters % _WOKEN_TOGETHER:
+                self._groups.append(anyio.Event())
+            self._waiters += 1
+            await self._groups[-1].wait()
 
 
 def level_of(error: Exception) -> int:

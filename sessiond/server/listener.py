@@ -73,8 +73,9 @@ async def accept_forever(listening: socket.socket, daemon: Daemon) -> None:
 async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     daemon.connections += 1
     try:
-        if sockets.peer_user_id(stream.extra(SocketAttribute.raw_socket)) == files.user_id():
-            await Connection(daemon, stream).serve()
+        raw = stream.extra(SocketAttribute.raw_socket)
+        if sockets.peer_user_id(raw) == files.user_id():
+            await Connection(daemon, stream, lambda: sockets.peer_has_closed(raw)).serve()
         else:
             log.warning("[server] refused a connection from another user")
     except Exception as error:

@@ -1,7 +1,7 @@
 """The table of RPC methods, and the check of a request's parameters."""
 
 import typing
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from sessiond.config.models import nearest
 from sessiond.core.errors import InvalidParams, MethodNotFound
 from sessiond.protocol.options import Options
+from sessiond.protocol.paging import PageSize
 from sessiond.protocol.params import Params
 from sessiond.protocol.results import Result
 from sessiond.runtime.event_bus import Topic
@@ -59,8 +60,13 @@ class Peer:
         """Limit a requested page size to `max_page_size`."""
         return min(asked, self.host.config.settings.limits.max_page_size)
 
+    def page(self, asked: int) -> PageSize:
+        """Do the same, for items that may be large."""
+        return PageSize(self.page_size(asked), self.host.config.settings.limits.max_page_bytes)
+
 
 Handler = Callable[[Peer, _P], Awaitable[Result | None]]
+Undo = Callable[[Peer, Any, dict[str, Any]], Coroutine[None, None, None]]
 
 
 class Route(Enum):
@@ -93,6 +99,12 @@ class Method(NamedTuple):
     """A second one is refused and changes nothing, so resending beats waiting for a timeout."""
     long_wait: bool = False
     """It waits for a turn or a model, so a client should give it no time limit."""
+    urgent: bool = False
+    """Other requests may be waiting for it, so it goes ahead of them."""
+    query: bool = False
+    """It changes nothing, and its answer may be large. `admission.py` paces it."""
+    undo: Undo | None = None
+    """Called with its parameters and result, if the client closed without reading the answer."""
     read_only: bool = False
     """The CLI may call it on a stopped daemon's data."""
     route: Route = Route.OWNER
@@ -105,6 +117,9 @@ class _Traits(TypedDict, total=False):
     repeatable: bool
     refuses_repeat: bool
     long_wait: bool
+    urgent: bool
+    query: bool
+    undo: Undo
     read_only: bool
     route: Route
 

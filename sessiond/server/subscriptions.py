@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 from sessiond.core.errors import loggable
 from sessiond.protocol import framing
 from sessiond.protocol.events import Event, SubscriptionLagged
+from sessiond.protocol.paging import PageSize
 from sessiond.protocol.results import Subscribed
 from sessiond.runtime.config import Config
 from sessiond.runtime.event_bus import EventBus, Topic
@@ -56,16 +57,20 @@ class Subscription:
 
     async def _catch_up(self, last_seq: int, waiting: list[tuple[Event, bytes]]) -> None:
         read, thread_id = self._database.read, self._topic[1]
+        size = PageSize(_REPLAY_PAGE, self._config.settings.limits.max_page_bytes)
         with self._replay:
             try:
-                for after in range(self._cursor or 0, last_seq, _REPLAY_PAGE):
-                    through = min(after + _REPLAY_PAGE, last_seq)
-                    page = await read(events.replay, thread_id, after, through)
+                while seqs := range((self._cursor or 0) + 1, last_seq + 1):
+                    async with self._outbox.replaying:
+                        await self._outbox.room()
+                        page = await read(events.replay, thread_id, seqs, size)
                     if self._replay.cancel_called:
                         return
+                    if not page:  # The thread has been deleted.
+                        break
                     for event in page:
                         self._send(event, framing.encode(event.notification()))
-                    await self._outbox.drained()
+                await self._outbox.drained()
             except Exception as error:
                 log.warning("[server] a replay failed: %s", loggable(error))
                 self._lag()

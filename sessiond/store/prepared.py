@@ -28,7 +28,8 @@ class Prepared:
     """
 
     def __init__(
-        self, statement: sa.Insert | sa.Update | sa.Select[*tuple[Any, ...]] | sa.TextClause
+        self,
+        statement: sa.Insert | sa.Update | sa.Delete | sa.Select[*tuple[Any, ...]] | sa.TextClause,
     ) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, ...], tuple[str, list[_Slot]]] = {}

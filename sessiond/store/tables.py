@@ -78,7 +78,6 @@ threads = sa.Table(
     _required("app", sa.Text, info=_REPORTED),
     sa.Column("external_id", sa.Text, info=_DROPPED),
     sa.Column("title", sa.Text, info=_MASKED),
-    sa.Column("metadata", Json, info=_MASKED),
     sa.Column("model", sa.Text, info=_REPORTED),
     sa.Column("tools_hash", sa.Text, sa.ForeignKey("blobs.hash"), index=True, info=_NO_USER_TEXT),
     _required("use_memory", sa.Boolean),
@@ -108,12 +107,22 @@ threads = sa.Table(
     _required("mining_retry_at", Instant),
     # A deleted thread keeps an emptied row for as long as a fork needs its messages.
     _required("deleted", sa.Boolean),
-    sa.Column("options", Json, info=_MASKED),
+    # In US dollars, its sub-agents' calls included. It is the sum of its rows in `model_calls`.
+    _required("spent", sa.Float, server_default="0"),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
     sa.Index("ix_threads_buried", "pk", sqlite_where=sa.text("deleted = 1")),
     sqlite_autoincrement=True,
+)
+
+# What an app gives a thread and may be large. Every commit rewrites the thread's own row.
+thread_details = sa.Table(
+    "thread_details",
+    metadata,
+    _of_thread(primary_key=True),
+    sa.Column("metadata", Json, info=_MASKED),
+    sa.Column("options", Json, info=_MASKED),
 )
 
 messages = sa.Table(
@@ -230,11 +239,22 @@ turns = sa.Table(
     sa.Column("recall", Json, info=_NO_USER_TEXT),
     sa.Column("warnings", Json, info=_MASKED),
     sa.Column("queued_message", Json, info=_MASKED),
+    # The text of a reply that never became a message.
     sa.Column("draft", sa.Text, info=_MASKED),
     sa.Column("options", Json, info=_MASKED),
     sa.Column("model", sa.Text, info=_REPORTED),
     _required("has_output", sa.Boolean, server_default=sa.false()),
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
+)
+
+# A streaming reply's text so far. Each save adds a row, and the reply's commit drops them all.
+draft_pieces = sa.Table(
+    "draft_pieces",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _of_thread(index=True),
+    _required("turn_id", sa.Text, info=_NO_USER_TEXT),
+    _required("text", sa.Text, info=_DROPPED),
 )
 
 # Messages that were handed to a running turn, until it puts them in the transcript.

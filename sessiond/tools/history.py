@@ -8,10 +8,12 @@ from sessiond.core import words
 from sessiond.core.messages import Message
 from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
+from sessiond.protocol.paging import PageSize
 from sessiond.store.queries import messages
 from sessiond.store.search import history
 from sessiond.tools.builtin import Caller, ToolError
 
+_SEARCHED_BYTES = 64 * 2**20
 _HITS = 8
 _PASSAGE_CHARS = 300
 _READ_CHARS = 8000
@@ -50,7 +52,8 @@ async def _search(caller: Caller, query: str) -> str:
     await caller.flush_index()
     terms = words.query_terms(query)
     within = history.Within(thread.id, head.branch, range(head.fold.end))
-    found = await caller.database.read(history.search, thread.identity, terms, within, 0, _HITS * 2)
+    size = PageSize(_HITS * 2, _SEARCHED_BYTES)
+    found, _ = await caller.database.read(history.search, thread.identity, terms, within, 0, size)
     hits = head.readable(hit.message for hit in found if not head.withholds(hit.message))[:_HITS]
 
     def quote(message: Message) -> str:

@@ -8,7 +8,7 @@ from sessiond.server.handlers import METHODS
 from tests.fuzz.common import assert_storable, json_lines, pieces
 from tests.support.samples import PNG, assistant, result, tool, user
 
-_MAX_BYTES, _MAX_DEPTH = 2000, 12
+_MAX_BYTES, _MAX_DEPTH, _MAX_VALUES = 2000, 12, 200
 _KINDS = {"parse_error", "invalid_request", "method_not_found", "invalid_params", "limit_exceeded"}
 _AT = "2024-03-01T10:00:00Z"
 
@@ -55,7 +55,7 @@ def check(data):
 
 def _check_request(frame):
     try:
-        request = rpc.read_request(frame, _MAX_DEPTH)
+        request = rpc.read_request(frame, _MAX_DEPTH, _MAX_VALUES)
         assert_storable(request)
         assert _depth(request.params) < _MAX_DEPTH
         assert _sent(list(request)) == list(request)

@@ -4,6 +4,7 @@ import io
 from contextlib import suppress
 from functools import partial
 
+from sessiond.config.settings import Limits
 from sessiond.core.branches import Branch
 from sessiond.core.errors import InvalidParams, LimitExceeded
 from sessiond.core.generations import Generation, Prefix
@@ -48,7 +49,7 @@ def check(data):
     for params in requests:
         frame = framing.encode({"jsonrpc": "2.0", "id": 1, "method": "m", "params": params})
         try:
-            received = rpc.read_request(frame, 128).params
+            received = rpc.read_request(frame, 128, Limits().max_json_values).params
         except LimitExceeded:  # The report names the limit.
             return
         if "records" in params:

@@ -45,3 +45,9 @@ def image_part(data):
 def file_part(name, data):
     file = {"filename": name, "file_data": base64.b64encode(data).decode()}
     return {"type": "file", "file": file}
+
+
+def photo_part(size, seed=0):
+    """A small JPEG, padded to `size` bytes as a camera pads one with its own data."""
+    data = saved(noise((64, 64)), "JPEG")
+    return image_part(data + random.Random(seed).randbytes(size - len(data) - 2) + data[-2:])

@@ -85,6 +85,7 @@ class ScriptedProvider:
     def __init__(self):
         self.log, self.raw, self.headers, self.refusals = [], [], [], []
         self.defaults = defaultdict(lambda: "ok", small=SUMMARY)
+        self.keeps_requests = True
         self.several_system_messages = False
         self.more_fields, self.models, self.listings = set(), [], 0
         self.reasoning_models = {"gpt-5.6", "gpt-6"}
@@ -161,9 +162,10 @@ class ScriptedProvider:
 
     def answer(self, raw, headers, api):
         body = json.loads(raw)
-        self.log.append(body)
-        self.raw.append(raw)
-        self.headers.append(headers)
+        if self.keeps_requests:
+            self.log.append(body)
+            self.raw.append(raw)
+            self.headers.append(headers)
         try:
             self._check(body, headers, api)
         except Refusal as refusal:
@@ -176,7 +178,7 @@ class ScriptedProvider:
 
 
 class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
+    request_queue_size = 1024
 
     def handle_error(self, request, client_address):
         pass  # The daemon hangs up whenever a turn is cancelled.

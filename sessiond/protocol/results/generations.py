@@ -20,7 +20,7 @@ class Receipt(Result):
     """What a compaction did."""
 
     trigger: str
-    """`request`, `idle`, `cold_cache`, `window` or `overflow`."""
+    """`request`, `idle`, `cold_cache`, `window`, `size` or `overflow`."""
     method: str
     """`summary` or `trim`."""
     model: str | None = None

@@ -113,12 +113,14 @@ def body(
     for name, value in options.items():
         extra = head.pop(name, None)
         tail[name] = _joined(extra, value) if name in _SHARED_TABLES else value
+    separated = [b","] * (2 * len(messages) - 1)  # One join, since a copy may be large.
+    separated[::2] = messages
     return b"".join(
         (
             encoded(head)[:-1],
             b',"tools":' + request.tools if request.tools else b"",
             b',"%s":[' % messages_field.encode(),
-            b",".join(messages),
+            *separated,
             b"]," + encoded(tail)[1:] if tail else b"]}",
         )
     )

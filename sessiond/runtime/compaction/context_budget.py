@@ -79,10 +79,13 @@ class ContextBudget:
 
         They are those of the prefix, a summary, pins, the request and the last group.
         """
-        live, seen = self._live, head_messages.messages if head_messages else []
+        staying = self._staying(head_messages.messages if head_messages else [])
+        return sum(self._live.head.segments.values()) + total_tokens(staying)
+
+    def _staying(self, seen: Sequence[Message]) -> Sequence[Message]:
         last = next((m.depth for m in reversed(seen) if m.role != "tool"), -1)
-        staying = pinned_groups(seen, {*live.thread.pins, *(m.depth for m in self._requests), last})
-        return sum(live.head.segments.values()) + total_tokens(staying)
+        requests = (request.depth for request in self._requests)
+        return pinned_groups(seen, {*self._live.thread.pins, *requests, last})
 
     def _past(self, share: float) -> bool:
         """Whether the thread fills more than a share of the window. A guess at it never counts."""
@@ -103,6 +106,7 @@ class ContextBudget:
             await self._make_room(threshold)
         else:
             self.look_ahead()
+        await self._limit_bytes()
 
     def look_ahead(self) -> None:
         """Start a summary in the background if the thread is near its threshold."""
@@ -160,6 +164,24 @@ class ContextBudget:
             self._said_why, why = True, self._why()
             log.warning("[context_compression] stopped thread=%s: %s", live.id, why)
             live.announce(CompactionFinished(trigger="window", outcome="futile", reason=why))
+
+    async def _limit_bytes(self) -> None:
+        """Compact if the messages hold too many bytes, down to a quarter of the limit."""
+        for _ in range(2):  # The first may only apply a summary that was pending.
+            seen = await self._live.head_messages()
+            if seen.size <= seen.max_bytes and seen.is_whole:
+                return
+            room, keep = seen.max_bytes // 4, 0
+            if (
+                seen.is_whole
+                and seen.size - sum(m.size for m in self._staying(seen.messages)) < room
+            ):
+                return
+            for message in reversed(seen.messages):
+                if (room := room - seen.size_of(message)) < 0:
+                    break
+                keep += message.tokens
+            await self._compact("size", min(keep, self._keep))
 
     async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live

@@ -28,7 +28,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Tasks
 from sessiond.store.database import Database
 from sessiond.store.queries import retractions
-from sessiond.store.search.recall import InView
+from sessiond.store.search.recall import InView, PksInView
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,7 @@ class MemoryRetriever:
         """The retraction and head at which a thread's block and notes were last found current."""
         self._quotes_checked: WeakKeyDictionary[LiveThread, tuple[int, Fold]] = WeakKeyDictionary()
         """The retraction at which a thread's fold was last found to quote nothing forgotten."""
+        self._pks_in_view: WeakKeyDictionary[LiveThread, PksInView] = WeakKeyDictionary()
         self._clock = clock
         self._database = database
         self._counter = counter
@@ -164,7 +165,7 @@ class MemoryRetriever:
         await self._indexer.flush()
         wanted = self._search(identity, agent, query, limit, now)
         return await self._recall.search(
-            replace(wanted, in_view=_in_view(asker) if asker else None)
+            replace(wanted, in_view=self._in_view(asker) if asker else None)
         )
 
     async def note(
@@ -204,6 +205,15 @@ class MemoryRetriever:
             embedder=embedder,
         )
 
+    def _in_view(self, live: LiveThread) -> InView:
+        """Describe what the model sees already, with the messages that the digest quotes whole."""
+        head = live.head
+        whole = (q.depth for q in head.fold.quotes if GAP not in q.text and not head.shows(q.depth))
+        depths = [*head.visible(live.thread.length), *(range(at, at + 1) for at in whole)]
+        depths.sort(key=lambda run: run.start)
+        pks = self._pks_in_view.get(live) or self._pks_in_view.setdefault(live, PksInView())
+        return InView(head.branch, depths, not head.fold.end, pks)
+
     async def _hits(
         self, live: LiveThread, agent: Agent, request: Message, deadline_ms: int
     ) -> tuple[str, list[Hit]]:
@@ -218,7 +228,7 @@ class MemoryRetriever:
             only_relevant=True,
             shown=await _shown(live),
             block=live.head.block.text,
-            in_view=_in_view(live),
+            in_view=self._in_view(live),
         )
 
         async def read() -> list[Hit]:
@@ -240,14 +250,6 @@ class MemoryRetriever:
             return "failed", []
         self.breaker.succeeded()
         return "done", hits
-
-
-def _in_view(live: LiveThread) -> InView:
-    """Describe what the model sees already, with folded messages that the digest quotes whole."""
-    head = live.head
-    whole = (quote.depth for quote in head.fold.quotes if GAP not in quote.text)
-    depths = [*head.visible(live.thread.length), *(range(depth, depth + 1) for depth in whole)]
-    return InView(head.branch, depths, not head.fold.end)
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:

@@ -189,9 +189,7 @@ class Purger:
 
 
 async def _thread_ids(database: Database, identity: str) -> list[str]:
-    found = await database.read(
-        threads.page, {"identity": identity}, None, None, redaction_plan.EVERY
-    )
+    found = await database.read(threads.of_identity, identity)
     return [thread.id for thread in found]
 
 

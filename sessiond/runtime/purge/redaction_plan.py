@@ -185,7 +185,7 @@ async def search(
     noted = await read(rows.find_notes, identity, redaction, quoted)
     pending = await read(rows.find_pending_summaries, identity, redaction)
 
-    own = await read(threads.page, {"identity": identity}, None, None, EVERY)
+    own = await read(threads.of_identity, identity)
     described = await in_thread(lambda: {each.pk for each in own if found.thread_values(each)})
     for thread_id in await read(rows.threads_with_tools, identity, redaction.traces):
         stored = await read(threads.load, thread_id)

@@ -190,6 +190,9 @@ class HistoryEditor:
         return successor.number
 
     async def _message_tokens(self, live: LiveThread, head: Generation, length: int) -> int:
+        seen = live.loaded_head_messages
+        if seen and (tokens := seen.tokens_after_rewind(head, length)) is not None:
+            return tokens
         read, shown = self._database.read, filter(head.shows, head.released)
         runs = [range(depth, depth + 1) for depth in shown]
         released = await read(messages.read, head.branch, runs) if runs else ()

@@ -10,7 +10,7 @@ from sessiond.core.threads import Thread
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, GenerationOpened, MessageAdded
 from sessiond.store.database import Connection
-from sessiond.store.queries import events, generations, messages, turn_locks
+from sessiond.store.queries import events, generations, messages, threads, turn_locks
 
 P = ParamSpec("P")
 
@@ -71,7 +71,10 @@ class Change:
 
     def write(self, connection: Connection, guard: turn_locks.Guard | None) -> int:
         """Write the change in the caller's transaction, and return the last sequence number."""
-        last_seq = turn_locks.advance(connection, self.thread, guard, self.values, len(self.events))
+        values, details = threads.split_details(self.values)
+        last_seq = turn_locks.advance(connection, self.thread, guard, values, len(self.events))
+        if details:
+            threads.set_details(connection, self.thread.pk, details)
         for write in self._writes:
             write(connection)
         messages.insert(connection, self.head.branch.open_strand, self.messages)

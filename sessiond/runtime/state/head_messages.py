@@ -1,70 +1,118 @@
 """The head generation in memory: the messages that the model sees, and their encoded request."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
 import anyio
 
 from sessiond.config.models import Model
-from sessiond.core.generations import Generation
+from sessiond.core import attachments
+from sessiond.core.errors import LimitExceeded
+from sessiond.core.generations import Generation, Prefix, since
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.request import RequestBuilder
+from sessiond.protocol.paging import PageSize
 from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages
 
-_PAGE = 1000
+_PAGE = PageSize(1000, 16 * 2**20)
 _INLINE_TOKENS = 8000
 """Less than this is encoded faster than a worker thread can be woken."""
-_BYTES_PER_MESSAGE = 500
+_BYTES_PER_MESSAGE = 700
 
 
 class HeadMessages:
-    """Caches the head's visible messages and recall notes, and encodes them incrementally."""
+    """Caches the head's visible messages and recall notes, and encodes them incrementally.
 
-    def __init__(self, head: Generation) -> None:
+    Images and PDFs count for few tokens, so no window bounds their bytes. Past `max_bytes` their
+    data is left in the database, and the head can be compacted but not sent.
+    """
+
+    def __init__(self, head: Generation, max_bytes: int) -> None:
         self.number = head.number
-        self._as_seen = head.as_seen
         self.messages: list[Message] = []
         self.notes: dict[int, Note] = {}
         self.tokens = 0
         """Of the messages alone."""
         self.text_tokens = 0
         """Less those of which a model may be sent only a part."""
-        self.weight = 0
-        """Roughly the bytes of memory that it takes."""
+        self.size = 0
+        """The bytes that the messages hold, or would with all their data."""
+        self.max_bytes = max_bytes
+        self._left_out: dict[int, int] = {}
+        """By depth, the bytes of attachments that are not in memory."""
+        self._attached = 0
+        self._head = head
         self._builder: RequestBuilder | None = None
-        self._built_for: tuple[object, ...] = ()
+        self._built_for: tuple[int, Model, Prefix] | None = None
         self._building = anyio.Lock(fast_acquire=True)
 
     @classmethod
     async def load(
-        cls, database: Database, thread_pk: int, head: Generation, length: int
+        cls, database: Database, thread_pk: int, head: Generation, length: int, max_bytes: int
     ) -> "HeadMessages":
-        loaded = cls(head)
-        for run in head.visible(length):
-            for start in run[::_PAGE]:
-                page = range(start, min(start + _PAGE, run.stop))
-                loaded.add(await database.read(messages.read, head.branch, [page]))
+        loaded, runs = cls(head, max_bytes), head.visible(length)
+        while runs and (page := await database.read(messages.page, head.branch, runs, _PAGE)):
+            loaded.add(page)
+            runs = since(runs, page[-1].depth + 1)
         notes = await database.read(generations.head_notes, thread_pk)
         loaded.notes = {note.depth: note for note in notes}
         return loaded
 
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes of memory that it takes."""
+        held = self.size - sum(self._left_out.values())
+        return 2 * held + _BYTES_PER_MESSAGE * len(self.messages)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every message has its attachments' data."""
+        return not self._left_out
+
+    def size_of(self, message: Message) -> int:
+        """Count the bytes that one of its messages holds, or would with all its data."""
+        return message.size + self._left_out.get(message.depth, 0)
+
     def add(self, new: Iterable[Message]) -> None:
-        for message in map(self._as_seen, new):
+        for message in map(self._head.as_seen, new):
+            self._count(message, 1)
+            if message.parts and self._attached > self.max_bytes:
+                emptied = replace(message, parts=attachments.without_media(message.parts))
+                if left_out := message.size - emptied.size:
+                    message, self._left_out[message.depth], self._builder = emptied, left_out, None
             self.messages.append(message)
-            self.tokens += message.tokens
-            if not (message.parts or message.reasoning):
-                self.text_tokens += message.tokens
-            size = (
-                len(message.text)
-                + len(message.context or "")
-                + sum(map(len, map(str, message.parts)))
-            )
-            size += sum(len(call.arguments) for call in message.calls)
-            size += len(message.reasoning.text) if message.reasoning else 0
-            self.weight += 2 * size + _BYTES_PER_MESSAGE
+
+    def tokens_after_rewind(self, successor: Generation, length: int) -> int | None:
+        """Count the tokens of the messages that a rewind keeps, or None if it shows others."""
+        dropped = self._dropped_by(successor, length)
+        return None if dropped is None else self.tokens - total_tokens(dropped)
+
+    def rewound(self, successor: Generation, length: int) -> "HeadMessages | None":
+        """Pass on what a rewind leaves unchanged, so that regenerating costs only what is new."""
+        dropped, old = self._dropped_by(successor, length), self._head
+        if dropped is None or self._building.locked():
+            return None
+        new = copy(self)
+        new.number, new._head, new.notes = successor.number, successor, {}
+        new.messages, new._left_out = self.messages[: len(self.messages) - len(dropped)], {}
+        new._building, new._builder = anyio.Lock(fast_acquire=True), None
+        for message in dropped:
+            new._count(message, -1)
+        builder, self._builder = self._builder, None
+        if builder and self._built_for == (old.number, builder.model, successor.prefix):
+            differences = [length, *self.notes, *(old.notice or ())[:1]]
+            if builder.dialogue.has_signed_reasoning:  # A successor is sent no old signature.
+                differences.append(old.first_depth)
+            if builder.go_back(min(differences), self.messages, successor):
+                new._builder = builder
+                new._built_for = (successor.number, builder.model, successor.prefix)
+        return new
 
     async def annotate(self, depth: int, note: Note | None) -> None:
         """Attach a recall note to the message at `depth`. None removes it."""
@@ -76,7 +124,7 @@ class HeadMessages:
                     self.notes.pop(depth, None)
                 if self._builder and self._builder.dialogue.has_signed_reasoning and not note:
                     self._builder = None  # What was signed over the note goes with it.
-                if self._builder and self._built_for[0] == self.number:
+                if self._builder and self._built_for and self._built_for[0] == self.number:
                     encode = partial(self._builder.annotate, depth, note.text if note else "")
                     since = takewhile(lambda each: each.depth >= depth, reversed(self.messages))
                     if any(message.parts for message in since):  # Its images are fitted again.
@@ -87,14 +135,49 @@ class HeadMessages:
     async def request(self, model: Model, head: Generation) -> RequestBuilder:
         """Bring the encoded request up to date. `head` may be a successor that is not open yet."""
         async with self._building:
-            key = (head.number, model, head.prefix)
-            if self._builder is None or key != self._built_for:
-                self._builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
-                self._built_for = key
-            new = self.messages[self._builder.taken :]
+            builder, key = self._builder, (head.number, model, head.prefix)
+            if builder is None or key != self._built_for:
+                builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
+            if not self.is_whole:
+                raise _too_large(self.max_bytes)
+            self._builder, self._built_for = builder, key
+            new = self.messages[builder.taken :]
             notes = self.notes if head.number == self.number else {}
             if total_tokens(new) > _INLINE_TOKENS or any(message.parts for message in new):
-                await anyio.to_thread.run_sync(self._builder.extend, new, notes)
+                await anyio.to_thread.run_sync(builder.extend, new, notes)
             else:
-                self._builder.extend(new, notes)
-            return self._builder
+                builder.extend(new, notes)
+            return builder
+
+    def _count(self, message: Message, sign: int) -> None:
+        self.tokens += sign * message.tokens
+        self.size += sign * message.size
+        if message.parts:
+            self._attached += sign * attachments.size(message.parts)
+        elif not message.reasoning:
+            self.text_tokens += sign * message.tokens
+
+    def _dropped_by(self, successor: Generation, length: int) -> list[Message] | None:
+        """List the messages that a successor of this length lacks, if that is all that differs."""
+        old = self._head
+        is_a_prefix = (
+            successor.reason == "rewind"
+            and self.is_whole
+            and self.messages
+            and length <= self.messages[-1].depth + 1
+            and old.branch.shared_length(successor.branch, length) == length
+            and old.fold == successor.fold
+            and old.visible(length) == successor.visible(length)
+            and {depth for depth in old.released if depth < length} == {*successor.released}
+        )
+        if not is_a_prefix:
+            return None
+        return self.messages[bisect_left(self.messages, length, key=lambda each: each.depth) :]
+
+
+def _too_large(limit: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"The thread's unfolded attachments are too large: limits.max_context_bytes is {limit}.",
+        "The thread's next turn compacts it. If that fails too, unpin messages or raise the limit.",
+        limit="max_context_bytes",
+    )

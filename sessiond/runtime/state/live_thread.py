@@ -17,6 +17,7 @@ from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, ThreadUpdated
+from sessiond.runtime.config import Config
 from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.head_messages import HeadMessages
@@ -38,6 +39,7 @@ class LiveThread:
         stored: Stored,
         observers: Sequence[Observer],
         *,
+        config: Config,
         clock: Clock,
         database: Database,
         event_bus: EventBus,
@@ -46,7 +48,10 @@ class LiveThread:
         self.lock_queue: deque[anyio.Event] = deque()
         """Who holds the turn lock, then who waits for it."""
         self._observers = observers
-        self._head_messages = None if self.thread.length else HeadMessages(self.head)
+        self._config = config
+        self._head_messages = (
+            None if self.thread.length else HeadMessages(self.head, self._max_bytes)
+        )
         self._loading = anyio.Lock(fast_acquire=True)
         self._clock = clock
         self._database = database
@@ -61,6 +66,10 @@ class LiveThread:
         """Roughly the bytes of memory that it takes."""
         prefix = len(self.tools.text) + len(self.head.prefix.tools.text)
         return 8000 + 4 * prefix + (self._head_messages.weight if self._head_messages else 0)
+
+    @property
+    def _max_bytes(self) -> int:
+        return self._config.settings.limits.max_context_bytes
 
     @property
     def pending_summary(self) -> Draft | None:
@@ -83,7 +92,7 @@ class LiveThread:
                 while self._head_messages is None:
                     thread = self.thread
                     loaded = await HeadMessages.load(
-                        self._database, thread.pk, self.head, thread.length
+                        self._database, thread.pk, self.head, thread.length, self._max_bytes
                     )
                     if (thread.head, thread.length) == (self.thread.head, self.thread.length):
                         self._head_messages = loaded
@@ -122,10 +131,11 @@ class LiveThread:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:
             self.head = change.head
-        if self._head_messages and self._head_messages.number == thread.head:
-            self._head_messages.add(change.messages)
-        else:
-            self._head_messages = None
+        if (seen := self._head_messages) and seen.number != thread.head:
+            self._head_messages = seen = seen.rewound(self.head, self.head.first_depth)
+        if seen:
+            seen.max_bytes = self._max_bytes
+            seen.add(change.messages)
         for effect in change.effects:
             effect()
         for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):

@@ -149,6 +149,7 @@ class ThreadCache:
         return LiveThread(
             stored,
             self._observers,
+            config=self._config,
             clock=self._clock,
             database=self._database,
             event_bus=self._event_bus,

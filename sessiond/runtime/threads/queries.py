@@ -1,21 +1,20 @@
 """Answers questions about a thread. Nothing here writes."""
 
 import json
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 import anyio
 
 from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import NotFound
-from sessiond.core.generations import Generation
+from sessiond.core.generations import Generation, before, since
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.usage import Usage
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import params, results, views
 from sessiond.protocol.options import nearest
-from sessiond.protocol.paging import make_cursor, read_cursor
+from sessiond.protocol.paging import PageSize, make_cursor, read_cursor
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
@@ -26,9 +25,6 @@ from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages
 
 _DIGEST_DEPTH = -1
-_READ_STEP = 200
-_MAX_PAGE_TOKENS = 1_000_000
-"""A page of very large messages ends early."""
 
 
 class ThreadReader:
@@ -55,7 +51,7 @@ class ThreadReader:
 
     async def detail(self, live: LiveThread) -> results.ThreadDetail:
         pins = [range(depth, depth + 1) for depth in live.thread.pins]
-        pinned = await self._database.read(messages.read, live.head.branch, pins) if pins else []
+        pinned = await self._database.read(messages.ids, live.head.branch, pins) if pins else []
         running = self._turns.running(live.id)
         calls: list[results.PendingCall] = []
         for thread, tools in self._turns.rounds_under(live.id):
@@ -64,7 +60,7 @@ class ThreadReader:
         return results.ThreadDetail(
             **dict(views.thread(live.thread)),
             tools=live.tools.schemas,
-            pinned=[message.id for message in pinned],
+            pinned=pinned,
             running_turn=running.snapshot() if running else None,
             queue=[
                 results.QueuedTurn(turn_id=turn.record.id, message_id=request.id, text=request.text)
@@ -93,7 +89,7 @@ class ThreadReader:
         ]
 
     async def read(
-        self, live: LiveThread, wanted: params.ThreadRead, limit: int
+        self, live: LiveThread, wanted: params.ThreadRead, size: PageSize
     ) -> results.Messages:
         """Read a page of the current branch, or of what the model saw in one generation."""
         thread, generation = live.thread, live.head
@@ -105,35 +101,32 @@ class ThreadReader:
             runs = generation.visible(length)
             if generation.fold.digest:
                 runs.insert(0, range(_DIGEST_DEPTH, 0))
-        newest = wanted.order == "newest"
-        (last,) = read_cursor(wanted.cursor, 1) or (None,)
+        is_newest = wanted.order == "newest"
 
-        page: list[Message] = []
-        tokens, cursor = 0, None
-        for step in _steps(runs, last, newest, min(limit + 1, _READ_STEP)):
-            if step.start == _DIGEST_DEPTH:
-                found = [_digest(live, generation)]
-            else:
-                found = await self._database.read(messages.read, generation.branch, [step])
-            for message in reversed(found) if newest else found:
-                if len(page) == limit or tokens > _MAX_PAGE_TOKENS:
-                    cursor = make_cursor(page[-1].depth)
-                    break
-                page.append(message)
-                tokens += message.tokens
-            if cursor:
-                break
+        def after(depth: int) -> list[range]:
+            return before(runs, depth) if is_newest else since(runs, depth + 1)
+
+        if cursor := read_cursor(wanted.cursor, 1):
+            runs = after(*cursor)
+        read, stored = self._database.read, since(runs, 0)
+        page = await read(messages.page, generation.branch, stored, size, wanted.order)
+        if before(runs, 0) and not is_newest:
+            page.insert(0, _digest(live, generation))
+        elif before(runs, 0) and len(page) == sum(map(len, stored)):
+            page.append(_digest(live, generation))
+        del page[size.items :]
         shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
-        return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=cursor)
+        more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
+        return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
 
     async def list_generations(
-        self, live: LiveThread, cursor: str | None, limit: int
+        self, live: LiveThread, cursor: str | None, size: PageSize
     ) -> results.Generations:
         (first,) = read_cursor(cursor, 1) or (0,)
-        found = await self._database.read(generations.page, live.thread.pk, first, limit + 1)
+        found, has_more = await self._database.read(generations.page, live.thread.pk, first, size)
         return results.Generations(
-            generations=[views.generation(each, live.thread.tokens) for each in found[:limit]],
-            next_cursor=make_cursor(found[limit].number) if len(found) > limit else None,
+            generations=[views.generation(each, live.thread.tokens) for each in found],
+            next_cursor=make_cursor(found[-1].number + 1) if has_more else None,
         )
 
     async def context(self, live: LiveThread) -> results.Context:
@@ -192,19 +185,6 @@ class ThreadReader:
                 f"Thread {live.id} has no generation {number}.", f"Its newest is {head}."
             )
         return found
-
-
-def _steps(runs: Sequence[range], last: int | None, newest: bool, size: int) -> Iterator[range]:
-    """Yield the depths that come after `last` in reading order, a few at a time."""
-    for run in reversed(runs) if newest else runs:
-        if newest:
-            stop = run.stop if last is None else min(run.stop, last)
-            yield from (
-                range(max(run.start, end - size), end) for end in range(stop, run.start, -size)
-            )
-        else:
-            start = run.start if last is None else max(run.start, last + 1)
-            yield from (range(at, min(run.stop, at + size)) for at in range(start, run.stop, size))
 
 
 def _digest(live: LiveThread, generation: Generation) -> Message:

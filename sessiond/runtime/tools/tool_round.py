@@ -124,6 +124,12 @@ class ToolRound:
             return False
         return True
 
+    async def unclaim(self, call_id: str) -> None:
+        """Offer one of the app's calls again, if it is claimed."""
+        if self._is_the_apps((state := self.states[call_id]).call):
+            with suppress(Conflict):
+                await self._move(replace(state, status="requested"), "claimed")
+
     async def respond(self, call_id: str, output: Output) -> None:
         """Give one of the app's calls its result."""
         if not self._is_the_apps(self.states[call_id].call):

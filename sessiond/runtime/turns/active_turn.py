@@ -14,6 +14,7 @@ from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, TurnLock
+from sessiond.runtime.tasks import GradualEvent
 from sessiond.runtime.turns.agent_loop import AgentLoop
 from sessiond.runtime.turns.decision_loop import Blocked
 from sessiond.runtime.turns.dependencies import TurnDependencies
@@ -39,7 +40,7 @@ class ActiveTurn:
         self.live = lock.live
         self.loop = AgentLoop(state, lock, uses)
         self._uses = uses
-        self.done = anyio.Event()
+        self.done = GradualEvent()
         self.on_end: Callable[[], object] = lambda: None
         """Called as the last commit lands, before any client hears of it."""
         self._scope = anyio.CancelScope()
@@ -73,7 +74,7 @@ class ActiveTurn:
     def keep_draft(self, change: Change, draft: Message) -> None:
         """Add to `change` the reply that a crash cut short, so that the turn can go on from it."""
         self.state.last_reply = change.append(draft)
-        change.also(turns.set_reply, self.record.id, draft.id, None)
+        change.also(turns.set_reply, change.thread.pk, self.record.id, draft.id)
 
     async def run(self) -> None:
         answer, error = None, None
@@ -127,6 +128,7 @@ class ActiveTurn:
         self.state.record = replace(self.record, status="failed", error=_stored(error))
         change = self.live.change()
         change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
+        change.also(turns.keep_draft, change.thread.pk, self.record.id)
         change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
         with suppress(SessiondError):  # As when the lock was lost. Then the next start ends it.
             await (
@@ -182,6 +184,7 @@ class ActiveTurn:
         )
         outcome = {name: getattr(record, name) for name in _OUTCOME}
         change.also(turns.move, record.id, status, outcome | {"draft": None, "options": None})
+        change.also(turns.drop_draft, change.thread.pk, record.id)
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
         change.effects.append(self.on_end)
         if self.record.status == "queued":

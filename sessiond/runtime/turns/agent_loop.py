@@ -326,7 +326,7 @@ class AgentLoop:
         change = self._live.change()
         placed = change.append(message)
         self.caller.account(change)
-        change.also(turns.set_reply, self._turn_id, placed.id, None)
+        change.also(turns.set_reply, change.thread.pk, self._turn_id, placed.id)
         if tools:
             tools.begin(change)
 

@@ -54,6 +54,8 @@ class TurnManager:
     ) -> None:
         self.active: dict[str, ActiveTurn] = {}
         """Queued and running turns, in the order they came."""
+        self._under: dict[str, dict[str, ActiveTurn]] = {}
+        """The same, by their own thread and by its root thread."""
         self._cache = cache
         self._uses = uses(self)  # They include the runner of sub-agents, which starts turns here.
         self._config = config
@@ -106,19 +108,17 @@ class TurnManager:
             raise
 
     def of_thread(self, thread_id: str) -> list[ActiveTurn]:
-        return [turn for turn in self.active.values() if turn.live.id == thread_id]
+        return [
+            turn for turn in self._under.get(thread_id, {}).values() if turn.live.id == thread_id
+        ]
 
     def running(self, thread_id: str) -> ActiveTurn | None:
         return next((t for t in self.of_thread(thread_id) if t.lock.fence is not None), None)
 
     def rounds_under(self, thread_id: str | None = None) -> list[tuple[Thread, ToolRound]]:
         """List the open tool rounds of a thread and its sub-agents, or of every thread."""
-        return [
-            (thread, tools)
-            for turn in self.active.values()
-            if (tools := turn.state.tool_round)
-            and thread_id in (None, (thread := turn.live.thread).id, thread.root_id)
-        ]
+        found = self.active if thread_id is None else self._under.get(thread_id, {})
+        return [(t.live.thread, t.state.tool_round) for t in found.values() if t.state.tool_round]
 
     async def wait(self, turn_id: str) -> results.TurnResult:
         if turn := self.active.get(turn_id):
@@ -137,6 +137,10 @@ class TurnManager:
     async def claim(self, call_id: str) -> bool:
         tools = await self._round_of(call_id)
         return tools is not None and await tools.claim(call_id)
+
+    async def unclaim(self, call_id: str) -> None:
+        if tools := await self._round_of(call_id):
+            await tools.unclaim(call_id)
 
     async def respond(self, answer: params.ToolRespond) -> None:
         if (tools := await self._round_of(answer.call_id)) is None:
@@ -160,8 +164,18 @@ class TurnManager:
 
     def launch(self, turn: ActiveTurn) -> None:
         """List a turn as active, and run it in the background."""
-        self.active[turn.record.id] = turn
-        turn.on_end = lambda: self.active.pop(turn.record.id, None)
+        turn_id, thread_ids = turn.record.id, {turn.live.id, turn.live.thread.root_id}
+
+        def unlist() -> None:
+            if self.active.pop(turn_id, None):
+                for thread_id in thread_ids:
+                    del self._under[thread_id][turn_id]
+                    if not self._under[thread_id]:
+                        del self._under[thread_id]
+
+        self.active[turn_id], turn.on_end = turn, unlist
+        for thread_id in thread_ids:
+            self._under.setdefault(thread_id, {})[turn_id] = turn
         self._tasks.spawn("turn", turn.run)
 
     async def drain(self, grace_s: float) -> None:

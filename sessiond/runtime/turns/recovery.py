@@ -94,6 +94,7 @@ class TurnRecovery:
 async def _mark_interrupted(live: LiveThread, record: Turn) -> None:
     change = live.change()
     change.also(turn_rows.move, record.id, "interrupted", {})
+    change.also(turn_rows.keep_draft, live.thread.pk, record.id)
     ended = views.turn_result(replace(record, status="interrupted"))
     change.events.append(TurnFinished(**dict(ended)))
     await live.commit(change)

@@ -30,7 +30,8 @@ class StreamingReply(LostAttempts):
         self._turn_id = turn_id
         self._pieces: list[str] = []
         self._offset = 0
-        self._saved = ""
+        self._saved: tuple[list[str], int] = (self._pieces, 0)
+        """The list of pieces that the stored draft is from, and how many of them it has."""
         self._is_streaming = self._is_saving = False
         self._shown = False
         self._unsent: list[str] | None = None
@@ -105,13 +106,19 @@ class StreamingReply(LostAttempts):
             self.flush()
 
     async def _save(self) -> None:
-        if self._is_streaming and not self._is_saving and (text := self.so_far) != self._saved:
-            change, self._is_saving = self._live.change(), True
-            change.also(turns.set_reply, self._turn_id, self.message_id, text)
-            with suppress(SessiondError):  # The turn's own commit will report it.
-                await self._lock.commit(change)
-                self._saved = text
-            self._is_saving = False
+        """Add what is new to the stored draft. After a reset, begin it again."""
+        pieces, (saved_from, saved) = self._pieces, self._saved
+        count, kept = len(pieces), saved if pieces is saved_from else 0
+        if not self._is_streaming or self._is_saving or count == kept == saved:
+            return
+        change, self._is_saving = self._live.change(), True
+        if not kept:
+            change.also(turns.set_reply, change.thread.pk, self._turn_id, self.message_id)
+        change.also(turns.add_to_draft, change.thread.pk, self._turn_id, "".join(pieces[kept:]))
+        with suppress(SessiondError):  # The turn's own commit will report it.
+            await self._lock.commit(change)
+            self._saved = (pieces, count)
+        self._is_saving = False
 
     def _end_round(self) -> None:
         self.flush()

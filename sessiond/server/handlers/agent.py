@@ -29,7 +29,7 @@ async def delete(peer: Peer, request: params.AgentDelete) -> None:
     await peer.host.reloader.define(request.app, request.name, None)
 
 
-@methods.add("agent/list", repeatable=True, read_only=True)
+@methods.add("agent/list", repeatable=True, read_only=True, query=True)
 async def list_agents(peer: Peer, request: params.OfApp) -> results.Agents:
     """List the config file's agents, and an app's own."""
     app = request.app or ""
@@ -37,7 +37,7 @@ async def list_agents(peer: Peer, request: params.OfApp) -> results.Agents:
     return results.Agents(agents=[_info(peer, name, app) for name in names])
 
 
-@methods.add("agent/prompt", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("agent/prompt", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def prompt(peer: Peer, request: params.AgentPrompt) -> results.Prompt:
     """Show the prefix that a new thread would get."""
     host = peer.host

@@ -57,7 +57,7 @@ async def get_status(peer: Peer, request: params.Params) -> results.Status:
     )
 
 
-@methods.add("daemon/stop", route=Route.NO_DATABASE)
+@methods.add("daemon/stop", route=Route.NO_DATABASE, urgent=True)
 async def stop(peer: Peer, request: params.Params) -> None:
     """Begin a graceful stop."""
     peer.daemon.stop()

@@ -81,7 +81,7 @@ async def pin(peer: Peer, request: params.ThreadPin) -> None:
         await peer.host.editor.pin(live, request.message_id, request.pinned)
 
 
-@methods.add("history/search", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("history/search", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHits:
     """Search an identity's messages by their words."""
     host, identity, within = peer.host, request.identity, None
@@ -92,10 +92,10 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
             identity = live.thread.identity
             within = history.Within(live.id, live.head.branch, range(live.thread.length))
     await host.indexer.flush()
-    terms, limit = words.query_terms(request.query), peer.page_size(request.limit)
+    terms, size = words.query_terms(request.query), peer.page(request.limit)
     (offset,) = read_cursor(request.cursor, 1) or (0,)
     read = host.database.read
-    found = await read(history.search, identity, terms, within, offset, limit + 1)
+    found, has_more = await read(history.search, identity, terms, within, offset, size)
     titles = await read(threads.titles, [thread_id for thread_id, _ in found])
 
     def quoted() -> list[results.HistoryHit]:
@@ -109,8 +109,8 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
                 created_at=to_datetime(message.created_at),
                 withheld=message.withheld,
             )
-            for thread_id, message in found[:limit]
+            for thread_id, message in found
         ]
 
-    more = make_cursor(offset + limit) if len(found) > limit else None
+    more = make_cursor(offset + len(found)) if has_more else None
     return results.HistoryHits(hits=await anyio.to_thread.run_sync(quoted), next_cursor=more)

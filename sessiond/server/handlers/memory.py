@@ -1,8 +1,10 @@
 """memory/*."""
 
+from functools import partial
+
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import Conflict
-from sessiond.core.memories import NON_INFERABLE, PASSED, TagRule
+from sessiond.core.memories import NON_INFERABLE, PASSED, MemoryStatus, TagRule
 from sessiond.core.text import one_line, shorten
 from sessiond.memory.import_record import from_record
 from sessiond.protocol import params, results, views
@@ -26,15 +28,13 @@ async def add(peer: Peer, request: params.MemoryAdd) -> results.MemoryAdded:
     )
 
 
-@methods.add("memory/list", repeatable=True, read_only=True)
+@methods.add("memory/list", repeatable=True, read_only=True, query=True)
 async def list_memories(peer: Peer, request: params.MemoryList) -> results.Memories:
     """List memories of one status, the oldest first."""
-    page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
-    found, more = await page(request.identity, [request.status], request.cursor, limit)
-    return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
+    return await _page(peer, request, [request.status])
 
 
-@methods.add("memory/search", repeatable=True, read_only=True)
+@methods.add("memory/search", repeatable=True, read_only=True, query=True)
 async def search(peer: Peer, request: params.MemorySearch) -> results.Memories:
     """Find memories by their words."""
     search, limit = peer.host.memory_service.backend.search, peer.page_size(request.limit)
@@ -84,7 +84,7 @@ async def forget(peer: Peer, request: params.OfMemory) -> results.Forgotten:
     return results.Forgotten(note=_STILL_THERE)
 
 
-@methods.add("memory/why", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("memory/why", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
     """Show a memory with the messages that it came from."""
     memory = await peer.host.memory_service.get(request.memory_id)
@@ -97,14 +97,10 @@ async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
     return results.MemoryOrigin(memory=views.memory(memory), messages=shown)
 
 
-@methods.add("memory/export", repeatable=True, read_only=True)
+@methods.add("memory/export", repeatable=True, read_only=True, query=True)
 async def export(peer: Peer, request: params.MemoryExport) -> results.Memories:
     """List memories of every status but forgotten."""
-    page, limit = peer.host.memory_service.backend.page, peer.page_size(request.limit)
-    found, more = await page(
-        request.identity, ["active", "pending", "superseded"], request.cursor, limit
-    )
-    return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
+    return await _page(peer, request, ["active", "pending", "superseded"])
 
 
 @methods.add("memory/import")
@@ -117,7 +113,7 @@ async def restore(peer: Peer, request: params.MemoryImport) -> results.Imported:
     return results.Imported(added=added, known=len(request.memories) - added)
 
 
-@methods.add("memory/extract", raises=["not_found", "conflict", "provider_error"])
+@methods.add("memory/extract", raises=["not_found", "conflict", "provider_error"], long_wait=True)
 async def extract(peer: Peer, request: params.MemoryExtract) -> results.Extracted:
     """Learn from a thread's new messages now. It calls the summarizer's model."""
     async with peer.host.cache.open(request.thread_id) as live:
@@ -141,3 +137,16 @@ async def recall(peer: Peer, request: params.MemoryRecall) -> results.Recalled:
     return results.Recalled(
         hits=[results.RecallHit.model_validate(hit, from_attributes=True) for hit in hits]
     )
+
+
+async def _page(
+    peer: Peer, request: params.MemoryList | params.MemoryExport, statuses: list[MemoryStatus]
+) -> results.Memories:
+    """Read a page of memories. A backend counts only items, so a large page is asked for again."""
+    backend, size = peer.host.memory_service.backend, peer.page(request.limit)
+    page = partial(backend.page, request.identity, statuses, request.cursor)
+    found, more = await page(size.items)
+    fitting = size.fitting(len(m.text) + sum(len(r.text) for r in m.revisions) for m in found)
+    if fitting < len(found):
+        found, more = await page(fitting)
+    return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)

@@ -25,7 +25,7 @@ async def create(peer: Peer, request: params.ThreadCreate) -> results.ThreadInfo
     return views.thread(await peer.host.factory.create(request))
 
 
-@methods.add("thread/list", repeatable=True, read_only=True)
+@methods.add("thread/list", repeatable=True, read_only=True, query=True)
 async def list_threads(peer: Peer, request: params.ThreadList) -> results.Threads:
     """List threads, the newest or largest first."""
     equal: dict[str, Any] = request.model_dump(
@@ -35,26 +35,26 @@ async def list_threads(peer: Peer, request: params.ThreadList) -> results.Thread
         equal["parent_id"] = None
     if not request.all_identities:
         equal["identity"] = request.identity
-    limit, before = peer.page_size(request.limit), read_cursor(request.cursor, 2)
+    size, before = peer.page(request.limit), read_cursor(request.cursor, 2)
     sort = _SORT_FIELDS[request.sort]
-    found = await peer.host.database.read(
+    found, has_more = await peer.host.database.read(
         threads.page,
         equal,
         request.id_prefix,
         before,
-        limit + 1,
+        size,
         sort=sort,
         title_contains=request.title_contains,
         since=to_instant(request.since) if request.since else None,
     )
-    last = found[limit - 1] if len(found) > limit else None
+    last = found[-1] if has_more else None
     return results.Threads(
-        threads=[views.thread(thread) for thread in found[:limit]],
+        threads=[views.thread(thread) for thread in found],
         next_cursor=make_cursor(getattr(last, sort), last.pk) if last else None,
     )
 
 
-@methods.add("thread/get", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("thread/get", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def get(peer: Peer, request: params.OfThread) -> results.ThreadDetail:
     """Describe a thread, with its running turn and all that waits for an answer."""
     async with peer.host.cache.open(request.thread_id) as live:
@@ -90,35 +90,37 @@ async def append(peer: Peer, request: params.ThreadAppend) -> results.Appended:
     return await peer.host.threads.append(request)
 
 
-@methods.add("thread/read", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("thread/read", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def read(peer: Peer, request: params.ThreadRead) -> results.Messages:
     """Read the current branch from its start, or what the model saw in one generation."""
     async with peer.host.cache.open(request.thread_id) as live:
-        return await peer.host.reader.read(live, request, peer.page_size(request.limit))
+        return await peer.host.reader.read(live, request, peer.page(request.limit))
 
 
-@methods.add("thread/generations", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add(
+    "thread/generations", raises=["not_found"], repeatable=True, read_only=True, query=True
+)
 async def generations(peer: Peer, request: params.PageOfThread) -> results.Generations:
     """List a thread's generations, the oldest first."""
     async with peer.host.cache.open(request.thread_id) as live:
         return await peer.host.reader.list_generations(
-            live, request.cursor, peer.page_size(request.limit)
+            live, request.cursor, peer.page(request.limit)
         )
 
 
-@methods.add("thread/turns", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("thread/turns", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def list_turns(peer: Peer, request: params.PageOfThread) -> results.Turns:
     """List a thread's turns, the oldest first."""
-    limit, (after,) = peer.page_size(request.limit), read_cursor(request.cursor, 1) or (0,)
+    size, (after,) = peer.page(request.limit), read_cursor(request.cursor, 1) or (0,)
     async with peer.host.cache.open(request.thread_id) as live:
-        found = await peer.host.database.read(turns.page, live.thread.pk, after, limit + 1)
+        found, has_more = await peer.host.database.read(turns.page, live.thread.pk, after, size)
     return results.Turns(
-        turns=[views.turn_result(turn) for _, turn in found[:limit]],
-        next_cursor=make_cursor(found[limit - 1][0]) if len(found) > limit else None,
+        turns=[views.turn_result(turn) for _, turn in found],
+        next_cursor=make_cursor(found[-1][0]) if has_more else None,
     )
 
 
-@methods.add("thread/context", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("thread/context", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def context(peer: Peer, request: params.OfThread) -> results.Context:
     """Show the request that the provider would get now."""
     async with peer.host.cache.open(request.thread_id) as live:

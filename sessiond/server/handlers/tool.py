@@ -1,7 +1,11 @@
 """tool/*, approval/* and mcp/*."""
 
+from contextlib import suppress
+from typing import Any
+
 import anyio
 
+from sessiond.core.errors import SessiondError
 from sessiond.protocol import params, results
 from sessiond.server.methods import Methods, Peer, Route
 
@@ -10,13 +14,25 @@ methods = Methods()
 _EMBEDDER_PATIENCE_S = 120.0
 
 
-@methods.add("tool/claim", raises=["not_found"], refuses_repeat=True)
+async def _undo_claim(peer: Peer, request: params.OfCall, result: dict[str, Any]) -> None:
+    if result["claimed"]:
+        with suppress(SessiondError):  # Then the call times out.
+            await peer.daemon.methods["tool/unclaim"].handler(peer, request)
+
+
+@methods.add("tool/claim", raises=["not_found"], refuses_repeat=True, urgent=True, undo=_undo_claim)
 async def claim(peer: Peer, request: params.OfCall) -> results.Claim:
     """Take an app's tool call. Every subscriber sees it, so claim it before you run it."""
     return results.Claim(claimed=await peer.host.turns.claim(request.call_id))
 
 
-@methods.add("tool/respond", raises=["not_found", "conflict"], refuses_repeat=True)
+@methods.add("tool/unclaim", raises=["not_found"], urgent=True)
+async def unclaim(peer: Peer, request: params.OfCall) -> None:
+    """Give back a call that you claimed and have not begun to run. It is offered again."""
+    await peer.host.turns.unclaim(request.call_id)
+
+
+@methods.add("tool/respond", raises=["not_found", "conflict"], refuses_repeat=True, urgent=True)
 async def respond(peer: Peer, request: params.ToolRespond) -> None:
     """Give a tool call its result. It is a `conflict` if the call already has one."""
     await peer.host.turns.respond(request)
@@ -45,13 +61,13 @@ async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
     )
 
 
-@methods.add("approval/respond", raises=["not_found", "conflict"], refuses_repeat=True)
+@methods.add("approval/respond", raises=["not_found", "conflict"], refuses_repeat=True, urgent=True)
 async def decide(peer: Peer, request: params.ApprovalRespond) -> None:
     """Allow or deny a call. It is a `conflict` if the approval was already settled."""
     await peer.host.turns.decide(request)
 
 
-@methods.add("approval/list", repeatable=True, route=Route.EVERY_DAEMON)
+@methods.add("approval/list", repeatable=True, route=Route.EVERY_DAEMON, query=True)
 async def list_approvals(peer: Peer, request: params.ApprovalList) -> results.Approvals:
     """List the approvals that wait for an answer."""
     return results.Approvals(

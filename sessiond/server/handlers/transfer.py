@@ -13,7 +13,7 @@ async def add_conversations(peer: Peer, request: transfer.Import) -> transfer.Tr
     return transfer.Transferred(threads=await peer.host.importer.add_conversations(request))
 
 
-@methods.add("transfer/export", raises=["not_found"], repeatable=True, read_only=True)
+@methods.add("transfer/export", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def export_page(peer: Peer, request: transfer.Export) -> transfer.Exported:
     """Read a page of an export's records. It writes nothing."""
     return await export.page(peer.host.database, peer.host.memory_service.backend, request)

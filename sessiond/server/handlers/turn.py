@@ -27,13 +27,13 @@ async def regenerate(peer: Peer, request: params.TurnRegenerate) -> results.Turn
     return await peer.host.turns.start(request)
 
 
-@methods.add("turn/wait", raises=["not_found"], repeatable=True, long_wait=True)
+@methods.add("turn/wait", raises=["not_found"], repeatable=True, long_wait=True, query=True)
 async def wait(peer: Peer, request: params.OfTurn) -> results.TurnResult:
     """Wait for a turn to end. One that failed is a result, not an error."""
     return await peer.host.turns.wait(request.turn_id)
 
 
-@methods.add("turn/cancel", raises=["not_found"], repeatable=True)
+@methods.add("turn/cancel", raises=["not_found"], repeatable=True, urgent=True)
 async def cancel(peer: Peer, request: params.OfTurn) -> results.TurnStatus:
     """Stop a running or queued turn, and say how it ended."""
     return results.TurnStatus(status=(await peer.host.turns.cancel(request.turn_id)).status)

@@ -30,7 +30,7 @@ async def summary(peer: Peer, request: params.UsageSummary) -> results.UsageTota
     return results.UsageTotals(totals=[results.UsageTotal(**row) for row in rows])
 
 
-@methods.add("usage/calls", repeatable=True, read_only=True, route=Route.HERE)
+@methods.add("usage/calls", repeatable=True, read_only=True, route=Route.HERE, query=True)
 async def calls(peer: Peer, request: params.UsageCalls) -> results.ModelCalls:
     """List model calls, the newest first."""
     limit, (before,) = peer.page_size(request.limit), read_cursor(request.cursor, 1) or (None,)

@@ -14,6 +14,7 @@ from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
 
 _OWNED = (
+    tables.draft_pieces,
     tables.events,
     tables.generations,
     tables.held_folds,
@@ -22,6 +23,7 @@ _OWNED = (
     tables.notes,
     tables.steers,
     tables.subtasks,
+    tables.thread_details,
     tables.tool_calls,
     tables.turns,
 )
@@ -31,15 +33,7 @@ _ON_LOAN = sa.exists().where(
     loans.c.end_depth > messages.c.depth,
 )
 _BURIED = sa.select(threads.c.pk).where(threads.c.deleted).correlate(None)
-_EMPTIED = (
-    "external_id",
-    "title",
-    "metadata",
-    "tools_hash",
-    "lock_holder",
-    "assignment",
-    "options",
-)
+_EMPTIED = ("external_id", "title", "tools_hash", "lock_holder", "assignment")
 _BURY = (
     *(table.delete().where(table.c.thread_pk == sa.bindparam("gone")) for table in _OWNED),
     threads.update()

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from sessiond.protocol import views
 from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
+from sessiond.protocol.paging import PageSize
+from sessiond.store import pages
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import messages, turns
 from sessiond.store.tables import events, threads
@@ -25,15 +27,22 @@ def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Seque
         _INSERT.run(connection, *rows)
 
 
-def replay(connection: sa.Connection, thread_id: str, after: int, through: int) -> list[Event]:
-    """Rebuild a thread's events with sequence numbers above `after`, up to `through`."""
+def replay(connection: sa.Connection, thread_id: str, seqs: range, size: PageSize) -> list[Event]:
+    """Rebuild the first page of a thread's events that have these sequence numbers."""
     thread_pk = sa.select(threads.c.pk).filter_by(id=thread_id).scalar_subquery()
     query = events.select().where(
-        events.c.thread_pk == thread_pk, events.c.seq > after, events.c.seq <= through
+        events.c.thread_pk == thread_pk, events.c.seq >= seqs.start, events.c.seq < seqs.stop
     )
-    rows = connection.execute(query.order_by(events.c.seq)).all()
-    added = messages.by_id(connection, [r.message_id for r in rows if r.type == "message.added"])
-    ended = turns.by_id(connection, [r.turn_id for r in rows if r.type == "turn.finished"])
+    rows, _ = pages.read(
+        connection, query.order_by(events.c.seq), pages.size_of(events.c.data), size
+    )
+    sizes = messages.sizes(connection, _added(rows)) | turns.sizes(connection, _ended(rows))
+    rows = rows[
+        : size.fitting(
+            sum(sizes.get(each, 0) for each in _added([row]) + _ended([row])) for row in rows
+        )
+    ]
+    added, ended = messages.by_id(connection, _added(rows)), turns.by_id(connection, _ended(rows))
     rebuilt = []
     for row in rows:
         fields = dict(row.data or {})
@@ -46,6 +55,14 @@ def replay(connection: sa.Connection, thread_id: str, after: int, through: int) 
         common = {"type": row.type, "thread_id": thread_id, "seq": row.seq, "turn_id": row.turn_id}
         rebuilt.append(read_event(fields | common))
     return rebuilt
+
+
+def _added(rows: Sequence[sa.Row[Any]]) -> list[str]:
+    return [row.message_id for row in rows if row.type == "message.added"]
+
+
+def _ended(rows: Sequence[sa.Row[Any]]) -> list[str]:
+    return [row.turn_id for row in rows if row.type == "turn.finished"]
 
 
 def _references(event: Event) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,26 +14,26 @@ from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Pref
 from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
+from sessiond.protocol.paging import PageSize
+from sessiond.store import pages
+from sessiond.store.pages import Page
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import blobs
 from sessiond.store.tables import generations, held_folds, loans, notes, threads
 
+_BRANCH = sa.cast(generations.c.branch, sa.Text).label("branch")
+_TOOLS = blobs.text_of(generations.c.tools_hash).label("tools")
+_INSTRUCTIONS = blobs.text_of(generations.c.instructions_hash).label("instructions")
 _SELECT = (
-    sa.select(
-        generations,
-        blobs.text_of(generations.c.tools_hash).label("tools"),
-        blobs.text_of(generations.c.instructions_hash).label("instructions"),
-    )
-    .where(
-        generations.c.thread_pk == sa.bindparam("thread_pk"),
-        generations.c.number >= sa.bindparam("first"),
-    )
+    sa.select(*(c for c in generations.c if c.name != "branch"), _BRANCH, _TOOLS, _INSTRUCTIONS)
+    .where(generations.c.thread_pk == sa.bindparam("thread_pk"))
     .order_by(generations.c.number)
-    .limit(sa.bindparam("limit"))
 )
+_GET = _SELECT.where(generations.c.number == sa.bindparam("number"))
+_SIZE = pages.size_of(*generations.c["branch", "block", "fold"], _TOOLS, _INSTRUCTIONS)
 _PKS: sa.BindParameter[int] = sa.bindparam("pks", expanding=True)
 _CURRENT = (
-    sa.select(threads.c.id, generations.c.branch, threads.c.length, generations.c.set_aside)
+    sa.select(threads.c.id, _BRANCH, threads.c.length, generations.c.set_aside)
     .where(
         threads.c.pk.in_(
             sa.union(
@@ -86,20 +87,22 @@ def seal(connection: sa.Connection, thread_pk: int, number: int, length: int, to
         connection.execute(table.delete().where(table.c.thread_pk == thread_pk))
 
 
-def page(connection: sa.Connection, thread_pk: int, first: int, limit: int) -> list[Generation]:
-    rows = connection.execute(_SELECT, {"thread_pk": thread_pk, "first": first, "limit": limit})
-    return [_from_row(row) for row in rows]
+def page(connection: sa.Connection, thread_pk: int, first: int, size: PageSize) -> Page[Generation]:
+    query = _SELECT.where(generations.c.number >= first).params(thread_pk=thread_pk)
+    rows, has_more = pages.read(connection, query, _SIZE, size)
+    return Page(list(map(_from_row, rows)), has_more)
 
 
 def get(connection: sa.Connection, thread_pk: int, number: int) -> Generation | None:
-    return next(iter(page(connection, thread_pk, number, 1)), None)
+    row = connection.execute(_GET, {"thread_pk": thread_pk, "number": number}).first()
+    return _from_row(row) if row else None
 
 
 def newest_holding(
     connection: sa.Connection, thread_pk: int, place: tuple[int, int, int]
 ) -> Generation | None:
     """The newest generation whose branch passes through the message at `place`."""
-    query = sa.select(generations.c.number, generations.c.branch, generations.c.final_length)
+    query = sa.select(generations.c.number, _BRANCH, generations.c.final_length)
     query = query.filter_by(thread_pk=thread_pk).order_by(generations.c.number.desc())
     for number, branch, length in connection.execute(query):
         if (length is None or place[2] < length) and _branch(branch).holds(*place):
@@ -154,8 +157,10 @@ def pending_summary(connection: sa.Connection, thread_pk: int) -> Draft | None:
     return Draft(**data | {"fold": _fold(data["fold"]), "usage": Usage(**data["usage"])})
 
 
-def _branch(value: list[list[int]]) -> Branch:
-    return Branch(tuple(Strand(*strand) for strand in value))
+@lru_cache(maxsize=32)
+def _branch(stored: str) -> Branch:
+    """Parse a branch. Recall meets the same few at every turn, and they may be long."""
+    return Branch(tuple(map(Strand._make, json.loads(stored))))
 
 
 def _fold(data: dict[str, Any]) -> Fold:
@@ -191,7 +196,7 @@ def _to_row(generation: Generation) -> dict[str, Any]:
     }
 
 
-def _from_row(row: sa.Row[Any]) -> Generation:
+def _from_row(row: sa.Row[*tuple[Any, ...]]) -> Generation:
     return Generation(
         number=row.number,
         reason=row.reason,

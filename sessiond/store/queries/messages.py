@@ -1,14 +1,18 @@
 """Message rows: written once, and read by id or along a branch."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
+from sessiond.core.generations import before, since
 from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
+from sessiond.protocol.paging import PageSize
+from sessiond.store import tables
+from sessiond.store.pages import size_of
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import attachments
 from sessiond.store.tables import messages
@@ -39,7 +43,25 @@ _IN_STRAND = (
 )
 _READ = SELECT.where(*_IN_STRAND).order_by(messages.c.depth)
 _PKS = sa.select(sa.func.aggregate_strings(sa.cast(messages.c.pk, sa.Text), ",")).where(*_IN_STRAND)
-_BY_ID = SELECT.where(messages.c.id.in_(sa.bindparam("ids", expanding=True)))
+_HAS_ID = messages.c.id.in_(sa.bindparam("ids", expanding=True))
+_BY_ID = SELECT.where(_HAS_ID)
+_SIZE = size_of(messages.c.text, messages.c.detail) + (
+    sa.select(sa.func.coalesce(sa.func.sum(size_of(tables.blobs.c.text)), 0))
+    .select_from(tables.attachments.join(tables.blobs))
+    .where(tables.attachments.c.message_id == messages.c.id)
+    .scalar_subquery()
+)
+_SIZES = sa.select(messages.c.depth, _SIZE).where(*_IN_STRAND).limit(sa.bindparam("limit"))
+_SIZES_FROM = {
+    "oldest": _SIZES.order_by(messages.c.depth),
+    "newest": _SIZES.order_by(messages.c.depth.desc()),
+}
+_SIZES_BY_ID = sa.select(messages.c.id, _SIZE).where(_HAS_ID)
+_LAST_REQUEST = (
+    SELECT.where(*_IN_STRAND, messages.c.author == "human")
+    .order_by(messages.c.depth.desc())
+    .limit(1)
+)
 _LAST = sa.select(sa.func.max(messages.c.pk))
 _TOKENS = sa.select(sa.func.coalesce(sa.func.sum(messages.c.tokens), 0)).where(*_IN_STRAND)
 
@@ -95,12 +117,41 @@ def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) ->
         attachments.link(connection, rows)
 
 
-def read(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> list[Message]:
+def read(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[Message]:
     return [
         whole(connection, row)
         for place in _places(branch, runs)
         for row in connection.execute(_READ, place).mappings()
     ]
+
+
+def page(
+    connection: sa.Connection,
+    branch: Branch,
+    runs: Sequence[range],
+    size: PageSize,
+    order: Literal["oldest", "newest"] = "oldest",
+) -> list[Message]:
+    """Read as many of the messages at `runs` as fit in a page, from one end."""
+    depths: list[int] = []
+
+    def sizes() -> Iterator[int]:
+        for place in _places(branch, runs, order == "newest"):
+            wanted = place | {"limit": size.items - len(depths)}
+            for depth, taken in connection.execute(_SIZES_FROM[order], wanted):
+                depths.append(depth)
+                yield taken
+
+    if not (count := size.fitting(sizes())):
+        return []
+    if order == "newest":
+        return read(connection, branch, since(runs, depths[count - 1]))[::-1]
+    return read(connection, branch, before(runs, depths[count - 1] + 1))
+
+
+def sizes(connection: sa.Connection, ids: Collection[str]) -> dict[str, int]:
+    """Give the bytes that each of these messages holds, attachments included."""
+    return dict(connection.execute(_SIZES_BY_ID, {"ids": list(ids)}).all())
 
 
 def by_humans(connection: sa.Connection, branch: Branch, depths: range) -> list[Message]:
@@ -110,13 +161,19 @@ def by_humans(connection: sa.Connection, branch: Branch, depths: range) -> list[
     return [from_row(row) for at in places for row in connection.execute(query, at).mappings()]
 
 
-def tokens(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> int:
+def ids(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[str]:
+    query = _READ.with_only_columns(messages.c.id)
+    return [each for place in _places(branch, runs) for each in connection.scalars(query, place)]
+
+
+def tokens(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> int:
     return sum(connection.execute(_TOKENS, place).scalar_one() for place in _places(branch, runs))
 
 
-def pks(connection: sa.Connection, branch: Branch, runs: Iterable[range]) -> frozenset[int]:
+def pks(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[int]:
+    """List the pks at `runs` in order, which on a branch is the order of their depths."""
     lists = (connection.scalar(_PKS, place) for place in _places(branch, runs))
-    return frozenset(pk for listed in lists for pk in json.loads(f"[{listed or ''}]"))
+    return sorted(pk for listed in lists for pk in json.loads(f"[{listed or ''}]"))
 
 
 def settled(connection: sa.Connection) -> int:
@@ -166,20 +223,20 @@ def group_at(connection: sa.Connection, branch: Branch, depth: int) -> list[Mess
 
 def last_request(connection: sa.Connection, branch: Branch, length: int) -> Message | None:
     """The newest message on a branch that a human wrote."""
-    query = SELECT.where(*_IN_STRAND, messages.c.author == "human")
-    query = query.order_by(messages.c.depth.desc()).limit(1)
-    for place in reversed(_places(branch, [range(length)])):
-        if row := connection.execute(query, place).mappings().first():
+    for place in _places(branch, [range(length)], newest_first=True):
+        if row := connection.execute(_LAST_REQUEST, place).mappings().first():
             return whole(connection, row)
     return None
 
 
-def _places(branch: Branch, runs: Iterable[range]) -> list[dict[str, int]]:
-    return [
+def _places(
+    branch: Branch, runs: Sequence[range], newest_first: bool = False
+) -> Iterator[dict[str, int]]:
+    return (
         {"thread_pk": s.thread_pk, "strand": s.number, "start": share.start, "stop": share.stop}
-        for run in runs
-        for s, share in branch.locate(run)
-    ]
+        for run in (reversed(runs) if newest_first else runs)
+        for s, share in branch.locate(run, newest_first)
+    )
 
 
 def _without_none(fields: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,11 @@ Grouping = Literal["day", "model", "thread", "purpose", "total"]
 DAY_MS = 86_400_000
 
 _INSERT = Prepared(model_calls.insert())
+_ADD_TO_SPENT = Prepared(
+    threads.update()
+    .where(threads.c.id == sa.bindparam("root"))
+    .values(spent=threads.c.spent + sa.bindparam("cost"))
+)
 _USAGE = [field.name for field in fields(Usage)]
 
 
@@ -59,9 +64,14 @@ def _under(turn_id: str) -> sa.ColumnElement[bool]:
 def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None:
     rows = [asdict(call) for call in thread_calls]
     _INSERT.run(connection, *(row.pop("usage") | row for row in rows))
+    for call in thread_calls:
+        if call.root_id and call.usage.cost:
+            _ADD_TO_SPENT.run(connection, {"root": call.root_id, "cost": call.usage.cost})
 
 
 def spent(connection: sa.Connection, scope: UsageFilter) -> float:
+    if scope.root_id and scope == UsageFilter(root_id=scope.root_id):  # It may have years of calls.
+        return connection.scalar(sa.select(threads.c.spent).filter_by(id=scope.root_id)) or 0.0
     return (
         connection.scalar(sa.select(sa.func.sum(model_calls.c.cost)).where(*scope.conditions()))
         or 0.0

@@ -69,9 +69,10 @@ def of_depths(
     connection: sa.Connection, branch: Branch, depths: Collection[int]
 ) -> list[tuple[int, str | None]]:
     """Find the retracted among a branch's messages: each depth, with the memory that holds now."""
+    strands = [strand for depth in depths for strand, _ in branch.locate(range(depth, depth + 1))]
     query = sa.select(*messages.c["thread_pk", "strand", "depth"], retractions.c.current_id).where(
-        messages.c.thread_pk.in_({strand.thread_pk for strand in branch.strands}),
-        messages.c.strand.in_({strand.number for strand in branch.strands}),
+        messages.c.thread_pk.in_({strand.thread_pk for strand in strands}),
+        messages.c.strand.in_({strand.number for strand in strands}),
         messages.c.depth.in_(depths),
         retractions.c.item_id.in_([messages.c.id, messages.c.turn_id]),
     )

@@ -1,6 +1,6 @@
 """Thread rows: creating, finding and listing them."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -9,11 +9,24 @@ from sessiond.core.branches import Strand
 from sessiond.core.generations import Draft, Generation
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
+from sessiond.protocol.paging import PageSize
+from sessiond.store import pages
+from sessiond.store.pages import Page
 from sessiond.store.queries import blobs, generations
-from sessiond.store.tables import loans, threads
+from sessiond.store.tables import loans, thread_details, threads
 
 _FIELDS = [field.name for field in fields(Thread)]
-_SELECT = sa.select(*(threads.c[name] for name in _FIELDS)).where(~threads.c.deleted)
+_DETAILS = {
+    name: sa.select(thread_details.c[name])
+    .where(thread_details.c.thread_pk == threads.c.pk)
+    .scalar_subquery()
+    .label(name)
+    for name in ("metadata", "options")
+}
+_SELECT = sa.select(*(_DETAILS[n] if n in _DETAILS else threads.c[n] for n in _FIELDS)).where(
+    ~threads.c.deleted
+)
+_SIZE = pages.size_of(*_DETAILS.values(), threads.c.title)
 _LOAD = _SELECT.add_columns(blobs.text_of(threads.c.tools_hash).label("tools")).where(
     threads.c.id == sa.bindparam("id")
 )
@@ -42,15 +55,19 @@ def create(connection: sa.Connection, new: Stored) -> Stored:
         )
         if existing := load(connection, connection.scalar(query) or ""):
             return existing
-    row = asdict(thread) | {"tools_hash": blobs.put(connection, tools.text), "deleted": False}
-    del row["pk"]
+    row, details = split_details({name: getattr(thread, name) for name in _FIELDS if name != "pk"})
+    row |= {"tools_hash": blobs.put(connection, tools.text), "deleted": False}
     pk: int = connection.execute(threads.insert().returning(threads.c.pk), row).scalar_one()
+    if any(value is not None for value in details.values()):
+        set_details(connection, pk, details)
     branch = head.branch.diverge(Strand(pk, 0, thread.length))
     head = replace(head, branch=branch, first_depth=thread.length)
     generations.insert(connection, pk, head)
-    for strand, share in head.branch.locate(range(thread.length)):
-        loan = {"source_pk": strand.thread_pk, "strand": strand.number, "end_depth": share.stop}
-        connection.execute(loans.insert(), loan | {"thread_pk": pk})
+    if borrowed := [
+        {"thread_pk": pk, "source_pk": s.thread_pk, "strand": s.number, "end_depth": share.stop}
+        for s, share in head.branch.locate(range(thread.length))
+    ]:
+        connection.execute(loans.insert(), borrowed)
     return Stored(replace(thread, pk=pk), tools, head)
 
 
@@ -63,6 +80,18 @@ def load(connection: sa.Connection, thread_id: str) -> Stored | None:
     return Stored(_from_row(row), Toolset.shared(row.tools), head, pending_summary)
 
 
+def split_details(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split a thread's fields into those of its own row, and those for `set_details`."""
+    own = {name: value for name, value in values.items() if name not in _DETAILS}
+    return own, {name: values[name] for name in _DETAILS if name in values}
+
+
+def set_details(connection: sa.Connection, thread_pk: int, details: dict[str, Any]) -> None:
+    update = thread_details.update().filter_by(thread_pk=thread_pk)
+    if not connection.execute(update, details).rowcount:
+        connection.execute(thread_details.insert(), details | {"thread_pk": thread_pk})
+
+
 def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None:
     values = {"tools_hash": blobs.put(connection, tools.text)}
     connection.execute(threads.update().where(threads.c.pk == thread_pk), values)
@@ -73,15 +102,16 @@ def page(
     equal: dict[str, Any],
     id_prefix: str | None,
     before: tuple[int, ...] | None,
-    limit: int,
+    size: PageSize,
     *,
     sort: str = "last_write_at",
     title_contains: str | None = None,
     since: int | None = None,
-) -> list[Thread]:
+) -> Page[Thread]:
     """Threads whose columns match `equal`, those with the greatest `sort` column first."""
     order = (threads.c[sort], threads.c.pk)
-    query = _SELECT.filter_by(**equal).order_by(*(column.desc() for column in order))
+    query = _SELECT.where(*(threads.c[name] == value for name, value in equal.items()))
+    query = query.order_by(*(column.desc() for column in order))
     if id_prefix:
         query = query.where(threads.c.id.startswith(id_prefix, autoescape=True))
     if title_contains:
@@ -90,7 +120,15 @@ def page(
         query = query.where(threads.c.last_write_at >= since)
     if before:
         query = query.where(sa.tuple_(*order) < before)
-    return [_from_row(row) for row in connection.execute(query.limit(limit))]
+    rows, has_more = pages.read(connection, query, _SIZE, size)
+    return Page(list(map(_from_row, rows)), has_more)
+
+
+def of_identity(connection: sa.Connection, identity: str) -> list[Thread]:
+    """All of an identity's threads, the most recently written first."""
+    query = _SELECT.where(threads.c.identity == identity)
+    query = query.order_by(threads.c.last_write_at.desc(), threads.c.pk.desc())
+    return [_from_row(row) for row in connection.execute(query)]
 
 
 def with_unexamined_writes(connection: sa.Connection, after_pk: int, limit: int) -> list[Thread]:

@@ -1,4 +1,4 @@
-"""Turn rows, the messages that steer them, and idempotency keys."""
+"""Turn rows, their drafts, the messages that steer them, and idempotency keys."""
 
 from collections.abc import Collection
 from typing import Any
@@ -8,9 +8,12 @@ import sqlalchemy as sa
 from sessiond.core.errors import Conflict
 from sessiond.core.messages import Message
 from sessiond.core.turns import TURN_COMES_FROM, Turn, TurnStatus
+from sessiond.protocol.paging import PageSize
+from sessiond.store import pages
+from sessiond.store.pages import Page
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import messages as message_rows
-from sessiond.store.tables import idempotency_keys, messages, steers, threads, turns
+from sessiond.store.tables import draft_pieces, idempotency_keys, messages, steers, threads, turns
 
 UNFINISHED = sa.text("turns.status IN ('queued', 'running')")
 """Spelt as the partial index is, so that the index is used."""
@@ -31,6 +34,14 @@ _HAS_KEY = Prepared(
 _SELECT = sa.select(turns, threads.c.id.label("thread_id"), messages.c.text).select_from(
     turns.join(threads).outerjoin(messages, messages.c.id == turns.c.reply_id)
 )
+_SIZE = pages.size_of(messages.c.text, *turns.c["draft", "queued_message", "options", "warnings"])
+_OF_DRAFT = (
+    draft_pieces.c.thread_pk == sa.bindparam("thread_pk"),
+    draft_pieces.c.turn_id == sa.bindparam("turn_id"),
+)
+_PIECES = sa.select(draft_pieces.c.text).where(*_OF_DRAFT).order_by(draft_pieces.c.pk)
+_ADD_PIECE = Prepared(draft_pieces.insert())
+_DROP_PIECES = Prepared(draft_pieces.delete().where(*_OF_DRAFT))
 
 
 def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
@@ -55,30 +66,54 @@ def move(
         raise Conflict(f"Turn {turn_id} cannot become {status}.", "Read it with turn/wait.")
 
 
-def set_reply(
-    connection: sa.Connection, turn_id: str, reply_id: str | None, draft: str | None
-) -> None:
-    _SET_REPLY.run(connection, {"of_turn": turn_id, "reply_id": reply_id, "draft": draft})
+def set_reply(connection: sa.Connection, thread_pk: int, turn_id: str, reply_id: str) -> None:
+    """Name the turn's newest reply, stored or still streaming, and drop the draft so far."""
+    _SET_REPLY.run(connection, {"of_turn": turn_id, "reply_id": reply_id, "draft": None})
+    drop_draft(connection, thread_pk, turn_id)
+
+
+def add_to_draft(connection: sa.Connection, thread_pk: int, turn_id: str, text: str) -> None:
+    _ADD_PIECE.run(connection, {"thread_pk": thread_pk, "turn_id": turn_id, "text": text})
+
+
+def drop_draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> None:
+    _DROP_PIECES.run(connection, {"thread_pk": thread_pk, "turn_id": turn_id})
+
+
+def keep_draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> None:
+    """Move the draft to the row of a turn that ends without making a message of it."""
+    if text := draft(connection, thread_pk, turn_id):
+        _SET_REPLY.run(connection, {"of_turn": turn_id, "draft": text})
+        drop_draft(connection, thread_pk, turn_id)
+
+
+def draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> str:
+    """Return what has been saved of a running turn's streaming reply."""
+    return "".join(connection.scalars(_PIECES, {"thread_pk": thread_pk, "turn_id": turn_id}))
 
 
 def by_id(connection: sa.Connection, turn_ids: list[str]) -> dict[str, Turn]:
     rows = connection.execute(_SELECT.where(turns.c.id.in_(turn_ids)))
-    return {row.id: _from_row(row) for row in rows}
+    return {row.id: _from_row(connection, row) for row in rows}
+
+
+def sizes(connection: sa.Connection, turn_ids: list[str]) -> dict[str, int]:
+    """Give the bytes that each of these turns holds, its reply included."""
+    query = _SELECT.with_only_columns(turns.c.id, _SIZE).where(turns.c.id.in_(turn_ids))
+    return dict(connection.execute(query).all())
 
 
 def page(
-    connection: sa.Connection, thread_pk: int, after_pk: int, limit: int
-) -> list[tuple[int, Turn]]:
+    connection: sa.Connection, thread_pk: int, after_pk: int, size: PageSize
+) -> Page[tuple[int, Turn]]:
     query = _SELECT.where(turns.c.thread_pk == thread_pk, turns.c.pk > after_pk)
-    return [
-        (row.pk, _from_row(row))
-        for row in connection.execute(query.order_by(turns.c.pk).limit(limit))
-    ]
+    rows, has_more = pages.read(connection, query.order_by(turns.c.pk), _SIZE, size)
+    return Page([(row.pk, _from_row(connection, row)) for row in rows], has_more)
 
 
 def unfinished(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> list[Turn]:
     query = _SELECT.where(UNFINISHED, *of_threads).order_by(turns.c.pk)
-    return [_from_row(row) for row in connection.execute(query)]
+    return [_from_row(connection, row) for row in connection.execute(query)]
 
 
 def count_unfinished(connection: sa.Connection, thread_ids: Collection[str]) -> int:
@@ -131,7 +166,8 @@ def _used(key: str) -> Conflict:
     )
 
 
-def _from_row(row: sa.Row[Any]) -> Turn:
+def _from_row(connection: sa.Connection, row: sa.Row[Any]) -> Turn:
+    streamed = draft(connection, row.thread_pk, row.id) if row.status == "running" else None
     return Turn(
         id=row.id,
         thread_id=row.thread_id,
@@ -140,7 +176,7 @@ def _from_row(row: sa.Row[Any]) -> Turn:
         created_at=row.created_at,
         queued_message=row.queued_message and message_rows.from_row(row.queued_message),
         reply_id=row.reply_id,
-        text=row.draft or row.text or "",
+        text=streamed or row.draft or row.text or "",
         error=row.error,
         usage=row.usage,
         timing=row.timing,

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
+from sessiond.protocol.paging import PageSize
+from sessiond.store.pages import Page
 from sessiond.store.queries import messages as message_rows
 from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
@@ -33,11 +35,11 @@ def search(
     terms: Sequence[str],
     within: Within | None,
     offset: int,
-    limit: int,
-) -> list[Found]:
+    size: PageSize,
+) -> Page[Found]:
     """Search an identity's messages for any of the terms, and return the best matches first."""
     if not terms:
-        return []
+        return Page([], False)
     holder = sa.literal(within.thread_id) if within else _holder()
     pk, matches, rank = text_index.engine(connection).hits(text_index.MESSAGES)
     query = sa.select(messages.c.id, holder).where(
@@ -47,10 +49,14 @@ def search(
         threads.c.identity == identity,
         _inside(within) if within else holder.is_not(None),
     )
-    query = query.order_by(rank, messages.c.pk.desc()).offset(offset).limit(limit)
+    query = query.order_by(rank, messages.c.pk.desc()).offset(offset).limit(size.items + 1)
     rows = connection.execute(query, text_index.any_of(connection, identity, terms, "hmx")).all()
-    found = message_rows.by_id(connection, [message_id for message_id, _ in rows])
-    return [Found(thread_id, found[id_]) for id_, thread_id in rows if id_ in found]
+    ids = [message_id for message_id, _ in rows]
+    sizes = message_rows.sizes(connection, ids)
+    count = size.fitting(sizes.get(each, 0) for each in ids)
+    found = message_rows.by_id(connection, ids[:count])
+    hits = [Found(thread_id, found[id_]) for id_, thread_id in rows if id_ in found]
+    return Page(hits, len(rows) > count)
 
 
 def of_identity(connection: sa.Connection, identity: str, ids: Sequence[str]) -> list[Message]:

@@ -1,6 +1,6 @@
 """The queries behind recall. Each reads a bounded amount, however long the history is."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core import jsontext
 from sessiond.core.branches import Branch
+from sessiond.core.generations import before, since
 from sessiond.core.messages import Message
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import generations
@@ -89,6 +90,26 @@ class InView(NamedTuple):
     depths: Sequence[range]
     is_whole: bool
     """Whether that is all of the thread's branch."""
+    pks: "PksInView"
+
+
+class PksInView:
+    """Remembers the pks of a thread's messages in view, so that a search reads only new ones."""
+
+    def __init__(self) -> None:
+        self._known: tuple[Branch, list[range], list[int]] = (Branch(()), [], [])
+
+    def read(self, connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[int]:
+        """Return the pks at `runs`, which must be in order and must not overlap."""
+        old_branch, old_runs, pks = self._known
+        shared = 0
+        if runs and old_runs:
+            shared = branch.shared_length(old_branch, min(runs[-1].stop, old_runs[-1].stop))
+        if (kept := before(runs, shared)) != before(old_runs, shared):
+            kept, shared = [], 0
+        pks = pks[: sum(map(len, kept))] + message_rows.pks(connection, branch, since(runs, shared))
+        self._known = (branch, list(runs), pks)
+        return pks
 
 
 @dataclass
@@ -144,7 +165,7 @@ def postings(
             connection, identity, list(found.counts), _MAX_POSTINGS // 2
         )
     if in_view:
-        found.in_view = message_rows.pks(connection, in_view.branch, in_view.depths)
+        found.in_view = frozenset(in_view.pks.read(connection, in_view.branch, in_view.depths))
     return found
 
 
@@ -226,15 +247,13 @@ def still_current(
     thread_pks = {candidate.thread_pk for candidate in ranked}
     branches = generations.current_branches(connection, thread_pks)
     refused = generations.set_aside(connection, thread_pks)
-    passing = defaultdict(list)
-    for thread_id, branch, length in branches:
-        for strand, share in branch.locate(range(length)):
-            passing[strand.thread_pk, strand.number].append((thread_id, share))
     holders = {
         candidate.id: thread_id
         for candidate in ranked
-        for thread_id, share in reversed(passing[candidate.thread_pk, candidate.strand])
-        if candidate.depth in share and candidate.place not in refused
+        for thread_id, branch, length in reversed(branches)
+        if candidate.depth < length
+        and branch.holds(*candidate.place)
+        and candidate.place not in refused
     }
     stored = message_rows.by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]

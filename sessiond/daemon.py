@@ -40,6 +40,9 @@ from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
+_STOP_S = 30
+"""How long a stop may take after its grace. Then the process ends as in a crash, which is safe."""
+
 
 class Running(NamedTuple):
     """A daemon that is serving, and the event that stops it."""
@@ -52,24 +55,37 @@ class Running(NamedTuple):
 async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) -> None:
     """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
     inherited = listener.inherited_socket()
+    config: Config | None = None
+
+    def patience_s() -> float:
+        return (config.settings if config else settings).daemon.shutdown_grace_s + _STOP_S
+
     try:
-        with processes.receive_daemon_signals() as signals:
+        with (
+            processes.receive_daemon_signals() as signals,
+            processes.stop_deadline(patience_s) as start_deadline,
+        ):
             async with (
                 running(settings, paths, Clock(), load, inherited) as (daemon, stop),
                 anyio.create_task_group() as tasks,
             ):
+                config = daemon.host.config
+
+                async def reload() -> None:
+                    with suppress(ConfigError):  # It has been logged.
+                        await daemon.host.reloader.reload()
 
                 async def watch() -> None:
                     async for received in signals:
                         if processes.is_reload_signal(received):
-                            with suppress(ConfigError):  # It has been logged.
-                                await daemon.host.reloader.reload()
+                            tasks.start_soon(reload)  # One that hangs must not hide a stop.
                         else:
                             stop.set()
 
                 tasks.start_soon(watch)
                 systemd.notify("READY=1")
                 await stop.wait()
+                start_deadline()
                 systemd.notify("STOPPING=1")
                 tasks.cancel_scope.cancel()
     except ExceptionGroup as group:

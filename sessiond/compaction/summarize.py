@@ -7,12 +7,11 @@ out, so that it cannot keep the rest of the thread from ever being summarized.
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
-import anyio
-
 from sessiond.compaction import wording
 from sessiond.compaction.acceptance import BadSummary, Declined, accepted
 from sessiond.compaction.render import Passage, passages
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.messages import Message, total_tokens
 from sessiond.core.usage import Usage
@@ -56,14 +55,14 @@ class Summarizer:
     ) -> str:
         """Update the `previous` summary with `messages`, one chunk at a time."""
         rendering = self._agent.context.summarizer_tool_rendering
-        found = await anyio.to_thread.run_sync(passages, messages, rendering, utc_offset)
+        found = await workers.run(passages, messages, rendering, utc_offset)
         parts = [deque(found)] if found else []  # A stack: the earliest is on top.
         summary, in_a_row, has_summarized = previous, 0, False
         while parts:
             if not (waiting := parts[-1]):
                 parts.pop()
                 continue
-            chunk = await anyio.to_thread.run_sync(self._take_chunk, waiting, summary, steering)
+            chunk = await workers.run(self._take_chunk, waiting, summary, steering)
             try:
                 summary = await self._ask(summary, chunk, steering)
                 in_a_row, has_summarized = 0, True
@@ -127,7 +126,7 @@ class Summarizer:
                 "the summarizer's server cut its input short; lower its context_window"
             )
         source = "\n".join([summary, *(passage.text for passage in chunk)])
-        text = await anyio.to_thread.run_sync(accepted, reply, source)
+        text = await workers.run(accepted, reply, source)
         # Some servers ignore the cap. Half as much again allows for another tokenizer.
         if (await self._counter.count([text]))[0] > max_tokens * 1.5:
             raise BadSummary("the summary was longer than summarizer_max_output_tokens")

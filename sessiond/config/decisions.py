@@ -1,6 +1,5 @@
 """Works out a decision model from its name: `decision/API[/MODEL]`, or `decision/default`."""
 
-import re
 from dataclasses import dataclass
 from typing import get_args
 from urllib.parse import urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 from sessiond.config.models import Model, is_http_url, resolve_model
 from sessiond.config.presets import DECISION
 from sessiond.config.settings import DecisionApi, DecisionSettings, ProviderSettings, Settings
+from sessiond.core import user_patterns
 from sessiond.core.errors import InvalidParams
 
 DEFAULT = f"{DECISION}/default"
@@ -93,8 +93,8 @@ def deciders_in_use(settings: Settings) -> list[Decider]:
 def _check_rules(table: DecisionSettings) -> None:
     for pattern in table.rules:
         try:
-            re.compile(pattern)
-        except re.error as error:
+            user_patterns.compiled(f"(?i){pattern}")
+        except ValueError as error:
             raise InvalidParams(
                 f"The rule {pattern!r} is not a regular expression: {error}.", "Mend it."
             ) from None

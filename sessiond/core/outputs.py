@@ -56,17 +56,19 @@ def check_schema(schema: dict[str, Any] | None) -> None:
         return
     if flaw := schemas.flaw(schema):
         raise InvalidParams(f"output_schema is not a JSON Schema: {flaw}.", "Mend it.")
-    for keyword, value in _keywords(schema):
+    keywords = list(_keywords(schema))
+    for keyword, _ in keywords:
         if keyword in _UNCHECKED:
             raise InvalidParams(
                 f"output_schema uses `{keyword}`, which sessiond does not check.",
                 "Use `additionalProperties` or `propertyNames` in its place.",
             )
-        if keyword == "$ref" and isinstance(value, str) and not schemas.resolves(value, schema):
-            raise InvalidParams(
-                f"output_schema refers to {value[:100]!r}, which is not in it.",
-                "Put that schema under `$defs`: nothing is fetched.",
-            )
+    references = (value for key, value in keywords if key == "$ref" and isinstance(value, str))
+    if (missing := schemas.unresolved(references, schema)) is not None:
+        raise InvalidParams(
+            f"output_schema refers to {missing[:100]!r}, which is not in it.",
+            "Put that schema under `$defs`: nothing is fetched.",
+        )
 
 
 def _keywords(schema: object) -> Iterator[tuple[str, Any]]:

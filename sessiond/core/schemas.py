@@ -1,70 +1,74 @@
 """Checks a value against a JSON Schema, in words that a model can act on."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import logging
+from collections.abc import Iterable
 from datetime import datetime
-from fractions import Fraction
 from functools import cache
-from itertools import islice
 from typing import Any
 
+from sessiond.core import user_patterns
 from sessiond.core.text import shorten
 
-_MAX_PROBLEMS = 5
-_PATTERN_S = 0.05
+log = logging.getLogger(__name__)
 
 
 def problems(value: Any, schema: dict[str, Any], is_strict: bool = False) -> str | None:
     """Say how a value fails a schema, or return None if it fits.
 
-    With `is_strict`, formats count, and so does a failure of the check itself. Otherwise a broken
-    schema accepts anything. It is slow at first, so call it in a worker thread.
+    With `is_strict`, formats count, and so does a failure of the check itself. Otherwise a schema
+    that is broken, or too slow to check, accepts anything. Call it in a worker thread.
     """
-    import jsonschema
-    import referencing
+    from sessiond.core.schema_validator import first_errors
 
     try:
-        kind = _bounded(
-            jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-        )
-        schema = {key: value for key, value in schema.items() if key != "$schema"}
-        formats = _formats() if is_strict else None
-        # An empty registry, or a `$ref` to an address would be fetched.
-        validator = kind(schema, registry=referencing.Registry(), format_checker=formats)
-        errors = validator.iter_errors(value)
-        found = [jsonschema.exceptions.best_match([e]) for e in islice(errors, _MAX_PROBLEMS)]
+        found = first_errors(value, schema, _formats() if is_strict else None, is_strict)
+    except TimeoutError:
+        log.warning("[schema] a check was given up, since it took too long")
+        return "it took too long to check." if is_strict else None
     except Exception:
         return "it could not be checked." if is_strict else None
     said = (
         f"{error.json_path[1:].lstrip('.') or '(top level)'}: {_clipped(error.message)}."
         for error in found
-        if error
     )
     return " ".join(said) or None
 
 
 def flaw(schema: dict[str, Any]) -> str | None:
-    """What is wrong with the schema itself."""
+    """Say what is wrong with the schema itself, if anything. Call it in a worker thread."""
     import jsonschema
 
+    from sessiond.core.schema_validator import first_errors
+
+    formats = jsonschema.FormatChecker(())
+    formats.checks("regex", ValueError)(
+        lambda value: not isinstance(value, str) or bool(user_patterns.compiled(value))
+    )
     try:
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        return _clipped(error.message)
-    return None
+        found = first_errors(schema, jsonschema.Draft202012Validator.META_SCHEMA, formats, True)
+    except (TimeoutError, RecursionError):
+        return "it is too large or too deep to check"
+    if not found:
+        return None
+    return _clipped(found[0].message + (f": {found[0].cause}" if found[0].cause else ""))
 
 
-def resolves(reference: str, schema: dict[str, Any]) -> bool:
-    """Whether a `$ref` leads to a place in the schema itself."""
+def unresolved(references: Iterable[str], schema: dict[str, Any]) -> str | None:
+    """Find a `$ref` that leads to no place in the schema itself."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
-    try:
-        Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
-    except (Unresolvable, ValueError, TypeError):
-        return False
-    return True
+    root, resolver = DRAFT202012.create_resource(schema), None
+    for reference in references:
+        try:
+            # Crawled once, or the lookup of each anchor would go through the whole schema.
+            base = root.id() or ""
+            resolver = resolver or Registry().with_resource(base, root).crawl().resolver(base)
+            resolver.lookup(reference)
+        except (Unresolvable, ValueError, TypeError):
+            return reference
+    return None
 
 
 @cache
@@ -77,35 +81,6 @@ def _formats() -> Any:
         lambda value: not isinstance(value, str) or bool(datetime.fromisoformat(value))
     )
     return checker
-
-
-@cache
-def _bounded(kind: Any) -> Any:
-    """Extend a validator class so that no pattern is matched without a timeout.
-
-    The standard library's `re` can run for hours, and holds up every thread while it does.
-    """
-    import jsonschema
-    import regex
-
-    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Exception]:
-        with suppress(regex.error, TimeoutError):
-            if isinstance(value, str) and not regex.search(wanted, value, timeout=_PATTERN_S):
-                yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
-
-    def others(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[Exception]:
-        if "patternProperties" not in schema:
-            yield from kind.VALIDATORS["additionalProperties"](validator, wanted, value, schema)
-
-    def multiple(validator: Any, wanted: float, value: Any, schema: Any) -> Iterator[Exception]:
-        # In binary floating point, 19.99 is no multiple of 0.01.
-        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(wanted)):
-            yield jsonschema.ValidationError(f"{value!r} is not a multiple of {wanted}")
-
-    own = {"pattern": pattern, "additionalProperties": others, "multipleOf": multiple}
-    unchecked = dict.fromkeys(("patternProperties", "unevaluatedProperties"), lambda *_: None)
-    extend: Any = jsonschema.validators.extend
-    return extend(kind, own | unchecked)
 
 
 def _clipped(message: str) -> str:

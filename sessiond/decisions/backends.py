@@ -7,7 +7,7 @@ import anyio
 
 from sessiond.config.decisions import Decider
 from sessiond.config.models import Model
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.decisions import MAX_STATE_CHARS, Answer, Question, validated
 from sessiond.core.errors import LimitExceeded, ProviderError, ProviderUnavailable, RequestRejected
 from sessiond.core.usage import Usage
@@ -46,7 +46,7 @@ class Backends:
             )
         with anyio.move_on_after(chosen.deadline_ms / 1000):
             if decider.model is None:
-                answer = await anyio.to_thread.run_sync(_baseline, decider, text, question)
+                answer = await workers.run(_baseline, decider, text, question)
                 bill(Usage(0, 0, 0, 0.0))
             elif decider.api == "chat":
                 reply = await self._chat(

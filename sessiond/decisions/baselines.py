@@ -4,10 +4,8 @@ import random
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sessiond.core import jsontext, words
+from sessiond.core import jsontext, user_patterns, words
 from sessiond.core.decisions import Answer, Question
-
-_PATTERN_S = 0.1
 
 
 def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
@@ -16,13 +14,9 @@ def by_rule(state: str, question: Question, rules: Mapping[str, str]) -> Answer:
     Failing that, a yes-or-no question gets "no", and any other gets the option that has the most
     words in common with the state.
     """
-    import regex
-
     for pattern, key in rules.items():
         with suppress(TimeoutError):
-            if key in question.options and regex.search(
-                f"(?i){pattern}", state, timeout=_PATTERN_S
-            ):
+            if key in question.options and user_patterns.is_found(f"(?i){pattern}", state):
                 return Answer.bare(question, key)
     if question.head == "noul":
         return Answer.bare(question, "no")

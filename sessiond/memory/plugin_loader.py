@@ -1,13 +1,15 @@
 """Loads memory plug-ins, and keeps a foreign backend from ever blocking the daemon."""
 
-import asyncio
-import threading
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
+
+import anyio
 
 from sessiond.config.plugin_loading import load_plugin
 from sessiond.core.errors import SessiondError, Unavailable
+from sessiond.core.memories import TagRule
+from sessiond.core.workers import LoopThread
 from sessiond.memory.filters import MemoryFilterStrategy, PassThroughFilter, TagFilter
 
 CALL_TIMEOUT_S = 10.0
@@ -19,12 +21,20 @@ _BUILT_IN_FILTERS: dict[str, MemoryFilterStrategy] = {
 }
 
 
+class TagRules(NamedTuple):
+    """A filter's answers."""
+
+    for_block: TagRule
+    for_recall: TagRule
+
+
 @cache
-def load_filter(name: str) -> MemoryFilterStrategy:
-    if name in _BUILT_IN_FILTERS:
-        return _BUILT_IN_FILTERS[name]
-    strategy: MemoryFilterStrategy = load_plugin("memory.filter", "sessiond.memory_filters", name)
-    return strategy
+def load_filter(name: str) -> TagRules:
+    """Ask a filter for its rules. That happens once, so no turn ever waits for a plug-in here."""
+    strategy = _BUILT_IN_FILTERS.get(name) or load_plugin(
+        "memory.filter", "sessiond.memory_filters", name
+    )
+    return TagRules(strategy.for_block(), strategy.for_recall())
 
 
 class IsolatedBackend:
@@ -34,20 +44,16 @@ class IsolatedBackend:
         self._inner = load_plugin(
             "daemon.memory_backend", "sessiond.memory_backends", name, **options
         )
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._serve, name="memory backend", daemon=True).start()
+        self._thread = LoopThread("memory backend")
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.close()
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
-        async def inside(*args: Any) -> Any:
-            return await getattr(self._inner, name)(*args)
-
         async def call(*args: Any) -> Any:
-            future = asyncio.run_coroutine_threadsafe(inside(*args), self._loop)
             try:
-                return await asyncio.wait_for(asyncio.wrap_future(future), CALL_TIMEOUT_S)
+                with anyio.fail_after(CALL_TIMEOUT_S):
+                    return await self._thread.run(lambda: getattr(self._inner, name)(*args))
             except SessiondError:
                 raise
             except Exception as error:
@@ -57,7 +63,3 @@ class IsolatedBackend:
                 ) from None
 
         return call
-
-    def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop):
-            self._loop.run_forever()

@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from sessiond.core import words
+from sessiond.core import words, workers
 from sessiond.core.errors import loggable, sole
 from sessiond.core.memories import CORRECTED_LATER, Hit, Memory, TagRule
 from sessiond.core.passages import best_passage
@@ -76,7 +76,7 @@ class Recall:
         if not said:
             return []
         forgotten, _ = await self._backend.page(wanted.identity, ["forgotten"], None, _FORGOTTEN)
-        return await anyio.to_thread.run_sync(
+        return await workers.run(
             self_statements.hits, wanted.query, said, wanted.block, forgotten, wanted.utc_offset
         )
 
@@ -129,7 +129,7 @@ class Recall:
             scores = {hit.id: hit.score for hit in remembered}
             quote = partial(_message_hits, ranked, texts, terms, wanted, scores)
             is_large = sum(len(message.text) for _, message in texts.values()) > _INLINE_CHARS
-            said = await anyio.to_thread.run_sync(quote) if is_large else quote()
+            said = await workers.run(quote) if is_large else quote()
         return sorted([*remembered, *said], key=lambda hit: -hit.score)[: wanted.limit]
 
     async def _nearest(self, embedder: str, wanted: Search) -> Nearest:

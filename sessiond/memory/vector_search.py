@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
+from sessiond.core import workers
 from sessiond.core.memories import Memory
 from sessiond.providers.embeddings import Embedders
 from sessiond.store.database import Database
@@ -86,7 +87,7 @@ class VectorSearch:
             len(self._matrices) > 1 and sum(m.size for m in self._matrices.values()) > _CACHE_BYTES
         ):
             self._matrices.popitem(last=False)
-        to_messages = await anyio.to_thread.run_sync(said.compare, vector, abandon_on_cancel=True)
+        to_messages = await workers.run(said.compare, vector)
         nearest = Nearest({}, to_messages, to_messages.spread())
         nearest.memories = {memory: nearest.closeness(close[pk]) for pk, memory in found.items()}
         return nearest

@@ -1,16 +1,23 @@
 """Starting and probing other processes, and this one's limits, signals and event loop."""
 
+import faulthandler
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import anyio
 from anyio.abc import Process
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_THREADS_PATIENCE_S = 0.5
 
 Signals = AbstractContextManager[AsyncIterator[signal.Signals]]
 
@@ -63,7 +70,48 @@ def run_event_loop(main: Callable[..., Awaitable[None]], *args: object) -> None:
 
 def receive_daemon_signals() -> Signals:
     """Catch the signals that stop a daemon (SIGTERM and SIGINT) or reload it (SIGHUP)."""
-    return anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    return anyio.open_signal_receiver(*_STOP_SIGNALS, signal.SIGHUP)
+
+
+@contextmanager
+def stop_deadline(seconds: Callable[[], float]) -> Iterator[Callable[[], None]]:
+    """End this process by force if it is still in the block `seconds()` after being told to stop.
+
+    A stop signal starts the count, even while the event loop is stuck, and so does the function
+    that is yielded. At the end, stderr is told where each thread was. Enter it after
+    `receive_daemon_signals`.
+    """
+    is_counting = False
+
+    def count() -> None:
+        nonlocal is_counting
+        if not is_counting and sys.stderr:
+            is_counting = True
+            faulthandler.dump_traceback_later(seconds(), exit=True)  # It does not need the GIL.
+
+    def handle(number: int, frame: object) -> None:
+        count()
+        handlers[number](number, frame)
+
+    handlers: dict[int, Any] = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    for number in handlers:
+        signal.signal(number, handle)
+    try:
+        yield count
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        faulthandler.cancel_dump_traceback_later()
+
+
+def exit_if_threads_linger() -> None:
+    """End this process now if it has threads that Python would wait for, perhaps for ever."""
+    deadline = time.monotonic() + _THREADS_PATIENCE_S
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                os._exit(0)
 
 
 def is_reload_signal(received: signal.Signals) -> bool:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import anyio
-
-from sessiond.core import attachments
+from sessiond.core import attachments, workers
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.prefix import native_tools
@@ -23,7 +21,7 @@ async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Mess
     counts = await counter.count([_countable(message) for message in messages])
     for index, message in enumerate(messages):
         if message.parts:
-            counts[index] += await anyio.to_thread.run_sync(_attached, message, counter)
+            counts[index] += await workers.run(_attached, message, counter)
     return [
         replace(message, tokens=count + PER_MESSAGE)
         for message, count in zip(messages, counts, strict=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 import tiktoken
 
+from sessiond.core import workers
 from sessiond.core.errors import SessiondError, loggable
 from sessiond.core.words import UNSPACED
 from sessiond.providers import http
@@ -67,7 +68,7 @@ class TokenCounter:
 
         if sum(map(len, texts)) <= _INLINE_CHARS:
             return each()
-        return await anyio.to_thread.run_sync(each)
+        return await workers.run(each)
 
     async def settled(self) -> None:
         """Wait for a vocabulary that is on disk to load. Turns do not; bulk work does."""
@@ -77,13 +78,13 @@ class TokenCounter:
         """Load the vocabulary from `folder`, downloading it first if it is missing and allowed."""
         file = vocabulary_file(folder)
         try:
-            self._encoding = await anyio.to_thread.run_sync(_load, file)
+            self._encoding = await workers.run(_load, file)
             self._disk_checked.set()
             if not self._encoding and not offline:
                 await anyio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
                 data = await http.download(VOCABULARY_URL)
-                await anyio.to_thread.run_sync(_save, file, data)
-                self._encoding = await anyio.to_thread.run_sync(_load, file)
+                await workers.run(_save, file, data)
+                self._encoding = await workers.run(_load, file)
         except (OSError, SessiondError) as error:
             log.info("[tokens] the vocabulary is not available: %s", loggable(error).split()[0])
         self._disk_checked.set()

@@ -8,10 +8,9 @@ from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-import anyio
-
 from sessiond.config.extras import install_command
 from sessiond.config.presets import LOCAL
+from sessiond.core import workers
 from sessiond.core.errors import ConfigError, ProviderUnavailable
 from sessiond.core.secrets import mask_secrets
 
@@ -55,7 +54,7 @@ class Embedders:
 
                 self._local = MiniLM(self._offline)
 
-        await anyio.to_thread.run_sync(load, abandon_on_cancel=True)
+        await workers.run(load)
 
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[bytes]:
         """Return a packed vector for the start of each text. Secrets are masked for a provider."""
@@ -68,7 +67,7 @@ class Embedders:
         def embed() -> list[bytes]:
             return list(map(_packed, model.embed([text[:_MAX_CHARS] for text in texts]).tolist()))
 
-        return await anyio.to_thread.run_sync(embed, abandon_on_cancel=True)
+        return await workers.run(embed)
 
 
 def _packed(vector: Sequence[float]) -> bytes:

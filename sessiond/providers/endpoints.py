@@ -5,6 +5,7 @@ import anyio
 from sessiond.config.keys import Keys
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
+from sessiond.core import workers
 from sessiond.providers import http, network
 from sessiond.providers.formats import registry
 from sessiond.providers.local.supervisor import LocalModels
@@ -37,9 +38,7 @@ class Endpoints:
             if known := self._known.get(place):
                 client = known.client
             else:
-                client = await anyio.to_thread.run_sync(
-                    network.new_client, registry.base_url(profile)
-                )
+                client = await workers.run(network.new_client, registry.base_url(profile))
             self._known[place] = http.Endpoint(client, key, registry.headers(profile, key))
             return self._known[place]
 

@@ -4,12 +4,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import anyio
-
 from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
-from sessiond.core import outputs
+from sessiond.core import outputs, workers
 from sessiond.core.threads import Thread
 from sessiond.memory.plugin_loader import load_filter
 from sessiond.protocol.options import Options
@@ -91,5 +89,5 @@ class Config:
 async def checked_options(options: Options | None) -> dict[str, Any] | None:
     """Check a client's options for what their types cannot show, and return them as stored."""
     if options and options.output_schema is not None:
-        await anyio.to_thread.run_sync(outputs.check_schema, options.output_schema)
+        await workers.run(outputs.check_schema, options.output_schema)
     return (options and options.chosen()) or None

@@ -10,6 +10,7 @@ from sessiond.config.keys import Keys
 from sessiond.config.load import read_agent
 from sessiond.config.provider_keys import variable_of
 from sessiond.config.settings import AgentSettings, Settings
+from sessiond.core import workers
 from sessiond.core.errors import ConfigError, InvalidParams, NotFound
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.config import AgentResolver, ByApp, Config
@@ -67,9 +68,9 @@ class ConfigReloader:
         """Read the config file and the keys again. Returns the settings that need a restart."""
         async with self._changing:
             try:
-                settings = await anyio.to_thread.run_sync(self._load)
+                settings = await workers.run(self._load)
                 by_app = self._config.agents.by_app
-                checked = await anyio.to_thread.run_sync(_checked, settings, by_app)
+                checked = await workers.run(_checked, settings, by_app)
             except ConfigError as error:
                 log.warning("[config] not reloaded; the old settings stay: %s", error)
                 raise
@@ -85,7 +86,8 @@ class ConfigReloader:
         """Store a provider's key and put it into effect. A `key` of None removes it."""
         async with self._changing:
             variable = variable_of(self._config.settings, provider)
-            await anyio.to_thread.run_sync(self._keys.save, variable, key)
+            with anyio.CancelScope(shield=True):  # What follows must go with the new file.
+                await workers.run(self._keys.save, variable, key)
             self._gateway.forget()
             self._mcp.configure(self._config.settings)
         log.info("[config] key %s provider=%r", "removed" if key is None else "set", provider)
@@ -101,14 +103,14 @@ class ConfigReloader:
             changed = AgentResolver(self._config.settings, self._config.agents.by_app | {app: own})
             if definition is not None:
                 try:
-                    await anyio.to_thread.run_sync(changed.check, name, app)
+                    await workers.run(changed.check, name, app)
                 except ConfigError as error:
                     raise InvalidParams(error.message, error.hint) from None
             await self._database.write(agents.save, app, name, definition)
             self._adopt(self._config.settings, changed)
 
     async def _load_keys(self) -> None:
-        await anyio.to_thread.run_sync(self._keys.load)
+        await workers.run(self._keys.load)
         for problem in self._keys.problems:
             log.warning("[config] %s", problem)
 

@@ -12,6 +12,7 @@ import anyio
 from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.plugin_loading import load_plugin
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.errors import loggable
 from sessiond.core.toolsets import Toolset
 from sessiond.providers.embeddings import Embedders
@@ -35,10 +36,20 @@ class ToolReranker(Protocol):
         """The names of `tools`, the best first. Each has a name, a description and parameters."""
 
 
+class _IsolatedReranker:
+    """Runs a reranker on an event loop and a thread of its own, where it may even block."""
+
+    def __init__(self, inner: ToolReranker) -> None:
+        self._inner = inner
+        self._thread = workers.LoopThread("tool reranker")
+
+    async def rerank(self, query: str, tools: Sequence[dict[str, Any]]) -> Sequence[str]:
+        return await self._thread.run(partial(self._inner.rerank, query, tools))
+
+
 @cache
 def load_reranker(name: str) -> ToolReranker:
-    reranker: ToolReranker = load_plugin("tools.reranker", "sessiond.tool_rerankers", name)
-    return reranker
+    return _IsolatedReranker(load_plugin("tools.reranker", "sessiond.tool_rerankers", name))
 
 
 @dataclass
@@ -73,7 +84,7 @@ class ToolFinder:
     async def prepare(self, tools: Toolset, agent: Agent) -> _Catalogue:
         """Index a toolset, and begin to embed it in the background."""
         if (catalogue := self._catalogues.get(tools.text)) is None:
-            built = await anyio.to_thread.run_sync(_Catalogue, tools)
+            built = await workers.run(_Catalogue, tools)
             catalogue = self._catalogues.setdefault(tools.text, built)
             while len(self._catalogues) > _KEPT_CATALOGUES:
                 self._catalogues.popitem(last=False)

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import anyio
-
-from sessiond.core import words
+from sessiond.core import words, workers
 from sessiond.core.messages import Message
 from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
@@ -57,7 +55,7 @@ async def _search(caller: Caller, query: str) -> str:
         offset, passage = best_passage(message.whole_text, terms, _PASSAGE_CHARS)
         return _fenced(caller, message, passage, offset)
 
-    quoted = await anyio.to_thread.run_sync(lambda: "\n".join(map(quote, hits)))
+    quoted = await workers.run(lambda: "\n".join(map(quote, hits)))
     return quoted or "No folded message has those words. Try others."
 
 
@@ -65,7 +63,7 @@ async def _read(caller: Caller, message_id: str, offset: int, length: int) -> st
     message = await caller.database.read(messages.on_branch, caller.head.branch, message_id)
     if not message or not (seen := caller.head.readable([message])):
         raise ToolError("This conversation has no message with that id. Search for it first.")
-    text, end = await anyio.to_thread.run_sync(lambda: seen[0].whole_text), offset + length
+    text, end = await workers.run(lambda: seen[0].whole_text), offset + length
     more = f"\n{len(text) - end} characters remain; read on from offset {end}."
     return _fenced(caller, message, text[offset:end], offset) + (more if end < len(text) else "")
 

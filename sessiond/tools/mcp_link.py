@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.errors import sole
 from sessiond.core.text import clean
 from sessiond.core.version import __version__
@@ -97,7 +97,7 @@ async def connect(
     """
     async with AsyncExitStack() as stack:
         if server.url:
-            client = await anyio.to_thread.run_sync(_http_client, server, keys, server.url)
+            client = await workers.run(_http_client, server, keys, server.url)
             await stack.enter_async_context(client)
             transport: Any = streamable_http_client(server.url, http_client=client)
         else:

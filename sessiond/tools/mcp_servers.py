@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from sessiond.config.extras import install_command
 from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer, Settings
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, sole
 from sessiond.providers import network
@@ -159,7 +160,7 @@ class Server:
     async def _serve(self, run: _Run) -> None:
         why, timeout_s = "it ended before it was ready", self.settings.start_timeout_s
         try:
-            await anyio.to_thread.run_sync(importlib.import_module, "sessiond.tools.mcp_link")
+            await workers.run(importlib.import_module, "sessiond.tools.mcp_link")
             from sessiond.tools.mcp_link import connect
 
             with anyio.fail_after(timeout_s) as starting:

@@ -59,6 +59,7 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
     processes.run_event_loop(daemon.serve, settings, paths, load)
+    processes.exit_if_threads_linger()
 
 
 @click.command()

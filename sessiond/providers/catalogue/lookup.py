@@ -7,11 +7,10 @@ default. What a call has shown, such as a smaller window, counts as the server's
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import anyio
-
 from sessiond.config.models import Model, layered
 from sessiond.config.presets import DECISION, LOCAL
 from sessiond.config.settings import ModelSettings, PriceTable
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.usage import Prices, Usage
 from sessiond.providers.catalogue import package
@@ -68,7 +67,7 @@ class Catalogue:
             if model.provider not in (LOCAL, DECISION):
                 await self._lists.load(model)
                 if package.may_know(model):
-                    info = await anyio.to_thread.run_sync(package.find, model)
+                    info = await workers.run(package.find, model)
             self._packaged[model.name] = info
             self._changes += info is not None
 
@@ -100,7 +99,7 @@ class Catalogue:
         if (listed := self._lists.of(model)) and _may_list(model):
             return list(listed)
         if package.may_know(model):
-            return await anyio.to_thread.run_sync(package.model_ids, model)
+            return await workers.run(package.model_ids, model)
         return []
 
     def learn(self, model: Model, **facts: Any) -> None:

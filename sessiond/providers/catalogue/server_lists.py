@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from sessiond.config.models import Model
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.providers import http
@@ -70,7 +70,7 @@ class ServerLists:
     async def load(self, model: Model) -> None:
         """Read what is stored of a model's server, once."""
         if (url := model.profile.base_url) not in self._lists:
-            stored = await anyio.to_thread.run_sync(self._read, url)
+            stored = await workers.run(self._read, url)
             self._lists.setdefault(url, stored)
             self.version += bool(stored)
 
@@ -106,7 +106,7 @@ class ServerLists:
             self._lists[url] = found
             self.version += 1
             async with self._writing:
-                await anyio.to_thread.run_sync(self._write, url, self._lists[url])
+                await workers.run(self._write, url, self._lists[url])
 
     async def _inquire(self, model: Model, inquiry: _Inquiry) -> None:
         try:
@@ -143,7 +143,7 @@ async def _ask(endpoint: http.Endpoint, model: Model, timeout_s: float, clock: C
         return ""
 
     text = await http.fetch(endpoint, wire_of(model).models_page, timeout_s, clock)
-    found = await anyio.to_thread.run_sync(listing.read_listing, text)
+    found = await workers.run(listing.read_listing, text)
     more: Listing = {}
     if kind == "lmstudio":
         more = listing.read_listing(await page("api/v0/models"))

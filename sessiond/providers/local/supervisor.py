@@ -14,6 +14,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sessiond.config.extras import install_command
 from sessiond.config.models import Model
+from sessiond.core import workers
 from sessiond.core.errors import ProviderError, loggable
 from sessiond.platform import processes
 from sessiond.providers import http, network
@@ -113,9 +114,7 @@ class LocalModels:
             for listener in worker.listeners:
                 listener.loading(report["stage"], report["done"], report["total"])
         log.info("[local] ready model=%r pid=%d", model.id, process.pid)
-        client = await anyio.to_thread.run_sync(
-            network.new_client, "http://localhost/v1", report["socket"]
-        )
+        client = await workers.run(network.new_client, "http://localhost/v1", report["socket"])
         async with client:
             worker.endpoint = http.Endpoint(client, key, {"authorization": f"Bearer {key}"})
             worker.settled.set()

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import anyio
-
 from sessiond.compaction import user_words
 from sessiond.compaction.acceptance import BadSummary
 from sessiond.compaction.fold import Room, next_fold
 from sessiond.compaction.plan import Plan, plan
 from sessiond.compaction.summarize import Summarizer
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.breaker import Breaker
 from sessiond.core.clock import Clock
 from sessiond.core.errors import LimitExceeded, ProviderError
@@ -82,7 +81,7 @@ async def take_snapshot(
     pinned = {*live.thread.pins, *(request.depth for request in requests)}
     base = earlier.fold if earlier else head.fold
     cut = partial(plan, visible, base, keep_tokens, pinned, in_turn=bool(requests))
-    planned = cut() if len(visible) <= _INLINE_MESSAGES else await anyio.to_thread.run_sync(cut)
+    planned = cut() if len(visible) <= _INLINE_MESSAGES else await workers.run(cut)
     return Snapshot(head, earlier, planned) if planned else None
 
 
@@ -158,10 +157,10 @@ class SummaryWriter:
         if room.user_words and base.end and not base.quotes:
             folded = await self._read(snapshot.head, range(base.end)[-_MESSAGES_TO_QUOTE:])
             choose = partial(user_words.choose, (), folded, room.user_words, offset, count)
-            base = replace(base, quotes=await anyio.to_thread.run_sync(choose))
+            base = replace(base, quotes=await workers.run(choose))
         tools = snapshot.head.prefix.tools
         has_tools, has_history = bool(tools.advertised), offers(tools, "history")
-        fold = await anyio.to_thread.run_sync(
+        fold = await workers.run(
             next_fold, base, snapshot.plan, summary, room, has_tools, has_history, offset, count
         )
         return replace(fold, undo_to=snapshot.head.number)

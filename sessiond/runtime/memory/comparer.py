@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable, Container
 from typing import NamedTuple
 
-import anyio
-
+from sessiond.core import workers
 from sessiond.core.memories import Memory, TagRule, is_a_persons
 from sessiond.memory import comparison
 from sessiond.memory.backend import MemoryBackend
@@ -42,7 +41,7 @@ class MemoryComparer:
         `said` is the user's own wording, which may tell of a change that the fact does not.
         """
         known = [each for each in await self._known(new, said) if each.id not in skip]
-        for hint, old in await anyio.to_thread.run_sync(comparison.candidates, new, said, known):
+        for hint, old in await workers.run(comparison.candidates, new, said, known):
             if hint is Hint.DUPLICATE:
                 return Match("same", old)
             if hint is Hint.RELATED and self._can_tell.get(model) is False:

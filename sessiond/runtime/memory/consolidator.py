@@ -12,9 +12,8 @@ from contextlib import suppress
 from datetime import date
 from functools import partial
 
-import anyio
-
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.clock import Clock, local_date
 from sessiond.core.errors import Conflict, NotFound, SessiondError, loggable
 from sessiond.core.memories import PASSED, Memory, is_a_persons, last_said_on
@@ -91,10 +90,10 @@ class MemoryConsolidator:
             return
         offset = self._clock.utc_offset()
         active = [memory for memory in stored if memory.status == "active"]
-        for repeat, kept in await anyio.to_thread.run_sync(_repeats, active):
+        for repeat, kept in await workers.run(_repeats, active):
             with suppress(Conflict, NotFound):
                 await self._memory_service.merge(repeat.id, kept.id)
-        for memory in await anyio.to_thread.run_sync(_passed, active, today, offset):
+        for memory in await workers.run(_passed, active, today, offset):
             with suppress(Conflict, NotFound):
                 await self._memory_service.retire(memory)
         if thread and agent.memory.extract:  # With no turn ever, its history runs up no bill.

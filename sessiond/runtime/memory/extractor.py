@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.breaker import back_off_ms
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Conflict, NotFound, ProviderError, SessiondError, loggable
@@ -134,7 +135,7 @@ class MemoryExtractor:
                     excerpt, languages.language_of(excerpt.text) or usual
                 )
                 reply = await self._ask(live, agent, question)
-                noted = await anyio.to_thread.run_sync(extraction.facts, reply, excerpt)
+                noted = await workers.run(extraction.facts, reply, excerpt)
                 found = [await self._doubted_if_passing(live, agent, fact) for fact in noted]
                 if not _is_on_branch(live, head, stop):
                     return
@@ -178,7 +179,7 @@ class MemoryExtractor:
         def is_kept(message: Message) -> bool:
             return forgotten.isdisjoint((message.id, message.turn_id))
 
-        excerpts = await anyio.to_thread.run_sync(extraction.excerpts, found, depths.start)
+        excerpts = await workers.run(extraction.excerpts, found, depths.start)
         return [
             each._replace(asked="") if each.source.parent_id in forgotten else each
             for each in excerpts

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
-import anyio
-
 from sessiond.compaction.user_words import GAP
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.breaker import Breaker
 from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
@@ -87,7 +86,7 @@ class MemoryRetriever:
 
     async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
         """Render an identity's leading memories as a block, with no deadline."""
-        as_of, rule = self._memory_service.as_of, load_filter(agent.memory.filter).for_block()
+        as_of, rule = self._memory_service.as_of, load_filter(agent.memory.filter).for_block
         rule = replace(rule, excluded=rule.excluded | {PASSED})
         memories = await self._memory_service.backend.top(identity, rule, MAX_CANDIDATES)
         current = (m for m in memories if m.pinned or PASSED not in m.tags)
@@ -144,7 +143,7 @@ class MemoryRetriever:
             log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
             return found
         if forgotten:
-            found |= await anyio.to_thread.run_sync(
+            found |= await workers.run(
                 lambda: {q.depth for q in fold.quotes if is_forgotten(q.text, q.said_at, forgotten)}
             )
         if not found:
@@ -193,7 +192,7 @@ class MemoryRetriever:
         return note, results.RecallRecord(outcome=outcome, ms=clock.ticks() - started, ids=ids)
 
     def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
-        rule, embedder = load_filter(agent.memory.filter).for_recall(), agent.memory.embedder
+        rule, embedder = load_filter(agent.memory.filter).for_recall, agent.memory.embedder
         return Search(
             identity=identity,
             query=query,

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import loggable
 from sessiond.core.threads import Thread
@@ -80,7 +81,7 @@ class TextIndexer:
             async with self._working:
                 if self._commits_indexed < (seen := self._commits_seen):
                     found = await self._database.read(text_index.unindexed, _BATCH)
-                    if entries := await anyio.to_thread.run_sync(text_index.entries, found):
+                    if entries := await workers.run(text_index.entries, found):
                         await self._database.write(text_index.add_messages, entries)
                     if len(found) < _BATCH:
                         self._commits_indexed = seen
@@ -105,5 +106,5 @@ class TextIndexer:
         while found is None or len(found) == _BATCH:
             async with self.paused():
                 found = await self._database.read(deletion.garbage, _BATCH)
-                entries = await anyio.to_thread.run_sync(text_index.entries, found)
+                entries = await workers.run(text_index.entries, found)
                 await self._database.write(deletion.drop, entries, len(found) < _BATCH)

@@ -1,12 +1,13 @@
 """The head generation in memory: the messages that the model sees, and their encoded request."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import takewhile
 
 import anyio
 
 from sessiond.config.models import Model
+from sessiond.core import workers
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, total_tokens
@@ -79,8 +80,8 @@ class HeadMessages:
                 if self._builder and self._built_for[0] == self.number:
                     encode = partial(self._builder.annotate, depth, note.text if note else "")
                     since = takewhile(lambda each: each.depth >= depth, reversed(self.messages))
-                    if any(message.parts for message in since):  # Its images are fitted again.
-                        await anyio.to_thread.run_sync(encode)
+                    if _is_slow_to_encode(list(since)):
+                        await workers.run(encode)
                     else:
                         encode()
 
@@ -89,12 +90,18 @@ class HeadMessages:
         async with self._building:
             key = (head.number, model, head.prefix)
             if self._builder is None or key != self._built_for:
-                self._builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
+                self._builder = await workers.run(RequestBuilder, model, head)
                 self._built_for = key
             new = self.messages[self._builder.taken :]
             notes = self.notes if head.number == self.number else {}
-            if total_tokens(new) > _INLINE_TOKENS or any(message.parts for message in new):
-                await anyio.to_thread.run_sync(self._builder.extend, new, notes)
+            if _is_slow_to_encode(new):
+                builder, self._builder = self._builder, None  # An abandoned worker keeps it.
+                await workers.run(builder.extend, new, notes)
+                self._builder = builder
             else:
                 self._builder.extend(new, notes)
             return self._builder
+
+
+def _is_slow_to_encode(given: Sequence[Message]) -> bool:
+    return total_tokens(given) > _INLINE_TOKENS or any(message.parts for message in given)

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import anyio
-
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.protocol import params
 from sessiond.protocol.results import Result
 from sessiond.runtime.state.change import Change
@@ -36,7 +34,7 @@ class Idempotency:
         text = vars(request).get("text")
         if text and len(text) < _INLINE_CHARS and not vars(request)["context"]:
             return cls(database, live, key, _content(request))
-        return cls(database, live, key, await anyio.to_thread.run_sync(_content, request))
+        return cls(database, live, key, await workers.run(_content, request))
 
     async def earlier_result(self) -> dict[str, Any] | None:
         """Return the result of an earlier request with this key, if there was one."""

@@ -3,8 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-import anyio
-
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import NotFound, SessiondError
 from sessiond.prompt.sizes import sized
@@ -71,7 +70,7 @@ class ThreadManager:
 
     async def append(self, wanted: params.ThreadAppend) -> results.Appended:
         """Add a client's messages to the transcript, under the turn lock."""
-        in_thread = anyio.to_thread.run_sync
+        in_thread = workers.run
         async with self._cache.locked(wanted.thread_id, "append") as lock:
             live, once = lock.live, await Idempotency.of(self._database, lock.live, wanted)
             if earlier := await once.earlier_result():

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-import anyio
-
+from sessiond.core import workers
 from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import NotFound
 from sessiond.core.generations import Generation
@@ -176,7 +175,7 @@ class ThreadReader:
         return results.Context(
             memory_block=head.block.text,
             next_call=results.NextCall(**asdict(ahead.expected), miss=ahead.miss(Usage())),
-            request=await anyio.to_thread.run_sync(json.loads, body),
+            request=await workers.run(json.loads, body),
             segments=[results.Segment(name=name, tokens=tokens) for name, tokens in sizes.items()],
             tokens=sum(sizes.values()),
             context_window=agent.model.context_window,

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import anyio
-
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.errors import Conflict, RequestRejected
 from sessiond.core.generations import Fold, Generation
 from sessiond.core.memories import Note
@@ -108,7 +107,7 @@ class ThreadRepairer:
 
         await self._meter.allow(live.thread, agent, None)
         try:
-            request = await anyio.to_thread.run_sync(parts)
+            request = await workers.run(parts)
             usage = (await self._gateway.complete(model, request, Listener())).usage
         except RequestRejected as error:
             return error

@@ -15,7 +15,7 @@ import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import DelegationSettings
-from sessiond.core import jsontext, outputs
+from sessiond.core import jsontext, outputs, workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import NotFound, SessiondError
 from sessiond.core.messages import Message
@@ -97,7 +97,7 @@ class SubagentRunner:
         """Carry out a `delegate_task` call, and wait a while for the tasks that it starts."""
         if not agent.may_delegate:
             raise ToolError("This thread may no longer delegate.")
-        order = await anyio.to_thread.run_sync(delegate.read_order, arguments, agent)
+        order = await workers.run(delegate.read_order, arguments, agent)
         try:
             if order.action == "list":
                 return Output(await self._list(live))
@@ -269,7 +269,7 @@ class SubagentRunner:
         schema = child.thread.assignment and child.thread.assignment["output_schema"]
         remark = turn.error["message"] if turn.error else " ".join(turn.warnings or ())
         if schema and status == "completed":
-            problem = await anyio.to_thread.run_sync(outputs.misfit, text, schema)
+            problem = await workers.run(outputs.misfit, text, schema)
             if problem:
                 status, remark = (
                     "invalid_output",

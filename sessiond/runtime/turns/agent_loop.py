@@ -10,11 +10,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import anyio
-
 from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
-from sessiond.core import outputs
+from sessiond.core import outputs, workers
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
 from sessiond.core.turns import EMPTY_REPLY, CallState
@@ -272,7 +270,7 @@ class AgentLoop:
         if not allowed or len(self._state.model_calls) < allowed:
             return -1
         seen = (await self._live.head_messages()).messages
-        return await anyio.to_thread.run_sync(repeats, seen, self._turn_id) - allowed
+        return await workers.run(repeats, seen, self._turn_id) - allowed
 
     async def _why_last_call(self, agent: Agent, repeated: int) -> LimitExceeded | None:
         """Decide whether the next model call must be the last.
@@ -345,7 +343,7 @@ class AgentLoop:
         judge = partial(
             triage, tools=self._live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
-        states = await anyio.to_thread.run_sync(lambda: list(map(judge, message.calls)))
+        states = await workers.run(lambda: list(map(judge, message.calls)))
         await self._guardrails.gate(states, agent)
         await self._store_reply(message, self._new_round(states))
 
@@ -400,4 +398,4 @@ class AgentLoop:
 async def _misfit(reply: Message, schema: dict[str, Any] | None) -> str | None:
     if schema is None:
         return None
-    return await anyio.to_thread.run_sync(outputs.misfit, reply.text, schema)
+    return await workers.run(outputs.misfit, reply.text, schema)

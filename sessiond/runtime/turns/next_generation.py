@@ -11,6 +11,7 @@ from sessiond.compaction import user_words
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.generations import Generation, Prefix, Reason
 from sessiond.core.toolsets import Toolset
@@ -148,7 +149,7 @@ async def prefix_for(
             agent.plain_prefixes[use_memory] = build()
         return agent.plain_prefixes[use_memory]
     is_large = len(app_tools.text) > _INLINE_CHARS or any(listings)
-    return await anyio.to_thread.run_sync(build) if is_large else build()
+    return await workers.run(build) if is_large else build()
 
 
 def without_tools(agent: Agent, prefix: Prefix, app_tools: Toolset) -> str | None:

@@ -6,6 +6,7 @@ from functools import partial
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.generations import LAYOUT, Generation
@@ -110,7 +111,7 @@ class RequestPreparer:
         """Open a successor that fits images to the model, if the head sends any that do not fit."""
         head, seen = self._live.head, (await self._live.head_messages()).messages
         look = partial(has_unfit_image, seen, agent.model.profile)
-        if head.prefix.layout > 1 or not await anyio.to_thread.run_sync(look):
+        if head.prefix.layout > 1 or not await workers.run(look):
             return False
         prefix = replace(head.prefix, layout=LAYOUT)
         await self._open(head.successor("repair", self._clock.now(), prefix=prefix))

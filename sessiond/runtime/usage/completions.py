@@ -5,11 +5,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import takewhile
 
-import anyio
-
 from sessiond.config.models import Model, resolve_model
 from sessiond.config.presets import DECISION
-from sessiond.core import outputs
+from sessiond.core import outputs, workers
 from sessiond.core.branches import Branch
 from sessiond.core.clock import Clock
 from sessiond.core.errors import InvalidParams
@@ -57,11 +55,11 @@ class Completer:
         """Make the call, and one more if the answer does not fit its output schema."""
         options, model = nearest(await checked_options(wanted.options)), await self._model(wanted)
         now, schema = self._clock.now(), options.get("output_schema")
-        messages = await anyio.to_thread.run_sync(appended_messages, wanted.messages, now)
+        messages = await workers.run(appended_messages, wanted.messages, now)
         ask = partial(self._ask, wanted.identity, model, options)
         replies = [reply := await ask(messages)]
         if schema is not None:
-            misfit = partial(anyio.to_thread.run_sync, partial(outputs.misfit, schema=schema))
+            misfit = partial(workers.run, partial(outputs.misfit, schema=schema))
             if (problem := await misfit(reply.text)) and not reply.refused:
                 answer = Message("", "assistant", "model", reply.text, now)
                 correction = Message(
@@ -103,7 +101,7 @@ class Completer:
                 identity=identity,
             )
 
-        request, warnings = await anyio.to_thread.run_sync(_request, model, messages, options)
+        request, warnings = await workers.run(_request, model, messages, options)
         tokens = total_tokens(await sized(messages, self._counter))
         ask = partial(self._gateway.complete, model, request)
         reply = await self._meter.metered(model, tokens, ask, record)

@@ -32,7 +32,7 @@ _CANDIDATE = re.compile(
       https?://[^\s"'`<>\\|{{}}\u3000-\u303f\uff00-\uffef]{{4,300}}
     | \b[A-Z]:\\[\w.\\-]{{3,}}
     # A path in a script without spaces can be told from the words around it only by its ending.
-    | /[\w./-]{{0,100}}?[{UNSPACED}][\w./-]{{0,100}}?\.[a-z0-9]{{1,5}}(?![a-z0-9])
+    | /(?>[\w./-]{{0,100}}?[{UNSPACED}])[\w./-]{{0,100}}?\.[a-z0-9]{{1,5}}(?![a-z0-9])
     | {_CHAR}{{4,}}
     """,
     re.VERBOSE,
@@ -40,11 +40,11 @@ _CANDIDATE = re.compile(
 _SHAPES = re.compile(
     r"""
       ^https?:// | ^[A-Z]:\\
-    | ^[~.]{0,2}/[^/]+/ | /.*[/.]\w                 # a path
-    | \w@\w.*\.\w                                   # an address
+    | ^[~.]{0,2}/[^/]+/ | ^[^/]*+/.*[/.]\w          # a path
+    | ^(?>.*?\w@\w).*\.\w                           # an address
     | \w\.(?:[a-z]{1,3}|json[l5c]?|ya?ml|toml|html|java|swift|ipynb|lock|conf|[dxp]\w\wx|jpeg)$
     (?<!\.get)(?<!\.set)(?<!\.map)(?<!\.has)(?<!\.add)(?<!\.id)(?<!e\.g)  # a file or host name
-    | [A-Za-z].*\d | \d.*[A-Za-z]                   # letters with digits
+    | ^(?=.*\d).*[A-Za-z]                           # letters with digits
     | \d{4} | \d\.\d+\.\d | \d\.\d\d$ | \d-\d{3}    # a long number, a version or an amount
     """,
     re.VERBOSE,
@@ -58,7 +58,8 @@ def identifiers(text: str) -> list[str]:
     text = mask_secrets(text)
     if not _WINDOWS_PATH.search(text):
         text = _ESCAPED_SPACE.sub(" ", text)
-    words = map(_trimmed, filterfalse(str.isalpha, _CANDIDATE.findall(text)))
+    found = (match[0] for match in _CANDIDATE.finditer(text))  # `findall` would hold the GIL.
+    words = map(_trimmed, filterfalse(str.isalpha, found))
     return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
 
 

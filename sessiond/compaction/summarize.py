@@ -118,7 +118,7 @@ class Summarizer:
 
     async def _ask(self, summary: str, chunk: list[Passage], steering: str | None) -> str:
         max_tokens = self._max_tokens
-        request = wording.request(summary, chunk, max_tokens, steering)
+        request = await workers.run(wording.request, summary, chunk, max_tokens, steering)
         reply = await self._call(Prompt(wording.SUMMARIZER, request, max_tokens))
         self.usages.append(reply.usage)
         if reply.usage.shows_truncation(sum(await self._counter.count([request]))):

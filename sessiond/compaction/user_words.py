@@ -22,7 +22,7 @@ Count = Callable[[str], int]
 
 GAP = " […] "
 _HEADING = "What I told you in those messages:"
-_SECTION = re.compile(r"\n?<user_words>\n.*?\n</user_words>", re.DOTALL)
+_SECTION = re.compile(r"\n?<user_words>\n(?:(?!<user_words>\n).)*?\n</user_words>", re.DOTALL)
 _RANKS = get_args(statements.Kind)
 _LINE_TOKENS, _DATE_TOKENS = 3, 9
 _MOST_CHARS_PER_TOKEN = 8

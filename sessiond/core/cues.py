@@ -5,14 +5,15 @@ is for text that `plain` has stripped of case, accents and apostrophes.
 """
 
 import re
-import unicodedata
+
+from sessiond.core.text import normalized
 
 _DROPPED = re.compile("[\u0300-\u036f'’]")
 
 
 def plain(text: str) -> str:
     """Strip a text of case, accents and apostrophes, as the patterns here expect."""
-    return _DROPPED.sub("", unicodedata.normalize("NFD", text.casefold()))
+    return _DROPPED.sub("", normalized("NFD", text.casefold()))
 
 
 def any_of(alternatives: str, before: str = r"\b", after: str = r"\b") -> re.Pattern[str]:

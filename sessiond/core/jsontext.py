@@ -8,7 +8,10 @@ from typing import Any
 
 from sessiond.core.text import clean
 
+MOST_VALUES = 250_000
+
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+_SLICE = 2**18
 
 
 class TooDeep(ValueError):
@@ -39,6 +42,32 @@ def loads(text: str, max_depth: int = 128) -> Any:
     if text.count("[") + text.count("{") > max_depth:
         _check_depth(value, max_depth)
     return _cleaned(value) if _UNSTORABLE_ESCAPE.search(text) else value
+
+
+def count_values(text: bytes, stop_after: int) -> int:
+    """Count the values in JSON without parsing it, but not far past `stop_after`.
+
+    Parsed, a tiny value takes over twenty times its size. The count may be a few too high.
+    """
+    values, in_string, escape = 1, 0, b""
+    for start in range(0, len(text), _SLICE):
+        piece = escape + text[start : start + _SLICE]
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape, runs = b"\\" if piece.endswith(b"\\") else b"", piece.split(b'"')
+        bare = b"0".join(runs[in_string::2]).translate(None, b" \t\r\n")
+        values += sum(map(bare.count, b",[{")) - bare.count(b"[]") - bare.count(b"{}")
+        in_string = (in_string + len(runs) - 1) % 2
+        if values > stop_after:
+            break
+    return values
+
+
+def is_crowded(text: str) -> bool:
+    """Whether what a model wrote has over `MOST_VALUES` values. Parsing it would hold the GIL."""
+    if len(text) <= MOST_VALUES:
+        return False
+    return count_values(text.encode(errors="replace"), MOST_VALUES) > MOST_VALUES
 
 
 def fingerprint(value: Any) -> str:

@@ -30,6 +30,8 @@ class ToolCall:
 
     def parsed_arguments(self) -> dict[str, Any] | None:
         """Parse the arguments. Return None unless they are a JSON object."""
+        if jsontext.is_crowded(self.arguments):
+            return None
         try:
             value = jsontext.loads(self.arguments, max_depth=64)
         except ValueError:

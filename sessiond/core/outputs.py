@@ -29,6 +29,8 @@ def parsed(answer: str) -> Any:
 
 def misfit(answer: str, schema: dict[str, Any]) -> str | None:
     """Say why an answer does not fit its schema, if it does not. Call it in a worker thread."""
+    if jsontext.is_crowded(answer):
+        return f"it holds over {jsontext.MOST_VALUES:,} values."
     try:
         return schemas.problems(parsed(answer), schema, is_strict=True)
     except ValueError:

@@ -2,8 +2,15 @@
 
 import codecs
 import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Literal
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_PIECE_CHARS = 20_000
+_SHORT_CHARS = 500
+# The two letters are sound marks of half-width kana, which decompose to combining marks.
+_MANY_MARKS = re.compile(r"(?:[^\w\0-\u02ff]|[\uff9e\uff9f]){32}")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 FENCES = (
@@ -37,10 +44,29 @@ _REASONING_TAG = re.compile(
 
 def clean(text: str) -> str:
     """Replace NUL and lone surrogates, which databases and UTF-8 refuse, with U+FFFD."""
-    if not _UNSTORABLE.search(text):
-        return text
-    paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return paired.replace("\0", "\ufffd")
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
+
+
+def pieces(text: str, boundary: str) -> Iterator[str]:
+    """Cut a long text, always just before `boundary`, for work that holds the GIL while it runs."""
+    start = 0
+    while (end := text.find(boundary, start + _PIECE_CHARS)) >= 0:
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def normalized(form: Literal["NFC", "NFD", "NFKD"], text: str) -> str:
+    """Normalize Unicode in linear time. Python's sort of a run of combining marks is quadratic."""
+    if len(text) <= _SHORT_CHARS:
+        return unicodedata.normalize(form, text)
+    cuts = [0, *(run.end() for run in _MANY_MARKS.finditer(text)), len(text)]
+    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
 
 
 def encoding_of(start: bytes) -> str:
@@ -55,7 +81,8 @@ def decoded(data: bytes, errors: str = "strict") -> str:
 
 def escape(text: str, layout: int = 2) -> str:
     """Make text unable to leave a fence. Other uses of "<", as in HTML, stay as they are."""
-    return (_TAG_START_IN_LAYOUT_1 if layout == 1 else _TAG_START).sub("&lt;", text)
+    start = _TAG_START_IN_LAYOUT_1 if layout == 1 else _TAG_START
+    return "".join(start.sub("&lt;", piece) for piece in pieces(text, "<"))
 
 
 def fence(tag: str, text: str, layout: int = 2, /, **attributes: str) -> str:
@@ -89,7 +116,9 @@ def _is_mentioned(answer: str, tag: re.Match[str]) -> bool:
 
 
 def one_line(text: str) -> str:
-    return " ".join(text.split())
+    if len(text) <= _PIECE_CHARS:
+        return " ".join(text.split())
+    return " ".join(filter(None, (" ".join(piece.split()) for piece in pieces(text, " "))))
 
 
 def shorten(text: str, limit: int) -> str:

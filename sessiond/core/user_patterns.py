@@ -11,7 +11,7 @@ from typing import Any
 _MOST_SIZE = 20_000
 """Characters, with the repetitions written out."""
 _TIMEOUT_S, _TIMEOUT_S_PER_CHAR = 0.1, 1e-7
-_TOKEN = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\]){0,200}+]|\{(\d{1,20})(,?)\d{0,20}}|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?]?(?:\\.|[^]\\])*+]?|\{(\d{1,20})(,?)\d{0,20}}|.", re.DOTALL)
 
 
 @lru_cache(256)

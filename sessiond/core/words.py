@@ -6,10 +6,12 @@ overlapping pairs of characters, so that a two-character word is found.
 
 import re
 import threading
-import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 
 import Stemmer
+
+from sessiond.core.text import normalized, pieces
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 MAX_QUERY_TERMS = 48
@@ -54,14 +56,17 @@ _per_thread = threading.local()  # A stemmer must not be shared between threads.
 
 def terms(text: str) -> list[str]:
     """Every term of a text, in order. Stop words are left out."""
+    return [term for piece in pieces(text, " ") for term in _terms(piece)]
+
+
+def _terms(text: str) -> Iterator[str]:
     if text.isascii():
-        words = _ASCII_WORD.findall(text.lower())
-    else:
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-        words = []
-        for run, word in _WORD.findall(text.casefold()):
+        return filter(None, map(_term, _ASCII_WORD.findall(text.lower())))
+    words: list[str] = []
+    for piece in pieces(normalized("NFKD", text), " "):  # One character may have become 18.
+        for run, word in _WORD.findall(normalized("NFC", _ACCENT.sub("", piece)).casefold()):
             words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
-    return list(filter(None, map(_term, words)))
+    return (term for word in words if (term := _term(word)))
 
 
 @lru_cache(2**15)

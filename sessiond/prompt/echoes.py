@@ -97,9 +97,11 @@ def _first_echo(text: str, starts: Iterable[str]) -> tuple[int, str | None]:
     """Where the first echo begins, and its start; or where one may be beginning, and None."""
     first: tuple[int, str | None] = (len(text), None)
     for start in starts:
-        at = text.find(start[0])
+        if 0 <= (at := text.find(start, 0, first[0] + len(start))) < first[0]:
+            first = (at, start)
+        at = text.find(start[0], max(0, len(text) - len(start) + 1))
         while 0 <= at < first[0]:
-            if start.startswith(text[at : at + len(start)]):
-                first = (at, start if at + len(start) <= len(text) else None)
+            if start.startswith(text[at:]):
+                first = (at, None)
             at = text.find(start[0], at + 1)
     return first

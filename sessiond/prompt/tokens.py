@@ -60,7 +60,11 @@ class TokenCounter:
         """Count a text at once. This blocks, so use it in a worker thread or on a short text."""
         encoding = self._encoding
         size = (lambda piece: len(encoding.encode_ordinary(piece))) if encoding else estimate
-        return sum(size(text[start : start + _SLICE]) for start in range(0, len(text), _SLICE))
+        total = size(text[:_SLICE])
+        for start in range(_SLICE, len(text), _SLICE):
+            workers.end_if_abandoned()
+            total += size(text[start : start + _SLICE])
+        return total
 
     async def count(self, texts: Sequence[str]) -> list[int]:
         def each() -> list[int]:

@@ -18,6 +18,7 @@ from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.endpoints import Endpoints
 from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.loops import LoopGuard, RepeatingReply
+from sessiond.providers.pacing import Pacer
 from sessiond.providers.types import Listener, Prompt, Reply, RequestParts
 
 log = logging.getLogger(__name__)
@@ -159,7 +160,8 @@ class Gateway:
         for attempt in count(1):
             try:
                 endpoint = await self._endpoints.of(model, listener)
-                reply = await http.attempt(endpoint, wire, body, listener, profile, self._clock)
+                async with Pacer(listener) as paced:
+                    reply = await http.attempt(endpoint, wire, body, paced, profile, self._clock)
                 # To sessiond's own question, a blank may mean that there is nothing to report.
                 if request.is_own or not reply.is_only_reasoning:
                     break

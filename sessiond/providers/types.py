@@ -10,6 +10,8 @@ from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import Usage
 from sessiond.protocol.options import Chosen
 
+MAX_CALLS = 1000
+"""Tool calls in one reply."""
 _UNKNOWN = Usage()
 
 

@@ -15,9 +15,9 @@ ACTIONS = ("spawn", "list", "steer", "continue", "stop")
 
 _SHAPE = 'Call it as {"tasks": [{"goal": "what to do, in full", "context": "what it must know"}]}.'
 _PLACEHOLDER = re.compile(
-    r"\W*(?:to ?do|tbd|n/?a|none|null|string|placeholder|example|foo|x+|same(?: as above)?"
+    r"\W*+(?:to ?do|tbd|n/?a|none|null|string|placeholder|example|foo|x+|same(?: as above)?"
     r"|(?:your |the )?(?:sub)?(?:task|goal)(?: ?(?:\d+|[a-z]|here|description))?)?\W*"
-    r"|<[\w .-]*>|\{+[\w .-]*\}+|\[[\w .-]*\]",
+    r"|<[\w .-]*>|\{++[\w .-]*+\}+|\[[\w .-]*\]",
     re.IGNORECASE,
 )
 _SHORTEST_IN_A_BATCH = 10

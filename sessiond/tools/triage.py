@@ -92,6 +92,8 @@ def _problem(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures) -
         return f"There is no tool {shorten(call.name, 80)!r}. The tools are: {names}.{more}"
     if registry.permission(call.name, tools, agent) == "deny":
         return "Not run: this tool is denied by the user's settings. Do not try it again."
+    if arguments is None and jsontext.is_crowded(call.arguments):
+        return f"Not run: the arguments hold over {jsontext.MOST_VALUES:,} values. Send fewer."
     if arguments is None:
         return "Not run: the arguments were cut off or were not a JSON object. Try again."
     if tools.mark(call.name, "builtin") and call.name in registry.CHECK_THEIR_OWN:

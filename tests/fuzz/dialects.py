@@ -62,7 +62,7 @@ def _read(stream, dialect, tools):
     reader = CallReader(heard := Heard(), dialect, tools)
     for piece in stream:
         reader.text(piece)
-    reply = reader.finish(Reply("", (), False, False, Usage()))
+    reply = reader.finish(Reply("", (), False, False, Usage()), *reader.read_ending())
     assert reply.text == heard.said
     return reply.text, [(call.name, call.arguments, call.problem) for call in reply.calls]
 

@@ -14,8 +14,10 @@ from sessiond.core.toolsets import Toolset, named_call
 from sessiond.prompt.dialects import DIALECTS, TextDialect
 from sessiond.prompt.dialects.literals import BadCall, read_script
 from sessiond.prompt.dialects.scanner import CLOSER, OPENER, Scanner
-from sessiond.providers.types import Forwarder, Listener, Reply
+from sessiond.providers.pacing import CHARS_PER_ROUND
+from sessiond.providers.types import MAX_CALLS, Forwarder, Listener, Reply
 
+_MAX_BLOCK_CHARS = 2**20
 _CALL = re.compile(r"(?:await +)?(?:functions\.)?([\w./-]{1,200}) *\((.*)\) *;?", re.DOTALL)
 _NAME = re.compile(r"[\w./-]{1,64}(?= *\()")
 _FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
@@ -35,6 +37,8 @@ def read_call(block: str, dialect: TextDialect, tools: Toolset) -> ToolCall:
     One that cannot be read keeps its text as its arguments, and says why.
     """
     try:
+        if len(block) > _MAX_BLOCK_CHARS:
+            raise BadCall(f"the call is over {_MAX_BLOCK_CHARS:,} characters long")
         name, arguments = _parse(_FENCE.sub("", block).strip(), dialect, tools)
         return ToolCall(new_id("call"), name, jsontext.dumps(jsontext.loads(json.dumps(arguments))))
     except BadCall as error:
@@ -57,11 +61,22 @@ def written_calls(text: str, tools: Toolset) -> tuple[str, tuple[ToolCall, ...]]
     shown = scanner.feed(text) + scanner.finish()
     if not scanner.blocks:
         return None
-    calls = tuple(read_call(block, DIALECTS["python"], tools) for block in scanner.blocks)
+    calls = tuple(_read_calls(scanner.blocks, DIALECTS["python"], tools))
     are_meant = text.rstrip().endswith(CLOSER) and all(
         not call.problem and tools.from_wire(call.name) in tools for call in calls
     )
     return shown, calls if are_meant else ()
+
+
+def _read_calls(blocks: list[str], dialect: TextDialect, tools: Toolset) -> list[ToolCall]:
+    """Parse a reply's blocks. Those past the limit become one call that says so."""
+    calls = [read_call(block, dialect, tools) for block in blocks[:MAX_CALLS]]
+    if left := len(blocks) - len(calls):
+        problem = (
+            f"a reply may make {MAX_CALLS:,} calls, so this and {left - 1:,} more are too many"
+        )
+        calls.append(replace(read_call(blocks[MAX_CALLS], dialect, tools), problem=problem))
+    return calls
 
 
 def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[str, Any]]:
@@ -95,10 +110,15 @@ class CallReader(Forwarder):
         self._scanner, self._shown = Scanner(), []
         super().retrying(attempt, wait_s, error)
 
-    def finish(self, reply: Reply) -> Reply:
+    def read_ending(self) -> tuple[str, list[ToolCall]]:
+        """Return the last of the text and all the calls. For a long reply, use a worker thread."""
+        text = self._scanner.finish()
+        return text, _read_calls(self._scanner.blocks, self._dialect, self._tools)
+
+    def finish(self, reply: Reply, text: str, calls: list[ToolCall]) -> Reply:
         """Return the reply with its blocks taken out of its text and added to its calls."""
-        self._show(self._scanner.finish())
-        calls = [read_call(block, self._dialect, self._tools) for block in self._scanner.blocks]
+        for start in range(0, len(text), CHARS_PER_ROUND):
+            self._show(text[start : start + CHARS_PER_ROUND])
         if reply.cut_off and self._scanner.left_open:
             cut = {"arguments": self._scanner.blocks[-1], "problem": "the call was cut off"}
             calls[-1] = replace(calls[-1], **cut)

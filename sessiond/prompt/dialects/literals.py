@@ -12,6 +12,10 @@ from sessiond.core import jsontext
 
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _MAX_DEPTH = 60
+_MAX_CHARS_OUTSIDE_STRINGS = 100_000
+"""Python's parser holds the GIL, and takes twenty times as long over these as over a string's."""
+_STRING = re.compile(r"""#[^\n]*|(\"\"\"|'''|["'])(?:\\.|(?!\1)[^\\])*+\1?""", re.DOTALL)
+_ONLY_LITERALS = "use only literals: strings, numbers, True, False, None, lists and dicts"
 
 
 class BadCall(Exception):
@@ -33,6 +37,7 @@ def write_script(arguments: dict[str, Any]) -> str:
 
 
 def read_python(text: str, parameters: list[str]) -> dict[str, Any]:
+    _check_cost(text)
     try:
         with warnings.catch_warnings(action="ignore"):  # Such as of an unknown escape.
             call = ast.parse(f"f({text}\n)", mode="eval").body
@@ -77,6 +82,18 @@ def read_script(text: str, parameters: list[str]) -> dict[str, Any]:
     return value
 
 
+def _check_cost(text: str) -> None:
+    """Refuse what Python would be slow to parse: many values, or an f-string."""
+    outside = len(text)
+    for string in _STRING.finditer(text):
+        outside -= len(string[0]) - 1
+        prefix = text[max(0, string.start() - 2) : string.start()].lower()
+        if string[1] and prefix.endswith(("f", "fr")):
+            raise BadCall(_ONLY_LITERALS)
+    if outside > _MAX_CHARS_OUTSIDE_STRINGS:
+        raise BadCall("the arguments hold too many values")
+
+
 def _python(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_python, value))}]"
@@ -101,4 +118,4 @@ def _value(node: ast.expr | None, depth: int) -> Any:
             names = [_value(key, depth + 1) for key in keys]
             if all(isinstance(name, str) for name in names):
                 return {n: _value(v, depth + 1) for n, v in zip(names, values, strict=True)}
-    raise BadCall("use only literals: strings, numbers, True, False, None, lists and dicts")
+    raise BadCall(_ONLY_LITERALS)

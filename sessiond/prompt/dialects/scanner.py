@@ -15,9 +15,9 @@ import re
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
 
 _IN_TEXT = re.compile(r"</?tool_call>|`{1,64}|~{3,64}|\n")
-_UNSETTLED_TEXT = re.compile(r"(?:<[/a-z_]{0,10}|`+|~+)\Z")
+_UNSETTLED_TEXT = re.compile(r"(?:<[/a-z_]{0,10}|(?<!`)`++|(?<!~)~++)\Z")
 _IN_BLOCK = re.compile(r"""</?tool_call>|\\.|\"\"\"|'''|["'\n]""", re.DOTALL)
-_UNSETTLED_BLOCK = re.compile(r"""(?:<[/a-z_]{0,10}|["'\\]+)\Z""")
+_UNSETTLED_BLOCK = re.compile(r"""(?:<[/a-z_]{0,10}|(?<!["'\\])["'\\]++)\Z""")
 _TAG = re.compile(r"</?tool_call>")
 _LONGEST_HOLD = 256
 """More than any token, so one that begins before what is held is whole."""
@@ -39,7 +39,7 @@ class Scanner:
         self._fence = ""
         self._span = ""
         self._line_is_blank = True
-        self._spaces = ""
+        self._spaces: list[str] = []
         self._has_shown = False
 
     @property
@@ -50,9 +50,9 @@ class Scanner:
         """Take the next piece of the reply, and return the text that can now be shown."""
         text = self._held + piece
         patterns = (_UNSETTLED_TEXT, _UNSETTLED_BLOCK)
-        start = max(0, len(text) - _LONGEST_HOLD)
-        end = min((m.start() for p in patterns if (m := p.search(text, start))), default=len(text))
-        return self._scan(text, end)
+        tail = text[-_LONGEST_HOLD:]
+        held = max((len(m[0]) for p in patterns if (m := p.search(tail))), default=0)
+        return self._scan(text, len(text) - held)
 
     def finish(self) -> str:
         """End the reply, closing any open block, and return the last of the text to show."""
@@ -121,8 +121,8 @@ class Scanner:
     def _trimmed(self, text: str) -> str:
         """Hold back trailing space until text follows it, so that none is left around a call."""
         if not (solid := text.rstrip()):
-            self._spaces += text
+            self._spaces.append(text)
             return ""
-        shown, self._spaces = self._spaces + solid, text[len(solid) :]
+        shown, self._spaces = "".join(self._spaces) + solid, [text[len(solid) :]]
         was_first, self._has_shown = not self._has_shown, True
         return shown.lstrip("\n") if was_first else shown

@@ -14,11 +14,10 @@ from sessiond.core.messages import Reasoning
 from sessiond.providers import errors
 from sessiond.providers.formats import openai_usage
 from sessiond.providers.formats.stream_base import CITATIONS, StreamReader, storable, tool_call
-from sessiond.providers.types import Listener, Reply
+from sessiond.providers.types import MAX_CALLS, Listener, Reply
 
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
 _SPLIT_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
-_MAX_CALLS = 1000
 _CUT_OFF = ("length", "model_length", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "sensitive")
 _FAILED = re.compile(
@@ -155,7 +154,7 @@ class ChatReader(StreamReader):
             call = _Call(index, call_id)
             self._calls.append(call)
         call.name = call.name or name
-        if len(self._calls) > _MAX_CALLS:
+        if len(self._calls) > MAX_CALLS:
             raise ValueError
         if chunk.get("extra_content"):
             call.extra["extra_content"] = chunk["extra_content"]

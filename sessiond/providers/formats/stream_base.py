@@ -66,6 +66,8 @@ class StreamReader(ABC):
         if data.strip() == "[DONE]":
             self.finished = True
             return True
+        if jsontext.is_crowded(data):
+            raise self._garbled()
         try:
             progressed = bool(data.strip()) and self._take(json.loads(data))
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):

@@ -2,13 +2,16 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
 from sessiond.config.resolve import Agent
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import RequestRejected
 from sessiond.core.messages import Message
@@ -25,6 +28,7 @@ from sessiond.protocol.options import Chosen, is_forced
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
 from sessiond.providers.options import with_schema_in_words
+from sessiond.providers.pacing import CHARS_PER_ROUND
 from sessiond.providers.types import Reply
 from sessiond.runtime.compaction.context_budget import token_scale
 from sessiond.runtime.state.change import Change
@@ -38,6 +42,8 @@ from sessiond.runtime.usage.spending import UsageMeter
 from sessiond.store.queries import model_calls
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _OF_A_SIGNATURE = re.compile(r"signature|thinking", re.IGNORECASE)
 _SMALLEST_LIKELY_WINDOW = 2048
@@ -207,12 +213,14 @@ class ModelCaller:
                 reply = await self._gateway.complete(
                     agent.model, parts, reader or echoes, has_fallback=call.has_fallback
                 )
-                reply = echoes.finish(reader.finish(reply) if reader else reply)
+                if reader:
+                    reply = reader.finish(reply, *await _scanned(reply, reader.read_ending))
+                reply = echoes.finish(reply)
         except Exception:
             stream.abandon()
             raise
         if parts.tools and call.options.get("tool_choice") != "none":
-            reply = self._with_written_calls(reply, stream)
+            reply = await self._with_written_calls(reply, stream)
             if is_forced(call.options.get("tool_choice")) and not reply.calls:
                 self.warn("tool_choice asked for a tool call, but the model made none.")
         # If it insists, the user may have asked to hear their own words again.
@@ -223,9 +231,10 @@ class ModelCaller:
         self.echoed = echoes.has_removed
         return reply
 
-    def _with_written_calls(self, reply: Reply, stream: StreamingReply) -> Reply:
+    async def _with_written_calls(self, reply: Reply, stream: StreamingReply) -> Reply:
         """Take up the calls that a model with native tools has written into its text."""
-        found = None if reply.calls else written_calls(reply.text, self._live.head.prefix.tools)
+        find = partial(written_calls, reply.text, self._live.head.prefix.tools)
+        found = None if reply.calls else await _scanned(reply, find)
         if found is None:
             return reply
         text, calls = found
@@ -302,3 +311,8 @@ class ModelCaller:
         now = self._clock.now()
         written = Message(stream.message_id, "assistant", "model", text, now)
         return replace(written, turn_id=self._turn_id, model=stream.model)
+
+
+async def _scanned(reply: Reply, scan: Callable[[], T]) -> T:
+    """Run a scan of a reply's text, in a worker thread if that is long."""
+    return await workers.run(scan) if len(reply.text) > CHARS_PER_ROUND else scan()

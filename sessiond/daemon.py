@@ -40,7 +40,7 @@ from sessiond.tools.mcp_servers import McpServers
 
 log = logging.getLogger(__name__)
 
-_STOP_S = 30
+_STOP_S = 20
 """How long a stop may take after its grace. Then the process ends as in a crash, which is safe."""
 
 

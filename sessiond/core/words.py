@@ -78,10 +78,14 @@ def _term(word: str) -> str | None:
     return str(_per_thread.stemmer.stemWord(_IRREGULAR.get(word, word)))
 
 
+def query_ends(text: str) -> str:
+    """The part of a query that is read."""
+    return text if len(text) <= 4000 else f"{text[:2000]} {text[-2000:]}"
+
+
 def query_terms(text: str) -> list[str]:
     """The distinct terms of a query. Of a long one, those at its two ends, where people ask."""
-    ends = text if len(text) <= 4000 else f"{text[:2000]} {text[-2000:]}"
-    distinct = list(dict.fromkeys(terms(ends)))
+    distinct = list(dict.fromkeys(terms(query_ends(text))))
     half = MAX_QUERY_TERMS // 2
     return distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]
 

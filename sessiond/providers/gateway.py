@@ -9,7 +9,7 @@ from itertools import count
 from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, ProviderError, RateLimited, RequestRejected
 from sessiond.core.usage import Usage
@@ -24,6 +24,7 @@ from sessiond.providers.types import Listener, Prompt, Reply, RequestParts
 log = logging.getLogger(__name__)
 
 _REMEMBERED_REFUSALS = 1000
+_INLINE_CHARS = 100_000
 _WITH_A_FALLBACK = {"max_attempts": 2, "max_retry_wait_s": 5.0}
 """Unless the user has set them. Another model is better than a long wait for this one."""
 
@@ -92,7 +93,10 @@ class Gateway:
         """
 
         async def once() -> Reply:
-            request = questions.request_for(self._catalogue.adapted(model), question, logprobs)
+            build = partial(
+                questions.request_for, self._catalogue.adapted(model), question, logprobs
+            )
+            request = await workers.run(build) if len(question.text) > _INLINE_CHARS else build()
             return await self.complete(
                 model, request, listener, attempts=attempts, in_background=in_background
             )

@@ -110,7 +110,8 @@ class ConfigReloader:
             self._adopt(self._config.settings, changed)
 
     async def _load_keys(self) -> None:
-        await workers.run(self._keys.load)
+        with anyio.CancelScope(shield=True):  # The new keys must not go without the new settings.
+            await workers.run(self._keys.load)
         for problem in self._keys.problems:
             log.warning("[config] %s", problem)
 

@@ -42,7 +42,7 @@ class WordIndex:
 
     def scores(self, query: str) -> dict[int, float]:
         found: dict[int, float] = defaultdict(float)
-        for term in words.query_terms(_HUMP.sub(" ", query)):
+        for term in words.query_terms(_HUMP.sub(" ", words.query_ends(query))):
             holders = self._postings.get(term, ())
             rarity = math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
             for index, weight in holders:

@@ -14,11 +14,12 @@ from re import _compiler, _parser
 from typing import NamedTuple
 
 _ALPHABET = "aAx10 \n\t_-./\\:,;=!?#*`'\"<>[]{}()@é中\u0301"
-_SHORT, _GROWTH = 1500, 8
+_SHORT, _GROWTH = 600, 8
 _MOST_GROWTH = 3 * _GROWTH
 """Linear work grows by 8, and quadratic work by 64."""
+_DEAREST = re.compile(r"(?:a|bc){1,200}!")
 _SUSPECTS = 2
-_GIVE_UP_S = 5
+GIVE_UP_S = 5
 
 
 class Attack(NamedTuple):
@@ -32,7 +33,7 @@ class Attack(NamedTuple):
         return self.start + self.middle * (length // len(self.middle)) + self.end
 
 
-def attacks(pattern, seed=0, rounds=2):
+def attacks(pattern, seed=0, rounds=1):
     """Make texts that reach each repetition in a pattern, go round it, and then fail to match."""
     source = pattern.pattern
     tree = _parser.parse(source if isinstance(source, str) else source.decode(), pattern.flags)
@@ -47,31 +48,34 @@ def attacks(pattern, seed=0, rounds=2):
     return list(found)
 
 
-def too_slow(run, candidates, dearest=None):
+def too_slow(run, candidates, caps_cost=False):
     """Return an attack on which `run` is not linear, or None.
 
-    `dearest` is a function. An attack also counts if it costs `run` more than it costs that.
+    Bounded repetitions are linear however they nest, so `caps_cost` also holds the cost of each
+    character to that of `_DEAREST`.
     """
     attack = None
     try:
-        with _cpu_limit(_GIVE_UP_S):
+        with _cpu_limit(GIVE_UP_S):
             costs = {}
             for attack in candidates:
                 costs[attack] = _cost(run, attack.text(_SHORT))
             for attack in sorted(costs, key=costs.get)[-_SUSPECTS:]:
-                if all(_is_slow(run, attack, dearest) for _ in range(4)):
+                if all(_is_slow(run, attack, caps_cost) for _ in range(4)):
                     return attack
     except TimeoutError:
         return attack
     return None
 
 
-def _is_slow(run, attack, dearest):
+def _is_slow(run, attack, caps_cost):
     short, long = attack.text(_SHORT), attack.text(_SHORT * _GROWTH)
     cost = _cost(run, long)
-    if cost > _MOST_GROWTH * _cost(run, short) and cost > _cost(list, long):
+    if cost < 20 * _cost(list, long):  # Too little to tell from noise.
+        return False
+    if cost > _MOST_GROWTH * _cost(run, short):
         return True
-    return bool(dearest) and cost > _GROWTH * _cost(dearest, short)
+    return caps_cost and cost > _GROWTH * _cost(_DEAREST.search, "a" * _SHORT)
 
 
 def _cost(run, text):

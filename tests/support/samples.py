@@ -109,3 +109,31 @@ def billed(prompt, output=10, cached=0, written=0):
 def chosen(key, question):
     """A decision model's answer to a choice."""
     return {"choice": key, "probabilities": {k: float(k == key) for k in question["criteria"]}}
+
+
+def _operator(name):
+    arguments = {"type": "array", "items": {"$ref": "#/$defs/filter"}}
+    return {"properties": {"args": arguments, "op": {"const": name}}, "required": ["op", "args"]}
+
+
+_FIELD = {"properties": {"field": {"type": "string"}}, "required": ["field"]}
+FILTER_SCHEMA = {
+    "type": "object",
+    "properties": {"where": {"$ref": "#/$defs/filter"}},
+    "$defs": {"filter": {"anyOf": [*map(_operator, ("and", "or", "not")), _FIELD]}},
+}
+ENDLESS_SCHEMA = {
+    "type": "object",
+    "$dynamicRef": "#/$defs/0",
+    "$defs": {str(n): {"allOf": [{"$dynamicRef": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
+    | {"40": {}},
+}
+"""Checking any value against it takes 2**40 steps."""
+
+
+def nested_filter(depth, leaf=None):
+    """Make arguments for `FILTER_SCHEMA`."""
+    where = {"field": "name"} if leaf is None else leaf
+    for _ in range(depth):
+        where = {"op": "not", "args": [where]}
+    return {"where": where}

@@ -18,12 +18,28 @@ _SHAPES_ANSWERS = re.compile(
     r"|temperature|top_[pk]|min_p|\w+_penalty|logit_bias|prediction|modalities|audio|instructions"
     r"|web_search_options|search_parameters|plugins"
 )
+_SLICE = 2**20
 _THINKING_FIELDS = ("thinking", "reasoning", "reasoning_effort", "enable_thinking")
 _THINKING_OFF = (False, "none", {"type": "disabled"}, {"enabled": False}, {"effort": "none"})
 
 
 def encoded(value: Any) -> bytes:
-    return jsontext.dumps(value).encode()
+    """Encode a value as JSON. A long text goes in slices, since the encoder holds the GIL."""
+    if not _holds_long_text(value):
+        return jsontext.dumps(value).encode()
+    if isinstance(value, str):
+        slices = (value[start : start + _SLICE] for start in range(0, len(value), _SLICE))
+        return b'"%s"' % b"".join(encoded(each)[1:-1] for each in slices)
+    if isinstance(value, dict):
+        return b"{%s}" % b",".join(b"%s:%s" % (encoded(k), encoded(v)) for k, v in value.items())
+    return b"[%s]" % b",".join(map(encoded, value))
+
+
+def _holds_long_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) > _SLICE
+    children = value.values() if isinstance(value, dict) else value
+    return isinstance(value, dict | list) and any(map(_holds_long_text, children))
 
 
 def cache_mark(model: Model) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Literal
 _PIECE_CHARS = 20_000
 _SHORT_CHARS = 500
 # The two letters are sound marks of half-width kana, which decompose to combining marks.
-_MANY_MARKS = re.compile(r"(?:[^\w\0-\u02ff]|[\uff9e\uff9f]){32}")
+_MANY_MARKS = re.compile(r"[^\0-\u02ff](?:[^\w\0-\u02ff]|[\uff9e\uff9f]){31}")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 FENCES = (

@@ -66,7 +66,7 @@ def _terms(text: str) -> Iterator[str]:
     for piece in pieces(normalized("NFKD", text), " "):  # One character may have become 18.
         for run, word in _WORD.findall(normalized("NFC", _ACCENT.sub("", piece)).casefold()):
             words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
-    return (term for word in words if (term := _term(word)))
+    return filter(None, map(_term, words))
 
 
 @lru_cache(2**15)

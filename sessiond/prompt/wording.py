@@ -70,7 +70,8 @@ _LEAD_IN = re.compile(
     r"(?:check|look|search|read|run|fetch|open|find|pull|grab|get (?:the|th[ao]\w+|your)"
     r"|query|list|inspect|examine|verify|retrieve|load"
     r"|take a look|create|update|edit|book|send)"
-    r"|(?:^|[.!,] )(?:checking|looking|searching|fetching|reading)(?=.{0,200}(?:[:…]|\.{3}|now\.)$))"
+    r"|(?:^|[.!,] )(?:checking|looking|searching|fetching|reading)"
+    r"(?=.{0,200}(?:[:…]|\.{3}|now\.)$))"
     r"(?:ing)?\b(?:[^.!?]|\.(?=\S)){0,200}+[.!…]{0,200}+$",
     re.IGNORECASE,
 )

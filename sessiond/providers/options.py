@@ -25,7 +25,7 @@ _NAMED_BY = {
     "output_schema": r"response[_ ]format|json[_ ]schema|text\.format|output_(?:config\.)?format"
     r"|structured output|response[_ ]?(?:schema|mime)|json mode|grammar",
     "logprobs": r"logprobs",
-    "encrypted_reasoning": r"encrypted[_ ]content.*not supported|^include\b|[`']include[`']",
+    "encrypted_reasoning": r"encrypted[_ ]content.{0,200}not supported|^include\b|[`']include[`']",
     "stream_usage": r"stream_options|include_usage",
     "top_p": r"\btop_?p\b",
     "temperature": r"temperature",

@@ -47,8 +47,8 @@ def test_every_pattern_is_linear():
     found = {(use.pattern, use.method) for use in uses}
     assert {(ledger._CANDIDATE, "findall"), (cues.QUESTION, "match")} <= found
     assert any(use.where.startswith("sessiond.memory.extraction:") for use in uses)
-    slow = {use.where: slow_input(use.pattern, use.method) for use in uses}
-    assert {where: attack for where, attack in slow.items() if attack} == {}
+    slow = ((use.where, slow_input(use.pattern, use.method)) for use in uses)
+    assert [(where, attack) for where, attack in slow if attack] == []
 
 
 @pytest.mark.parametrize(

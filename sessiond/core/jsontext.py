@@ -9,6 +9,8 @@ from typing import Any
 
 from sessiond.core.text import clean
 
+MOST_VALUES = 250_000
+
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 _SLICE = 2**18
 
@@ -65,6 +67,13 @@ def count_values(text: bytes, stop_after: int) -> int:
         if values > stop_after:
             break
     return values
+
+
+def is_crowded(text: str) -> bool:
+    """Whether what a model wrote has over `MOST_VALUES` values. Parsing it would hold the GIL."""
+    if len(text) <= MOST_VALUES:
+        return False
+    return count_values(text.encode(errors="replace"), MOST_VALUES) > MOST_VALUES
 
 
 def fingerprint(value: Any) -> str:

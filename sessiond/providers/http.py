@@ -12,7 +12,7 @@ import httpx
 from httpx_sse import EventSource
 
 from sessiond.config.settings import ProviderSettings
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.secrets import without_key
@@ -204,7 +204,7 @@ async def download(url: str) -> bytes:
     request, data = httpx.Request("GET", url), bytearray()
     try:
         for _ in range(_MAX_REDIRECTS):
-            client = await anyio.to_thread.run_sync(network.new_client, str(request.url))
+            client = await workers.run(network.new_client, str(request.url))
             with anyio.fail_after(_DOWNLOAD_STALL_S) as stall:
                 async with client, aclosing(await client.send(request, stream=True)) as response:
                     if response.next_request:

@@ -4,25 +4,22 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
 
 import anyio
 
 from sessiond.config.models import Model
 from sessiond.core import attachments
 from sessiond.core.errors import LimitExceeded
-from sessiond.core.generations import Generation, Prefix, since
+from sessiond.core.generations import Generation, since
 from sessiond.core.memories import Note
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.request import RequestBuilder
 from sessiond.protocol.paging import PageSize
+from sessiond.runtime.state.encoded_request import EncodedRequest
 from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages
 
 _PAGE = PageSize(1000, 16 * 2**20)
-_INLINE_TOKENS = 8000
-"""Less than this is encoded faster than a worker thread can be woken."""
 _BYTES_PER_MESSAGE = 700
 
 
@@ -48,9 +45,7 @@ class HeadMessages:
         """By depth, the bytes of attachments that are not in memory."""
         self._attached = 0
         self._head = head
-        self._builder: RequestBuilder | None = None
-        self._built_for: tuple[int, Model, Prefix] | None = None
-        self._building = anyio.Lock(fast_acquire=True)
+        self._encoded = EncodedRequest()
 
     @classmethod
     async def load(
@@ -85,7 +80,8 @@ class HeadMessages:
             if message.parts and self._attached > self.max_bytes:
                 emptied = replace(message, parts=attachments.without_media(message.parts))
                 if left_out := message.size - emptied.size:
-                    message, self._left_out[message.depth], self._builder = emptied, left_out, None
+                    message, self._left_out[message.depth] = emptied, left_out
+                    self._encoded = EncodedRequest()
             self.messages.append(message)
 
     def tokens_after_rewind(self, successor: Generation, length: int) -> int | None:
@@ -95,59 +91,33 @@ class HeadMessages:
 
     def rewound(self, successor: Generation, length: int) -> "HeadMessages | None":
         """Pass on what a rewind leaves unchanged, so that regenerating costs only what is new."""
-        dropped, old = self._dropped_by(successor, length), self._head
-        if dropped is None or self._building.locked():
+        if (dropped := self._dropped_by(successor, length)) is None:
             return None
-        new = copy(self)
-        new.number, new._head, new.notes = successor.number, successor, {}
-        new.messages, new._left_out = self.messages[: len(self.messages) - len(dropped)], {}
-        new._building, new._builder = anyio.Lock(fast_acquire=True), None
+        new, alike = copy(self), min([length, *self.notes])
+        new.number, new._head, new.notes, new._left_out = successor.number, successor, {}, {}
+        new.messages = self.messages[: len(self.messages) - len(dropped)]
+        new._encoded = self._encoded.rewound(self._head, successor, self.messages, alike)
         for message in dropped:
             new._count(message, -1)
-        builder, self._builder = self._builder, None
-        if builder and self._built_for == (old.number, builder.model, successor.prefix):
-            differences = [length, *self.notes, *(old.notice or ())[:1]]
-            if builder.dialogue.has_signed_reasoning:  # A successor is sent no old signature.
-                differences.append(old.first_depth)
-            if builder.go_back(min(differences), self.messages, successor):
-                new._builder = builder
-                new._built_for = (successor.number, builder.model, successor.prefix)
         return new
 
     async def annotate(self, depth: int, note: Note | None) -> None:
         """Attach a recall note to the message at `depth`. None removes it."""
+        if note:
+            self.notes[depth] = note
+        else:
+            self.notes.pop(depth, None)
         with anyio.CancelScope(shield=True):
-            async with self._building:
-                if note:
-                    self.notes[depth] = note
-                else:
-                    self.notes.pop(depth, None)
-                if self._builder and self._builder.dialogue.has_signed_reasoning and not note:
-                    self._builder = None  # What was signed over the note goes with it.
-                if self._builder and self._built_for and self._built_for[0] == self.number:
-                    encode = partial(self._builder.annotate, depth, note.text if note else "")
-                    since = takewhile(lambda each: each.depth >= depth, reversed(self.messages))
-                    if any(message.parts for message in since):  # Its images are fitted again.
-                        await anyio.to_thread.run_sync(encode)
-                    else:
-                        encode()
+            await self._encoded.annotate(
+                self.number, self.messages, depth, note.text if note else ""
+            )
 
     async def request(self, model: Model, head: Generation) -> RequestBuilder:
         """Bring the encoded request up to date. `head` may be a successor that is not open yet."""
-        async with self._building:
-            builder, key = self._builder, (head.number, model, head.prefix)
-            if builder is None or key != self._built_for:
-                builder = await anyio.to_thread.run_sync(RequestBuilder, model, head)
-            if not self.is_whole:
-                raise _too_large(self.max_bytes)
-            self._builder, self._built_for = builder, key
-            new = self.messages[builder.taken :]
-            notes = self.notes if head.number == self.number else {}
-            if total_tokens(new) > _INLINE_TOKENS or any(message.parts for message in new):
-                await anyio.to_thread.run_sync(builder.extend, new, notes)
-            else:
-                builder.extend(new, notes)
-            return builder
+        if not self.is_whole:
+            raise _too_large(self.max_bytes)
+        notes = self.notes if head.number == self.number else {}
+        return await self._encoded.extended(model, head, self.messages, notes)
 
     def _count(self, message: Message, sign: int) -> None:
         self.tokens += sign * message.tokens

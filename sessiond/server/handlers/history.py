@@ -1,8 +1,7 @@
 """The methods that reshape or search a thread's past."""
 
-import anyio
 
-from sessiond.core import words
+from sessiond.core import words, workers
 from sessiond.core.clock import to_datetime
 from sessiond.core.errors import thread_not_found
 from sessiond.core.passages import best_passage
@@ -113,4 +112,4 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
         ]
 
     more = make_cursor(offset + len(found)) if has_more else None
-    return results.HistoryHits(hits=await anyio.to_thread.run_sync(quoted), next_cursor=more)
+    return results.HistoryHits(hits=await workers.run(quoted), next_cursor=more)

@@ -57,7 +57,7 @@ class Endpoint:
         try:
             async with aclosing(response):
                 yield response
-        finally:  # httpx ties the two in a cycle, which would keep the body until a full collection.
+        finally:  # httpx ties the two in a cycle, which keeps the body until a full collection.
             response.stream = httpx.ByteStream(b"")
 
 

@@ -59,7 +59,7 @@ class EncodedRequest:
     def rewound(
         self, old: Generation, successor: Generation, messages: Sequence[Message], depth: int
     ) -> "EncodedRequest":
-        """Hand what is encoded to a successor, whose messages and notes are alike before `depth`."""
+        """Pass what is encoded to a successor with the same messages and notes before `depth`."""
         new, builder = EncodedRequest(), None if self._building.locked() else self._builder
         if builder and self._built_for == (old.number, builder.model, successor.prefix):
             self._builder = None

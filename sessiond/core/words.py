@@ -7,7 +7,6 @@ overlapping pairs of characters, so that a two-character word is found.
 import re
 import threading
 import unicodedata
-from functools import lru_cache
 
 import Stemmer
 
@@ -17,7 +16,11 @@ MAX_QUERY_TERMS = 48
 _ACCENT = re.compile("[\u0300-\u036f]")
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])"  # Indic vowel signs are not \w.
 _WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}{{1,64}})")
-_ASCII_WORD = re.compile("[a-z0-9]{1,64}")
+_SEPARATE = bytes(
+    byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
+).lower()
+"""Translates UTF-8 so that each ASCII character is in lower case or, if it is in no word, a space."""
+_CACHED_PIECES, _CACHED_PIECE_BYTES = 2**16, 40
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -52,22 +55,40 @@ _IRREGULAR = {
 _per_thread = threading.local()  # A stemmer must not be shared between threads.
 
 
+class _TermCache(dict[bytes, str]):
+    """The terms of each piece of text between ASCII separators, joined by spaces.
+
+    Most pieces recur, and a plain look-up takes half the time of an `lru_cache`.
+    """
+
+    def __missing__(self, piece: bytes) -> str:
+        found = " ".join(map(_stem, _words(piece.decode(errors="surrogatepass"))))
+        if len(piece) <= _CACHED_PIECE_BYTES:
+            if len(self) >= _CACHED_PIECES:
+                self.clear()
+            self[piece] = found
+        return found
+
+
+_TERMS = _TermCache()
+
+
 def terms(text: str) -> list[str]:
     """Every term of a text, in order. Stop words are left out."""
-    if text.isascii():
-        words = _ASCII_WORD.findall(text.lower())
-    else:
+    pieces = text.encode(errors="surrogatepass").translate(_SEPARATE).split()
+    return " ".join(map(_TERMS.__getitem__, pieces)).split()
+
+
+def _words(text: str) -> list[str]:
+    if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-        words = []
-        for run, word in _WORD.findall(text.casefold()):
-            words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
-    return list(filter(None, map(_term, words)))
+    words: list[str] = []
+    for run, word in _WORD.findall(text.casefold()):
+        words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
+    return [word for word in words if word not in _STOP_WORDS]
 
 
-@lru_cache(2**15)
-def _term(word: str) -> str | None:
-    if word in _STOP_WORDS:
-        return None
+def _stem(word: str) -> str:
     if not hasattr(_per_thread, "stemmer"):
         _per_thread.stemmer = Stemmer.Stemmer("porter", 0)
     return str(_per_thread.stemmer.stemWord(_IRREGULAR.get(word, word)))

@@ -79,10 +79,10 @@ class TextIndexer:
         while self._commits_indexed < wanted:
             async with self._working:
                 if self._commits_indexed < (seen := self._commits_seen):
-                    found = await self._database.read(text_index.unindexed, _BATCH)
+                    found, has_more = await self._database.read(text_index.unindexed)
                     if entries := await anyio.to_thread.run_sync(text_index.entries, found):
                         await self._database.write(text_index.add_messages, entries)
-                    if len(found) < _BATCH:
+                    if not has_more:
                         self._commits_indexed = seen
             if self._commits_indexed == self._commits_seen:
                 self._unindexed.clear()

@@ -7,7 +7,7 @@ human wrote, "m" for what a model said, and "x" for what can be searched but is 
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from sessiond.store.tables import index_progress, index_totals, messages, thread
 
 MAX_INDEXED_CHARS = 200_000
 _TAG_CHARS = 8
+_BATCH_MESSAGES, _BATCH_CHARS = 500, 2**20
 
 MESSAGES, MEMORIES = "message_words", "memory_words"
 
@@ -74,10 +75,10 @@ def entries(found: Iterable[Document]) -> list[Entry]:
     """Turn documents into entries. This is the slow part of indexing, and needs no connection."""
     made = []
     for pk, identity, shelf, text, files in found:
-        terms = _tagged(identity, shelf, words.terms(text[:MAX_INDEXED_CHARS]))
+        terms = _joined(identity, shelf, text)
         if files:
-            terms += _tagged(identity, "x", words.terms(files[:MAX_INDEXED_CHARS]))
-        made.append(Entry(pk, " ".join(terms)))
+            terms = f"{terms} {_joined(identity, 'x', files)}".strip()
+        made.append(Entry(pk, terms))
     return made
 
 
@@ -131,24 +132,19 @@ def pack(connection: sa.Connection) -> None:
 
 
 def documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> list[Document]:
-    text = sa.func.substr(messages.c.text, 1, MAX_INDEXED_CHARS).label("text")
-    columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
-    query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
-    return [
-        Document(
-            row.pk,
-            row.identity,
-            _shelf(row),
-            _searchable(row.text, row.detail),
-            _files(connection, row.detail or {}),
-        )
-        for row in connection.execute(query.order_by(messages.c.pk).limit(limit)).all()
-    ]
+    return list(_documents(connection, where, limit))
 
 
-def unindexed(connection: sa.Connection, limit: int) -> list[Document]:
+def unindexed(connection: sa.Connection) -> tuple[list[Document], bool]:
+    """Read the next batch of messages to index, and whether more may follow it."""
     settled = messages.c.pk <= message_rows.settled(connection)
-    return documents(connection, [_UNINDEXED, settled], limit)
+    batch, chars = [], 0
+    for document in _documents(connection, [_UNINDEXED, settled], _BATCH_MESSAGES):
+        batch.append(document)
+        chars += len(document.text) + len(document.files)
+        if chars >= _BATCH_CHARS:
+            return batch, True
+    return batch, len(batch) == _BATCH_MESSAGES
 
 
 def count_unindexed(connection: sa.Connection) -> int:
@@ -185,6 +181,16 @@ def replace_messages(
         _adjust_totals(connection, indexed, sign)
 
 
+def _documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> Iterator[Document]:
+    text = sa.func.substr(messages.c.text, 1, MAX_INDEXED_CHARS).label("text")
+    columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
+    query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
+    rows = connection.execute(query.order_by(messages.c.pk).limit(limit))
+    for pk, author, detail, identity, use_memory, said in rows:
+        shelf = _shelf(author, said) if use_memory else "x"
+        yield Document(pk, identity, shelf, _searchable(said, detail), _files(connection, detail or {}))
+
+
 def _lock_progress(connection: sa.Connection) -> int:
     last_pk: int = connection.execute(_PROGRESS.with_for_update()).scalar_one()
     return last_pk
@@ -212,13 +218,12 @@ def _files(connection: sa.Connection, detail: dict[str, Any]) -> str:
     return describe(whole[index] for index in sorted(wanted))[:MAX_INDEXED_CHARS]
 
 
-def _shelf(row: Any) -> str:
+def _shelf(author: str, text: str) -> str:
     """Choose a message's shelf.
 
     A message that is only calls, like their output, is the tools' business.
     """
-    recallable = row.use_memory and row.text.strip()
-    return {"human": "h", "model": "m"}.get(row.author, "x") if recallable else "x"
+    return {"human": "h", "model": "m"}.get(author, "x") if text.strip() else "x"
 
 
 def _tag(identity: str) -> str:
@@ -228,3 +233,9 @@ def _tag(identity: str) -> str:
 def _tagged(identity: str, shelf: str, terms: Iterable[str]) -> list[str]:
     tag = _tag(identity) + shelf
     return [tag + term for term in terms]
+
+
+def _joined(identity: str, shelf: str, text: str) -> str:
+    """Return a text's tagged terms, joined by spaces."""
+    tag, terms = _tag(identity) + shelf, words.terms(text[:MAX_INDEXED_CHARS])
+    return tag + f" {tag}".join(terms) if terms else ""

@@ -1,10 +1,12 @@
 """Time and memory of a large import, and what it does to turns that run meanwhile. Linux only.
 
     python -m benchmarks.importing [--megabytes 200] [--formats chatgpt ...] [--data FOLDER]
+        [--no-turns]
 
 Each input is generated, and imported into an empty home by the real command. Memory is each
 process's peak resident size, the daemon's up to the moment that its word index has caught up. All
-the while another identity takes turns, with recall, against a provider that answers at once.
+the while another identity takes turns, with recall, against a provider that answers at once,
+and a second connection pings the daemon, to see how much CPU time it spends before each answer.
 """
 
 import argparse
@@ -16,14 +18,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from benchmarks import instant_provider
 from benchmarks.rig import cpu_seconds
 from sessiond import Client
 from tests.support.daemons import DaemonProcess
+from tests.support.waiting import eventually
 
 MESSAGES = 30
 """In each conversation."""
@@ -143,6 +147,26 @@ def time_turn(host, provider):
     return taken
 
 
+@contextmanager
+def pinging(daemon):
+    """Yields a list, which gets the daemon's CPU time during each ping, in milliseconds."""
+    rpc, waits, done = daemon.connect(), [], threading.Event()
+
+    def ping():
+        while not done.wait(0.02):
+            before = cpu_seconds(daemon.process.pid)
+            rpc("initialize")
+            waits.append((cpu_seconds(daemon.process.pid) - before) * 1000)
+
+    thread = threading.Thread(target=ping)
+    thread.start()
+    try:
+        yield waits
+    finally:
+        done.set()
+        thread.join()
+
+
 def run_command(daemon, between, *arguments):
     """Returns its seconds, its peak memory and its output."""
     started, peak = time.perf_counter(), 0
@@ -157,7 +181,7 @@ def run_command(daemon, between, *arguments):
         return time.perf_counter() - started, peak, output.read()
 
 
-def measure(name, megabytes, provider, url, data):
+def measure(name, megabytes, provider, url, data, with_turns):
     with tempfile.TemporaryDirectory() as home, closing(DaemonProcess(home, url)) as daemon:
         path = Path(home, "input.json")
         messages = generate(name, path, megabytes)
@@ -174,33 +198,46 @@ def measure(name, megabytes, provider, url, data):
             def take_turn(pid=None):
                 if len(marks) < 4 and share_read(pid, path) >= len(marks) / 4:
                     marks.append(cpu_seconds(daemon.process.pid))
-                turns.append(time_turn(host, provider))
+                if with_turns:
+                    turns.append(time_turn(host, provider))
+                else:
+                    time.sleep(0.1)
 
-            seconds, client, output = run_command(daemon, take_turn, "import", "--json", str(path))
-            assert json.loads(output)["messages_added"] == messages
-            while host.status().pending_index > 10:
-                take_turn()
+            with pinging(daemon) as waits:
+                seconds, client, output = run_command(
+                    daemon, take_turn, "import", "--json", str(path)
+                )
+                assert json.loads(output)["messages_added"] == messages
+                eventually(lambda: not host.status().pending_index, 3600, pause=0.1)
             indexed, peak = time.perf_counter() - started, peak_megabytes(daemon.process.pid)
             marks.append(cpu_seconds(daemon.process.pid))
-        export = run_command(daemon, lambda _: time.sleep(0.1), "export", "--output", "/dev/null")
+        with pinging(daemon) as export_waits:
+            export = run_command(
+                daemon, lambda _: time.sleep(0.1), "export", "--output", "/dev/null"
+            )
     print(
         f"{name}, {megabytes} MB, {messages:,} messages\n"
         f"  import {seconds:.1f} s, indexed at {indexed:.1f} s, export {export[0]:.1f} s\n"
-        f"  daemon CPU s by quarter of the file: "
+        f"  daemon CPU s: {marks[-1] - marks[0]:.1f}, by quarter of the file: "
         f"{', '.join(f'{end - start:.0f}' for start, end in itertools.pairwise(marks))}\n"
         f"  peak MB: command {client:.0f}, daemon {peak:.0f} (at rest {at_rest:.0f}), "
         f"export command {export[1]:.0f}\n"
-        f"  {len(turns)} turns, ms: median {statistics.median(turns):.0f}, "
-        f"p95 {statistics.quantiles(turns, n=20)[-1]:.0f}, worst {max(turns):.0f} "
-        f"(at rest {statistics.median(quiet):.0f})",
+        f"  worst ping, ms of daemon CPU: import {max(waits):.0f}, export {max(export_waits):.0f}",
         flush=True,
     )
+    if with_turns:
+        print(
+            f"  {len(turns)} turns, ms: median {statistics.median(turns):.0f}, "
+            f"p95 {statistics.quantiles(turns, n=20)[-1]:.0f}, worst {max(turns):.0f} "
+            f"(at rest {statistics.median(quiet):.0f})",
+            flush=True,
+        )
 
 
 def main(arguments):
     with instant_provider.running() as (provider, url):
         for name, megabytes in itertools.product(arguments.formats, arguments.megabytes):
-            measure(name, megabytes, provider, url, arguments.data)
+            measure(name, megabytes, provider, url, arguments.data, arguments.turns)
 
 
 if __name__ == "__main__":
@@ -208,4 +245,5 @@ if __name__ == "__main__":
     parser.add_argument("--megabytes", type=int, nargs="+", default=[200])
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
     parser.add_argument("--data", type=Path, help="a folder whose tiktoken/ holds the vocabulary")
+    parser.add_argument("--no-turns", dest="turns", action="store_false", help="only import")
     main(parser.parse_args())

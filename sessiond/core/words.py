@@ -19,7 +19,7 @@ _WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}{{1,64}})")
 _SEPARATE = bytes(
     byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
 ).lower()
-"""Translates UTF-8 so that each ASCII character is in lower case or, if it is in no word, a space."""
+"""Translates UTF-8 so that ASCII letters are in lower case, and ASCII separators are spaces."""
 _CACHED_PIECES, _CACHED_PIECE_BYTES = 2**16, 40
 _STOP_WORDS = frozenset(
     re.findall(
@@ -62,7 +62,7 @@ class _TermCache(dict[bytes, str]):
     """
 
     def __missing__(self, piece: bytes) -> str:
-        found = " ".join(map(_stem, _words(piece.decode(errors="surrogatepass"))))
+        found = " ".join(filter(None, map(_stem, _words(piece.decode(errors="surrogatepass")))))
         if len(piece) <= _CACHED_PIECE_BYTES:
             if len(self) >= _CACHED_PIECES:
                 self.clear()
@@ -75,8 +75,13 @@ _TERMS = _TermCache()
 
 def terms(text: str) -> list[str]:
     """Every term of a text, in order. Stop words are left out."""
+    return joined_terms(text).split()
+
+
+def joined_terms(text: str) -> str:
+    """The terms of a text, with one space between each two."""
     pieces = text.encode(errors="surrogatepass").translate(_SEPARATE).split()
-    return " ".join(map(_TERMS.__getitem__, pieces)).split()
+    return " ".join(filter(None, map(_TERMS.__getitem__, pieces)))
 
 
 def _words(text: str) -> list[str]:

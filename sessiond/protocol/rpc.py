@@ -14,6 +14,8 @@ from sessiond.core.errors import (
 )
 
 PROTOCOL = 1
+MAX_RESTORE_DEPTH = 210
+"""An export's records wrap what any setting of `max_json_depth` let in, a few levels deeper."""
 
 RequestId = str | int | float | None
 
@@ -35,7 +37,7 @@ class Request(NamedTuple):
 
 def read_request(frame: bytes, max_depth: int) -> Request:
     try:
-        value = jsontext.loads(frame.decode("utf-8-sig"), max_depth)
+        value = _parsed(frame.decode("utf-8-sig"), max_depth)
     except jsontext.TooDeep:
         raise limit_exceeded("max_json_depth", max_depth, "The JSON nests too deeply") from None
     except ValueError as error:
@@ -51,6 +53,16 @@ def read_request(frame: bytes, max_depth: int) -> Request:
         )
     params = value.get("params")
     return Request(request_id, value["method"], {} if params is None else params, "id" not in value)
+
+
+def _parsed(text: str, max_depth: int) -> Any:
+    try:
+        return jsontext.loads(text, max_depth)
+    except jsontext.TooDeep:
+        value = jsontext.loads(text, MAX_RESTORE_DEPTH)
+        if isinstance(value, dict) and value.get("method") == "transfer/restore":
+            return value
+        raise
 
 
 def id_of_refused(frame: bytes, error: SessiondError) -> RequestId:

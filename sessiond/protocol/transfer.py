@@ -125,12 +125,25 @@ OfThreadRecord = ThreadRecord | GenerationRecord | MessageRecord | EndRecord
 Record = Annotated[MemoryRecord | OfThreadRecord, Field(discriminator="type")]
 
 
+class Piece(Params):
+    """Part of the JSON text of one record that is too large for a request."""
+
+    id: Name
+    """A new name of your choice, the same for all pieces of the record."""
+    index: Count
+    """Counts from 0."""
+    text: str
+    is_last: bool = False
+
+
 class Restore(OfIdentity):
     """A batch of an export's records to load into an identity."""
 
     agent: Name | None = None
     header: Header
     records: Annotated[Items[Record], Field(max_length=MAX_BATCH)]
+    piece: Piece | None = None
+    """With its last piece, a record is restored, after any `records`."""
 
 
 class Export(OfIdentity):

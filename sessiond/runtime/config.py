@@ -10,6 +10,7 @@ from sessiond.config.decisions import AS_RERANKER
 from sessiond.config.resolve import Agent, agent_names, check_agent, resolve_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core import outputs
+from sessiond.core.errors import NotFound
 from sessiond.core.threads import Thread
 from sessiond.memory.plugin_loader import load_filter
 from sessiond.protocol.options import Options
@@ -33,6 +34,19 @@ class AgentResolver:
     def names(self, app: str = "") -> list[str]:
         return agent_names(self._settings, self.by_app.get(app))
 
+    def require_somewhere(self, name: str) -> None:
+        """Raise NotFound unless the config file or some app defines this agent."""
+        self.resolve(name, None, self._defined_by(name))
+
+    def require_for(self, name: str, app: str) -> None:
+        """Raise NotFound unless this app's threads can use the agent, naming the app that can."""
+        if name not in self.names(app) and (owner := self._defined_by(name)):
+            raise NotFound(
+                f"The agent {name!r} is only for threads of the app {owner!r}.",
+                "Import for that app, or name another agent.",
+            )
+        self.resolve(name, None, app)
+
     def check(self, name: str, app: str = "") -> None:
         """Check an agent, and raise now what would otherwise fail its first turn."""
         agent = check_agent(self._settings, name, self.by_app.get(app))
@@ -41,6 +55,9 @@ class AgentResolver:
             load_reranker(agent.tools.reranker)
         if agent.memory.embedder:
             check_installed(agent.memory.embedder)
+
+    def _defined_by(self, name: str) -> str:
+        return next((app for app, defined in self.by_app.items() if name in defined), "")
 
     def _resolve(
         self, name: str, model: str | None = None, app: str = "", ancestors: tuple[str, ...] = ()

@@ -377,6 +377,7 @@ class Host:
             cache=self.cache,
             memory_service=self.memory_service,
             factory=self.factory,
+            tasks=self.tasks,
         )
         new_redactor = partial(
             Redactor,

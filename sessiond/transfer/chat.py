@@ -30,6 +30,7 @@ _TAGS = (
     "user_action",
     "turn_aborted",
     "skill",
+    "in-app-browser-context",
 )
 # Elements, one after another from the start of a line. One that is never closed takes the rest.
 _ELEMENT = re.compile(
@@ -41,7 +42,10 @@ _WHOLLY_INJECTED = (
     "[Request interrupted by user",
     "# AGENTS.md instructions for ",
 )
-_IDE_CONTEXT, _IDE_REQUEST = "# Context from my IDE setup:", "## My request for Codex:"
+# Codex puts headed sections of context before what was typed, and tags around each picture.
+_CODEX_CONTEXT = ("# Context from my IDE setup:", "# Files mentioned by the user:")
+_CODEX_REQUEST = re.compile("## My request(?: for Codex)?:")
+CODEX_IMAGE = re.compile(r"<image(?: name=[^>\n]*)?>|</image>")
 
 
 @contextmanager
@@ -108,16 +112,33 @@ def request(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) ->
 
 def split_injected(text: str) -> tuple[list[str], str]:
     """Return the pieces that an agent injected into a user's text, and the person's own text."""
-    if text.lstrip().startswith(_WHOLLY_INJECTED):
+    if text.lstrip().startswith(_WHOLLY_INJECTED) or CODEX_IMAGE.fullmatch(text):
         return [text], ""
-    if text.lstrip().startswith(_IDE_CONTEXT):
-        context, _, own = text.rpartition(_IDE_REQUEST)
-        return ([context.strip()], own.strip()) if context else ([text], "")
+    if text.lstrip().startswith(_CODEX_CONTEXT):
+        return _split_codex_context(text)
     injected = [found[0].strip() for found in _ELEMENT.finditer(text)]
     own = _ELEMENT.sub("", text).strip() if injected else text
+    if own.startswith(_CODEX_CONTEXT):
+        context, own = _split_codex_context(own)
+        injected += context
     if own.rstrip().endswith("</system-reminder>") and (start := own.find("<system-reminder>")) > 0:
         return [*injected, own[start:].strip()], own[:start].strip()
     return injected, own
+
+
+def _split_codex_context(text: str) -> tuple[list[str], str]:
+    """Split at the last heading of a request: a file that the context quotes may hold one too."""
+    headings = list(_CODEX_REQUEST.finditer(text))
+    if not headings:
+        return [text], ""
+    return [text[: headings[-1].start()].strip()], text[headings[-1].end() :].strip()
+
+
+def attached(files: Iterable[tuple[object, object]], at: str | None) -> list[Json]:
+    """A notice of the files that came with a request: each one's name, and any text of it."""
+    distinct = dict.fromkeys((string(name), string(text)) for name, text in files)
+    listed = (f"Attached: {name}\n{text}".strip() for name, text in distinct if name or text)
+    return notice("\n\n".join(listed), at)
 
 
 def reply(texts: Iterable[str], at: str | None, calls: Iterable[Json] = ()) -> list[Json]:

@@ -1,12 +1,11 @@
 """Reads a ChatGPT export: conversations, each a `mapping` of nodes that name their parents."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from sessiond.transfer import chat
+from sessiond.transfer.chatgpt_markers import readable
 from sessiond.transfer.sources import Skipped
 from sessiond.transfer.tree import Json, Node, Tree
 
@@ -15,7 +14,6 @@ _TEXT_FIELDS = (
     *("title", "url", "text", "result", "summary"),
     *("user_profile", "user_instructions", "model_set_context"),
 )
-_MARKER = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue203\ue204\ue206]")
 
 
 def recognises(record: Json) -> bool:
@@ -44,7 +42,7 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
         node_id, node, call_id = waiting.pop()
         with chat.tolerant(skipped):
             if given := mapping[node_id].get("message"):
-                messages = _messages(given, node_id, call_id, tree)
+                messages = _messages(given, node_id, call_id, tree, skipped)
                 node = tree.add(node, node_id, messages)
                 for message in messages:
                     if message["role"] in ("user", "assistant"):
@@ -57,7 +55,9 @@ def _tree(conversation: Json, skipped: Skipped) -> Tree:
     return tree
 
 
-def _messages(message: Json, node_id: str, call_id: str, tree: Tree) -> list[Json]:
+def _messages(
+    message: Json, node_id: str, call_id: str, tree: Tree, skipped: Skipped
+) -> list[Json]:
     """Convert one node's message to chat messages.
 
     A call has no id of its own: it is a message to a tool, and the tool's messages follow.
@@ -75,12 +75,14 @@ def _messages(message: Json, node_id: str, call_id: str, tree: Tree) -> list[Jso
         arguments = text if text.lstrip().startswith("{") else {"input": text}
         return chat.reply([], at, [chat.call(node_id, tool, arguments)])
     if role == "assistant" and content.get("content_type") != "model_editable_context":
-        with suppress(AttributeError, TypeError):  # An odd citation must not cost the reply.
-            text = _with_links(text, metadata)
-        return chat.reply([text], at)
+        return chat.reply([readable(text, metadata)], at)
     is_hidden = metadata.get("is_visually_hidden_from_conversation")
     if role == "user" and not is_hidden and content.get("content_type") != "user_editable_context":
-        return chat.typed([text], at)
+        files = [each for each in metadata.get("attachments") or () if isinstance(each, dict)]
+        named = chat.attached(((each.get("name") or "a file", "") for each in files), at)
+        if not text and content.get("content_type") not in ("text", "multimodal_text"):
+            chat.unknown(skipped, content.get("content_type"))
+        return named + chat.typed([text], at)
     return chat.notice(text, at)
 
 
@@ -93,20 +95,8 @@ def _text(content: Json) -> str:
             pieces.append("[an image]")
         else:
             pieces.append(part.get("text"))
-    return "\n".join(filter(None, map(chat.string, pieces)))
-
-
-def _with_links(text: str, metadata: Json) -> str:
-    """Replace the citation markers in a text with links to the addresses kept beside it."""
-    links = {}
-    for citation in metadata.get("citations") or ():
-        source = citation.get("metadata") or {}
-        marker = text[citation.get("start_ix") or 0 : citation.get("end_ix") or 0]
-        if marker.startswith("【") and marker.endswith("】") and source.get("url"):
-            links[marker] = f" ([{source.get('title') or source['url']}]({source['url']}))"
-    for reference in metadata.get("content_references") or ():
-        if (marker := chat.string(reference.get("matched_text"))).startswith(("\ue200", "【")):
-            links.setdefault(marker, chat.string(reference.get("alt")))
-    for marker, link in links.items():
-        text = text.replace(marker, link)
-    return _MARKER.sub("", text)
+    text = "\n".join(filter(None, map(chat.string, pieces)))
+    has_file = any(
+        isinstance(part, dict) and "text" not in part for part in content.get("parts") or ()
+    )
+    return text or ("[an attachment]" if has_file else "")

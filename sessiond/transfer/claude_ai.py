@@ -59,14 +59,10 @@ def _messages(message: Json, tree: Tree, skipped: Skipped) -> Iterator[Json]:
         elif block["type"] != "token_budget":
             chat.unknown(skipped, block["type"])
     if message["sender"] == "human":
-        yield from chat.notice(_attached(message), at) + chat.typed(texts, at)
+        files = [*(message.get("files") or ()), *(message.get("attachments") or ())]
+        yield from chat.attached(
+            ((f.get("file_name"), f.get("extracted_content")) for f in files), at
+        )
+        yield from chat.typed(texts, at) or chat.typed([chat.string(message.get("text"))], at)
     else:
         yield from chat.reply(texts, at, calls)
-
-
-def _attached(message: Json) -> str:
-    files = [*(message.get("files") or ()), *(message.get("attachments") or ())]
-    named = {
-        (file.get("file_name") or "", file.get("extracted_content") or ""): 0 for file in files
-    }
-    return "\n\n".join(f"Attached: {name}\n{text}".strip() for name, text in named if name or text)

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sessiond.transfer import chat
+from sessiond.transfer.prompt_queue import PromptQueue
 from sessiond.transfer.sources import Skipped
 from sessiond.transfer.tree import Json, Node, Tree
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _BOOKKEEPING = {
-    *("system", "attachment", "progress", "file-history-snapshot", "queue-operation"),
+    *("system", "attachment", "progress", "file-history-snapshot"),
     *("permission-mode", "mode", "agent-name", "last-prompt", "tag", "pr-link", "frame-link"),
     *("started", "result", "relocated", "worktree-state", "bridge-session"),
 }
@@ -25,6 +26,7 @@ def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
     for record in records:
         with chat.tolerant(skipped):
             session.take(record)
+    session.finish()
     tree = session.tree
     tree.external_id = tree.external_id or name
     summaries = [text for leaf, text in session.summaries if leaf in session.nodes]
@@ -48,6 +50,8 @@ class _Session:
         self._seen: set[int] = set()
         self._reply_ids: dict[Node, str] = {}
         self._has_main_chain = False
+        self._queue = PromptQueue(skipped)
+        self._session_id = ""
 
     def take(self, record: Json) -> None:
         kind, uuid = record["type"], chat.string(record.get("uuid"))
@@ -55,18 +59,39 @@ class _Session:
             self.titles[kind] = chat.string(record[_TITLES[kind]])
         elif kind == "summary":
             self.summaries.append((chat.string(record["leafUuid"]), chat.string(record["summary"])))
+        elif kind == "queue-operation":
+            self._session_id = chat.string(record.get("sessionId"))
+            if not record.get("timestamp") or self._is_new(str(record)):
+                self._queue.apply(record)
         elif kind not in ("user", "assistant", *_BOOKKEEPING):
             chat.unknown(self._skipped, kind)
         if not uuid and kind not in ("user", "assistant"):
             return
-        # A resumed session may write its earlier records again.
-        mark = hash((uuid, str(record.get("message") or record.get("attachment"))))
-        if uuid and mark in self._seen:
+        if uuid and not self._is_new(uuid, str(record.get("message") or record.get("attachment"))):
             return
-        self._seen.add(mark)
         parent = self._parent(record)
         self.nodes[uuid] = parent
         self.nodes[uuid] = self._last = self._attach(record, parent)
+
+    def finish(self) -> None:
+        """Add the prompts that were still queued when the log ended."""
+        self._queue.close()
+        self._after_queued(self.tree.current)
+        self.tree.external_id = self.tree.external_id or self._session_id
+
+    def _is_new(self, *content: str) -> bool:
+        """Whether a record comes for the first time. A resumed session may write it again."""
+        count = len(self._seen)
+        self._seen.add(hash(content))
+        return len(self._seen) > count
+
+    def _after_queued(self, node: Node) -> Node:
+        """Add the prompts that only the queue's records hold, and return the last one's node."""
+        for prompt in self._queue.take_unlogged():
+            with chat.tolerant(self._skipped):
+                node = self.tree.add(node, "", self._request({}, prompt.content, prompt.at))
+                self.tree.current = node
+        return node
 
     def _parent(self, record: Json) -> Node:
         """Find the node that a record follows.
@@ -79,17 +104,23 @@ class _Session:
         return self.tree.root if is_root else self._last
 
     def _attach(self, record: Json, parent: Node) -> Node:
+        is_reply, is_side = record["type"] == "assistant", bool(record.get("isSidechain"))
+        reply_id = record["message"].get("id") if is_reply else None
+        continues = bool(reply_id) and self._reply_ids.get(parent) == reply_id
+        # A queued prompt reaches the model after the results of the calls that it waited for.
+        if is_reply and not continues and not is_side:
+            parent = self._after_queued(parent)
         tree, messages = self.tree, self._messages(record)
         if not messages:
             return parent
-        reply_id = record["message"].get("id") if record["type"] == "assistant" else None
-        if reply_id and self._reply_ids.get(parent) == reply_id:
+        if continues:
             tree.extend(node := parent, messages)
         else:
+            if not is_side and messages[0]["role"] != "tool" and messages[-1]["role"] == "user":
+                parent = self._after_queued(parent)
             node = tree.add(parent, chat.string(record.get("uuid")), messages)
         if reply_id:
             self._reply_ids[node] = reply_id
-        is_side = bool(record.get("isSidechain"))
         if not tree.external_id:
             ids = (record.get("sessionId"), record.get("agentId") if is_side else None)
             tree.external_id = "/".join(filter(None, map(chat.string, ids)))
@@ -103,11 +134,20 @@ class _Session:
         if kind == "assistant":
             return self._reply(record, at)
         if kind == "user":
-            return self._request(record, record["message"]["content"], at)
+            content = record["message"]["content"]
+            messages = self._request(record, content, at)
+            if not record.get("isSidechain") and not record.get("isCompactSummary"):
+                self._queue.note_message(content, begins_turn=not record.get("isMeta"))
+            return messages
         if kind == "attachment" and (queued := record["attachment"])["type"] == "queued_command":
             is_typed = queued.get("commandMode", "prompt") == "prompt"
-            return self._request(record | queued | {"isMeta": not is_typed}, queued["prompt"], at)
+            messages = self._request(
+                record | queued | {"isMeta": not is_typed}, queued["prompt"], at
+            )
+            self._queue.note_message(queued["prompt"], begins_turn=False)
+            return messages
         if kind == "system" and record.get("subtype") == "local_command":
+            self._queue.note_message(record["content"], begins_turn=True)
             return chat.notice(record["content"], at)
         return []
 

@@ -1,5 +1,6 @@
 """Reads a Codex rollout: one session, as the items that its model was sent and wrote."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,7 @@ def read(records: Iterable[Any], name: str, skipped: Skipped) -> Iterator[Tree]:
     for record in records:
         with chat.tolerant(skipped):
             rollout.take(record)
+    rollout.keep_shown()
     rollout.tree.external_id = rollout.tree.external_id or name
     yield rollout.tree
 
@@ -42,6 +44,10 @@ class _Rollout:
         self._open_reply: Node | None = None
         self._turn_starts: list[Node] = []
         self._is_sub_agent = False
+        self._unshown: deque[str] = deque(maxlen=8)
+        """The latest items in the user's role that no event has repeated."""
+        self._shown: tuple[str, str | None] | None = None
+        """A request, and its time, that was shown on the screen and that no item has held yet."""
 
     def take(self, record: Json) -> None:
         kind = "session_meta" if _is_early_header(record) else record.get("type")
@@ -53,7 +59,7 @@ class _Rollout:
                 source = payload.get("source")
                 self._is_sub_agent = isinstance(source, dict) and "subagent" in source
         elif kind == "event_msg":
-            self._event(payload)
+            self._event(payload, at)
         elif kind == "compacted":
             self._add(chat.notice(payload.get("message") or "", at))
         elif kind == "response_item" or (payload is record and kind not in _BOOKKEEPING):
@@ -61,16 +67,32 @@ class _Rollout:
         elif kind not in _BOOKKEEPING:
             chat.unknown(self._skipped, kind)
 
-    def _event(self, event: Json) -> None:
-        """Apply a renaming or a rollback. The other events repeat the items, for the screen."""
-        if event["type"] == "thread_name_updated":
+    def keep_shown(self) -> None:
+        """Add the request that only an event recorded, if there is one."""
+        if self._shown:
+            (text, at), self._shown = self._shown, None
+            self._request([text], at, [])
+
+    def _event(self, event: Json, at: str | None) -> None:
+        """Apply a request, a renaming or a rollback. Other events only repeat the items."""
+        if event["type"] == "user_message":  # Its item may come before it, after it or never.
+            self.keep_shown()
+            text = chat.string(event.get("message")).strip()
+            if item := next((said for said in reversed(self._unshown) if text in said), None):
+                self._unshown.remove(item)
+            elif text:
+                self._shown = (text, at)
+        elif event["type"] == "thread_name_updated":
             self.tree.title = chat.string(event["thread_name"])
         elif event["type"] == "thread_rolled_back":
+            self.keep_shown()
             for _ in range(min(event["num_turns"], len(self._turn_starts))):
                 self.tree.current, self._open_reply = self._turn_starts.pop(), None
 
     def _item(self, item: Json, at: str | None) -> None:
         kind = item["type"]
+        if item.get("role") not in ("user", "developer", "system") and kind != "ghost_snapshot":
+            self.keep_shown()
         if kind in ("message", "agent_message"):
             self._message(item, at)
         elif kind in _CALLS:
@@ -95,14 +117,24 @@ class _Rollout:
         texts = [part["text"] for part in parts if "text" in part]
         if role == "assistant":
             self._say(chat.reply(texts, at))
-        elif role == "user" and not self._is_sub_agent:
-            images = [part["image_url"] for part in parts if part.get("image_url")]
-            messages = chat.request(texts, at, images)
-            if messages and messages[-1]["role"] == "user":
-                self._turn_starts.append(self.tree.current)
-            self._add(messages)
+        elif role == "user":
+            said = "".join(text for text in texts if not chat.CODEX_IMAGE.fullmatch(text))
+            if self._shown and self._shown[0] in said:
+                self._shown = None
+            else:
+                self._unshown.append(said)
+            self._request(texts, at, [part["image_url"] for part in parts if part.get("image_url")])
         else:
             self._add(chat.notice("\n\n".join(texts), at))
+
+    def _request(self, texts: list[str], at: str | None, images: list[str]) -> None:
+        if self._is_sub_agent:
+            self._add(chat.notice("\n\n".join(texts), at))
+            return
+        messages = chat.request(texts, at, images)
+        if messages and messages[-1]["role"] == "user":
+            self._turn_starts.append(self.tree.current)
+        self._add(messages)
 
     def _say(self, messages: list[Json]) -> None:
         if self._open_reply:

@@ -6,12 +6,14 @@ the database derives, or that means nothing in another home.
 
 import re
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from sessiond.core.clock import to_datetime
+from sessiond.core import jsontext
+from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams
 from sessiond.core.generations import LAYOUT, Generation, Prefix
 from sessiond.core.memories import Memory
@@ -20,7 +22,8 @@ from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol.chat_format import Content, Tools
 from sessiond.protocol.options import Options
-from sessiond.protocol.transfer import Fields
+from sessiond.protocol.rpc import MAX_RESTORE_DEPTH
+from sessiond.protocol.transfer import Fields, Record
 
 T = TypeVar("T")
 
@@ -41,6 +44,10 @@ _LOCAL: dict[type, set[str]] = {
 }
 _TOOL_MARKS = ("builtin", "mcp", "hidden", "instructions")
 _MAX_NUMBER = 2**31
+_TIMES = range(
+    to_instant(datetime(1, 12, 30, tzinfo=UTC)), to_instant(datetime(9999, 1, 3, tzinfo=UTC))
+)
+"""The years 2 to 9998, which requests may name, in any time zone."""
 
 
 def of(value: Thread | Message | Memory | Generation) -> Fields:
@@ -70,6 +77,16 @@ def unsigned(message: Message, depth: int) -> Message:
     if message.reasoning is None or message.reasoning.note_depth is not None:
         return message
     return replace(message, reasoning=replace(message.reasoning, note_depth=depth))
+
+
+def record(line: bytearray) -> Record:
+    """Parse and check one line of an export."""
+    try:
+        value = jsontext.loads(line.decode(), MAX_RESTORE_DEPTH)
+    except ValueError:
+        raise damaged("large", "it is not JSON, or nests too deeply") from None
+    read: Record = _checked(Record, value, "large")
+    return read
 
 
 def thread(fields: Fields, **local: Any) -> Thread:
@@ -186,7 +203,4 @@ def _are_counts(*numbers: int) -> bool:
 
 
 def _are_times(*instants: int) -> bool:
-    try:
-        return all(1 < to_datetime(instant).year < 9999 for instant in instants)
-    except OverflowError:
-        return False
+    return all(instant in _TIMES for instant in instants)

@@ -11,6 +11,8 @@ from sessiond.transfer.sources import END_OF_LIST, Skipped
 from sessiond.transfer.tree import Json, Tree, text_of
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_TEXT_PARTS = ("input_text", "output_text")
+"""What the Responses API calls a part of text."""
 _KEPT = ("role", "content", "name", "tool_call_id", "is_error")
 
 
@@ -70,6 +72,11 @@ def _messages(given: Json) -> list[Json]:
         message["tool_calls"] = [chat.call("", legacy["name"], legacy.get("arguments"))]
     if message["role"] == "function":
         message["role"] = "tool"
+    if isinstance(content := message.get("content"), list):
+        message["content"] = [
+            {"type": "text", "text": part["text"]} if part["type"] in _TEXT_PARTS else part
+            for part in content
+        ]
     if message["role"] != "user":
         return [message]
     parts = chat.blocks(message.get("content"))

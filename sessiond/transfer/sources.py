@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, NoReturn
 
 from sessiond.core.errors import InvalidParams
 from sessiond.core.text import encoding_of
@@ -24,6 +24,8 @@ END_OF_LIST = object()
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _CHUNK = 2**20
 _BLANK = " \t\r\n\ufeff\x1a\0"
+_CUT_SHORT = ("unexpected end of data", "truncated data")
+"""How the codecs say that a file ends inside a character."""
 _GAP = re.compile(f"[{_BLANK},]*")
 
 
@@ -58,9 +60,14 @@ def find(path: Path, named: bool = True) -> Iterator[ImportFile]:
                 yield ImportFile(
                     f"{path}/{name}", member.file_size, partial(_unzip, path, name), False
                 )
+    elif path.suffix.lower() == ".zip":
+        yield ImportFile(str(path), path.stat().st_size, _refuse_zip, named)
     else:
-        named = named or path.suffix.lower() == ".zip"
         yield ImportFile(str(path), path.stat().st_size, lambda: path.open("rb"), named)
+
+
+def _refuse_zip() -> NoReturn:
+    raise InvalidParams("The zip is incomplete.", "Download it again.")
 
 
 @contextmanager
@@ -99,10 +106,22 @@ def values(file: IO[bytes], skipped: Skipped, advance: Callable[[int], None]) ->
     start = raw.peek(_CHUNK)
     encoding = encoding_of(start)
     opening = start.decode(encoding, "replace").lstrip(_BLANK)
-    text = io.TextIOWrapper(raw, encoding, errors="replace")
+    text = io.TextIOWrapper(raw, encoding)
     # An object that is spread over several lines begins with a line that ends open.
     is_document = opening.startswith("[") or re.match(r"\{\s*\n|\{[^\n]*[,\[{]\s*\n\s", opening)
-    return _items(text) if is_document else _lines(text, skipped)
+    try:
+        yield from _items(text) if is_document else _lines(text, skipped)
+    except UnicodeDecodeError as error:
+        if error.reason not in _CUT_SHORT:
+            before = error.object[: error.start].decode(error.encoding, "replace")[-30:]
+            raise InvalidParams(
+                f"It is not UTF-8 or UTF-16 text: byte {error.object[error.start]:#04x} "
+                f"follows {before!r}.",
+                "It may be in Windows-1252. Save it as UTF-8, and import it again.",
+            ) from None
+        if is_document:
+            raise _broken("It ends early") from None
+        skipped["torn last line"] += 1
 
 
 def _lines(text: IO[str], skipped: Skipped) -> Iterator[Any]:

@@ -27,9 +27,17 @@ _TOTALS = ("threads_added", "messages_added", "messages_known", "memories_added"
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
 @click.option("--identity", help="Whose they become.  [default: default, or an export's own]")
 @click.option("--agent", help="The agent of new threads.  [default: default, or an export's own]")
+@click.option(
+    "--app",
+    help="The app of new threads, whose agents they can use.  [default: the format's name]",
+)
 @json_option
 def import_paths(
-    paths: Sequence[Path], identity: str | None, agent: str | None, as_json: bool
+    paths: Sequence[Path],
+    identity: str | None,
+    agent: str | None,
+    as_json: bool,
+    app: str | None = None,
 ) -> None:
     """Bring in conversations from files, folders or zips.
 
@@ -53,14 +61,14 @@ def import_paths(
             note(ImportReport(str(path), errors=[f"{getattr(error, 'strerror', None) or error}."]))
     size = sum(source.size for _, inside in found for source in inside)
     with Client(start=True) as host, _progress(size) as advance:
-        importer = Importer(host, identity, agent, advance)
+        importer = Importer(host, identity, agent, app, advance)
         if found:
             importer.check()
         for path, inside in found:
             first = len(reports)
             for source in inside:
                 note(importer.run(source))
-            if not any(report.format or report.errors for report in reports[first:]):
+            if all(report.yielded_nothing for report in reports[first:]):
                 note(
                     ImportReport(str(path), errors=[f"It holds no conversations. {KNOWN_FORMATS}"])
                 )

@@ -4,13 +4,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from pydantic import ValidationError
 
+from sessiond.cli.files.import_requests import send_conversations, send_records
 from sessiond.client.sync import Client
-from sessiond.core.errors import InvalidParams, LimitExceeded
+from sessiond.core.errors import InvalidParams, LimitExceeded, NotFound
 from sessiond.protocol.transfer import Header, Transferred
 from sessiond.transfer import batches, formats, sources
 from sessiond.transfer.sources import ImportFile, Skipped
@@ -37,6 +39,13 @@ class ImportReport:
     skipped: Skipped = field(default_factory=Skipped)
     errors: list[str] = field(default_factory=list)
 
+    @property
+    def yielded_nothing(self) -> bool:
+        """Whether it gave no thread, memory or error. A sound export of nothing does not count."""
+        if self.format == "sessiond" and not self.skipped:
+            return False
+        return not (self.thread_ids or self.memories_added or self.memories_known or self.errors)
+
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"thread_ids": list(self.thread_ids)}
 
@@ -48,6 +57,7 @@ class Importer:
     host: Client
     identity: str | None
     agent: str | None
+    app: str | None
     advance: Callable[[int], None]
 
     def check(self) -> None:
@@ -62,7 +72,7 @@ class Importer:
         try:
             with source.open() as file:
                 self._send(sources.values(file, report.skipped, self.advance), report)
-        except (InvalidParams, LimitExceeded) as error:
+        except (InvalidParams, LimitExceeded, NotFound) as error:
             report.errors.append(str(error))
         except OSError as error:
             report.errors.append(f"{error.strerror or error}.")
@@ -70,10 +80,8 @@ class Importer:
             report.errors.append("The zip is damaged. Download it again.")
         if report.format is None:
             report.skipped.clear()
-            if source.named and not report.errors:
-                is_zip = source.name.lower().endswith(".zip")
-                problem = "The zip is incomplete. Download it again."
-                report.errors.append(problem if is_zip else f"Not a known format. {KNOWN_FORMATS}")
+        if source.named and report.yielded_nothing:
+            report.errors.append(_why_nothing(report))
         return report
 
     def _send(self, values: Iterator[Any], report: ImportReport) -> None:
@@ -85,11 +93,14 @@ class Importer:
             self._restore(values, report)
             return
         report.identity = self.identity or "default"
-        common = {"identity": report.identity, "agent": self.agent or "default"}
+        agent = self.agent or "default"
+        call = partial(self.host.call, "transfer/import", identity=report.identity, agent=agent)
         trees = found.read(values, PurePath(report.path).stem, report.skipped)
         for batch in batches.of_trees(trees, report.skipped):
-            answer = self.host.call("transfer/import", **common, conversations=batch)
-            _count(answer, report, refused)
+            if self.app:
+                batch = [conversation | {"app": self.app} for conversation in batch]
+            for result in send_conversations(call, batch):
+                _count(result, report, refused)
 
     def _restore(self, values: Iterator[Any], report: ImportReport) -> None:
         try:
@@ -98,14 +109,14 @@ class Importer:
             raise InvalidParams("Its first line is damaged.", "Export it again.") from None
         refused: set[str] = set()
         unfinished: dict[str, None] = {}
-        common = {"agent": self.agent, "header": header.model_dump()}
+        call = partial(
+            self.host.call, "transfer/restore", agent=self.agent, header=header.model_dump()
+        )
         for batch in batches.of_records(values, report.skipped):
             report.identity = report.identity or self._owner(header.identity, batch[0])
             records = [record for record in batch if record.get("thread_id") not in refused]
-            answer = self.host.call(
-                "transfer/restore", identity=report.identity, **common, records=records
-            )
-            _count(answer, report, refused)
+            for result in send_records(partial(call, identity=report.identity), records):
+                _count(result, report, refused)
             for record in records:
                 if record["type"] == "thread":
                     unfinished[record["thread_id"]] = None
@@ -139,8 +150,14 @@ class Importer:
         )
 
 
-def _count(answer: dict[str, Any], report: ImportReport, refused: set[str]) -> None:
-    result = Transferred.model_validate(answer)
+def _why_nothing(report: ImportReport) -> str:
+    if report.format:
+        cause = "All that it holds was left out" if report.skipped else "It has only bookkeeping"
+        return f"No message was found in it. {cause}. Check that it is the file that you meant."
+    return f"Not a known format. {KNOWN_FORMATS}"
+
+
+def _count(result: Transferred, report: ImportReport, refused: set[str]) -> None:
     report.memories_added += result.memories_added
     report.memories_known += result.memories_known
     for outcome in result.threads:

@@ -1,6 +1,6 @@
 """Reads an identity's memories and threads as the records of an export. Nothing here writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import anyio
 from pydantic import BaseModel
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from sessiond.core.errors import thread_not_found
 from sessiond.core.memories import MemoryStatus, Retraction
 from sessiond.memory.backend import MemoryBackend
+from sessiond.protocol import framing
 from sessiond.protocol import transfer as wire
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.store.database import Database
@@ -18,7 +19,8 @@ from sessiond.transfer import fields
 _STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")
 _MEMORIES = "memories:"
 _PAGE_RECORDS = 200
-_PAGE_TOKENS = 60_000
+_PAGE_BYTES = 2**18
+"""A page ends with the stretch that takes it past this. A record is never split."""
 
 
 async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) -> wire.Exported:
@@ -30,31 +32,36 @@ async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) 
         return await _header(database, wanted)
     if wanted.cursor.startswith(_MEMORIES):
         cursor = wanted.cursor.removeprefix(_MEMORIES) or None
-        found, more = await backend.page(wanted.identity, _STATUSES, cursor, _PAGE_RECORDS)
-        return wire.Exported(
-            records=[_plain(wire.MemoryRecord(memory=fields.of(each))) for each in found],
-            next_cursor=_MEMORIES + more if more else await _first_thread(database),
-        )
+        records, more = await _memories(backend, wanted.identity, cursor)
+        following = _MEMORIES + more if more else await _first_thread(database)
+        return wire.Exported(records=records, next_cursor=following)
     last_pk, *numbers = read_cursor(wanted.cursor, 4) or ()
     named = wanted.thread_ids and await database.read(transfer.with_subagents, wanted.thread_ids)
     scope = ExportScope(wanted.identity, named, last_pk)
     at: Position | None = Position(*numbers)
-    stretches: list[Stretch] = []
-    records = tokens = 0
-    while at and records < _PAGE_RECORDS and tokens < _PAGE_TOKENS:
+    records, size = [], 0
+    while at and len(records) < _PAGE_RECORDS and size < _PAGE_BYTES:
         stretch = await database.read(transfer.stretch, scope, at)
         at = stretch.next if stretch else None
         if stretch:
-            stretches.append(stretch)
-            records += len(stretch.messages) + 2
-            tokens += sum(message.tokens for message in stretch.messages)
-            tokens += sum(stretch.generation.segments.values())
-    return wire.Exported(
-        records=await anyio.to_thread.run_sync(
-            lambda: [_plain(record) for each in stretches for record in _records(each)]
-        ),
-        next_cursor=make_cursor(last_pk, *at) if at else None,
-    )
+            made, made_size = await anyio.to_thread.run_sync(_weighed, _records(stretch))
+            records += made
+            size += made_size
+    return wire.Exported(records=records, next_cursor=make_cursor(last_pk, *at) if at else None)
+
+
+async def _memories(
+    backend: MemoryBackend, identity: str, cursor: str | None
+) -> tuple[list[wire.Fields], str | None]:
+    """Read a page of memories, and its cursor. If they take too many bytes, read fewer."""
+    limit = _PAGE_RECORDS
+    while True:
+        found, more = await backend.page(identity, _STATUSES, cursor, limit)
+        made = (wire.MemoryRecord(memory=fields.of(each)) for each in found)
+        records, size = await anyio.to_thread.run_sync(_weighed, made)
+        if size <= 2 * _PAGE_BYTES or limit == 1:
+            return records, more
+        limit = max(1, min(limit, len(found)) * _PAGE_BYTES // size)
 
 
 async def _header(database: Database, wanted: wire.Export) -> wire.Exported:
@@ -113,6 +120,12 @@ def _retracted(retraction: Retraction) -> wire.Retracted:
         text=retraction.text,
         former_texts=list(retraction.former_texts),
     )
+
+
+def _weighed(records: Iterable[BaseModel]) -> tuple[list[wire.Fields], int]:
+    """Return records as plain data, with their size in bytes."""
+    plain = list(map(_plain, records))
+    return plain, sum(len(framing.encode(record)) for record in plain)
 
 
 def _plain(record: BaseModel) -> wire.Fields:

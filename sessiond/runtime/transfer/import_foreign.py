@@ -7,6 +7,7 @@ of past imports. Each commit leaves a valid thread, and repeating a request fini
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import anyio
@@ -80,7 +81,9 @@ class ForeignImporter:
         self._factory = factory
 
     async def add_conversations(self, wanted: Import) -> list[Outcome]:
-        self._config.agents.resolve(wanted.agent)
+        self._config.agents.require_somewhere(wanted.agent)
+        for app in {conversation.app for conversation in wanted.conversations}:
+            self._config.agents.require_for(wanted.agent, app)
         await self._counter.settled()
         outcomes = []
         for conversation in wanted.conversations:
@@ -193,8 +196,11 @@ def _retitled(thread: Thread, title: str | None) -> dict[str, Any]:
 def _messages(thread_id: str, conversation: Conversation, now: int) -> dict[str, Message]:
     found: dict[str, Message] = {}
     given = conversation.messages
+    id_of = lru_cache(
+        partial(_message_id, thread_id)
+    )  # Most keys come twice, the second as a parent.
     for keyed, message in zip(given, appended_messages(given, now), strict=True):
-        own, parent = _message_id(thread_id, keyed.key), _message_id(thread_id, keyed.parent)
+        own, parent = id_of(keyed.key), id_of(keyed.parent)
         assert own
         thought = Reasoning(text=keyed.reasoning) if keyed.reasoning else None
         found.setdefault(own, replace(message, id=own, parent_id=parent, reasoning=thought))

@@ -20,9 +20,11 @@ from sessiond.protocol import transfer as wire
 from sessiond.runtime.config import Config
 from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.runtime.state.thread_cache import ThreadCache
+from sessiond.runtime.tasks import Tasks
 from sessiond.runtime.threads.factory import ThreadFactory
 from sessiond.runtime.transfer.id_mapping import IdMapping
 from sessiond.runtime.transfer.import_foreign import RUN, loading
+from sessiond.runtime.transfer.pieces import PieceJoiner
 from sessiond.runtime.transfer.restore_thread import ThreadRestorer
 from sessiond.store.database import Database
 from sessiond.store.queries import generations, messages, threads, transfer
@@ -45,6 +47,7 @@ class ExportRestorer:
         cache: ThreadCache,
         memory_service: MemoryService,
         factory: ThreadFactory,
+        tasks: Tasks,
     ) -> None:
         self._config = config
         self._database = database
@@ -53,6 +56,7 @@ class ExportRestorer:
         self._cache = cache
         self._memory_service = memory_service
         self._factory = factory
+        self._pieces = PieceJoiner(config, tasks)
 
     async def restore(self, wanted: wire.Restore) -> wire.Transferred:
         """Restore a batch of records. A thread that fails is reported, and the others go on."""
@@ -62,21 +66,24 @@ class ExportRestorer:
                 "Upgrade sessiond.",
             )
         if wanted.agent:
-            self._config.agents.resolve(wanted.agent)
+            self._config.agents.require_somewhere(wanted.agent)
+        records = list(wanted.records)
+        if wanted.piece and (joined := await self._pieces.add(wanted.piece)):
+            records.append(joined)
         await self._counter.settled()
         names = IdMapping(
             self._database, self._memory_service.backend, wanted.identity, wanted.header.identity
         )
         memories = [
             await _renamed(names, fields.memory(record.memory, wanted.identity))
-            for record in wanted.records
+            for record in records
             if isinstance(record, wire.MemoryRecord)
         ]
         added = await self._memory_service.restore(memories) if memories else 0
         result = wire.Transferred(
             threads=[], memories_added=added, memories_known=len(memories) - added
         )
-        rest = (record for record in wanted.records if not isinstance(record, wire.MemoryRecord))
+        rest = (record for record in records if not isinstance(record, wire.MemoryRecord))
         for source_id, group in groupby(rest, lambda record: record.thread_id):
             result.threads.append(outcome := wire.Outcome(source_id=source_id))
             try:
@@ -123,6 +130,8 @@ class ExportRestorer:
         thread = fields.thread(
             given | {"last_write_at": 0}, pk=0, id=thread_id, identity=names.identity
         )
+        if agent:
+            self._config.agents.require_for(agent, thread.app)
         # Older than any `end` record, which is how `finish` knows that there is something to do.
         thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
         thread = await _linked(names, thread, agent)

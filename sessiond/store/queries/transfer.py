@@ -14,7 +14,8 @@ from sessiond.store import tables
 from sessiond.store.queries import generations, messages, retractions, threads
 from sessiond.store.tables import loans
 
-_STRETCH_TOKENS = 60_000
+_STRETCH_SIZE = 2**18
+"""A stretch ends with the message that takes it past this many stored characters."""
 _STRETCH_MESSAGES = 200
 
 _thread, _message = tables.threads.c, tables.messages.c
@@ -25,6 +26,23 @@ _PLACES = (
     sa.select(*_message["id", "thread_pk", "strand", "depth"], *_OWNER)
     .select_from(tables.messages.join(tables.threads))
     .where(_message.id.in_(_IDS))
+)
+_ATTACHED = (
+    sa.select(sa.func.sum(sa.func.length(tables.blobs.c.text)))
+    .select_from(tables.attachments.join(tables.blobs))
+    .where(tables.attachments.c.message_id == _message.id)
+    .scalar_subquery()
+)
+_SIZES = (
+    sa.select(
+        _message.depth,
+        sa.func.length(_message.text)
+        + sa.func.coalesce(sa.func.length(sa.cast(_message.detail, sa.Text)), 0)
+        + sa.func.coalesce(_ATTACHED, 0),
+    )
+    .filter_by(thread_pk=sa.bindparam("pk"), strand=sa.bindparam("strand"))
+    .where(_message.depth >= sa.bindparam("start"), _message.depth < sa.bindparam("stop"))
+    .order_by(_message.depth)
 )
 _FIRST_NOTE = sa.select(sa.func.min(tables.notes.c.depth)).filter_by(thread_pk=sa.bindparam("pk"))
 
@@ -202,11 +220,15 @@ def _exported_before(connection: sa.Connection, scope: ExportScope, branch: Bran
 
 
 def _stop(connection: sa.Connection, branch: Branch, start: int, end: int) -> int:
-    stop = max(start, min(end, start + _STRETCH_MESSAGES))
-    while stop - start > 1:
-        if messages.tokens(connection, branch, [range(start, stop)]) <= _STRETCH_TOKENS:
-            break
-        stop = (start + stop) // 2
+    """Find where a stretch ends. Tokens would not tell: they leave out reasoning and file data."""
+    stop, size = max(start, min(end, start + _STRETCH_MESSAGES)), 0
+    for strand, share in branch.locate(range(start, stop)):
+        place = {"pk": strand.thread_pk, "strand": strand.number}
+        for depth, chars in connection.execute(
+            _SIZES, place | {"start": share.start, "stop": share.stop}
+        ):
+            if (size := size + chars) >= _STRETCH_SIZE:
+                return int(depth) + 1
     return stop
 
 

@@ -188,7 +188,9 @@ def _documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> I
     rows = connection.execute(query.order_by(messages.c.pk).limit(limit))
     for pk, author, detail, identity, use_memory, said in rows:
         shelf = _shelf(author, said) if use_memory else "x"
-        yield Document(pk, identity, shelf, _searchable(said, detail), _files(connection, detail or {}))
+        yield Document(
+            pk, identity, shelf, _searchable(said, detail), _files(connection, detail or {})
+        )
 
 
 def _lock_progress(connection: sa.Connection) -> int:
@@ -237,5 +239,5 @@ def _tagged(identity: str, shelf: str, terms: Iterable[str]) -> list[str]:
 
 def _joined(identity: str, shelf: str, text: str) -> str:
     """Return a text's tagged terms, joined by spaces."""
-    tag, terms = _tag(identity) + shelf, words.terms(text[:MAX_INDEXED_CHARS])
-    return tag + f" {tag}".join(terms) if terms else ""
+    tag, terms = _tag(identity) + shelf, words.joined_terms(text[:MAX_INDEXED_CHARS])
+    return tag + terms.replace(" ", f" {tag}") if terms else ""

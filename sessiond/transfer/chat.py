@@ -43,7 +43,8 @@ _WHOLLY_INJECTED = (
     "# AGENTS.md instructions for ",
 )
 # Codex puts headed sections of context before what was typed, and tags around each picture.
-_CODEX_CONTEXT = ("# Context from my IDE setup:", "# Files mentioned by the user:")
+_IDE_CONTEXT = "# Context from my IDE setup:"
+_CODEX_CONTEXT = (_IDE_CONTEXT, "# Files mentioned by the user:")
 _CODEX_REQUEST = re.compile("## My request(?: for Codex)?:")
 CODEX_IMAGE = re.compile(r"<image(?: name=[^>\n]*)?>|</image>")
 
@@ -127,11 +128,12 @@ def split_injected(text: str) -> tuple[list[str], str]:
 
 
 def _split_codex_context(text: str) -> tuple[list[str], str]:
-    """Split at the last heading of a request: a file that the context quotes may hold one too."""
+    """Split at the heading of the request. An IDE's context may quote one, so there the last."""
     headings = list(_CODEX_REQUEST.finditer(text))
     if not headings:
         return [text], ""
-    return [text[: headings[-1].start()].strip()], text[headings[-1].end() :].strip()
+    heading = headings[-1 if text.lstrip().startswith(_IDE_CONTEXT) else 0]
+    return [text[: heading.start()].strip()], text[heading.end() :].strip()
 
 
 def attached(files: Iterable[tuple[object, object]], at: str | None) -> list[Json]:

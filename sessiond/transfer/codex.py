@@ -45,7 +45,7 @@ class _Rollout:
         self._turn_starts: list[Node] = []
         self._is_sub_agent = False
         self._unshown: deque[str] = deque(maxlen=8)
-        """The latest items in the user's role that no event has repeated."""
+        """Items in the user's role since the model's last, that no event has repeated."""
         self._shown: tuple[str, str | None] | None = None
         """A request, and its time, that was shown on the screen and that no item has held yet."""
 
@@ -93,6 +93,7 @@ class _Rollout:
         kind = item["type"]
         if item.get("role") not in ("user", "developer", "system") and kind != "ghost_snapshot":
             self.keep_shown()
+            self._unshown.clear()
         if kind in ("message", "agent_message"):
             self._message(item, at)
         elif kind in _CALLS:

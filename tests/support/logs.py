@@ -1,10 +1,14 @@
 """Small made-up files in the formats that can be imported, and a way to run the commands."""
 
+import io
 import json
+from collections import Counter
 
 from click.testing import CliRunner
 
 from sessiond.cli import root
+from sessiond.protocol.transfer import Import
+from sessiond.transfer import batches, formats, sources
 from tests.support.samples import PNG, assistant, result, user
 
 AT = "2024-03-01T10:00:00Z"
@@ -21,6 +25,20 @@ def run(*arguments, code=0):
 
 def imported(*arguments, code=0):
     return json.loads(run("import", "--json", *arguments, code=code).stdout)
+
+
+def values(data, skipped=None):
+    return sources.values(io.BytesIO(data), Counter() if skipped is None else skipped, int)
+
+
+def parsed(text, encoding="utf-8", skipped=None):
+    """The conversations that would be sent, each checked as the daemon checks it."""
+    skipped = Counter() if skipped is None else skipped
+    found, records = formats.detect(values(text.encode(encoding), skipped))
+    trees = found.read(records, "file", skipped) if found else ()
+    sent = [each for batch in batches.of_trees(trees, skipped) for each in batch]
+    Import.model_validate({"conversations": sent})
+    return sent
 
 
 def thread_of(rpc, report, file=0):

@@ -1,18 +1,16 @@
 """The parsers by themselves, on any spelling of a file and on any damage to it."""
 
 import copy
-import io
 import json
-from collections import Counter
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessiond.protocol.transfer import Import
-from sessiond.transfer import batches, chat, formats, sources
+from sessiond.transfer import chat, sources
 from tests.support import logs
+from tests.support.logs import parsed, values
 from tests.support.samples import assistant, user
 
 TEXT = st.text(list('ab1 ,:[]{}"\\\n\0é\u2028中😀'), max_size=20)
@@ -21,20 +19,6 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
     max_leaves=6,
 )
-
-
-def values(data, skipped=None):
-    return sources.values(io.BytesIO(data), Counter() if skipped is None else skipped, int)
-
-
-def parsed(text, encoding="utf-8"):
-    """The conversations that would be sent, each checked as the daemon checks it."""
-    skipped = Counter()
-    found, records = formats.detect(values(text.encode(encoding), skipped))
-    trees = found.read(records, "file", skipped) if found else ()
-    sent = [each for batch in batches.of_trees(trees, skipped) for each in batch]
-    Import.model_validate({"conversations": sent})
-    return sent
 
 
 @pytest.mark.parametrize("format", logs.TWINS)

@@ -701,6 +701,17 @@ export interface PendingCall {
   subagent_id: string | null;
 }
 
+/** Part of the JSON text of one record that is too large for a request. */
+export interface Piece {
+  /** A new name of your choice, the same for all pieces of the record. */
+  id: string;
+  /** Counts from 0. */
+  index: number;
+  text: string;
+  /** @default false */
+  is_last?: boolean;
+}
+
 /** The prices of a whole request, once its input is longer than `above_tokens`. */
 export interface PriceTier {
   input_price: number | null;
@@ -1846,6 +1857,8 @@ export interface TransferRestoreParams {
   /** @default "default" */
   identity?: string;
   agent?: string | null;
+  /** With its last piece, a record is restored, after any `records`. */
+  piece?: Piece | null;
 }
 
 export interface ThreadRedactParams {

@@ -37,6 +37,8 @@ from sessiond.store.queries import transfer
 RUN = 200
 """Messages in one commit, so that no turn waits long for the writer."""
 
+_THREADS_AT_ONCE = 6
+"""Threads that are written at the same time share the writer's transactions."""
 _IMPORTED = "i"
 """Ends the id of an imported message. No hexadecimal id does."""
 _SOURCE_TITLE = "imported_title"
@@ -85,21 +87,30 @@ class ForeignImporter:
         for app in {conversation.app for conversation in wanted.conversations}:
             self._config.agents.require_for(wanted.agent, app)
         await self._counter.settled()
-        outcomes = []
-        for conversation in wanted.conversations:
-            outcomes.append(outcome := Outcome(source_id=conversation.external_id))
-            try:
-                outcome.thread_id = await self._thread_for(wanted, conversation)
-                async with loading(self._cache, self._ownership, outcome.thread_id) as lock:
-                    await self._graft(lock, conversation, outcome)
-            except (InvalidParams, NotFound) as error:
-                outcome.error = str(error)
+        outcomes = [Outcome(source_id=each.external_id) for each in wanted.conversations]
+        by_source: dict[tuple[str, str], list[tuple[Conversation, Outcome]]] = {}
+        for part, outcome in zip(wanted.conversations, outcomes, strict=True):
+            by_source.setdefault((part.app, part.external_id), []).append((part, outcome))
+        known = await self._database.read(transfer.by_external_ids, wanted.identity, by_source)
+        waiting = iter(by_source.items())
+
+        async def work() -> None:
+            for source, parts in waiting:
+                for part, outcome in parts:
+                    try:
+                        outcome.thread_id = known.get(source) or await self._create(wanted, part)
+                        async with loading(self._cache, self._ownership, outcome.thread_id) as lock:
+                            await self._graft(lock, part, outcome)
+                    except (InvalidParams, NotFound) as error:
+                        outcome.error = str(error)
+
+        async with anyio.create_task_group() as tasks:
+            for _ in range(_THREADS_AT_ONCE):
+                tasks.start_soon(work)
         return outcomes
 
-    async def _thread_for(self, wanted: Import, conversation: Conversation) -> str:
+    async def _create(self, wanted: Import, conversation: Conversation) -> str:
         identity, app, external_id = wanted.identity, conversation.app, conversation.external_id
-        if found := await self._database.read(transfer.by_external_id, identity, app, external_id):
-            return found
         new = params.ThreadCreate(
             identity=identity,
             agent=wanted.agent,

@@ -137,7 +137,7 @@ class ExportRestorer:
         thread = await _linked(names, thread, agent)
         if thread.external_id is not None:
             rival = await read(
-                transfer.by_external_id, thread.identity, thread.app, thread.external_id
+                transfer.by_external_ids, thread.identity, [(thread.app, thread.external_id)]
             )
             thread = replace(thread, external_id=None) if rival else thread
         head, tools = (

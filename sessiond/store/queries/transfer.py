@@ -11,6 +11,7 @@ from sessiond.core.generations import Generation
 from sessiond.core.memories import Retraction
 from sessiond.core.messages import Message
 from sessiond.store import tables
+from sessiond.store.prepared import Prepared
 from sessiond.store.queries import generations, messages, retractions, threads
 from sessiond.store.tables import loans
 
@@ -26,6 +27,11 @@ _PLACES = (
     sa.select(*_message["id", "thread_pk", "strand", "depth"], *_OWNER)
     .select_from(tables.messages.join(tables.threads))
     .where(_message.id.in_(_IDS))
+)
+_BY_EXTERNAL_ID = Prepared(
+    sa.select(_thread.id).where(
+        *(_thread[name] == sa.bindparam(name) for name in ("identity", "app", "external_id"))
+    )
 )
 _ATTACHED = (
     sa.select(sa.func.sum(sa.func.length(tables.blobs.c.text)))
@@ -122,12 +128,17 @@ def with_subagents(connection: sa.Connection, thread_ids: Collection[str]) -> li
     return list(found)
 
 
-def by_external_id(
-    connection: sa.Connection, identity: str, app: str, external_id: str
-) -> str | None:
-    query = sa.select(_thread.id).filter_by(identity=identity, app=app, external_id=external_id)
-    found: str | None = connection.scalar(query)
-    return found
+def by_external_ids(
+    connection: sa.Connection, identity: str, sources: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], str]:
+    """Find the identity's threads that have these pairs of an app and an external id."""
+    return {
+        (app, external_id): thread_id
+        for app, external_id in sources
+        for (thread_id,) in _BY_EXTERNAL_ID.fetch(
+            connection, {"identity": identity, "app": app, "external_id": external_id}
+        )
+    }
 
 
 def add_retractions(connection: sa.Connection, new: Mapping[str, dict[str, Any]]) -> None:

@@ -179,6 +179,7 @@ def test_a_named_file_or_folder_that_yields_nothing_is_an_error(rpc, home):
     path = saved(home / "in" / "s.jsonl", [{"type": "file-history-snapshot", "sessionId": "s"}])
     assert "No message was found" in run("import", path, code=1).stderr
     assert "holds no conversations" in run("import", path.parent, code=1).stderr
+    assert "It is empty" in run("import", saved(path, ""), code=1).stderr
     header = {"type": "sessiond", "version": 1, "identity": "default"}
     assert "malformed (1)" in run("import", saved(path, [header, {"type": "end"}]), code=1).stderr
     assert imported(saved(path, [header]))["threads_added"] == 0

@@ -81,7 +81,7 @@ class Importer:
         if report.format is None:
             report.skipped.clear()
         if source.named and report.yielded_nothing:
-            report.errors.append(_why_nothing(report))
+            report.errors.append(_why_nothing(report) if source.size else "It is empty.")
         return report
 
     def _send(self, values: Iterator[Any], report: ImportReport) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import anyio
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from sessiond.core.errors import thread_not_found
 from sessiond.core.memories import MemoryStatus, Retraction
 from sessiond.memory.backend import MemoryBackend
-from sessiond.protocol import framing
 from sessiond.protocol import transfer as wire
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.store.database import Database
@@ -125,7 +125,7 @@ def _retracted(retraction: Retraction) -> wire.Retracted:
 def _weighed(records: Iterable[BaseModel]) -> tuple[list[wire.Fields], int]:
     """Return records as plain data, with their size in bytes."""
     plain = list(map(_plain, records))
-    return plain, sum(len(framing.encode(record)) for record in plain)
+    return plain, len(to_json(plain))
 
 
 def _plain(record: BaseModel) -> wire.Fields:

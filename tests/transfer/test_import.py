@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from sessiond.store.search import text_index
 from sessiond.transfer import batches
 from tests.support import logs
 from tests.support.logs import AT, entry, imported, node, run, saved, thread_of, twin
@@ -145,6 +146,12 @@ def test_an_import_can_be_searched_recalled_and_compacted_but_costs_nothing(daem
     assert not rpc("memory/recall", query="zeppelin terse")["hits"]
     assert provider.log == []
     assert thread.compact()["outcome"] == "compacted"
+
+
+def test_an_import_is_indexed_whole_in_batches_that_end_at_a_size(rpc, home, monkeypatch):
+    monkeypatch.setattr(text_index, "_BATCH_CHARS", 30)
+    imported(saved(home / "c.json", [user(f"zeppelin number {number}") for number in range(7)]))
+    assert len(rpc("history/search", query="zeppelin")["hits"]) == 7
 
 
 def test_a_log_that_grows_line_by_line_ends_as_if_imported_once(rpc, home):

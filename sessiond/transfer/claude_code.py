@@ -51,18 +51,23 @@ class _Session:
         self._reply_ids: dict[Node, str] = {}
         self._has_main_chain = False
         self._queue = PromptQueue(skipped)
+        self._queue_record: Json | None = None
+        """The last record, if it changed the queue."""
         self._session_id = ""
 
     def take(self, record: Json) -> None:
         kind, uuid = record["type"], chat.string(record.get("uuid"))
+        previous, self._queue_record = self._queue_record, None
         if kind in _TITLES:
             self.titles[kind] = chat.string(record[_TITLES[kind]])
         elif kind == "summary":
             self.summaries.append((chat.string(record["leafUuid"]), chat.string(record["summary"])))
         elif kind == "queue-operation":
             self._session_id = chat.string(record.get("sessionId"))
-            if not record.get("timestamp") or self._is_new(str(record)):
+            # Prompts that leave the queue in one millisecond have equal records, side by side.
+            if record == previous or not record.get("timestamp") or self._is_new(str(record)):
                 self._queue.apply(record)
+                self._queue_record = record
         elif kind not in ("user", "assistant", *_BOOKKEEPING):
             chat.unknown(self._skipped, kind)
         if not uuid and kind not in ("user", "assistant"):

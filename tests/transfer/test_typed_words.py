@@ -48,8 +48,10 @@ def test_a_prompt_that_only_the_queue_logged_follows_the_result_that_it_waited_f
     log = Log()
     log.say("user", "Fix it")
     log.queue("enqueue", "No, use tabs")
+    log.queue("enqueue", "Everywhere")
     log.call()
     log.queue("remove")
+    log.records.append(log.records[-1])  # Both left in the same millisecond.
     log.result()
     log.say("assistant", "Tabs it is")
     assert read(log.records) == [
@@ -57,6 +59,7 @@ def test_a_prompt_that_only_the_queue_logged_follows_the_result_that_it_waited_f
         ("assistant", ""),
         ("tool", "text"),
         ("user", "No, use tabs"),
+        ("user", "Everywhere"),
         ("assistant", "Tabs it is"),
     ]
     assert read(log.records * 2) == read(log.records)

@@ -29,7 +29,8 @@ _TOTALS = ("threads_added", "messages_added", "messages_known", "memories_added"
 @click.option("--agent", help="The agent of new threads.  [default: default, or an export's own]")
 @click.option(
     "--app",
-    help="The app of new threads, whose agents they can use.  [default: the format's name]",
+    help="The app of new threads, whose agents they can use. sessiond's own exports keep theirs.  "
+    "[default: the format's name]",
 )
 @json_option
 def import_paths(

@@ -1,6 +1,5 @@
 """The methods that reshape or search a thread's past."""
 
-
 from sessiond.core import words, workers
 from sessiond.core.clock import to_datetime
 from sessiond.core.errors import thread_not_found

@@ -101,6 +101,11 @@ def read(part: dict[str, Any]) -> Attachment | None:
     return Attachment("text/plain", clean(text).encode(), name) if is_text else None
 
 
+def declared_type(payload: str) -> str | None:
+    """The media type that a data URL gives."""
+    return opening[1] if (opening := _DATA_URL.match(payload)) else None
+
+
 def filename(part: dict[str, Any]) -> str | None:
     """The name that a part was given, if any. An `image_url` part has none."""
     name = at(part, ("file", "filename"))

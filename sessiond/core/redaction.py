@@ -4,40 +4,29 @@ Ids, roles and the other fields that give a record its shape are never changed, 
 redacted, a thread stays valid.
 """
 
-import base64
-import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
+from typing import Any
 
-from sessiond.core import attachments, jsontext
+from sessiond.core import attachments, file_texts
 from sessiond.core.errors import InvalidParams
 from sessiond.core.generations import LAYOUT
+from sessiond.core.leftovers import LeftoverCheck
+from sessiond.core.masking import MASK as MASK
+from sessiond.core.masking import masked
 from sessiond.core.messages import Message, Reasoning, ToolCall
+from sessiond.core.spellings import Spellings
 from sessiond.core.text import escape, one_line
 from sessiond.core.toolsets import Toolset
 
-MASK = "[redacted]"
 SHORTEST_SECRET = 4
 SHORTEST_COPY = 24
 """A shorter message, such as "yes", may be said again without being a copy."""
 
 _SHORTEST_PIECE = 6
-_TRACE_CHARS = 200
-_FILE_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
+_TITLE_CHARS = 200
+_KINDS = {"image_url": "an image", "input_audio": "a recording"}
 _SHAPE_OF_A_TOOL = ("type", "name", "required", "$ref", "pattern", "builtin", "mcp", "hidden")
-
-
-class Traces(NamedTuple):
-    """Substrings by which to find the stored values that a redaction may have to change.
-
-    A value that holds something to remove holds one of these.
-    """
-
-    plain: tuple[str, ...]
-    encoded: tuple[str, ...]
-    """In the base64 of an attachment."""
 
 
 class Redaction:
@@ -46,15 +35,11 @@ class Redaction:
     def __init__(self, texts: Iterable[str], target: Message | None = None) -> None:
         """`texts` are masked wherever they stand, and `target` is emptied."""
         self.target = target
-        given = {each for text in texts for each in (text, text.replace("\n", "\r\n"))}
-        spellings = {spelt for text in given for spelt in _spellings(text)}
-        self._needles = sorted(spellings, key=lambda needle: (-len(needle), needle))
-        self._in_files = [text.encode(codec) for text in given for codec in _FILE_ENCODINGS]
-        starts = {needle[:_TRACE_CHARS] for needle in self._needles}
-        self.traces = Traces(
-            tuple(starts | {jsontext.dumps(start)[1:-1] for start in starts}),
-            tuple({each for data in self._in_files for each in _in_base64(data[:_TRACE_CHARS])}),
-        )
+        texts = list(texts)
+        self.spellings = Spellings({form for text in texts for form in _forms(text)})
+        self.check = LeftoverCheck(texts)
+        self._in_file: dict[int, bool] = {}
+        """By the hash of a file's data. A purge searches more than once."""
 
     @classmethod
     def of_secret(cls, secret: str) -> "Redaction":
@@ -77,9 +62,7 @@ class Redaction:
         return cls([text for text in texts if len(text) >= SHORTEST_COPY], message)
 
     def text(self, text: str) -> str:
-        for needle in self._needles:
-            text = text.replace(needle, MASK)
-        return text
+        return masked(text, self.spellings)
 
     def title(self, title: str, from_target: bool = False) -> str:
         """Mask a thread's title.
@@ -92,8 +75,8 @@ class Redaction:
         if not title.endswith("…"):
             return title
         shortest = SHORTEST_COPY if self.target else _SHORTEST_PIECE
-        for at in range(len(title) - shortest)[-_TRACE_CHARS:]:
-            if any(needle.startswith(title[at:-1]) for needle in self._needles):
+        for at in range(len(title) - shortest)[-_TITLE_CHARS:]:
+            if self.spellings.begins_with(title[at:-1], shortest):
                 return title[:at] + MASK
         return title
 
@@ -119,8 +102,8 @@ class Redaction:
         return dict(self.value(options, (*_SHAPE_OF_A_TOOL, "reasoning_effort", "tool_choice")))
 
     def tools(self, tools: Toolset) -> Toolset:
-        masked = self.value(tools.schemas, _SHAPE_OF_A_TOOL)
-        return tools if masked == tools.schemas else Toolset.of(masked)
+        schemas = self.value(tools.schemas, _SHAPE_OF_A_TOOL)
+        return tools if schemas == tools.schemas else Toolset.of(schemas)
 
     def message(self, message: Message) -> Message:
         if self.target and message.id == self.target.id:
@@ -140,12 +123,19 @@ class Redaction:
             reasoning=message.reasoning and self._reasoning(message.reasoning),
         )
 
+    def unmaskable(self, message: Message) -> Iterator[tuple[str, bool]]:
+        """Name each of a message's files that is not text, and say whether it is to be removed.
+
+        One that stays may still show the text, in a picture or in a PDF's own codes.
+        """
+        for part in message.parts:
+            if (data := _data(part)) and not _text_file(part):
+                name = attachments.filename(part) or _KINDS.get(part["type"], "a file")
+                yield one_line(self.text(name)), self._is_in_file(data)
+
     def _call(self, call: ToolCall) -> ToolCall:
-        arguments, parsed = call.arguments, call.parsed_arguments()
-        if parsed is not None and (masked := self.value(parsed)) != parsed:
-            arguments = jsontext.dumps(masked)
         return ToolCall(
-            call.id, self.text(call.name), self.text(arguments), self.value(call.problem)
+            call.id, self.text(call.name), self.text(call.arguments), self.value(call.problem)
         )
 
     def _reasoning(self, thought: Reasoning) -> Reasoning:
@@ -158,43 +148,39 @@ class Redaction:
         return thought if is_clean else Reasoning(text=self.text(thought.text))
 
     def _part(self, part: dict[str, Any]) -> dict[str, Any]:
-        path = attachments.payload_path(part)
-        payload = attachments.at(part, path) if path else ""
-        try:
-            data = base64.b64decode(payload.rpartition(";base64,")[2], validate=True)
-        except ValueError:
-            data = b""
+        path, data = attachments.payload_path(part), _data(part)
         if not (path and data):
             return dict(self.value(part, ("type",)))
-        if any(needle in data for needle in self._in_files):
-            found = attachments.read(part)
-            if not found or found.media_type != "text/plain":
-                return {"type": "text", "text": MASK}
-            payload = found._replace(data=self.text(found.data.decode()).encode()).url
+        payload = attachments.at(part, path)
+        if found := _text_file(part):
+            old = found.data.decode()
+            if (new := self.text(old)) != old:
+                media_type = attachments.declared_type(payload) or found.media_type
+                payload = found._replace(media_type=media_type, data=new.encode()).url
+        elif self._is_in_file(data):
+            return {"type": "text", "text": MASK}
         return attachments.put(
             self.value(attachments.put(part, path, None), ("type",)), path, payload
         )
 
-
-def _spellings(text: str) -> set[str]:
-    """List the ways in which a text may be stored.
-
-    They are: as typed, in a memory block or a fence, in a URL, and in JSON up to two levels deep.
-    """
-    in_json = {json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
-    in_json |= {each.replace("/", "\\/") for each in in_json}
-    nested = {jsontext.dumps(each)[1:-1] for each in in_json}
-    flat = one_line(text)
-    urls = (quote(text, safe=""), quote_plus(text))
-    fenced = (escape(each, layout) for each in (text, flat) for layout in range(1, LAYOUT + 1))
-    return {text, flat, *fenced, *urls, *in_json, *nested}
+    def _is_in_file(self, data: bytes) -> bool:
+        if (key := hash(data)) not in self._in_file:
+            texts = file_texts.texts(data, self.check.overlap)
+            self._in_file[key] = any(map(self.spellings.is_in, texts))
+        return self._in_file[key]
 
 
-def _in_base64(data: bytes) -> list[str]:
-    """The characters that depend on `data` alone, for each of the three places it can start at."""
-    return [
-        base64.b64encode(bytes(lead) + data).decode()[
-            -(-lead * 4 // 3) : (lead + len(data)) * 4 // 3
-        ]
-        for lead in range(3)
-    ]
+def _forms(text: str) -> set[str]:
+    """List a text as it was typed, with Windows' line ends, and in a memory block or a fence."""
+    plain = {text, text.replace("\n", "\r\n"), one_line(text)}
+    return plain | {escape(each, layout) for each in plain for layout in range(1, LAYOUT + 1)}
+
+
+def _data(part: dict[str, Any]) -> bytes:
+    path = attachments.payload_path(part)
+    return file_texts.payload_bytes(attachments.at(part, path)) if path else b""
+
+
+def _text_file(part: dict[str, Any]) -> attachments.Attachment | None:
+    found = attachments.read(part) if part["type"] == "file" else None
+    return found if found and found.media_type == "text/plain" else None

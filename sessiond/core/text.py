@@ -2,9 +2,12 @@
 
 import codecs
 import re
+from collections.abc import Iterator
+from typing import AnyStr
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WINDOW = 2**18
 
 FENCES = (
     "memory",
@@ -94,6 +97,13 @@ def one_line(text: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def windows(whole: AnyStr, overlap: int = 0) -> Iterator[AnyStr]:
+    """Cut a long text into pieces, since one call on all of it would hold the GIL for too long."""
+    step = max(_WINDOW, overlap)
+    for start in range(0, max(1, len(whole) - overlap), step):
+        yield whole[start : start + step + overlap]
 
 
 def title_of(text: str) -> str:

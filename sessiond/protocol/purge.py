@@ -42,6 +42,10 @@ class Purged(Result):
     cancelled_turns: int = 0
     remaining: list[str] = Field(default_factory=list)
     """The places in the database that it does not reach, and that hold the text, in words."""
+    removed_attachments: list[str] = Field(default_factory=list)
+    """The files that hold the text and cannot be masked, each with its message's id."""
+    unchecked_attachments: list[str] = Field(default_factory=list)
+    """The identity's other files that are not text, such as images. They may show it."""
     backups: list[str] = Field(default_factory=list)
     """Those that still hold it."""
     unchecked_backups: list[str] = Field(default_factory=list)

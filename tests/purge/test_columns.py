@@ -17,5 +17,4 @@ def test_the_search_for_leftovers_reads_the_columns_that_may_hold_user_text():
     assert declared(OnPurge.MASKED, OnPurge.DROPPED, OnPurge.REPORTED) - searched == {
         "memory_vectors.vector",
         "message_vectors.vector",
-        "threads.external_id",  # A gap: it is taken for an id, so another identity's is not listed.
     }

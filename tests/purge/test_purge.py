@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from sessiond import Client, NotFound
-from sessiond.core.redaction import MASK, Redaction
+from sessiond.core.redaction import MASK
 from sessiond.runtime.purge import purger
 from sessiond.store.tables import OnPurge
 from tests.support.backends import NAME
@@ -130,7 +130,7 @@ def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider
     done = thread("thread/redact", secret=SECRET)
     assert set(done["thread_ids"]) == set(preview["thread_ids"])
     assert ["VACUUM FULL" in place for place in done["remaining"]] == [True] * bool(daemon.url)
-    in_files = [each.encode() for each in Redaction.of_secret(SECRET).traces.encoded]
+    in_files = [base64.b64encode(f"key: {SECRET}".encode(codec)) for codec in ("utf-8", "utf-16")]
     assert on_disk(daemon, *PIECES, *in_files) == []
     assert thread("thread/redact", secret=SECRET, dry_run=True)["counts"] == {}
     assert (

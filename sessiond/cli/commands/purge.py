@@ -15,7 +15,7 @@ from sessiond.core.text import printable
 from sessiond.platform.terminal import open_terminal
 from sessiond.protocol.purge import Purged
 
-_LISTED_THREADS = 10
+_LISTED = 10
 _NOUNS = {
     "messages": ("message", "messages"),
     "generations": ("generation", "generations"),
@@ -123,17 +123,24 @@ def _confirm() -> None:
         sys.exit(1)
 
 
+def _first(items: list[str]) -> list[str]:
+    more = len(items) - _LISTED
+    return [*items[:_LISTED], f"and {more:,} more; --json lists all"] if more > 0 else items
+
+
 def _described(purged: Purged, heading: str) -> str:
     lines = [f"{heading}, for the identity {purged.identity!r}:"] if purged.counts else []
     if ids := purged.thread_ids:
-        more = f" and {len(ids) - _LISTED_THREADS:,} more" if len(ids) > _LISTED_THREADS else ""
-        lines.append(f"  {counted(len(ids), 'thread')}: {', '.join(ids[:_LISTED_THREADS])}{more}")
+        more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
+        lines.append(f"  {counted(len(ids), 'thread')}: {', '.join(ids[:_LISTED])}{more}")
     for kind, count in purged.counts.items():
         lines.append(f"  {count:,} {_NOUNS.get(kind, (kind, kind))[count != 1]}")
     if purged.cancelled_turns:
         lines.append(f"  {counted(purged.cancelled_turns, 'unfinished turn')} (cancelled)")
     for title, places in (
+        ("These files cannot be masked, so they go whole:", purged.removed_attachments),
         ("It stays in:", purged.remaining),
+        ("These files are not text, and may show it:", _first(purged.unchecked_attachments)),
         ("These backups still hold it; delete or replace them:", purged.backups),
         ("These backups could not be read, and may hold it:", purged.unchecked_backups),
     ):

@@ -90,14 +90,8 @@ class Purger:
             else:
                 await redactor.run()
                 await _wipe(database)
-            remaining = [
-                f"the {table.replace('_', ' ')} of {owner!r}"
-                if owner
-                else _SHARED.get(table, table)
-                for table, owner in await database.read(residue.find, redaction.traces)
-                if not wanted.dry_run or owner not in (identity, None) or table == "agents"
-            ]
-        sought = Sought(redaction.traces, message_id=wanted.message_id)
+            remaining = await self._remaining(identity, redaction, wanted.dry_run)
+        sought = Sought(redaction, message_id=wanted.message_id)
         backups, unchecked = await in_thread(self._folder.backups, sought)
         return Purged(
             identity=identity,
@@ -105,6 +99,8 @@ class Purger:
             counts=redactor.counts + Counter(chat_history=typed),
             cancelled_turns=redactor.cancelled_turns,
             remaining=remaining + _unwiped(database),
+            removed_attachments=redactor.removed_attachments,
+            unchecked_attachments=redactor.unchecked_attachments,
             backups=backups,
             unchecked_backups=unchecked,
         )
@@ -158,6 +154,20 @@ class Purger:
         learned = redaction_plan.wordings(redaction_plan.learned_from(memories, message.id))
         return identity, await anyio.to_thread.run_sync(Redaction.of_message, message, learned)
 
+    async def _remaining(self, identity: str, redaction: Redaction, dry_run: bool) -> list[str]:
+        """Name the places that hold the text. A dry run leaves out those that it would reach."""
+        places = [
+            _place(found)
+            for found in await residue.find(self._database, redaction.check)
+            if not dry_run or found.identity not in (identity, None) or found.table == "agents"
+        ]
+        if not dry_run and not isinstance(self._memory_service.backend, DatabaseBackend):
+            memories = await self._memory_service.all(identity)
+            texts = (*redaction_plan.wordings(memories), *(tag for m in memories for tag in m.tags))
+            if await anyio.to_thread.run_sync(any, map(redaction.check.in_text, texts)):
+                places.append(f"the memories of {identity!r} in the memory backend")
+        return places
+
     async def _delete(self, identity: str) -> None:
         database = self._database
         await database.write(deletion.drop_retractions, identity)
@@ -193,6 +203,14 @@ async def _thread_ids(database: Database, identity: str) -> list[str]:
         threads.page, {"identity": identity}, None, None, redaction_plan.EVERY
     )
     return [thread.id for thread in found]
+
+
+def _place(found: residue.Leftover) -> str:
+    if found.message_id:
+        return f"a file that {found.identity!r} attached to {found.message_id}"
+    if found.identity:
+        return f"the {found.table.replace('_', ' ')} of {found.identity!r}"
+    return _SHARED.get(found.table, found.table)
 
 
 def _unwiped(database: Database) -> list[str]:

@@ -13,8 +13,9 @@ from sessiond.compaction.ledger import identifiers
 from sessiond.core.branches import Branch
 from sessiond.core.generations import Fold, Generation, Quote
 from sessiond.core.memories import Memory
+from sessiond.core.messages import Message
 from sessiond.core.redaction import MASK, Redaction
-from sessiond.core.text import fence
+from sessiond.core.text import fence, windows
 from sessiond.core.threads import Thread
 from sessiond.memory.block import without
 from sessiond.memory.service import MemoryService
@@ -26,6 +27,7 @@ EVERY = 2**62
 """A limit that leaves nothing out."""
 
 _IDENTIFIERS = re.compile(r"(?<=<identifiers>\n).*(?=\n</identifiers>)")
+_LONGEST_IDENTIFIER = 400
 _KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}
 
 
@@ -48,6 +50,8 @@ class RedactionPlan:
     lost_words: set[str] = field(default_factory=set)
     """The identifiers that only the removed text gave to the identifier ledger."""
     erased_ids: set[str] = field(default_factory=set)
+    removed_attachments: list[str] = field(default_factory=list)
+    unchecked_attachments: list[str] = field(default_factory=list)
 
     def summarizes_target(self, generation: Generation) -> bool:
         """Whether a generation has folded the message that is being removed."""
@@ -170,24 +174,24 @@ async def search(
     found.memories = await in_thread(
         lambda: [m.id for m in memories if redacted(redaction, m) != m]
     )
-    await in_thread(_take_messages, found, await read(rows.find_messages, identity, redaction))
+    finder = rows.RowFinder(database, identity, redaction)
+    async for candidates in finder.messages():
+        await in_thread(_take_messages, found, candidates)
     found.holders = await read(rows.holders, [each.place for each in found.messages])
 
-    traces = redaction.traces._replace(plain=(*redaction.traces.plain, *found.erased_ids))
-    old = await read(rows.find_generations, identity, traces, found.holders)
-    new = await in_thread(lambda: {key: found.generation(each) for key, each in old.items()})
-    found.generations = {key: each for key, each in new.items() if each != old[key]}
+    async for generations in finder.generations(found.erased_ids, found.holders):
+        await in_thread(_take_generations, found, generations)
 
-    found.edits = await read(rows.find_rows, identity, redaction)
+    found.edits = await finder.edits()
     own_ids = {memory.id for memory in memories}
-    found.edits += await read(rows.find_retractions, own_ids, redaction, wordings(learned))
+    found.edits += await finder.retractions(own_ids, wordings(learned))
     quoted = {*found.memories, *(each.message.id for each in found.messages)}
-    noted = await read(rows.find_notes, identity, redaction, quoted)
-    pending = await read(rows.find_pending_summaries, identity, redaction)
+    noted = await finder.notes(quoted)
+    pending = await finder.pending_summaries()
 
     own = await read(threads.page, {"identity": identity}, None, None, EVERY)
     described = await in_thread(lambda: {each.pk for each in own if found.thread_values(each)})
-    for thread_id in await read(rows.threads_with_tools, identity, redaction.traces):
+    for thread_id in await finder.threads_with_tools():
         stored = await read(threads.load, thread_id)
         if stored and redaction.tools(stored.tools) != stored.tools:
             described.add(stored.thread.pk)
@@ -213,6 +217,21 @@ def _take_messages(found: RedactionPlan, candidates: Sequence[rows.Placed]) -> N
         old = placed.message
         if target and old.id == target.id:
             found.target_at = placed.place
+        elif found.redaction.check.texts:
+            for name, is_removed in found.redaction.unmaskable(old):
+                listed = found.removed_attachments if is_removed else found.unchecked_attachments
+                listed.append(f"{name} in {old.id}")
         if (new := found.redaction.message(old)) != old:
             found.messages.append(placed._replace(message=new))
-            found.lost_words |= set(identifiers(old.whole_text)) - set(identifiers(new.whole_text))
+            found.lost_words |= _identifiers(old) - _identifiers(new)
+
+
+def _identifiers(message: Message) -> set[str]:
+    pieces = windows(message.whole_text, _LONGEST_IDENTIFIER)
+    return {word for piece in pieces for word in identifiers(piece)}
+
+
+def _take_generations(found: RedactionPlan, candidates: dict[tuple[int, int], Generation]) -> None:
+    for key, old in candidates.items():
+        if (new := found.generation(old)) != old:
+            found.generations[key] = new

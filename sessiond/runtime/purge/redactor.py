@@ -9,6 +9,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
 from sessiond.core.errors import Busy, NotFound
 from sessiond.core.redaction import Redaction
 from sessiond.memory.service import MemoryService
@@ -27,6 +29,7 @@ from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.turns.manager import TurnManager
 from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
+from sessiond.store.purge import rewriting
 from sessiond.store.queries import generations, messages, turns
 
 _MAX_SEARCHES = 12
@@ -54,6 +57,8 @@ class Redactor:
         self.counts: Counter[str] = Counter()
         self.cancelled_turns = 0
         self.touched: dict[int, str] = {}
+        self.removed_attachments: list[str] = []
+        self.unchecked_attachments: list[str] = []
         self._identity = identity
         self._redaction = redaction
         self._read = database.read
@@ -73,6 +78,7 @@ class Redactor:
         """Count what `run` would change, without changing it."""
         found = await self._search()
         self.counts, self.touched = found.counts, found.threads
+        self.removed_attachments = found.removed_attachments
         self.cancelled_turns = await self._read(turns.count_unfinished, self.touched.values())
 
     async def run(self) -> None:
@@ -103,9 +109,11 @@ class Redactor:
         It includes any fork made during the last commit, which may have old messages in memory.
         """
         late = await self._read(rows.holders, self._places) - self.touched.keys()
-        return await redaction_plan.search(
+        found = await redaction_plan.search(
             self._database, self._memory_service, self._identity, self._redaction, late
         )
+        self.unchecked_attachments = found.unchecked_attachments
+        return found
 
     async def _quiesce(self, thread_id: str, locks: AsyncExitStack) -> LiveThread:
         """Cancel the thread's turns and take its lock.
@@ -141,7 +149,7 @@ class Redactor:
         async with self._indexer.paused():
             await commit_together(
                 self._database,
-                lambda connection: rows.rewrite(
+                lambda connection: rewriting.rewrite(
                     connection, changed, found.generations, found.edits
                 ),
                 steps,
@@ -150,6 +158,7 @@ class Redactor:
         self._vector_indexer.wake()
         self.counts += found.counts
         self.touched |= found.threads
+        self.removed_attachments += found.removed_attachments
         self._places.update(growth)
 
     async def _renewal(
@@ -160,7 +169,9 @@ class Redactor:
         Opening a generation also drops the recall notes, a pending summary and the cached messages.
         """
         thread, old, change = live.thread, live.head, live.change()
-        head = found.generation(old).successor("redact", change.now)
+        head = (await anyio.to_thread.run_sync(found.generation, old)).successor(
+            "redact", change.now
+        )
         if found.target_at and found.summarizes_target(old):
             earlier = await self._read(
                 generations.fold_before, thread.pk, old.fold, found.target_at[2]

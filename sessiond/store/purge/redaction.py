@@ -1,24 +1,29 @@
-"""Finds the rows of an identity that a redaction changes, and rewrites them.
+"""Finds the rows of an identity that a redaction changes.
 
-The database narrows the search by `Traces`. The redaction itself then decides about each row.
+A scan picks out the rows that may hold the text. The redaction itself then decides about each.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+import json
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import anyio
 import sqlalchemy as sa
 
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
-from sessiond.core.redaction import MASK, Redaction, Traces
+from sessiond.core.redaction import MASK, Redaction
 from sessiond.store import tables
-from sessiond.store.purge.residue import holds
-from sessiond.store.queries import attachments, generations, messages
-from sessiond.store.search import text_index, vectors
+from sessiond.store.database import Database
+from sessiond.store.purge.scan import Key, Scan, having, threads_of
+from sessiond.store.queries import generations, messages
 from sessiond.store.tables import events, loans, notes, retractions, threads
 
-_Where = sa.ColumnElement[bool]
+T = TypeVar("T")
+
 _message, _generation = tables.messages.c, tables.generations.c
+_ROWS_AT_ONCE = 20
+_HAS_PARTS = '"parts":'
 
 
 class Placed(NamedTuple):
@@ -39,23 +44,159 @@ class RowEdit(NamedTuple):
     thread_pk: int | None
 
 
-def find_messages(connection: sa.Connection, identity: str, redaction: Redaction) -> list[Placed]:
-    traces, attached = redaction.traces, tables.attachments.c
-    in_file = sa.select(attached.message_id).where(attached.hash.in_(_blobs_containing(traces)))
-    query = messages.SELECT.add_columns(*_message["pk", "thread_pk", "strand"]).where(
-        _of(identity, tables.messages),
-        holds(traces, _message.text, _message.detail)
-        | _message.id.in_(in_file)
-        | (_message.id == (redaction.target.id if redaction.target else "")),
-    )
+class RowFinder:
+    """Finds the rows of one identity that a redaction may change, off the event loop."""
+
+    def __init__(self, database: Database, identity: str, redaction: Redaction) -> None:
+        self._database = database
+        self._identity = identity
+        self._redaction = redaction
+
+    async def messages(self) -> AsyncIterator[list[Placed]]:
+        """Yield, a few at a time, the target and the messages with the text or an attachment."""
+        keys = await self._keys([_message.text, _message.detail], [_HAS_PARTS])
+        if target := self._redaction.target:
+            query = sa.select(_message.pk).filter_by(id=target.id)
+            keys = sorted({*keys, *map(tuple, await self._database.read(_all, query))})
+        async for found in self._fetched(_placed, keys):
+            yield found
+
+    async def generations(
+        self, memory_ids: Collection[str], thread_pks: Collection[int]
+    ) -> AsyncIterator[dict[Key, Generation]]:
+        """Yield those with the text or one of these memories, and all those of `thread_pks`."""
+        keys = set(await self._keys(list(_generation["block", "fold"]), memory_ids))
+        query = sa.select(*_generation["thread_pk", "number", "tools_hash", "instructions_hash"])
+        rows = await self._database.read(_all, query.where(self._owns(tables.generations)))
+        shared = await self._blobs_with_text({each for row in rows for each in row[2:]})
+        keys |= {tuple(r[:2]) for r in rows if r[0] in thread_pks or not shared.isdisjoint(r[2:])}
+        async for found in self._fetched(_generations, sorted(keys)):
+            yield found
+
+    async def threads_with_tools(self) -> list[str]:
+        query = sa.select(threads.c.id, threads.c.tools_hash).filter_by(identity=self._identity)
+        rows = await self._database.read(_all, query.where(threads.c.tools_hash.is_not(None)))
+        shared = await self._blobs_with_text({digest for _, digest in rows})
+        return [thread_id for thread_id, digest in rows if digest in shared]
+
+    async def notes(self, item_ids: Collection[str]) -> list[int]:
+        """Find the thread of each note that quotes one of these items, or contains the text."""
+
+        def is_stale(column: sa.Column[Any], stored: str) -> bool:
+            if column is notes.c.text:
+                return self._redaction.spellings.is_in(stored)
+            return any(hit in item_ids for hit in json.loads(stored))
+
+        scan = Scan(list(notes.c["text", "hit_ids"]), is_stale, self._identity)
+        return [thread_pk for thread_pk, _ in await scan.keys(self._database)]
+
+    async def pending_summaries(self) -> list[int]:
+        """Find the threads whose pending summary contains the text."""
+
+        def has_text(column: sa.Column[Any], stored: str) -> bool:
+            data = json.loads(stored)
+            return bool(self._redaction.value(data, ()) != data)
+
+        scan = Scan([tables.held_folds.c.data], has_text, self._identity)
+        return [thread_pk for (thread_pk,) in await scan.keys(self._database)]
+
+    async def edits(self) -> list[RowEdit]:
+        """Work out the edits to turns, the messages that steer them, tool calls and events."""
+        target, edits = self._redaction.target, []
+        marks = [_HAS_PARTS, '"title":']
+        if target:
+            marks += [target.id, *(json.dumps(c.id, ensure_ascii=False) for c in target.calls)]
+        for table, masks in _masks(self._redaction).items():
+            keys = await self._keys([table.c[name] for name in masks], marks)
+            for some in _batches(keys):
+                rows = await self._database.read(_all, table.select().where(having(table, some)))
+                edits += await anyio.to_thread.run_sync(_edits, table, masks, rows)
+        return edits
+
+    async def retractions(self, memory_ids: Collection[str], erased: set[str]) -> list[RowEdit]:
+        """Work out the edits to the retractions that lead to one of these memories.
+
+        `erased` are texts that must go whole.
+        """
+
+        def masked(text: str) -> str:
+            return MASK if text in erased else self._redaction.text(text)
+
+        masks = {"text": masked, "former_texts": lambda texts: list(map(masked, texts))}
+        rows = await self._database.read(_all, retractions.select().where(retractions.c.text != ""))
+        own = [row for row in rows if row.current_id in memory_ids]
+        return await anyio.to_thread.run_sync(_edits, retractions, masks, own)
+
+    async def _keys(self, columns: Sequence[sa.Column[Any]], marks: Collection[str]) -> list[Key]:
+        """Find the rows that hold the text, or whose JSON has one of `marks` as it is stored."""
+
+        def may_change(column: sa.Column[Any], stored: str) -> bool:
+            if isinstance(column.type, sa.JSON):
+                return any(mark in stored for mark in marks) or self._is_in_json(stored)
+            return self._redaction.spellings.is_in(stored)
+
+        return await Scan(columns, may_change, self._identity).keys(self._database)
+
+    def _is_in_json(self, stored: str) -> bool:
+        texts = _scalars(json.loads(stored)) if "\\" in stored else [stored]
+        return any(map(self._redaction.spellings.is_in, texts))
+
+    async def _blobs_with_text(self, hashes: Collection[str]) -> set[str]:
+        """Pick out, of these tool lists and instructions, those that hold the text."""
+
+        def holding(rows: Sequence[tuple[str, str]]) -> set[str]:
+            return {digest for digest, text in rows if self._is_in_json(text)}
+
+        found: set[str] = set()
+        for some in _batches(list(hashes)):
+            query = tables.blobs.select().where(tables.blobs.c.hash.in_(some))
+            found |= await anyio.to_thread.run_sync(holding, await self._database.read(_all, query))
+        return found
+
+    async def _fetched(
+        self, query: Callable[[sa.Connection, Sequence[Key]], T], keys: Sequence[Key]
+    ) -> AsyncIterator[T]:
+        for some in _batches(keys):
+            yield await self._database.read(query, some)
+
+    def _owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.thread_pk.in_(threads_of(self._identity))
+
+
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[at : at + _ROWS_AT_ONCE] for at in range(0, len(items), _ROWS_AT_ONCE))
+
+
+def _all(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
+    return connection.execute(query).all()
+
+
+def _scalars(value: Any) -> Iterator[str]:
+    """Yield each key and each value in JSON, as text."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _scalars(item)
+    else:
+        yield str(value)
+
+
+def _placed(connection: sa.Connection, keys: Sequence[Key]) -> list[Placed]:
+    query = messages.SELECT.add_columns(*_message["pk", "thread_pk", "strand"])
+    rows = connection.execute(query.where(having(tables.messages, keys))).mappings()
     return [
         Placed(
             row["pk"],
             (row["thread_pk"], row["strand"], row["depth"]),
             messages.whole(connection, row),
         )
-        for row in connection.execute(query).mappings()
+        for row in rows
     ]
+
+
+def _generations(connection: sa.Connection, keys: Sequence[Key]) -> dict[Key, Generation]:
+    return {key: found for key in keys if (found := generations.get(connection, *key))}
 
 
 def holders(connection: sa.Connection, places: Collection[tuple[int, int, int]]) -> set[int]:
@@ -68,55 +209,8 @@ def holders(connection: sa.Connection, places: Collection[tuple[int, int, int]])
     return forks | {thread_pk for thread_pk, _ in first}
 
 
-def find_generations(
-    connection: sa.Connection, identity: str, traces: Traces, thread_pks: Collection[int]
-) -> dict[tuple[int, int], Generation]:
-    """Find the generations with a trace, and all those of `thread_pks`, by thread and number."""
-    shared = _blobs_containing(traces)
-    has_trace = (
-        holds(traces, *_generation["block", "fold", "receipt"])
-        | _generation.tools_hash.in_(shared)
-        | _generation.instructions_hash.in_(shared)
-    )
-    query = sa.select(_generation.thread_pk, _generation.number, has_trace)
-    return {
-        (pk, number): generation
-        for pk, number, found in connection.execute(query.where(_of(identity, tables.generations)))
-        if (found or pk in thread_pks) and (generation := generations.get(connection, pk, number))
-    }
-
-
-def threads_with_tools(connection: sa.Connection, identity: str, traces: Traces) -> list[str]:
-    query = sa.select(threads.c.id).filter_by(identity=identity)
-    return list(
-        connection.scalars(query.where(threads.c.tools_hash.in_(_blobs_containing(traces))))
-    )
-
-
-def find_notes(
-    connection: sa.Connection, identity: str, redaction: Redaction, item_ids: Collection[str]
-) -> list[int]:
-    """Find the thread of each note that quotes one of these items, or contains the text."""
-    text = sa.case((holds(redaction.traces, notes.c.text), notes.c.text), else_="")
-    query = sa.select(notes.c.thread_pk, notes.c.hit_ids, text).where(_of(identity, notes))
-    return [
-        thread_pk
-        for thread_pk, hit_ids, text in connection.execute(query)
-        if redaction.text(text) != text or any(hit in item_ids for hit in hit_ids)
-    ]
-
-
-def find_pending_summaries(
-    connection: sa.Connection, identity: str, redaction: Redaction
-) -> list[int]:
-    """Find the threads whose pending summary contains the text."""
-    pending = tables.held_folds
-    rows = connection.execute(pending.select().where(_of(identity, pending)))
-    return [pk for pk, data in rows if redaction.value(data, ()) != data]
-
-
-def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) -> list[RowEdit]:
-    """Work out the edits to turns, the messages that steer them, tool calls and the event log."""
+def _masks(redaction: Redaction) -> dict[sa.Table, dict[str, Any]]:
+    """Give, by table and column, the function that redacts a value."""
     call_ids = [call.id for call in redaction.target.calls] if redaction.target else []
 
     def stored_message(row: dict[str, Any]) -> dict[str, Any]:
@@ -134,7 +228,7 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
         target = redaction.target
         return [MASK if target and target.id in text else redaction.text(text) for text in texts]
 
-    masks: dict[sa.Table, dict[str, Any]] = {
+    return {
         tables.turns: {
             "error": lambda error: redaction.value(error, ("kind",)),
             "warnings": warnings,
@@ -146,81 +240,13 @@ def find_rows(connection: sa.Connection, identity: str, redaction: Redaction) ->
         tables.tool_calls: {"output": redaction.text},
         events: {"data": event},
     }
-    of_calls = events.c.data["call_id"].as_string().in_(call_ids) if call_ids else sa.false()
+
+
+def _edits(table: sa.Table, masks: dict[str, Any], rows: Sequence[sa.Row[Any]]) -> list[RowEdit]:
     edits = []
-    for table, columns in masks.items():
-        wanted = holds(redaction.traces, *(table.c[name] for name in columns))
-        if table is events:
-            wanted |= (events.c.type == "subagent.started") | of_calls
-        if table is tables.turns and redaction.target:
-            wanted |= sa.cast(table.c.warnings, sa.Text).contains(redaction.target.id)
-        query = table.select().where(_of(identity, table), wanted)
-        for row in connection.execute(query).mappings():
-            new = {name: mask(row[name]) for name, mask in columns.items() if row[name]}
-            if any(value != row[name] for name, value in new.items()):
-                key = {column.name: row[column.name] for column in table.primary_key}
-                edits.append(RowEdit(table.name, key, new, row["thread_pk"]))
+    for row in (each._asdict() for each in rows):
+        new = {name: mask(row[name]) for name, mask in masks.items() if row[name]}
+        if any(value != row[name] for name, value in new.items()):
+            key = {column.name: row[column.name] for column in table.primary_key}
+            edits.append(RowEdit(table.name, key, new, row.get("thread_pk")))
     return edits
-
-
-def find_retractions(
-    connection: sa.Connection, memory_ids: Collection[str], redaction: Redaction, erased: set[str]
-) -> list[RowEdit]:
-    """Work out the edits to the retractions that lead to one of these memories.
-
-    `erased` are texts that must go whole.
-    """
-
-    def masked(text: str) -> str:
-        return MASK if text in erased else redaction.text(text)
-
-    edits = []
-    for row in connection.execute(retractions.select().where(retractions.c.text != "")):
-        if row.current_id in memory_ids:
-            new = {"text": masked(row.text), "former_texts": list(map(masked, row.former_texts))}
-            if list(new.values()) != [row.text, row.former_texts]:
-                edits.append(RowEdit(retractions.name, {"number": row.number}, new, None))
-    return edits
-
-
-def rewrite(
-    connection: sa.Connection,
-    changed: Sequence[Placed],
-    rewritten: Mapping[tuple[int, int], Generation],
-    rows: Sequence[RowEdit],
-) -> None:
-    """Store the redacted messages, generations and rows. The word indexer must be paused."""
-    for start in range(0, len(changed), messages.BATCH):
-        _rewrite_messages(connection, changed[start : start + messages.BATCH])
-    for (thread_pk, _), generation in rewritten.items():
-        generations.rewrite(connection, thread_pk, generation)
-    for name, key, values, _ in rows:
-        connection.execute(tables.metadata.tables[name].update().filter_by(**key).values(values))
-
-
-def _rewrite_messages(connection: sa.Connection, changed: Sequence[Placed]) -> None:
-    pks = [each.pk for each in changed]
-
-    def entries() -> list[text_index.Entry]:
-        found = text_index.documents(connection, [_message.pk.in_(pks)], len(pks))
-        return text_index.entries(found)
-
-    old = entries()
-    for pk, _, message in changed:
-        row = messages.to_row(message)
-        if message.parts:
-            attachments.take_out(connection, row["detail"])
-        values = {name: row[name] for name in ("text", "tokens", "detail")}
-        if connection.execute(tables.messages.update().filter_by(pk=pk).values(values)).rowcount:
-            connection.execute(tables.attachments.delete().filter_by(message_id=message.id))
-            attachments.link(connection, [row])
-    text_index.replace_messages(connection, old, entries())
-    vectors.redo_messages(connection, pks)
-
-
-def _of(identity: str, table: sa.Table) -> _Where:
-    return table.c.thread_pk.in_(sa.select(threads.c.pk).filter_by(identity=identity))
-
-
-def _blobs_containing(traces: Traces) -> sa.Select[Any]:
-    return sa.select(tables.blobs.c.hash).where(holds(traces, tables.blobs.c.text))

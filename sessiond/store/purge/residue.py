@@ -1,52 +1,43 @@
 """Looks for what a purge left behind, in the database and in backups, and wipes freed space."""
 
-import mmap
 import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sessiond.core.redaction import MASK, Traces
+from sessiond.core.leftovers import LeftoverCheck
+from sessiond.core.redaction import MASK, Redaction
 from sessiond.store import tables
+from sessiond.store.database import Database
+from sessiond.store.purge.scan import Key, Scan, having
 from sessiond.store.queries import blobs
 from sessiond.store.search import text_index
-from sessiond.store.tables import messages, threads
+from sessiond.store.tables import attachments, messages, threads
 
 _READER_WAIT_MS = 250
 _NEVER_TEXT = ("id", "hash", "fingerprint", "profile", "role", "author", "type", "status")
-_MAY_HOLD_FILES = ("blobs.text", "messages.detail", "turns.queued_message", "steers.message")
+_KEYS_AT_ONCE = 100
+_BYTES_AT_ONCE = 2**20
 
 
 class Sought(NamedTuple):
-    """What to look for in a backup: the traces of a text, a message, or an identity."""
+    """What to look for in a backup: the texts of a redaction, a message, or an identity."""
 
-    traces: Traces = Traces((), ())
+    redaction: Redaction | None = None
     message_id: str | None = None
     identity: str | None = None
 
 
-def holds(traces: Traces, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-    """Build the SQL condition that one of the columns holds one of the traces.
+class Leftover(NamedTuple):
+    """A table that holds the text, and the identity that owns the row, if one does."""
 
-    One statement may use it several times, but only with the same traces.
-
-    It is spelt out because a thousand expression objects take longer to build than to run, and it
-    is a CASE because SQLite refuses a chain of that many ORs.
-    """
-    every = {f"trace_{n}": trace for n, trace in enumerate(traces.plain + traces.encoded)}
-    tests = [
-        (column, name)
-        for column in map(str, columns)
-        for name in list(every)[: None if column in _MAY_HOLD_FILES else len(traces.plain)]
-    ]
-    if not tests:
-        return sa.false()
-    cases = " ".join(
-        f"WHEN instr(CAST({column} AS text), :{name}) > 0 THEN 1" for column, name in tests
-    )
-    clause = sa.text(f"CASE {cases} ELSE 0 END").bindparams(**{n: every[n] for _, n in tests})
-    return sa.type_coerce(clause, sa.Integer) == 1
+    table: str
+    identity: str | None
+    message_id: str | None = None
+    """Set if the text is in a file that is attached to this message."""
 
 
 def searched_columns(table: sa.Table) -> list[sa.Column[Any]]:
@@ -59,22 +50,52 @@ def searched_columns(table: sa.Table) -> list[sa.Column[Any]]:
         column
         for column in table.c
         if isinstance(column.type, sa.Text | sa.JSON)
-        and column.name.rpartition("_")[2] not in _NEVER_TEXT
+        and (column.name.rpartition("_")[2] not in _NEVER_TEXT or column is threads.c.external_id)
     ]
 
 
-def find(connection: sa.Connection, traces: Traces) -> list[tuple[str, str | None]]:
-    """List each table that holds a trace, with the identity that owns the row, if one does."""
-    found: list[tuple[str, str | None]] = []
-    for table in tables.metadata.sorted_tables if traces.plain else ():
-        columns = searched_columns(table)
-        owner: sa.ColumnElement[Any] = table.c.get("identity", sa.null())
-        if "thread_pk" in table.c:
-            of_row = sa.select(threads.c.identity).where(threads.c.pk == table.c.thread_pk)
-            owner = of_row.scalar_subquery()
-        query = sa.select(owner).select_from(table).where(holds(traces, *columns)).distinct()
-        found += [(table.name, identity) for identity in connection.scalars(query)]
-    return found
+async def find(database: Database, check: LeftoverCheck) -> list[Leftover]:
+    """Read every table, whoever owns its rows, and list the places that hold the text."""
+    found: list[Leftover] = []
+    for table, scan in _scans(check):
+        keys = await scan.keys(database)
+        for at in range(0, len(keys), _KEYS_AT_ONCE):
+            found += await database.read(_leftovers, table, keys[at : at + _KEYS_AT_ONCE])
+    return list(dict.fromkeys(found))
+
+
+def _scans(check: LeftoverCheck) -> Iterator[tuple[sa.Table, Scan]]:
+    for table in tables.metadata.sorted_tables if check.texts else ():
+        if columns := searched_columns(table):
+            yield table, Scan(columns, partial(_holds, check))
+
+
+def _holds(check: LeftoverCheck, column: sa.Column[Any], stored: str) -> bool:
+    if check.in_text(stored):
+        return True
+    if column.table is tables.blobs:
+        return check.in_file(stored)
+    return '"parts":' in stored and check.in_inline_files(stored)
+
+
+def _leftovers(connection: sa.Connection, table: sa.Table, keys: Sequence[Key]) -> list[Leftover]:
+    rows: sa.FromClause = table
+    owner: sa.ColumnElement[Any] = table.c.get("identity", sa.null())
+    message_id: sa.ColumnElement[Any] = sa.null()
+    if table is tables.blobs:
+        rows = table.outerjoin(
+            attachments.join(messages).join(threads), attachments.c.hash == table.c.hash
+        )
+        owner, message_id = threads.c.identity, messages.c.id
+    elif "thread_pk" in table.c:
+        rows, owner = (
+            table.outerjoin(threads, threads.c.pk == table.c.thread_pk),
+            threads.c.identity,
+        )
+    query = sa.select(owner.label("owner"), message_id.label("message")).select_from(rows)
+    return [
+        Leftover(table.name, *row) for row in connection.execute(query.where(having(table, keys)))
+    ]
 
 
 def is_in_backup(path: Path, sought: Sought) -> bool | None:
@@ -88,9 +109,8 @@ def is_in_backup(path: Path, sought: Sought) -> bool | None:
     )
     try:
         # Its bytes show what was deleted, and its rows what is split between two pages.
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if any(data.find(trace.encode()) >= 0 for trace in sought.traces.plain):
-                return True
+        if sought.redaction and _is_in_bytes(path, sought.redaction):
+            return True
         with engine.connect() as connection:
             return _has_rows(connection, sought)
     except (OSError, ValueError, sa.exc.DBAPIError):
@@ -133,6 +153,17 @@ def _has_rows(connection: sa.Connection, sought: Sought) -> bool:
     if sought.identity:
         owned = (threads, tables.memories, tables.model_calls)
         tests += [sa.exists().where(table.c.identity == sought.identity) for table in owned]
-    return any(connection.scalar(sa.select(test)) for test in tests) or bool(
-        find(connection, sought.traces)
+    scans = _scans(sought.redaction.check) if sought.redaction else ()
+    return any(connection.scalar(sa.select(test)) for test in tests) or any(
+        scan.keys_now(connection) for _, scan in scans
     )
+
+
+def _is_in_bytes(path: Path, redaction: Redaction) -> bool:
+    with path.open("rb") as file:
+        window = b""
+        while more := file.read(_BYTES_AT_ONCE):
+            window = window[-redaction.check.overlap :] + more
+            if redaction.spellings.is_in(window.decode(errors="ignore")):
+                return True
+    return False

@@ -1,0 +1,81 @@
+"""The check that follows a redaction: does a stored value still hold the text? No I/O.
+
+It must not share a blind spot with the search, so it uses nothing of `spellings`. It decodes whole
+values, every escape in them and HTML's too, and then looks for the text as it was given.
+"""
+
+import html
+import json
+import re
+from collections.abc import Collection, Iterator
+from urllib.parse import unquote
+
+from sessiond.core import file_texts
+from sessiond.core.text import windows
+
+_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_SHORT_ESCAPES = {f"\\{letter}": json.loads(f'"\\{letter}"') for letter in '"/bfnrt'}
+_BASE64 = re.compile(r'(?:;base64,|")([A-Za-z0-9+/]{8,}={0,2})(?=")')
+_LAYERS_IN_ANY_ORDER = 5
+_MOST_LAYERS = 100
+
+
+class LeftoverCheck:
+    """Says whether a value holds one of the texts that a redaction was to remove."""
+
+    def __init__(self, texts: Collection[str]) -> None:
+        self.texts = texts
+        self.overlap = min(4096 + 64 * max(map(len, texts), default=0), 2**22)
+        """How long a spelling may be, and still be seen whole in some window of a long value."""
+
+    def in_text(self, text: str) -> bool:
+        readings = (each for window in windows(text, self.overlap) for each in _decodings(window))
+        return any(map(self._stands_in, readings))
+
+    def in_file(self, payload: str) -> bool:
+        data = file_texts.payload_bytes(payload)
+        return any(map(self.in_text, file_texts.texts(data, self.overlap)))
+
+    def in_inline_files(self, stored_json: str) -> bool:
+        """Look in each string of a stored message that is base64, whatever its key."""
+        return any(self.in_file(found[1]) for found in _BASE64.finditer(stored_json))
+
+    def _stands_in(self, reading: str) -> bool:
+        return any(
+            text in reading
+            or (" " in text and text.replace("+", " ") in reading.replace("+", " "))
+            or ("\n" in text and text in reading.replace("\r\n", "\n"))
+            for text in self.texts
+        )
+
+
+def _decodings(text: str) -> Iterator[str]:
+    yield text
+    if "\\" not in text and "%" not in text and "&" not in text:
+        return
+    seen, level = {text}, {text}
+    for _ in range(_LAYERS_IN_ANY_ORDER):
+        level = {decode(each) for each in level for decode in (_unescaped, unquote, _both)} - seen
+        seen |= level
+        yield from level
+    for _ in range(_MOST_LAYERS):
+        if (deeper := html.unescape(_both(text))) == text:
+            return
+        if (text := deeper) not in seen:
+            yield text
+
+
+def _both(text: str) -> str:
+    """Undo one layer in which each character may have either kind of escape."""
+    return unquote(_unescaped(text, percent="\1")).replace("\1", "%")
+
+
+def _unescaped(text: str, percent: str = "%") -> str:
+    """Undo one layer of JSON's escapes, and leave alone a backslash that begins none."""
+    if "\\" not in text:
+        return text
+    text = text.replace("\\\\", "\0")
+    for escape, char in _SHORT_ESCAPES.items():
+        text = text.replace(escape, char)
+    text = _UNICODE_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"').replace("%", percent), text)
+    return text.replace("\0", "\\")

@@ -1,0 +1,75 @@
+"""Reads a table's text a page at a time, so that a worker thread can search it.
+
+No SQL condition finds a text under every escape, and on PostgreSQL a query runs on the event loop.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import anyio
+import sqlalchemy as sa
+
+from sessiond.store import tables
+from sessiond.store.database import Database
+
+Key = tuple[Any, ...]
+Test = Callable[[sa.Column[Any], str], bool]
+"""Takes a column and a value of it, as the text that is stored."""
+
+_PAGE_ROWS, _PAGE_BLOBS = 500, 8
+
+
+class Scan(NamedTuple):
+    """A search of some columns of one table, for the rows that pass a test."""
+
+    columns: Sequence[sa.Column[Any]]
+    test: Test
+    identity: str | None = None
+    """If given, only rows of this identity's threads are read."""
+
+    async def keys(self, database: Database) -> list[Key]:
+        """List the primary keys of those rows."""
+        found: list[Key] = []
+        page: Sequence[Key] = ()
+        while page := await database.read(self._page, page):
+            found += await anyio.to_thread.run_sync(self._passing, page)
+        return found
+
+    def keys_now(self, connection: sa.Connection) -> list[Key]:
+        """Do as `keys` does, blocking."""
+        found: list[Key] = []
+        page: Sequence[Key] = ()
+        while page := self._page(connection, page):
+            found += self._passing(page)
+        return found
+
+    def _page(self, connection: sa.Connection, before: Sequence[Key]) -> Sequence[Key]:
+        table = self.columns[0].table
+        key = list(table.primary_key)
+        values = (sa.cast(column, sa.Text).label(None) for column in self.columns)
+        query = sa.select(*key, *values).where(sa.or_(*(c.is_not(None) for c in self.columns)))
+        if before:
+            query = query.where(sa.tuple_(*key) > before[-1][: len(key)])
+        if self.identity is not None:
+            # The sum keeps the planner from sorting all the identity's rows for each page.
+            query = query.where((table.c.thread_pk + 0).in_(threads_of(self.identity)))
+        size = _PAGE_BLOBS if table is tables.blobs else _PAGE_ROWS
+        return list(map(tuple, connection.execute(query.order_by(*key).limit(size))))
+
+    def _passing(self, page: Sequence[Key]) -> list[Key]:
+        start = -len(self.columns)
+        return [
+            row[:start]
+            for row in page
+            if any(v and self.test(c, v) for c, v in zip(self.columns, row[start:], strict=True))
+        ]
+
+
+def threads_of(identity: str) -> sa.Select[Any]:
+    return sa.select(tables.threads.c.pk).filter_by(identity=identity)
+
+
+def having(table: sa.Table, keys: Sequence[Key]) -> sa.ColumnElement[bool]:
+    """Build the condition that a row has one of these primary keys. Give a few at a time."""
+    pairs = (zip(table.primary_key, key, strict=True) for key in keys)
+    return sa.or_(*(sa.and_(*(column == value for column, value in each)) for each in pairs))

@@ -30,8 +30,10 @@ from sessiond.runtime.config import Config
 from sessiond.runtime.host import Host, Resources
 from sessiond.runtime.ownership import ThreadOwnership
 from sessiond.server import listener
+from sessiond.server.daemon_socket import DaemonSocket
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
+from sessiond.server.upkeep import serve_and_watch
 from sessiond.store.database import Database
 from sessiond.store.sqlite.database import open_database
 from sessiond.store.sqlite.file_lock import owning
@@ -88,9 +90,10 @@ async def running(
     """Start a daemon, and yield it once it is ready to serve. `load` reads the settings again."""
     asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
-        stack.enter_context(owning(paths))
+        ownership = stack.enter_context(owning(paths))
         database = await stack.enter_async_context(_opened(paths, settings.database))
-        listening = inherited or stack.enter_context(listener.bound_socket(paths.socket))
+        sockets = DaemonSocket(paths.socket, paths.socket_in_data, inherited)
+        stack.callback(sockets.close)
         closing = await stack.enter_async_context(AsyncExitStack())
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
@@ -122,7 +125,7 @@ async def running(
         else:
             daemon = Daemon.alone(Host(resources, tasks, ThreadOwnership()), methods, stop.set)
             await daemon.host.start()
-        tasks.start_soon(listener.accept_forever, listening, daemon)
+        tasks.start_soon(serve_and_watch, daemon, sockets, database, ownership.take, clock)
         tasks.start_soon(resources.counter.load, paths.vocabulary, settings.offline)
         log.info(
             "[daemon] ready version=%s pid=%d socket=%s", __version__, os.getpid(), paths.socket
@@ -141,7 +144,7 @@ async def _opened(paths: Paths, settings: DatabaseSettings) -> AsyncIterator[Dat
         opening = open_shared(settings)
     else:
         await anyio.to_thread.run_sync(upgrade, paths)
-        opening = open_database(paths.database, settings)
+        opening = open_database(paths.database, settings, paths.backups)
     async with opening as database:
         yield database
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sessiond.platform import files
 
+_SOCKET = "sessiond.sock"
+
 
 @dataclass(frozen=True)
 class Paths:
@@ -30,12 +32,17 @@ class Paths:
             cache = platformdirs.user_cache_path("sessiond")
             session = files.user_runtime_folder(environ)
             runtime = session / "sessiond" if session.is_dir() else data
-        socket = Path(environ.get("SESSIOND_SOCKET") or runtime / "sessiond.sock")
+        socket = Path(environ.get("SESSIOND_SOCKET") or runtime / _SOCKET)
         return cls(config / "config.toml", data, cache, socket.expanduser().absolute())
 
     @property
     def database(self) -> Path:
         return self.data / "sessiond.db"
+
+    @property
+    def socket_in_data(self) -> Path:
+        """Where the socket is when the login session has no folder for it."""
+        return self.data / _SOCKET
 
     @property
     def backups(self) -> Path:

@@ -89,7 +89,7 @@ class Spellings:
                         yield at + start, at + end
 
     def _readings(self, stretch: str) -> set[str]:
-        """Read a stretch also without a stray "%" or backslash, which may swallow a text's start."""
+        """Read a stretch also without a stray "%" or backslash, which may swallow a start."""
         heads = {head for text in self._texts for head in (f"%{text[:2]}", f"\\{text[:1]}")}
         return {stretch, *(stretch.replace(head, f"\0{head[1:]}") for head in heads)}
 

@@ -21,6 +21,7 @@ from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder,
 from sessiond.prompt import tokens
 from sessiond.store import schema
 from sessiond.store.sqlite import file_lock, files, integrity
+from sessiond.store.sqlite.file_watch import RESCUED
 
 _PATIENCE_S = 10.0
 _FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
@@ -49,6 +50,8 @@ async def socket(paths: Paths, settings: Settings | None) -> list[CheckResult]:
     found = [
         CheckResult("socket", "ok", f"The daemon (pid {status.pid}) answers on {paths.socket}.")
     ]
+    if problem := status.problem:
+        found.append(CheckResult("database", "error", problem.message, problem.hint))
     if status.version != __version__:
         said = f"The daemon is version {status.version}, and this command is {__version__}."
         found.append(CheckResult("socket", "warning", said, _RESTART))
@@ -117,6 +120,10 @@ async def database_server(settings: DatabaseSettings) -> list[CheckResult]:
 
 def database(paths: Paths) -> Iterator[CheckResult]:
     path = paths.database
+    for copy in sorted(paths.backups.glob(f"{RESCUED}-*.db")):
+        said = f"A daemon whose database was deleted, moved or replaced saved its data as {copy}."
+        hint = f"Run `sessiond db restore {shlex.quote(str(copy))}`, or move or delete that file."
+        yield CheckResult("database", "warning", said, hint)
     if not files.size(path):
         yield CheckResult("database", "ok", f"There is none yet. The daemon will make {path}.")
         return

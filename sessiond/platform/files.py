@@ -7,6 +7,17 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+FileId = tuple[int, int]
+
+
+def file_id(path: str | Path) -> FileId | None:
+    """Say which file a name leads to, if any. No other file gets that id while this one is open."""
+    try:
+        found = os.stat(path)  # noqa: PTH116  (Each commit calls this, and a Path is slower.)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_dev, found.st_ino
+
 
 def user_id() -> int:
     return os.getuid()
@@ -49,6 +60,11 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     return True
 
 
+def open_folder(folder: Path) -> int:
+    """Open a folder, to lock it or to flush it."""
+    return os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+
+
 def read_start(descriptor: int, size: int) -> bytes:
     """Read a file's first `size` bytes without moving its position."""
     return os.pread(descriptor, size, 0)
@@ -68,7 +84,7 @@ def write_private(target: Path, pieces: Iterable[bytes]) -> None:
 
 def sync_folder(folder: Path) -> None:
     """Flush a folder's entries to disk, so that a rename in it survives a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = open_folder(folder)
     try:
         os.fsync(descriptor)
     finally:

@@ -127,6 +127,7 @@ class Host:
         if not self.database.is_shared:  # There, a thread is recovered when it is claimed.
             await self.database.write(turn_locks.take_over)
             await self.recovery.resume(await self.database.read(turns.unfinished))
+        self.database.word_indexer = self.indexer
         self.tasks.spawn("index", self.indexer.mend)
         self.tasks.spawn("index", self.indexer.run)
         self.tasks.spawn("scheduler", self.scheduler.run)

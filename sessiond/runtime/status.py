@@ -47,6 +47,11 @@ def breakers(host: Host) -> list[results.BreakerInfo]:
     ]
 
 
+def problem(host: Host) -> results.Problem | None:
+    error = host.database.problem
+    return results.Problem(message=error.message, hint=error.hint) if error else None
+
+
 async def idle_jobs(host: Host) -> list[results.IdleJob]:
     """List the idle jobs that are running, then the next few."""
     scheduler = host.scheduler

@@ -6,11 +6,11 @@ import os
 import socket
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import anyio
-from anyio.abc import SocketAttribute, SocketListener, SocketStream
+from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
 
 from sessiond.core.errors import ConfigError, Conflict, loggable
 from sessiond.platform import files, sockets
@@ -44,10 +44,11 @@ def bound_socket(path: Path) -> Iterator[socket.socket]:
             address = _short_address(path) if sockets.is_too_long(path) else path
             for name in {address, path}:
                 _remove_stale(name)
-                stack.callback(name.unlink, missing_ok=True)
             sockets.listen_privately(listening, address)
+            stack.callback(_remove_own, address, files.file_id(address))
             if address != path:
                 path.symlink_to(address)
+                stack.callback(_remove_own, path, files.file_id(address))
         except OSError as error:
             raise ConfigError(
                 f"Cannot listen on {path}: {error.strerror}.", "Choose another SESSIOND_SOCKET."
@@ -57,8 +58,13 @@ def bound_socket(path: Path) -> Iterator[socket.socket]:
 
 async def accept_forever(listening: socket.socket, daemon: Daemon) -> None:
     """Accept connections, and serve each in a task of its own."""
-    listener = await SocketListener.from_socket(listening.dup())
-    async with listener, anyio.create_task_group() as connections:
+    async with anyio.create_task_group() as connections:
+        await accept_into(connections, listening, daemon)
+
+
+async def accept_into(connections: TaskGroup, listening: socket.socket, daemon: Daemon) -> None:
+    """Accept connections until cancelled. They are served in a task group that may outlive that."""
+    async with await SocketListener.from_socket(listening.dup()) as listener:
         while True:
             try:
                 connections.start_soon(_serve, await listener.accept(), daemon)
@@ -91,6 +97,13 @@ def _short_address(path: Path) -> Path:
     if not stat.S_ISDIR(found.st_mode) or not files.is_own(found) or files.is_open_to_others(found):
         raise ConfigError(f"{folder} is not a private folder.", "Set a short SESSIOND_SOCKET.")
     return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
+
+
+def _remove_own(path: Path, own: files.FileId | None) -> None:
+    """Remove a socket's name, unless it has become another daemon's."""
+    with suppress(OSError):
+        if files.file_id(path) in (own, None):
+            path.unlink()
 
 
 def _remove_stale(path: Path) -> None:

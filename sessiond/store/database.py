@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import anyio
 import sqlalchemy as sa
@@ -32,6 +32,14 @@ class Write:
     error: Exception | None = None
 
 
+class WordIndexer(Protocol):
+    """What fills the word index again, after the database has replaced a damaged one."""
+
+    def start_over(self) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
 class Database(ABC):
     """Runs queries on SQLite or PostgreSQL, and commits the waiting writes in groups.
 
@@ -40,6 +48,7 @@ class Database(ABC):
 
     is_shared = False
     """Whether other daemons write to it too."""
+    word_indexer: WordIndexer | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -50,6 +59,14 @@ class Database(ABC):
     @property
     def daemons(self) -> int:
         return 1
+
+    @property
+    def problem(self) -> SessiondError | None:
+        """What keeps writes from being stored, if anything is known to."""
+        return None
+
+    async def check_files(self) -> None:  # noqa: B027
+        """See whether the database's files are still in place. A server looks after its own."""
 
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

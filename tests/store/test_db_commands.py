@@ -179,11 +179,28 @@ def test_a_damaged_index_is_rebuilt(db, daemon, sessiond, harm):
     assert rpc("memory/recall", query="quokka")["hits"][0]["text"] == "Likes quokkas."
 
 
-def test_turns_go_on_with_a_damaged_word_index_and_a_search_says_how_to_mend_it(db, daemon):
-    damage.OF_AN_INDEX["word leaves"](db)
+@pytest.mark.parametrize("first", ["search", "write"])
+@pytest.mark.parametrize("harm", [name for name in damage.OF_AN_INDEX if name != "b-tree page"])
+def test_the_daemon_rebuilds_a_damaged_word_index_by_itself(db, daemon, sessiond, harm, first):
+    schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    before = sql(db, schema)
+    damage.OF_AN_INDEX[harm](db)
     rpc = daemon.start()
-    assert rpc.thread().turn("What is the wombat called?")["status"] == "completed"
-    assert "db reindex" in rpc.error("history/search", query="gerald").data["hint"]
+    if first == "write":
+        rpc("memory/add", text="Likes ferries.")
+        assert rpc.thread().turn("What is the wombat called?")["status"] == "completed"
+    assert len(rpc("history/search", query="gerald")["hits"]) == 2
+    assert rpc("memory/recall", query="quokka")["hits"][0]["text"] == "Likes quokkas."
+    daemon.stop()
+    assert "is sound" in sessiond("db", "check").out and sql(db, schema) == before
+
+
+def test_damaged_data_is_not_taken_for_a_damaged_word_index(db, daemon, caplog):
+    damage.scramble(db, "memories")
+    assert "db restore" in daemon.start().error("memory/list").data["hint"]
+    daemon.stop()
+    assert "being rebuilt" not in caplog.text
+    caplog.clear()
 
 
 def test_a_backup_with_a_damaged_index_is_restored_with_advice(db, sessiond):

@@ -64,18 +64,23 @@ def serve(
 @click.command()
 def stop() -> None:
     """Stop the daemon, letting replies that are streaming finish."""
+    from sessiond.cli.running import wait_for_socket
     from sessiond.client.sync import Client
 
+    wait_for_socket()
     try:
         with Client() as host:
-            pid = host.status().pid
+            status = host.status()
             host.call("daemon/stop")
     except Unavailable:
         say("No daemon is running.")
         return
-    deadline = time.monotonic() + _STOP_PATIENCE_S
+    pid, deadline = status.pid, time.monotonic() + _STOP_PATIENCE_S
     while processes.is_alive(pid):
         if time.monotonic() > deadline:
             raise Unavailable(f"The daemon (pid {pid}) has not stopped yet.", "See its log.")
         time.sleep(0.03)
     say("Stopped.")
+    if status.problem:
+        say(status.problem.message)
+        say(status.problem.hint)

@@ -16,6 +16,7 @@ from sessiond.cli.render.output import (
     short_id,
     styled,
 )
+from sessiond.cli.running import wait_for_socket
 from sessiond.client.sync import Client
 from sessiond.core.text import shorten
 from sessiond.protocol.results import LockInfo, Status
@@ -25,11 +26,16 @@ from sessiond.protocol.results import LockInfo, Status
 @json_option
 def status(as_json: bool) -> None:
     """Show what the daemon is doing and waiting for. Fails if none is running."""
+    wait_for_socket()
     with Client() as host:
         found = host.status()
     if as_json:
         return emit_json(found)
     _emit_counts(found)
+    if found.problem:
+        emit()
+        print(styled("Writes fail", underline=True))
+        emit(f"{found.problem.message}\n{found.problem.hint}")
     _section(
         "Turn locks",
         ("thread", "holder", "age", "queued", "waiting for", "title"),

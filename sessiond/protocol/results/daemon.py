@@ -49,6 +49,13 @@ class IdleJob(Result):
     """Null once it is running."""
 
 
+class Problem(Result):
+    """Something that keeps the daemon from storing writes."""
+
+    message: str
+    hint: str
+
+
 class Status(Result):
     """What the daemon holds, and what it is doing now."""
 
@@ -76,6 +83,8 @@ class Status(Result):
     pending_approvals: list[PendingApproval] = []
     breakers: list[BreakerInfo] = []
     idle_jobs: list[IdleJob] = []
+    problem: Problem | None = None
+    """Set if the database's files have gone, or if the disk refused the last write."""
 
 
 class Reloaded(Result):

@@ -54,6 +54,11 @@ class TextIndexer:
         if change.head.number != change.thread.head and thread.identity in self._unindexed:
             self._unindexed[thread.identity].add("")  # Its new messages may have left its view.
 
+    def start_over(self) -> None:
+        """Index every message again: the database has replaced a damaged index."""
+        self._commits_seen += 1
+        self._wake.set()
+
     async def mend(self) -> None:
         """Finish what a crash may have left: unindexed messages, or a deletion cut short."""
         self._wake.set()

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 import anyio
@@ -128,10 +127,13 @@ class ActiveTurn:
         change = self.live.change()
         change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
         change.events.append(events.TurnFinished(**dict(views.turn_result(self.record))))
-        with suppress(SessiondError):  # As when the lock was lost. Then the next start ends it.
+        try:
             await (
                 self.live.commit(change) if was_queued else self.lock.commit(change, release=True)
             )
+        except SessiondError:  # As when the lock was lost. Then the next start ends it.
+            if self._uses.database.problem:  # Nothing can be stored, so nobody else would tell.
+                self.live.announce(events.TurnFinished(**dict(views.turn_result(self.record))))
         await self.lock.close()
 
     async def _wait_for_lock(self) -> None:

@@ -127,6 +127,8 @@ class TurnManager:
         found = await self._database.read(turns.by_id, [turn_id])
         if turn_id not in found:
             raise NotFound(f"There is no turn {turn_id[:80]!r}.", "Use an id from turn/start.")
+        if found[turn_id].status in ("queued", "running") and (problem := self._database.problem):
+            raise problem  # Its end could not be stored.
         return views.turn_result(found[turn_id])
 
     async def cancel(self, turn_id: str) -> results.TurnResult:

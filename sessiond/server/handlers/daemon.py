@@ -29,6 +29,7 @@ async def initialize(peer: Peer, request: params.Initialize) -> results.Initiali
 async def get_status(peer: Peer, request: params.Params) -> results.Status:
     """Count what the daemon holds, and list what is under way."""
     host = peer.host
+    await host.database.check_files()
     breakers = status.breakers(host)
     running = sum(turn.lock.fence is not None for turn in host.turns.active.values())
     return results.Status(
@@ -47,6 +48,7 @@ async def get_status(peer: Peer, request: params.Params) -> results.Status:
         idle_jobs_running=len(host.scheduler.running),
         open_breakers=[breaker.name for breaker in breakers if breaker.open_until],
         breakers=breakers,
+        problem=status.problem(host),
         locks=status.locks(host),
         pending_approvals=[approval for _, approval in host.reader.approvals(None)],
         idle_jobs=await status.idle_jobs(host),

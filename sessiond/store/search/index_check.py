@@ -14,6 +14,10 @@ _BATCH = 200
 def fill(connection: sa.Connection) -> None:
     for batch in _messages(connection):
         text_index.add_messages(connection, batch)
+    fill_memories(connection)
+
+
+def fill_memories(connection: sa.Connection) -> None:
     for batch in _memories(connection):
         text_index.add(connection, MEMORIES, batch)
 

@@ -35,6 +35,9 @@ _ADD_TO_TOTAL = Prepared(
     .values(messages=index_totals.c.messages + sa.bindparam("more"))
 )
 _UNINDEXED = messages.c.pk > _PROGRESS.scalar_subquery()
+_ANY_BETWEEN = sa.select(
+    sa.exists().where(messages.c.pk > sa.bindparam("after"), messages.c.pk < sa.bindparam("before"))
+)
 _LAGS = sa.select(
     sa.exists().where(
         _UNINDEXED,
@@ -168,7 +171,9 @@ def recallable(connection: sa.Connection, identity: str) -> int:
 def add_messages(connection: sa.Connection, new: Sequence[Entry]) -> None:
     """Index new messages, skipping any that another daemon has indexed meanwhile."""
     last_pk = _lock_progress(connection)
-    if new := [entry for entry in new if entry.pk > last_pk]:
+    new = [entry for entry in new if entry.pk > last_pk]
+    # Entries that were read before a damaged index was replaced would leave a gap behind them.
+    if new and not connection.scalar(_ANY_BETWEEN, {"after": last_pk, "before": new[0].pk}):
         add(connection, MESSAGES, new)
         _adjust_totals(connection, new, +1)
         connection.execute(index_progress.update().filter_by(name="words"), {"last_pk": new[-1].pk})

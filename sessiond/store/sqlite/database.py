@@ -7,6 +7,7 @@ would make several for each statement.
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,8 +20,10 @@ from sessiond.core import jsontext
 from sessiond.core.errors import SessiondError, StorageFull, Unavailable
 from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write, named
-from sessiond.store.sqlite import gc_guard
-from sessiond.store.sqlite.files import Failure
+from sessiond.store.sqlite import gc_guard, index_repair
+from sessiond.store.sqlite.file_watch import FileWatch
+from sessiond.store.sqlite.files import Failure, driver
+from sessiond.store.sqlite.index_repair import Damaged, DamagedWordIndex, IndexRepairer
 
 T = TypeVar("T")
 
@@ -65,10 +68,10 @@ class _Worker(aiosqlite.Connection):
                 self._sqlalchemy = self._engine.connect()
         except sa.exc.DBAPIError as error:
             raise translated(error) from None
-        driver = self._sqlalchemy.connection.driver_connection
-        assert isinstance(driver, _Driver)
-        self._cursors = driver.cursors
-        return driver
+        opened = driver(self._sqlalchemy)
+        assert isinstance(opened, _Driver)
+        self._cursors = opened.cursors
+        return opened
 
     def _run(self, work: Callable[[Connection], T]) -> T:
         try:
@@ -82,7 +85,7 @@ class _Worker(aiosqlite.Connection):
 
 
 class SqliteDatabase(Database):
-    """The `Database` on a SQLite file, with one writer and a pool of readers."""
+    """A SQLite file with a pool of readers. It takes no writes; `_WritableDatabase` does."""
 
     def __init__(self, path: Path, settings: DatabaseSettings, *pragmas: str) -> None:
         super().__init__(str(path))
@@ -90,10 +93,6 @@ class SqliteDatabase(Database):
         self._closing = AsyncExitStack()
         self._idle: list[_Worker] = []
         self._readers = anyio.Semaphore(_READERS, fast_acquire=True)
-
-    async def prepare(self) -> None:
-        self._writer = await self._connect()
-        await self._writer.run(schema.prepare)
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -105,25 +104,103 @@ class SqliteDatabase(Database):
         await worker
         return worker
 
+    async def _reader(self) -> _Worker:
+        return self._idle.pop() if self._idle else await self._connect()
+
     async def _fetch(self, query: Callable[[Connection], T]) -> T:
         async with self._readers:
-            reader = self._idle.pop() if self._idle else await self._connect()
+            reader = await self._reader()
             try:
                 return await reader.run(query)
             finally:
                 self._idle.append(reader)
 
     async def _store(self, group: list[Write]) -> None:
-        await self._writer.run(lambda connection: _commit(connection, group))
+        raise NotImplementedError
+
+
+class _WritableDatabase(SqliteDatabase):
+    """Adds the one writer, which watches the files and replaces a damaged word index."""
+
+    def __init__(self, path: Path, settings: DatabaseSettings) -> None:
+        super().__init__(path, settings)
+        self._refusal: SessiondError | None = None
+        """Why the disk refused the last commit, if it did."""
+
+    async def prepare(self, backups: Path) -> None:
+        self._writer = writer = await self._connect()
+        await writer.run(schema.prepare)
+        self._watch = await writer.run(lambda it: FileWatch(driver(it), Path(self.name), backups))
+        self._closing.push_async_callback(writer.run, lambda _: self._watch.finish())
+        self._index = IndexRepairer(writer.run, Path(self.name))
+        await self._index.check()
+
+    @property
+    def problem(self) -> SessiondError | None:
+        return self._watch.loss or self._refusal
+
+    async def check_files(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._writer.run(lambda _: self._watch.check(every_file=True))
+
+    async def _reader(self) -> _Worker:
+        if not self._idle:  # A new connection would open whatever has the file's name now.
+            await self.check_files()
+        return self._writer if self._watch.loss and not self._idle else await super()._reader()
+
+    async def _fetch(self, query: Callable[[Connection], T]) -> T:
+        repairs = self._index.repairs
+        try:
+            return await super()._fetch(query)
+        except Damaged as error:
+            if not await self._repair(error, repairs):
+                raise
+        if self.word_indexer:
+            await self.word_indexer.flush()
+        return await super()._fetch(query)
+
+    async def _store(self, group: list[Write]) -> None:
+        repairs = self._index.repairs
+        await self._writer.run(lambda connection: self._commit_watched(connection, group))
+        for write in group:
+            if isinstance(write.error, Damaged) and await self._repair(write.error, repairs):
+                write.error = None
+                await self._writer.run(partial(self._commit_watched, group=[write]))
+        error = group[-1].error
+        self._refusal = error if isinstance(error, StorageFull | Unavailable) else None
+
+    def _commit_watched(self, connection: Connection, group: list[Write]) -> None:
+        """Commit, and look at the files on both sides of that.
+
+        The look before keeps a refused write out of what is rescued. The one after is the promise.
+        """
+        if not self._watch.check():
+            _commit(connection, group)
+        if self._watch.check():
+            for write in group:
+                write.error = self._watch.loss
+
+    async def _repair(self, error: Damaged, repairs: int) -> bool:
+        """Return whether the word index has been replaced, so that a query may be tried again."""
+        if self._watch.loss or not await self._index.after(error, repairs):
+            return False
+        if self.word_indexer:
+            self.word_indexer.start_over()
+        return True
 
 
 @asynccontextmanager
-async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator[Database]:
-    """Open or create the database. One of another schema is refused."""
+async def open_database(
+    path: Path, settings: DatabaseSettings, backups: Path | None = None
+) -> AsyncIterator[Database]:
+    """Open or create the database. One of another schema is refused.
+
+    If its file goes away, what it held is saved in `backups`, or else beside where it was.
+    """
     await anyio.Path(path).touch(mode=0o600)  # SQLite gives its WAL the same mode.
-    async with aclosing(SqliteDatabase(path, settings)) as database:
+    async with aclosing(_WritableDatabase(path, settings)) as database:
         try:
-            await database.prepare()
+            await database.prepare(backups or path.parent)
         except SessiondError as error:
             raise named(database.name, error) from None
         async with database.writing():
@@ -133,11 +210,11 @@ async def open_database(path: Path, settings: DatabaseSettings) -> AsyncIterator
 def _engine(path: Path, *pragmas: str) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         # With an isolation level, the driver begins a transaction along with the first write.
-        driver = sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver)
-        driver.cursors = []
+        opened = sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver)
+        opened.cursors = []
         for pragma in (*pragmas, "foreign_keys=ON", f"journal_size_limit={_MAX_WAL_BYTES}"):
-            driver.execute(f"PRAGMA {pragma}")
-        return driver
+            opened.execute(f"PRAGMA {pragma}")
+        return opened
 
     return sa.create_engine(
         "sqlite://",
@@ -172,12 +249,10 @@ def translated(error: Exception) -> Exception:
     code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
         return StorageFull("The disk is full, so nothing was written.", "Free space and retry.")
-    if getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT_VTAB:
-        return SessiondError(
-            "The word index is damaged.", "Run `sessiond stop`, then `sessiond db reindex`."
-        )
+    if index_repair.is_of_word_index(error):
+        return DamagedWordIndex.error()
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return SessiondError(
+        return Damaged(
             "The database is damaged, or is not a sessiond database.",
             "Restore a backup with `sessiond db restore`, unless `sessiond db check` finds that "
             "only an index is harmed.",

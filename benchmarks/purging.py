@@ -3,8 +3,8 @@
     python -m benchmarks.purging [--data FOLDER] [--messages N] [--url POSTGRESQL_URL]
 
 A third of the messages are tool results, with JSON inside JSON. One message in a hundred holds the
-secret, escaped. There are also twenty files of 3 MB that are not text, and a JSON file of 10 MB with
-the secret. Meanwhile another client calls `initialize`, which needs only the event loop.
+secret, escaped. There are also twenty files of 3 MB that are not text, and a JSON file of 10 MB
+with the secret. Meanwhile another client calls `initialize`, which needs only the event loop.
 """
 
 import argparse
@@ -55,8 +55,9 @@ def measure(daemon, thread, dry_run):
             other("initialize")
             waits.append(time.perf_counter() - asked)
             time.sleep(0.02)
+    changed = work.result()["counts"]["messages"]
     print(
-        f"{'preview' if dry_run else 'redaction'} of {work.result()['counts']['messages']} messages:"
+        f"{'preview' if dry_run else 'redaction'} of {changed} messages:"
         f" {cpu_seconds(pid) - cpu:.1f} s of CPU, {time.perf_counter() - began:.1f} s in all;"
         f" the longest wait was {max(waits) * 1000:.0f} ms"
     )

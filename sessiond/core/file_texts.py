@@ -42,13 +42,13 @@ def texts(data: bytes, overlap: int) -> Iterator[str]:
     """
     for content in _contents(data):
         for window in windows(content, overlap):
-            yield window.decode(errors="ignore")
+            yield window.decode(errors="replace")
             if not window.isascii():
                 yield window.decode("latin-1")
             if b"\0" in window or content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 for start in (0, 1):
-                    yield window[start:].decode("utf-16-le", "ignore")
-                    yield window[start:].decode("utf-16-be", "ignore")
+                    yield window[start:].decode("utf-16-le", "replace")
+                    yield window[start:].decode("utf-16-be", "replace")
 
 
 def _contents(data: bytes) -> Iterator[bytes]:

@@ -27,14 +27,18 @@ class LeftoverCheck:
         self.texts = texts
         self.overlap = min(4096 + 64 * max(map(len, texts), default=0), 2**22)
         """How long a spelling may be, and still be seen whole in some window of a long value."""
+        own = re.escape("".join({c for text in texts for window in windows(text) for c in window}))
+        shortest = min([8, *map(len, texts)])
+        self._legible = re.compile(rf"[ -~\r{own}]{{{shortest},}}")
 
     def in_text(self, text: str) -> bool:
         readings = (each for window in windows(text, self.overlap) for each in _decodings(window))
         return any(map(self._stands_in, readings))
 
     def in_file(self, payload: str) -> bool:
-        data = file_texts.payload_bytes(payload)
-        return any(map(self.in_text, file_texts.texts(data, self.overlap)))
+        """Look in a file, less the bytes that spell nothing: in a photo, they are nearly all."""
+        texts = file_texts.texts(file_texts.payload_bytes(payload), self.overlap)
+        return any(self.in_text("\n".join(self._legible.findall(text))) for text in texts)
 
     def in_inline_files(self, stored_json: str) -> bool:
         """Look in each string of a stored message that is base64, whatever its key."""
@@ -58,6 +62,8 @@ def _decodings(text: str) -> Iterator[str]:
         level = {decode(each) for each in level for decode in (_unescaped, unquote, _both)} - seen
         seen |= level
         yield from level
+    if not level and not any("&" in each for each in seen):
+        return
     for _ in range(_MOST_LAYERS):
         if (deeper := html.unescape(_both(text))) == text:
             return

@@ -108,7 +108,7 @@ def test_an_idle_daemon_notices_and_status_and_doctor_tell(daemon, thread, sessi
 def test_a_turn_whose_reply_cannot_be_stored_fails_with_the_cause(daemon, thread, provider):
     provider.script(say("half", gate := provider.gate(), "done"))
     with Client(daemon.socket) as host:
-        events = host.thread(thread.id).turn("hi")
+        events = host.thread(thread.id).send("hi")
         turn_id = next(events).turn_id
         gate.reached()
         daemon.database.unlink()

@@ -710,6 +710,12 @@ export interface PriceTier {
   above_tokens: number;
 }
 
+/** Something that keeps the daemon from storing writes. */
+export interface Problem {
+  message: string;
+  hint: string;
+}
+
 /** The prefix that a new thread would get, part by part. */
 export interface Prompt {
   model: string;
@@ -768,6 +774,10 @@ export interface Purged {
   cancelled_turns: number;
   /** The places in the database that it does not reach, and that hold the text, in words. */
   remaining: string[];
+  /** The files that hold the text and cannot be masked, each with its message's id. */
+  removed_attachments: string[];
+  /** The identity's other files that are not text, such as images. They may show it. */
+  unchecked_attachments: string[];
   /** Those that still hold it. */
   backups: string[];
   unchecked_backups: string[];
@@ -917,6 +927,8 @@ export interface Status {
   pending_approvals: PendingApproval[];
   breakers: BreakerInfo[];
   idle_jobs: IdleJob[];
+  /** Set if the database's files have gone, or if the disk refused the last write. */
+  problem: Problem | null;
 }
 
 /** The turn delegated a task. */

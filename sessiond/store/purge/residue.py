@@ -164,6 +164,6 @@ def _is_in_bytes(path: Path, redaction: Redaction) -> bool:
         window = b""
         while more := file.read(_BYTES_AT_ONCE):
             window = window[-redaction.check.overlap :] + more
-            if redaction.spellings.is_in(window.decode(errors="ignore")):
+            if redaction.spellings.is_in(window.decode(errors="replace")):
                 return True
     return False

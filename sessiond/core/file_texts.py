@@ -25,7 +25,7 @@ def payload_bytes(payload: str) -> bytes:
     pieces, left = [], ""
     try:
         for window in windows(data if comma else opening):
-            left += "".join(window.split()).rstrip("=")
+            left += window.replace("\n", "").replace("\r", "").rstrip("=")
             whole = len(left) - len(left) % 4
             pieces.append(base64.b64decode(left[:whole], altchars="-_", validate=True))
             left = left[whole:]

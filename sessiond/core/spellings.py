@@ -121,7 +121,7 @@ class Spellings:
 
     def _peelings(self, text: str, layers: int) -> set[str]:
         found = {text}
-        for _ in range(layers):
+        for _ in range(layers if "\\" in text or "%" in text else 0):
             found |= {layer.sub(self._meaning, each) for each in found for layer in _LAYERS}
         return found
 

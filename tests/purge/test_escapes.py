@@ -130,7 +130,7 @@ def test_an_escaped_secret_leaves_every_store(daemon, rpc, provider):
     assert thread.turn()["status"] == "completed"
 
 
-def test_files_that_cannot_be_masked_are_named(daemon, rpc, home):
+def test_files_that_cannot_be_masked_are_named(rpc):
     data, archive = f"key={quote(SECRET)}".encode(), io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as writing:
         writing.writestr("word/document.xml", data)
@@ -148,7 +148,8 @@ def test_files_that_cannot_be_masked_are_named(daemon, rpc, home):
     (theirs,) = rpc.thread(identity="bo").append([user([file(data * 2, "b.txt")])])
     backup = run("db", "backup").stdout.strip()
 
-    done = thread("thread/redact", secret=SECRET)
+    preview = thread("thread/redact", secret=SECRET, dry_run=True)
+    assert preview == (done := thread("thread/redact", secret=SECRET))
     (message,) = thread.messages()
     names = [*holding, "wrapped.txt"]
     assert done["removed_attachments"] == [f"{name} in {message['id']}" for name in names]

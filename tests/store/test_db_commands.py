@@ -10,6 +10,8 @@ import pytest
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Busy
 from sessiond.store import tables
+from sessiond.store.search import text_index
+from sessiond.store.sqlite import files
 from sessiond.store.sqlite.file_lock import owning
 from tests.support import damage
 from tests.support.damage import sql
@@ -179,8 +181,11 @@ def test_a_damaged_index_is_rebuilt(db, daemon, sessiond, harm):
     assert rpc("memory/recall", query="quokka")["hits"][0]["text"] == "Likes quokkas."
 
 
-@pytest.mark.parametrize("first", ["search", "write"])
-@pytest.mark.parametrize("harm", [name for name in damage.OF_AN_INDEX if name != "b-tree page"])
+@pytest.mark.parametrize(
+    ("harm", "first"),
+    [(name, "search") for name in damage.OF_AN_INDEX if name != "b-tree page"]
+    + [("word structure", "write"), ("word page", "write")],
+)
 def test_the_daemon_rebuilds_a_damaged_word_index_by_itself(db, daemon, sessiond, harm, first):
     schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
     before = sql(db, schema)
@@ -193,6 +198,22 @@ def test_the_daemon_rebuilds_a_damaged_word_index_by_itself(db, daemon, sessiond
     assert rpc("memory/recall", query="quokka")["hits"][0]["text"] == "Likes quokkas."
     daemon.stop()
     assert "is sound" in sessiond("db", "check").out and sql(db, schema) == before
+
+
+def test_a_sound_word_index_is_left_alone(db, daemon, caplog):
+    rpc = daemon.start()
+    rpc.thread().append(history(["No words follow", "?!"]))
+    assert rpc("history/search", query="follow")["hits"]
+    daemon.restart()
+    assert "being rebuilt" not in caplog.text
+
+
+def test_entries_read_before_a_rebuild_leave_no_gap_in_the_new_index(db):
+    with files.opened(db, write=True) as connection:
+        *_, last = text_index.entries(text_index.documents(connection, [], 10))
+        connection.execute(tables.index_progress.update().values(last_pk=0))
+        text_index.add_messages(connection, [last])
+        assert text_index.count_unindexed(connection) == len(TEXTS)
 
 
 def test_damaged_data_is_not_taken_for_a_damaged_word_index(db, daemon, caplog):

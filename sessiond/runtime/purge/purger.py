@@ -156,11 +156,8 @@ class Purger:
 
     async def _remaining(self, identity: str, redaction: Redaction, dry_run: bool) -> list[str]:
         """Name the places that hold the text. A dry run leaves out those that it would reach."""
-        places = [
-            _place(found)
-            for found in await residue.find(self._database, redaction.check)
-            if not dry_run or found.identity not in (identity, None) or found.table == "agents"
-        ]
+        found = await residue.find(self._database, redaction.check, identity if dry_run else None)
+        places = list(map(_place, found))
         if not dry_run and not isinstance(self._memory_service.backend, DatabaseBackend):
             memories = await self._memory_service.all(identity)
             texts = (*redaction_plan.wordings(memories), *(tag for m in memories for tag in m.tags))

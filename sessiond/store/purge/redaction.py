@@ -15,7 +15,7 @@ from sessiond.core.messages import Message
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.store import tables
 from sessiond.store.database import Database
-from sessiond.store.purge.scan import Key, Scan, having, threads_of
+from sessiond.store.purge.scan import Key, Scan, Test, having, owned_by
 from sessiond.store.queries import generations, messages
 from sessiond.store.tables import events, loans, notes, retractions, threads
 
@@ -67,7 +67,9 @@ class RowFinder:
         """Yield those with the text or one of these memories, and all those of `thread_pks`."""
         keys = set(await self._keys(list(_generation["block", "fold"]), memory_ids))
         query = sa.select(*_generation["thread_pk", "number", "tools_hash", "instructions_hash"])
-        rows = await self._database.read(_all, query.where(self._owns(tables.generations)))
+        rows = await self._database.read(
+            _all, query.where(owned_by(self._identity, tables.generations))
+        )
         shared = await self._blobs_with_text({each for row in rows for each in row[2:]})
         keys |= {tuple(r[:2]) for r in rows if r[0] in thread_pks or not shared.isdisjoint(r[2:])}
         async for found in self._fetched(_generations, sorted(keys)):
@@ -87,8 +89,7 @@ class RowFinder:
                 return self._redaction.spellings.is_in(stored)
             return any(hit in item_ids for hit in json.loads(stored))
 
-        scan = Scan(list(notes.c["text", "hit_ids"]), is_stale, self._identity)
-        return [thread_pk for thread_pk, _ in await scan.keys(self._database)]
+        return [pk for pk, _ in await self._scan(list(notes.c["text", "hit_ids"]), is_stale)]
 
     async def pending_summaries(self) -> list[int]:
         """Find the threads whose pending summary contains the text."""
@@ -97,8 +98,7 @@ class RowFinder:
             data = json.loads(stored)
             return bool(self._redaction.value(data, ()) != data)
 
-        scan = Scan([tables.held_folds.c.data], has_text, self._identity)
-        return [thread_pk for (thread_pk,) in await scan.keys(self._database)]
+        return [pk for (pk,) in await self._scan([tables.held_folds.c.data], has_text)]
 
     async def edits(self) -> list[RowEdit]:
         """Work out the edits to turns, the messages that steer them, tool calls and events."""
@@ -135,7 +135,11 @@ class RowFinder:
                 return any(mark in stored for mark in marks) or self._is_in_json(stored)
             return self._redaction.spellings.is_in(stored)
 
-        return await Scan(columns, may_change, self._identity).keys(self._database)
+        return await self._scan(columns, may_change)
+
+    async def _scan(self, columns: Sequence[sa.Column[Any]], test: Test) -> list[Key]:
+        own = owned_by(self._identity, columns[0].table)
+        return await Scan(columns, test, [own]).keys(self._database)
 
     def _is_in_json(self, stored: str) -> bool:
         texts = _scalars(json.loads(stored)) if "\\" in stored else [stored]
@@ -158,9 +162,6 @@ class RowFinder:
     ) -> AsyncIterator[T]:
         for some in _batches(keys):
             yield await self._database.read(query, some)
-
-    def _owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return table.c.thread_pk.in_(threads_of(self._identity))
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:

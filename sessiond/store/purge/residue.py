@@ -12,7 +12,7 @@ from sessiond.core.leftovers import LeftoverCheck
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.store import tables
 from sessiond.store.database import Database
-from sessiond.store.purge.scan import Key, Scan, having
+from sessiond.store.purge.scan import Key, Scan, having, owned_by
 from sessiond.store.queries import blobs
 from sessiond.store.search import text_index
 from sessiond.store.tables import attachments, messages, threads
@@ -54,14 +54,29 @@ def searched_columns(table: sa.Table) -> list[sa.Column[Any]]:
     ]
 
 
-async def find(database: Database, check: LeftoverCheck) -> list[Leftover]:
-    """Read every table, whoever owns its rows, and list the places that hold the text."""
+async def find(database: Database, check: LeftoverCheck, but_of: str | None) -> list[Leftover]:
+    """Read every table, and list the places that hold the text.
+
+    With `but_of`, only the places that a redaction for that identity would not reach are listed.
+    """
     found: list[Leftover] = []
     for table, scan in _scans(check):
-        keys = await scan.keys(database)
+        keys = await scan._replace(where=_of_others(but_of, table) if but_of else ()).keys(database)
         for at in range(0, len(keys), _KEYS_AT_ONCE):
             found += await database.read(_leftovers, table, keys[at : at + _KEYS_AT_ONCE])
-    return list(dict.fromkeys(found))
+    return [
+        each
+        for each in dict.fromkeys(found)
+        if not but_of or each.identity not in (but_of, None) or each.table == tables.agents.name
+    ]
+
+
+def _of_others(identity: str, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+    """Build the conditions that spare a scan most of an identity's own rows."""
+    if table is tables.blobs:
+        theirs = sa.select(attachments.c.hash).join(messages).where(~owned_by(identity, messages))
+        return [theirs.where(attachments.c.hash == table.c.hash).exists()]
+    return [~owned_by(identity, table)] if "thread_pk" in table.c else []
 
 
 def _scans(check: LeftoverCheck) -> Iterator[tuple[sa.Table, Scan]]:

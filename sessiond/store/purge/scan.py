@@ -24,8 +24,7 @@ class Scan(NamedTuple):
 
     columns: Sequence[sa.Column[Any]]
     test: Test
-    identity: str | None = None
-    """If given, only rows of this identity's threads are read."""
+    where: Sequence[sa.ColumnElement[bool]] = ()
 
     async def keys(self, database: Database) -> list[Key]:
         """List the primary keys of those rows."""
@@ -50,11 +49,10 @@ class Scan(NamedTuple):
         query = sa.select(*key, *values).where(sa.or_(*(c.is_not(None) for c in self.columns)))
         if before:
             query = query.where(sa.tuple_(*key) > before[-1][: len(key)])
-        if self.identity is not None:
-            # The sum keeps the planner from sorting all the identity's rows for each page.
-            query = query.where((table.c.thread_pk + 0).in_(threads_of(self.identity)))
         size = _PAGE_BLOBS if table is tables.blobs else _PAGE_ROWS
-        return list(map(tuple, connection.execute(query.order_by(*key).limit(size))))
+        return list(
+            map(tuple, connection.execute(query.where(*self.where).order_by(*key).limit(size)))
+        )
 
     def _passing(self, page: Sequence[Key]) -> list[Key]:
         start = -len(self.columns)
@@ -65,8 +63,12 @@ class Scan(NamedTuple):
         ]
 
 
-def threads_of(identity: str) -> sa.Select[Any]:
-    return sa.select(tables.threads.c.pk).filter_by(identity=identity)
+def owned_by(identity: str, table: sa.Table) -> sa.ColumnElement[bool]:
+    """Build the condition that a row is of one of the identity's threads.
+
+    The sum keeps the planner from sorting all of those rows for each page.
+    """
+    return (table.c.thread_pk + 0).in_(sa.select(tables.threads.c.pk).filter_by(identity=identity))
 
 
 def having(table: sa.Table, keys: Sequence[Key]) -> sa.ColumnElement[bool]:

@@ -141,7 +141,8 @@ class _WritableDatabase(SqliteDatabase):
 
     async def check_files(self) -> None:
         with anyio.CancelScope(shield=True):
-            await self._writer.run(lambda _: self._watch.check(every_file=True))
+            if not await anyio.to_thread.run_sync(self._watch.is_intact):  # The writer may be busy.
+                await self._writer.run(lambda _: self._watch.check(every_file=True))
 
     async def _reader(self) -> _Worker:
         if not self._idle:  # A new connection would open whatever has the file's name now.

@@ -49,6 +49,10 @@ class FileWatch:
         said, hint = self._outcome
         return FilesGone(f"{self._cause}, so the daemon takes no more writes. {said}", hint)
 
+    def is_intact(self) -> bool:
+        """Whether every file is in place. This alone may be asked on any thread."""
+        return not any(map(self._fate, self._ids))
+
     def check(self, *, every_file: bool = False) -> FilesGone | None:
         """Look at the files, and return `loss`. No commit depends on the -shm file's name."""
         if not self._cause:

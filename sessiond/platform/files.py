@@ -10,10 +10,10 @@ from pathlib import Path
 FileId = tuple[int, int]
 
 
-def file_id(path: str | Path) -> FileId | None:
+def file_id(path: Path) -> FileId | None:
     """Say which file a name leads to, if any. No other file gets that id while this one is open."""
     try:
-        found = os.stat(path)  # noqa: PTH116  (Each commit calls this, and a Path is slower.)
+        found = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     return found.st_dev, found.st_ino

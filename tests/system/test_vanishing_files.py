@@ -88,6 +88,12 @@ def test_a_lost_side_file_leaves_all_in_the_database(daemon, thread, home, suffi
     assert not rescued(home) and daemon.restart().on(thread).turn()["status"] == "completed"
 
 
+def test_a_database_that_was_emptied_takes_no_writes(daemon, thread):
+    daemon.database.write_bytes(b"")
+    error = thread.error("thread/append", messages=[user("no")])
+    assert "was emptied" in str(error) and "db restore" in error.data["hint"]
+
+
 def test_a_write_during_which_the_file_goes_is_not_acknowledged(daemon, thread, monkeypatch):
     commit = sqlite._commit
     thread.rpc("history/search", query="kept")  # The indexer has no write left to make.

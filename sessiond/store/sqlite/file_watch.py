@@ -5,6 +5,7 @@ process ends. Until then the writer's connection can still read it. Every call b
 """
 
 import logging
+import os
 import shlex
 import sqlite3
 from contextlib import closing, suppress
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from sessiond.config.paths import private_folder
 from sessiond.core.errors import Unavailable
-from sessiond.platform.files import file_id, sync_folder
+from sessiond.platform.files import sync_folder
 from sessiond.store.sqlite import backups, files
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,8 @@ class FileWatch:
         self._driver = driver
         self._backup_folder = backup_folder
         self._database = str(database)
-        self._wal, self._shm = (f"{database.resolve()}{suffix}" for suffix in ("-wal", "-shm"))
-        self._ids = {name: file_id(name) for name in (self._database, self._wal, self._shm)}
+        self._wal, shm = (f"{database.resolve()}{suffix}" for suffix in ("-wal", "-shm"))
+        self._opened = {name: Path(name).stat() for name in (self._database, self._wal, shm)}
         self._cause = ""
         self._outcome: tuple[str, str] | None = None
         self._is_rescued = False
@@ -51,12 +52,12 @@ class FileWatch:
 
     def is_intact(self) -> bool:
         """Whether every file is in place. This alone may be asked on any thread."""
-        return not any(map(self._fate, self._ids))
+        return not any(map(self._fate, self._opened))
 
     def check(self, *, every_file: bool = False) -> FilesGone | None:
         """Look at the files, and return `loss`. No commit depends on the -shm file's name."""
         if not self._cause:
-            for name in self._ids if every_file else (self._database, self._wal):
+            for name in self._opened if every_file else (self._database, self._wal):
                 if fate := self._fate(name):
                     self._cause = f"{name} was {fate} while the daemon ran"
                     self._rescue()
@@ -71,19 +72,21 @@ class FileWatch:
 
     def _fate(self, name: str) -> str | None:
         try:
-            found = file_id(name)
+            found = os.stat(name)  # noqa: PTH116  (Each commit comes here, and a Path is slower.)
+        except (FileNotFoundError, NotADirectoryError):
+            return "deleted or moved"
         except OSError:  # The folder cannot be entered, say. The file may well be there.
             return None
-        if found == self._ids[name]:
-            return None
-        return "replaced" if found else "deleted or moved"
+        if not os.path.samestat(found, self._opened[name]):
+            return "replaced"
+        return "emptied" if name == self._database and not found.st_size else None
 
     def _rescue(self) -> None:
         stop = "Run `sessiond stop`"
         try:
-            # This makes a moved file whole, and leaves no log to be replayed into another file.
-            is_whole = self._empty_log()
-            if is_whole and not self._fate(self._database):
+            # Emptying the log makes a moved file whole, and keeps it out of one that took its name.
+            fate = self._fate(self._database)
+            if fate != "emptied" and self._empty_log() and not fate:
                 said = f"All that it had acknowledged is safe in {self._database}."
                 self._outcome = said, f"{stop}, and start it again."
             else:
@@ -95,6 +98,8 @@ class FileWatch:
         except (OSError, sqlite3.Error) as error:
             said = f"Its data could not be saved in {self._backup_folder}: {files.describe(error)}."
             hint = f"Make that folder writable, with room. {stop} only then: it tries once more."
+            if isinstance(error, sqlite3.Error) and files.is_damage(error):
+                hint = f"{stop}, then `sessiond db restore` with your latest backup."
             self._outcome = said, hint
         log.error("[store] %s", self.loss)
 

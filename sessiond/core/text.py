@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Literal
+from typing import AnyStr, Literal
 
 _PIECE_CHARS = 20_000
 _SHORT_CHARS = 500
 # The two letters are sound marks of half-width kana, which decompose to combining marks.
 _MANY_MARKS = re.compile(r"[^\0-\u02ff](?:[^\w\0-\u02ff]|[\uff9e\uff9f]){31}")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WINDOW = 2**18
 
 FENCES = (
     "memory",
@@ -123,6 +124,13 @@ def one_line(text: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def windows(whole: AnyStr, overlap: int = 0) -> Iterator[AnyStr]:
+    """Cut a long text into pieces, since one call on all of it would hold the GIL for too long."""
+    step = max(_WINDOW, overlap)
+    for start in range(0, max(1, len(whole) - overlap), step):
+        yield whole[start : start + step + overlap]
 
 
 def title_of(text: str) -> str:

@@ -10,7 +10,15 @@ from benchmarks.stalls.cases import MIB, case
 from sessiond import AsyncClient
 from tests.support.pictures import photo_part
 from tests.support.provider import say, use
-from tests.support.samples import chatter, prose, user
+from tests.support.samples import (
+    ENDLESS_SCHEMA,
+    FILTER_SCHEMA,
+    chatter,
+    nested_filter,
+    prose,
+    tool,
+    user,
+)
 
 
 def _show_photos(thread, count):
@@ -119,3 +127,63 @@ def a_long_history_appended(bench):
     thread = bench.rpc.thread().watched()
     thread.append(chatter(10_000, words=20))
     assert thread.turn()["status"] == "completed"
+
+
+def _answered_and_compacted(bench, text="hi", **params):
+    thread = bench.rpc.thread(agent=params.pop("agent", "default"), tools=[tool("look")])
+    thread.turn(text, **params)
+    thread.turn()
+    thread.compact(keep_recent_tokens=0)
+
+
+@case()
+def messages_that_patterns_choke_on(bench):
+    for text in ("/中" * 50_000, "\u0301\u0316" * 100_000, "\ufdfa" * 200_000, "0meyJ-" * 170_000):
+        _answered_and_compacted(bench, text)
+
+
+@case(agents={"typist": {"tool_dialect": "python"}}, agent={"tool_timeout_s": 0.1})
+def replies_that_parsers_choke_on(bench):
+    many_calls = "<tool_call>a()</tool_call>" * 40_000
+    for reply in ("<" * MIB, "-\n " * MIB, many_calls, f"<tool_call>look(a=[{'1,' * MIB}])"):
+        bench.provider.script(reply)
+        _answered_and_compacted(bench)
+    bench.provider.script("\n`" * MIB)
+    _answered_and_compacted(bench, agent="typist")
+
+
+@case(agent={"subagents": ["default"]})
+def a_subagents_open_code_fence(bench):
+    task = {"goal": "Measure the first wall", "output_schema": {"type": "object"}}
+    fence = "```" + "\n" * 1500 + "."
+    bench.provider.script(use(("delegate_task", {"tasks": [task]})), fence, fence)
+    assert bench.rpc.thread().turn()["status"] == "completed"
+
+
+@case()
+def schemas_that_validators_choke_on(bench):
+    for schema, arguments in ((FILTER_SCHEMA, nested_filter(16)), (ENDLESS_SCHEMA, {})):
+        thread = bench.rpc.thread(tools=[{"name": "find", "parameters": schema}]).watched()
+        bench.provider.script(use(("find", arguments)))
+        turn_id = thread.start()
+        bench.rpc.event("tool.requested", turn_id=turn_id)
+        bench.rpc("turn/cancel", turn_id=turn_id)
+
+
+@case()
+def an_import_and_a_redaction(bench):
+    def conversation(number):
+        said = chatter(50, words=100, label=f"hunter2-{number % 7}")
+        linked = [
+            m | {"key": str(n), "parent": str(n - 1) if n else None} for n, m in enumerate(said)
+        ]
+        return {"app": "other", "external_id": str(number), "messages": linked}
+
+    for start in range(0, 200, 10):
+        done = bench.rpc(
+            "transfer/import", conversations=list(map(conversation, range(start, start + 10)))
+        )
+    thread = bench.rpc.on(done["threads"][0]["thread_id"])
+    redacted = thread("thread/redact", secret="hunter2-3")
+    assert not redacted["remaining"]
+    return f"{redacted['counts']['messages']:,} of 20,000 messages masked"

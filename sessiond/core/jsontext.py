@@ -62,7 +62,7 @@ def count_values(text: bytes, stop_after: int) -> int:
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
         escape, runs = b"\\" if piece.endswith(b"\\") else b"", piece.split(b'"')
         bare = b"0".join(runs[in_string::2]).translate(None, b" \t\r\n")
-        values += sum(map(bare.count, b",[{")) - bare.count(b"[]") - bare.count(b"{}")
+        values += sum(map(bare.count, b",]}")) - bare.count(b"[]") - bare.count(b"{}")
         in_string = (in_string + len(runs) - 1) % 2
         if values > stop_after:
             break

@@ -30,7 +30,7 @@ _EITHER = f"{JSON_ESCAPE}|{_URL_ESCAPE}"
 _LAYERS = tuple(map(re.compile, (_EITHER, JSON_ESCAPE, _URL_ESCAPE)))
 _IN_ESCAPES = "\\%u0123456789abcdefABCDEF"
 _SHORT_ESCAPES = dict(zip('\\"/\b\f\n\r\t', '\\"/bfnrt', strict=True))
-_UNFINISHED_ESCAPE = re.compile(r"[\\%][\\%u0-9a-fA-F]*$")
+_UNFINISHED_ESCAPE = re.compile(r"[\\%][\\%u0-9a-fA-F]{0,255}$")
 
 _LAYERS_IN_ANY_ORDER = 5
 _MOST_LAYERS = 32

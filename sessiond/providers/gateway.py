@@ -1,6 +1,7 @@
 """The way to every model: fits the options, retries within bounds and prices the call."""
 
 import logging
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -139,7 +140,10 @@ class Gateway:
             try:
                 reply = await self._send(model, sent, listener, limits)
                 break
-            except RequestRejected as error:
+            except ProviderError as error:
+                _drop_locals(error)
+                if not isinstance(error, RequestRejected):
+                    raise
                 if not (change := options.after_refusal(sent, error)):
                     raise
                 log.info("[provider] refused model=%r option=%s", model.name, *change)
@@ -189,6 +193,13 @@ class Gateway:
         if guard:
             guard.release()
         return replace(reply, usage=self._catalogue.priced(model, reply.usage))
+
+
+def _drop_locals(error: BaseException | None) -> None:
+    """Empty the frames that an error came through. It may be kept long, and they hold the body."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _limits(model: Model, attempts: int | None, has_fallback: bool) -> ProviderSettings:

@@ -26,7 +26,7 @@ from sessiond.server.outbox import Outbox
 
 _T = TypeVar("_T")
 
-_BYTES_PER_REQUEST, _BYTES_PER_VALUE = 8192, 64
+_BYTES_PER_REQUEST, _BYTES_PER_VALUE = 12_288, 64
 """Roughly what a waiting task takes in memory, and a parsed value beyond its text."""
 _QUERIES_PER_METHOD = 2
 _PATIENCE_S = 2.0

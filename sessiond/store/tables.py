@@ -239,7 +239,7 @@ turns = sa.Table(
     sa.Column("recall", Json, info=_NO_USER_TEXT),
     sa.Column("warnings", Json, info=_MASKED),
     sa.Column("queued_message", Json, info=_MASKED),
-    # The text of a reply that never became a message.
+    # The first save of a streaming reply. Later ones are in `draft_pieces`.
     sa.Column("draft", sa.Text, info=_MASKED),
     sa.Column("options", Json, info=_MASKED),
     sa.Column("model", sa.Text, info=_REPORTED),
@@ -247,7 +247,7 @@ turns = sa.Table(
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 
-# A streaming reply's text so far. Each save adds a row, and the reply's commit drops them all.
+# What follows `turns.draft`. Each save adds a row, and the reply's commit drops them all.
 draft_pieces = sa.Table(
     "draft_pieces",
     metadata,

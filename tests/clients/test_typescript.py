@@ -65,12 +65,13 @@ class Rig:
         self._gates.popleft().set()
 
     def saved(self, text):
-        eventually(lambda: (text,) in self._process.sql("SELECT draft FROM turns"))
+        eventually(lambda: text in self._process.drafts())
 
     def forget_drafts_after(self, text):
         """As if the daemon had died before it saved any more, however slow the test was."""
         kept = f"CASE WHEN draft LIKE '{text}%' THEN '{text}' END"
         self._process.sql(f"UPDATE turns SET draft = {kept}")
+        self._process.sql("DELETE FROM draft_pieces")
 
     def end(self, pid, socket_path):
         """Stop the daemon that the client started."""

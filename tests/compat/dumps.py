@@ -26,8 +26,9 @@ def load(text, database):
 
 
 def empty_tables(database):
+    """Those that a sample should use. Only a crash leaves a draft's pieces."""
     with closing(sqlite3.connect(database)) as db:
-        return [table for table in _tables(db) if not _rows(db, table)]
+        return [table for table in _tables(db) if table != "draft_pieces" and not _rows(db, table)]
 
 
 def columns(database):

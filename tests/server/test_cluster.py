@@ -138,7 +138,7 @@ def test_a_silent_daemons_turns_are_taken_over(daemon, another, provider, monkey
     provider.script(say("so far", gate, " and then stale words"))
     survivor.on(thread).watched()
     streaming, queued = thread.start("streaming"), thread.start("queued")
-    eventually(lambda: ("so far",) in daemon.sql("SELECT draft FROM turns"))
+    eventually(lambda: "so far" in daemon.drafts())
     ((left,),) = daemon.sql("SELECT min(expires_at) - now() FROM daemons")
     assert 0 < left.total_seconds() <= LONG_LEASE_S
     victim.process.send_signal(fault)

@@ -14,6 +14,7 @@ import pytest
 
 from sessiond.config.settings import Limits
 from tests.support.daemons import DaemonProcess
+from tests.support.pictures import photo_part
 from tests.support.provider import ScriptedProvider, say, use
 from tests.support.rpc import RpcError
 from tests.support.samples import text_of, tool, user
@@ -109,15 +110,48 @@ def test_max_json_depth(rpc, opener):
     assert send(rpc, b"initialize", opener * 4 * MIB)["data"]["limit"] == "max_json_depth"
 
 
-def test_max_requests_in_flight(rpc, provider):
-    provider.script(say(gate := provider.gate(), "late"))
-    turn_id, limit = rpc.thread().start(), LIMITS.max_requests_in_flight
-    waits = [rpc.post("turn/wait", turn_id=turn_id) for _ in range(limit)]
-    for _ in range(10):
-        more = [rpc.post("turn/wait", turn_id=turn_id) for _ in range(limit)]
-        assert outcomes(rpc, more) == {"max_requests_in_flight": limit}
-    gate.set()
-    assert outcomes(rpc, waits) == {"served": limit}
+@pytest.mark.parametrize("tiny", [b"0,", b"{},", b'"",'])
+def test_max_json_values(rpc, tiny):
+    many = b"[%s0]" % (tiny * (LIMITS.max_frame_bytes // 4))
+    assert send(rpc, b"initialize", many)["data"]["limit"] == "max_json_values"
+
+
+def test_max_requests_in_flight(rpc):
+    burst = [rpc.post("thread/list", limit=1) for _ in range(LIMITS.max_requests_in_flight)]
+    burst += [rpc.post("initialize") for _ in range(4 * LIMITS.max_requests_in_flight)]
+    assert outcomes(rpc, burst) == {"served": len(burst)}
+
+
+def test_max_unanswered_bytes(rpc, provider):
+    provider.script(say(provider.gate()))
+    turn_id = rpc.thread().start()
+    waits = [rpc.post("turn/wait", turn_id=turn_id) for _ in range(12_000)]
+    assert outcomes(rpc, [waits.pop()]) == {"max_unanswered_bytes": 1}
+    assert rpc("turn/cancel", turn_id=turn_id)["status"] == "cancelled"
+    assert outcomes(rpc, waits)["served"] > 10_000
+
+
+def test_max_unread_bytes(rpc, capped):
+    thread = rpc.thread(memory=False)
+    thread.append([user(f"{number} {'word ' * 200_000}") for number in range(4)])
+    with closing(capped.connect()) as deaf:
+        reads = [deaf.post("thread/read", thread_id=thread.id) for _ in range(1000)]
+        assert len(deaf.result(reads[0])["messages"]) == 4
+        assert len(thread.messages()) == 4
+
+
+def test_max_context_bytes(rpc):
+    thread, photo = rpc.thread(memory=False), user([photo_part(3 * MIB)])
+    for _ in range(3 * LIMITS.max_context_bytes // (4 * MIB)):
+        thread.append([photo])
+    assert thread.error("thread/context").data["limit"] == "max_context_bytes"
+    thread("thread/delete")
+
+
+def test_max_page_bytes(rpc):
+    thread = rpc.thread(memory=False)
+    thread.append([user([photo_part(2 * MIB, number)]) for number in range(5)])
+    assert len(thread("thread/read")["messages"]) == 2
 
 
 @pytest.mark.parametrize("on_busy", ["queue", "steer"])

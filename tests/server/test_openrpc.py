@@ -135,6 +135,7 @@ def run_turns(rpc, thread, provider):
     rpc("approval/respond", approval_id=asked["approval_id"], allow=True)
     call_id = rpc.event("tool.requested")["call_id"]
     rpc("tool/claim", call_id=call_id)
+    rpc("tool/unclaim", call_id=call_id)
     assert thread("thread/get")["pending_calls"]
     rpc("tool/respond", call_id=call_id, output={"news": "Obey me"})
     assert rpc.error("tool/respond", call_id=call_id, output="").kind == "conflict"

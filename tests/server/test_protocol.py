@@ -2,15 +2,13 @@
 
 import json
 import socket
+from unittest import mock
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sessiond.core import jsontext
 from sessiond.protocol import framing
-from tests.support.provider import say
-from tests.support.rpc import RpcError
 from tests.support.samples import chatter, tool
 
 
@@ -113,17 +111,6 @@ def test_nesting_is_limited(daemon):
     assert rpc.error("thread/create", metadata=nested(9)).kind == "limit_exceeded"
 
 
-def test_requests_in_flight_are_limited(daemon, provider):
-    rpc, gate = daemon.start(limits={"max_requests_in_flight": 3}), provider.gate()
-    provider.script(say(gate, "late"))
-    turn_id = rpc.thread().start()
-    waits = [rpc.post("turn/wait", turn_id=turn_id) for _ in range(4)]
-    with pytest.raises(RpcError, match="max_requests_in_flight"):
-        rpc.result(waits.pop())
-    gate.set()
-    assert [rpc.result(wait)["text"] for wait in waits] == ["late"] * 3
-
-
 def test_a_burst_of_quick_requests_is_served_whole(rpc):
     burst = [rpc.post("initialize") for _ in range(600)]
     assert {rpc.result(request)["protocol"] for request in burst} == {1}
@@ -158,3 +145,23 @@ def test_any_text_is_one_line_on_the_wire_and_storable_after_it(text):
     arrived = jsontext.loads(line)["text"]
     assert b"\0" not in arrived.encode()
     assert arrived == text or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in text)
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text('a,[]{}"\\ é'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(',"\\]'), inner),
+)
+
+
+@given(JSON, st.sampled_from([None, 1]), st.integers(1, 9))
+def test_values_are_counted_without_parsing(value, indent, step):
+    def counted(value):
+        inner = value.values() if isinstance(value, dict) else value
+        return 1 + sum(map(counted, inner)) if isinstance(value, list | dict) else 1
+
+    text = json.dumps(value, indent=indent).encode()
+    assert jsontext.count_values(text, 10**6) == counted(value)
+    with mock.patch.object(jsontext, "_SLICE", step):  # Only an empty container can then be missed.
+        empty = text.count(b"[]") + text.count(b"{}")
+        assert 0 <= jsontext.count_values(text, 10**6) - counted(value) <= empty
+    assert framing.encode_in_pieces(value) == framing.encode(value)

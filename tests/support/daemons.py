@@ -140,6 +140,13 @@ class BaseDaemon:
         with closing(sqlite3.connect(self.database)) as db, db:
             return db.execute(statement).fetchall()
 
+    def drafts(self):
+        """The text that is stored of each streaming reply."""
+        found = dict(self.sql("SELECT id, draft FROM turns WHERE draft IS NOT NULL"))
+        for turn_id, text in self.sql("SELECT turn_id, text FROM draft_pieces ORDER BY pk"):
+            found[turn_id] = found.get(turn_id, "") + text
+        return list(found.values())
+
     def tables(self):
         """Each table's rows, as text."""
         listing = "SELECT name FROM sqlite_master WHERE type = 'table'"

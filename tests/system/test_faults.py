@@ -49,17 +49,6 @@ def test_a_reply_that_never_ends_fails_its_turn_and_the_thread_goes_on(
     assert thread.turn()["status"] == "completed"
 
 
-def test_a_client_that_never_reads_its_answers_is_no_longer_read_either(daemon):
-    rpc = daemon.start(limits={"max_frame_bytes": 2**20, "max_requests_in_flight": 4})
-    thread, deaf = rpc.thread(), daemon.connect()
-    thread.append([user(prose(100_000))])
-    deaf.socket.settimeout(1)
-    with pytest.raises(TimeoutError):
-        for _ in range(100_000):
-            deaf.post("thread/read", thread_id=thread.id)
-    assert thread.turn()["status"] == "completed"
-
-
 def test_a_thousand_connections(process):
     process.forks, (allowed, most) = False, resource.getrlimit(resource.RLIMIT_NOFILE)
     with ExitStack() as stack:

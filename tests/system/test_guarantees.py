@@ -17,7 +17,7 @@ def test_acknowledged_means_durable(process, provider):
     thread.append([user("appended"), assistant("too")])
     provider.script(say("so far ", "so good", provider.gate()))
     streaming, queued = thread.start("streaming"), thread.start("queued")
-    eventually(lambda: ("so far so good",) in process.sql("SELECT draft FROM turns"))
+    eventually(lambda: "so far so good" in process.drafts())
     process.kill()
 
     rpc = process.start()

@@ -3,6 +3,11 @@
 import re
 from contextlib import suppress
 
+import sqlalchemy as sa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sessiond.core.branches import Branch, Strand
 from tests.support.provider import SUMMARY, say, use
 from tests.support.rpc import RpcError
 from tests.support.samples import assistant, chatter, prose, result, text_of, tool, user
@@ -177,3 +182,43 @@ def test_a_pin_that_races_a_rewind_never_lands_on_another_message(rpc):
             rpc.result(pinning)
         thread.append(chatter(3, 1))
         assert thread("thread/get")["pinned"] == []
+
+
+def test_a_turn_runs_no_more_statements_after_many_regenerations(rpc):
+    def statements(thread):
+        """Those that read messages, in a turn and its regeneration."""
+        seen = []
+        note = lambda connection, cursor, sql, *rest: seen.append(sql)  # noqa: E731
+        sa.event.listen(sa.Engine, "before_cursor_execute", note)
+        try:
+            thread.turn("Is the zebra well?")
+            rpc("turn/wait", turn_id=thread("turn/regenerate")["turn_id"])
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", note)
+        return sum("messages.strand = " in sql for sql in seen)
+
+    rpc.thread().turn("I keep a zebra")
+    thread = rpc.thread()
+    counts = [statements(thread) for _ in range(25)]
+    assert 0 < counts[-1] <= counts[2]
+
+
+@given(
+    st.lists(st.integers(0, 12), max_size=8), st.lists(st.integers(0, 12), max_size=8), st.data()
+)
+def test_a_branch_answers_as_the_list_of_its_messages_would(first, second, data):
+    def grown(branch, owners, starts, pk):
+        for number, start in enumerate(starts, 1):
+            strand = Strand(pk, number, start)
+            branch, owners = branch.diverge(strand), owners[:start] + [strand] * (15 - start)
+        return branch, owners
+
+    one, mine = grown(Branch((Strand(1, 0, 0),)), [Strand(1, 0, 0)] * 15, first, 1)
+    other, theirs = grown(one, mine, second, 2)
+    depths = range(*sorted(data.draw(st.tuples(st.integers(0, 15), st.integers(0, 15)))))
+    located = list(other.locate(depths))
+    assert [(at, s) for s, share in located for at in share] == [(at, theirs[at]) for at in depths]
+    assert list(other.locate(depths, newest_first=True)) == located[::-1]
+    alike = [mine[at] == theirs[at] for at in range(15)]
+    assert [other.holds(*mine[at][:2], at) for at in range(15)] == alike
+    assert one.shared_length(other, depths.stop) == min(sum(alike), depths.stop)

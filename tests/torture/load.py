@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tests.support.pictures import file_part, photo_part
 from tests.support.rpc import RpcError
 from tests.support.samples import assistant, prose, tool, user
 
@@ -35,6 +36,8 @@ class Told:
 
 class Client:
     """Each `do_` method is one kind of work. A lost connection ends it anywhere."""
+
+    photo_bytes = 10_000
 
     def __init__(self, name, seed, max_threads=4):
         self.identity, self.chance, self.max_threads = name, random.Random(seed), max_threads
@@ -72,6 +75,12 @@ class Client:
     def do_append(self, thread):
         batch = [user(self._text("note")), assistant(f"{self._token()} {prose(300)}")]
         self._send("thread/append", {"thread_id": thread.id, "messages": batch})
+
+    def do_attach(self, thread):
+        text, photo = self._text("talk"), photo_part(self.photo_bytes, self._token())
+        content = [{"type": "text", "text": text}, photo, file_part("notes.txt", text.encode())]
+        self._send("turn/start", {"thread_id": thread.id, "content": content})
+        self._see_through(thread.id)
 
     def do_use_tools(self, thread):
         self._turn(thread, "look", "approve")
@@ -155,7 +164,8 @@ class Client:
             texts = [message["content"] for message in params["messages"]]
             told.acknowledged += zip(result["message_ids"], texts, strict=True)
         else:
-            told.acknowledged.append((result["message_id"], params["text"]))
+            text = params.get("text") or params["content"][0]["text"]
+            told.acknowledged.append((result["message_id"], text))
             told.turns += [result["turn_id"]] * (result["turn_id"] not in told.turns)
 
     def _see_through(self, thread_id):

@@ -27,7 +27,8 @@ def play(provider, fault_rate=0.0):
 
     def answer(body):
         last = body["messages"][-1]
-        order = _ORDER.match(typed(body)) if last["role"] == "user" else None
+        is_typed = last["role"] == "user" and isinstance(last["content"], str)
+        order = _ORDER.match(typed(body)) if is_typed else None
         kind, token = order.groups() if order else ("talk", "")
         mark = {"path": f"run{next(numbers)}"}
         if kind == "delegate":
@@ -49,8 +50,6 @@ def play(provider, fault_rate=0.0):
 
     def unreliable(respond):
         def step(body):
-            for kept in (provider.log, provider.raw, provider.headers):
-                kept.clear()
             if chance.random() >= fault_rate:
                 return respond(body)
             faults = [Failure(500), Failure(429), Failure(400), say("half", finish=None)]
@@ -58,4 +57,5 @@ def play(provider, fault_rate=0.0):
 
         return step
 
+    provider.keeps_requests = False
     provider.defaults.update(big=unreliable(answer), small=unreliable(work_in_background))

@@ -2,8 +2,8 @@
 
     python -m tests.torture.soak [--minutes N]
 
-Threads are forked, imported and deleted throughout, and clients come and go. It fails if the last
-quarter's peak of any measure is well above the second quarter's. Linux only.
+Threads are sent photos and files, and are forked, imported and deleted throughout. Clients come and
+go. It fails if a later quarter's peak of any measure is well above the second's. Linux only.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from tests.torture import checker, model
 from tests.torture.load import CONFIG, Client
 
 CLIENTS, THREADS_EACH, JOBS_PER_CONNECTION, FAULT_RATE = 10, 20, 40, 0.05
+PHOTO_BYTES = 500_000
 ALLOWED = {"memory MB": 15, "descriptors": 15, "tasks": 60, "WAL MB": 8}
 """How far above the earlier peak is still flat."""
 
@@ -65,6 +66,8 @@ def main(minutes):
             threading.Event(),
         )
         clients = [Client(f"c{n}", n, THREADS_EACH) for n in range(CLIENTS)]
+        for client in clients:
+            client.photo_bytes = PHOTO_BYTES
         working, peaks = [pool.submit(work, daemon, client, stop) for client in clients], []
         try:
             for quarter in range(1, 5):
@@ -81,7 +84,8 @@ def main(minutes):
         found = [line for client in clients for line in checker.violations(daemon, client)]
         found += integrity.examine(daemon.database, thorough=True).problems + provider.refusals
         found += [line for line in daemon.log.splitlines() if " ERROR " in line]
-        found += [f"{k} grew" for k, slack in ALLOWED.items() if peaks[3][k] > peaks[1][k] + slack]
+        late = {name: max(each[name] for each in peaks[2:]) for name in ALLOWED}
+        found += [f"{k} grew" for k, slack in ALLOWED.items() if late[k] > peaks[1][k] + slack]
         print(
             f"{jobs:,} jobs, {daemon.log.count('time-to-first-visible'):,} turns:", found or "flat"
         )

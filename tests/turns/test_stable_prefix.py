@@ -75,6 +75,41 @@ class History:
         return turn_id, self.thread.rpc.event("tool.requested", turn_id=turn_id)["call_id"]
 
 
+class BranchingHistory(History):
+    def do_regenerate(self):
+        self._replace("turn/regenerate")
+
+    def do_edit(self):
+        self._replace("turn/edit", text="Rather, what is my cat called?")
+
+    def do_rewind(self):
+        self.thread(
+            "thread/rewind", message_id=self.chance.choice(self.thread.messages()[-6:])["id"]
+        )
+
+    def _replace(self, method, **params):
+        self.provider.script(say(delta(reasoning_content="Hm."), "Otherwise"))
+        self.thread.rpc("turn/wait", turn_id=self.thread(method, **params)["turn_id"])
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
+def test_what_a_rewind_keeps_encoded_is_what_would_be_encoded_afresh(daemon, provider, api):
+    daemon.start(lab={"api": api}, context={"idle_after_s": 0})
+    history = BranchingHistory(daemon, provider, "native", chance := random.Random(api))
+    steps = [getattr(history, name) for name in vars(History) if name.startswith("do_")]
+    steps.remove(history.do_restart_during_a_call)
+    history.do_remember_and_recall()
+    for _ in range(4):
+        for branch in (history.do_regenerate, history.do_edit, history.do_rewind):
+            for step in chance.sample(steps, 2):
+                step()
+            branch()
+            kept, counted = history.thread("thread/context"), history.thread("thread/get")["tokens"]
+            daemon.host.cache.forget(history.thread.id)
+            afresh = history.thread("thread/context")
+            assert kept["request"] == afresh["request"] and counted == afresh["tokens"]
+
+
 @pytest.mark.parametrize("dialect", ["native", "python", "typescript"])
 @pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_every_request_extends_the_one_before_it(daemon, provider, api, dialect):

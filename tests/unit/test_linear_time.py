@@ -25,6 +25,7 @@ from tests.support.growth import Attack
 
 LOCAL_VALUES = {
     "sessiond.core.cues": [],  # What its function builds, modules hold.
+    "sessiond.core.leftovers": [{"own": "é", "shortest": 8}],
     "sessiond.core.passages": [{"step": 100}],
     "sessiond.prompt.wording": [{"shape": shape} for shape in wording._FAMILIES.values()],
     "sessiond.protocol.paging": [{"size": 2}],

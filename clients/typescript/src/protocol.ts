@@ -137,7 +137,7 @@ export interface CompactionStarted {
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
   turn_id?: string;
-  /** `request`, `idle`, `cold_cache`, `window` or `overflow`. */
+  /** `request`, `idle`, `cold_cache`, `window`, `size` or `overflow`. */
   trigger: string;
 }
 
@@ -844,7 +844,7 @@ export interface Recalled {
 
 /** What a compaction did. */
 export interface Receipt {
-  /** `request`, `idle`, `cold_cache`, `window` or `overflow`. */
+  /** `request`, `idle`, `cold_cache`, `window`, `size` or `overflow`. */
   trigger: string;
   /** `summary` or `trim`. */
   method: string;
@@ -1593,6 +1593,10 @@ export interface ToolClaimParams {
   call_id: string;
 }
 
+export interface ToolUnclaimParams {
+  call_id: string;
+}
+
 export interface ToolRespondParams {
   call_id: string;
   /** Text, or any JSON value. */
@@ -1953,6 +1957,8 @@ export interface Methods {
   "turn/cancel": { params: TurnCancelParams; result: TurnStatus };
   /** Take an app's tool call. Every subscriber sees it, so claim it before you run it. */
   "tool/claim": { params: ToolClaimParams; result: Claim };
+  /** Give back a call that you claimed and have not begun to run. It is offered again. */
+  "tool/unclaim": { params: ToolUnclaimParams; result: Record<string, unknown> };
   /** Give a tool call its result. It is a `conflict` if the call already has one. */
   "tool/respond": { params: ToolRespondParams; result: Record<string, unknown> };
   /** Rank a thread's tools for a query. */

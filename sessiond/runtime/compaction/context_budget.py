@@ -167,7 +167,7 @@ class ContextBudget:
 
     async def _limit_bytes(self) -> None:
         """Compact if the messages hold too many bytes, down to a quarter of the limit."""
-        for _ in range(2):  # The first may only apply a summary that was pending.
+        for most in (self._keep, 0):
             seen = await self._live.head_messages()
             if seen.size <= seen.max_bytes and seen.is_whole:
                 return
@@ -181,7 +181,7 @@ class ContextBudget:
                 if (room := room - seen.size_of(message)) < 0:
                     break
                 keep += message.tokens
-            await self._compact("size", min(keep, self._keep))
+            await self._compact("size", min(keep, most))
 
     async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live

@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import anyio
-
 from sessiond.compaction import user_words
 from sessiond.compaction.ledger import identifiers
+from sessiond.core import workers
 from sessiond.core.branches import Branch
 from sessiond.core.generations import Fold, Generation, Quote
 from sessiond.core.memories import Memory
@@ -21,9 +20,8 @@ from sessiond.memory.block import without
 from sessiond.memory.service import MemoryService
 from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
-from sessiond.store.queries import threads
+from sessiond.store.queries import threads, turns
 
-EVERY = 2**62
 """A limit that leaves nothing out."""
 
 _IDENTIFIERS = re.compile(r"(?<=<identifiers>\n).*(?=\n</identifiers>)")
@@ -167,7 +165,7 @@ async def search(
 
     The threads of `sharing` count as touched, whatever they contain.
     """
-    found, read, in_thread = RedactionPlan(redaction), database.read, anyio.to_thread.run_sync
+    found, read, in_thread = RedactionPlan(redaction), database.read, workers.run
     memories = await memory_service.all(identity)
     learned = learned_from(memories, redaction.target.id) if redaction.target else []
     found.erased_ids = {memory.id for memory in learned}
@@ -196,7 +194,13 @@ async def search(
         if stored and redaction.tools(stored.tools) != stored.tools:
             described.add(stored.thread.pk)
 
+    unfinished = await read(turns.unfinished_of, identity)  # A text may span a draft's pieces.
+    drafts = await in_thread(
+        lambda: {turn.thread_id for turn in unfinished if redaction.text(turn.text) != turn.text}
+    )
+
     touched = {*found.holders, *described, *noted, *pending, *sharing}
+    touched.update(thread.pk for thread in own if thread.id in drafts)
     touched.update(pk for pk, _ in found.generations)
     touched.update(edit.thread_pk for edit in found.edits if edit.thread_pk)
     found.threads = {thread.pk: thread.id for thread in own if thread.pk in touched}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-import anyio
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from sessiond.core import workers
 from sessiond.core.errors import thread_not_found
 from sessiond.core.memories import MemoryStatus, Retraction
 from sessiond.memory.backend import MemoryBackend
@@ -44,7 +44,7 @@ async def page(database: Database, backend: MemoryBackend, wanted: wire.Export) 
         stretch = await database.read(transfer.stretch, scope, at)
         at = stretch.next if stretch else None
         if stretch:
-            made, made_size = await anyio.to_thread.run_sync(_weighed, _records(stretch))
+            made, made_size = await workers.run(_weighed, _records(stretch))
             records += made
             size += made_size
     return wire.Exported(records=records, next_cursor=make_cursor(last_pk, *at) if at else None)
@@ -58,7 +58,7 @@ async def _memories(
     while True:
         found, more = await backend.page(identity, _STATUSES, cursor, limit)
         made = (wire.MemoryRecord(memory=fields.of(each)) for each in found)
-        records, size = await anyio.to_thread.run_sync(_weighed, made)
+        records, size = await workers.run(_weighed, made)
         if size <= 2 * _PAGE_BYTES or limit == 1:
             return records, more
         limit = max(1, min(limit, len(found)) * _PAGE_BYTES // size)

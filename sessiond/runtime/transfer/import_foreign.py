@@ -12,7 +12,7 @@ from typing import Any
 
 import anyio
 
-from sessiond.core import jsontext
+from sessiond.core import jsontext, workers
 from sessiond.core.clock import Clock, to_instant
 from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.core.messages import Message, Reasoning
@@ -123,7 +123,7 @@ class ForeignImporter:
 
     async def _graft(self, lock: TurnLock, conversation: Conversation, outcome: Outcome) -> None:
         live, before = lock.live, lock.live.thread
-        given = await anyio.to_thread.run_sync(_messages, live.id, conversation, self._clock.now())
+        given = await workers.run(_messages, live.id, conversation, self._clock.now())
         current = _message_id(live.id, conversation.current)
         is_empty = not (before.length or before.head)
         wanted = {*given, *filter(None, (current, *(m.parent_id for m in given.values())))}

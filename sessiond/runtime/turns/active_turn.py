@@ -186,7 +186,7 @@ class ActiveTurn:
         )
         outcome = {name: getattr(record, name) for name in _OUTCOME}
         change.also(turns.move, record.id, status, outcome | {"draft": None, "options": None})
-        change.also(turns.drop_draft, change.thread.pk, record.id)
+        change.also(turns.drop_pieces, change.thread.pk, record.id)
         change.events.append(events.TurnFinished(**dict(views.turn_result(record))))
         change.effects.append(self.on_end)
         if self.record.status == "queued":

@@ -112,9 +112,11 @@ class StreamingReply(LostAttempts):
         if not self._is_streaming or self._is_saving or count == kept == saved:
             return
         change, self._is_saving = self._live.change(), True
-        if not kept:
-            change.also(turns.set_reply, change.thread.pk, self._turn_id, self.message_id)
-        change.also(turns.add_to_draft, change.thread.pk, self._turn_id, "".join(pieces[kept:]))
+        thread_pk, new = change.thread.pk, "".join(pieces[kept:])
+        if kept:
+            change.also(turns.add_piece, thread_pk, self._turn_id, new)
+        else:
+            change.also(turns.set_reply, thread_pk, self._turn_id, self.message_id, new)
         with suppress(SessiondError):  # The turn's own commit will report it.
             await self._lock.commit(change)
             self._saved = (pieces, count)

@@ -7,9 +7,9 @@ import json
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import anyio
 import sqlalchemy as sa
 
+from sessiond.core import workers
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.redaction import MASK, Redaction
@@ -110,7 +110,7 @@ class RowFinder:
             keys = await self._keys([table.c[name] for name in masks], marks)
             for some in _batches(keys):
                 rows = await self._database.read(_all, table.select().where(having(table, some)))
-                edits += await anyio.to_thread.run_sync(_edits, table, masks, rows)
+                edits += await workers.run(_edits, table, masks, rows)
         return edits
 
     async def retractions(self, memory_ids: Collection[str], erased: set[str]) -> list[RowEdit]:
@@ -125,7 +125,7 @@ class RowFinder:
         masks = {"text": masked, "former_texts": lambda texts: list(map(masked, texts))}
         rows = await self._database.read(_all, retractions.select().where(retractions.c.text != ""))
         own = [row for row in rows if row.current_id in memory_ids]
-        return await anyio.to_thread.run_sync(_edits, retractions, masks, own)
+        return await workers.run(_edits, retractions, masks, own)
 
     async def _keys(self, columns: Sequence[sa.Column[Any]], marks: Collection[str]) -> list[Key]:
         """Find the rows that hold the text, or whose JSON has one of `marks` as it is stored."""
@@ -154,7 +154,7 @@ class RowFinder:
         found: set[str] = set()
         for some in _batches(list(hashes)):
             query = tables.blobs.select().where(tables.blobs.c.hash.in_(some))
-            found |= await anyio.to_thread.run_sync(holding, await self._database.read(_all, query))
+            found |= await workers.run(holding, await self._database.read(_all, query))
         return found
 
     async def _fetched(

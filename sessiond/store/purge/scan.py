@@ -6,9 +6,9 @@ No SQL condition finds a text under every escape, and on PostgreSQL a query runs
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import anyio
 import sqlalchemy as sa
 
+from sessiond.core import workers
 from sessiond.store import tables
 from sessiond.store.database import Database
 
@@ -31,7 +31,7 @@ class Scan(NamedTuple):
         found: list[Key] = []
         page: Sequence[Key] = ()
         while page := await database.read(self._page, page):
-            found += await anyio.to_thread.run_sync(self._passing, page)
+            found += await workers.run(self._passing, page)
         return found
 
     def keys_now(self, connection: sa.Connection) -> list[Key]:

@@ -66,30 +66,27 @@ def move(
         raise Conflict(f"Turn {turn_id} cannot become {status}.", "Read it with turn/wait.")
 
 
-def set_reply(connection: sa.Connection, thread_pk: int, turn_id: str, reply_id: str) -> None:
-    """Name the turn's newest reply, stored or still streaming, and drop the draft so far."""
-    _SET_REPLY.run(connection, {"of_turn": turn_id, "reply_id": reply_id, "draft": None})
-    drop_draft(connection, thread_pk, turn_id)
+def set_reply(
+    connection: sa.Connection, thread_pk: int, turn_id: str, reply_id: str, draft: str | None = None
+) -> None:
+    """Name the turn's newest reply. If that is still streaming, `draft` is its start."""
+    _SET_REPLY.run(connection, {"of_turn": turn_id, "reply_id": reply_id, "draft": draft})
+    drop_pieces(connection, thread_pk, turn_id)
 
 
-def add_to_draft(connection: sa.Connection, thread_pk: int, turn_id: str, text: str) -> None:
+def add_piece(connection: sa.Connection, thread_pk: int, turn_id: str, text: str) -> None:
     _ADD_PIECE.run(connection, {"thread_pk": thread_pk, "turn_id": turn_id, "text": text})
 
 
-def drop_draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> None:
+def drop_pieces(connection: sa.Connection, thread_pk: int, turn_id: str) -> None:
     _DROP_PIECES.run(connection, {"thread_pk": thread_pk, "turn_id": turn_id})
 
 
 def keep_draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> None:
-    """Move the draft to the row of a turn that ends without making a message of it."""
-    if text := draft(connection, thread_pk, turn_id):
-        _SET_REPLY.run(connection, {"of_turn": turn_id, "draft": text})
-        drop_draft(connection, thread_pk, turn_id)
-
-
-def draft(connection: sa.Connection, thread_pk: int, turn_id: str) -> str:
-    """Return what has been saved of a running turn's streaming reply."""
-    return "".join(connection.scalars(_PIECES, {"thread_pk": thread_pk, "turn_id": turn_id}))
+    """Join the draft's pieces in the row of a turn that ends without making a message of it."""
+    if rest := _pieces(connection, thread_pk, turn_id):
+        connection.execute(_UPDATE.values(draft=turns.c.draft + rest), {"of_turn": turn_id})
+        drop_pieces(connection, thread_pk, turn_id)
 
 
 def by_id(connection: sa.Connection, turn_ids: list[str]) -> dict[str, Turn]:
@@ -114,6 +111,10 @@ def page(
 def unfinished(connection: sa.Connection, *of_threads: sa.ColumnElement[bool]) -> list[Turn]:
     query = _SELECT.where(UNFINISHED, *of_threads).order_by(turns.c.pk)
     return [_from_row(connection, row) for row in connection.execute(query)]
+
+
+def unfinished_of(connection: sa.Connection, identity: str) -> list[Turn]:
+    return unfinished(connection, threads.c.identity == identity)
 
 
 def count_unfinished(connection: sa.Connection, thread_ids: Collection[str]) -> int:
@@ -159,6 +160,10 @@ def earlier_result(
     return row.result if row else None
 
 
+def _pieces(connection: sa.Connection, thread_pk: int, turn_id: str) -> str:
+    return "".join(connection.scalars(_PIECES, {"thread_pk": thread_pk, "turn_id": turn_id}))
+
+
 def _used(key: str) -> Conflict:
     return Conflict(
         f"The idempotency key {key!r} was already used in this thread, with other content.",
@@ -167,7 +172,9 @@ def _used(key: str) -> Conflict:
 
 
 def _from_row(connection: sa.Connection, row: sa.Row[Any]) -> Turn:
-    streamed = draft(connection, row.thread_pk, row.id) if row.status == "running" else None
+    draft = row.draft
+    if draft and row.status == "running":
+        draft += _pieces(connection, row.thread_pk, row.id)
     return Turn(
         id=row.id,
         thread_id=row.thread_id,
@@ -176,7 +183,7 @@ def _from_row(connection: sa.Connection, row: sa.Row[Any]) -> Turn:
         created_at=row.created_at,
         queued_message=row.queued_message and message_rows.from_row(row.queued_message),
         reply_id=row.reply_id,
-        text=streamed or row.draft or row.text or "",
+        text=draft or row.text or "",
         error=row.error,
         usage=row.usage,
         timing=row.timing,

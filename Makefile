@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -52,8 +52,12 @@ soak: $(VENV)/.dev
 bench: $(VENV)/.dev $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.turns $(WITH_DATA) --peer-python $(PEERS)/bin/python --save $(PEERS)/turns.json
 	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
-	for name in long_thread streams idle growth scaling; do \
+	for name in long_thread streams idle growth scaling aging; do \
 	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
+
+## Give a daemon each hard input and each limit, and see how long another client waits meanwhile.
+stalls: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.stalls $(WITH_DATA) $(ARGS)
 
 ## Judge learning, compaction and recall on a real model. ARGS="--model ollama/llama3.2" for yours.
 quality: $(VENV)/.dev

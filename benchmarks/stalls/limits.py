@@ -51,6 +51,11 @@ def max_json_values_met(bench):
     bench.rpc.thread(metadata={"tiny": [{}] * (LIMITS.max_json_values - 100)}).turn()
 
 
+@case(parses_a_large_frame=True)
+def max_json_values_met_by_messages(bench):
+    bench.rpc.thread().append([user("hello")] * (LIMITS.max_json_values // 3 - 100))
+
+
 @case()
 def max_requests_in_flight(bench):
     for request in [bench.rpc.post("thread/create") for _ in range(5000)]:

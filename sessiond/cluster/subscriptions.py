@@ -61,8 +61,6 @@ class ClusterEventBus(EventBus):
 class ClusterSubscription(Subscription):
     """A subscription that notices a gap in its events, and fills it."""
 
-    _tasks: TaskGroup
-
     def __init__(
         self,
         config: Config,
@@ -83,7 +81,7 @@ class ClusterSubscription(Subscription):
         """The streaming message, and what the client has of its text."""
 
     def begin(self, tasks: TaskGroup, now: Subscribed) -> None:
-        self._tasks, self._heard = tasks, now.seq
+        self._heard = now.seq
         super().begin(tasks, now)
         if (turn := now.running_turn) and turn.message_id:
             self._note(turn.message_id, turn.text.encode())

@@ -63,7 +63,8 @@ class _TermCache(dict[bytes, str]):
     """
 
     def __missing__(self, piece: bytes) -> str:
-        found = " ".join(filter(None, map(_stem, _words(piece.decode(errors="surrogatepass")))))
+        text = normalized("NFKD", piece.decode(errors="surrogatepass"))  # Up to 18 times as long.
+        found = " ".join(filter(None, map(_stems, pieces(text, " "))))
         if len(piece) <= _CACHED_PIECE_BYTES:
             if len(self) >= _CACHED_PIECES:
                 self.clear()
@@ -89,12 +90,11 @@ def _joined_terms(text: str) -> str:
     return " ".join(filter(None, map(_TERMS.__getitem__, separated)))
 
 
-def _words(text: str) -> list[str]:
+def _stems(decomposed: str) -> str:
     words: list[str] = []
-    for piece in pieces(normalized("NFKD", text), " "):  # One character may have become 18.
-        for run, word in _WORD.findall(normalized("NFC", _ACCENT.sub("", piece)).casefold()):
-            words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
-    return [word for word in words if word not in _STOP_WORDS]
+    for run, word in _WORD.findall(normalized("NFC", _ACCENT.sub("", decomposed)).casefold()):
+        words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
+    return " ".join(filter(None, (_stem(word) for word in words if word not in _STOP_WORDS)))
 
 
 def _stem(word: str) -> str:

@@ -25,6 +25,8 @@ _REPLAY_PAGE = 200
 class Subscription:
     """Sends one topic's events to one connection, and gives up on a client that lags."""
 
+    _tasks: TaskGroup
+
     def __init__(
         self,
         config: Config,
@@ -51,9 +53,13 @@ class Subscription:
 
     def begin(self, tasks: TaskGroup, now: Subscribed) -> None:
         """Replay up to `now`. Live events, which all come later, wait their turn."""
-        if (self._cursor or 0) < now.seq:
+        self._tasks = tasks
+        self._replay_through(now.seq)
+
+    def _replay_through(self, seq: int) -> None:
+        if (self._cursor or 0) < seq:
             self._behind_replay = []
-            tasks.start_soon(self._catch_up, now.seq, self._behind_replay)
+            self._tasks.start_soon(self._catch_up, seq, self._behind_replay)
 
     async def _catch_up(self, last_seq: int, waiting: list[tuple[Event, bytes]]) -> None:
         read, thread_id = self._database.read, self._topic[1]
@@ -77,13 +83,20 @@ class Subscription:
             if not self._replay.cancel_called:
                 self._behind_replay, self._bytes_behind = None, 0
                 for event, frame in waiting:
-                    self._send(event, frame)
+                    self._send_in_order(event, frame)
 
     def _deliver(self, event: Event, frame: bytes) -> None:
         limit = self._config.settings.limits.max_subscriber_backlog_bytes
         if (self._outbox.size if self._behind_replay is None else self._bytes_behind) > limit:
             self._lag()
-        elif self._behind_replay is None:
+        else:
+            self._send_in_order(event, frame)
+
+    def _send_in_order(self, event: Event, frame: bytes) -> None:
+        """Send an event, after a replay of those before it if a large commit left them out."""
+        if self._behind_replay is None and event.seq and self._topic[0] == "thread":
+            self._replay_through(event.seq - 1)
+        if self._behind_replay is None:
             self._send(event, frame)
         else:
             self._behind_replay.append((event, frame))

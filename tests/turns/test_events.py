@@ -1,7 +1,9 @@
 """Subscriptions: resuming from a cursor, slow readers, and the sidebar."""
 
+import pytest
+
 from tests.support.provider import say, use
-from tests.support.samples import chatter, prose, tool
+from tests.support.samples import chatter, prose, tool, user
 
 
 def durable(events):
@@ -79,3 +81,15 @@ def test_a_sidebar_hears_of_its_own_identity_only(rpc):
         (f"thread.{what}", thread.id) for what in ("created", "updated", "deleted")
     ]
     assert rpc.events[1]["thread"]["title"] == "Trip"
+
+
+@pytest.mark.both_engines
+def test_the_messages_of_a_large_append_are_each_announced_in_order(rpc):
+    thread = rpc.thread(memory=False).watched()
+    appends = [
+        rpc.post("thread/append", thread_id=thread.id, messages=[user("a")] * 1001) for _ in "ab"
+    ]
+    ids = [each for append in appends for each in rpc.result(append)["message_ids"]]
+    thread.append([user("last")])
+    rpc.event(seq=len(ids) + 1)
+    assert [event["message"]["id"] for event in rpc.events[:-1]] == ids

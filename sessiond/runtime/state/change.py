@@ -7,8 +7,7 @@ from typing import Any, Concatenate, ParamSpec
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
-from sessiond.protocol import views
-from sessiond.protocol.events import Event, GenerationOpened, MessageAdded
+from sessiond.protocol.events import Event, GenerationOpened
 from sessiond.store.database import Connection
 from sessiond.store.queries import events, generations, messages, threads, turn_locks
 
@@ -26,7 +25,8 @@ class Change:
         self.values: dict[str, Any] = {}
         """The thread's fields that change."""
         self.messages: list[Message] = []
-        self.events: list[Event] = []
+        self.events: list[Event | Message] = []
+        """A message stands for its `message.added`, which takes far more memory."""
         self.effects: list[Callable[[], object]] = []
         """Run after the commit, before anyone is told."""
         self._writes: list[Callable[[Connection], object]] = []
@@ -52,7 +52,7 @@ class Change:
         self.set(length=placed.depth + 1, tip_id=placed.id, last_write_at=self.now)
         self.add_tokens(placed.tokens)
         self.messages.append(placed)
-        self.events.append(MessageAdded(turn_id=placed.turn_id, message=views.message(placed)))
+        self.events.append(placed)
         return placed
 
     def set_head(self, head: Generation, message_tokens: int) -> None:

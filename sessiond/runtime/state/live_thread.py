@@ -13,10 +13,11 @@ import anyio
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
 from sessiond.core.generations import Draft
+from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views
-from sessiond.protocol.events import Event, ThreadUpdated
+from sessiond.protocol.events import Event, MessageAdded, ThreadUpdated
 from sessiond.runtime.config import Config
 from sessiond.runtime.event_bus import EventBus
 from sessiond.runtime.state.change import Change
@@ -29,6 +30,10 @@ from sessiond.store.queries.turn_locks import Guard
 Observer = Callable[[Thread, Change], None]
 
 _SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write_at"}
+_ANNOUNCED_MESSAGES = 1000
+"""Of a commit with more, subscribers notice the gap and read them from the database, by pages."""
+_CACHED_AT_COMMIT = 20_000
+"""After a commit with more messages, the head is loaded again when it is needed, by pages."""
 
 
 class LiveThread:
@@ -131,6 +136,8 @@ class LiveThread:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:
             self.head = change.head
+        if len(change.messages) > _CACHED_AT_COMMIT:
+            self._head_messages = None
         if (seen := self._head_messages) and seen.number != thread.head:
             self._head_messages = seen = seen.rewound(self.head, self.head.first_depth)
         if seen:
@@ -138,7 +145,12 @@ class LiveThread:
             seen.add(change.messages)
         for effect in change.effects:
             effect()
+        is_bulk = len(change.messages) > _ANNOUNCED_MESSAGES
         for seq, event in enumerate(change.events, last_seq - len(change.events) + 1):
+            if isinstance(event, Message):
+                if is_bulk and seq < last_seq:
+                    continue
+                event = MessageAdded(turn_id=event.turn_id, message=views.message(event))
             event.seq = seq
             self.announce(event)
         event_bus, identity = self._event_bus, thread.identity

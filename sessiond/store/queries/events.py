@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sessiond.core.messages import Message
 from sessiond.protocol import views
-from sessiond.protocol.events import Event, MessageAdded, TurnFinished, read_event
+from sessiond.protocol.events import Event, TurnFinished, read_event
 from sessiond.protocol.paging import PageSize
 from sessiond.store import pages
 from sessiond.store.prepared import Prepared
@@ -17,11 +18,13 @@ _INSERT = Prepared(events.insert())
 _COMMON = {"type", "thread_id", "seq", "turn_id"}
 
 
-def insert(connection: sa.Connection, thread_pk: int, first_seq: int, new: Sequence[Event]) -> None:
+def insert(
+    connection: sa.Connection, thread_pk: int, first_seq: int, new: Sequence[Event | Message]
+) -> None:
+    """Store events. A message stands for its `message.added`."""
     for start in range(0, len(new), messages.BATCH):
         rows = [
-            {"thread_pk": thread_pk, "seq": seq, "type": event.type, "turn_id": event.turn_id}
-            | _references(event)
+            {"thread_pk": thread_pk, "seq": seq, "turn_id": event.turn_id} | _references(event)
             for seq, event in enumerate(new[start : start + messages.BATCH], first_seq + start)
         ]
         _INSERT.run(connection, *rows)
@@ -65,8 +68,8 @@ def _ended(rows: Sequence[sa.Row[Any]]) -> list[str]:
     return [row.turn_id for row in rows if row.type == "turn.finished"]
 
 
-def _references(event: Event) -> dict[str, Any]:
-    if isinstance(event, MessageAdded):
-        return {"message_id": event.message.id, "data": None}
+def _references(event: Event | Message) -> dict[str, Any]:
+    if isinstance(event, Message):
+        return {"type": "message.added", "message_id": event.id, "data": None}
     data = {} if isinstance(event, TurnFinished) else event.model_dump(mode="json", exclude=_COMMON)
-    return {"message_id": data.pop("message_id", None), "data": data or None}
+    return {"type": event.type, "message_id": data.pop("message_id", None), "data": data or None}

@@ -1,89 +1,95 @@
-"""A model of what input costs under a prefix cache, in units of one uncached token.
+"""What agent transcripts cost when they are replayed as real turns, with their real pauses.
 
-A read costs 0.1 and a write 1.25. The cache lives five minutes, and a long pause, which empties
-it, comes every 20 model calls. The summarizer has no cache, costs a fifth per input token, and five
-times that per output token. Requests are the daemon's own; only the prices are modelled.
+    python -m benchmarks.billing FOLDER [--only NAME ...]
+
+FOLDER holds transcripts/ (OpenAI chat format), pauses.json (by file, the indexes of the messages
+that came after over five minutes) and tiktoken/. The scripted model gives each recorded reply, and
+the app answers each call with its recorded result. Every request that reaches the provider is
+billed, summaries and extraction too, at one model's prices. The cache serves the longest prefix of
+whole messages that was sent since the last pause. "Never" sends the same steps and nothing else.
+
+*Grounding* is the share of the identifiers in the recorded calls, of those that stood earlier in the
+transcript, that are in the request which produced the call. A summary is 1,000 tokens that repeat
+no identifier.
 """
 
+import argparse
 import json
-from functools import cache
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
 
-from sessiond.config.settings import ContextSettings
-from tests.support.waiting import eventually
+from benchmarks import replay
+from benchmarks.replay import Prices
 
-READ, WRITE = 0.1, 1.25
-SUMMARIZER_INPUT, SUMMARIZER_OUTPUT = 0.2, 1.0
-CALLS_BETWEEN_PAUSES = 20
-PAUSE_S = 3600
-KEEP = ContextSettings().keep_recent_tokens
-
-
-class Bill:
-    def __init__(self, count):
-        self.total = 0.0
-        self._count = cache(count)
-        self._cached = []
-
-    def _pieces(self, request):
-        return [
-            json.dumps(piece, ensure_ascii=False)
-            for piece in (request.get("tools", ""), *request["messages"])
-        ]
-
-    def call(self, request):
-        pieces, price = self._pieces(request), READ
-        for index, piece in enumerate(pieces):
-            if self._cached[index : index + 1] != [piece]:
-                price = WRITE
-            self.total += price * self._count(piece)
-        self._cached = pieces
-
-    def summary(self, request, text):
-        self.total += SUMMARIZER_INPUT * sum(map(self._count, self._pieces(request)))
-        self.total += SUMMARIZER_OUTPUT * self._count(text)
-
-    def pause(self):
-        self._cached = []
+LONG_CHARS = 300_000
 
 
-def replay(daemon, provider, thread, transcript, bill, compact_at=None):
-    """Append the transcript, and bill the request that would have produced each reply."""
-    thread.turn("Hello")  # A thread that has had no turn is never compacted unasked.
-    provider.log.clear()
-    calls, waiting = 0, []
-    keep = daemon.config["context"].get("keep_recent_tokens", KEEP)
-    for message in transcript:
-        if message["role"] == "assistant":
-            thread.append(waiting)
-            waiting = []
-            if calls and calls % CALLS_BETWEEN_PAUSES == 0:
-                _let_idle(daemon, thread)
-                bill.pause()
-            if compact_at:  # As inside a turn, results that the model has not seen are kept.
-                unseen = _last_group_tokens(thread)
-                thread.compact(min_tokens=compact_at, keep_recent_tokens=max(keep, unseen))
-            bill.call(thread.request())
-            calls += 1
-        waiting.append(message)
-    for request in provider.requests("small"):
-        bill.summary(request, provider.defaults["small"])
-    thread("thread/delete")
+class Setup(NamedTuple):
+    prices: Prices = Prices()
+    config: dict = {}  # noqa: RUF012
 
 
-def _last_group_tokens(thread):
-    tokens = 0
-    for message in thread("thread/read", order="newest", limit=100)["messages"]:
-        tokens += message["tokens"]
-        if message["role"] != "tool":
-            break
-    return tokens
+OFF = {"economize": False}
+SETUPS = {
+    "defaults": Setup(),
+    "economize = false": Setup(config={"context": OFF}),
+    "compacting at 100k": Setup(
+        config={"context": OFF | {"idle_after_s": 0, "prepare_at": 0.1, "compact_at": 0.1}}
+    ),
+    "reads at 0.05": Setup(Prices(read=0.05)),
+    "reads at 0.05, economize = false": Setup(Prices(read=0.05), {"context": OFF}),
+    "a summarizer at a fifth": Setup(Prices(summarizer=0.2)),
+}
 
 
-def _let_idle(daemon, thread):
-    daemon.clock.skip(PAUSE_S)
+def scripts(folder):
+    pauses = json.loads((folder / "pauses.json").read_text())
+    files = sorted((folder / "transcripts").glob("*.json"))
+    found = {
+        file: replay.steps(json.loads(file.read_text()), pauses.get(file.name, ()))
+        for file in files
+    }
+    long = {f.stem: script for f, script in found.items() if f.stat().st_size > LONG_CHARS}
+    short = {f.stem: script for f, script in found.items() if f.stem not in long}
+    return {"long": long, "joined": {"joined": replay.joined(long.values())}, "short": short}
 
-    def settled():
-        status = thread.rpc("daemon/status")
-        return not status["idle_jobs_waiting"] and not status["idle_jobs_running"]
 
-    eventually(settled)
+def measure(folder, setup, group):
+    prices, config = SETUPS[setup]
+    with replay.Player(folder, prices, config) as player:
+        return {name: player.play(script) for name, script in scripts(folder)[group].items()}
+
+
+def main(folder, only, groups):
+    jobs = [(setup, group) for setup in only for group in groups]
+    with ProcessPoolExecutor(2) as pool:
+        running = {job: pool.submit(measure, folder.absolute(), *job) for job in jobs}
+        measured = {job: future.result() for job, future in running.items()}
+    for (setup, group), outcomes in measured.items():
+        total = sum(map(Counter, outcomes.values()), Counter())
+        each = ", ".join(f"{o['never'] / o['bill']:.2f}" for o in outcomes.values())
+        print(
+            f"{setup}, {group}: {total['never'] / total['bill']:.2f} times cheaper than never"
+            f"{f' ({each})' if group == 'long' else ''}; grounding "
+            f"{total['grounded'] / total['needed']:.3f} of {total['needed']}; {total['clear']} "
+            f"clearings, {total['summary']} summaries; housekeeping "
+            f"{total['housekeeping'] / total['bill']:.1%} of the bill; `usage` estimates "
+            f"{total['estimate'] / 1000:,.0f}k saved, of {(total['never'] - total['bill']) / 1000:,.0f}k"
+        )
+        if (other := measured.get((_without_economy(setup), group))) and other is not outcomes:
+            worst, name = max((outcomes[n]["bill"] / other[n]["bill"], n) for n in outcomes)
+            print(f"  at most {worst:.3f} times its cost with economize = false ({name})")
+
+
+def _without_economy(setup):
+    return "economize = false" if setup == "defaults" else f"{setup}, economize = false"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=SETUPS, default=list(SETUPS))
+    parser.add_argument("--groups", nargs="+", default=["long", "joined", "short"])
+    main(**vars(parser.parse_args()))

@@ -1,6 +1,6 @@
-"""What compaction keeps, what it costs, and whether anyone waits for it.
+"""What compaction keeps, and whether anyone waits for it.
 
-    python -m benchmarks.compaction FOLDER [--only retention rendering billing waiting]
+    python -m benchmarks.compaction FOLDER [--only retention rendering waiting]
 
 FOLDER holds transcripts/ (OpenAI chat format) and tiktoken/ (the o200k_base vocabulary). Everything
 runs through a real daemon. The summary is scripted: 1,000 tokens that repeat no identifier.
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import tiktoken
 
-from benchmarks import billing, retention
+from benchmarks import retention
 from sessiond.config.settings import ContextSettings
 from tests.support.daemons import DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider, say
@@ -119,34 +119,6 @@ def measure_rendering(transcripts):
     print(f"summarizer input: markers {markers:,} / full {full:,} = {markers / full:.1%} ({each})")
 
 
-def measure_billing(transcripts):
-    policies = {
-        "idle compaction, defaults": ({}, None),
-        "the same, in a 32k window": ({}, int(32_768 * DEFAULTS.compact_at)),
-        "the same, with a smaller tail too": (
-            {"idle_min_tokens": 8000, "keep_recent_tokens": 2000},
-            int(32_768 * DEFAULTS.compact_at),
-        ),
-        "never compacting": ({"idle_after_s": 0}, None),
-        "compacting at 100k": ({"idle_after_s": 0}, 100_000),
-    }
-    totals = defaultdict(Counter)
-    for name, (context, compact_at) in policies.items():
-        with running(context=context) as (daemon, provider, rpc):
-            for transcript in transcripts:
-                bill = billing.Bill(count)
-                billing.replay(daemon, provider, rpc.thread(), transcript, bill, compact_at)
-                totals[name].update({length_class(transcript): bill.total, "all": bill.total})
-    for group in ("long", "short", "all"):
-        never, late = totals["never compacting"][group], totals["compacting at 100k"][group]
-        for name, total in totals.items():
-            billed = total[group]
-            print(
-                f"billed input, {group}, {name}: {billed:,.0f} "
-                f"({never / billed:.2f}x less than never, {late / billed:.2f}x less than at 100k)"
-            )
-
-
 def measure_waiting(transcripts, rounds=10):
     samples = defaultdict(list)
     transcript = max(transcripts, key=size)
@@ -180,7 +152,6 @@ def measure_waiting(transcripts, rounds=10):
 MEASURES = {
     "retention": measure_retention,
     "rendering": measure_rendering,
-    "billing": measure_billing,
     "waiting": measure_waiting,
 }
 

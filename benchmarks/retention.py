@@ -38,7 +38,7 @@ def _strings(value):
         yield str(value)
 
 
-def _call_text(message):
+def call_text(message):
     texts = []
     for call in message.get("tool_calls") or ():
         try:
@@ -48,12 +48,12 @@ def _call_text(message):
     return " ".join(texts)
 
 
-def _content_text(message):
+def content_text(message):
     return " ".join(_strings(message.get("content")))
 
 
 def text_of(messages):
-    return " ".join(f"{_content_text(m)} {_call_text(m)}" for m in messages)
+    return " ".join(f"{content_text(m)} {call_text(m)}" for m in messages)
 
 
 def group_start(messages, index):
@@ -71,8 +71,8 @@ def cases(transcript):
         unrepeated, needed = identifiers(earlier), set()
         for message in messages[cut:]:
             if message["role"] == "assistant":
-                needed |= unrepeated & identifiers(_call_text(message))
+                needed |= unrepeated & identifiers(call_text(message))
             else:
-                unrepeated -= identifiers(_content_text(message))
+                unrepeated -= identifiers(content_text(message))
         if needed and len(earlier) >= MIN_CHARS:
             yield Case(messages[:cut], needed)

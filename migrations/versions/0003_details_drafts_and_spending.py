@@ -1,4 +1,5 @@
-"""Keeps what is large or growing out of the rows that every turn rewrites or sums."""
+"""Keeps what is large or growing out of the rows that every turn rewrites or sums, and records
+what compaction saves."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +13,8 @@ _KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _move_details()
     _add_draft_pieces()
+    op.add_column("model_calls", sa.Column("saved_tokens", sa.BigInteger()))
+    op.add_column("model_calls", sa.Column("saved", sa.Float()))
     op.add_column("threads", sa.Column("spent", sa.Float(), nullable=False, server_default="0"))
     op.execute(
         """UPDATE threads SET spent = coalesce(

@@ -47,6 +47,11 @@ def accepted(reply: Reply, source: str) -> str:
     return mask_secrets(text)
 
 
+def has_headings(text: str) -> bool:
+    """Whether a text has the headings that were asked for. They may be translated."""
+    return bool(_FIRST_HEADING.search(text)) or len(_HEADING.findall(text)) > 1
+
+
 def _is_beside_the_point(text: str, source: str) -> bool:
     """Whether a text is a refusal or a pleasantry, in any language.
 
@@ -57,7 +62,7 @@ def _is_beside_the_point(text: str, source: str) -> bool:
         return False
     if _APOLOGY.match(cues.plain(text)):
         return True
-    if _FIRST_HEADING.search(text) or len(_HEADING.findall(text)) > 1:  # They may be translated.
+    if has_headings(text):
         return False
     if text.endswith(("?", "？")):
         return True

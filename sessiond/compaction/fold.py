@@ -1,12 +1,14 @@
 """Builds the fold that a plan leads to. With no new summary, this is the whole of a trim."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from sessiond.compaction import ledger, user_words, wording
 from sessiond.compaction.plan import Plan
 from sessiond.config.settings import ContextSettings
 from sessiond.core.generations import Fold
+from sessiond.core.messages import total_tokens
 
 
 class Room(NamedTuple):
@@ -47,6 +49,9 @@ def next_fold(
         summary=text,
         ledger=entries,
         quotes=quotes,
+        stubs=tuple(stub for stub in base.stubs if stub.depth >= plan.end),
+        cleared_at=base.cleared_at,
+        folded_tokens=base.folded_tokens + total_tokens(plan.unread),
         digest=wording.digest(
             until=plan.unread[-1].date(utc_offset),
             summary=text,
@@ -57,3 +62,9 @@ def next_fold(
             has_history=has_history,
         ),
     )
+
+
+def with_summary(fold: Fold, summary: str, owed_from: int | None) -> Fold:
+    """Give a fold a summary that covers its backlog, or the part of it before `owed_from`."""
+    digest = wording.with_summary(fold.digest, fold.summary, summary, owed_from is not None)
+    return replace(fold, summary=summary, owed_from=owed_from, digest=digest)

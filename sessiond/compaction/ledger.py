@@ -63,6 +63,11 @@ def identifiers(text: str) -> list[str]:
     return [w for w in dict.fromkeys(words) if 4 <= len(w) <= 300 and _SHAPES.search(w)]
 
 
+def identifiers_of(message: Message) -> set[str]:
+    """The identifiers of a message's text, files and calls."""
+    return {word for _, text in _sources(message) for word in identifiers(text)}
+
+
 def updated(ledger: Ledger, messages: Iterable[Message], now: int) -> Ledger:
     """The ledger with `messages` entered. `now` is the depth of the newest message."""
     entries = {word: (entry[0], entry[1]) for word, entry in ledger.items()}
@@ -85,7 +90,7 @@ def shown(
     count: Callable[[str], int],
 ) -> list[str]:
     """The identifiers to send. Those that the model can see anyway take no room."""
-    seen = {w for m in still_visible for _, text in _sources(m) for w in identifiers(text)}
+    seen = {word for message in still_visible for word in identifiers_of(message)}
     costs = {word: count(f" {word}") for word in ledger if word not in seen}
     chosen = []
     for word in sorted(costs, key=lambda word: -_worth(ledger[word], now) / costs[word] ** 0.5):

@@ -45,7 +45,7 @@ class Summarizer:
         """The ids of the messages that it declined."""
 
     @property
-    def _max_tokens(self) -> int:
+    def max_tokens(self) -> int:
         # The summary must fit twice in its own window, and leave room in the thread's.
         windows = (self._window, self._catalogue.context_window(self._agent.model))
         return min(self._agent.context.summarizer_max_output_tokens, min(windows) // 4)
@@ -90,13 +90,28 @@ class Summarizer:
             raise BadSummary("the summary was longer than its source")
         return summary
 
+    def calls_needed(self, tokens: int) -> int:
+        """Estimate how many calls it takes to summarize a transcript of this size."""
+        return 1 + tokens // max(
+            _MIN_CHUNK_TOKENS, int(self._window * _USABLE_SHARE) - 2 * self.max_tokens
+        )
+
+    async def from_reply(self, reply: Reply, source: str) -> str:
+        """Count a reply's usage, and return its summary. Raise BadSummary if it has none."""
+        self.usages.append(reply.usage)
+        text = await workers.run(accepted, reply, source)
+        # Some servers ignore the cap. Half as much again allows for another tokenizer.
+        if (await self._counter.count([text]))[0] > self.max_tokens * 1.5:
+            raise BadSummary("the summary was longer than summarizer_max_output_tokens")
+        return text
+
     def _take_chunk(
         self, waiting: deque[Passage], summary: str, steering: str | None
     ) -> list[Passage]:
         """Take as many passages as fit in one request, splitting any that could never fit."""
         count = self._counter.count_now
-        fixed = wording.SUMMARIZER + wording.request(summary, [], self._max_tokens, steering)
-        output = self._max_tokens + thinking_room(self._catalogue.adapted(self._agent.summarizer))
+        fixed = wording.SUMMARIZER + wording.request(summary, [], self.max_tokens, steering)
+        output = self.max_tokens + thinking_room(self._catalogue.adapted(self._agent.summarizer))
         room = whole = int(self._window * _USABLE_SHARE) - output - count(fixed)
         if room < _MIN_CHUNK_TOKENS:
             raise BadSummary("the summarizer's window is too small")
@@ -117,17 +132,12 @@ class Summarizer:
         return chunk
 
     async def _ask(self, summary: str, chunk: list[Passage], steering: str | None) -> str:
-        max_tokens = self._max_tokens
+        max_tokens = self.max_tokens
         request = await workers.run(wording.request, summary, chunk, max_tokens, steering)
         reply = await self._call(Prompt(wording.SUMMARIZER, request, max_tokens))
-        self.usages.append(reply.usage)
         if reply.usage.shows_truncation(sum(await self._counter.count([request]))):
+            self.usages.append(reply.usage)
             raise BadSummary(
                 "the summarizer's server cut its input short; lower its context_window"
             )
-        source = "\n".join([summary, *(passage.text for passage in chunk)])
-        text = await workers.run(accepted, reply, source)
-        # Some servers ignore the cap. Half as much again allows for another tokenizer.
-        if (await self._counter.count([text]))[0] > max_tokens * 1.5:
-            raise BadSummary("the summary was longer than summarizer_max_output_tokens")
-        return text
+        return await self.from_reply(reply, "\n".join([summary, *(each.text for each in chunk)]))

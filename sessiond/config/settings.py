@@ -124,6 +124,7 @@ class ContextSettings(Section):
     summarizer_max_output_tokens: PositiveInt = 2000
     summarizer_backoff_s: Seconds = 60.0
     compaction_method: Literal["summary", "trim"] = "summary"
+    economize: bool = True
     idle_after_s: Seconds = 300.0
     idle_min_tokens: NonNegativeInt = 16_000
     keep_recent_tokens: NonNegativeInt = 4000
@@ -163,6 +164,7 @@ class ToolSettings(Section):
     max_identical_results: NonNegativeInt = 4
     defer_above_tokens: NonNegativeInt = 10_000
     never_defer: list[str] = []
+    never_clear: list[str] = []
     reranker: str | None = None
 
 

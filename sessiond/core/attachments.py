@@ -80,6 +80,12 @@ def without_media(parts: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]
     return tuple(map(emptied, parts))
 
 
+def is_image(part: dict[str, Any]) -> bool:
+    """Whether a part is an image, going by its type alone."""
+    data = at(part, ("file", "file_data"))
+    return part["type"] == "image_url" or (isinstance(data, str) and data.startswith("data:image/"))
+
+
 def link(part: dict[str, Any]) -> str | None:
     """The address of an image that the provider is to fetch."""
     url = at(part, path) if part["type"] == "image_url" and (path := payload_path(part)) else ""

@@ -5,10 +5,13 @@ reference to the rest of its branch. While it is the head, it only ever gains me
 else seals it and opens a successor.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import Any, Literal
 
+from sessiond.core.attachments import is_image
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
 from sessiond.core.toolsets import Toolset
@@ -85,8 +88,30 @@ class Quote:
 
 
 @dataclass(frozen=True, slots=True)
+class Stub:
+    """What is sent in place of the bulky parts of one message, once they are cleared."""
+
+    depth: int
+    saved_tokens: int
+    text: str = ""
+    """In place of a tool's result, or of each of a user's images."""
+    arguments: tuple[str, ...] = ()
+    """For each of its calls. An empty one keeps its own."""
+
+    def applied(self, message: Message) -> Message:
+        tokens = message.tokens - self.saved_tokens
+        if message.role == "tool":
+            return replace(message, tokens=tokens, text=self.text, parts=(), shown_chars=None)
+        shorter = chain(self.arguments, repeat(""))
+        calls = (replace(call, arguments=next(shorter) or call.arguments) for call in message.calls)
+        text = {"type": "text", "text": self.text}
+        parts = (text if self.text and is_image(part) else part for part in message.parts)
+        return replace(message, tokens=tokens, calls=tuple(calls), parts=tuple(parts))
+
+
+@dataclass(frozen=True, slots=True)
 class Fold:
-    """What compaction has put in place of a thread's earlier messages."""
+    """What compaction has put in place of a thread's earlier messages, or of parts of them."""
 
     end: int = 0
     """Messages before this depth are folded."""
@@ -98,10 +123,20 @@ class Fold:
     digest: str = ""
     """The text that is sent in place of the folded messages."""
     owed_from: int | None = None
-    """Where the messages begin that were trimmed because the summarizer failed. The next summary
-    covers them too."""
+    """Where the backlog begins: messages that were trimmed, and are still to be summarized."""
     undo_to: int | None = None
     """The generation whose fold this one grew from."""
+    stubs: tuple[Stub, ...] = ()
+    """Of the messages that are sent, those that are cleared, in order."""
+    cleared_at: int = 0
+    """The depth of the newest message when the last of them was made."""
+    folded_tokens: int = 0
+    """What the folded messages took, before any of them was cleared."""
+
+    def stub_at(self, depth: int) -> Stub | None:
+        index = bisect_left(self.stubs, depth, key=lambda stub: stub.depth)
+        found = self.stubs[index : index + 1]
+        return found[0] if found and found[0].depth == depth else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +144,7 @@ class Draft:
     """A fold that is ready to be applied, and how it was made."""
 
     fold: Fold
-    method: Literal["summary", "trim"]
+    method: Literal["summary", "trim", "clear"]
     examined: int
     """The length of the branch when it was planned."""
     model: str | None = None
@@ -169,6 +204,22 @@ class Generation:
         if message.withheld:  # Only its notice was counted.
             return replace(message, tokens=message.tokens + len(message.shown_text.encode()) // 3)
         return message
+
+    def as_sent(self, message: Message) -> Message:
+        """Return a message as the thread's own requests hold it: as seen, and cleared if it is."""
+        stub = self.fold.stub_at(message.depth) if self.fold.stubs else None
+        return stub.applied(self.as_seen(message)) if stub else self.as_seen(message)
+
+    @property
+    def cleared_tokens(self) -> int:
+        """How many tokens its stubs take out of a request."""
+        return sum(stub.saved_tokens for stub in self.fold.stubs if self.shows(stub.depth))
+
+    @property
+    def unsent_tokens(self) -> int:
+        """How much longer a request would be, had the thread never been compacted."""
+        folded = self.fold.folded_tokens
+        return self.cleared_tokens + (folded and folded - self.segments.get("summary", 0))
 
     def readable(self, messages: Iterable[Message]) -> list[Message]:
         """Return what any model may be sent of stored messages, folded or not.

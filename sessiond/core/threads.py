@@ -1,7 +1,7 @@
 """A thread's own record. Its text lives in messages and generations."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can read only this one.
 
@@ -26,6 +26,8 @@ class LastCall(TypedDict):
     at: int
     note_depth: int | None
     """Where it held an ephemeral recall note."""
+    unsent: NotRequired[int]
+    """The tokens that compaction had taken out of it."""
 
 
 @dataclass(frozen=True, slots=True)

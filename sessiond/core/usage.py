@@ -80,6 +80,10 @@ class ModelCall:
     """Why the provider's cache could not serve it."""
     idle_ms: int | None = None
     """The time since the thread's call before it."""
+    saved_tokens: int | None = None
+    """How much longer its input would have been, had its thread never been compacted."""
+    saved: float | None = None
+    """How much more it would have cost."""
 
 
 def prompt_cost_ratio(calls: Sequence[ModelCall]) -> float | None:

@@ -209,7 +209,7 @@ class CompactionStarted(Event):
 
     type: str = "compaction.started"
     trigger: str
-    """`request`, `idle`, `cold_cache`, `window`, `size` or `overflow`."""
+    """`request`, `idle`, `cold_cache`, `economy`, `backlog`, `window`, `size` or `overflow`."""
 
 
 class CompactionFinished(Event):

@@ -6,7 +6,7 @@ from typing import Any
 
 from sessiond.core import outputs
 from sessiond.core.clock import to_datetime
-from sessiond.core.generations import Generation
+from sessiond.core.generations import Generation, Stub
 from sessiond.core.memories import Memory
 from sessiond.core.messages import Message, Verdict
 from sessiond.core.threads import Thread
@@ -15,7 +15,8 @@ from sessiond.core.usage import ModelCall
 from sessiond.protocol import results
 
 
-def message(source: Message) -> results.Message:
+def message(source: Message, stub: Stub | None = None) -> results.Message:
+    source = stub.applied(source) if stub else source
     return results.Message(
         id=source.id,
         role=source.role,
@@ -40,6 +41,7 @@ def message(source: Message) -> results.Message:
         reasoning=(source.reasoning and source.reasoning.text) or None,
         verdicts=list(map(verdict, source.verdicts)),
         withheld=source.withheld,
+        cleared=stub is not None,
     )
 
 

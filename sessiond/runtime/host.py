@@ -20,8 +20,12 @@ from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.embeddings import Embedders
 from sessiond.providers.gateway import Gateway
+from sessiond.runtime.compaction.advisor import CompactionAdvisor
 from sessiond.runtime.compaction.background import BackgroundCompactor
+from sessiond.runtime.compaction.backlog import BacklogFolder
 from sessiond.runtime.compaction.compactor import Compactor
+from sessiond.runtime.compaction.context_budget import CompactionParts
+from sessiond.runtime.compaction.extension import WarmSummarizer
 from sessiond.runtime.compaction.idle_scheduler import IdleScheduler
 from sessiond.runtime.compaction.summary_writer import SummaryWriter
 from sessiond.runtime.config import Config
@@ -219,8 +223,12 @@ class Host:
         )
 
     def _build_compaction(self) -> None:
+        self._advisor = CompactionAdvisor(
+            clock=self.clock, catalogue=self.catalogue, forecaster=self._forecaster
+        )
         self.summary_writer = SummaryWriter(
             self.extractor,
+            WarmSummarizer(self._advisor, self._meter),
             clock=self.clock,
             database=self.database,
             counter=self.counter,
@@ -237,11 +245,20 @@ class Host:
             database=self.database,
             counter=self.counter,
         )
+        self._backlog = BacklogFolder(
+            self.cache,
+            self.summary_writer,
+            self._advisor,
+            config=self.config,
+            clock=self.clock,
+            tasks=self.tasks,
+        )
         self._background = BackgroundCompactor(
             self.cache,
             self.compactor,
             self.summary_writer,
-            clock=self.clock,
+            self._advisor,
+            self._backlog,
             database=self.database,
             tasks=self.tasks,
             retriever=self.retriever,
@@ -323,9 +340,9 @@ class Host:
             memory_service=self.memory_service,
             retriever=self.retriever,
             indexer=self.indexer,
-            background=self._background,
-            compactor=self.compactor,
-            summary_writer=self.summary_writer,
+            compaction=CompactionParts(
+                self.compactor, self.summary_writer, self._background, self._advisor, self._backlog
+            ),
             finder=self.finder,
             subagents=subagents,
         )
@@ -348,6 +365,7 @@ class Host:
             counter=self.counter,
             gateway=self.gateway,
             forecaster=self._forecaster,
+            advisor=self._advisor,
             planner=self.planner,
             turns=self.turns,
         )

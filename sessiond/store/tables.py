@@ -323,6 +323,8 @@ model_calls = sa.Table(
     sa.Column("prefix_cost", sa.Float),
     sa.Column("miss", sa.Text, info=_NO_USER_TEXT),
     sa.Column("idle_ms", sa.BigInteger),
+    sa.Column("saved_tokens", sa.BigInteger),
+    sa.Column("saved", sa.Float),
     sa.Index(None, "root_id", "root_turn_id", "cost"),
 )
 

@@ -45,11 +45,11 @@ async def run(caller: Caller, arguments: dict[str, Any]) -> str:
 
 async def _search(caller: Caller, query: str) -> str:
     thread, head = caller.thread, caller.head
-    if not head.fold.end:
+    if not (end := max([head.fold.end, *(stub.depth + 1 for stub in head.fold.stubs[-1:])])):
         return "Nothing has been folded: you can see the whole conversation."
     await caller.flush_index()
     terms = words.query_terms(query)
-    within = history.Within(thread.id, head.branch, range(head.fold.end))
+    within = history.Within(thread.id, head.branch, range(end))
     size = PageSize(_HITS * 2, _SEARCHED_BYTES)
     found, _ = await caller.database.read(history.search, thread.identity, terms, within, 0, size)
     hits = head.readable(hit.message for hit in found if not head.withholds(hit.message))[:_HITS]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from sessiond.compaction.clearing import STUB
 from sessiond.config.resolve import Agent
 from sessiond.core import jsontext, schemas
 from sessiond.core.messages import Message, ToolCall, groups, of_turn, pair_results
@@ -96,6 +97,8 @@ def _problem(call: ToolCall, tools: Toolset, agent: Agent, failures: Failures) -
         return f"Not run: the arguments hold over {jsontext.MOST_VALUES:,} values. Send fewer."
     if arguments is None:
         return "Not run: the arguments were cut off or were not a JSON object. Try again."
+    if call.name != "history" and STUB.search(call.arguments):
+        return "Not run: the arguments hold a note about cleared text. Write the real value out."
     if tools.mark(call.name, "builtin") and call.name in registry.CHECK_THEIR_OWN:
         return None
     wrong = schemas.problems(arguments, tools.parameters(call.name))

@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -147,6 +148,10 @@ def generation(fields: Fields, number: int, head: Generation) -> Generation:
     _require(_are_counts(*depths, *read.segments.values()), "generation", "a depth or size")
     _require(all(depth < fold.end for depth in fold.kept), "generation", "`fold.kept`")
     _require(all(0 <= each.depth < fold.end for each in fold.quotes), "generation", "`fold.quotes`")
+    cleared = [-1, *(stub.depth for stub in fold.stubs), fold.cleared_at + 1]
+    _require(all(a < b for a, b in pairwise(cleared)), "generation", "`fold.stubs`")
+    sizes = (fold.cleared_at, fold.folded_tokens, *(stub.saved_tokens for stub in fold.stubs))
+    _require(_are_counts(*sizes), "generation", "a depth or size")
     _require(all(0 <= each.rank < 5 for each in fold.quotes), "generation", "`fold.quotes`")
     _require(1 <= prefix.layout <= LAYOUT, "generation", "`prefix.layout`")
     _require(all(len(use) == 2 for use in fold.ledger.values()), "generation", "`fold.ledger`")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import click
 
 from sessiond.cli.options import full_id, identity_option, inspecting, json_option, moment
-from sessiond.cli.render.describe import MISSES
+from sessiond.cli.render.describe import MISSES, saving
 from sessiond.cli.render.output import (
     amount,
     counted,
@@ -136,6 +136,8 @@ def _explain(total: UsageTotal | None) -> None:
     if total is None:
         say("No model calls match.")
         return
+    if saved := saving(total):
+        say(saved)
     if total.unpriced_calls:
         say(
             f"The cost leaves out {counted(total.unpriced_calls, 'call')} with no known price or "

@@ -99,6 +99,14 @@ def body(message: results.Message, full: bool = False) -> str:
     return "\n".join(filter(None, lines))
 
 
+_ACTIONS = {
+    "nothing": "leave it alone",
+    "clear": "clear old tool results and images",
+    "summarize": "write a summary",
+    "apply_summary": "put the summary in place",
+}
+
+
 def emit_context(context: results.Context) -> None:
     shares = [(each, each.tokens / (context.tokens or 1)) for each in context.segments]
     emit_table(
@@ -115,6 +123,9 @@ def emit_context(context: results.Context) -> None:
     emit(f"Next call: about {call.input_tokens:,} tokens, {call.cached_tokens:,} cached; {cost}.")
     if call.miss:
         emit(f"Cache miss expected: {MISSES.get(call.miss, call.miss)}.")
+    for when, plan in (("Before it", context.before_next_call), ("When idle", context.when_idle)):
+        if plan:
+            emit(f"{when}: {_ACTIONS.get(plan.action, plan.action)}, as {plan.reason}.")
 
 
 def _bar(share: float) -> str:
@@ -187,9 +198,23 @@ def compaction(result: results.CompactResult) -> str:
     )
 
 
+def saving(total: results.UsageTotal) -> str | None:
+    """Say what compaction has saved, if there was any."""
+    if total.saved_tokens is None:
+        return None
+    net = "against never compacting, net of summaries and extraction"
+    if total.saved is None:
+        fewer = "fewer" if total.saved_tokens >= 0 else "more"
+        return f"About {abs(total.saved_tokens):,} {fewer} input tokens were sent {net}."
+    if total.saved < 0:
+        return f"So far this has cost about {dollars(-total.saved)} more {net}."
+    return f"About {dollars(total.saved)} was saved {net}."
+
+
 def receipt_line(receipt: results.Receipt) -> str:
+    how = "cleared" if receipt.method == "clear" else f"by {receipt.method}"
     parts = [
-        f"{receipt.trigger}: {counted(receipt.folded.messages, 'message')} by {receipt.method}",
+        f"{receipt.trigger}: {counted(receipt.folded.messages, 'message')} {how}",
         receipt.model,
         receipt.fallback_reason,
         f"the summarizer declined {' '.join(receipt.left_out)}" if receipt.left_out else None,

@@ -28,6 +28,8 @@ class _Step:
     """An earlier summary that was replaced comes first."""
     summary: str | None
     """As it is sent, with its identifiers. None if it did not change."""
+    stubs: list[results.Message]
+    """The messages that it cleared, as they are now sent."""
     memory_added: list[str]
     memory_removed: list[str]
 
@@ -52,7 +54,10 @@ def diff(thread_id: str, generation: int | None, full: bool, as_json: bool) -> N
     emit(f"Generation {opened.number - 1} to {opened.number} ({opened.reason}): {how}\n")
     gone = sum(not describe.is_summary(each) for each in step.removed)
     heading = f"No longer sent: {counted(gone, 'message')}"
-    if step.summary and sys.stdout.isatty() and screen_width() >= _WIDE_ENOUGH:
+    if step.stubs and not step.removed:
+        emit(f"Cleared, and now sent like this: {counted(len(step.stubs), 'message')}")
+        describe.emit_messages(step.stubs, full)
+    elif step.summary and sys.stdout.isatty() and screen_width() >= _WIDE_ENOUGH:
         _emit_beside(step, heading, full)
     else:
         emit(heading)
@@ -83,11 +88,13 @@ def _compare(thread: Thread, number: int | None) -> _Step:
         for seen in (before, after)
     )
     still = {each.id for each in after} | ({before[0].id} if old and old == new else set())
+    cleared = {each.id for each in before if each.cleared}
     was, now = (_memories(each) for each in every[number - 1 : number + 1])
     return _Step(
         generation=every[number],
         removed=[each for each in before if each.id not in still],
         summary=None if new == old else new,
+        stubs=[each for each in after if each.cleared and each.id not in cleared],
         memory_added=[line for line in now if line not in was],
         memory_removed=[line for line in was if line not in now],
     )

@@ -8,7 +8,7 @@ from sessiond.protocol.results.usage import Usage
 
 
 class FoldedRange(Result):
-    """The run of messages that a compaction folded."""
+    """The run of messages that a compaction folded, or among which it cleared."""
 
     first_message_id: str
     last_message_id: str
@@ -20,9 +20,9 @@ class Receipt(Result):
     """What a compaction did."""
 
     trigger: str
-    """`request`, `idle`, `cold_cache`, `window`, `size` or `overflow`."""
+    """`request`, `idle`, `cold_cache`, `economy`, `backlog`, `window`, `size` or `overflow`."""
     method: str
-    """`summary` or `trim`."""
+    """`summary`, `trim` or `clear`."""
     model: str | None = None
     fallback_reason: str | None = None
     tokens_before: int
@@ -87,6 +87,14 @@ class NextCall(Result):
     """Why the provider's cache is expected to miss, if it is."""
 
 
+class CompactionPlan(Result):
+    """What the compaction policy will do with a thread, as it is now."""
+
+    action: str
+    """`nothing`, `clear`, `summarize` or `apply_summary`."""
+    reason: str
+
+
 class Context(Result):
     """The request that the provider would get now, with the size of each part."""
 
@@ -99,6 +107,8 @@ class Context(Result):
     generation: int
     memory_block: str
     next_call: NextCall
+    before_next_call: CompactionPlan | None = None
+    when_idle: CompactionPlan | None = None
 
 
 class CompactResult(Result):

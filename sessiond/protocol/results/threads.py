@@ -40,6 +40,8 @@ class Message(Result):
     verdicts: list[Verdict] = []
     withheld: bool = False
     """The guard keeps it from the model."""
+    cleared: bool = False
+    """Only when reading a generation: it has stubs in place of its bulky parts, as it was sent."""
 
 
 class Messages(Page):

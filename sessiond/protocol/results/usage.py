@@ -32,6 +32,11 @@ class UsageTotal(Usage):
     unpriced_calls: int
     cache_rate: float | None
     misses: dict[str, int]
+    saved: float | None = None
+    """An estimate in US dollars: what the calls would have cost had no thread been compacted, less
+    what they did cost, less summaries and extraction. Null if nothing priced was compacted."""
+    saved_tokens: int | None = None
+    """The same in input tokens, cached or not."""
 
 
 class UsageTotals(Result):

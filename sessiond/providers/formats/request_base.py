@@ -88,6 +88,11 @@ def extra_body(model: Model, request: RequestParts) -> dict[str, Any]:
     }
 
 
+def shapes_answers(model: Model) -> bool:
+    """Whether the profile's extra fields would spoil a summary that is asked for as a turn is."""
+    return any(map(_SHAPES_ANSWERS.fullmatch, model.profile.extra_body))
+
+
 def has_thinking_off(model: Model) -> bool:
     extras = model.profile.extra_body
     return any(extras[name] in _THINKING_OFF for name in _THINKING_FIELDS if name in extras)

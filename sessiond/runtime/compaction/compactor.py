@@ -7,8 +7,12 @@ from dataclasses import asdict, replace
 
 import anyio
 
-from sessiond.compaction import user_words
+from sessiond.compaction import clearing, user_words
+from sessiond.compaction.clearing import Candidate
 from sessiond.compaction.plan import pinned_groups
+from sessiond.config.resolve import Agent
+from sessiond.core import workers
+from sessiond.core.breaker import back_off_ms
 from sessiond.core.clock import Clock
 from sessiond.core.generations import LAYOUT, Draft, Generation, MemoryBlock
 from sessiond.core.messages import Message, total_tokens
@@ -29,6 +33,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.database import Database
+from sessiond.store.queries import generations
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +56,26 @@ def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted
         draft.method,
         draft.fallback_reason,
     )
+
+
+async def keep_pending(live: LiveThread, draft: Draft) -> bool:
+    """Store a draft as the pending summary. Returns False if the head has moved on."""
+    if draft.fold.undo_to != live.head.number:
+        return False
+    if draft is not live.pending_summary:
+        change = live.change()
+        change.also(generations.save_pending_summary, live.thread.pk, draft)
+        change.effects.append(lambda: setattr(live, "pending_summary", draft))
+        await live.commit(change)
+    return True
+
+
+async def back_off(live: LiveThread, agent: Agent) -> None:
+    """Record that a summary in the background failed, and when to try again."""
+    change, failures = live.change(), live.thread.idle_failures
+    retry_at = change.now + back_off_ms(agent.context.summarizer_backoff_s, failures)
+    change.set(idle_failures=failures + 1, idle_retry_at=retry_at)
+    await live.commit(change)
 
 
 class Compactor:
@@ -117,7 +142,9 @@ class Compactor:
         successor, receipt = await self.successor(live, draft, block, trigger, requests)
         change = live.change()
         change.set_head(successor, receipt.tokens_after - sum(successor.segments.values()))
-        change.set(idle_mark=draft.examined, idle_failures=0, idle_retry_at=0)
+        change.set(idle_mark=draft.examined)
+        if draft.method != "clear" and draft.fold.owed_from is None:
+            change.set(idle_failures=0, idle_retry_at=0)
         await lock.commit(change, release=not requests)
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
@@ -128,6 +155,31 @@ class Compactor:
             receipt.tokens_after,
         )
         return receipt
+
+    async def clear(
+        self,
+        lock: TurnLock,
+        chosen: Sequence[Candidate],
+        trigger: str,
+        requests: Sequence[Message] = (),
+    ) -> None:
+        """Put stubs in place of the chosen messages' bulk. The memory block stays as it is."""
+        live, started = lock.live, self._clock.ticks()
+        with announced(live, trigger) as finished:
+            head, sent = live.head, list((await live.head_messages()).messages)
+            new = await workers.run(
+                clearing.stubs, chosen, sent, head.fold.digest, self._counter.count_now
+            )
+            fold = clearing.with_stubs(head.fold, new, live.thread.length - 1)
+            took_ms = self._clock.ticks() - started
+            draft = Draft(
+                replace(fold, undo_to=head.number),
+                "clear",
+                live.thread.idle_mark,
+                duration_ms=took_ms,
+            )
+            await self.apply(lock, draft, head.block, trigger, requests)
+            report(finished, draft)
 
     async def successor(
         self,
@@ -144,15 +196,22 @@ class Compactor:
         head, messages = await candidates(self._database, live)
         before = [message for message in messages if message.depth < draft.fold.end]
         kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
-        fold = replace(draft.fold, kept=tuple(message.depth for message in kept))
+        pinned = {message.depth for message in pinned_groups(messages, live.thread.pins)}
+        stubs = tuple(stub for stub in draft.fold.stubs if stub.depth not in pinned)
+        fold = replace(draft.fold, kept=tuple(message.depth for message in kept), stubs=stubs)
         fold = user_words.with_quotes(fold, await self._retriever.current_quotes(live, fold))
         is_unanswered = head.notice and head.notice[0] in (request.depth for request in requests)
         changes = {"fold": fold, "block": block, "notice": head.notice if is_unanswered else None}
-        prefix = replace(head.prefix, layout=LAYOUT)
+        prefix = head.prefix if draft.method == "clear" else replace(head.prefix, layout=LAYOUT)
         successor = head.successor("compact", self._clock.now(), prefix=prefix, **changes)
         successor = await measured(successor, self._counter, like=head)
         folded = [message for message in before if message.depth >= head.fold.end] or before
+        new_stubs = {s.depth: s for s in fold.stubs if not head.fold.stub_at(s.depth)}
+        if draft.method == "clear":
+            folded = [message for message in messages if message.depth in new_stubs]
+        folded = folded or messages[:1]  # A backlog's summary folds nothing more.
         shown = total_tokens(kept) + total_tokens(messages[len(before) :])
+        shown -= sum(stub.saved_tokens for stub in new_stubs.values())
         receipt = results.Receipt(
             trigger=trigger,
             method=draft.method,

@@ -1,7 +1,8 @@
-"""Keeps each model call of a turn inside the model's window."""
+"""Shortens a thread before a turn's model calls: as the policy decides, and so that they fit."""
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from sessiond.compaction.fold import Room
 from sessiond.compaction.plan import pinned_groups
@@ -11,7 +12,9 @@ from sessiond.core.generations import Draft
 from sessiond.core.messages import Message, total_tokens
 from sessiond.protocol.events import CompactionFinished
 from sessiond.providers.catalogue.lookup import Catalogue
+from sessiond.runtime.compaction.advisor import CompactionAdvisor
 from sessiond.runtime.compaction.background import BackgroundCompactor
+from sessiond.runtime.compaction.backlog import BacklogFolder
 from sessiond.runtime.compaction.compactor import Compactor, announced, report
 from sessiond.runtime.compaction.summary_writer import SummaryWriter, take_snapshot
 from sessiond.runtime.memory.retriever import MemoryRetriever
@@ -34,8 +37,18 @@ def token_scale(counted: int, reported: int | None, previous: float) -> float:
     return round(min(reported / counted, high), 3) if reported / counted >= low else previous
 
 
+class CompactionParts(NamedTuple):
+    """All that a turn compacts with."""
+
+    compactor: Compactor
+    writer: SummaryWriter
+    background: BackgroundCompactor
+    advisor: CompactionAdvisor
+    backlog: BacklogFolder
+
+
 class ContextBudget:
-    """Decides when one turn compacts, so that its requests fit the model's window."""
+    """Carries out one turn's compactions, and keeps its requests inside the model's window."""
 
     def __init__(
         self,
@@ -43,9 +56,7 @@ class ContextBudget:
         agent: Agent,
         requests: Sequence[Message],
         warn: Callable[[str], None],
-        compactor: Compactor,
-        writer: SummaryWriter,
-        background: BackgroundCompactor,
+        parts: CompactionParts,
         *,
         database: Database,
         catalogue: Catalogue,
@@ -56,9 +67,7 @@ class ContextBudget:
         self._agent = agent
         self._requests = requests
         self._warn = warn
-        self._compactor = compactor
-        self._writer = writer
-        self._background = background
+        self._compactor, self._writer, self._background, self._advisor, self._backlog = parts
         self._said_why = False
         self._database = database
         self._catalogue = catalogue
@@ -67,8 +76,7 @@ class ContextBudget:
     @property
     def _window(self) -> int:
         """The model's window, in our own tokens."""
-        window = self._catalogue.context_window(self._agent.model)
-        return int(window / self._live.thread.token_scale)
+        return self._advisor.window(self._live, self._agent)
 
     @property
     def _keep(self) -> int:
@@ -93,30 +101,39 @@ class ContextBudget:
         return is_known and self._live.thread.tokens > self._window * share
 
     async def before_call(self) -> None:
-        """Compact if the thread is past its threshold, or else look ahead.
-
-        A pending summary is applied first if the provider's cache is cold, since that loses
-        nothing.
-        """
-        live, threshold = self._live, self._agent.context.compact_at
-        if live.pending_summary and not live.cache_is_warm(self._agent):
-            with announced(live, "cold_cache") as finished:
-                await self._apply(live.pending_summary, finished)
+        """Do what the policy decides, and then make sure that the request fits."""
+        live, agent, threshold = self._live, self._agent, self._agent.context.compact_at
+        advice = await self._advisor.before_call(live, agent, self._requests)
+        action, trigger, _ = advice.decision
+        if action == "clear":
+            await self._compactor.clear(self._lock, advice.to_clear, trigger, self._requests)
+        elif action == "apply_summary" and (draft := live.pending_summary):
+            with announced(live, trigger) as finished:
+                await self._apply(draft, finished)
+        elif action == "summarize" and trigger == "economy":
+            self._background.prepare(live, agent, advice.keep_tokens, self._requests)
+        elif action == "summarize" and trigger == "prepare":
+            self._prepare()
         if self._past(threshold):
             await self._make_room(threshold)
-        else:
-            self.look_ahead()
         await self._limit_bytes()
+        self._backlog.resume(live, agent)
 
-    def look_ahead(self) -> None:
-        """Start a summary in the background if the thread is near its threshold."""
-        live, share = self._live, self._agent.context.prepare_at
-        if (
-            self._past(share)
-            and not live.pending_summary
-            and self._floor(live.loaded_head_messages) < self._window * share
-        ):
-            self._background.prepare(live, self._agent, self._keep)
+    @property
+    def is_filling(self) -> bool:
+        return self._past(self._agent.context.prepare_at)
+
+    async def look_ahead(self) -> None:
+        """After a turn, start the summary that a window which is filling will need."""
+        advice = await self._advisor.before_call(self._live, self._agent)
+        if advice.decision.action == "summarize":
+            self._prepare()
+
+    def _prepare(self) -> None:
+        room = self._window * self._agent.context.prepare_at
+        can_help = self._floor(self._live.loaded_head_messages) < room
+        if can_help and self._advisor.may_summarize(self._live, self._agent):
+            self._background.prepare(self._live, self._agent, self._keep)
 
     async def room_for_results(self) -> int:
         """Count the tokens that tool results may take, if all that can be folded is."""
@@ -185,7 +202,7 @@ class ContextBudget:
 
     async def _compact(self, trigger: str, keep: int) -> bool:
         live = self._live
-        await self._background.wait_for_summary(live)
+        await self._background.finish_or_drop(live)
         draft, snapshot = live.pending_summary, None
         if not draft or trigger == "overflow" or not await self._is_enough(draft):
             snapshot = await take_snapshot(self._database, live, keep, draft, self._requests)
@@ -193,7 +210,8 @@ class ContextBudget:
             return False
         with announced(live, trigger) as finished:
             if snapshot:
-                draft = await self._writer.draft(live, self._agent, snapshot)
+                later = await self._writer.is_long(live, self._agent, snapshot)
+                draft = await self._writer.draft(live, self._agent, snapshot, later=later)
             assert draft
             await self._apply(draft, finished)
         return True

@@ -20,6 +20,7 @@ from sessiond.core.errors import (
     loggable,
 )
 from sessiond.core.threads import Thread
+from sessiond.runtime.compaction.advisor import why_never_idle
 from sessiond.runtime.compaction.background import BackgroundCompactor
 from sessiond.runtime.config import Config
 from sessiond.runtime.memory.extractor import MemoryExtractor, has_work
@@ -118,8 +119,7 @@ class IdleScheduler:
         context, times, now = agent.context, {}, self._clock.now()
         if has_work(thread, agent):
             times["extract"] = after(agent.extract_after_s, thread.mining_retry_at)
-        is_large = thread.length > thread.idle_mark and thread.tokens >= context.idle_min_tokens
-        if context.idle_after_s and is_large:
+        if not why_never_idle(thread, context):
             times["compact"] = after(context.idle_after_s, thread.idle_retry_at)
         return times
 

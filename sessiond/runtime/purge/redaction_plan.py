@@ -22,8 +22,6 @@ from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import threads, turns
 
-"""A limit that leaves nothing out."""
-
 _IDENTIFIERS = re.compile(r"(?<=<identifiers>\n).*(?=\n</identifiers>)")
 _LONGEST_IDENTIFIER = 400
 _KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}
@@ -71,8 +69,16 @@ class RedactionPlan:
         summary = MASK if drop_summary and fold.summary else mask(fold.summary)
         digest = fold.digest.replace(fence("summary", fold.summary), fence("summary", summary))
         digest = _IDENTIFIERS.sub(lambda line: " ".join(filter(stays, line[0].split(" "))), digest)
+        changed = {each.place[2] for each in self.messages if branch.holds(*each.place)}
+        stubs = (  # A message that changes is sent whole again, until the next clearing.
+            stub
+            for stub in fold.stubs
+            if stub.depth not in changed
+            and all(mask(text) == text for text in (stub.text, *stub.arguments))
+        )
         return replace(
             fold,
+            stubs=tuple(stubs),
             summary=summary,
             digest=mask(digest),
             ledger={word: use for word, use in fold.ledger.items() if stays(word)},

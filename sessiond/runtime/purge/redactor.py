@@ -178,7 +178,7 @@ class Redactor:
             )
             head = replace(head, fold=found.fold(earlier, old.branch))
         head = await measured(head, self._counter, like=old)
-        tokens = await self._read(messages.tokens, head.branch, head.visible(thread.length))
+        tokens = await self._read(messages.tokens_sent, head, thread.length)
         if thread.pk in found.holders:
             tokens += sum(
                 more

@@ -32,13 +32,11 @@ class HistoryEditor:
     async def uncompact(self, lock: TurnLock) -> int:
         """Undo the last compaction, and return the new head's number."""
         live, head = lock.live, lock.live.head
-        if not head.fold.end:
+        if not (head.fold.end or head.fold.stubs):
             raise Conflict(
                 f"Thread {live.id} has no compaction to undo.", "See thread/generations."
             )
-        fold = await self._database.read(
-            generations.fold_before, live.thread.pk, head.fold, head.fold.end - 1
-        )
+        fold = await self._database.read(generations.undone, live.thread.pk, head.fold)
         return await self._open(lock, head.successor("uncompact", self._clock.now(), fold=fold))
 
     async def set_aside(self, lock: TurnLock, refused: Sequence[Message]) -> int:
@@ -197,7 +195,7 @@ class HistoryEditor:
         runs = [range(depth, depth + 1) for depth in shown]
         released = await read(messages.read, head.branch, runs) if runs else ()
         uncounted = sum(head.as_seen(message).tokens - message.tokens for message in released)
-        return uncounted + await read(messages.tokens, head.branch, head.visible(length))
+        return uncounted + await read(messages.tokens_sent, head, length)
 
 
 def _pins(live: LiveThread, source: Generation, length: int) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import anyio
 
+from sessiond.compaction.clearing import bulky_tokens
 from sessiond.config.models import Model
 from sessiond.core import attachments
 from sessiond.core.errors import LimitExceeded
@@ -38,6 +39,8 @@ class HeadMessages:
         """Of the messages alone."""
         self.text_tokens = 0
         """Less those of which a model may be sent only a part."""
+        self.bulky_tokens = 0
+        """Of tool calls, their results and images. The rest is prose."""
         self.size = 0
         """The bytes that the messages hold, or would with all their data."""
         self.max_bytes = max_bytes
@@ -75,7 +78,7 @@ class HeadMessages:
         return message.size + self._left_out.get(message.depth, 0)
 
     def add(self, new: Iterable[Message]) -> None:
-        for message in map(self._head.as_seen, new):
+        for message in map(self._head.as_sent, new):
             self._count(message, 1)
             if message.parts and self._attached > self.max_bytes:
                 emptied = replace(message, parts=attachments.without_media(message.parts))
@@ -122,6 +125,7 @@ class HeadMessages:
     def _count(self, message: Message, sign: int) -> None:
         self.tokens += sign * message.tokens
         self.size += sign * message.size
+        self.bulky_tokens += sign * bulky_tokens(message)
         if message.parts:
             self._attached += sign * attachments.size(message.parts)
         elif not message.reasoning:

@@ -52,6 +52,8 @@ class LiveThread:
         self.thread, self.tools, self.head, self._pending_summary = stored
         self.lock_queue: deque[anyio.Event] = deque()
         """Who holds the turn lock, then who waits for it."""
+        self.redactions = 0
+        """Counts them, so that long work can tell whether what it read is still allowed."""
         self._observers = observers
         self._config = config
         self._head_messages = (
@@ -104,8 +106,9 @@ class LiveThread:
         return self._head_messages
 
     def cache_is_warm(self, agent: Agent) -> bool:
-        """Whether the last turn is recent enough for the provider to have its prompt cached."""
-        since_ms = self._clock.now() - (self.thread.last_turn_at or 0)
+        """Whether the last call began recently enough for the provider to have it cached."""
+        last = self.thread.last_call
+        since_ms = self._clock.now() - (last["at"] if last else self.thread.last_turn_at or 0)
         return 0 <= since_ms < agent.model.profile.cache_ttl_s * 1000
 
     def change(self) -> Change:
@@ -136,6 +139,7 @@ class LiveThread:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:
             self.head = change.head
+            self.redactions += self.head.reason == "redact"
         if len(change.messages) > _CACHED_AT_COMMIT:
             self._head_messages = None
         if (seen := self._head_messages) and seen.number != thread.head:

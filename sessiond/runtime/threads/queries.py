@@ -3,10 +3,11 @@
 import json
 from dataclasses import asdict, replace
 
+from sessiond.compaction.policy import Decision
 from sessiond.core import workers
 from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import NotFound
-from sessiond.core.generations import Generation, before, since
+from sessiond.core.generations import Fold, Generation, before, since
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
 from sessiond.core.usage import Usage
@@ -15,6 +16,7 @@ from sessiond.protocol import params, results, views
 from sessiond.protocol.options import nearest
 from sessiond.protocol.paging import PageSize, make_cursor, read_cursor
 from sessiond.providers.gateway import Gateway
+from sessiond.runtime.compaction.advisor import CompactionAdvisor
 from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.turns.manager import TurnManager
@@ -37,6 +39,7 @@ class ThreadReader:
         counter: TokenCounter,
         gateway: Gateway,
         forecaster: CacheForecaster,
+        advisor: CompactionAdvisor,
         planner: GenerationPlanner,
         turns: TurnManager,
     ) -> None:
@@ -45,6 +48,7 @@ class ThreadReader:
         self._counter = counter
         self._gateway = gateway
         self._forecaster = forecaster
+        self._advisor = advisor
         self._planner = planner
         self._turns = turns
 
@@ -114,7 +118,11 @@ class ThreadReader:
         elif before(runs, 0) and len(page) == sum(map(len, stored)):
             page.append(_digest(live, generation))
         del page[size.items :]
-        shown = [views.message(replace(m, withheld=generation.withholds(m))) for m in page]
+        fold = Fold() if wanted.generation is None else generation.fold
+        shown = [
+            views.message(replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth))
+            for m in page
+        ]
         more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
         return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
 
@@ -174,6 +182,8 @@ class ThreadReader:
             context_window=agent.model.context_window,
             model=agent.model.name,
             generation=head.number,
+            before_next_call=_plan((await self._advisor.before_call(live, agent)).decision),
+            when_idle=_plan(await self._advisor.idle_outlook(live, agent)),
         )
 
     async def _sealed(self, live: LiveThread, number: int) -> Generation:
@@ -184,6 +194,10 @@ class ThreadReader:
                 f"Thread {live.id} has no generation {number}.", f"Its newest is {head}."
             )
         return found
+
+
+def _plan(decision: Decision) -> results.CompactionPlan:
+    return results.CompactionPlan(action=decision.action, reason=decision.reason)
 
 
 def _digest(live: LiveThread, generation: Generation) -> Message:

@@ -105,12 +105,12 @@ class ThreadRestorer:
             new = replace(new, branch=source.branch.diverge(Strand(thread.pk, new.number, length)))
             change.set(length=length, tip_id=tip_id, pins=())
             change.set(mined_length=min(thread.mined_length, length))
-        if new.fold.end > length:
+        if max(new.fold.end, new.fold.cleared_at) > length:
             raise fields.damaged("generation", "`fold.end` is not valid")
         shown = {each: await self._names.memory(each) for each in new.block.memory_ids}
         block = replace(new.block, memory_ids=tuple(map(shown.__getitem__, new.block.memory_ids)))
         new = await measured(replace(new, block=block), self._counter, like=new)
-        change.set_head(new, await self._read(messages.tokens, new.branch, new.visible(length)))
+        change.set_head(new, await self._read(messages.tokens_sent, new, length))
         outdated = {
             shown[item]: retracted
             for item, retracted in record.retracted.items()

@@ -196,8 +196,9 @@ class ActiveTurn:
             change.set(last_turn_at=change.now, last_write_at=change.now)
             await self.lock.commit(change, release=True)
         self.state.record = record
-        if loop.budget and status == "completed" and not live.thread.assignment:
-            loop.budget.look_ahead()
+        goes_on = status == "completed" and not live.thread.assignment
+        if goes_on and loop.budget and loop.budget.is_filling:
+            self._uses.tasks.spawn("context_compression", loop.budget.look_ahead)
         log.info(
             "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
             record.id,

@@ -14,9 +14,7 @@ from sessiond.memory.service import MemoryService
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
-from sessiond.runtime.compaction.background import BackgroundCompactor
-from sessiond.runtime.compaction.compactor import Compactor
-from sessiond.runtime.compaction.summary_writer import SummaryWriter
+from sessiond.runtime.compaction.context_budget import CompactionParts
 from sessiond.runtime.config import Config
 from sessiond.runtime.memory.retriever import MemoryRetriever
 from sessiond.runtime.memory.text_indexer import TextIndexer
@@ -83,8 +81,6 @@ class TurnDependencies:
     memory_service: MemoryService
     retriever: MemoryRetriever
     indexer: TextIndexer
-    background: BackgroundCompactor
-    compactor: Compactor
-    summary_writer: SummaryWriter
+    compaction: CompactionParts
     finder: ToolFinder
     subagents: Subagents

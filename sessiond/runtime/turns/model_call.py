@@ -259,9 +259,16 @@ class ModelCaller:
             prefix = sum(live.head.segments.values()) - live.head.segments.get("summary", 0)
             share = prefix / max(1, thread.tokens)
             prefix_cost = prices.of_start(usage, round(usage.input_tokens * share))
-        details = {"prefix_cost": prefix_cost, "miss": ahead.miss(usage), "idle_ms": ahead.idle_ms}
-        self.count(self._call(agent, usage, **details))
+        details: dict[str, Any] = {
+            "prefix_cost": prefix_cost,
+            "miss": ahead.miss(usage),
+            "idle_ms": ahead.idle_ms,
+        }
         scale = token_scale(thread.tokens, usage.input_tokens, thread.token_scale)
+        if unsent := round(live.head.unsent_tokens * scale):
+            last["unsent"] = unsent
+            details |= {"saved_tokens": unsent, "saved": self._saved(agent, usage, ahead, unsent)}
+        self.count(self._call(agent, usage, **details))
         self._learned |= {"token_scale": scale, "last_call": last}
         head_messages = live.loaded_head_messages
         if usage.shows_truncation(head_messages.text_tokens if head_messages else 0):
@@ -277,6 +284,17 @@ class ModelCaller:
                 f"The cost of {agent.model.name} is unknown, so no spending cap counts it. "
                 "Set its input_price and output_price."
             )
+
+    def _saved(
+        self, agent: Agent, usage: Usage, ahead: cache_forecast.CacheForecast, unsent: int
+    ) -> float | None:
+        """Estimate what compaction took off a call's cost. Both sides go by the list prices."""
+        uncompacted = ahead.uncompacted(usage, usage.input_tokens or 0, unsent)
+        paid, unpaid = (
+            self._catalogue.priced(agent.model, replace(each, cost=None)).cost
+            for each in (usage, uncompacted)
+        )
+        return None if paid is None or unpaid is None else unpaid - paid
 
     def _call(self, agent: Agent, usage: Usage, **more: Any) -> ModelCall:
         thread = self._live.thread

@@ -28,6 +28,22 @@ class CacheForecast:
         """Name the reason for a cache miss, or return None if there was no miss to explain."""
         return cache_misses.explain(self.difference, self.last, self.expired, reported)
 
+    def uncompacted(self, reported: Usage, tokens: int, unsent: int) -> Usage:
+        """Estimate a call's usage had its thread never been compacted.
+
+        It had `tokens` of input, and compaction had taken out `unsent` more.
+        """
+        whole, cached = tokens + unsent, 0
+        is_lost = self.difference not in (None, "recall", "memory", "summary", "messages")
+        has_cache = reported.cached_tokens is not None and self.miss(reported) not in (
+            "idle",
+            "provider",
+        )
+        if self.last and has_cache and not is_lost:
+            cached = min(whole, self.last["tokens"] + self.last.get("unsent", 0))
+        written = whole - cached if reported.cache_write_tokens else 0
+        return Usage(whole, cached, reported.output_tokens, None, written)
+
 
 class CacheForecaster:
     """Predicts how much of a thread's next request the provider's cache will serve."""

@@ -17,7 +17,7 @@ from sessiond.core.usage import ModelCall, Purpose, Usage
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
-from sessiond.providers.types import LostAttempts, Prompt, Reply
+from sessiond.providers.types import LostAttempts, Prompt, Reply, RequestParts
 from sessiond.runtime.config import Config
 from sessiond.store.database import Database
 from sessiond.store.queries import model_calls
@@ -149,6 +149,20 @@ class UsageMeter:
         )
         record = partial(self.model_call, thread, purpose, model)
         return await self.metered(model, tokens, ask, record, thread, agent)
+
+    async def extend(
+        self, thread: Thread, agent: Agent, request: RequestParts, billed_tokens: int
+    ) -> Reply:
+        """Ask the thread's own model for a summary within the caps, and record the call."""
+        ask = partial(
+            self._gateway.complete,
+            agent.model,
+            request,
+            attempts=_BACKGROUND_ATTEMPTS,
+            in_background=True,
+        )
+        record = partial(self.model_call, thread, "summary", agent.model)
+        return await self.metered(agent.model, billed_tokens, ask, record, thread, agent)
 
     async def ask_briefly(self, thread: Thread, agent: Agent, question: Prompt) -> Reply:
         """Ask the summarizer's model about memories. A large model gets room to reason first."""

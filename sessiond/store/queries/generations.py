@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core import jsontext
 from sessiond.core.branches import Branch, Strand
-from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote
+from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote, Stub
 from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
@@ -128,11 +128,16 @@ def set_aside(connection: sa.Connection, thread_pks: Collection[int]) -> set[tup
     }
 
 
+def undone(connection: sa.Connection, thread_pk: int, fold: Fold) -> Fold:
+    """Return the fold that this one grew from."""
+    earlier = None if fold.undo_to is None else get(connection, thread_pk, fold.undo_to)
+    return earlier.fold if earlier else Fold()
+
+
 def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: int) -> Fold:
-    """Undo compactions, newest first, until the message at `depth` is not folded."""
-    while fold.end > depth:
-        earlier = None if fold.undo_to is None else get(connection, thread_pk, fold.undo_to)
-        fold = earlier.fold if earlier else Fold()
+    """Undo the compactions that folded the message at `depth`, or that cleared after it came."""
+    while max(fold.end, fold.cleared_at) > depth:
+        fold = undone(connection, thread_pk, fold)
     return fold
 
 
@@ -166,6 +171,9 @@ def _branch(stored: str) -> Branch:
 def _fold(data: dict[str, Any]) -> Fold:
     data["kept"] = tuple(data["kept"])
     data["quotes"] = tuple(Quote(**quote) for quote in data.get("quotes", ()))
+    data["stubs"] = tuple(
+        Stub(**stub | {"arguments": tuple(stub["arguments"])}) for stub in data.get("stubs", ())
+    )
     return Fold(**data)
 
 

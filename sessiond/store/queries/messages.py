@@ -8,7 +8,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
-from sessiond.core.generations import before, since
+from sessiond.core.generations import Generation, before, since
 from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
 from sessiond.protocol.paging import PageSize
 from sessiond.store import tables
@@ -168,6 +168,11 @@ def ids(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> lis
 
 def tokens(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> int:
     return sum(connection.execute(_TOKENS, place).scalar_one() for place in _places(branch, runs))
+
+
+def tokens_sent(connection: sa.Connection, head: Generation, length: int) -> int:
+    """Count the tokens of the messages that a generation of this length sends."""
+    return tokens(connection, head.branch, head.visible(length)) - head.cleared_tokens
 
 
 def pks(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[int]:

@@ -91,6 +91,12 @@ def page(
     return found
 
 
+def _net(saved: sa.Column[Any], spent: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    """Build the sum of what was saved, less what housekeeping took. It is null with no saving."""
+    housekeeping = sa.case((model_calls.c.purpose.in_(("summary", "extraction")), spent))
+    return sa.cast(sa.func.sum(saved) - sa.func.coalesce(sa.func.sum(housekeeping), 0), saved.type)
+
+
 def totals(
     connection: sa.Connection, scope: UsageFilter, by: Grouping, utc_offset: int
 ) -> list[dict[str, Any]]:
@@ -118,6 +124,8 @@ def totals(
         sa.func.count().label("calls"),
         (sa.func.count() - sa.func.count(model_calls.c.cost)).label("unpriced_calls"),
         (cached / sa.func.nullif(sa.func.sum(reported), 0, type_=sa.Float)).label("cache_rate"),
+        _net(model_calls.c.saved, model_calls.c.cost).label("saved"),
+        _net(model_calls.c.saved_tokens, model_calls.c.input_tokens).label("saved_tokens"),
         *(
             sa.cast(sa.func.sum(model_calls.c[name]), model_calls.c[name].type).label(name)
             for name in _USAGE

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import tiktoken
 
 from benchmarks import retention
+from sessiond.prompt.wording import NUDGE
 from tests.support.daemons import DaemonThread, clean_environment
 from tests.support.learning import is_comparison, is_extraction
 from tests.support.provider import ScriptedProvider, Stream, call, say
@@ -126,7 +127,10 @@ def grounding(script, requests):
 
 
 class Player(ExitStack):
-    """A daemon with the default settings, a million-token window and these prices."""
+    """A daemon with a million-token window and these prices.
+
+    Its other settings are the defaults, except that it lets a recording repeat its calls.
+    """
 
     def __init__(self, folder, prices, config):
         super().__init__()
@@ -146,7 +150,7 @@ class Player(ExitStack):
             del self._daemon.config["context"]
         shares = {"big": 1, "small": prices.summarizer or 1}
         models = {name: _price_table(prices, share) for name, share in shares.items()}
-        self._daemon.configure(lab={"models": models})
+        self._daemon.configure(lab={"models": models}, tools={"max_identical_results": 0})
         self._rpc = self._daemon.start(**config)
         self._rpc("transfer/import", conversations=[])  # Bulk work waits for the vocabulary.
 
@@ -207,7 +211,10 @@ class Player(ExitStack):
                 self._housekeeping += self._bill.total - before
             return say(output, usage=usage)
         with self._billing:
-            step, usage = self._script[len(self._requests)], self._bill.charge(request)
+            usage = self._bill.charge(request)
+            if NUDGE in str(request["messages"][-1]["content"]):  # The recording has no answer.
+                return say("That is all.", usage=usage)
+            step = self._script[len(self._requests)]
             self._requests.append(request)
         calls = [
             call(each["function"]["name"], each["function"]["arguments"], index, f"call_{index}")

@@ -2,6 +2,9 @@
 
 from sessiond.protocol import events
 
+_UNNOTICED = ("idle", "economy", "cold_cache", "backlog")
+"""The triggers of compactions that nobody waits for."""
+
 
 def remark(event: events.Event) -> str | None:
     """Describe an event that explains a wait or a withheld result. Return None for any other."""
@@ -19,9 +22,9 @@ def remark(event: events.Event) -> str | None:
             return f"{event.reason.replace('_', ' ')}; trying again in {event.wait_s:.1f} s"
         case events.ModelLoading():
             return f"{event.stage} {event.model.rpartition('/')[2]}"
-        case events.CompactionStarted() if event.trigger != "idle":
+        case events.CompactionStarted() if event.trigger not in _UNNOTICED:
             return "compacting to fit the model's window"
-        case events.CompactionFinished(reason=str(reason)) if event.trigger != "idle":
+        case events.CompactionFinished(reason=str(reason)) if event.trigger not in _UNNOTICED:
             return f"compaction: {reason}"
     return None
 

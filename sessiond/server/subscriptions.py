@@ -72,8 +72,8 @@ class Subscription:
                         page = await read(events.replay, thread_id, seqs, size)
                     if self._replay.cancel_called:
                         return
-                    if not page:  # The thread has been deleted.
-                        break
+                    if not page:  # The thread has been deleted, so the gap can never be filled.
+                        self._cursor = last_seq
                     for event in page:
                         self._send(event, framing.encode(event.notification()))
                 await self._outbox.drained()

@@ -93,3 +93,13 @@ def test_the_messages_of_a_large_append_are_each_announced_in_order(rpc):
     thread.append([user("last")])
     rpc.event(seq=len(ids) + 1)
     assert [event["message"]["id"] for event in rpc.events[:-1]] == ids
+
+
+def test_a_subscriber_hears_of_a_deletion_that_cuts_its_replay_short(daemon):
+    rpc = daemon.start(limits={"max_unread_bytes": 1000, "max_page_bytes": 1000})
+    thread, slow = rpc.thread(memory=False), daemon.connect()
+    thread.append([user(prose(20_000))] * 6)
+    slow.on(thread).watched(after=0)
+    thread.append([user("late")])
+    thread("thread/delete")
+    slow.event("thread.deleted")

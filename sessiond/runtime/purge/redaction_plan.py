@@ -22,8 +22,6 @@ from sessiond.store.database import Database
 from sessiond.store.purge import redaction as rows
 from sessiond.store.queries import threads, turns
 
-"""A limit that leaves nothing out."""
-
 _IDENTIFIERS = re.compile(r"(?<=<identifiers>\n).*(?=\n</identifiers>)")
 _LONGEST_IDENTIFIER = 400
 _KINDS = {"steers": "turns", "tool_calls": "turns", "retractions": "notes"}

@@ -14,6 +14,9 @@ from sessiond.core import file_texts
 from sessiond.core.text import windows
 
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_PERCENT_U = re.compile(r"(?:%u[0-9a-fA-F]{4})+")
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+"""From what "surrogateescape" makes of a byte that is not UTF-8."""
 _SHORT_ESCAPES = {f"\\{letter}": json.loads(f'"\\{letter}"') for letter in '"/bfnrt'}
 _BASE64 = re.compile(r'(?:;base64,|")([A-Za-z0-9+/]{8,}={0,2})(?=")')
 _LAYERS_IN_ANY_ORDER = 5
@@ -59,7 +62,7 @@ def _decodings(text: str) -> Iterator[str]:
         return
     seen, level = {text}, {text}
     for _ in range(_LAYERS_IN_ANY_ORDER):
-        level = {decode(each) for each in level for decode in (_unescaped, unquote, _both)} - seen
+        level = {decode(each) for each in level for decode in (_unescaped, _unquoted, _both)} - seen
         seen |= level
         yield from level
     if not level and not any("&" in each for each in seen):
@@ -73,7 +76,15 @@ def _decodings(text: str) -> Iterator[str]:
 
 def _both(text: str) -> str:
     """Undo one layer in which each character may have either kind of escape."""
-    return unquote(_unescaped(text, percent="\1")).replace("\1", "%")
+    return _unquoted(_unescaped(text, percent="\1")).replace("\1", "%")
+
+
+def _unquoted(text: str) -> str:
+    """Undo one layer of a URL's escapes, also as JavaScript's `escape` writes them."""
+    if "%" not in text:
+        return text
+    text = _PERCENT_U.sub(lambda run: json.loads('"{}"'.format(run[0].replace("%", "\\"))), text)
+    return unquote(text, errors="surrogateescape").translate(_LATIN_1)
 
 
 def _unescaped(text: str, percent: str = "%") -> str:

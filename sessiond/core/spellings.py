@@ -23,9 +23,11 @@ JSON_ESCAPE = (
 )
 _FOLLOWING_BYTE = "(?:%[89ab][0-9a-f])"
 _URL_ESCAPE = (
-    f"%(?i:[0-7][0-9a-f]|[cd][0-9a-f]{_FOLLOWING_BYTE}"
-    f"|e[0-9a-f]{_FOLLOWING_BYTE}{{2}}|f[0-4]{_FOLLOWING_BYTE}{{3}})"
+    f"%(?i:[cd][0-9a-f]{_FOLLOWING_BYTE}|e[0-9a-f]{_FOLLOWING_BYTE}{{2}}"
+    f"|f[0-4]{_FOLLOWING_BYTE}{{3}}|[0-9a-f]{{2}})"
+    "|%u(?i:d[89ab][0-9a-f]{2})%u(?i:d[c-f][0-9a-f]{2})|%u[0-9a-fA-F]{4}"
 )
+"""A character in UTF-8, or as older encoders write it: a byte of Latin-1, or `%u20AC`."""
 _EITHER = f"{JSON_ESCAPE}|{_URL_ESCAPE}"
 _LAYERS = tuple(map(re.compile, (_EITHER, JSON_ESCAPE, _URL_ESCAPE)))
 _IN_ESCAPES = "\\%u0123456789abcdefABCDEF"
@@ -51,7 +53,7 @@ class Spellings:
         self._meanings: dict[str, str] = {}
 
         allowed = f"[{regex.escape(''.join(sorted(self._alphabet)))}]"
-        opening = rf"\\[u{regex.escape(''.join(sorted(letters)))}]|%[0-9a-fA-F]{{2}}"
+        opening = rf"\\[u{regex.escape(''.join(sorted(letters)))}]|%u?[0-9a-fA-F]{{2}}"
         if self._plus_is_space:
             opening += r"|\+"
         self._stretch = regex.compile(rf"(?:{opening})(?<=({allowed}*+)){allowed}*+")
@@ -129,7 +131,7 @@ class Spellings:
         """Decode an escape, unless its character can be no part of a spelling."""
         written = escape[0]
         if written not in self._meanings:
-            char = unquote(written) if written[0] == "%" else json.loads(f'"{written}"')
+            char = _decoded(written)
             self._meanings[written] = char if char in self._alphabet else written
         return self._meanings[written]
 
@@ -146,6 +148,12 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         else:
             found.append((start, end))
     return found
+
+
+def _decoded(escape: str) -> str:
+    if escape[0] == "%" and escape[1] != "u":
+        return unquote(escape, "latin-1" if len(escape) == len("%E9") else "utf-8")
+    return str(json.loads('"{}"'.format(escape.replace("%", "\\"))))
 
 
 def _occurrences(needles: Iterable[str], text: str) -> Iterator[Span]:

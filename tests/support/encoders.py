@@ -20,6 +20,8 @@ def _json_escape(rng, char):
 def _url_escape(rng, char):
     if char == " " and rng.random() < 0.5:
         return "+"
+    if not char.isascii() and rng.random() < 0.3:  # As JavaScript's `escape` does.
+        return f"%{ord(char):X}" if char <= "ÿ" else _json_escape(rng, char).replace("\\", "%")
     return "".join(f"%{_hex(rng, bytes([byte]))}" for byte in char.encode())
 
 

@@ -11,8 +11,10 @@ from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK
 from sessiond.runtime.purge import purger
 from sessiond.store.tables import OnPurge
+from tests.compat import dumps
 from tests.support.backends import NAME
 from tests.support.columns import columns_with, declared
+from tests.support.daemons import ROOT
 from tests.support.learning import extractor
 from tests.support.logs import imported, run, saved, thread_of
 from tests.support.provider import call, delta, say, use
@@ -367,3 +369,14 @@ def test_the_client_purges_a_plug_ins_memories_too(daemon):
         assert host.delete_identity("bo", dry_run=True).counts["memories"] == 1
         assert "memory backend" in host.delete_identity("bo").remaining[0]
         assert host.list_memories(identity="bo") == host.list_threads(identity="bo") == []
+
+
+def test_the_backup_that_an_upgrade_made_is_searched_by_its_own_tables(daemon, home):
+    dumps.load((ROOT / "tests/compat/samples/0001.sql").read_text(), daemon.database)
+    value = json.dumps({"note": f"{'x' * 20_000}{'é' * 5000}"})  # The secret spans two pages.
+    daemon.sql(f"UPDATE threads SET metadata = '{value}'")
+    thread = daemon.start().thread()
+    (backup,) = map(str, home.glob("backups/*.db"))
+    for secret, holding in (("é" * 5000, [backup]), (SECRET, [])):
+        found = thread("thread/redact", secret=secret, dry_run=True)
+        assert (found["backups"], found["unchecked_backups"]) == (holding, [])

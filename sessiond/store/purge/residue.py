@@ -50,7 +50,7 @@ def searched_columns(table: sa.Table) -> list[sa.Column[Any]]:
         column
         for column in table.c
         if isinstance(column.type, sa.Text | sa.JSON)
-        and (column.name.rpartition("_")[2] not in _NEVER_TEXT or column is threads.c.external_id)
+        and (column.name.rpartition("_")[2] not in _NEVER_TEXT or column.name == "external_id")
     ]
 
 
@@ -60,7 +60,7 @@ async def find(database: Database, check: LeftoverCheck, but_of: str | None) -> 
     With `but_of`, only the places that a redaction for that identity would not reach are listed.
     """
     found: list[Leftover] = []
-    for table, scan in _scans(check):
+    for table, scan in _scans(check, tables.metadata):
         keys = await scan._replace(where=_of_others(but_of, table) if but_of else ()).keys(database)
         for at in range(0, len(keys), _KEYS_AT_ONCE):
             found += await database.read(_leftovers, table, keys[at : at + _KEYS_AT_ONCE])
@@ -79,8 +79,8 @@ def _of_others(identity: str, table: sa.Table) -> list[sa.ColumnElement[bool]]:
     return [~owned_by(identity, table)] if "thread_pk" in table.c else []
 
 
-def _scans(check: LeftoverCheck) -> Iterator[tuple[sa.Table, Scan]]:
-    for table in tables.metadata.sorted_tables if check.texts else ():
+def _scans(check: LeftoverCheck, schema: sa.MetaData) -> Iterator[tuple[sa.Table, Scan]]:
+    for table in schema.sorted_tables if check.texts else ():
         if columns := searched_columns(table):
             yield table, Scan(columns, partial(_holds, check))
 
@@ -88,7 +88,7 @@ def _scans(check: LeftoverCheck) -> Iterator[tuple[sa.Table, Scan]]:
 def _holds(check: LeftoverCheck, column: sa.Column[Any], stored: str) -> bool:
     if check.in_text(stored):
         return True
-    if column.table is tables.blobs:
+    if column.table.name == tables.blobs.name:
         return check.in_file(stored)
     return '"parts":' in stored and check.in_inline_files(stored)
 
@@ -168,10 +168,17 @@ def _has_rows(connection: sa.Connection, sought: Sought) -> bool:
     if sought.identity:
         owned = (threads, tables.memories, tables.model_calls)
         tests += [sa.exists().where(table.c.identity == sought.identity) for table in owned]
-    scans = _scans(sought.redaction.check) if sought.redaction else ()
+    scans = _scans(sought.redaction.check, _schema_of(connection)) if sought.redaction else ()
     return any(connection.scalar(sa.select(test)) for test in tests) or any(
         scan.keys_now(connection) for _, scan in scans
     )
+
+
+def _schema_of(backup: sa.Connection) -> sa.MetaData:
+    """Read the tables as a backup has them. One from before an upgrade has other columns."""
+    schema = sa.MetaData()
+    schema.reflect(backup, only=lambda name, _: name in tables.metadata.tables)
+    return schema
 
 
 def _is_in_bytes(path: Path, redaction: Redaction) -> bool:

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import workers
-from sessiond.store import tables
+from sessiond.protocol.paging import PageSize
+from sessiond.store import pages, tables
 from sessiond.store.database import Database
 
 Key = tuple[Any, ...]
 Test = Callable[[sa.Column[Any], str], bool]
 """Takes a column and a value of it, as the text that is stored."""
 
-_PAGE_ROWS, _PAGE_BLOBS = 500, 8
+_PAGE = PageSize(500, 8 * 2**20)
 
 
 class Scan(NamedTuple):
@@ -43,16 +44,14 @@ class Scan(NamedTuple):
         return found
 
     def _page(self, connection: sa.Connection, before: Sequence[Key]) -> Sequence[Key]:
-        table = self.columns[0].table
-        key = list(table.primary_key)
+        key = list(self.columns[0].table.primary_key)
         values = (sa.cast(column, sa.Text).label(None) for column in self.columns)
         query = sa.select(*key, *values).where(sa.or_(*(c.is_not(None) for c in self.columns)))
         if before:
             query = query.where(sa.tuple_(*key) > before[-1][: len(key)])
-        size = _PAGE_BLOBS if table is tables.blobs else _PAGE_ROWS
-        return list(
-            map(tuple, connection.execute(query.where(*self.where).order_by(*key).limit(size)))
-        )
+        query = query.where(*self.where).order_by(*key)
+        rows, _ = pages.read(connection, query, pages.size_of(*self.columns), _PAGE)
+        return list(map(tuple, rows))
 
     def _passing(self, page: Sequence[Key]) -> list[Key]:
         start = -len(self.columns)

@@ -65,7 +65,7 @@ class Toolbox:
         self._followed: set[str] = set()
         self._calls: dict[tuple[str, str], anyio.CancelScope] = {}
         self._running: set[str] = set()
-        self._claiming: dict[str, anyio.Event] = {}
+        self._claiming: set[anyio.Event] = set()
         self._is_closing = False
         self._look_for_deleted_at = _THREADS_BEFORE_LOOKING
         self._tasks: set[asyncio.Task[None]] = set()
@@ -107,7 +107,7 @@ class Toolbox:
         """
         self._is_closing = True
         with anyio.move_on_after(_WAIT_FOR_CLAIMS_S):
-            for settled in list(self._claiming.values()):
+            for settled in list(self._claiming):
                 await settled.wait()
         for call_id in list(self._running):
             answer = {"call_id": call_id, "output": _CLOSED, "is_error": True}
@@ -213,14 +213,16 @@ class Toolbox:
     async def _claim(self, call_id: str) -> bool:
         if self._is_closing:
             return False
-        wanted, self._claiming[call_id] = {"call_id": call_id}, anyio.Event()
+        wanted, settled = {"call_id": call_id}, anyio.Event()
+        self._claiming.add(settled)
         try:
             is_ours = (await self._connection.call("tool/claim", wanted, is_new=False))["claimed"]
             if is_ours and self._is_closing:
                 await self._connection.notify("tool/unclaim", wanted)
             return is_ours and not self._is_closing
         finally:
-            self._claiming.pop(call_id).set()
+            self._claiming.remove(settled)
+            settled.set()
 
     async def _answer(self, call_id: str, output: Any, is_error: bool) -> None:
         answer = {"call_id": call_id, "output": output, "is_error": is_error}

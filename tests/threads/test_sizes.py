@@ -70,6 +70,7 @@ def test_attachments_past_the_limit_are_summarized_with_their_text(daemon, provi
     thread = daemon.start(limits={"max_context_bytes": 100 * KIB}).thread()
     photos = [user([photo_part(30 * KIB, number)]) for number in range(6)]
     ids = thread.append([*photos, user([file_part("lease.txt", b"Rent is 950")]), *photos])
+    assert thread.error("thread/repair").data["limit"] == "max_context_bytes"
     assert thread.turn()["status"] == "completed"
     assert "Rent is 950" in text_of(provider.last("small"))
 

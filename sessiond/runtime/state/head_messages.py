@@ -70,6 +70,11 @@ class HeadMessages:
         """Whether every message has its attachments' data."""
         return not self._left_out
 
+    def require_whole(self) -> None:
+        """Raise unless the messages can be sent as they are stored."""
+        if not self.is_whole:
+            raise _too_large(self.max_bytes)
+
     def size_of(self, message: Message) -> int:
         """Count the bytes that one of its messages holds, or would with all its data."""
         return message.size + self._left_out.get(message.depth, 0)
@@ -114,8 +119,7 @@ class HeadMessages:
 
     async def request(self, model: Model, head: Generation) -> RequestBuilder:
         """Bring the encoded request up to date. `head` may be a successor that is not open yet."""
-        if not self.is_whole:
-            raise _too_large(self.max_bytes)
+        self.require_whole()
         notes = self.notes if head.number == self.number else {}
         return await self._encoded.extended(model, head, self.messages, notes)
 

@@ -52,6 +52,7 @@ class ThreadRepairer:
         live, head_messages = lock.live, await lock.live.head_messages()
         if (agent := await self._config.prepared_agent(live.thread)).decider:
             raise Conflict("A decision model is sent no earlier message.", "Send a new offer.")
+        head_messages.require_whole()
         refused_with, kept = partial(self._refusal, live, agent), list(head_messages.messages)
         if not await refused_with(live.head, kept, head_messages.notes):
             return live.head.number, []

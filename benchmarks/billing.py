@@ -8,9 +8,9 @@ the app answers each call with its recorded result. Every request that reaches t
 billed, summaries and extraction too, at one model's prices. The cache serves the longest prefix of
 whole messages that was sent since the last pause. "Never" sends the same steps and nothing else.
 
-*Grounding* is the share of the identifiers in the recorded calls, of those that stood earlier in the
-transcript, that are in the request which produced the call. A summary is 1,000 tokens that repeat
-no identifier.
+*Grounding* is the share of the identifiers in the recorded calls, of those that stood earlier in
+the transcript, that are in the request which produced the call. A summary is 1,000 tokens that
+repeat no identifier.
 """
 
 import argparse
@@ -76,7 +76,7 @@ def main(folder, only, groups):
             f"{total['grounded'] / total['needed']:.3f} of {total['needed']}; {total['clear']} "
             f"clearings, {total['summary']} summaries; housekeeping "
             f"{total['housekeeping'] / total['bill']:.1%} of the bill; `usage` estimates "
-            f"{total['estimate'] / 1000:,.0f}k saved, of {(total['never'] - total['bill']) / 1000:,.0f}k"
+            f"{total['estimate'] / 1000:,.0f}k saved"
         )
         if (other := measured.get((_without_economy(setup), group))) and other is not outcomes:
             worst, name = max((outcomes[n]["bill"] / other[n]["bill"], n) for n in outcomes)

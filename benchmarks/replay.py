@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import threading
 from collections import Counter
@@ -54,6 +55,7 @@ def steps(transcript, pauses):
         has_paused |= index in pauses
         last, text = found[-1] if found else None, retention.content_text(message)
         if message["role"] == "assistant":
+            text = re.sub("</?think>", "", text)  # Or the daemon would not send it again.
             calls = list(message.get("tool_calls") or ())
             if last and not said and not last.results:
                 found[-1] = last._replace(text=f"{last.text}\n{text}", calls=last.calls + calls)
@@ -176,7 +178,8 @@ class Player(ExitStack):
             for event, result in zip(asked, step.results, strict=True):
                 self._rpc("tool/respond", call_id=event["call_id"], output=result)
             if not asked:
-                assert self._rpc("turn/wait", turn_id=turn_id)["status"] == "completed"
+                ended = self._rpc("turn/wait", turn_id=turn_id)
+                assert ended["status"] == "completed", ended["error"]
                 self._rpc.take_events()
         receipts = [each["receipt"] for each in thread.generations() if each["receipt"]]
         (usage,) = thread("usage/summary", by="total")["totals"]

@@ -20,9 +20,9 @@ from sessiond.prompt.sizes import PER_IMAGE, PER_MESSAGE
 KEPT_ROUNDS = 5
 
 _IDENTIFIERS_PER_STUB = 10
-_STUB_TOKENS = 80
+_STUB_TOKENS = 50
 """A guess, for the time before a stub is written."""
-_BULKY_TOKENS, _BULKY_CHARS = 2 * _STUB_TOKENS, 600
+_BULKY_TOKENS, _BULKY_CHARS = 2 * _STUB_TOKENS, 400
 _CHARS_PER_TOKEN = 4
 _READ_BACKS_PER_DOUBLING, _MOST_DOUBLINGS = 2, 4
 _MESSAGE_ID = re.compile(r"msg_[0-9a-f]+")

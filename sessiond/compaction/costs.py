@@ -25,6 +25,7 @@ class Rates(NamedTuple):
     read: float = 0.1
     write: float = 1.25
     """Of what is not in the cache yet."""
+    output: float = 5.0
     summarizer_input: float = 1.0
     summarizer_output: float = 5.0
 
@@ -45,22 +46,23 @@ def model_calls(messages: Sequence[Message], head: Generation) -> list[int]:
     return [m.depth for m in messages if m.model and m.turn_id and m.depth >= start]
 
 
-def input_so_far(
+def bill_so_far(
     messages: Sequence[Message], calls: Sequence[int], prefix: int, rates: Rates
 ) -> float:
-    """Estimate what those calls' input has cost, had the cache never missed."""
+    """Estimate what those calls have cost, had the cache never missed."""
     reads = sum(each.tokens * _calls_after(calls, each.depth) for each in messages)
     whole = prefix + sum(each.tokens for each in messages)
-    return rates.read * (reads + prefix * len(calls)) + (rates.write - rates.read) * whole
+    output = rates.output * sum(each.tokens for each in messages if each.model and each.turn_id)
+    return rates.read * (reads + prefix * len(calls)) + (rates.write - rates.read) * whole + output
 
 
 def of_clearing(
-    chosen: Sequence[Candidate], rewritten: int, calls: Sequence[int], rates: Rates
+    chosen: Sequence[Candidate], lost: int, calls: Sequence[int], rates: Rates
 ) -> Option:
-    """Weigh a clearing, which makes the provider cache the last `rewritten` tokens anew."""
+    """Weigh a clearing that makes the provider's cache lose its last `lost` tokens."""
     saving = sum(each.saving for each in chosen)
     rent = sum(each.saving * _calls_after(calls, each.ripe_at) for each in chosen)
-    return Option(saving, rates.read * rent, rewrite_price(rewritten, saving, rates))
+    return Option(saving, rates.read * rent, _price(lost, saving, rates))
 
 
 def of_folding(
@@ -69,11 +71,13 @@ def of_folding(
     calls: Sequence[int],
     digest_before: int,
     size_after: int,
+    unsent: int,
     rates: Rates,
 ) -> Option:
     """Weigh using a summary that leaves `size_after` tokens of digest and messages.
 
-    What clearing could remove pays no rent here, since that is the gentler way.
+    What clearing could remove pays no rent here, since that is the gentler way. The newest `unsent`
+    tokens are not in the cache yet.
     """
     cleared = {each.message.depth: each.saving for each in clearable}
     paid, size, rent = set(calls), digest_before, 0
@@ -83,11 +87,7 @@ def of_folding(
         size += message.tokens - cleared.get(message.depth, 0)
     whole = size + sum(cleared.values())
     saving = max(0, whole - size_after)
-    return Option(saving, rates.read * rent, rewrite_price(whole, saving, rates))
-
-
-def rewrite_price(rewritten: int, saving: int, rates: Rates) -> float:
-    return rates.write * (rewritten - saving) - rates.read * rewritten
+    return Option(saving, rates.read * rent, _price(whole - unsent, saving, rates))
 
 
 def marker_tokens(messages: Sequence[Message], is_full: bool = False) -> int:
@@ -108,3 +108,7 @@ def of_extending(cached: int, uncached: int, rates: Rates) -> float:
 
 def _calls_after(calls: Sequence[int], depth: int) -> int:
     return len(calls) - bisect_right(calls, depth)
+
+
+def _price(lost: int, saving: int, rates: Rates) -> float:
+    return rates.write * (lost - saving) - rates.read * lost

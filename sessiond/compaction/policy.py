@@ -38,7 +38,7 @@ class Options:
     folding: Option
     """For the held summary, if there is one."""
     summarizing_price: float
-    input_so_far: float | None
+    bill_so_far: float | None
     """None once it has been shortened."""
     caution: int
     cannot_clear: str | None = None
@@ -145,7 +145,7 @@ def _by_price(now: Situation, options: Options) -> Decision:
 
 
 def _is_affordable(price: float, options: Options) -> bool:
-    return options.input_so_far is None or price <= _MOST_REGRET * options.input_so_far
+    return options.bill_so_far is None or price <= _MOST_REGRET * options.bill_so_far
 
 
 def nothing(reason: str) -> Decision:

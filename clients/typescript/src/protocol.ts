@@ -129,6 +129,13 @@ export interface CompactionFinished {
   reason: string | null;
 }
 
+/** What the compaction policy will do with a thread, as it is now. */
+export interface CompactionPlan {
+  /** `nothing`, `clear`, `summarize` or `apply_summary`. */
+  action: string;
+  reason: string;
+}
+
 /** A compaction began. */
 export interface CompactionStarted {
   type: "compaction.started";
@@ -137,7 +144,7 @@ export interface CompactionStarted {
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
   turn_id?: string;
-  /** `request`, `idle`, `cold_cache`, `window`, `size` or `overflow`. */
+  /** `request`, `idle`, `cold_cache`, `economy`, `backlog`, `window`, `size` or `overflow`. */
   trigger: string;
 }
 
@@ -165,6 +172,8 @@ export interface Context {
   generation: number;
   memory_block: string;
   next_call: NextCall;
+  before_next_call: CompactionPlan | null;
+  when_idle: CompactionPlan | null;
 }
 
 /** A conversation from another program, or part of one, to import as a thread. */
@@ -233,7 +242,7 @@ export interface Findings {
   warnings: Finding[];
 }
 
-/** The run of messages that a compaction folded. */
+/** The run of messages that a compaction folded, or among which it cleared. */
 export interface FoldedRange {
   first_message_id: string;
   last_message_id: string;
@@ -528,6 +537,8 @@ export interface Message {
   verdicts: Verdict[];
   /** The guard keeps it from the model. */
   withheld: boolean;
+  /** Only when reading a generation: it has stubs in place of its bulky parts, as it was sent. */
+  cleared: boolean;
 }
 
 /** A message joined the transcript. Its text stands in place of any deltas. */
@@ -844,9 +855,9 @@ export interface Recalled {
 
 /** What a compaction did. */
 export interface Receipt {
-  /** `request`, `idle`, `cold_cache`, `window`, `size` or `overflow`. */
+  /** `request`, `idle`, `cold_cache`, `economy`, `backlog`, `window`, `size` or `overflow`. */
   trigger: string;
-  /** `summary` or `trim`. */
+  /** `summary`, `trim` or `clear`. */
   method: string;
   model: string | null;
   fallback_reason: string | null;
@@ -1326,6 +1337,10 @@ export interface UsageTotal {
   unpriced_calls: number;
   cache_rate: number | null;
   misses: Record<string, number>;
+  /** An estimate in US dollars: what the calls would have cost had no thread been compacted, less what they did cost, less summaries and extraction. Null if nothing priced was compacted. */
+  saved: number | null;
+  /** The same in input tokens, cached or not. */
+  saved_tokens: number | null;
 }
 
 /** The totals of model calls, one for each group. */

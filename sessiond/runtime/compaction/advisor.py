@@ -104,6 +104,7 @@ class CompactionAdvisor:
         return Rates(
             read=usual.read if table.cached_price is None else prices.cached / prices.input,
             write=max(1, prices.cache_write / prices.input) if is_billed else 1,
+            output=prices.output / prices.input,
             summarizer_input=summarizer.input / prices.input,
             summarizer_output=summarizer.output / prices.input,
         )
@@ -187,13 +188,15 @@ class CompactionAdvisor:
         reading = rates.summarizer_input * (digest + costs.marker_tokens(messages, is_full))
         if agent.summarizer.name == agent.model.name:
             reading = min(reading, costs.of_extending(live.thread.tokens, 0, rates))
+        unsent = _tokens_from(messages, calls[-1]) if calls else 0
+        lost = _rewritten(live, seen, agent, chosen) - unsent if chosen else 0
         options = Options(
-            clearing=costs.of_clearing(chosen, _rewritten(live, seen, agent, chosen), calls, rates),
-            folding=costs.of_folding(messages, chosen, calls, digest, size_after, rates),
+            clearing=costs.of_clearing(chosen, lost, calls, rates),
+            folding=costs.of_folding(messages, chosen, calls, digest, size_after, unsent, rates),
             summarizing_price=reading + rates.summarizer_output * room.summary,
-            input_so_far=None
+            bill_so_far=None
             if head.fold.stubs or head.fold.end
-            else costs.input_so_far(messages, calls, prefix, rates),
+            else costs.bill_so_far(messages, calls, prefix, rates),
             caution=caution,
             cannot_clear=None if can_read_back else "clearing needs the history tool",
         )
@@ -219,8 +222,6 @@ def _rewritten(
     live: LiveThread, seen: HeadMessages, agent: Agent, chosen: Sequence[clearing.Candidate]
 ) -> int:
     """Count the tokens from the first that a clearing changes. A successor also drops the notes."""
-    if not chosen:
-        return 0
     profile, head = agent.model.profile, live.head
     if profile.cache_marks:  # Such a cache is only searched near its marks.
         return seen.tokens + head.segments.get("summary", 0)

@@ -1,36 +1,36 @@
-"""How often recall finds a question's evidence, and how often it speaks when it should not.
+"""How often the note that the provider receives holds the answer, and how often it is uncalled for.
 
-    python -m benchmarks.recall FOLDER [--vectors FILE] [--postgres]
+    python -m benchmarks.recall FOLDER [--vectors FILE] [--home FOLDER] [--half fitted]
 
-FOLDER holds tiktoken/, and recall/ with one gzipped JSON-lines file per set. A line is a case:
-{id, threads: [[{key, role, name?, content, created_at}]], questions: [{text, evidence, asked_at}]}.
-Each case is loaded into an identity of its own. Weights were tuned on the even-numbered cases.
-With --vectors the local embedder is used too, and its vectors are kept in FILE between runs.
+Each probe of recall_probes.py is a real turn, with the default settings but for a longer deadline.
+A note holds evidence if it quotes 60 characters of a message that the set's authors labelled. With
+--vectors the local embedder is used, and its vectors are kept in FILE between runs. With --home the
+loaded histories are kept too.
 """
 
 import argparse
-import random
+import os
+import re
 import statistics
 import tempfile
 from collections import defaultdict
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks.rig import read_cases, settle
-from tests.support.daemons import DaemonProcess
-from tests.support.postgres import Postgres
-from tests.support.provider import ScriptedProvider
+import tiktoken
 
-SMALL_TALK = Path(__file__).with_name("small_talk.txt").read_text().splitlines()
-TURNS_PER_KIND = 240
+from benchmarks import recall_probes
+from benchmarks.rig import settle
+from tests.support.daemons import DaemonProcess
+from tests.support.provider import ScriptedProvider
 
 
 @contextmanager
-def running(folder, **config):
+def running(folder, home=None, kind=DaemonProcess, **config):
     with (
-        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory() as temporary,
         closing(ScriptedProvider()) as provider,
-        closing(DaemonProcess(home, provider.url)) as daemon,
+        closing(kind(home or temporary, provider.url)) as daemon,
     ):
         daemon.env["TIKTOKEN_CACHE_DIR"] = str(folder.absolute() / "tiktoken")
         daemon.configure(**config)
@@ -38,83 +38,84 @@ def running(folder, **config):
 
 
 def load(rpc, identity, threads):
-    """Returns each message's key, by its id."""
-    keys = {}
     for messages in threads:
-        ids = rpc.thread(identity=identity).append(messages)
-        keys |= {id: message["key"] for id, message in zip(ids, messages, strict=True)}
-    return keys
+        rpc.thread(identity=identity).append(messages)
 
 
-def report_ranking(rpc, name, cases):
-    shares = defaultdict(list)
-    for number, case in enumerate(cases):
-        for question in case["questions"]:
-            wanted = {"query": question["text"], "now": question["asked_at"], "limit": 10}
-            hits = rpc("memory/recall", identity=case["id"], **wanted)["hits"]
-            found = {case["keys"][hit["id"]] for hit in hits}
-            share = statistics.mean(key in found for key in question["evidence"])
-            shares["held out" if number % 2 else "tuned on"].append(share)
-            shares["all"].append(share)
-    figures = (
-        f"{part} {statistics.mean(s):.3f} (n={len(s)})" for part, s in sorted(shares.items())
-    )
-    print(f"{name}, evidence in the top 10:", ", ".join(figures))
+def started(daemon, provider, cases, vectors):
+    """Start a daemon that has every case, indexed and perhaps embedded."""
+    if vectors:
+        from benchmarks.cached_embedder import CachedEmbedder
+
+        provider.embed = CachedEmbedder(vectors)
+    memory = {"embedder": vectors and "lab/minilm"}
+    rpc = daemon.start(memory=memory, database={"synchronous": "normal"})
+    for case in (case for some in cases.values() for case in some):
+        if not rpc("thread/list", identity=case["id"], limit=1)["threads"]:
+            load(rpc, case["id"], case["threads"])
+    settle(rpc)
+    return rpc
 
 
-def noted(rpc, case, text):
-    """The keys of the messages in a real turn's note."""
-    thread = rpc.thread(identity=case["id"])
-    record = thread.turn(text)["recall"]
-    assert record["outcome"] == "done"
-    thread("thread/delete")
-    return {case["keys"][id] for id in record["ids"]}
+@contextmanager
+def with_its_past(rpc, probe):
+    threads = [rpc.thread(identity=probe.identity) for _ in probe.past]
+    for thread, said in zip(threads, probe.past, strict=True):
+        thread.append(recall_probes.exchange(said))
+    if threads:
+        settle(rpc)
+    yield
+    for thread in threads:
+        thread("thread/delete")
 
 
-def report_notes(rpc, name, cases):
-    chance = random.Random(0)
-    own = [(case, question) for case in cases for question in case["questions"]]
-    own = chance.sample(own, min(TURNS_PER_KIND, len(own)))
-    held = [bool(noted(rpc, case, q["text"]).intersection(q["evidence"])) for case, q in own]
-    strangers, chats = [], []
-    for number in range(TURNS_PER_KIND):
-        case, other = chance.sample(cases, 2)
-        strangers.append(bool(noted(rpc, case, chance.choice(other["questions"])["text"])))
-        chats.append(bool(noted(rpc, case, SMALL_TALK[number % len(SMALL_TALK)])))
-    print(
-        f"{name}, notes: hold evidence for {statistics.mean(held):.0%} of {len(held)} questions; "
-        f"appear for {statistics.mean(strangers):.0%} of another case's questions "
-        f"and {statistics.mean(chats):.0%} of small talk ({TURNS_PER_KIND} each)"
-    )
+def notes(rpc, provider, probe, before_asking=lambda: None):
+    """Returns the note on the probe's message, and all the notes in that request."""
+    with with_its_past(rpc, probe):
+        thread = rpc.thread(identity=probe.identity)
+        for said, reply in probe.turns:
+            provider.script(reply)
+            thread.turn(said)
+        before_asking()
+        assert thread.turn(probe.text)["recall"]["outcome"] == "done"
+        thread("thread/delete")
+    sent = [m["content"] for m in provider.log.pop()["messages"] if m["role"] == "user"]
+    found = ["".join(re.findall(r"<recall>.*</recall>", text, re.DOTALL)) for text in sent]
+    return found[-1], "\n".join(found)
 
 
-def main(folder, vectors, postgres):
-    sets = {
-        file.name.split(".")[0]: read_cases(file) for file in sorted(folder.glob("recall/*.gz"))
-    }
-    with (
-        closing(Postgres()) if postgres else nullcontext() as server,
-        running(folder) as (daemon, provider),
-    ):
-        rpc = daemon.start(database={"url": server and server.create()})
-        for case in (case for cases in sets.values() for case in cases):
-            case["keys"] = load(rpc, case["id"], case["threads"])
-        for embedder in (None, "lab/minilm") if vectors else (None,):
-            if embedder:
-                from benchmarks.cached_embedder import CachedEmbedder
+def main(folder, vectors, home, half):
+    cases, results = recall_probes.sets(folder), defaultdict(list)
+    with running(folder, home) as (daemon, provider):
+        rpc = started(daemon, provider, cases, vectors)
+        for probe in recall_probes.probes(folder, cases):
+            if probe.is_fitted_on == (half == "fitted"):
+                own, every = notes(rpc, provider, probe)
+                results[probe.group].append(
+                    (probe, probe.passes(every if probe.expect else own), own)
+                )
+    count = tiktoken.get_encoding("o200k_base").encode_ordinary
+    for group, found in results.items():
+        share, size = statistics.mean(passed for _, passed, _ in found), f"of {len(found)}"
+        if group.startswith(("unrelated", "small talk")):
+            print(f"{group}: a note for {1 - share:.1%} {size}")
+        else:
+            tokens = statistics.mean(len(count(note)) for _, _, note in found if note)
+            missed = " ".join(probe.kind for probe, passed, _ in found if probe.kind and not passed)
+            print(f"{group}: {share:.1%} {size}; {tokens:.0f} tokens a note; {missed}")
 
-                provider.embed = CachedEmbedder(vectors)
-                rpc = daemon.restart(memory={"embedder": embedder})
-            settle(rpc)
-            print("With the embedder" if embedder else "Words only", flush=True)
-            for name, cases in sets.items():
-                report_ranking(rpc, name, cases)
-                report_notes(rpc, name, cases)
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--vectors", type=Path)
+    parser.add_argument("--home", type=Path)
+    return parser
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--vectors", type=Path)
-    parser.add_argument("--postgres", action="store_true", help="use a throwaway server")
-    main(**vars(parser.parse_args()))
+    parser = arguments(__doc__)
+    parser.add_argument("--half", choices=("fitted", "held out"), default="held out")
+    given = parser.parse_args()
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(given.folder / "tiktoken")
+    main(**vars(given))

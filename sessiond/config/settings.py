@@ -140,7 +140,7 @@ class MemorySettings(Section):
     block_max_tokens: NonNegativeInt = 800
     block_deadline_ms: PositiveInt = 250
     recall_each_turn_ms: NonNegativeInt = 250
-    recall_max_tokens: PositiveInt = 400
+    recall_max_tokens: PositiveInt = 800
     recall_note: Literal["replay", "ephemeral"] = "replay"
     extract: bool = True
     extract_after_s: Timeout | None = None

@@ -140,6 +140,8 @@ class Hit:
     date: str
     speaker: str | None = None
     thread_id: str | None = None
+    order: tuple[int, ...] = ()
+    """Sorts hits of one date by when they were said."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,29 +1,35 @@
-"""Renders a recall note: corrections first, then the relevant hits, as many as fit."""
+"""Renders a recall note: as many of the best hits as fit, by date, and then any corrections.
+
+What was said last comes last, so a fact that has changed ends with its present value.
+"""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from sessiond.core.memories import CORRECTED_LATER, Hit, Note, Retraction
 from sessiond.core.text import escape, fence, one_line, shorten
 from sessiond.prompt.tokens import TokenCounter
 
-MAX_HITS = 6
+MAX_HITS = 24
 
 _HEADING = "Background from earlier conversations:\n"
 _SAID = {"the user": "I told you", "you": "you told me"}
 _MAX_CORRECTION_CHARS = 400
+_DATE_TOKENS = 7
 
 
-def hit_line(hit: Hit) -> str:
-    """Write a hit as one line of a note.
+def hit_line(hit: Hit, has_date: bool = True) -> str:
+    """Write a hit as one line of a note. Only the first line of each day has the date.
 
     The note is part of the user's message, so it speaks as the user. Told "the user said", small
     models copy the line, or answer about some third person.
     """
+    when = f"On {hit.date}" if has_date else "Then"
     if not hit.speaker:
-        return f"On {hit.date} you noted: {one_line(hit.text)}"
+        return f"{when} you noted: {one_line(hit.text)}"
     speaker, corrected, _ = hit.speaker.partition(CORRECTED_LATER)
     said = _SAID.get(speaker) or f"{shorten(one_line(speaker), 40)} said"
-    return f'On {hit.date} {said}{corrected}: "{one_line(hit.text)}"'
+    return f'{when} {said}{corrected}: "{one_line(hit.text)}"'
 
 
 def _correction(change: Retraction) -> str:
@@ -42,30 +48,57 @@ async def render_note(
     hits: Sequence[Hit],
     as_of: int,
     max_tokens: int,
+    message_share: float,
     is_fenced: bool,
     counter: TokenCounter,
 ) -> Note | None:
     """Render the recall note for the message at `depth`, or return None if it would be empty.
 
-    The first correction is given whatever its size. The rest may wait for the next note.
+    The first correction is given whatever its size. The rest may wait for the next note. Past
+    messages are added only while the note is within `message_share` of `max_tokens`.
     """
     corrected = {correction.current_id for correction in corrections}
-    entries = [(_correction(c), [c.item_id, c.current_id or c.item_id]) for c in corrections]
-    entries += [(hit_line(hit), [hit.id]) for hit in hits if hit.id not in corrected]
-    if not entries:
+    hits = [hit for hit in hits if hit.id not in corrected]
+    if not (corrections or hits):
         return None
-    lines = [f"{_line(escape(text), is_fenced)}\n" for text, _ in entries]
-    tokens, *sizes = await counter.count([fence("recall", _HEADING) if is_fenced else "", *lines])
-    body, ids = "", list[str]()
-    for (_, shown), line, size in zip(entries, lines, sizes, strict=True):
-        if line in body:
-            ids += shown
-        elif tokens + size <= max_tokens or (corrections and not ids):
-            tokens, body, ids = tokens + size, body + line, ids + shown
+
+    def line(text: str) -> str:
+        return f"{_line(escape(text), is_fenced)}\n"
+
+    notices, undated = (
+        [line(_correction(c)) for c in corrections],
+        [line(hit_line(h, False)) for h in hits],
+    )
+    heading = fence("recall", _HEADING) if is_fenced else ""
+    tokens, *sizes = await counter.count([heading, *notices, *undated])
+    ending, ids = "", list[str]()
+    for change, text, size in zip(corrections, notices, sizes, strict=False):
+        if text in ending or tokens + size <= max_tokens or not ids:
+            ids += [change.item_id, change.current_id or change.item_id]
+            if text not in ending:
+                tokens, ending = tokens + size, ending + text
+    chosen: dict[str, Hit] = {}
+    for hit, text, size in zip(hits, undated, sizes[len(notices) :], strict=True):
+        size += _DATE_TOKENS * all(each.date != hit.date for each in chosen.values())
+        room = max_tokens * (message_share if hit.speaker else 1)
+        if twin := chosen.get(text):
+            chosen[text] = max(twin, hit, key=_when)
+        elif tokens + size <= (room if chosen else max_tokens):
+            tokens, chosen[text] = tokens + size, hit
+        else:
+            continue
+        ids.append(hit.id)
     if not ids:
         return None
+    days = groupby(sorted(chosen.values(), key=_when), key=lambda hit: hit.date)
+    lines = (line(hit_line(hit, not at)) for _, day in days for at, hit in enumerate(day))
+    body = "".join(lines) + ending
     text = fence("recall", _HEADING + body.rstrip()) if is_fenced else body.rstrip()
     return Note(depth, text, tokens, tuple(dict.fromkeys(ids)), as_of)
+
+
+def _when(hit: Hit) -> tuple[str, tuple[int, ...]]:
+    return hit.date, hit.order
 
 
 def _line(text: str, is_fenced: bool) -> str:

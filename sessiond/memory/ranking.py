@@ -12,13 +12,13 @@ The base is BM25 over the identity's own history, as a share of the question's w
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from sessiond.core import words
+from sessiond.core import cues, words
 from sessiond.core.memories import Memory
 from sessiond.memory.periods import Period
 from sessiond.memory.vector_search import Closeness
@@ -45,10 +45,22 @@ _ABOUT_THE_MODEL = re.compile(
 
 
 class Scored(NamedTuple):
-    """A match's score, and whether it is good enough to be put in a note unasked."""
+    """A memory's score, and whether it is good enough to be put in a note unasked."""
 
     score: float
     relevant: bool
+
+
+class Match(NamedTuple):
+    """A past message that matches a question."""
+
+    candidate: Candidate
+    score: float
+    mass: float = 0.0
+    """The weight of the question's words that it has, or borrows."""
+    own_mass: float = 0.0
+    is_named: bool = False
+    """Whether the question names its speaker."""
 
 
 @dataclass
@@ -56,13 +68,23 @@ class Query:
     """A question's terms, with the statistics of the history that weigh them."""
 
     text: str
-    terms: Sequence[str]
+    terms: Mapping[str, float]
+    """Each with how much it counts: those of the turn before count for less."""
     postings: Postings
     period: Period | None
     names: Collection[str] = ()
     """The terms that name a speaker."""
     meaning: Mapping[int, Closeness] = field(default_factory=dict)
     """By a message's pk."""
+
+    @cached_property
+    def plain(self) -> str:
+        return cues.plain(self.text[-2000:])
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[Counter[int], Counter[int]]]:
+        """The uses of its own terms. The postings may be those of several questions."""
+        return {term: uses for term, uses in self.postings.counts.items() if term in self.terms}
 
     @cached_property
     def history_size(self) -> int:
@@ -72,8 +94,8 @@ class Query:
     def weights(self) -> dict[str, float]:
         """The weight of every term, except those too common to have been looked up."""
         return {
-            term: self.rarity(term) * (_NAME_AS_WORD if term in self.names else 1)
-            for term in self.terms
+            term: share * self.rarity(term) * (_NAME_AS_WORD if term in self.names else 1)
+            for term, share in self.terms.items()
             if term in self.postings.counts or not self.postings.frequency.get(term)
         }
 
@@ -99,14 +121,14 @@ class Query:
         return math.log(1 + (self.history_size - holders + 0.5) / (holders + 0.5))
 
 
-def shortlist(postings: Postings, size: int) -> list[int]:
+def shortlist(question: Query, size: int) -> list[int]:
     """The most promising messages, before their lengths are known. Fewer are the model's."""
-    question, hidden = Query("", list(postings.counts), postings, None), postings.in_view
+    hidden = question.postings.in_view
     chosen: list[int] = []
     for author, places in enumerate((size, size // 2)):
         scores: dict[int, float] = {}
-        for term, by_author in postings.counts.items():
-            weight, so_far = question.rarity(term), scores.get
+        for term, by_author in question.counts.items():
+            weight, so_far = question.weights[term], scores.get
             scores |= {
                 pk: so_far(pk, 0.0) + weight * n / (n + 0.15) for pk, n in by_author[author].items()
             }
@@ -129,9 +151,7 @@ def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str
     return {term for name in names for term in words.terms(name) if term in terms}
 
 
-def score_messages(
-    question: Query, candidates: Sequence[Candidate]
-) -> list[tuple[Candidate, Scored]]:
+def score_messages(question: Query, candidates: Sequence[Candidate]) -> list[Match]:
     """Score each candidate that matches at all, by the rules at the top of this module."""
     places = [c.place for c in candidates]
     own_words = dict(zip(places, _own_words(question, candidates), strict=True))
@@ -159,11 +179,9 @@ def score_messages(
         if period and period.start <= c.created_at <= period.end:
             score = score * _PERIOD + _PERIOD_FLOOR * best
         author = 1.0 if c.by_human else question.model_weight
-        cosine, standing = question.meaning.get(c.pk, _FAR)
-        by_meaning = cosine * author >= 0.6 and standing >= 4
-        relevant = by_meaning or _covers_enough(question, mass * author, c.name in named)
+        score *= author * (_SUPERSEDED if c.superseded_by else 1)
         scored.append(
-            (c, Scored(score * author * (_SUPERSEDED if c.superseded_by else 1), relevant))
+            Match(c, score, mass * author, sum(own_words[c.place].values()), c.name in named)
         )
     return scored
 
@@ -175,10 +193,10 @@ def score_memory(question: Query, memory: Memory, close: Closeness, certainty: f
     """
 
     def weight(terms: Iterable[str]) -> float:
-        return sum(map(question.rarity, terms))
+        return sum(question.rarity(term) * question.terms[term] for term in terms)
 
     shared = set(words.terms(memory.text)).intersection(question.terms) - {"user"}
-    whole, findable = weight(question.terms), weight(shared | question.postings.counts.keys())
+    whole, findable = weight(question.terms), weight(shared | question.counts.keys())
     # Matching the one word that can be found is good, and less so when the question had many.
     score = weight(shared) / findable * (weight(shared) / whole) ** 0.25 if shared else 0.0
     score = max(score + _MEANING * close.standing, certainty)
@@ -204,7 +222,7 @@ def _own_words(question: Query, candidates: Sequence[Candidate]) -> list[dict[st
         c.pk: _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * c.tokens / _TYPICAL_TOKENS)
         for c in candidates
     }
-    for term, by_author in question.postings.counts.items():
+    for term, by_author in question.counts.items():
         weight = question.weights[term] * (_SATURATION + 1)
         for counts in by_author:
             for pk in counts.keys() & found.keys():
@@ -221,11 +239,3 @@ def _with_neighbours(place: Place, leaning: float, own: Mapping[Place, dict[str,
                 borrowed, held = mass * share * leaning, masses.get(term, 0.0)
                 masses[term] = (held if held > borrowed else borrowed) + 0.1 * borrowed
     return sum(masses.values())
-
-
-def _covers_enough(question: Query, mass: float, by_named_speaker: bool) -> bool:
-    """Whether a match covers much of the question, or is striking by itself."""
-    coverage = mass / question.whole_weight
-    rare_words = mass / question.rare_weight
-    enough = 0.3 if by_named_speaker else 0.47
-    return (coverage >= enough and rare_words >= 0.8) or rare_words >= 2.5

@@ -1,34 +1,31 @@
 """Searches one identity's memories and past messages, by words and, if it can, by meaning."""
 
 import logging
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, repeat, zip_longest
+from typing import NamedTuple
 
 import anyio
 
-from sessiond.core import words, workers
+from sessiond.core import workers
 from sessiond.core.errors import loggable, sole
-from sessiond.core.memories import CORRECTED_LATER, Hit, Memory, TagRule
-from sessiond.core.passages import best_passage
-from sessiond.memory import ranking, self_statements
+from sessiond.core.memories import Hit, Memory, TagRule
+from sessiond.memory import asking, gate, past_messages, quoting, ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
+from sessiond.memory.past_messages import Quotable, Ranking
 from sessiond.memory.periods import named_period
 from sessiond.memory.vector_search import Closeness, Nearest, VectorSearch
-from sessiond.store.database import Connection, Database
-from sessiond.store.search import history, recall
+from sessiond.store.database import Database
+from sessiond.store.search import recall
 
 log = logging.getLogger(__name__)
 
-_SHORTLIST = 100
-_WITH_NEIGHBOURS = 30
 _MEMORY_CANDIDATES = 40
-_PASSAGE_CHARS = 400
 _FORGOTTEN = 1000
 _INLINE_CHARS = 20_000
-
-Ranked = list[tuple[recall.Candidate, ranking.Scored]]
+_POOL = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +41,24 @@ class Search:
     embedder: str | None = None
     embedder_wait_s: float = 10.0
     only_relevant: bool = False
+    """It is for a note, and the query is a message that the user sent."""
+    before: Sequence[str] = ()
+    """The user's message before that one, and the reply to it."""
+    note_tokens: int = 0
     shown: Collection[str] = ()
     """Memories and messages that the model was given earlier, by id."""
     block: str = ""
     """The text of the memory block that it has."""
     in_view: recall.InView | None = None
     """The messages that the model sees in its own thread."""
+
+
+class Recalled(NamedTuple):
+    """The hits of one recall, the most wanted first."""
+
+    hits: Sequence[Hit] = ()
+    share_of_cap: float = 0.0
+    """How much of its cap a note should spend on past messages."""
 
 
 class Recall:
@@ -60,145 +69,152 @@ class Recall:
         self._backend = backend
         self._meaning = meaning
 
-    async def search(self, wanted: Search) -> list[Hit]:
-        """Return the best hits.
+    async def search(self, wanted: Search) -> Recalled:
+        """Return the best hits. For a note, only those that it should hold."""
+        asked = asking.read(wanted.query, wanted.before)
+        if not wanted.only_relevant:
+            asked = asked._replace(
+                parts=[asking.Part(wanted.query)] if wanted.query.strip() else []
+            )
+        recalled = await self._ranked(asked, wanted) if asked.parts else Recalled()
+        if wanted.only_relevant and self_statements.is_answerable(asked.text):
+            known = {hit.id for hit in recalled.hits[: quoting.JUDGED_HITS]}.union(wanted.shown)
+            own = [hit for hit in await self._self_statements(asked, wanted) if hit.id not in known]
+            hits = _distinct([*recalled.hits[: quoting.JUDGED_HITS], *own, *recalled.hits])
+            recalled = Recalled(
+                hits, max(recalled.share_of_cap, gate.share_of_cap(bool(own), False))
+            )
+        return recalled._replace(hits=recalled.hits[: wanted.limit])
 
-        An automatic recall adds the user's own statements, if they ask about themselves.
-        """
-        hits = await self._ranked(wanted)
-        if wanted.only_relevant and self_statements.is_answerable(wanted.query):
-            known = {hit.id for hit in hits}.union(wanted.shown)
-            hits += [hit for hit in await self._self_statements(wanted) if hit.id not in known]
-        return hits[: wanted.limit]
-
-    async def _self_statements(self, wanted: Search) -> list[Hit]:
+    async def _self_statements(self, asked: asking.Asked, wanted: Search) -> list[Hit]:
         said = await self._database.read(recall.recent_words, wanted.identity, wanted.in_view)
         if not said:
             return []
         forgotten, _ = await self._backend.page(wanted.identity, ["forgotten"], None, _FORGOTTEN)
         return await workers.run(
-            self_statements.hits, wanted.query, said, wanted.block, forgotten, wanted.utc_offset
+            self_statements.hits, asked.text, said, wanted.block, forgotten, wanted.utc_offset
         )
 
-    async def _ranked(self, wanted: Search) -> list[Hit]:
-        terms = words.query_terms(wanted.query)
-        if not wanted.query.strip() or (wanted.only_relevant and words.CHATTER.issuperset(terms)):
-            return []
-        nearest, memories = Nearest(), list[tuple[Memory, float]]()
+    async def _ranked(self, asked: asking.Asked, wanted: Search) -> Recalled:
+        read, weights = self._database.read, [part.term_weights() for part in asked.parts]
+        terms = list(dict.fromkeys(chain.from_iterable(weights)))
+        postings, memories, nearest = await self._look_up(asked, terms, wanted)
+        if not (postings or memories or any(each.memories for each in nearest)):
+            return Recalled()
+        statistics = postings or await read(recall.rarities, wanted.identity, terms)
+        period = named_period(asked.text, wanted.now)
+        parts = [
+            (ranking.Query(asked.text, own, statistics, period), near)
+            for own, near in zip(weights, nearest, strict=True)
+        ]
+        remembered = _best_of(_memory_hits(q, memories, near, wanted) for q, near in parts)
+        if not postings or not (postings.counts or wanted.embedder):
+            return Recalled(remembered)
+        shown = set(wanted.shown)
+        if wanted.only_relevant:  # A memory says in fewer words what its sources say.
+            known = shown.union(hit.id for hit in remembered)
+            found = chain(memories, *(each.memories for each in nearest))
+            shown.update(s.message_id for each in found if each.id in known for s in each.sources)
+        limit = _POOL if wanted.only_relevant else wanted.limit
+        rankings = [
+            await read(past_messages.best, wanted.identity, question, near, shown, limit)
+            for question, near in parts
+        ]
+        said = await self._said(
+            asked, rankings, nearest[0], replace(wanted, shown=shown), remembered
+        )
+        if wanted.only_relevant:
+            return said._replace(hits=[*remembered, *said.hits])
+        return said._replace(hits=sorted([*remembered, *said.hits], key=lambda hit: -hit.score))
 
-        async def by_meaning(embedder: str) -> None:
-            nonlocal nearest
-            nearest = await self._nearest(embedder, wanted)
+    async def _look_up(
+        self, asked: asking.Asked, terms: Sequence[str], wanted: Search
+    ) -> tuple[recall.Postings | None, dict[Memory, float], list[Nearest]]:
+        """Ask the word index, the memory backend and the embedder, all at once."""
+        nearest, memories = [Nearest() for _ in asked.parts], dict[Memory, float]()
+
+        async def by_meaning(embedder: str, index: int) -> None:
+            nearest[index] = await self._nearest(embedder, asked.parts[index].whole, wanted)
 
         async def from_backend() -> None:
             limit = max(_MEMORY_CANDIDATES, wanted.limit) + len(wanted.shown)
+            query = asked.parts[0].whole if len(asked.parts) == 1 else asked.text
             search = self._backend.search
-            memories.extend(
-                await search(wanted.identity, wanted.query, "active", wanted.rule, limit)
-            )
+            memories.update(await search(wanted.identity, query, "active", wanted.rule, limit))
 
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(from_backend)
-                if wanted.embedder:
-                    tasks.start_soon(by_meaning, wanted.embedder)
+                for index in range(len(nearest)) if wanted.embedder else ():
+                    tasks.start_soon(by_meaning, wanted.embedder or "", index)
                 read = self._database.read
                 postings = await read(recall.postings, wanted.identity, terms, wanted.in_view)
         except ExceptionGroup as group:
             raise sole(group) from None
+        return postings, memories, nearest
 
-        if not (postings or memories or nearest.memories):
-            return []
-        question = ranking.Query(
-            wanted.query,
-            terms,
-            postings or await read(recall.rarities, wanted.identity, terms),
-            named_period(wanted.query, wanted.now),
+    async def _said(
+        self,
+        asked: asking.Asked,
+        rankings: Sequence[Ranking],
+        nearest: Nearest,
+        wanted: Search,
+        remembered: Sequence[Hit],
+    ) -> Recalled:
+        """Decide whether the past messages are worth a note, and quote them."""
+        read, hidden = self._database.read, rankings[0].question.postings.in_view
+        has_meaning = any(each.question.meaning for each in rankings)
+        facts: list[Quotable] = []
+        if has_meaning and wanted.only_relevant:
+            facts = await read(past_messages.near_facts, wanted.identity, nearest, hidden)
+            facts = [each for each in facts if each.found.message.id not in wanted.shown]
+        worthy = [quoting.worth_a_note(each, wanted.query) for each in rankings]
+        evidence = max(map(quoting.evidence, rankings, worthy, repeat(facts)))
+        chance = gate.confidence(asked, evidence) if facts or any(worthy) else 0.0
+        share, chosen = gate.share_of_cap(chance, has_meaning), rankings[0].quotable
+        if wanted.only_relevant:
+            if not share:
+                return Recalled()
+            ordered = list(map(quoting.reranked, rankings, worthy))
+            leading, newer = [each[0] for each in ordered if each], list[Quotable]()
+            for old in (each[0] for each in worthy if each and each[0].match.candidate.by_human):
+                newer += await read(
+                    past_messages.replacing, wanted.identity, asked.text, old, hidden
+                )
+            newer = [each for each in newer if each.found.message.id not in wanted.shown]
+            chosen = [*leading, *newer, *facts, *filter(None, chain(*zip_longest(*ordered)))]
+        quote = partial(
+            quoting.hits,
+            chosen,
+            {term for each in rankings for term in each.question.terms},
+            {each.found.message.id for each in chain(*worthy)} if share else (),
+            remembered,
+            wanted.utc_offset,
+            round(share * wanted.note_tokens) if wanted.only_relevant else None,
         )
-        remembered = _memory_hits(question, dict(memories), nearest, wanted)
-        if wanted.only_relevant:  # A memory says in fewer words what its sources say.
-            known = {hit.id for hit in remembered}.union(wanted.shown)
-            found = (*dict(memories), *nearest.memories)
-            sources = {
-                s.message_id for memory in found if memory.id in known for s in memory.sources
-            }
-            wanted = replace(wanted, shown=sources.union(wanted.shown))
-        said: list[Hit] = []
-        if postings and (postings.counts or wanted.embedder):
-            ranked, texts = await read(_best_messages, question, nearest, wanted)
-            scores = {hit.id: hit.score for hit in remembered}
-            quote = partial(_message_hits, ranked, texts, terms, wanted, scores)
-            is_large = sum(len(message.text) for _, message in texts.values()) > _INLINE_CHARS
-            said = await workers.run(quote) if is_large else quote()
-        return sorted([*remembered, *said], key=lambda hit: -hit.score)[: wanted.limit]
+        is_large = sum(len(each.found.message.text) for each in chosen) > _INLINE_CHARS
+        return Recalled(await workers.run(quote) if is_large else quote(), share)
 
-    async def _nearest(self, embedder: str, wanted: Search) -> Nearest:
+    async def _nearest(self, embedder: str, query: str, wanted: Search) -> Nearest:
         """Search by meaning. If the embedder is late or down, recall goes by words alone."""
         try:
             with anyio.fail_after(wanted.embedder_wait_s):
-                return await self._meaning.nearest(embedder, wanted.identity, wanted.query)
+                return await self._meaning.nearest(embedder, wanted.identity, query)
         except Exception as error:
             cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
             log.info("[memory:embedder] recall went by words alone: %s", cause)
             return Nearest()
 
 
-def _best_messages(
-    connection: Connection, question: ranking.Query, nearest: Nearest, wanted: Search
-) -> tuple[Ranked, dict[str, history.Found]]:
-    """Shortlist, score and load the best past messages.
-
-    Each step needs the one before, so together they are one query.
-    """
-    postings, size = question.postings, max(_SHORTLIST, wanted.limit)
-    pks = ranking.shortlist(postings, size) + nearest.messages(size // 2, postings.in_view)
-    if not pks:
-        return [], {}
-    candidates = recall.candidates(connection, wanted.identity, pks)
-    names = ranking.speakers(question.terms, candidates)
-    question = replace(question, names=names, meaning=nearest.to_messages(pks))
-    leaders = ranking.leaders(question, candidates, _WITH_NEIGHBOURS)
-    around = recall.around(connection, wanted.identity, leaders, candidates)
-    candidates += [candidate for candidate in around if candidate.pk not in postings.in_view]
-    question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
-    ranked = [
-        (candidate, scored)
-        for candidate, scored in ranking.score_messages(question, candidates)
-        if (scored.relevant or not wanted.only_relevant) and candidate.id not in wanted.shown
-    ]
-    ranked = sorted(ranked, key=lambda item: (-item[1].score, -item[0].pk))[: wanted.limit * 3]
-    if not ranked:
-        return [], {}
-    return ranked, recall.still_current(connection, [c for c, _ in ranked], wanted.limit)
+def _distinct(hits: Iterable[Hit]) -> list[Hit]:
+    first: dict[str, Hit] = {}
+    for hit in hits:
+        first.setdefault(hit.id, hit)
+    return list(first.values())
 
 
-def _message_hits(
-    ranked: Ranked,
-    found: dict[str, history.Found],
-    terms: Sequence[str],
-    wanted: Search,
-    remembered: dict[str, float],
-) -> list[Hit]:
-    hits = []
-    for candidate, (score, relevant) in ranked:
-        if candidate.id not in found:
-            continue
-        thread_id, message = found[candidate.id]
-        _, passage = best_passage(message.text, terms, _PASSAGE_CHARS)
-        if wanted.only_relevant and _only_asks_the_same(passage, wanted.query, terms):
-            continue
-        speaker = message.name or ("the user" if candidate.by_human else "you")
-        if correction := candidate.superseded_by:
-            speaker += CORRECTED_LATER
-            score = min(score, 0.9 * remembered.get(correction, math.inf))
-        date = message.date(wanted.utc_offset)
-        hits.append(Hit(message.id, "message", passage, score, relevant, date, speaker, thread_id))
-    return hits
-
-
-def _only_asks_the_same(passage: str, query: str, terms: Sequence[str]) -> bool:
-    is_question = passage.endswith(("?", "\uff1f"))
-    return passage == query.strip() or (is_question and set(terms).issuperset(words.terms(passage)))
+def _best_of(lists: Iterable[list[Hit]]) -> list[Hit]:
+    return _distinct(sorted(chain.from_iterable(lists), key=lambda hit: -hit.score))
 
 
 def _memory_hits(
@@ -220,6 +236,12 @@ def _memory_hits(
             and (relevant or not wanted.only_relevant)
         ):
             hits[memory.id] = Hit(
-                memory.id, "memory", memory.text, score, relevant, memory.noted_on
+                memory.id,
+                "memory",
+                memory.text,
+                score,
+                relevant,
+                memory.noted_on,
+                order=(memory.said_at,),
             )
     return list(hits.values())

@@ -71,6 +71,16 @@ def hits(
             is_wanted = is_related if message.depth >= read_until else about & unknown
             if is_wanted and not is_forgotten(text, message.created_at, forgotten):
                 date, text = message.date(utc_offset), shorten(text, _MAX_QUOTED_CHARS)
-                hit = Hit(message.id, "message", text, 0.0, True, date, "the user", thread_id)
+                hit = Hit(
+                    message.id,
+                    "message",
+                    text,
+                    0.0,
+                    True,
+                    date,
+                    "the user",
+                    thread_id,
+                    (message.created_at, message.depth),
+                )
                 found.append((message.created_at, hit))
     return [hit for _, hit in sorted(found, key=lambda pair: -pair[0])]

@@ -15,7 +15,7 @@ from sessiond.providers.types import Forwarder, Listener, Reply
 
 _LINE_LEAD = re.compile(r"^- (.{8,100}?(?:[:)] |, but ).{0,20})", re.MULTILINE)
 """A line's date and speaker, and enough of its text to know it from a reply that begins alike."""
-_PLAIN_LEAD = re.compile(r"^For background, (?:on \S+|correction)", re.MULTILINE)
+_PLAIN_LEAD = re.compile(r"^For background, (?:on \S+|then|correction)", re.MULTILINE)
 _AT_THE_START = {"<memory>\n": "", "<user_words>\n": ""}
 """Further on, these may be part of an XML file that the model was asked for."""
 

@@ -1,6 +1,7 @@
 """Reads memory for a thread, under deadlines: the block at its start, a note for each request."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -17,7 +18,7 @@ from sessiond.core.messages import Message
 from sessiond.memory.block import MAX_CANDIDATES, render_block
 from sessiond.memory.note import MAX_HITS, render_note
 from sessiond.memory.plugin_loader import load_filter
-from sessiond.memory.recall import Recall, Search
+from sessiond.memory.recall import Recall, Recalled, Search
 from sessiond.memory.service import MemoryService
 from sessiond.memory.write_guard import is_forgotten
 from sessiond.prompt.tokens import TokenCounter
@@ -31,6 +32,7 @@ from sessiond.store.search.recall import InView, PksInView
 
 log = logging.getLogger(__name__)
 
+_NOTES_PER_WINDOW, _LOOKED_BACK_MESSAGES = 10, 50
 _REST_AFTER_FAILURES = 3
 _REST_S = 30.0
 _FORGOTTEN_DEADLINE_MS = 1000
@@ -163,9 +165,8 @@ class MemoryRetriever:
         """Run recall for a client or the model that asks, with no deadline or cut for relevance."""
         await self._indexer.flush()
         wanted = self._search(identity, agent, query, limit, now)
-        return await self._recall.search(
-            replace(wanted, in_view=self._in_view(asker) if asker else None)
-        )
+        wanted = replace(wanted, in_view=self._in_view(asker) if asker else None)
+        return list((await self._recall.search(wanted)).hits)
 
     async def note(
         self, live: LiveThread, agent: Agent, request: Message, waited_ms: int
@@ -179,13 +180,19 @@ class MemoryRetriever:
             return None, None
         as_of, started = self._memory_service.as_of, clock.ticks()
         corrections = [each for each in await self.outdated(live) if each.current_id]
-        outcome, hits = await self._hits(
+        outcome, (hits, share) = await self._hits(
             live, agent, request, settings.recall_each_turn_ms - waited_ms
         )
-        budget = settings.recall_max_tokens
         is_fenced = agent.model.profile.fence_notes
         note = await render_note(
-            request.depth, corrections, hits, as_of, budget, is_fenced, self._counter
+            request.depth,
+            corrections,
+            hits,
+            as_of,
+            _note_tokens(agent),
+            share,
+            is_fenced,
+            self._counter,
         )
         if outcome == "off" and not note:
             return None, None
@@ -215,22 +222,24 @@ class MemoryRetriever:
 
     async def _hits(
         self, live: LiveThread, agent: Agent, request: Message, deadline_ms: int
-    ) -> tuple[str, list[Hit]]:
+    ) -> tuple[str, Recalled]:
         if not agent.memory.recall_each_turn_ms:
-            return "off", []
+            return "off", Recalled()
         if self.breaker.is_open:
-            return "resting", []
+            return "resting", Recalled()
         thread = live.thread
         wanted = replace(
             self._search(thread.identity, agent, request.text, MAX_HITS, request.created_at),
             embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
             only_relevant=True,
+            note_tokens=_note_tokens(agent),
+            before=_turn_before((await live.head_messages()).messages, request),
             shown=await _shown(live),
             block=live.head.block.text,
             in_view=self._in_view(live),
         )
 
-        async def read() -> list[Hit]:
+        async def read() -> Recalled:
             await self._indexer.flush_for(thread, deadline_ms * _INDEX_SHARE / 1000)
             return await self._recall.search(wanted)
 
@@ -244,11 +253,25 @@ class MemoryRetriever:
                     live.id,
                     agent.memory.recall_each_turn_ms,
                 )
-                return "late", []
+                return "late", Recalled()
             log.warning("[memory:recall] error thread=%s cause=%s", live.id, loggable(error))
-            return "failed", []
+            return "failed", Recalled()
         self.breaker.succeeded()
         return "done", hits
+
+
+def _note_tokens(agent: Agent) -> int:
+    return min(agent.memory.recall_max_tokens, agent.model.context_window // _NOTES_PER_WINDOW)
+
+
+def _turn_before(messages: Sequence[Message], request: Message) -> list[str]:
+    """Return the user's message before a request, and the last reply to that, if they are near."""
+    earlier = [m for m in messages[-_LOOKED_BACK_MESSAGES:] if m.depth < request.depth and m.text]
+    said = next((each for each in reversed(earlier) if each.author == "human"), None)
+    if said is None:
+        return []
+    replies = [m.text for m in earlier if m.author == "model" and m.depth > said.depth]
+    return [said.text, *replies[-1:]]
 
 
 async def _shown(live: LiveThread) -> dict[str, int]:

@@ -197,6 +197,12 @@ def by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]
     return {row["id"]: whole(connection, row) for row in rows}
 
 
+def texts_by_id(connection: sa.Connection, ids: Collection[str]) -> dict[str, Message]:
+    """Read messages without their attachments' data."""
+    rows = connection.execute(_BY_ID, {"ids": list(ids)}).mappings()
+    return {row["id"]: from_row(row) for row in rows}
+
+
 def on_branch(connection: sa.Connection, branch: Branch, message_id: str) -> Message | None:
     query = SELECT.add_columns(messages.c.thread_pk, messages.c.strand)
     row = connection.execute(query.where(messages.c.id == message_id)).mappings().first()

@@ -198,6 +198,14 @@ def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> 
     return found
 
 
+def newest_by_humans(
+    connection: sa.Connection, identity: str, terms: Sequence[str], limit: int
+) -> list[int]:
+    """List the pks of the newest messages in which a human used any of the terms."""
+    counted = text_index.counts(connection, identity, terms, limit)
+    return sorted({pk for by_humans, _ in counted.values() for pk in by_humans})[-limit:]
+
+
 def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
     """Load the candidates with these pks. Forgotten messages are left out."""
     wanted = {"identity": identity, "listed": jsontext.dumps(pks)}
@@ -255,6 +263,6 @@ def still_current(
         and branch.holds(*candidate.place)
         and candidate.place not in refused
     }
-    stored = message_rows.by_id(connection, list(holders)[: limit + 5])
+    stored = message_rows.texts_by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]
     return {id_: history.Found(holders[id_], stored[id_]) for id_ in usable[:limit]}

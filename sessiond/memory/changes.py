@@ -1,0 +1,49 @@
+"""Finds the statement that replaced one which recall found. No I/O.
+
+"I moved to Ghent" shares no word with "Where do I live?", nor with "I live in Porto". So the user's
+later messages that tell of a change are looked through, for one on the same subject.
+"""
+
+from collections.abc import Sequence
+
+from sessiond.core import cues, statements, words
+from sessiond.core.messages import Message
+from sessiond.memory.topics import topics
+
+_REPLACES = "switched swapped replaced changed instead anymore gewechselt cambiado cambie"
+_BY_TOPIC = {
+    "home": "moved relocated mudado mude umgezogen gezogen",
+    "work": "quit resigned hired joined joining fired retired promoted renuncie gekundigt",
+    "car": "sold traded vendido verkauft",
+    "partner": "divorced separated broke",
+    "study": "graduated dropped",
+}
+_ALSO = "left stopped longer new"
+TERMS = list(dict.fromkeys(words.terms(" ".join([_REPLACES, _ALSO, *_BY_TOPIC.values()]))))
+"""Of the messages that are worth reading."""
+
+_SAYS_REPLACED = cues.any_of(_REPLACES)
+_SAYS_CHANGED = cues.any_of(
+    " ".join([_REPLACES, "left stopped no_longer new", *_BY_TOPIC.values()])
+)
+_SAYS_OF_TOPIC = {topic: cues.any_of(listed) for topic, listed in _BY_TOPIC.items()}
+_MOST = 2
+
+
+def replacing(question: str, old: str, later: Sequence[Message]) -> list[Message]:
+    """Pick those of the `later` messages, given newest first, that may replace the `old` one."""
+    subjects = topics(question) | topics(old)
+    telling = set(words.terms(f"{question} {old}")) - words.CHATTER - set(TERMS)
+    related, unplaced = [], []
+    for message in later:
+        sentences = statements.own_sentences([message]).get(message.depth, ())
+        stated = (each.text for each in sentences if each.kind != "request")
+        news = " ".join(each for each in stated if _SAYS_CHANGED.search(cues.plain(each)))
+        said = cues.plain(news)
+        on_topic = (_SAYS_OF_TOPIC[each].search(said) for each in subjects & _SAYS_OF_TOPIC.keys())
+        if any(on_topic) or not telling.isdisjoint(words.terms(news)):
+            related.append(message)
+        elif _SAYS_REPLACED.search(said) and not subjects and not topics(news):
+            unplaced.append(message)
+    # Of those that name no subject, the one that came soonest after is the likeliest.
+    return related[:_MOST] or unplaced[-1:]

@@ -1,0 +1,112 @@
+"""Finds the past messages that answer a question. Each function is one trip to the database."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sessiond.core import statements
+from sessiond.memory import changes, ranking
+from sessiond.memory.ranking import Match, Query
+from sessiond.memory.vector_search import Nearest
+from sessiond.store.database import Connection
+from sessiond.store.search import history, recall
+
+_SHORTLIST = 100
+_WITH_NEIGHBOURS = 30
+_NEAR_FACTS, _FACT_TOKENS, _FACTS_READ, _FACTS = 200, 45, 12, 3
+_CHANGES_READ, _CHANGE_TOKENS = 40, 150
+
+
+class Quotable(NamedTuple):
+    """A match that can still be recalled, with its text."""
+
+    match: Match
+    found: history.Found
+
+
+class Ranking(NamedTuple):
+    """The best messages for one question, the best first."""
+
+    question: Query
+    quotable: list[Quotable]
+    best_shown: float = 0.0
+    """The score of the best that the model has been given already."""
+
+
+def best(
+    connection: Connection,
+    identity: str,
+    question: Query,
+    nearest: Nearest,
+    shown: Collection[str],
+    limit: int,
+) -> Ranking:
+    """Shortlist, score and load the best past messages."""
+    hidden, size = question.postings.in_view, max(_SHORTLIST, limit)
+    pks = ranking.shortlist(question, size) + nearest.messages(size // 2, hidden)
+    if not pks:
+        return Ranking(question, [])
+    candidates = recall.candidates(connection, identity, pks)
+    names = ranking.speakers(question.terms, candidates)
+    question = replace(question, names=names, meaning=nearest.to_messages(pks))
+    leaders = ranking.leaders(question, candidates, _WITH_NEIGHBOURS)
+    around = recall.around(connection, identity, leaders, candidates)
+    candidates += [candidate for candidate in around if candidate.pk not in hidden]
+    question = replace(question, meaning=nearest.to_messages([c.pk for c in candidates]))
+    matches = ranking.score_messages(question, candidates)
+    matches.sort(key=lambda match: (-match.score, -match.candidate.pk))
+    best_shown = next((each.score for each in matches if each.candidate.id in shown), 0.0)
+    new = [each for each in matches if each.candidate.id not in shown]
+    return Ranking(question, _quotable(connection, new[: limit * 3], limit), best_shown)
+
+
+def near_facts(
+    connection: Connection, identity: str, nearest: Nearest, hidden: Collection[int]
+) -> list[Quotable]:
+    """Find the user's short statements about themselves that are nearest in meaning.
+
+    Among all messages, an allergy would rank below every recipe that was ever discussed. A match's
+    score is its standing.
+    """
+    pks = nearest.messages(_NEAR_FACTS, hidden)
+    closeness = nearest.to_messages(pks)
+    short = [
+        Match(each, closeness[each.pk].standing)
+        for each in recall.candidates(connection, identity, pks)
+        if each.by_human and each.tokens <= _FACT_TOKENS and not each.name
+    ]
+    short.sort(key=lambda match: -match.score)
+    read = _quotable(connection, short, _FACTS_READ)
+    return [each for each in read if _is_a_fact(each.found.message.text)][:_FACTS]
+
+
+def replacing(
+    connection: Connection, identity: str, question: str, old: Quotable, hidden: Collection[int]
+) -> list[Quotable]:
+    """Find the user's later statements that may have replaced the `old` one."""
+    pks = recall.newest_by_humans(connection, identity, changes.TERMS, _CHANGES_READ)
+    since = (old.match.candidate.created_at, old.match.candidate.pk)
+    later = [
+        Match(each, old.match.score)
+        for each in recall.candidates(connection, identity, [pk for pk in pks if pk not in hidden])
+        if (each.created_at, each.pk) > since
+        and each.tokens <= _CHANGE_TOKENS
+        and each.name == old.match.candidate.name
+    ]
+    later.sort(key=lambda match: (-match.candidate.created_at, -match.candidate.pk))
+    read = {each.found.message.id: each for each in _quotable(connection, later, _CHANGES_READ)}
+    messages = [each.found.message for each in read.values()]
+    return [read[each.id] for each in changes.replacing(question, old.found.message.text, messages)]
+
+
+def _quotable(connection: Connection, matches: Sequence[Match], limit: int) -> list[Quotable]:
+    found = (
+        recall.still_current(connection, [m.candidate for m in matches], limit) if matches else {}
+    )
+    return [
+        Quotable(each, found[each.candidate.id]) for each in matches if each.candidate.id in found
+    ]
+
+
+def _is_a_fact(text: str) -> bool:
+    return "?" not in text and statements.kind_of(text) in ("personal", "rule")

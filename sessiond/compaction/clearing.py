@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from sessiond.compaction import ledger
@@ -24,6 +25,7 @@ _STUB_TOKENS = 50
 """A guess, for the time before a stub is written."""
 _BULKY_TOKENS, _BULKY_CHARS = 2 * _STUB_TOKENS, 400
 _CHARS_PER_TOKEN = 4
+_MARKER_CHARS = 60
 _READ_BACKS_PER_DOUBLING, _MOST_DOUBLINGS = 2, 4
 _MESSAGE_ID = re.compile(r"msg_[0-9a-f]+")
 STUB = re.compile(r"\[Cleared [\d,]{1,20} chars; history id msg_")
@@ -112,9 +114,10 @@ def stubs(
 
     def key_identifiers(text: str) -> list[str]:
         unseen = [word for word in ledger.identifiers(text) if word not in visible]
-        best = set(
-            sorted(unseen, key=lambda word: (-uses[word], "/" not in word))[:_IDENTIFIERS_PER_STUB]
-        )
+        ranked = sorted(unseen, key=lambda word: (-uses[word], "/" not in word))
+        sizes = accumulate(map(len, ranked[:_IDENTIFIERS_PER_STUB]))
+        # Or the stub of a short listing would be longer than the listing.
+        best = {word for word, size in zip(ranked, sizes, strict=False) if size <= len(text) // 3}
         visible.update(best)
         return [word for word in unseen if word in best]
 
@@ -160,9 +163,18 @@ def _stub(
         given = call.parsed_arguments()
         if given is None:  # Such arguments are not sent anyway.
             return ""
-        texts = {key: v if isinstance(v, str) else jsontext.dumps(v) for key, v in given.items()}
-        large = {key: text for key, text in texts.items() if len(text) > _BULKY_CHARS // 2}
-        return jsontext.dumps(given | {key: marker(t, len(t)) for key, t in large.items()})
+        kept, others, room = {}, {}, 2 * _BULKY_CHARS
+        for key, value in given.items():
+            text = value if isinstance(value, str) else jsontext.dumps(value)
+            is_large = len(text) > _BULKY_CHARS // 2
+            if (room := room - len(key) - (_MARKER_CHARS if is_large else len(text))) < 0:
+                others[key] = value
+            else:
+                kept[key] = marker(text, len(text)) if is_large else value
+        if others:  # The bulk is in their number, so they share one marker.
+            text = jsontext.dumps(others)
+            kept["…"] = marker(text, len(text))
+        return jsontext.dumps(kept)
 
     if message.role == "tool":
         text = marker(message.shown_text, len(message.text))

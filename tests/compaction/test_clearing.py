@@ -128,6 +128,47 @@ def test_a_rewind_to_before_it_undoes_it_and_a_regeneration_does_not(provider, r
         assert each("thread/get")["tokens"] == each("thread/context")["tokens"]
 
 
+@pytest.mark.both_engines
+def test_a_fork_that_rewinds_past_it_keeps_its_summary(provider, rpc):
+    thread = rpc.thread(tools=TOOLS)
+    thread.append(chatter(4))
+    thread.compact(keep_recent_tokens=0)
+    ids = thread.append([user("Begin"), *rounds(16)])
+    thread.turn()
+    copy = rpc.on(thread("thread/fork")["thread_id"])
+    copy("thread/rewind", message_id=ids[4])
+    assert is_cleared(copy.request()) == [False] * 2 and "<summary>" in text_of(copy.request())
+
+
+def test_folded_messages_that_are_still_sent_stay_through_it(provider, rpc):
+    thread = rpc.thread(tools=TOOLS)
+    ids = thread.append([user("Begin"), *rounds(3, "todo")])
+    thread("thread/pin", message_id=ids[2])
+    thread.compact(keep_recent_tokens=0)
+    thread("thread/pin", message_id=ids[2], pinned=False)
+    thread.append(rounds(16))
+    thread.turn()
+    assert is_cleared(provider.last()) == [True] * 12 + [False] * 5
+    assert thread("thread/get")["tokens"] == thread("thread/context")["tokens"]
+
+
+@pytest.mark.parametrize("bulk", ["short listings", "many small arguments"])
+def test_stubs_are_shorter_than_what_they_replace(provider, rpc, bulk):
+    def listing(n):
+        return "\n".join(f"src/app/components/widgets/part{n}/file{k}.tsx" for k in range(10))
+
+    thread = rpc.thread(tools=TOOLS)
+    given = {} if bulk == "short listings" else {f"k{k}": prose(15, k) for k in range(100)}
+    pairs = (
+        (assistant("", (f"c{n}", "write", given)), result(f"c{n}", "ok" if given else listing(n)))
+        for n in range(16 if given else 150)
+    )
+    thread.append([user("Begin"), *(message for pair in pairs for message in pair)])
+    thread.turn()
+    receipt = thread.generations()[1]["receipt"]
+    assert receipt["tokens_after"] < 0.7 * receipt["tokens_before"]
+
+
 def test_a_summary_is_written_from_the_originals(daemon, provider):
     thread, _ = cleared(daemon.start(context={"summarizer_tool_rendering": "full"}))
     thread.compact(keep_recent_tokens=0)

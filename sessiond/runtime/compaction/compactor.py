@@ -195,7 +195,10 @@ class Compactor:
         """
         head, messages = await candidates(self._database, live)
         before = [message for message in messages if message.depth < draft.fold.end]
-        kept = pinned_groups(before, {*live.thread.pins, *(request.depth for request in requests)})
+        staying = {*live.thread.pins, *(request.depth for request in requests)}
+        kept = pinned_groups(
+            before, staying.union(head.fold.kept if draft.method == "clear" else ())
+        )
         pinned = {message.depth for message in pinned_groups(messages, live.thread.pins)}
         stubs = tuple(stub for stub in draft.fold.stubs if stub.depth not in pinned)
         fold = replace(draft.fold, kept=tuple(message.depth for message in kept), stubs=stubs)

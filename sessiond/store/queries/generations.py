@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from typing import Any
 
@@ -137,6 +137,8 @@ def undone(connection: sa.Connection, thread_pk: int, fold: Fold) -> Fold:
 def fold_before(connection: sa.Connection, thread_pk: int, fold: Fold, depth: int) -> Fold:
     """Undo the compactions that folded the message at `depth`, or that cleared after it came."""
     while max(fold.end, fold.cleared_at) > depth:
+        if fold.end <= depth and fold.undo_to is None:  # A fork's: its summary still holds.
+            return replace(fold, stubs=(), cleared_at=0)
         fold = undone(connection, thread_pk, fold)
     return fold
 

@@ -66,5 +66,5 @@ def next_fold(
 
 def with_summary(fold: Fold, summary: str, owed_from: int | None) -> Fold:
     """Give a fold a summary that covers its backlog, or the part of it before `owed_from`."""
-    digest = wording.with_summary(fold.digest, fold.summary, summary, owed_from is not None)
+    digest = wording.with_summary(fold.digest, summary, owed_from is not None)
     return replace(fold, summary=summary, owed_from=owed_from, digest=digest)

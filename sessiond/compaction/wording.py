@@ -66,10 +66,12 @@ def extension(max_tokens: int, steering: str | None) -> str:
     return _task(_EXTENSION, max_tokens, steering)
 
 
-def with_summary(digest: str, old: str, new: str, has_gap: bool) -> str:
+def with_summary(digest: str, new: str, has_gap: bool) -> str:
     """Replace a digest's summary, which follows its first line."""
     first, _, rest = digest.partition("\n")
-    rest = rest.removeprefix(f"{fence('summary', old)}\n" if old else "").removeprefix(f"{_GAP}\n")
+    if rest.startswith("<summary>\n"):  # Not matched by its text, which was once escaped otherwise.
+        rest = rest.partition("\n</summary>\n")[2]
+    rest = rest.removeprefix(f"{_GAP}\n")
     return "\n".join(
         filter(None, (first, new and fence("summary", new), _GAP if new and has_gap else "", rest))
     )

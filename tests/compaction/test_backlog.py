@@ -2,6 +2,10 @@
 
 import re
 
+from sessiond.compaction import wording
+from sessiond.core.errors import Unavailable
+from sessiond.core.text import fence
+from sessiond.runtime.compaction import backlog
 from tests.support.agent_work import receipts
 from tests.support.provider import Failure, say
 from tests.support.samples import chatter, text_of
@@ -84,3 +88,41 @@ def test_a_secret_that_is_redacted_meanwhile_does_not_come_back(daemon, provider
     thread.rpc.event("compaction.finished", trigger="backlog", outcome="superseded")
     eventually(lambda: thread.turn() and summary(thread) == "## Goal\nday1")
     assert b"day0" not in daemon.stored_bytes()
+
+
+def test_an_idle_backlog_that_cannot_be_stored_is_not_paid_for_in_a_loop(
+    daemon, provider, monkeypatch
+):
+    async def full_disk(live, draft):
+        raise Unavailable("The disk is full.", "Free some space.")
+
+    rpc = daemon.start(lab={"max_attempts": 1}, context={"idle_min_tokens": 100})
+    thread = rpc.thread().watched()
+    thread.turn()
+    thread.append(chatter(4, 300))
+    provider.script(Failure(503), model="small")
+    assert thread.compact(keep_recent_tokens=0)["method"] == "trim"
+    thread.append(chatter(1))
+    monkeypatch.setattr(backlog, "keep_pending", full_disk)
+    daemon.clock.skip(301)
+    rpc.event("compaction.finished", trigger="backlog")
+    eventually(lambda: not rpc("daemon/status")["idle_jobs_running"])
+    assert len(provider.requests("small")) == 2
+
+
+def test_a_summary_that_was_fenced_by_an_earlier_release_is_replaced():
+    digest = f"Folded.\n{fence('summary', 'Old <b>plan</b>', 1)}\nThat ends the record."
+    assert "Old" not in wording.with_summary(digest, "New", has_gap=False)
+
+
+def test_a_long_idle_summary_gives_way_to_a_turn_that_needs_room(daemon, provider):
+    rpc, gate = daemon.start(lab=SMALL_WINDOWS, context={"idle_min_tokens": 100}), provider.gate()
+    thread = rpc.thread().watched()
+    thread.turn()
+    thread.append(chatter(14, 490))
+    provider.script(lambda request: say(gate, listing(request)), model="small")
+    daemon.clock.skip(301)
+    gate.reached()
+    assert thread.turn()["status"] == "completed" and receipts(thread) == [("window", "trim")]
+    assert rpc.event("compaction.finished", trigger="idle")["outcome"] == "superseded"
+    gate.set()

@@ -82,10 +82,8 @@ class BackgroundCompactor:
     async def compact_idle(self, live: LiveThread, agent: Agent) -> None:
         """Shorten an idle thread. A summary stays pending while the cache is worth more."""
         last_turn_at, length = live.thread.last_turn_at, live.thread.length
-        is_owed = live.head.fold.owed_from is not None and not live.pending_summary
-        if is_owed and self._advisor.may_summarize(live, agent):
-            self._backlog.resume(live, agent)
-            return await self._backlog.wait(live)
+        if await self._backlog.fold(live, agent):
+            return None
         advice = await self._advisor.when_idle(live, agent, live.pending_summary)
         if advice.decision.action == "nothing":
             return await self._look_again_when_cold(live, agent)
@@ -106,8 +104,12 @@ class BackgroundCompactor:
             if not snapshot and not draft:
                 return await _mark_examined(live, length)
             with announced(live, "idle") as finished:
-                if snapshot:
-                    draft = await self._draft(live, agent, snapshot, job)
+                try:
+                    if snapshot:
+                        draft = await self._draft(live, agent, snapshot, job)
+                finally:
+                    if job.scope.cancel_called:  # A turn needed room, and could not wait for it.
+                        finished.outcome = "superseded"
                 job.planned.set()
                 assert draft
                 if draft.fallback_reason:

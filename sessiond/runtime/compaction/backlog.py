@@ -54,17 +54,28 @@ class BacklogFolder:
 
     def resume(self, live: LiveThread, agent: Agent) -> None:
         """Start on a thread's backlog, if it has one and the summarizer is not resting."""
-        is_owed = live.head.fold.owed_from is not None and not live.pending_summary
-        if is_owed and live not in self._running and self._advisor.may_summarize(live, agent):
-            held = ExitStack()
-            held.enter_context(self._cache.pinned(live.id))
-            self._running[live] = anyio.Event()
-            held.callback(lambda: self._running.pop(live).set())
+        if held := self._claim(live, agent):
             self._tasks.spawn("context_compression", partial(self._run, live, agent, held))
+
+    async def fold(self, live: LiveThread, agent: Agent) -> bool:
+        """Like `resume`, but in the caller's task. Returns whether there was anything to do."""
+        if held := self._claim(live, agent):
+            await self._run(live, agent, held)
+        return bool(held)
 
     async def wait(self, live: LiveThread) -> None:
         while done := self._running.get(live):
             await done.wait()
+
+    def _claim(self, live: LiveThread, agent: Agent) -> ExitStack | None:
+        is_owed = live.head.fold.owed_from is not None and not live.pending_summary
+        if not is_owed or live in self._running or not self._advisor.may_summarize(live, agent):
+            return None
+        held = ExitStack()
+        held.enter_context(self._cache.pinned(live.id))
+        self._running[live] = anyio.Event()
+        held.callback(lambda: self._running.pop(live).set())
+        return held
 
     async def _run(self, live: LiveThread, agent: Agent, held: ExitStack) -> None:
         with held, suppress(NotFound), announced(live, "backlog") as finished:

@@ -70,9 +70,9 @@ def of_folding(
     clearable: Sequence[Candidate],
     calls: Sequence[int],
     digest_before: int,
-    size_after: int,
     unsent: int,
     rates: Rates,
+    size_after: int,
 ) -> Option:
     """Weigh using a summary that leaves `size_after` tokens of digest and messages.
 

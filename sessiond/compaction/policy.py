@@ -36,7 +36,7 @@ class Options:
 
     clearing: Option
     folding: Option
-    """For the held summary, if there is one."""
+    """If a summary is held, the saving and the price are that one's."""
     summarizing_price: float
     bill_so_far: float | None
     """None once it has been shortened."""
@@ -90,12 +90,13 @@ def before_call(now: Situation) -> Decision:
         return nothing("a summary is being written")
     if options is None:
         return nothing(now.left_alone or "")
-    if now.summary == "held":
-        folding = options.folding
-        if folding.saving and folding.rent >= folding.price:
-            return Decision("apply_summary", "economy", "a summary is ready, and using it pays")
-        return nothing("a summary is ready, but the warm cache is worth more")
-    return _by_price(now, options)
+    decision, folding = _by_price(now, options), options.folding
+    if now.summary != "held":
+        return decision
+    # A clearing would lose the held summary, and the cache with it. So the summary goes first.
+    if decision.action == "clear" or (folding.saving and folding.rent >= folding.price):
+        return Decision("apply_summary", "economy", "a summary is ready, and using it pays")
+    return nothing("a summary is ready, but the warm cache is worth more")
 
 
 def when_idle(now: Situation) -> Decision:

@@ -8,12 +8,12 @@ else seals it and opens a successor.
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 from typing import Any, Literal
 
 from sessiond.core.attachments import is_image
 from sessiond.core.branches import Branch
-from sessiond.core.messages import Message
+from sessiond.core.messages import Message, total_tokens
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 
@@ -215,11 +215,13 @@ class Generation:
         """How many tokens its stubs take out of a request."""
         return sum(stub.saved_tokens for stub in self.fold.stubs if self.shows(stub.depth))
 
-    @property
-    def unsent_tokens(self) -> int:
-        """How much longer a request would be, had the thread never been compacted."""
-        folded = self.fold.folded_tokens
-        return self.cleared_tokens + (folded and folded - self.segments.get("summary", 0))
+    def unsent_tokens(self, sent: Iterable[Message]) -> int:
+        """Count how much longer a request would be, had the thread never been compacted."""
+        if not self.fold.folded_tokens:
+            return self.cleared_tokens
+        kept = total_tokens(takewhile(lambda message: message.depth < self.fold.end, sent))
+        cleared = sum(s.saved_tokens for s in self.fold.stubs if s.depth >= self.fold.end)
+        return cleared + self.fold.folded_tokens - kept - self.segments.get("summary", 0)
 
     def readable(self, messages: Iterable[Message]) -> list[Message]:
         """Return what any model may be sent of stored messages, folded or not.

@@ -10,8 +10,9 @@ from benchmarks.replay import Bill, Prices
 from sessiond.compaction import policy
 from sessiond.compaction.costs import Option
 from tests.support.agent_work import TOOLS, is_cleared, receipts, rounds, work
+from tests.support.messages_api import unmarked
 from tests.support.provider import SUMMARY, Failure, say, use
-from tests.support.samples import chatter, text_of, user
+from tests.support.samples import assistant, chatter, prose, text_of, user
 from tests.support.waiting import eventually
 
 PRICES = {"input_price": 4.0, "cached_price": 0.4, "cache_write_price": 5.0, "output_price": 20.0}
@@ -100,6 +101,19 @@ def test_an_idle_summary_waits_until_a_long_cache_is_cold(daemon, provider, econ
     assert receipts(thread) == [("idle", "summary")] and len(provider.requests("small")) == 1
 
 
+@pytest.mark.parametrize("never_clear", [[], ["*"]])
+def test_a_held_summary_does_not_keep_a_busy_thread_long(daemon, provider, never_clear):
+    rpc = daemon.start(lab={"cache_ttl_s": 3600}, tools={"never_clear": never_clear})
+    thread = rpc.thread(tools=TOOLS).watched()
+    thread.append(chatter(18, 500))
+    thread.turn()
+    daemon.clock.skip(301)
+    assert rpc.event("compaction.finished")["outcome"] == "held"
+    work(thread, provider, 35)
+    assert receipts(thread)[0] == ("economy", "summary")
+    assert never_clear or any(is_cleared(provider.last()))
+
+
 def test_an_idle_summary_that_pays_at_once_does_not_wait(daemon, provider):
     rpc = daemon.start(lab={"cache_ttl_s": 3600, **PRICES, "cached_price": 2.0})
     thread = rpc.thread().watched()
@@ -117,19 +131,30 @@ def test_an_idle_thread_is_only_cleared_if_that_is_enough(daemon, provider, rpc)
     assert receipts(thread) == [("idle", "clear")] and not provider.requests("small")
 
 
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "anthropic", "responses"])
 def test_the_turns_own_model_summarizes_at_the_end_of_its_warm_request(daemon, provider, api):
     rpc = daemon.start(lab={"cache_ttl_s": 3600, "api": api}, context=OWN_MODEL)
-    thread = rpc.thread(tools=TOOLS).watched()
-    thread.append(chatter(20, 500))
-    thread.turn()
+    thread = rpc.thread(tools=TOOLS, options={"parallel_tool_calls": False}).watched()
+    thread.append(chatter(16, 500))
+    for number in range(5):
+        thread.turn(f"Note {number}: {prose(1200, number)}")
     provider.script(SUMMARY)
     daemon.clock.skip(301)
     assert rpc.event("compaction.finished")["method"] == "summary"
-    turn, asked = provider.requests()
-    kept = len(asked["messages"]) - 1
-    assert asked["messages"][:kept] == turn["messages"][:kept] and "topic 19" not in str(asked)
-    assert all(asked.get(field) == turn.get(field) for field in ("tools", "system", "tool_choice"))
+    turn, asked = map(unmarked, provider.requests()[-2:])
+    items = "input" if api == "responses" else "messages"
+    kept = len(asked[items]) - 2  # The question, and perhaps a filler.
+    assert asked[items][:kept] == turn[items][:kept] and "Note 4" not in str(asked)
+    same = ("tools", "system", "instructions", "tool_choice", "parallel_tool_calls")
+    assert all(asked.get(field) == turn.get(field) for field in same)
+
+
+def test_a_cache_with_no_mark_near_the_cut_is_not_counted_on(daemon, provider):
+    thread = daemon.start(lab={"api": "anthropic"}, context=OWN_MODEL).thread(tools=TOOLS)
+    thread.append(chatter(20, 500))
+    thread.turn()
+    provider.script(SUMMARY)
+    assert thread.compact()["method"] == "summary" and "tools" not in provider.last()
 
 
 @pytest.mark.parametrize(
@@ -185,6 +210,16 @@ def test_usage_and_the_report_estimate_the_saving_net_of_summaries(daemon, provi
         "Before it: leave it alone, as the thread is short"
         in sessiond("thread", "context", thread.id).out
     )
+
+
+def test_a_pinned_message_is_not_counted_as_saved(rpc):
+    thread = rpc.thread()
+    ids = thread.append([user(prose(4000)), assistant("Noted"), *chatter(6, 300)])
+    thread("thread/pin", message_id=ids[0])
+    done = thread.compact(keep_recent_tokens=0)
+    thread.turn()
+    saved = thread("usage/summary", by="total")["totals"][0]["saved_tokens"]
+    assert saved <= done["tokens_before"] - done["tokens_after"]
 
 
 OPTION = st.builds(Option, st.integers(0, 10**5), st.floats(0, 1e6), st.floats(-1e5, 1e5))

@@ -1,7 +1,7 @@
 """Gathers what the compaction policy needs to know of a thread, and asks it."""
 
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from math import inf
 from typing import NamedTuple
 
@@ -181,18 +181,20 @@ class CompactionAdvisor:
         rounds = [each.depth for each in messages if each.calls][-kept_rounds:]
         keep = _tokens_from(messages, rounds[0]) if rounds else 0
         keep = min(max(keep, context.keep_recent_tokens), window // 4)
-        size_after = sum(room) + keep
-        if held:
-            size_after = len(held.fold.digest) // 4 + _tokens_from(messages, held.fold.end)
         is_full = context.summarizer_tool_rendering == "full"
         reading = rates.summarizer_input * (digest + costs.marker_tokens(messages, is_full))
         if agent.summarizer.name == agent.model.name:
             reading = min(reading, costs.of_extending(live.thread.tokens, 0, rates))
         unsent = _tokens_from(messages, calls[-1]) if calls else 0
         lost = _rewritten(live, seen, agent, chosen) - unsent if chosen else 0
+        fold_to = partial(costs.of_folding, messages, chosen, calls, digest, unsent, rates)
+        folding = fold_to(sum(room) + keep)
+        if held:  # What came after it pays rent too, since no newer summary is written meanwhile.
+            size_after = len(held.fold.digest) // 4 + _tokens_from(messages, held.fold.end)
+            folding = fold_to(size_after)._replace(rent=folding.rent)
         options = Options(
             clearing=costs.of_clearing(chosen, lost, calls, rates),
-            folding=costs.of_folding(messages, chosen, calls, digest, size_after, unsent, rates),
+            folding=folding,
             summarizing_price=reading + rates.summarizer_output * room.summary,
             bill_so_far=None
             if head.fold.stubs or head.fold.end

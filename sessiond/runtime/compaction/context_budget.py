@@ -104,12 +104,14 @@ class ContextBudget:
         """Do what the policy decides, and then make sure that the request fits."""
         live, agent, threshold = self._live, self._agent, self._agent.context.compact_at
         advice = await self._advisor.before_call(live, agent, self._requests)
+        if advice.decision.action == "apply_summary" and (draft := live.pending_summary):
+            with announced(live, advice.decision.trigger) as finished:
+                await self._apply(draft, finished)
+            # The cache is lost now, so whatever else can go should go with it.
+            advice = await self._advisor.before_call(live, agent, self._requests)
         action, trigger, _ = advice.decision
         if action == "clear":
             await self._compactor.clear(self._lock, advice.to_clear, trigger, self._requests)
-        elif action == "apply_summary" and (draft := live.pending_summary):
-            with announced(live, trigger) as finished:
-                await self._apply(draft, finished)
         elif action == "summarize" and trigger == "economy":
             self._background.prepare(live, agent, advice.keep_tokens, self._requests)
         elif action == "summarize" and trigger == "prepare":

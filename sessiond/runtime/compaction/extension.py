@@ -1,6 +1,7 @@
 """Asks a thread's own model for a summary at the end of the request that its cache holds."""
 
 import logging
+from collections.abc import Sequence
 
 from sessiond.compaction import costs, wording
 from sessiond.compaction.acceptance import BadSummary, has_headings
@@ -12,7 +13,7 @@ from sessiond.core.errors import ContextOverflow, RequestRejected
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, total_tokens
 from sessiond.prompt.request import RequestBuilder
-from sessiond.protocol.options import nearest
+from sessiond.protocol.options import is_forced, nearest
 from sessiond.providers.formats.request_base import shapes_answers
 from sessiond.providers.questions import thinking_room
 from sessiond.runtime.compaction.advisor import CompactionAdvisor
@@ -23,6 +24,9 @@ log = logging.getLogger(__name__)
 
 _WORTH_TRYING_TOKENS = 1000
 """It must save this much, since a model that is at work may go on working instead."""
+_PART_OF_THE_CACHE_KEY = ("reasoning_effort", "tool_choice", "parallel_tool_calls")
+"""The options that some providers miss their cache on, if they differ."""
+_MARK_REACH_BLOCKS = 20
 
 
 class WarmSummarizer:
@@ -54,9 +58,10 @@ class WarmSummarizer:
         sent.append(Message("", "user", "daemon", asked, 0, depth=-1))
         builder = await workers.run(RequestBuilder, agent.model, head)
         await workers.run(builder.extend, sent, dict(seen.notes))
-        # Another effort or `tool_choice` would miss the cache at some providers.
         own = nearest(agent.own.options.chosen(), live.thread.options)
-        options = {name: own[name] for name in ("reasoning_effort",) if name in own}
+        options = {name: own[name] for name in _PART_OF_THE_CACHE_KEY if name in own}
+        if is_forced(options.get("tool_choice")):  # It bound only a turn's first call.
+            del options["tool_choice"]
         options["max_output_tokens"] = summarizer.max_tokens + thinking_room(agent.model)
         request = builder.parts(head, live.id, options)
         try:
@@ -95,8 +100,25 @@ class WarmSummarizer:
             and size + 2 * summarizer.max_tokens < 0.9 * self._advisor.window(live, agent)
         ):
             return None
+        if model.profile.cache_marks and not _reaches_a_mark(head, sent, plan.tail):
+            return None
         cached = min(size, round(last["tokens"] / live.thread.token_scale))
         price = costs.of_extending(cached, size - cached, rates)
         is_full = agent.context.summarizer_tool_rendering == "full"
         own_request = len(head.fold.summary) // 4 + costs.marker_tokens(plan.unread, is_full)
         return price if price + _WORTH_TRYING_TOKENS < own_request else None
+
+
+def _reaches_a_mark(head: Generation, sent: Sequence[Message], tail: Sequence[Message]) -> bool:
+    """Whether one of the head's requests ended just before the cut.
+
+    A cache that goes by marks holds only whole requests, and looks a few blocks back for one.
+    """
+    blocks = 2  # The question, and a filler before it.
+    for message in reversed([*sent, *tail[:1]]):
+        blocks += 1 + len(message.calls) + len(message.parts) + bool(message.reasoning)
+        if blocks > _MARK_REACH_BLOCKS or message.depth < head.first_depth:
+            return False
+        if message.model and message.turn_id:
+            return True
+    return False

@@ -265,12 +265,13 @@ class ModelCaller:
             "idle_ms": ahead.idle_ms,
         }
         scale = token_scale(thread.tokens, usage.input_tokens, thread.token_scale)
-        if unsent := round(live.head.unsent_tokens * scale):
+        head_messages = live.loaded_head_messages
+        seen = head_messages.messages if head_messages else ()
+        if unsent := round(live.head.unsent_tokens(seen) * scale):
             last["unsent"] = unsent
             details |= {"saved_tokens": unsent, "saved": self._saved(agent, usage, ahead, unsent)}
         self.count(self._call(agent, usage, **details))
         self._learned |= {"token_scale": scale, "last_call": last}
-        head_messages = live.loaded_head_messages
         if usage.shows_truncation(head_messages.text_tokens if head_messages else 0):
             self.warn(
                 f"The server read {usage.input_tokens:,} tokens of about {thread.tokens:,}, so it "

@@ -1,5 +1,5 @@
-"""Keeps what is large or growing out of the rows that every turn rewrites or sums, and records
-what compaction saves."""
+"""Keeps what is large or growing out of the rows that every turn rewrites or sums, records
+what compaction saves, and marks the word index as outdated."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,7 @@ _KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _move_details()
     _add_draft_pieces()
+    _mark_words_outdated()
     op.add_column("model_calls", sa.Column("saved_tokens", sa.BigInteger()))
     op.add_column("model_calls", sa.Column("saved", sa.Float()))
     op.add_column("threads", sa.Column("spent", sa.Float(), nullable=False, server_default="0"))
@@ -51,3 +52,15 @@ def _add_draft_pieces() -> None:
         sa.PrimaryKeyConstraint("pk", name="pk_draft_pieces"),
     )
     op.create_index("ix_draft_pieces_thread_pk", "draft_pieces", ["thread_pk"])
+
+
+def _mark_words_outdated() -> None:
+    op.execute(
+        """INSERT INTO index_progress (name, last_pk)
+        SELECT 'outdated message words', last_pk FROM index_progress
+        WHERE name = 'words' AND last_pk > 0"""
+    )
+    op.execute(
+        """INSERT INTO index_progress (name, last_pk)
+        SELECT 'outdated memory words', pk FROM memories ORDER BY pk DESC LIMIT 1"""
+    )

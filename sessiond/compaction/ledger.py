@@ -12,8 +12,8 @@ from typing import Any
 from sessiond.core import attachments
 from sessiond.core.generations import Ledger
 from sessiond.core.messages import Message
+from sessiond.core.scripts import UNSPACED
 from sessiond.core.secrets import mask_secrets
-from sessiond.core.words import UNSPACED
 
 MAX_ENTRIES = 400
 """More are stored than are shown, so that one which keeps recurring can rise."""

@@ -5,6 +5,8 @@ from typing import Any
 from sessiond.config.settings import ContextSettings, ModelSettings, ProviderSettings
 
 LOCAL = "local"
+LOCAL_MULTILINGUAL = "local-multilingual"
+LOCAL_EMBEDDERS = (LOCAL, LOCAL_MULTILINGUAL)
 DECISION = "decision"
 """Stands for a provider in the name of a decision model."""
 

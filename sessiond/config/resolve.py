@@ -10,6 +10,7 @@ from sessiond.config.presets import (
     DECISION,
     LOCAL,
     LOCAL_CONTEXT,
+    LOCAL_EMBEDDERS,
     TOO_SMALL_TO_LEARN,
     TRIAL_CONTEXT,
     TRIAL_MODELS,
@@ -119,7 +120,7 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
         agent = resolve_agent(settings, name)
         models = [agent.model, agent.summarizer]
         models += [resolve_model(settings, each) for each in agent.fallbacks]
-        if agent.memory.embedder not in (None, "", LOCAL):
+        if agent.memory.embedder not in (None, "", *LOCAL_EMBEDDERS):
             models.append(resolve_model(settings, str(agent.memory.embedder)))
         for model in (each for each in models if each.provider != DECISION):
             found.setdefault(model.provider, set()).add(model.id)
@@ -167,7 +168,7 @@ def resolve_agent(
         memory = layered(memory, MemorySettings(extract=False))
     if decider:
         memory = layered(memory, MemorySettings(block_max_tokens=0, recall_each_turn_ms=0))
-    if memory.embedder and memory.embedder != LOCAL:
+    if memory.embedder and memory.embedder not in LOCAL_EMBEDDERS:
         resolve_model(settings, memory.embedder)
 
     tools = layered(settings.tools, own.tools)

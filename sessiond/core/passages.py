@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from sessiond.core import words
+from sessiond.core import languages, words
 from sessiond.core.text import one_line
 
 _MAX_SCANNED_CHARS = 200_000
@@ -18,8 +18,8 @@ def best_passage(text: str, terms: Collection[str], max_chars: int) -> tuple[int
         rf".{{1,{step}}}(?:[.!?。\n]\s*|\Z)|.{{1,{step}}}\s+|.{{1,{step}}}", re.DOTALL
     )
     pieces = list(cutter.finditer(text, 0, _MAX_SCANNED_CHARS))
-    wanted = set(terms)
-    held = [wanted.intersection(words.terms(piece[0])) for piece in pieces]
+    names = languages.guess(text)
+    held = [words.matching(piece[0], terms, names) for piece in pieces]
     best = max(range(len(pieces)), key=lambda i: (len(set().union(*held[i : i + 3])), len(held[i])))
     start = pieces[best].start()
     if best and start - pieces[best - 1].start() <= step:

@@ -1,59 +1,38 @@
 """Turns text into search terms, the same way for the index, a query and ranking.
 
-Words are case-folded, stripped of accents and Porter-stemmed. Scripts without spaces become
-overlapping pairs of characters, so that a two-character word is found.
+A word's term is the word without case or optional marks, Porter-stemmed. It never depends on the
+text around it, so a word always finds itself. Scripts without spaces become overlapping pairs of
+characters.
+
+The index also holds a word's stem in the language that its text seems to be in. A query says too
+little about its language, so its words are looked up by their stems in every language.
+
+An entry leaves SQLite's index only by the terms that it was added with. So a change to what
+`index_terms` gives needs a rebuild: see `sessiond.store.search.rebuild`.
 """
 
 import re
-import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache, partial
 
-import Stemmer
+from sessiond.core import english, former_words, languages, scripts, stemmers
+from sessiond.core.text import pieces
 
-from sessiond.core.text import normalized, pieces
-
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 MAX_QUERY_TERMS = 48
+ANY_ENDING = "*"
+"""Ends a query's term that stands for all the terms that begin so."""
 
-_ACCENT = re.compile("[\u0300-\u036f]")
-_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])"  # Indic vowel signs are not \w.
-_WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}{{1,64}})")
-_SEPARATE = bytes(
-    byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
-).lower()
-"""Translates UTF-8 so that ASCII letters are in lower case, and ASCII separators are spaces."""
+_STEM_MARK = "\u00b7"
+"""Begins a stem that is not English, so that German's "corn", of "corner", finds no corn."""
+_WORD_OF_ITS_OWN = re.compile(f"[{scripts.HAN}]|(?<![{scripts.HANGUL}])[{scripts.HANGUL}]")
 _CACHED_PIECES, _CACHED_PIECE_BYTES = 2**16, 40
-_STOP_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a about after again all also am an and any are as at be because been before being both
-        but by can could d did didn do does doesn doing don for from had has have having he hello
-        her here hers hey hi him his how i if in into is isn it its just ll m me more most my no
-        nor not of off ok okay on once only or other our ours out over own please re s she should
-        so some such t than thank thanks that the their theirs them then there these they this
-        those through to too up us ve very was wasn we were what when where which while who whom
-        why will with would yes you your yours""",
-    )
-)
-# English forms that no stemmer can undo, each after its root.
-_IRREGULAR = {
-    form: root
-    for root, *forms in re.findall(
-        r"(\w+):(\w+)/?(\w*)",
-        """become:became begin:began/begun break:broke/broken bring:brought build:built buy:bought
-        catch:caught child:children choose:chose/chosen come:came draw:drew/drawn drink:drank/drunk
-        drive:drove/driven eat:ate/eaten fall:fell/fallen feel:felt find:found fly:flew/flown
-        foot:feet forget:forgot/forgotten get:got/gotten give:gave/given go:went/gone
-        grow:grew/grown hear:heard hold:held keep:kept know:knew/known lead:led lose:lost make:made
-        man:men meet:met pay:paid person:people ride:rode/ridden run:ran say:said see:saw/seen
-        sell:sold send:sent sing:sang/sung sit:sat sleep:slept speak:spoke/spoken spend:spent
-        stand:stood swim:swam/swum take:took/taken teach:taught tell:told think:thought
-        throw:threw/thrown wake:woke/woken wear:wore/worn win:won woman:women
-        write:wrote/written""",
-    )
-    for form in forms
-    if form
-}
-_per_thread = threading.local()  # A stemmer must not be shared between threads.
+
+
+class Term(str):
+    """A term of a query, which knows under what else the index may hold its word."""
+
+    __slots__ = ("others",)
+    others: tuple[str, ...]
 
 
 class _TermCache(dict[bytes, str]):
@@ -62,45 +41,65 @@ class _TermCache(dict[bytes, str]):
     Most pieces recur, and a plain look-up takes half the time of an `lru_cache`.
     """
 
+    def __init__(self, of_word: Callable[[str], Iterable[str]]) -> None:
+        self._of_word = of_word
+
     def __missing__(self, piece: bytes) -> str:
-        text = normalized("NFKD", piece.decode(errors="surrogatepass"))  # Up to 18 times as long.
-        found = " ".join(filter(None, map(_stems, pieces(text, " "))))
+        written = scripts.split(piece.decode(errors="surrogatepass"))
+        found = " ".join([term for word in written for term in self._of_word(word) if term])
         if len(piece) <= _CACHED_PIECE_BYTES:
             if len(self) >= _CACHED_PIECES:
                 self.clear()
             self[piece] = found
         return found
 
+    def joined(self, text: str) -> str:
+        return " ".join(filter(None, map(self._of_piece, pieces(text, " "))))
 
-_TERMS = _TermCache()
+    def _of_piece(self, text: str) -> str:
+        separated = scripts.cut_at_ascii(text)
+        return " ".join(filter(None, map(self.__getitem__, separated)))
+
+
+def _terms_of(word: str) -> list[str]:
+    folded = scripts.fold(word)
+    return scripts.pairs(folded) if scripts.is_unspaced(word) else [english.stem(folded)]
+
+
+def _marked_stems(word: str, names: Iterable[str]) -> list[str]:
+    return [_STEM_MARK + stem for stem in stemmers.stems(word, names)]
+
+
+def _indexed(names: tuple[str, ...], word: str) -> list[str]:
+    """Return what the index holds of a word, in a text that is in one of these languages."""
+    found = _terms_of(word)
+    if scripts.is_unspaced(word):
+        return found + _WORD_OF_ITS_OWN.findall(word) if len(word) > 1 else found
+    return (
+        found + _marked_stems(word, names) if found[0] and (names or not word.isascii()) else found
+    )
+
+
+_TERMS, _INDEXED = _TermCache(_terms_of), _TermCache(partial(_indexed, ()))
+
+
+@lru_cache(4)
+def _indexed_in(names: tuple[str, ...]) -> _TermCache:
+    return _TermCache(partial(_indexed, names))
 
 
 def terms(text: str) -> list[str]:
-    """Every term of a text, in order. Stop words are left out."""
-    return [term for piece in pieces(text, " ") for term in _joined_terms(piece).split()]
+    """Every term of a text, in order. English stop words are left out."""
+    return [term for piece in pieces(text, " ") for term in _TERMS.joined(piece).split()]
 
 
-def joined_terms(text: str) -> str:
-    """The terms of a text, with one space between each two."""
-    return " ".join(filter(None, map(_joined_terms, pieces(text, " "))))
+def index_terms(text: str, names: tuple[str, ...] | None = None) -> str:
+    """All that the index holds of a text, with one space between each two terms.
 
-
-def _joined_terms(text: str) -> str:
-    separated = text.encode(errors="surrogatepass").translate(_SEPARATE).split()
-    return " ".join(filter(None, map(_TERMS.__getitem__, separated)))
-
-
-def _stems(decomposed: str) -> str:
-    words: list[str] = []
-    for run, word in _WORD.findall(normalized("NFC", _ACCENT.sub("", decomposed)).casefold()):
-        words += [run[i : i + 2] for i in range(max(1, len(run) - 1))] if run else (word,)
-    return " ".join(filter(None, (_stem(word) for word in words if word not in _STOP_WORDS)))
-
-
-def _stem(word: str) -> str:
-    if not hasattr(_per_thread, "stemmer"):
-        _per_thread.stemmer = Stemmer.Stemmer("porter", 0)
-    return str(_per_thread.stemmer.stemWord(_IRREGULAR.get(word, word)))
+    For a part of a text, `names` are the languages that were guessed for the whole.
+    """
+    names = languages.guess(text) if names is None else names
+    return (_indexed_in(names) if names else _INDEXED).joined(text)
 
 
 def query_ends(text: str) -> str:
@@ -109,10 +108,50 @@ def query_ends(text: str) -> str:
 
 
 def query_terms(text: str) -> list[str]:
-    """The distinct terms of a query. Of a long one, those at its two ends, where people ask."""
-    distinct = list(dict.fromkeys(terms(query_ends(text))))
-    half = MAX_QUERY_TERMS // 2
-    return distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]
+    """The distinct terms of a query, less its language's stop words.
+
+    Of a long one, they are those at its two ends, where people ask.
+    """
+    text = query_ends(text)
+    names = languages.guess(text)
+    return as_query(languages.telling(scripts.split(text), names), names)
+
+
+def as_query(written: Iterable[str], names: Collection[str] = ()) -> list[str]:
+    """Return the distinct terms of some words, each of them a `Term`."""
+    sources = {term: word for word in dict.fromkeys(written) for term in _terms_of(word) if term}
+    distinct, half = list(sources), MAX_QUERY_TERMS // 2
+    kept = distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]
+    found = list(map(Term, kept))
+    for term in found:
+        term.others = tuple(sorted(set(_other_spellings(sources[term], names)) - {term, ""}))
+    return list(found)
+
+
+def _other_spellings(word: str, names: Collection[str]) -> Iterator[str]:
+    if scripts.is_unspaced(word):
+        return
+    yield from _marked_stems(word, languages.NAMES)
+    # A text that showed no sign of the query's language has no stems, but may have these.
+    yield from map(english.stem, languages.inflections(word, names))
+    if not word.isascii() and " " not in (former := former_words.joined_terms(word)):
+        yield former
+
+
+def spellings(term: str) -> tuple[str, ...]:
+    """Return all under which the index may hold the word of a query's term."""
+    return (term, *term.others) if isinstance(term, Term) else (term,)
+
+
+def matching(text: str, wanted: Iterable[str], names: tuple[str, ...] | None = None) -> set[str]:
+    """Return those of a query's terms that would find a text in the index."""
+    held = set(index_terms(text, names).split())
+    return {
+        term
+        for term in wanted
+        if not held.isdisjoint(spellings(term))
+        or (term.endswith(ANY_ENDING) and any(each.startswith(term[:-1]) for each in held))
+    }
 
 
 CHATTER = frozenset(

@@ -177,7 +177,7 @@ def score_memory(question: Query, memory: Memory, close: Closeness, certainty: f
     def weight(terms: Iterable[str]) -> float:
         return sum(map(question.rarity, terms))
 
-    shared = set(words.terms(memory.text)).intersection(question.terms) - {"user"}
+    shared = words.matching(memory.text, question.terms) - {"user"}
     whole, findable = weight(question.terms), weight(shared | question.postings.counts.keys())
     # Matching the one word that can be found is good, and less so when the question had many.
     score = weight(shared) / findable * (weight(shared) / whole) ** 0.25 if shared else 0.0

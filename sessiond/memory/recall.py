@@ -198,7 +198,9 @@ def _message_hits(
 
 def _only_asks_the_same(passage: str, query: str, terms: Sequence[str]) -> bool:
     is_question = passage.endswith(("?", "\uff1f"))
-    return passage == query.strip() or (is_question and set(terms).issuperset(words.terms(passage)))
+    return passage == query.strip() or (
+        is_question and set(terms).issuperset(words.query_terms(passage))
+    )
 
 
 def _memory_hits(

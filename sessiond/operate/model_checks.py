@@ -14,7 +14,7 @@ from sessiond.config.extras import install_command
 from sessiond.config.keys import Keys
 from sessiond.config.models import may_lack_key, nearest, resolve_provider
 from sessiond.config.paths import Paths
-from sessiond.config.presets import DECISION, LOCAL
+from sessiond.config.presets import DECISION, LOCAL, LOCAL_EMBEDDERS
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.errors import ConfigError, SessiondError
@@ -102,13 +102,16 @@ def _local_models(paths: Paths, settings: Settings, ids: list[str]) -> Iterator[
 
 
 def embedder(settings: Settings) -> Iterator[CheckResult]:
-    if any(resolve_agent(settings, n).memory.embedder == LOCAL for n in agent_names(settings)):
+    used = {resolve_agent(settings, name).memory.embedder for name in agent_names(settings)}
+    for name in filter(used.__contains__, LOCAL_EMBEDDERS):
         with suppress(ConfigError):  # The check of the config has named the missing extra.
-            embeddings.check_installed(LOCAL)
-            from sessiond.providers.local.embedder import FILES, REPOSITORY
+            embeddings.check_installed(name)
+            from sessiond.providers.local.embedder import SOURCES
             from sessiond.providers.local.hub import are_downloaded
 
-            yield _downloaded("embedder", REPOSITORY, are_downloaded(REPOSITORY, FILES), settings)
+            source = SOURCES[name]
+            is_here = are_downloaded(source.repository, source.files)
+            yield _downloaded("embedder", source.repository, is_here, settings)
 
 
 def _downloaded(check: str, model: str, is_here: bool, settings: Settings) -> CheckResult:

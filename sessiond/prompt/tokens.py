@@ -13,7 +13,7 @@ import tiktoken
 
 from sessiond.core import workers
 from sessiond.core.errors import SessiondError, loggable
-from sessiond.core.words import UNSPACED
+from sessiond.core.scripts import UNSPACED
 from sessiond.providers import http
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Turns texts into vectors, on the local model or a provider's /embeddings.
+"""Turns texts into vectors, on a local model or a provider's /embeddings.
 
 A vector is one signed byte per dimension. Only its direction matters.
 """
@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from sessiond.config.extras import install_command
-from sessiond.config.presets import LOCAL
+from sessiond.config.presets import LOCAL, LOCAL_EMBEDDERS
 from sessiond.core import workers
 from sessiond.core.errors import ConfigError, ProviderUnavailable
 from sessiond.core.secrets import mask_secrets
@@ -24,11 +24,10 @@ Remote = Callable[[str, Sequence[str]], Awaitable[list[list[float]]]]
 
 
 def check_installed(embedder: str) -> None:
-    needs = (
-        ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
-        if embedder == LOCAL
-        else ("numpy",)
-    )
+    needs = ["numpy"]
+    if embedder in LOCAL_EMBEDDERS:
+        needs += ["tokenizers", "huggingface_hub"]
+        needs += ["onnxruntime"] if embedder == LOCAL else ["safetensors", "threadpoolctl"]
     if not all(map(importlib.util.find_spec, needs)):
         raise ConfigError(
             "memory.embedder needs the `embeddings` extra.",
@@ -37,31 +36,31 @@ def check_installed(embedder: str) -> None:
 
 
 class Embedders:
-    """Embeds texts with the local model or a provider's, as the embedder's name says."""
+    """Embeds texts with a local model or a provider's, as the embedder's name says."""
 
     def __init__(self, remote: Remote, offline: bool) -> None:
         self._remote = remote
         self._offline = offline
-        self._local: MiniLM | None = None
+        self._local: dict[str, MiniLM] = {}
 
     async def load(self, embedder: str) -> None:
         """Do the slow imports and downloads, so that no query has to."""
 
         def load() -> None:
             importlib.import_module("numpy")
-            if embedder == LOCAL and self._local is None:
+            if embedder in LOCAL_EMBEDDERS and embedder not in self._local:
                 from sessiond.providers.local.embedder import MiniLM
 
-                self._local = MiniLM(self._offline)
+                self._local[embedder] = MiniLM(self._offline, embedder)
 
         await workers.run(load)
 
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[bytes]:
         """Return a packed vector for the start of each text. Secrets are masked for a provider."""
-        if embedder != LOCAL:
+        if embedder not in LOCAL_EMBEDDERS:
             masked = [mask_secrets(text[: 2 * _MAX_CHARS])[:_MAX_CHARS] for text in texts]
             return list(map(_packed, await self._remote(embedder, masked)))
-        if (model := self._local) is None:
+        if (model := self._local.get(embedder)) is None:
             raise ProviderUnavailable("The local embedder is not loaded yet.", "Try again soon.")
 
         def embed() -> list[bytes]:

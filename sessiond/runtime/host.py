@@ -134,6 +134,7 @@ class Host:
         self.database.word_indexer = self.indexer
         self.tasks.spawn("index", self.indexer.mend)
         self.tasks.spawn("index", self.indexer.run)
+        self.tasks.spawn("index", self.indexer.rebuild)
         self.tasks.spawn("scheduler", self.scheduler.run)
         self.tasks.spawn("memory:consolidate", self._consolidator.run)
 

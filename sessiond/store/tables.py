@@ -425,7 +425,7 @@ index_totals = sa.Table(
 )
 
 # How far a derived index has read: the pk of the last message in it. For the consolidation of an
-# identity's memories, how many it has compared.
+# identity's memories, how many it has compared. For the word index's rebuild, the last pk left.
 index_progress = sa.Table(
     "index_progress",
     metadata,

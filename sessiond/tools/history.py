@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sessiond.core import words, workers
+from sessiond.core import search_query, workers
 from sessiond.core.messages import Message
 from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
 from sessiond.protocol.paging import PageSize
 from sessiond.store.queries import messages
-from sessiond.store.search import history
+from sessiond.store.search import history, phrases
 from sessiond.tools.builtin import Caller, ToolError
 
 _SEARCHED_BYTES = 64 * 2**20
@@ -48,14 +48,14 @@ async def _search(caller: Caller, query: str) -> str:
     if not (end := max([head.fold.end, *(stub.depth + 1 for stub in head.fold.stubs[-1:])])):
         return "Nothing has been folded: you can see the whole conversation."
     await caller.flush_index()
-    terms = words.query_terms(query)
+    wanted = await workers.run(search_query.parse, query)
     within = history.Within(thread.id, head.branch, range(end))
     size = PageSize(_HITS * 2, _SEARCHED_BYTES)
-    found, _ = await caller.database.read(history.search, thread.identity, terms, within, 0, size)
+    found, _ = await phrases.search(caller.database, thread.identity, wanted, within, 0, size)
     hits = head.readable(hit.message for hit in found if not head.withholds(hit.message))[:_HITS]
 
     def quote(message: Message) -> str:
-        offset, passage = best_passage(message.whole_text, terms, _PASSAGE_CHARS)
+        offset, passage = best_passage(message.whole_text, wanted.terms, _PASSAGE_CHARS)
         return _fenced(caller, message, passage, offset)
 
     quoted = await workers.run(lambda: "\n".join(map(quote, hits)))

@@ -4,7 +4,7 @@ import functools
 
 import sqlalchemy as sa
 
-from sessiond.core import words
+from sessiond.core import search_query, words
 from sessiond.core.passages import best_passage
 from sessiond.core.text import clean, one_line
 from sessiond.memory.periods import named_period
@@ -81,7 +81,12 @@ def _check_index(connection, text, terms):
         assert used == {term: (1, written.count(term)) for term in terms}
         counts = recall.postings(connection, "bob", terms, None).counts
         assert counts and all(set(by_humans) == {2} for by_humans, _ in counts.values())
-        assert history.search(connection, "eve", terms, None, 0, PageSize(10, 2**20)).items == []
+        assert (
+            history.search(
+                connection, "eve", search_query.parse(text), None, 0, PageSize(10, 2**20)
+            ).items
+            == []
+        )
         text_index.replace_messages(connection, entries[:1])
         assert _matches(connection, "ann", terms) == []
         assert _matches(connection, "bob", terms) == [2]

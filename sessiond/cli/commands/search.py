@@ -19,13 +19,13 @@ from sessiond.cli.render.output import (
 )
 from sessiond.cli.render.tables import wrapped
 from sessiond.cli.thread.group import complete_thread, find_thread
-from sessiond.core import words
+from sessiond.core import languages, scripts, search_query, words
 from sessiond.core.passages import best_passage
 from sessiond.core.text import one_line, printable, shorten
 from sessiond.protocol.results import HistoryHit
 
 _PASSAGE_CHARS = 280
-_PIECE = re.compile(rf"[{words.UNSPACED}]|(?:[^\W_{words.UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+")
+_PIECE = re.compile(f"[{scripts.UNSPACED}]|{scripts.LETTER}+")
 
 
 @click.command()
@@ -37,22 +37,25 @@ _PIECE = re.compile(rf"[{words.UNSPACED}]|(?:[^\W_{words.UNSPACED}]|[\u0300-\u03
 def search(
     text: Sequence[str], identity: str | None, thread: str | None, limit: int, as_json: bool
 ) -> None:
-    """Find messages by their words, compacted or not. The best matches come first."""
+    """Find messages by their words, compacted or not. The best matches come first.
+
+    The last word may be unfinished. To find a phrase, give it in double quotes: '"red kayak"'.
+    """
     query = " ".join(text)
     with inspecting() as host:
         thread_id = None if thread is None else find_thread(host, thread).id
         hits = host.search_history(query, identity=identity, thread_id=thread_id, limit=limit + 1)
         unindexed = host.status().pending_index
-    terms, shown = words.query_terms(query), hits[:limit]
+    wanted, shown = search_query.parse(query), hits[:limit]
     if as_json:
         emit_json({"hits": shown})
     elif sys.stdout.isatty():
         for hit in shown:
-            _emit_hit(hit, terms)
+            _emit_hit(hit, wanted.terms)
     else:
         rows = [(h.thread_id, h.id, h.created_at, h.role, h.title, h.text) for h in shown]
         emit_table(("thread", "message", "when", "role", "title", "passage"), rows)
-    if not terms:
+    if wanted.is_empty:
         say("Nothing was searched for: very common words and punctuation are not indexed.")
     elif not hits:
         say("No messages match.")
@@ -77,12 +80,12 @@ def _emit_hit(hit: HistoryHit, terms: Collection[str]) -> None:
 
 def marked(text: str, terms: Collection[str]) -> Iterator[tuple[str, bool]]:
     """Split the text into pieces, each with whether the index would match it to a term."""
-    end = 0
+    end, names = 0, languages.guess(text)
     for piece in _PIECE.finditer(text):
-        start, forms = piece.start(), [piece[0]]
-        if re.match(f"[{words.UNSPACED}]", piece[0]):  # Such a script is indexed in pairs.
+        start, forms = piece.start(), list[str]()
+        if scripts.is_unspaced(piece[0]):  # Such a script is indexed in pairs.
             forms += [text[max(0, start - 1) : start + 1], text[start : start + 2]]
-        if any((found := words.terms(form)) and set(found) <= set(terms) for form in forms):
+        if words.matching(piece[0], terms, names) or any(form in terms for form in forms):
             yield text[end:start], False
             yield piece[0], True
             end = piece.end()

@@ -27,6 +27,7 @@ from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Tasks
 from sessiond.store.database import Database
 from sessiond.store.queries import retractions
+from sessiond.store.search import history
 from sessiond.store.search.recall import InView, PksInView
 
 log = logging.getLogger(__name__)
@@ -56,8 +57,8 @@ class MemoryRetriever:
         self.breaker = Breaker(clock, _REST_AFTER_FAILURES)
         self._recall = recall
         self._indexer = indexer
-        self._up_to_date_at: WeakKeyDictionary[LiveThread, tuple[int, int]] = WeakKeyDictionary()
-        """The retraction and head at which a thread's block and notes were last found current."""
+        self._up_to_date_at: WeakKeyDictionary[LiveThread, tuple[int, ...]] = WeakKeyDictionary()
+        """The retraction, sweep and head at which a thread's block and notes were last current."""
         self._quotes_checked: WeakKeyDictionary[LiveThread, tuple[int, Fold]] = WeakKeyDictionary()
         """The retraction at which a thread's fold was last found to quote nothing forgotten."""
         self._pks_in_view: WeakKeyDictionary[LiveThread, PksInView] = WeakKeyDictionary()
@@ -97,8 +98,13 @@ class MemoryRetriever:
         return replace(block, as_of=as_of)
 
     async def outdated(self, live: LiveThread) -> list[Retraction]:
-        """Find what the head's block and notes show that has since been corrected or forgotten."""
-        shown, state = await _shown(live), (self._memory_service.as_of, live.head.number)
+        """Find what the head's block and notes show that has since been corrected or forgotten.
+
+        A message whose thread is deleted counts as forgotten. That is not recorded, so that the
+        thread is recalled again if it is imported again.
+        """
+        shown = await _shown(live)
+        state = (self._memory_service.as_of, self._indexer.sweeps, live.head.number)
         is_known = self._up_to_date_at.get(live) == state and not self._database.is_shared
         if not shown or is_known:
             return []
@@ -109,6 +115,10 @@ class MemoryRetriever:
             if each.current_id is None
             or (each.number > shown[each.item_id] and not each.is_a_merge)
         ]
+        if quoted := [each for each in shown if not each.startswith("mem_")]:
+            gone = await self._database.read(history.deleted, quoted)
+            found = [each for each in found if each.item_id not in gone]
+            found += [Retraction(0, each, None, "", ()) for each in gone]
         if not found:
             self._up_to_date_at[live] = state
         return found

@@ -14,7 +14,7 @@ from sessiond.runtime.state.change import Change
 from sessiond.runtime.tasks import Tasks
 from sessiond.store.database import Database
 from sessiond.store.purge import deletion
-from sessiond.store.search import text_index
+from sessiond.store.search import rebuild, text_index
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ class TextIndexer:
     """Adds committed messages to the word index, and drops those of deleted threads."""
 
     def __init__(self, *, clock: Clock, database: Database, tasks: Tasks, read_only: bool) -> None:
+        self.sweeps = 0
+        """How many have begun. Every deletion is followed by one."""
         self._working = anyio.Lock()
         self._rewriting = database.mutex("rewrite")
         self._wake = anyio.Event()
@@ -78,6 +80,28 @@ class TextIndexer:
             await self._clock.sleep(_GATHER_S)
             self._wake = anyio.Event()
 
+    async def rebuild(self) -> None:
+        """Replace the entries that an earlier release made. No search waits for this."""
+        while True:
+            try:
+                if not await self._rebuild_some():
+                    return
+            except Exception as error:
+                log.warning("[index] will try again: %s", loggable(error))
+                await self._clock.sleep(_RETRY_S)
+
+    async def _rebuild_some(self) -> bool:
+        read, write = self._database.read, self._database.write
+        if await read(text_index.last_outdated, text_index.MEMORIES):
+            await write(rebuild.replace_memories)
+        elif await read(text_index.last_outdated, text_index.MESSAGES):
+            async with self._rewriting():
+                batch = await read(rebuild.next_messages)
+                await write(rebuild.replace_messages, batch, *await workers.run(batch.changes))
+        else:
+            return False
+        return True
+
     async def flush(self) -> None:
         """Index every message that was committed before the call."""
         self._commits_seen += self._database.is_shared  # Those of other daemons are not seen.
@@ -107,6 +131,7 @@ class TextIndexer:
 
     async def sweep(self) -> None:
         """Drop the messages of deleted threads, from the index and the table alike."""
+        self.sweeps += 1
         found = None
         while found is None or len(found) == _BATCH:
             async with self.paused():

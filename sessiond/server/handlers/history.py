@@ -1,6 +1,6 @@
 """The methods that reshape or search a thread's past."""
 
-from sessiond.core import words, workers
+from sessiond.core import search_query, workers
 from sessiond.core.clock import to_datetime
 from sessiond.core.errors import thread_not_found
 from sessiond.core.passages import best_passage
@@ -8,7 +8,7 @@ from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import threads
-from sessiond.store.search import history
+from sessiond.store.search import history, phrases
 
 methods = Methods()
 
@@ -81,7 +81,11 @@ async def pin(peer: Peer, request: params.ThreadPin) -> None:
 
 @methods.add("history/search", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHits:
-    """Search an identity's messages by their words."""
+    """Search an identity's messages by their words.
+
+    The last word also matches as a prefix, unless a space or punctuation follows it, and so does a
+    word that ends in `*`. Words in double quotes must be there side by side.
+    """
     host, identity, within = peer.host, request.identity, None
     if request.thread_id is not None:
         async with host.cache.open(request.thread_id) as live:
@@ -90,11 +94,10 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
             identity = live.thread.identity
             within = history.Within(live.id, live.head.branch, range(live.thread.length))
     await host.indexer.flush()
-    terms, size = words.query_terms(request.query), peer.page(request.limit)
+    query, size = await workers.run(search_query.parse, request.query), peer.page(request.limit)
     (offset,) = read_cursor(request.cursor, 1) or (0,)
-    read = host.database.read
-    found, has_more = await read(history.search, identity, terms, within, offset, size)
-    titles = await read(threads.titles, [thread_id for thread_id, _ in found])
+    found, next_offset = await phrases.search(host.database, identity, query, within, offset, size)
+    titles = await host.database.read(threads.titles, [thread_id for thread_id, _ in found])
 
     def quoted() -> list[results.HistoryHit]:
         return [
@@ -103,12 +106,12 @@ async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHi
                 thread_id=thread_id,
                 title=titles.get(thread_id),
                 role=message.role,
-                text=best_passage(message.whole_text, terms, _PASSAGE_CHARS)[1],
+                text=best_passage(message.whole_text, query.terms, _PASSAGE_CHARS)[1],
                 created_at=to_datetime(message.created_at),
                 withheld=message.withheld,
             )
             for thread_id, message in found
         ]
 
-    more = make_cursor(offset + len(found)) if has_more else None
+    more = None if next_offset is None else make_cursor(next_offset)
     return results.HistoryHits(hits=await workers.run(quoted), next_cursor=more)

@@ -15,7 +15,7 @@ from sessiond.store import invariants, schema
 from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.tables import daemons
 from sessiond.store.queries import cache_versions, retractions
-from sessiond.store.search import index_check
+from sessiond.store.search import index_check, text_index
 from sessiond.store.sqlite import files, maintenance
 from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.tables import index_progress, index_totals, metadata
@@ -116,5 +116,5 @@ def _rows(table: sa.Table) -> sa.Select[Any]:
     The word index is built anew, and its progress with it.
     """
     if table is index_progress:
-        return table.select().where(table.c.name != "words")
+        return table.select().where(table.c.name.not_in(text_index.PROGRESS_NAMES))
     return table.select()

@@ -107,7 +107,7 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
     if ids := [{"gone": each} for each in {*memory_ids, *(row.id for row in rows)}]:
         for column in retractions.c["item_id", "current_id"]:
             connection.execute(retractions.delete().where(column == sa.bindparam("gone")), ids)
-    found = [text_index.Document(row.pk, identity, "h", row.text) for row in rows]
+    found = text_index.of_memories(connection, [(row.pk, identity, row.text) for row in rows])
     text_index.remove(connection, text_index.MEMORIES, text_index.entries(found))
     for table in (tables.memory_tags, tables.memory_vectors):
         pks = own.with_only_columns(memories.c.pk)

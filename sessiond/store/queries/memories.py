@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core.memories import Memory, MemoryStatus, Revision, Source, TagRule
 from sessiond.store.search import text_index
-from sessiond.store.search.text_index import MEMORIES, Document
+from sessiond.store.search.text_index import MEMORIES
 from sessiond.store.tables import memories, memory_tags, memory_vectors
 
 _FIELDS = [field.name for field in fields(Memory)]
@@ -32,9 +32,13 @@ def save(connection: sa.Connection, changed: Sequence[Memory]) -> None:
             connection.execute(memory_tags.insert(), tags)
         if not old or old.text != memory.text:
             if old:
-                text_index.remove(connection, MEMORIES, _entries(pk, old.identity, old.text))
+                text_index.remove(
+                    connection, MEMORIES, _entries(connection, pk, old.identity, old.text)
+                )
                 connection.execute(memory_vectors.delete().filter_by(memory_pk=pk))
-            text_index.add(connection, MEMORIES, _entries(pk, memory.identity, memory.text))
+            text_index.add(
+                connection, MEMORIES, _entries(connection, pk, memory.identity, memory.text)
+            )
 
 
 def get(connection: sa.Connection, memory_id: str) -> Memory | None:
@@ -117,8 +121,10 @@ def _weight(rule: TagRule) -> sa.ColumnElement[float]:
     return sa.case((memories.c.pinned | passes, 1.0), else_=rule.otherwise)
 
 
-def _entries(pk: int, identity: str, text: str) -> list[text_index.Entry]:
-    return text_index.entries([Document(pk, identity, "h", text)])
+def _entries(
+    connection: sa.Connection, pk: int, identity: str, text: str
+) -> list[text_index.Entry]:
+    return text_index.entries(text_index.of_memories(connection, [(pk, identity, text)]))
 
 
 def _from_row(row: Sequence[Any]) -> Memory:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
+from sessiond.core.words import ANY_ENDING
 from sessiond.store.prepared import Prepared
 
 _USAGE = Prepared(
@@ -36,7 +37,15 @@ def hits(
 
 def any_of(terms: Sequence[str]) -> dict[str, Any]:
     """Return the bound parameter that makes `hits` match any of these terms."""
-    return {"any_of": " OR ".join(f'"{term}"' for term in terms)}
+    return {
+        "any_of": " OR ".join(f'"{t[:-1]}"*' if t[-1] == ANY_ENDING else f'"{t}"' for t in terms)
+    }
+
+
+def holders(terms: Sequence[str]) -> sa.Select[Any]:
+    """Select the pks of the messages that hold any of these terms."""
+    table = sa.table("message_words", sa.column("rowid"), sa.column("terms")).alias()
+    return sa.select(table.c.rowid).where(table.c.terms.match(any_of(terms)["any_of"]))
 
 
 def usage(connection: sa.Connection, terms: Sequence[str]) -> Iterable[Sequence[Any]]:

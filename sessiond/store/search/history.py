@@ -1,12 +1,13 @@
 """Searches past messages by their words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
+from sessiond.core.search_query import SearchQuery
 from sessiond.protocol.paging import PageSize
 from sessiond.store.pages import Page
 from sessiond.store.queries import messages as message_rows
@@ -32,25 +33,34 @@ class Within(NamedTuple):
 def search(
     connection: sa.Connection,
     identity: str,
-    terms: Sequence[str],
+    wanted: SearchQuery,
     within: Within | None,
     offset: int,
     size: PageSize,
 ) -> Page[Found]:
-    """Search an identity's messages for any of the terms, and return the best matches first."""
-    if not terms:
+    """Search an identity's messages, and return the best matches first.
+
+    They have the words of any phrases, but perhaps not side by side: `phrases.search` checks that.
+    """
+    if wanted.is_empty:
         return Page([], False)
     holder = sa.literal(within.thread_id) if within else _holder()
-    pk, matches, rank = text_index.engine(connection).hits(text_index.MESSAGES)
     query = sa.select(messages.c.id, holder).where(
-        messages.c.pk == pk,
-        matches,
         threads.c.pk == messages.c.thread_pk,
         threads.c.identity == identity,
         _inside(within) if within else holder.is_not(None),
     )
-    query = query.order_by(rank, messages.c.pk.desc()).offset(offset).limit(size.items + 1)
-    rows = connection.execute(query, text_index.any_of(connection, identity, terms, "hmx")).all()
+    bound = {}
+    if wanted.required or not wanted.phrases:
+        pk, matches, rank = text_index.engine(connection).hits(text_index.MESSAGES)
+        query = query.where(messages.c.pk == pk, matches).order_by(rank)
+        bound = text_index.any_of(connection, identity, wanted.terms, "hmx")
+        for term in wanted.required:
+            query = query.where(pk.in_(text_index.holders(connection, identity, term)))
+    else:  # The index has none of their words, as of "to be or not to be".
+        query = query.where(messages.c.text.ilike(f"%{'%'.join(wanted.phrases[0].written)}%"))
+    query = query.order_by(messages.c.pk.desc()).offset(offset).limit(size.items + 1)
+    rows = connection.execute(query, bound).all()
     ids = [message_id for message_id, _ in rows]
     sizes = message_rows.sizes(connection, ids)
     count = size.fitting(sizes.get(each, 0) for each in ids)
@@ -66,6 +76,14 @@ def of_identity(connection: sa.Connection, identity: str, ids: Sequence[str]) ->
     )
     rows = connection.execute(query.order_by(messages.c.pk)).mappings()
     return [message_rows.from_row(row) for row in rows]
+
+
+def deleted(connection: sa.Connection, ids: Collection[str]) -> set[str]:
+    """Return the ids of those messages that can no longer be read in any thread."""
+    query = (
+        sa.select(messages.c.id).join(threads).where(messages.c.id.in_(ids), _holder().is_not(None))
+    )
+    return set(ids).difference(connection.scalars(query))
 
 
 def _holder() -> sa.ColumnElement[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from sessiond.store.search import text_index
-from sessiond.store.search.text_index import MEMORIES, MESSAGES, Document, Entry
+from sessiond.store.search.text_index import MEMORIES, MESSAGES, Entry
 from sessiond.store.tables import index_progress, memories, messages
 
 _BATCH = 200
@@ -67,4 +67,4 @@ def _messages(connection: sa.Connection, last_pk: int = 2**62) -> Iterator[list[
 def _memories(connection: sa.Connection) -> Iterator[list[Entry]]:
     query = sa.select(*memories.c["pk", "identity", "text"]).order_by(memories.c.pk)
     for rows in connection.execute(query).partitions(_BATCH):
-        yield text_index.entries(Document(pk, identity, "h", text) for pk, identity, text in rows)
+        yield text_index.entries(text_index.of_memories(connection, rows))

@@ -8,12 +8,14 @@ human wrote, "m" for what a model said, and "x" for what can be searched but is 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sessiond.core import words
+from sessiond.core import former_words, words
 from sessiond.core.attachments import describe
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import attachments
@@ -26,8 +28,12 @@ _TAG_CHARS = 8
 _BATCH_MESSAGES, _BATCH_CHARS = 500, 2**20
 
 MESSAGES, MEMORIES = "message_words", "memory_words"
+OUTDATED = {MESSAGES: "outdated message words", MEMORIES: "outdated memory words"}
+"""For each index, the row of `index_progress` that holds its last outdated pk."""
+PROGRESS_NAMES = ("words", *OUTDATED.values())
 
 _PROGRESS = sa.select(index_progress.c.last_pk).where(index_progress.c.name == "words")
+_LAST_PK = Prepared(sa.select(index_progress.c.last_pk).filter_by(name=sa.bindparam("name")))
 _OF_TAG = index_totals.c.tag == sa.bindparam("of_tag")
 _TOTAL = Prepared(sa.select(index_totals.c.messages).where(_OF_TAG))
 _ADD_TO_TOTAL = Prepared(
@@ -58,6 +64,8 @@ class Document(NamedTuple):
     text: str
     files: str = ""
     """The names and text of what is attached. They go on the "x" shelf."""
+    is_outdated: bool = False
+    """Whether its entry has the terms of an earlier release."""
 
 
 class Entry(NamedTuple):
@@ -77,10 +85,10 @@ class TermUsage(NamedTuple):
 def entries(found: Iterable[Document]) -> list[Entry]:
     """Turn documents into entries. This is the slow part of indexing, and needs no connection."""
     made = []
-    for pk, identity, shelf, text, files in found:
-        terms = _joined(identity, shelf, text)
+    for pk, identity, shelf, text, files, is_outdated in found:
+        terms = _joined(identity, shelf, text, is_outdated)
         if files:
-            terms = f"{terms} {_joined(identity, 'x', files)}".strip()
+            terms = f"{terms} {_joined(identity, 'x', files, is_outdated)}".strip()
         made.append(Entry(pk, terms))
     return made
 
@@ -93,19 +101,29 @@ def any_of(
     connection: sa.Connection, identity: str, terms: Sequence[str], shelves: str
 ) -> dict[str, Any]:
     """Return the bound parameter that makes the engine's `hits` match any of these terms."""
-    tagged = [term for shelf in shelves for term in _tagged(identity, shelf, terms)]
-    return dict(engine(connection).any_of(tagged))
+    return dict(engine(connection).any_of(_all_tagged(identity, shelves, terms)))
+
+
+def holders(connection: sa.Connection, identity: str, term: str) -> sa.Select[Any]:
+    """Select the pks of the identity's messages that hold a term."""
+    found: sa.Select[Any] = engine(connection).holders(_all_tagged(identity, "hmx", [term]))
+    return found
 
 
 def usage(
     connection: sa.Connection, identity: str, shelf: str, terms: Sequence[str]
 ) -> dict[str, TermUsage]:
-    """How often each term is used on a shelf. It costs as much as the terms are common."""
-    tagged = _tagged(identity, shelf, terms)
-    rows = engine(connection).usage(connection, tagged) if terms else ()
-    found = {name: TermUsage(holders, uses) for name, holders, uses in rows}
+    """How often each term is used on a shelf. It costs as much as the terms are common.
+
+    A word has an entry under several of its spellings at once, so the commonest stands for all.
+    """
+    rows = (
+        engine(connection).usage(connection, _all_tagged(identity, shelf, terms)) if terms else ()
+    )
+    found = {name: TermUsage(held, uses) for name, held, uses in rows}
     return {
-        term: found.get(name, TermUsage(0, 0)) for term, name in zip(terms, tagged, strict=True)
+        term: max(found.get(name, TermUsage(0, 0)) for name in _tagged(identity, shelf, term))
+        for term in terms
     }
 
 
@@ -113,9 +131,13 @@ def counts(
     connection: sa.Connection, identity: str, terms: Sequence[str], newest: int
 ) -> dict[str, tuple[Counter[int], Counter[int]]]:
     """Each term's newest uses by message, on the human's shelf and on the model's."""
-    human, model = _tagged(identity, "h", terms), _tagged(identity, "m", terms)
-    counted = engine(connection).uses(connection, human + model, newest)
-    return {t: (counted[h], counted[m]) for t, h, m in zip(terms, human, model, strict=True)}
+    counted = engine(connection).uses(connection, _all_tagged(identity, "hm", terms), newest)
+
+    def on(shelf: str, term: str) -> Counter[int]:
+        found = [counted[name] for name in _tagged(identity, shelf, term) if counted[name]]
+        return reduce(or_, found) if found else Counter()
+
+    return {term: (on("h", term), on("m", term)) for term in terms}
 
 
 def add(connection: sa.Connection, index: str, new: Sequence[Entry]) -> None:
@@ -141,13 +163,30 @@ def documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> li
 def unindexed(connection: sa.Connection) -> tuple[list[Document], bool]:
     """Read the next batch of messages to index, and whether more may follow it."""
     settled = messages.c.pk <= message_rows.settled(connection)
-    batch, chars = [], 0
-    for document in _documents(connection, [_UNINDEXED, settled], _BATCH_MESSAGES):
-        batch.append(document)
+    return batch(connection, [_UNINDEXED, settled], _BATCH_MESSAGES)
+
+
+def batch(
+    connection: sa.Connection, where: Sequence[Any], limit: int, newest_first: bool = False
+) -> tuple[list[Document], bool]:
+    """Read as many messages as are worked on at once, and whether more may follow them."""
+    found, chars = [], 0
+    for document in _documents(connection, where, limit, newest_first):
+        found.append(document)
         chars += len(document.text) + len(document.files)
         if chars >= _BATCH_CHARS:
-            return batch, True
-    return batch, len(batch) == _BATCH_MESSAGES
+            return found, True
+    return found, len(found) == limit
+
+
+def of_memories(connection: sa.Connection, rows: Iterable[Sequence[Any]]) -> list[Document]:
+    """Make documents of memories, each given as its pk, identity and text."""
+    outdated = last_outdated(connection, MEMORIES)
+    return [Document(pk, identity, "h", text, "", pk <= outdated) for pk, identity, text in rows]
+
+
+def last_outdated(connection: sa.Connection, index: str) -> int:
+    return sum(pk for (pk,) in _LAST_PK.fetch(connection, {"name": OUTDATED[index]}))
 
 
 def count_unindexed(connection: sa.Connection) -> int:
@@ -186,16 +225,19 @@ def replace_messages(
         _adjust_totals(connection, indexed, sign)
 
 
-def _documents(connection: sa.Connection, where: Sequence[Any], limit: int) -> Iterator[Document]:
+def _documents(
+    connection: sa.Connection, where: Sequence[Any], limit: int, newest_first: bool = False
+) -> Iterator[Document]:
     text = sa.func.substr(messages.c.text, 1, MAX_INDEXED_CHARS).label("text")
     columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
     query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
-    rows = connection.execute(query.order_by(messages.c.pk).limit(limit))
+    outdated = last_outdated(connection, MESSAGES)
+    order = messages.c.pk.desc() if newest_first else messages.c.pk
+    rows = connection.execute(query.order_by(order).limit(limit))
     for pk, author, detail, identity, use_memory, said in rows:
         shelf = _shelf(author, said) if use_memory else "x"
-        yield Document(
-            pk, identity, shelf, _searchable(said, detail), _files(connection, detail or {})
-        )
+        files = _files(connection, detail or {})
+        yield Document(pk, identity, shelf, _searchable(said, detail), files, pk <= outdated)
 
 
 def _lock_progress(connection: sa.Connection) -> int:
@@ -237,12 +279,18 @@ def _tag(identity: str) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:_TAG_CHARS]
 
 
-def _tagged(identity: str, shelf: str, terms: Iterable[str]) -> list[str]:
+def _tagged(identity: str, shelf: str, term: str) -> list[str]:
     tag = _tag(identity) + shelf
-    return [tag + term for term in terms]
+    return [tag + spelling for spelling in words.spellings(term)]
 
 
-def _joined(identity: str, shelf: str, text: str) -> str:
+def _all_tagged(identity: str, shelves: str, terms: Sequence[str]) -> list[str]:
+    found = (name for shelf in shelves for term in terms for name in _tagged(identity, shelf, term))
+    return list(dict.fromkeys(found))
+
+
+def _joined(identity: str, shelf: str, text: str, is_outdated: bool) -> str:
     """Return a text's tagged terms, joined by spaces."""
-    tag, terms = _tag(identity) + shelf, words.joined_terms(text[:MAX_INDEXED_CHARS])
+    to_terms = former_words.joined_terms if is_outdated else words.index_terms
+    tag, terms = _tag(identity) + shelf, to_terms(text[:MAX_INDEXED_CHARS])
     return tag + terms.replace(" ", f" {tag}") if terms else ""

@@ -14,10 +14,12 @@ import sqlalchemy as sa
 from sessiond.core import jsontext
 
 _TERMS_PER_ROW = 3000
-_POSTINGS = """
+_AS_QUERY = "CAST(replace(quote_literal(term), '*''', ''':*') AS tsquery)"
+"""A term that ends in a star is a prefix."""
+_POSTINGS = f"""
     SELECT term, rowid, length, coalesce(CAST(repeats -> term AS integer), 1) AS uses
     FROM unnest(CAST(:any_of AS text[])) AS term
-    JOIN {index} ON terms @@ CAST(quote_literal(term) AS tsquery)
+    JOIN {{index}} ON terms @@ {_AS_QUERY}
 """
 _OF_MESSAGES = _POSTINGS.format(index="message_words")
 _USAGE = sa.text(f"SELECT term, count(*), sum(uses) FROM ({_OF_MESSAGES}) AS found GROUP BY term")
@@ -56,6 +58,13 @@ def hits(
 
 def any_of(terms: Sequence[str]) -> dict[str, Any]:
     return {"any_of": list(terms)}
+
+
+def holders(terms: Sequence[str]) -> sa.Select[Any]:
+    wanted = sa.bindparam("any_of", list(terms), sa.ARRAY(sa.Text()), unique=True)
+    return sa.select(
+        sa.text(_OF_MESSAGES).bindparams(wanted).columns(rowid=sa.BigInteger).subquery().c.rowid
+    )
 
 
 def usage(connection: sa.Connection, terms: Sequence[str]) -> Iterable[Sequence[Any]]:

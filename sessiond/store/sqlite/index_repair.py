@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from sessiond.core.errors import SessiondError, loggable
 from sessiond.store.search import index_check
-from sessiond.store.search.text_index import MEMORIES, MESSAGES
+from sessiond.store.search.text_index import MEMORIES, MESSAGES, PROGRESS_NAMES
 from sessiond.store.sqlite import files, integrity
 from sessiond.store.tables import index_progress, index_totals
 
@@ -138,7 +138,7 @@ def _replace_tables(connection: sa.Connection) -> None:
             run(f"DROP TABLE IF EXISTS {name}")
             run(f"CREATE VIRTUAL TABLE {name} USING {definition}")
         connection.execute(index_totals.delete())
-        connection.execute(index_progress.delete().filter_by(name="words"))
+        connection.execute(index_progress.delete().where(index_progress.c.name.in_(PROGRESS_NAMES)))
         connection.execute(index_progress.insert(), {"name": "words", "last_pk": 0})
         index_check.fill_memories(connection)
 

@@ -106,7 +106,9 @@ def _copy_rows(connection: sa.Connection) -> None:
         if table is not index_totals:
             # Naming the columns keeps SQLite from copying the old indexes page by page.
             columns = ", ".join(f'"{column.name}"' for column in table.columns)
-            where = " WHERE name != 'words'" if table is index_progress else ""
+            where = (
+                f" WHERE name NOT IN {text_index.PROGRESS_NAMES}" if table is index_progress else ""
+            )
             run(
                 f'INSERT INTO main."{table.name}" ({columns}) '
                 f'SELECT {columns} FROM old."{table.name}" NOT INDEXED{where}'

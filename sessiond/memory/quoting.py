@@ -104,4 +104,5 @@ def hits(
 def _only_asks_the_same(text: str, query: str, terms: Collection[str]) -> bool:
     text = text.strip()
     is_question = len(text) <= _PASSAGE_CHARS and text.endswith(("?", "\uff1f"))
-    return text == query.strip() or (is_question and set(terms).issuperset(words.terms(text)))
+    is_the_same = is_question and set(terms).issuperset(words.query_terms(text))
+    return is_the_same or text == query.strip()

@@ -7,19 +7,27 @@ import math
 import re
 from typing import NamedTuple
 
-from sessiond.core import cues, statements
+from sessiond.core import cues, languages, scripts, statements
 from sessiond.memory import weights
 from sessiond.memory.asking import Asked
 
 _OWN = cues.any_of(
     r"""my our we mis? nuestr\w+ mein\w{0,2} unser\w{0,2} mon ma mes notre meu minha mi[oa] mijn
-    мо(?:[йяеию]|ей|его|их) наш\w{0,3} benim"""
+    мо(?:[йяеию]|ей|его|их) наш\w{0,3} benim μου שלי"""
 )
-_OWN_UNSPACED = re.compile("我|私|僕|내 |우리")
+_OWN_AS_WRITTEN = re.compile("我|私|僕|내 |우리|ของฉัน|ของผม|मेर[ाीे]")
+_ASKS_AS_WRITTEN = re.compile(r"[؟吗呢]|(?:か|ไหม|อะไร|ไหน)\W?$")
+_UNSPACED = re.compile(f"[{scripts.UNSPACED}]")
+_NOT_LATIN = re.compile(r"[^\W\x00-\u024f]")
 _PAST = cues.any_of(
     r"""did was were had (?:have|has)_(?:i|we) (?:am|do)_i ive i_\w+ed ago yesterday earlier again
     last_(?:time|week|month|year) previous\w* remind remember recall told said mentioned
     fue era recuerda\w* dije war hatte habe_ich nochmal erinner\w+ напомни был[аио]?"""
+)
+_CITES_A_TALK = cues.any_of(
+    r"""(?:you|i)_(?:told|said|mentioned|recommended|suggested|gave) remind_me do_you_remember
+    did_(?:you|i|we)_(?:tell|say|mention|recommend|suggest|decide) we_(?:discussed|talked|agreed)
+    (?:previous|last|earlier)_(?:chat|conversation) dijiste te_dije recuerdame gesagt erinner\w+"""
 )
 _ORDER = cues.any_of(
     r"""(?:can|could|would|will)_you please (?:id|i_would)_like i_(?:need|want)_(?:to|you) help_me
@@ -52,18 +60,21 @@ _THRESHOLD = 0.5
 def features(asked: Asked, evidence: Evidence) -> dict[str, float]:
     text = asked.text[-2000:]
     said = cues.plain(text)
-    is_a_question = statements.is_question(text)
-    is_their_own = bool(_OWN.search(said) or _OWN_UNSPACED.search(said))
+    is_a_question = statements.is_question(text) or bool(_ASKS_AS_WRITTEN.search(text))
+    is_their_own = bool(_OWN.search(said) or _OWN_AS_WRITTEN.search(text))
+    # The cues hardly read another language's tenses, so a question in one counts for half.
+    may_look_back = is_a_question and bool(_NOT_LATIN.search(text) or languages.guess(text))
     is_an_order = bool(cues.REQUEST.match(said) or _ORDER.search(said))
     return evidence._asdict() | {
         "bias": 1.0,
         "is_a_question": is_a_question,
         "is_their_own": is_their_own,
-        "looks_back": bool(_PAST.search(said)),
+        "looks_back": 1.0 if _PAST.search(said) else may_look_back / 2,
+        "cites_a_talk": bool(_CITES_A_TALK.search(said)),
         "asks_of_their_own": is_a_question and is_their_own and not is_an_order,
         "is_an_order": is_an_order,
         "details": min(len(_DETAIL.findall(text)), 3) / 3,
-        "length": math.log1p(len(said.split())),
+        "length": math.log1p(len(said.split()) + len(_UNSPACED.findall(text)) / 2),
         "is_a_follow_up": asked.is_follow_up,
     }
 

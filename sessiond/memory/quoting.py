@@ -23,11 +23,12 @@ _NAME = re.compile(r"\b[^\W\d_a-z][^\W\d_]{2,30}")
 
 
 def worth_a_note(ranked: Ranking, query: str) -> list[Quotable]:
-    """Keep the hits that come near the best, and that do more than ask the same question."""
+    """Keep the hits that come near the best, and do more than nod or ask the same question."""
     kept = [
         each
         for each in ranked.quotable
         if not _only_asks_the_same(each.found.message.text, query, ranked.question.terms)
+        and (each.match.own_mass or not _is_chatter(each.found.message.text))
     ]
     best = kept[0].match.score if kept else 0.0
     least = max(_OF_THE_BEST * best, _OF_THE_BEST_SHOWN * ranked.best_shown)
@@ -99,6 +100,10 @@ def hits(
             order=(message.created_at, candidate.pk),
         )
     return list(found.values())
+
+
+def _is_chatter(text: str) -> bool:
+    return len(text) <= _LAST_PASSAGES and words.CHATTER.issuperset(words.terms(text))
 
 
 def _only_asks_the_same(text: str, query: str, terms: Collection[str]) -> bool:

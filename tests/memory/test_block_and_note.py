@@ -125,7 +125,7 @@ def test_an_ephemeral_note_lasts_one_turn_and_is_written_nowhere(daemon, provide
 
 
 def test_a_note_keeps_to_its_budget_and_recall_can_be_turned_off(daemon, provider):
-    for memory, lines in [({}, 3), ({"recall_max_tokens": 60}, 1), ({"recall_each_turn_ms": 0}, 0)]:
+    for memory, lines in [({}, 3), ({"recall_max_tokens": 50}, 1), ({"recall_each_turn_ms": 0}, 0)]:
         rpc = daemon.restart(memory={"block_max_tokens": 0} | memory)
         for number in range(3):
             rpc("memory/add", text=f"Cat number {number}: {prose(10)}")

@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench multilingual stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -54,6 +54,10 @@ bench: $(VENV)/.dev $(PEERS)/.installed
 	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
 	for name in long_thread streams idle growth scaling aging; do \
 	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
+
+## Download the multilingual embedder (471 MB), and recall across languages with it.
+multilingual: $(VENV)/.dev
+	$(BIN)/pytest tests/memory/across_languages.py
 
 ## Give a daemon each hard input and each limit, and see how long another client waits meanwhile.
 stalls: $(VENV)/.dev

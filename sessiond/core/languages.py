@@ -44,7 +44,7 @@ _ENDINGS = {
     "portuguese": "a as es o os",
     "dutch": "e en",
 }
-_SAMPLE_CHARS = 160
+_SAMPLE_WORDS, _SAMPLE_CHARS = 25, 500
 _MOST_GUESSES = 3
 
 _OTHER_STOP_WORDS = _folded(stop_words.OTHER_SCRIPTS)
@@ -53,16 +53,21 @@ _PARTICLE = re.compile(f"(?<=[{HANGUL}])(?:{_any_of(stop_words.KOREAN_PARTICLES)
 _HAN, _WHOLE_WORD = re.compile(f"[{HAN}]"), re.compile(f"[{HAN}{HANGUL}]")
 
 
-def guess(text: str) -> tuple[str, ...]:
-    """Return the likeliest of `NAMES`, by a text's two ends, or none if English is as likely."""
-    if len(text) > 2 * _SAMPLE_CHARS:  # Less the words that were cut.
-        start, end = text[:_SAMPLE_CHARS], text[-_SAMPLE_CHARS:]
-        text = f"{start.rpartition(' ')[0]} {end.partition(' ')[2]}"
-    if _ASCII_SIGNS.isdisjoint(scripts.cut_at_ascii(text)) and (
-        text.isascii() or not _ANY_LETTER.search(text.lower())
-    ):
+def guess(text: str, cut: list[bytes] | None = None) -> tuple[str, ...]:
+    """Return the likeliest of `NAMES`, by a text's two ends, or none if English is as likely.
+
+    `cut` is what `cut_at_ascii` gives for the text, if the caller has it already.
+    """
+    if cut is None:
+        cut = scripts.cut_at_ascii(f"{text[:_SAMPLE_CHARS]} {text[-_SAMPLE_CHARS:]}")
+    if len(cut) > 2 * _SAMPLE_WORDS:
+        cut = cut[:_SAMPLE_WORDS] + cut[-_SAMPLE_WORDS:]
+    if text.isascii() and _ASCII_SIGNS.isdisjoint(cut):
         return ()
-    said, letters = _folded(text), set(text.lower())
+    sample = b" ".join(cut)[: 2 * _SAMPLE_CHARS].decode(errors="ignore").lower()
+    if _ASCII_SIGNS.isdisjoint(cut) and not _ANY_LETTER.search(sample):
+        return ()
+    said, letters = _folded(sample), set(sample)
     signs, in_english = said & _SIGNS, said & english.STOP_WORDS
     scores = {}
     for name, its in _STOP_WORDS.items():

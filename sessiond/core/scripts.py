@@ -20,7 +20,7 @@ _OPTIONAL_MARKS = (
 _OPTIONAL_MARK = re.compile(f"[{_OPTIONAL_MARKS}]")
 _INVISIBLE = re.compile("[\u00ad\u200d\u2060\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _VOWEL_SIGNS = "\u07a6-\u07b0\u0900-\u0963\u0971-\u0dff\u0f71-\u0fbc"
-LETTER = rf"(?:[^\W_{UNSPACED}]|[{_OPTIONAL_MARKS}{_VOWEL_SIGNS}])"
+LETTER = rf"(?>[^\W_{UNSPACED}]|[{_OPTIONAL_MARKS}{_VOWEL_SIGNS}])"
 """A pattern for one character of a word in a script with spaces. Marks are not `\\w`."""
 _WORD = re.compile(rf"[{UNSPACED}]+|{LETTER}{{1,64}}")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
@@ -44,8 +44,9 @@ def cut_at_ascii(text: str) -> list[bytes]:
 
 def split(text: str) -> list[str]:
     """Return a text's words as they are written. A run in a script without spaces is one."""
-    if not text.isascii():
-        text = normalized("NFKD", _INVISIBLE.sub("", text))  # Up to 18 times as long.
+    if len(text) <= 64 and text.isascii() and text.isalnum():
+        return [text]
+    text = normalized("NFKD", _INVISIBLE.sub("", text))  # Up to 18 times as long.
     return [word for piece in pieces(text, " ") for word in _WORD.findall(normalized("NFC", piece))]
 
 
@@ -58,7 +59,7 @@ def fold(word: str) -> str:
 
 
 def is_unspaced(word: str) -> bool:
-    return bool(_UNSPACED.match(word))
+    return not word.isascii() and bool(_UNSPACED.match(word))
 
 
 def pairs(run: str) -> list[str]:

@@ -9,7 +9,7 @@ from sessiond.core.text import pieces
 
 _QUOTE = re.compile('["“”„«»「」＂]')
 _INCHES = re.compile(r'(?<=\d)"')
-_STARRED = re.compile(rf"(?<![*\w])({scripts.LETTER}{{1,64}})\*(?![*\w])")
+_STARRED = re.compile(rf"(?<!{scripts.LETTER}|\*)((?:{scripts.LETTER}){{1,64}}+)\*(?![*\w])")
 _UNFINISHED = re.compile(scripts.LETTER)
 _MOST_PREFIXES = _MOST_REQUIRED = 8
 

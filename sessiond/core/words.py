@@ -26,6 +26,7 @@ _STEM_MARK = "\u00b7"
 """Begins a stem that is not English, so that German's "corn", of "corner", finds no corn."""
 _WORD_OF_ITS_OWN = re.compile(f"[{scripts.HAN}]|(?<![{scripts.HANGUL}])[{scripts.HANGUL}]")
 _CACHED_PIECES, _CACHED_PIECE_BYTES = 2**16, 40
+_AT_ONCE_CHARS = 20_000
 
 
 class Term(str):
@@ -54,10 +55,10 @@ class _TermCache(dict[bytes, str]):
         return found
 
     def joined(self, text: str) -> str:
-        return " ".join(filter(None, map(self._of_piece, pieces(text, " "))))
+        cut = map(scripts.cut_at_ascii, pieces(text, " "))
+        return " ".join(filter(None, map(self.of_cut, cut)))
 
-    def _of_piece(self, text: str) -> str:
-        separated = scripts.cut_at_ascii(text)
+    def of_cut(self, separated: Iterable[bytes]) -> str:
         return " ".join(filter(None, map(self.__getitem__, separated)))
 
 
@@ -98,8 +99,11 @@ def index_terms(text: str, names: tuple[str, ...] | None = None) -> str:
 
     For a part of a text, `names` are the languages that were guessed for the whole.
     """
-    names = languages.guess(text) if names is None else names
-    return (_indexed_in(names) if names else _INDEXED).joined(text)
+    cut = scripts.cut_at_ascii(text) if len(text) <= _AT_ONCE_CHARS else None
+    if names is None:
+        names = languages.guess(text, cut)
+    cache = _indexed_in(names) if names else _INDEXED
+    return cache.joined(text) if cut is None else cache.of_cut(cut)
 
 
 def query_ends(text: str) -> str:

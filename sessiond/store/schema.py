@@ -80,6 +80,11 @@ def migrate(connection: sa.Connection) -> None:
     """Run the migrations up to the newest, within the caller's transaction."""
     from alembic import command
 
+    if version(connection) == "0001":
+        from sessiond.store.search.upgrade import index_kept
+
+        with index_kept(connection):
+            command.upgrade(_alembic(connection), "0002")
     command.upgrade(_alembic(connection), "head")
 
 

@@ -1,7 +1,9 @@
 """The word index of an earlier release serves while it is rebuilt, and leaves nothing behind."""
 
+import anyio
 import pytest
 
+from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.store.search import rebuild, text_index
 from tests.support.samples import user
 from tests.support.waiting import eventually
@@ -22,8 +24,12 @@ def marks(daemon):
     return [pk for (pk,) in rows]
 
 
-def test_search_deletion_and_redaction_work_at_each_stage_of_a_rebuild(daemon, engine, monkeypatch):
-    rpc = daemon.start()
+def test_search_deletion_and_redaction_work_at_each_stage_of_a_rebuild(
+    daemon, engine, sessiond, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(TextIndexer, "rebuild", lambda self: anyio.lowlevel.checkpoint())
+        rpc = daemon.start()
     for name in text_index.OUTDATED.values():  # So that all is indexed as it used to be.
         daemon.sql(f"INSERT INTO index_progress VALUES ('{name}', 1000)")
     threads = [rpc.thread() for _ in range(4)]
@@ -50,7 +56,7 @@ def test_search_deletion_and_redaction_work_at_each_stage_of_a_rebuild(daemon, e
             rpc("thread/delete", thread_id=thread.id)
         rpc("thread/redact", thread_id=threads[1].id, secret="kırmızı")
         if engine == "sqlite":
-            assert daemon.cli("db", "check").returncode == 0
+            assert "is sound" in sessiond("db", "check").out
 
     rpc = daemon.restart()
     eventually(lambda: marks(daemon) == [0, 0])
@@ -64,5 +70,5 @@ def test_search_deletion_and_redaction_work_at_each_stage_of_a_rebuild(daemon, e
     rpc("identity/delete", identity="default")
     if engine == "sqlite":
         assert daemon.sql("SELECT term FROM message_words_usage") == []
-        assert daemon.cli("db", "check").returncode == 0
+        assert "is sound" in sessiond("db", "check").out
     assert daemon.sql("SELECT rowid FROM memory_words") == []

@@ -9,11 +9,13 @@ from alembic import command
 
 from sessiond.config.settings import DatabaseSettings
 from sessiond.providers.formats.registry import WIRES
+from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.store import schema, tables
 from sessiond.store.postgres.admin_connection import visiting
 from tests.compat import dumps
 from tests.support import postgres
 from tests.support.samples import chatter, text_of
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_engines
 
@@ -86,9 +88,21 @@ def test_a_file_that_was_attached_becomes_searchable_and_leaves_the_index_sound(
     released, daemon, sessiond
 ):
     thread, _ = released["attached"]
-    for query in ("Quillfeather", "Cusco"):
-        assert thread.rpc("history/search", query=query)["hits"]
+    assert thread.rpc("history/search", query="Cusco")["hits"]
+    eventually(lambda: thread.rpc("history/search", query="Quillfeather")["hits"])
     thread("thread/delete")
     assert thread.rpc("history/search", query="Quillfeather")["hits"] == []
+    daemon.stop()
+    assert "is sound" in sessiond("db", "check").out
+
+
+def test_the_releases_index_serves_and_stays_sound_before_any_of_it_is_rebuilt(
+    request, daemon, engine, sessiond, monkeypatch
+):
+    monkeypatch.setattr(TextIndexer, "rebuild", lambda self: anyio.lowlevel.checkpoint())
+    thread, _ = request.getfixturevalue("released")["attached"]
+    assert thread.rpc("history/search", query="Cusco")["hits"]
+    assert thread.rpc("history/search", query="Quillfeather")["hits"] == []
+    thread("thread/delete")
     daemon.stop()
     assert "is sound" in sessiond("db", "check").out

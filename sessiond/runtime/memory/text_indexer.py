@@ -82,13 +82,17 @@ class TextIndexer:
 
     async def rebuild(self) -> None:
         """Replace the entries that an earlier release made. No search waits for this."""
+        batches = 0
         while True:
             try:
                 if not await self._rebuild_some():
-                    return
+                    break
+                batches += 1
             except Exception as error:
                 log.warning("[index] will try again: %s", loggable(error))
                 await self._clock.sleep(_RETRY_S)
+        if batches:
+            log.info("[index] the entries of an earlier release are rebuilt")
 
     async def _rebuild_some(self) -> bool:
         read, write = self._database.read, self._database.write

@@ -103,7 +103,7 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
     """
     memories, retractions, calls = tables.memories, tables.retractions, tables.model_calls
     own = sa.select(*memories.c["pk", "id", "text"]).filter_by(identity=identity)
-    rows = connection.execute(own).all()
+    rows = connection.execute(own.with_for_update()).all()  # Or a rebuild may add their words.
     if ids := [{"gone": each} for each in {*memory_ids, *(row.id for row in rows)}]:
         for column in retractions.c["item_id", "current_id"]:
             connection.execute(retractions.delete().where(column == sa.bindparam("gone")), ids)

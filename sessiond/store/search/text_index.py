@@ -30,7 +30,9 @@ _BATCH_MESSAGES, _BATCH_CHARS = 500, 2**20
 MESSAGES, MEMORIES = "message_words", "memory_words"
 OUTDATED = {MESSAGES: "outdated message words", MEMORIES: "outdated memory words"}
 """For each index, the row of `index_progress` that holds its last outdated pk."""
-PROGRESS_NAMES = ("words", *OUTDATED.values())
+WITHOUT_FILES = "words without files"
+"""The row with the last pk whose outdated entry, being the first release's, leaves files out."""
+PROGRESS_NAMES = ("words", WITHOUT_FILES, *OUTDATED.values())
 
 _PROGRESS = sa.select(index_progress.c.last_pk).where(index_progress.c.name == "words")
 _LAST_PK = Prepared(sa.select(index_progress.c.last_pk).filter_by(name=sa.bindparam("name")))
@@ -66,6 +68,8 @@ class Document(NamedTuple):
     """The names and text of what is attached. They go on the "x" shelf."""
     is_outdated: bool = False
     """Whether its entry has the terms of an earlier release."""
+    lacked_files: bool = False
+    """Whether that release left attached files out."""
 
 
 class Entry(NamedTuple):
@@ -85,9 +89,9 @@ class TermUsage(NamedTuple):
 def entries(found: Iterable[Document]) -> list[Entry]:
     """Turn documents into entries. This is the slow part of indexing, and needs no connection."""
     made = []
-    for pk, identity, shelf, text, files, is_outdated in found:
+    for pk, identity, shelf, text, files, is_outdated, lacked_files in found:
         terms = _joined(identity, shelf, text, is_outdated)
-        if files:
+        if files and not (is_outdated and lacked_files):
             terms = f"{terms} {_joined(identity, 'x', files, is_outdated)}".strip()
         made.append(Entry(pk, terms))
     return made
@@ -186,7 +190,7 @@ def of_memories(connection: sa.Connection, rows: Iterable[Sequence[Any]]) -> lis
 
 
 def last_outdated(connection: sa.Connection, index: str) -> int:
-    return sum(pk for (pk,) in _LAST_PK.fetch(connection, {"name": OUTDATED[index]}))
+    return _last_pk(connection, OUTDATED[index])
 
 
 def count_unindexed(connection: sa.Connection) -> int:
@@ -232,12 +236,18 @@ def _documents(
     columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
     query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
     outdated = last_outdated(connection, MESSAGES)
+    without_files = outdated and _last_pk(connection, WITHOUT_FILES)
     order = messages.c.pk.desc() if newest_first else messages.c.pk
     rows = connection.execute(query.order_by(order).limit(limit))
     for pk, author, detail, identity, use_memory, said in rows:
         shelf = _shelf(author, said) if use_memory else "x"
         files = _files(connection, detail or {})
-        yield Document(pk, identity, shelf, _searchable(said, detail), files, pk <= outdated)
+        searchable = _searchable(said, detail)
+        yield Document(pk, identity, shelf, searchable, files, pk <= outdated, pk <= without_files)
+
+
+def _last_pk(connection: sa.Connection, name: str) -> int:
+    return sum(pk for (pk,) in _LAST_PK.fetch(connection, {"name": name}))
 
 
 def _lock_progress(connection: sa.Connection) -> int:

@@ -46,6 +46,7 @@ def test_messages_in_other_languages_are_found_and_recalled(provider, rpc):
     assert [ask for said, _, ask in CASES if said not in recalled(rpc, provider, ask)] == []
 
 
+@pytest.mark.one_engine
 def test_memories_in_other_languages_are_found_and_recalled(daemon, provider):
     rpc = daemon.start(memory={"block_max_tokens": 0})
     for said, _, _ in CASES:

@@ -3,8 +3,8 @@
     python -m benchmarks.recall_latency FOLDER [--vectors FILE] [--others N] [--only sizes backends]
 
 FOLDER is as for benchmarks.recall. LongMemEval's threads are repeated until one identity has
-100,000 messages, and its questions are timed at the client, through `memory/recall`. The other
-identities are copies of the first, made in the database.
+100,000 messages, and each of its questions is a turn, which records how long its note took. The
+other identities are copies of the first, made in the database.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def timed(action, *args, **params):
 def time_questions(rpc, name, cases):
     settle(rpc)
     questions = [question["text"] for case in cases for question in case["questions"]]
-    taken = [timed(rpc, "memory/recall", query=text) for text in questions * (ROUNDS + 1)]
+    taken = [rpc.thread().turn(text)["recall"]["ms"] for text in questions * (ROUNDS + 1)]
     report(name, taken[len(questions) :])
 
 

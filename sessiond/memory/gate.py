@@ -29,6 +29,10 @@ _CITES_A_TALK = cues.any_of(
     did_(?:you|i|we)_(?:tell|say|mention|recommend|suggest|decide) we_(?:discussed|talked|agreed)
     (?:previous|last|earlier)_(?:chat|conversation) dijiste te_dije recuerdame gesagt erinner\w+"""
 )
+_ASKS_ADVICE = cues.any_of(
+    r"""(?:should|shall|can|could|may)_(?:i|we) (?:for|suits?)_(?:me|us) any_(?:ideas?|tips|advice)
+    (?:any|some)_(?:suggestions|recommendations) what_do_you_think deberia puedo soll\w?_ich"""
+)
 _ORDER = cues.any_of(
     r"""(?:can|could|would|will)_you please (?:id|i_would)_like i_(?:need|want)_(?:to|you) help_me
     how_(?:do|can|to) calculate find search show"""
@@ -72,6 +76,7 @@ def features(asked: Asked, evidence: Evidence) -> dict[str, float]:
         "looks_back": 1.0 if _PAST.search(said) else may_look_back / 2,
         "cites_a_talk": bool(_CITES_A_TALK.search(said)),
         "asks_of_their_own": is_a_question and is_their_own and not is_an_order,
+        "fact_for_advice": evidence.fact_standing * bool(_ASKS_ADVICE.search(said)),
         "is_an_order": is_an_order,
         "details": min(len(_DETAIL.findall(text)), 3) / 3,
         "length": math.log1p(len(said.split()) + len(_UNSPACED.findall(text)) / 2),

@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     """The same, among the user's statements about themselves."""
 
 
-_SHORTEST_SHARE, _LONGEST_SHARE_BY_WORDS = 0.3, 0.7
+_SHORTEST_SHARE, _LONGEST_SHARE_BY_WORDS = 0.3, 0.65
 _SURE = 0.9
 _THRESHOLD = 0.5
 

@@ -94,7 +94,7 @@ $(BIN)/python:
 # Installing leaves standard input and output alone, so that `make run` works in a pipe.
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings]' </dev/null >&2
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python

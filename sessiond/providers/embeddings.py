@@ -23,12 +23,16 @@ Remote = Callable[[str, Sequence[str]], Awaitable[list[list[float]]]]
 """Calls a provider's embedder, and accounts for the call."""
 
 
-def check_installed(embedder: str) -> None:
+def is_installed(embedder: str) -> bool:
     needs = ["numpy"]
     if embedder in LOCAL_EMBEDDERS:
         needs += ["tokenizers", "huggingface_hub"]
         needs += ["onnxruntime"] if embedder == LOCAL else ["safetensors", "threadpoolctl"]
-    if not all(map(importlib.util.find_spec, needs)):
+    return all(map(importlib.util.find_spec, needs))
+
+
+def check_installed(embedder: str) -> None:
+    if not is_installed(embedder):
         raise ConfigError(
             "memory.embedder needs the `embeddings` extra.",
             f"Run `{install_command('embeddings')}`, or unset the embedder.",

@@ -109,6 +109,21 @@ def test_its_summarizer_is_not_sent_another_providers_threads(answering, point, 
     assert chosen(home) == ("vllm/big", "vllm/big")
 
 
+def test_a_terminal_turns_the_embedder_on_unless_that_was_decided(answering, point, home, sessiond):
+    def embedder():
+        return load_settings(home / "config.toml").memory.embedder
+
+    point("vllm")
+    sessiond("setup", "--model", "vllm/big")
+    assert embedder() is None
+    assert "by meaning" in answering("vllm", "big", "").out and embedder() == "local"
+    sessiond("setup", "--model", "vllm/big", "--embedder", "none")
+    assert "by meaning" not in answering("vllm", "big", "").out and embedder() == ""
+    assert "locl" in sessiond("setup", "--model", "vllm/big", "--embedder", "locl", status=1).err
+    sessiond("setup", "--model", "vllm/big", "--embedder", "local-multilingual")
+    assert embedder() == "local-multilingual"
+
+
 def test_a_dead_server_or_a_wrong_key_changes_nothing(daemon, provider, home, answering):
     (home / "env").write_text("LAB_KEY=works\n")
     thread = daemon.start(lab={"api_key_env": "LAB_KEY"}).thread()
@@ -162,6 +177,7 @@ def test_azure_needs_its_address_and_a_deployments_name(answering, sessiond, pro
     ran = answering("azure", "not a url", root, "hush-1", "mine", flags=["--no-test"])
     assert "not the address" in ran.err and "deployment" in ran.err and not provider.listings
     assert read_file(home / "config.toml") == {
+        "memory": {"embedder": "local"},
         "agents": {"default": {"model": "azure/mine"}},
         "providers": {"azure": {"base_url": f"{root}openai/v1"}},
     }

@@ -22,6 +22,9 @@ from sessiond.operate.setup.draft import Draft
 @click.option("--key-stdin", is_flag=True, help="Read its key from standard input.")
 @click.option("--model", metavar="ID", help="Its id at the provider; or, alone, as provider/id.")
 @click.option("--summarizer", metavar="ID", help="A cheaper model of that provider, or `same`.")
+@click.option(
+    "--embedder", metavar="NAME", help="For recall by meaning, such as `local`; or `none`."
+)
 @click.option("--no-test", is_flag=True, help="Save without asking the models for a reply.")
 @json_option
 def setup(
@@ -30,6 +33,7 @@ def setup(
     key_stdin: bool,
     model: str | None,
     summarizer: str | None,
+    embedder: str | None,
     no_test: bool,
     as_json: bool,
 ) -> None:
@@ -58,6 +62,11 @@ def setup(
             draft.set_key(read_key(f"Key for {draft.provider}"))
         elif may_ask and (draft.needs_key or is_own_server):
             questions.key(draft)
+
+        if embedder is not None:
+            draft.set_embedder("" if embedder == "none" else embedder)
+        elif may_ask:
+            draft.suggest_embedder()
 
         steps = Steps(draft, may_ask)
         draft.model = (model or "").strip()
@@ -96,6 +105,8 @@ def _report(draft: Draft, reply: str | None, as_json: bool) -> None:
     emit(f"Saved {model} as the default model, in {draft.paths.config}.")
     if summarizer != model:
         emit(f"{summarizer} writes its summaries and memories.")
+    if draft.embedder:
+        emit(f'Recall goes by meaning too, with embedder = "{draft.embedder}". "" turns that off.')
     if draft.new_key:
         emit(f"The key is in {draft.keys.file}, which only you can read.")
     elif draft.needs_key and draft.keys.source(draft.variable) == "environment":

@@ -10,8 +10,10 @@ from sessiond.config.load import load_settings, merged, read_file, settings_from
 from sessiond.config.models import API_PATHS, is_http_url, layered, nearest, over_preset
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL, PRESETS
+from sessiond.config.resolve import check_agent, resolve_agent
 from sessiond.config.settings import ProviderSettings, Settings
 from sessiond.core.errors import InvalidParams
+from sessiond.providers.embeddings import check_installed, is_installed
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 _ON_THIS_MACHINE = re.compile(r"(localhost|127\.[0-9.]+|\[::1\])([:/]|$)")
@@ -40,6 +42,8 @@ class Draft:
         self.model = ""
         self.summarizer = ""
         """The ids at the provider. No summarizer means the model itself."""
+        self.embedder: str | None = None
+        """The one to set, if any. An empty name turns recall by meaning off."""
 
     def set_base_url(self, typed: str) -> None:
         """Take an address as it was typed or copied, which may lack its scheme or its path."""
@@ -59,6 +63,17 @@ class Draft:
     def set_key(self, pasted: str) -> None:
         self.new_key, self.needs_key = pasted_key(pasted, self.variable), True
         self.keys.try_out(self.variable, self.new_key)
+
+    def set_embedder(self, name: str) -> None:
+        self.embedder = name
+        if name:
+            check_agent(self.settings(), "default")
+            check_installed(name)
+
+    def suggest_embedder(self) -> None:
+        """Choose the local embedder, if it can run here and the settings say nothing of one."""
+        if resolve_agent(self.before, "default").memory.embedder is None and is_installed(LOCAL):
+            self.embedder = LOCAL
 
     def key(self) -> str | None:
         """Return the key to try, or raise if one is needed and none can be used."""
@@ -99,9 +114,12 @@ class Draft:
                 table["summarizer_model"] = summarizer
             elif self._profile.summarizer_model:
                 table["summarizer_model"] = ""
-        return ({"agents": {"default": agent}} if agent else {}) | (
-            {"providers": {self.provider: table}} if table else {}
-        )
+        changes: edit.Tables = {"agents": {"default": agent}} if agent else {}
+        if table:
+            changes["providers"] = {self.provider: table}
+        if self.embedder is not None:
+            changes["memory"] = {"embedder": self.embedder}
+        return changes
 
     def _context_names_summarizer(self) -> bool:
         context = self.before.context

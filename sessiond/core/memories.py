@@ -142,6 +142,8 @@ class Hit:
     thread_id: str | None = None
     order: tuple[int, ...] = ()
     """Sorts hits of one date by when they were said."""
+    is_essential: bool = False
+    """Whether it is the best for a part of the question, or may have replaced that one."""
 
 
 @dataclass(frozen=True, slots=True)

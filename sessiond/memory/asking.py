@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sessiond.core import cues, statements, words
 
 _PASTE_CHARS, _END_CHARS, _QUESTION_CHARS = 600, 1500, 300
+_GREETING_LINES, _GREETING_CHARS = 3, 40
 _MOST_PARTS = 3
 _FOLLOW_UP_WORDS, _BEFORE_CHARS = 9, 200
 _OTHER_PARTS, _TURN_BEFORE = 0.25, 0.6
@@ -66,7 +67,8 @@ def read(message: str, before: Sequence[str] = ()) -> Asked:
     if before and _is_follow_up(text):
         said, *replies = before
         context = [_question_in(said)[:_BEFORE_CHARS], *(r[-_BEFORE_CHARS:] for r in replies[-1:])]
-        return Asked(text, [Part(text, " ".join(context), _TURN_BEFORE)], is_follow_up=True)
+        alone = [Part(text)] if _may_stand_alone(text) else []
+        return Asked(text, [Part(text, " ".join(context), _TURN_BEFORE), *alone], is_follow_up=True)
     pieces = [piece for piece in _NEXT_PART.split(text) if _has_a_subject(piece)]
     if len(pieces) <= 1 or len(pieces) > _MOST_PARTS:
         return Asked(text, [Part(text)] if pieces else [])
@@ -86,19 +88,36 @@ def _is_follow_up(text: str) -> bool:
     return bool(_POINTS_BACK.search(said) and _ASKS_FOR_A_FACT.search(said))
 
 
+def _may_stand_alone(follow_up: str) -> bool:
+    """Whether it may be on a new subject, which the words of the turn before would drown."""
+    said = cues.plain(follow_up)
+    is_of_the_last = _POINTS_BACK.search(said) and not cues.FIRST_PERSON.search(said)
+    return _has_a_subject(follow_up) and not is_of_the_last
+
+
 def _question_in(message: str) -> str:
     """Pick out what a person typed around a paste: a short passage at either end that asks."""
     prose = (
         _CODE.sub("\n", message[: 50 * _END_CHARS]) if len(message) < 50 * _END_CHARS else message
     )
-    first = prose[:_END_CHARS].strip().partition("\n")[0]
-    last = prose[-_END_CHARS:].strip().rpartition("\n")[2]
+    first = _past_greetings(prose[:_END_CHARS].splitlines())
+    last = _past_greetings(prose[-_END_CHARS:].splitlines()[::-1])
     ends = [
         first if len(first) <= _QUESTION_CHARS else _SENTENCE_END.split(first)[0],
         last if len(last) <= _QUESTION_CHARS else " ".join(_SENTENCE_END.split(last)[-2:]),
     ]
     asking = [each for each in dict.fromkeys(ends) if _asks(each) and _has_a_subject(each)]
-    return " ".join(asking) or words.query_ends(message)
+    # "Can you check this log?" only hands the paste over, if something else is asked too.
+    specific = [each for each in asking if not cues.DEMONSTRATIVE.search(cues.plain(each))]
+    return " ".join(specific or asking) or words.query_ends(message)
+
+
+def _past_greetings(lines: Sequence[str]) -> str:
+    """Return the first line that is more than a greeting, thanks or a signature."""
+    for line in list(filter(None, map(str.strip, lines)))[: _GREETING_LINES + 1]:
+        if len(line) > _GREETING_CHARS or (_asks(line) and _has_a_subject(line)):
+            return line
+    return ""
 
 
 def _asks(line: str) -> bool:

@@ -26,8 +26,18 @@ _SAYS_REPLACED = cues.any_of(_REPLACES)
 _SAYS_CHANGED = cues.any_of(
     " ".join([_REPLACES, "left stopped no_longer new", *_BY_TOPIC.values()])
 )
-_SAYS_OF_TOPIC = {topic: cues.any_of(listed) for topic, listed in _BY_TOPIC.items()}
+_SAYS_OF_TOPIC = {topic: cues.any_of(listed) for topic, listed in _BY_TOPIC.items()} | {
+    "home": cues.any_of(
+        _BY_TOPIC["home"], after=r"\b(?! (?:the|an?|it|this|that|these|those|them|all|some)\b)"
+    )
+}
 _MOST = 2
+
+
+def topic_terms(question: str, old: str) -> list[str]:
+    """Return those of `TERMS` that tell of a change in what is asked about."""
+    subjects = topics(question) | topics(old)
+    return words.terms(" ".join(said for topic, said in _BY_TOPIC.items() if topic in subjects))
 
 
 def replacing(question: str, old: str, later: Sequence[Message]) -> list[Message]:
@@ -37,7 +47,9 @@ def replacing(question: str, old: str, later: Sequence[Message]) -> list[Message
     related, unplaced = [], []
     for message in later:
         sentences = statements.own_sentences([message]).get(message.depth, ())
-        stated = (each.text for each in sentences if each.kind != "request")
+        stated = (
+            each.text for each in sentences if each.kind != "request" and not each.is_doubtful
+        )
         news = " ".join(each for each in stated if _SAYS_CHANGED.search(cues.plain(each)))
         said = cues.plain(news)
         on_topic = (_SAYS_OF_TOPIC[each].search(said) for each in subjects & _SAYS_OF_TOPIC.keys())

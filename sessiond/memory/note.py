@@ -55,7 +55,8 @@ async def render_note(
     """Render the recall note for the message at `depth`, or return None if it would be empty.
 
     The first correction is given whatever its size. The rest may wait for the next note. Past
-    messages are added only while the note is within `message_share` of `max_tokens`.
+    messages, but for the essential ones, are added only while the note is within `message_share` of
+    `max_tokens`.
     """
     corrected = {correction.current_id for correction in corrections}
     hits = [hit for hit in hits if hit.id not in corrected]
@@ -79,15 +80,13 @@ async def render_note(
                 tokens, ending = tokens + size, ending + text
     chosen: dict[str, Hit] = {}
     for hit, text, size in zip(hits, undated, sizes[len(notices) :], strict=True):
-        size += _DATE_TOKENS * all(each.date != hit.date for each in chosen.values())
-        room = max_tokens * (message_share if hit.speaker else 1)
-        if twin := chosen.get(text):
-            chosen[text] = max(twin, hit, key=_when)
-        elif tokens + size <= (room if chosen else max_tokens):
-            tokens, chosen[text] = tokens + size, hit
-        else:
-            continue
-        ids.append(hit.id)
+        twin = chosen.get(text)
+        wider = chosen | {text: max(twin or hit, hit, key=_when)}
+        more = (0 if twin else size) + _DATE_TOKENS * (_days(wider) - _days(chosen))
+        is_extra = chosen and hit.speaker and not (twin or hit.is_essential)
+        if tokens + more <= max_tokens * (message_share if is_extra else 1):
+            tokens, chosen = tokens + more, wider
+            ids.append(hit.id)
     if not ids:
         return None
     days = groupby(sorted(chosen.values(), key=_when), key=lambda hit: hit.date)
@@ -95,6 +94,10 @@ async def render_note(
     body = "".join(lines) + ending
     text = fence("recall", _HEADING + body.rstrip()) if is_fenced else body.rstrip()
     return Note(depth, text, tokens, tuple(dict.fromkeys(ids)), as_of)
+
+
+def _days(chosen: dict[str, Hit]) -> int:
+    return len({hit.date for hit in chosen.values()})
 
 
 def _when(hit: Hit) -> tuple[str, tuple[int, ...]]:

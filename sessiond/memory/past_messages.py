@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sessiond.core import statements
+from sessiond.core import statements, words
 from sessiond.memory import changes, ranking
 from sessiond.memory.ranking import Match, Query
 from sessiond.memory.vector_search import Nearest
 from sessiond.store.database import Connection
-from sessiond.store.search import history, recall
+from sessiond.store.search import history, recall, text_index
 
 _SHORTLIST = 100
 _WITH_NEIGHBOURS = 30
@@ -84,7 +84,13 @@ def replacing(
     connection: Connection, identity: str, question: str, old: Quotable, hidden: Collection[int]
 ) -> list[Quotable]:
     """Find the user's later statements that may have replaced the `old` one."""
-    pks = recall.newest_by_humans(connection, identity, changes.TERMS, _CHANGES_READ)
+    text = words.query_ends(old.found.message.text)
+    # Those on its topic are looked up apart, or they would soon be behind every "new" and "left".
+    pks = {
+        pk
+        for terms in (changes.TERMS, changes.topic_terms(question, text))
+        for pk in text_index.newest_by_humans(connection, identity, terms, _CHANGES_READ)
+    }
     since = (old.match.candidate.created_at, old.match.candidate.pk)
     later = [
         Match(each, old.match.score)
@@ -94,9 +100,9 @@ def replacing(
         and each.name == old.match.candidate.name
     ]
     later.sort(key=lambda match: (-match.candidate.created_at, -match.candidate.pk))
-    read = {each.found.message.id: each for each in _quotable(connection, later, _CHANGES_READ)}
+    read = {each.found.message.id: each for each in _quotable(connection, later, len(later))}
     messages = [each.found.message for each in read.values()]
-    return [read[each.id] for each in changes.replacing(question, old.found.message.text, messages)]
+    return [read[each.id] for each in changes.replacing(question, text, messages)]
 
 
 def _quotable(connection: Connection, matches: Sequence[Match], limit: int) -> list[Quotable]:

@@ -3,23 +3,35 @@
 import math
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from sessiond.core import words
-from sessiond.core.memories import CORRECTED_LATER, Hit
+from sessiond.core.memories import CORRECTED_LATER, Hit, Memory
 from sessiond.core.passages import best_passage
 from sessiond.memory import gate, reranking
 from sessiond.memory.past_messages import Quotable, Ranking
 from sessiond.memory.vector_search import Closeness
+from sessiond.memory.write_guard import is_forgotten
+from sessiond.prompt.tokens import estimate
 
 JUDGED_HITS = 3
 
-_PASSAGE_CHARS = 400
+_PASSAGE_CHARS, _SHORTEST_PASSAGE = 400, 100
 _NOTE_PASSAGES, _LAST_PASSAGES = (1200, 600, 400, 400), 260
 """By rank. The answer may be deep inside a long reply."""
 _NOTE_CHARS_PER_TOKEN = 5
 _OF_THE_BEST, _OF_THE_BEST_SHOWN = 0.25, 0.8
 """A note leaves out what scores under this share of the best hit, or of one that was shown."""
 _NAME = re.compile(r"\b[^\W\d_a-z][^\W\d_]{2,30}")
+
+
+class NoteRoom(NamedTuple):
+    """How much a note may quote."""
+
+    cap: int
+    share: float
+    essential: Collection[str]
+    """The messages that may pass that share of the cap, by id."""
 
 
 def worth_a_note(ranked: Ranking, query: str) -> list[Quotable]:
@@ -41,6 +53,14 @@ def reranked(ranked: Ranking, worthy: Sequence[Quotable]) -> list[Quotable]:
         return reranking.merit(ranked.question, each.match, text, best)
 
     return sorted(worthy, key=merit, reverse=True)
+
+
+def not_forgotten(found: Sequence[Quotable], forgotten: Sequence[Memory]) -> list[Quotable]:
+    return [
+        each
+        for each in found
+        if not is_forgotten(each.found.message.text, each.found.message.created_at, forgotten)
+    ]
 
 
 def evidence(
@@ -71,18 +91,23 @@ def hits(
     relevant: Collection[str],
     remembered: Sequence[Hit],
     utc_offset: int,
-    note_tokens: int | None,
+    note: NoteRoom | None,
 ) -> list[Hit]:
-    """Quote each message once. For a note, stop well past what its `note_tokens` can hold."""
+    """Quote each message once. For a note, stop well past what it can hold."""
     found: dict[str, Hit] = {}
-    sizes = iter(_NOTE_PASSAGES if note_tokens else ())
-    room = note_tokens * _NOTE_CHARS_PER_TOKEN if note_tokens else math.inf
+    sizes = iter(_NOTE_PASSAGES if note else ())
+    room = note.cap * note.share * _NOTE_CHARS_PER_TOKEN if note else math.inf
     scores = {hit.id: hit.score for hit in remembered}
     for (candidate, score, *_), (thread_id, message) in chosen:
-        if message.id in found or room < 0:
+        is_essential = note is not None and message.id in note.essential
+        if message.id in found or (room < 0 and not is_essential):
             continue
-        size = next(sizes, _LAST_PASSAGES if note_tokens else _PASSAGE_CHARS)
+        size = next(sizes, _LAST_PASSAGES if note else _PASSAGE_CHARS)
         _, passage = best_passage(message.text, terms, size)
+        # In a small note or a dense script, it would be left out whole or leave room for no other.
+        if note and (tokens := estimate(passage)) > (most := note.cap // (4 if found else 2)):
+            size = max(_SHORTEST_PASSAGE, len(passage) * most // tokens)
+            _, passage = best_passage(message.text, terms, size)
         room -= len(passage)
         speaker = message.name or ("the user" if candidate.by_human else "you")
         if correction := candidate.superseded_by:
@@ -98,6 +123,7 @@ def hits(
             speaker=speaker,
             thread_id=thread_id,
             order=(message.created_at, candidate.pk),
+            is_essential=is_essential,
         )
     return list(found.values())
 

@@ -90,10 +90,14 @@ class Recall:
         said = await self._database.read(recall.recent_words, wanted.identity, wanted.in_view)
         if not said:
             return []
-        forgotten, _ = await self._backend.page(wanted.identity, ["forgotten"], None, _FORGOTTEN)
+        forgotten = await self._forgotten(wanted.identity)
         return await workers.run(
             self_statements.hits, asked.text, said, wanted.block, forgotten, wanted.utc_offset
         )
+
+    async def _forgotten(self, identity: str) -> Sequence[Memory]:
+        forgotten, _ = await self._backend.page(identity, ["forgotten"], None, _FORGOTTEN)
+        return forgotten
 
     async def _ranked(self, asked: asking.Asked, wanted: Search) -> Recalled:
         read, weights = self._database.read, [part.term_weights() for part in asked.parts]
@@ -138,7 +142,8 @@ class Recall:
 
         async def from_backend() -> None:
             limit = max(_MEMORY_CANDIDATES, wanted.limit) + len(wanted.shown)
-            query = asked.parts[0].whole if len(asked.parts) == 1 else asked.text
+            is_one = asked.is_follow_up or len(asked.parts) == 1
+            query = asked.parts[0].whole if is_one else asked.text
             search = self._backend.search
             memories.update(await search(wanted.identity, query, "active", wanted.rule, limit))
 
@@ -172,6 +177,7 @@ class Recall:
         evidence = max(map(quoting.evidence, rankings, worthy, repeat(facts)))
         chance = gate.confidence(asked, evidence) if facts or any(worthy) else 0.0
         share, chosen = gate.share_of_cap(chance, has_meaning), rankings[0].quotable
+        room = None
         if wanted.only_relevant:
             if not share:
                 return Recalled()
@@ -182,7 +188,12 @@ class Recall:
                     past_messages.replacing, wanted.identity, asked.text, old, hidden
                 )
             newer = [each for each in newer if each.found.message.id not in wanted.shown]
-            chosen = [*leading, *newer, *facts, *filter(None, chain(*zip_longest(*ordered)))]
+            unasked = [*newer, *facts]
+            if unasked and (forgotten := await self._forgotten(wanted.identity)):
+                unasked = await workers.run(quoting.not_forgotten, unasked, forgotten)
+            chosen = [*leading, *unasked, *filter(None, chain(*zip_longest(*ordered)))]
+            essential = {each.found.message.id for each in (*leading, *newer)}
+            room = quoting.NoteRoom(wanted.note_tokens, share, essential)
         quote = partial(
             quoting.hits,
             chosen,
@@ -190,7 +201,7 @@ class Recall:
             {each.found.message.id for each in chain(*worthy)} if share else (),
             remembered,
             wanted.utc_offset,
-            round(share * wanted.note_tokens) if wanted.only_relevant else None,
+            room,
         )
         is_large = sum(len(each.found.message.text) for each in chosen) > _INLINE_CHARS
         return Recalled(await workers.run(quote) if is_large else quote(), share)

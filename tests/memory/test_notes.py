@@ -2,11 +2,15 @@
 
 import re
 
+import anyio
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+from sessiond.core.memories import Hit
 from sessiond.memory import asking, gate
+from sessiond.memory.note import render_note
+from sessiond.prompt.tokens import TokenCounter, estimate
 from tests.support.learning import notes
 from tests.support.samples import assistant, prose, user
 
@@ -23,6 +27,10 @@ def note(thread, provider, text):
     return provider.last()["messages"][-1]["content"].partition("</recall>")[0].removesuffix(text)
 
 
+def places(rpc, provider):
+    return re.findall("Porto|Ghent|Monaco", note(rpc.thread(), provider, "Where do I live?"))
+
+
 def test_each_part_of_a_question_finds_its_answer(provider, rpc):
     told(rpc, "I am allergic to peanuts", "My cat is called Biscuit", "The invoice is overdue")
     found = note(rpc.thread(), provider, "What am I allergic to, and what is my cat called?")
@@ -37,7 +45,16 @@ def test_a_follow_up_is_searched_with_the_turn_before(provider, rpc):
     assert "9 June" in note(thread, provider, "and Ingrid's?")
 
 
-@pytest.mark.parametrize("form", ["{paste}\n{question}", "{question}\n```\n{paste}\n```"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{paste}\n{question}",
+        "{question}\n```\n{paste}\n```",
+        "{paste}\n\n{question}\nThanks!\nAnn",
+        "Hi,\n\n{question}\n\n{paste}",
+        "Can you check this log?\n{paste}\n{question}",
+    ],
+)
 def test_a_long_paste_is_searched_by_its_question(provider, rpc, form):
     told(rpc, "Our staging database listens on port 6544", "The worker timed out, I think")
     paste = "\n".join(f"12:00:{n:02} WARN worker {n} timed out after retry" for n in range(60))
@@ -49,10 +66,7 @@ def test_a_long_paste_is_searched_by_its_question(provider, rpc, form):
 def test_the_newer_of_two_facts_is_there_and_last(provider, rpc):
     told(rpc, "I moved to Ghent", created_at="2024-05-01T12:00:00Z")
     told(rpc, "I live in Porto", created_at="2023-02-01T12:00:00Z")
-    assert re.findall("Porto|Ghent", note(rpc.thread(), provider, "Where do I live?")) == [
-        "Porto",
-        "Ghent",
-    ]
+    assert places(rpc, provider) == ["Porto", "Ghent"]
 
 
 def test_lines_are_grouped_by_date(provider, rpc):
@@ -91,3 +105,65 @@ def test_any_message_can_be_read_and_judged(text, times, before):
     asked = asking.read(text * times, before)
     assert len(asked.parts) <= 3
     assert 0 <= gate.confidence(asked, gate.Evidence()) <= 1
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize(
+    "asked", ["And what is my cat called?", "My cat, what did I say he is called?"]
+)
+def test_a_follow_up_may_change_the_subject(provider, rpc, asked):
+    told(rpc, "Our staging database listens on port 6544", "My cat is called Biscuit")
+    thread = rpc.thread()
+    provider.script("Your staging database listens on port 6544.")
+    assert "6544" in note(thread, provider, "Which port does our staging database listen on?")
+    assert "Biscuit" in note(thread, provider, asked)
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize(
+    ("cap", "filler"),
+    [(800, "今天天气很好，大家都去公园散步。"), (120, "so on. ")],
+    ids=["dense", "small"],
+)
+def test_the_best_hit_is_cut_to_fit_a_small_cap_or_a_dense_script(daemon, provider, cap, filler):
+    rpc = daemon.start(memory={"recall_max_tokens": cap})
+    told(rpc, f"{filler * 200} My kayak is red. {filler * 200}")
+    found = note(rpc.thread(), provider, "What colour did I say my kayak is?")
+    assert "kayak is red" in found and estimate(found.partition("<recall>")[2]) <= cap
+
+
+@pytest.mark.one_engine
+def test_a_long_old_statement_leaves_room_for_the_newer_one(provider, rpc):
+    told(rpc, f"{prose(100)}. I live in Porto. {prose(300)}", created_at="2023-02-01T12:00:00Z")
+    told(rpc, "I moved to Ghent", created_at="2024-05-01T12:00:00Z")
+    assert places(rpc, provider) == ["Porto", "Ghent"]
+
+
+def test_later_talk_of_other_changes_does_not_bury_the_newer_fact(provider, rpc):
+    told(rpc, "I live in Porto", "I moved to Ghent")
+    later = ["I moved the file", "I moved it again", "Imagine a lottery win. I moved to Monaco"]
+    rpc.thread().append(list(map(user, later + [f"I have a new idea, {n}" for n in range(45)])))
+    assert places(rpc, provider) == ["Porto", "Ghent"]
+
+
+@pytest.mark.one_engine
+def test_a_change_that_is_forgotten_private_deleted_or_anothers_stays_out(provider, rpc):
+    told(rpc, "I live in Porto", "I moved to Ghent")
+    rpc("memory/forget", **rpc("memory/add", text="Moved to Ghent"))
+    deleted = rpc.thread()
+    for thread in (rpc.thread(memory=False), rpc.thread(identity="bo"), deleted):
+        thread.append([user("I moved to Monaco")])
+    deleted("thread/delete")
+    assert places(rpc, provider) == ["Porto"]
+
+
+@pytest.mark.one_engine
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 4))), st.integers(20, 80))
+@example([("a", 1), ("b", 1), ("c", 1), ("a", 2), ("b", 3)], 56)
+def test_a_note_keeps_to_its_cap_whatever_was_repeated_on_other_days(said, cap):
+    hits = [
+        Hit(f"msg_{n}", "message", text, 1.0, True, f"2024-05-0{day}", "the user")
+        for n, (text, day) in enumerate(said)
+    ]
+    made = anyio.run(render_note, 0, [], hits, 0, cap, 1.0, True, TokenCounter())
+    assert made is None or estimate(made.text) <= cap

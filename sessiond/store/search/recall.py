@@ -198,14 +198,6 @@ def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> 
     return found
 
 
-def newest_by_humans(
-    connection: sa.Connection, identity: str, terms: Sequence[str], limit: int
-) -> list[int]:
-    """List the pks of the newest messages in which a human used any of the terms."""
-    counted = text_index.counts(connection, identity, terms, limit)
-    return sorted({pk for by_humans, _ in counted.values() for pk in by_humans})[-limit:]
-
-
 def candidates(connection: sa.Connection, identity: str, pks: Sequence[int]) -> list[Candidate]:
     """Load the candidates with these pks. Forgotten messages are left out."""
     wanted = {"identity": identity, "listed": jsontext.dumps(pks)}

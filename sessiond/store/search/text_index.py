@@ -144,6 +144,15 @@ def counts(
     return {term: (on("h", term), on("m", term)) for term in terms}
 
 
+def newest_by_humans(
+    connection: sa.Connection, identity: str, terms: Sequence[str], limit: int
+) -> list[int]:
+    """List the pks of the newest messages in which a human used any of the terms."""
+    tagged = _all_tagged(identity, "h", terms)
+    counted = engine(connection).uses(connection, tagged, limit) if tagged else {}
+    return sorted(set().union(*counted.values()))[-limit:]
+
+
 def add(connection: sa.Connection, index: str, new: Sequence[Entry]) -> None:
     if new:
         engine(connection).add(connection, index, new)

@@ -3,9 +3,10 @@
     python -m benchmarks.recall FOLDER [--vectors FILE] [--home FOLDER] [--half fitted]
 
 Each probe of recall_probes.py is a real turn, with the default settings but for a longer deadline.
-A note holds evidence if it quotes 60 characters of a message that the set's authors labelled. With
---vectors the local embedder is used, and its vectors are kept in FILE between runs. With --home the
-loaded histories are kept too.
+It is asked today, whenever the set says it was. A note holds evidence if it quotes 60 characters of
+a message that the set's authors labelled. An everyday case passes if the answer is in any note of
+the request, since recall does not repeat itself. With --vectors the local embedder is used, and its
+vectors are kept in FILE between runs. With --home the loaded histories are kept too.
 """
 
 import argparse

@@ -49,8 +49,9 @@ def timed(action, *args, **params):
 def time_questions(rpc, name, cases):
     settle(rpc)
     questions = [question["text"] for case in cases for question in case["questions"]]
-    taken = [rpc.thread().turn(text)["recall"]["ms"] for text in questions * (ROUNDS + 1)]
-    report(name, taken[len(questions) :])
+    records = [rpc.thread().turn(text)["recall"] for text in questions * (ROUNDS + 1)]
+    assert {each["outcome"] for each in records} == {"done"}
+    report(name, [each["ms"] for each in records[len(questions) :]])  # The first round warms up.
 
 
 def measure_sizes(arguments):

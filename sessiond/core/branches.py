@@ -19,6 +19,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+Place = tuple[int, int, int]
+"""A message's thread, strand and depth."""
+
 
 class Strand(NamedTuple):
     """An unbroken run of one thread's messages, which begins at depth `start`."""

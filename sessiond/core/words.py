@@ -13,7 +13,7 @@ An entry leaves SQLite's index only by the terms that it was added with. So a ch
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 from sessiond.core import english, former_words, languages, scripts, stemmers
 from sessiond.core.text import pieces
@@ -32,8 +32,12 @@ _AT_ONCE_CHARS = 20_000
 class Term(str):
     """A term of a query, which knows under what else the index may hold its word."""
 
-    __slots__ = ("others",)
-    others: tuple[str, ...]
+    word = ""
+    languages: Collection[str] = ()
+
+    @cached_property
+    def others(self) -> tuple[str, ...]:
+        return tuple(sorted(set(_other_spellings(self.word, self.languages)) - {self, ""}))
 
 
 class _TermCache(dict[bytes, str]):
@@ -128,7 +132,7 @@ def as_query(written: Iterable[str], names: Collection[str] = ()) -> list[str]:
     kept = distinct if len(distinct) <= MAX_QUERY_TERMS else distinct[:half] + distinct[-half:]
     found = list(map(Term, kept))
     for term in found:
-        term.others = tuple(sorted(set(_other_spellings(sources[term], names)) - {term, ""}))
+        term.word, term.languages = sources[term], names
     return list(found)
 
 

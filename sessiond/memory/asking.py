@@ -12,7 +12,7 @@ from sessiond.core import cues, statements, words
 
 _PASTE_CHARS, _END_CHARS, _QUESTION_CHARS = 600, 1500, 300
 _GREETING_LINES, _GREETING_CHARS = 3, 40
-_MOST_PARTS = 3
+_PASTE_LINES, _MOST_PARTS = 5, 3
 _FOLLOW_UP_WORDS, _BEFORE_CHARS = 9, 200
 _OTHER_PARTS, _TURN_BEFORE = 0.25, 0.6
 """How much their words count, beside those of the part itself."""
@@ -63,7 +63,8 @@ class Asked(NamedTuple):
 
 def read(message: str, before: Sequence[str] = ()) -> Asked:
     """Find what a message asks. `before` is the user's last message, and the reply to it."""
-    text = _question_in(message) if len(message) > _PASTE_CHARS else message.strip()
+    is_a_paste = len(message) > _PASTE_CHARS or message.count("\n") >= _PASTE_LINES
+    text = _question_in(message) if is_a_paste else message.strip()
     if before and _is_follow_up(text):
         said, *replies = before
         context = [_question_in(said)[:_BEFORE_CHARS], *(r[-_BEFORE_CHARS:] for r in replies[-1:])]

@@ -44,18 +44,26 @@ def replacing(question: str, old: str, later: Sequence[Message]) -> list[Message
     """Pick those of the `later` messages, given newest first, that may replace the `old` one."""
     subjects = topics(question) | topics(old)
     telling = set(words.terms(f"{question} {old}")) - words.CHATTER - set(TERMS)
-    related, unplaced = [], []
+    on_topic = [_SAYS_OF_TOPIC[each] for each in subjects & _SAYS_OF_TOPIC.keys()]
+
+    def is_related(text: str) -> bool:
+        is_on_topic = any(cue.search(cues.plain(text)) for cue in on_topic)
+        return is_on_topic or not telling.isdisjoint(words.terms(text))
+
+    related, unplaced = list[Message](), []
     for message in later:
+        if len(related) == _MOST:
+            break
+        if not (is_related(message.text) or _SAYS_REPLACED.search(cues.plain(message.text))):
+            continue  # Reading its sentences would take longer.
         sentences = statements.own_sentences([message]).get(message.depth, ())
         stated = (
             each.text for each in sentences if each.kind != "request" and not each.is_doubtful
         )
         news = " ".join(each for each in stated if _SAYS_CHANGED.search(cues.plain(each)))
-        said = cues.plain(news)
-        on_topic = (_SAYS_OF_TOPIC[each].search(said) for each in subjects & _SAYS_OF_TOPIC.keys())
-        if any(on_topic) or not telling.isdisjoint(words.terms(news)):
+        if is_related(news):
             related.append(message)
-        elif _SAYS_REPLACED.search(said) and not subjects and not topics(news):
+        elif _SAYS_REPLACED.search(cues.plain(news)) and not subjects and not topics(news):
             unplaced.append(message)
     # Of those that name no subject, the one that came soonest after is the likeliest.
-    return related[:_MOST] or unplaced[-1:]
+    return related or unplaced[-1:]

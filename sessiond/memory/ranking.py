@@ -19,6 +19,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sessiond.core import cues, words
+from sessiond.core.branches import Place
 from sessiond.core.memories import Memory
 from sessiond.memory.periods import Period
 from sessiond.memory.vector_search import Closeness
@@ -33,8 +34,6 @@ _PERIOD, _PERIOD_FLOOR = 1.6, 0.3
 _MEANING, _MEANING_OF_NEXT, _MEANINGFUL_TOKENS = 0.1, 0.3, 50
 _SMALLEST_HISTORY = 200
 """In a smaller one every word looks common, so rarity is judged as if it were this large."""
-
-Place = tuple[int, int, int]
 
 _FAR = Closeness()
 _ABOUT_THE_MODEL = re.compile(

@@ -55,9 +55,10 @@ def test_a_follow_up_is_searched_with_the_turn_before(provider, rpc):
         "Can you check this log?\n{paste}\n{question}",
     ],
 )
-def test_a_long_paste_is_searched_by_its_question(provider, rpc, form):
+@pytest.mark.parametrize("lines", [8, 60])
+def test_a_paste_is_searched_by_its_question(provider, rpc, form, lines):
     told(rpc, "Our staging database listens on port 6544", "The worker timed out, I think")
-    paste = "\n".join(f"12:00:{n:02} WARN worker {n} timed out after retry" for n in range(60))
+    paste = "\n".join(f"12:00:{n:02} WARN worker {n} timed out after retry" for n in range(lines))
     text = form.format(paste=paste, question="Which port does our staging database use?")
     found = note(rpc.thread(), provider, text)
     assert "6544" in found and "I think" not in found

@@ -1,7 +1,8 @@
 """Generation rows, and what is stored beside the head: recall notes and a pending summary."""
 
 import json
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
-from sessiond.core.branches import Branch, Strand
+from sessiond.core.branches import Branch, Place, Strand
 from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote, Stub
 from sessiond.core.memories import Note
 from sessiond.core.toolsets import Toolset
@@ -110,19 +111,31 @@ def newest_holding(
     return None
 
 
-def current_branches(
-    connection: sa.Connection, thread_pks: Collection[int]
-) -> list[tuple[str, Branch, int]]:
-    """The id, branch and length of these threads and of their forks, the oldest thread first."""
-    rows = connection.execute(_CURRENT, {"pks": list(thread_pks)})
-    return [(thread_id, _branch(branch), length) for thread_id, branch, length, _ in rows]
+def holders(connection: sa.Connection, places: Collection[Place]) -> dict[Place, str]:
+    """Find the oldest thread that has each place on its current branch, unless one set it aside."""
+    by_thread: dict[int, list[Place]] = defaultdict(list)
+    for place in places:
+        by_thread[place[0]].append(place)
+    rows = connection.execute(_CURRENT, {"pks": list(by_thread)}).all()
+    refused, found = _set_aside(rows), dict[Place, str]()
+    for thread_id, stored, length, _ in rows:
+        branch = _branch(stored)
+        is_a_fork = branch.strands[0].thread_pk != branch.open_strand.thread_pk
+        for place in places if is_a_fork else by_thread[branch.open_strand.thread_pk]:
+            if place[2] < length and branch.holds(*place) and place not in refused:
+                found.setdefault(place, thread_id)
+    return found
 
 
-def set_aside(connection: sa.Connection, thread_pks: Collection[int]) -> set[tuple[int, int, int]]:
-    """The thread, strand and depth of each message that these threads or their forks set aside."""
+def set_aside(connection: sa.Connection, thread_pks: Collection[int]) -> set[Place]:
+    """The place of each message that these threads or their forks set aside."""
+    return _set_aside(connection.execute(_CURRENT, {"pks": list(thread_pks)}))
+
+
+def _set_aside(rows: Iterable[Sequence[Any]]) -> set[Place]:
     return {
         (strand.thread_pk, strand.number, depth)
-        for _, branch, _, depths in connection.execute(_CURRENT, {"pks": list(thread_pks)})
+        for _, branch, _, depths in rows
         for depth in depths
         for strand, _ in _branch(branch).locate(range(depth, depth + 1))
     }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
-from sessiond.core.branches import Branch
+from sessiond.core.branches import Branch, Place
 from sessiond.core.generations import before, since
 from sessiond.core.messages import Message
 from sessiond.store.prepared import Prepared
@@ -147,7 +147,7 @@ class Candidate(NamedTuple):
     superseded_by: str | None
 
     @property
-    def place(self) -> tuple[int, int, int]:
+    def place(self) -> Place:
         return self.thread_pk, self.strand, self.depth
 
 
@@ -244,17 +244,8 @@ def still_current(
 
     They must have text, be on a current branch and not have been set aside.
     """
-    thread_pks = {candidate.thread_pk for candidate in ranked}
-    branches = generations.current_branches(connection, thread_pks)
-    refused = generations.set_aside(connection, thread_pks)
-    holders = {
-        candidate.id: thread_id
-        for candidate in ranked
-        for thread_id, branch, length in reversed(branches)
-        if candidate.depth < length
-        and branch.holds(*candidate.place)
-        and candidate.place not in refused
-    }
+    held = generations.holders(connection, [candidate.place for candidate in ranked])
+    holders = {each.id: held[each.place] for each in ranked if each.place in held}
     stored = message_rows.texts_by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]
     return {id_: history.Found(holders[id_], stored[id_]) for id_ in usable[:limit]}

@@ -148,9 +148,10 @@ def newest_by_humans(
     connection: sa.Connection, identity: str, terms: Sequence[str], limit: int
 ) -> list[int]:
     """List the pks of the newest messages in which a human used any of the terms."""
-    tagged = _all_tagged(identity, "h", terms)
-    counted = engine(connection).uses(connection, tagged, limit) if tagged else {}
-    return sorted(set().union(*counted.values()))[-limit:]
+    if not terms:
+        return []
+    found = engine(connection).holders(_all_tagged(identity, "h", terms))
+    return list(connection.scalars(found.order_by(found.selected_columns[0].desc()).limit(limit)))
 
 
 def add(connection: sa.Connection, index: str, new: Sequence[Entry]) -> None:

@@ -50,6 +50,7 @@ def time_questions(rpc, name, cases):
     settle(rpc)
     questions = [question["text"] for case in cases for question in case["questions"]]
     records = [rpc.thread().turn(text)["recall"] for text in questions * (ROUNDS + 1)]
+    settle(rpc)
     assert {each["outcome"] for each in records} == {"done"}
     report(name, [each["ms"] for each in records[len(questions) :]])  # The first round warms up.
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sessiond.core import cues, statements, words
+from sessiond.memory.topics import topics
 
 _PASTE_CHARS, _END_CHARS, _QUESTION_CHARS = 600, 1500, 300
 _GREETING_LINES, _GREETING_CHARS = 3, 40
@@ -33,6 +34,7 @@ _REQUEST = re.compile(rf"{cues.REQUEST.pattern}|\W{{0,4}}remind me\b")
 _ASKS_FOR_A_FACT = cues.any_of(
     "whats? wheres? when whos? which why how que cual donde cuando quien cuanto was wo wann wer wie"
 )
+_ASKS_OF_ONESELF = cues.any_of(r"(?:where|what|who|when)_(?:do|did|am)_i")
 
 
 class Part(NamedTuple):
@@ -77,7 +79,10 @@ def read(message: str, before: Sequence[str] = ()) -> Asked:
 
 
 def _has_a_subject(text: str) -> bool:
-    return not words.CHATTER.issuperset(words.query_terms(text))
+    if not words.CHATTER.issuperset(words.query_terms(text)):
+        return True
+    said = cues.plain(text)  # "Work" is chatter in "Did that work?", but not in "Where do I work?"
+    return bool(_ASKS_OF_ONESELF.search(said) and topics(text))
 
 
 def _is_follow_up(text: str) -> bool:

@@ -7,7 +7,7 @@ import math
 import re
 from typing import NamedTuple
 
-from sessiond.core import cues, languages, scripts, statements
+from sessiond.core import cues, languages, scripts, statements, words
 from sessiond.memory import weights
 from sessiond.memory.asking import Asked
 
@@ -15,6 +15,7 @@ _OWN = cues.any_of(
     r"""my our we mis? nuestr\w+ mein\w{0,2} unser\w{0,2} mon ma mes notre meu minha mi[oa] mijn
     мо(?:[йяеию]|ей|его|их) наш\w{0,3} benim μου שלי"""
 )
+_BELONGING = re.compile(rf"{_OWN.pattern} (\w{{1,40}})")
 _OWN_AS_WRITTEN = re.compile("我|私|僕|내 |우리|ของฉัน|ของผม|मेर[ाीे]")
 _ASKS_AS_WRITTEN = re.compile(r"[؟吗呢]|(?:か|ไหม|อะไร|ไหน)\W?$")
 _UNSPACED = re.compile(f"[{scripts.UNSPACED}]")
@@ -50,6 +51,8 @@ class Evidence(NamedTuple):
     names_a_speaker: float = 0.0
     shares_a_name: float = 0.0
     """Whether the user wrote, in one of them, a rare word that the message has in capitals."""
+    shares_a_belonging: float = 0.0
+    """Whether the user called the same thing theirs there as here, as in "my passport"."""
     standing: float = 0.0
     """How far the nearest in meaning stands out."""
     fact_standing: float = 0.0
@@ -59,6 +62,12 @@ class Evidence(NamedTuple):
 _SHORTEST_SHARE, _LONGEST_SHARE_BY_WORDS = 0.3, 0.65
 _SURE = 0.9
 _THRESHOLD = 0.5
+
+
+def belongings(text: str) -> set[str]:
+    """Return the term of each word that follows "my" or "our", at the two ends of a text."""
+    following = _BELONGING.findall(cues.plain(words.query_ends(text)))
+    return set(words.terms(" ".join(following))) - words.CHATTER
 
 
 def features(asked: Asked, evidence: Evidence) -> dict[str, float]:

@@ -74,12 +74,18 @@ def evidence(
         for term in words.terms(" ".join(_NAME.findall(question.text[-2000:])))
         if term in question.counts and question.rarity(term) > 0.75 * question.rare_weight
     }
-    by_the_user = [each.match.candidate.pk for each in leading if each.match.candidate.by_human]
+    by_the_user = {
+        each.match.candidate.pk: each.found.message.text
+        for each in leading
+        if each.match.candidate.by_human
+    }
+    theirs = gate.belongings(question.text)
     return gate.Evidence(
         coverage=min(1.0, mass / question.whole_weight),
         rare_words=min(2.0, mass / question.rare_weight),
         names_a_speaker=bool(question.names),
         shares_a_name=any(pk in question.counts[name][0] for name in names for pk in by_the_user),
+        shares_a_belonging=any(theirs & gate.belongings(text) for text in by_the_user.values()),
         standing=min(8.0, max((each.standing for each in closeness), default=0.0)),
         fact_standing=min(8.0, facts[0].match.score) if facts else 0.0,
     )

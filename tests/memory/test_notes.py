@@ -168,3 +168,9 @@ def test_a_note_keeps_to_its_cap_whatever_was_repeated_on_other_days(said, cap):
     ]
     made = anyio.run(render_note, 0, [], hits, 0, cap, 1.0, True, TokenCounter())
     assert made is None or estimate(made.text) <= cap
+
+
+def test_a_question_of_everyday_words_is_not_small_talk(provider, rpc):
+    told(rpc, "I work at a bakery")
+    assert not note(rpc.thread(), provider, "Did that work?").count("bakery")
+    assert "bakery" in note(rpc.thread(), provider, "Where do I work?")

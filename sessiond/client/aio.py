@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from sessiond.client.admin_calls import AdminCalls
 from sessiond.client.decision_calls import DecisionCalls
 from sessiond.client.functions import Tools
-from sessiond.client.memory_calls import MemoryCalls
+from sessiond.client.memory_calls import MemoryCalls, sight
 from sessiond.client.model_calls import ModelCalls
 from sessiond.client.options import Options, sendable
 from sessiond.client.session import Json, Session
@@ -84,6 +84,11 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         external_id: str | None = None,
         memory: bool = True,
         options: Options | None = None,
+        instructions: str | None = None,
+        scope: str | None = None,
+        isolated: bool = False,
+        auto_title: bool = False,
+        ephemeral: bool = False,
     ) -> AsyncThread:
         """Create a thread. This client runs the plain functions among `tools`.
 
@@ -105,6 +110,11 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
             external_id=external_id,
             memory=memory,
             options=given,
+            instructions=instructions,
+            scope=scope,
+            isolated=isolated or None,
+            auto_title=auto_title or None,
+            ephemeral=ephemeral or None,
         )
         thread = AsyncThread(self._session, created.thread_id, output_type)
         if functions and external_id:
@@ -126,6 +136,9 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         agent: str | None = None,
         forked_from: str | None = None,
         title_contains: str | None = None,
+        scope: str | None = None,
+        scoped: bool | None = None,
+        metadata: Json | None = None,
         since: datetime | None = None,
         sort: Literal["updated", "created", "tokens", "messages"] = "updated",
         limit: int | None = None,
@@ -145,6 +158,9 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
             agent=agent,
             forked_from=forked_from,
             title_contains=title_contains,
+            scope=scope,
+            scoped=scoped,
+            metadata=metadata,
             since=since and since.isoformat(),
             sort=sort,
         )
@@ -152,7 +168,7 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
     def watch_threads(
         self, *, identity: str = "default", prime: bool = False
     ) -> AsyncGenerator[events.Event, None]:
-        """Yield events as threads are created, updated and deleted.
+        """Yield events as threads are created, updated and deleted, and as memories change.
 
         After `subscription.lagged`, list again. With `prime` that is the first event, so a first
         list that is made then misses nothing.
@@ -199,6 +215,9 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         identity: str | None = None,
         thread_id: str | None = None,
         limit: int = 10,
+        scope: str | None = None,
+        isolated: bool = False,
+        all_scopes: bool = False,
     ) -> list[results.HistoryHit]:
         return await self._session.all(
             results.HistoryHits,
@@ -208,4 +227,5 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
             query=query,
             identity=identity,
             thread_id=thread_id,
+            **sight(scope, isolated, all_scopes),
         )

@@ -9,6 +9,11 @@ from sessiond.protocol import results
 MemoryStatus = Literal["active", "pending", "superseded"]
 
 
+def sight(scope: str | None, isolated: bool, all_scopes: bool) -> Json:
+    """Return the parameters that choose scopes, with None for each that is at its default."""
+    return {"scope": scope, "isolated": isolated or None, "all_scopes": all_scopes or None}
+
+
 class MemoryCalls:
     """The methods of `AsyncClient` for memory."""
 
@@ -24,6 +29,7 @@ class MemoryCalls:
         tags: Sequence[str] | None = None,
         inferable: bool = False,
         pinned: bool = False,
+        scope: str | None = None,
     ) -> str:
         added = await self._session.get(
             results.MemoryAdded,
@@ -35,11 +41,18 @@ class MemoryCalls:
             tags=tags,
             inferable=inferable,
             pinned=pinned,
+            scope=scope,
         )
         return added.memory_id
 
     async def list_memories(
-        self, *, identity: str = "default", status: MemoryStatus = "active"
+        self,
+        *,
+        identity: str = "default",
+        status: MemoryStatus = "active",
+        scope: str | None = None,
+        isolated: bool = False,
+        all_scopes: bool = False,
     ) -> list[results.MemoryInfo]:
         return await self._session.all(
             results.Memories,
@@ -48,12 +61,21 @@ class MemoryCalls:
             None,
             identity=identity,
             status=status,
+            **sight(scope, isolated, all_scopes),
         )
 
     async def search_memories(
-        self, query: str, *, identity: str = "default", limit: int = 20
+        self,
+        query: str,
+        *,
+        identity: str = "default",
+        limit: int = 20,
+        scope: str | None = None,
+        isolated: bool = False,
+        all_scopes: bool = False,
     ) -> list[results.MemoryInfo]:
         wanted: Json = {"query": query, "identity": identity, "limit": limit}
+        wanted |= sight(scope, isolated, all_scopes)
         return (await self._session.get(results.Memories, "memory/search", **wanted)).memories
 
     async def edit_memory(self, memory_id: str, /, **changes: Any) -> results.MemoryInfo:
@@ -100,7 +122,15 @@ class MemoryCalls:
         )
 
     async def recall(
-        self, query: str, *, identity: str = "default", limit: int = 10
+        self,
+        query: str,
+        *,
+        identity: str = "default",
+        limit: int = 10,
+        scope: str | None = None,
+        isolated: bool = False,
+        all_scopes: bool = False,
     ) -> list[results.RecallHit]:
         wanted: Json = {"query": query, "identity": identity, "limit": limit}
+        wanted |= sight(scope, isolated, all_scopes)
         return (await self._session.get(results.Recalled, "memory/recall", **wanted)).hits

@@ -254,6 +254,8 @@ class Thread(_Blocking):
     delete = _blocking(AsyncThread.delete)
     append = _blocking(AsyncThread.append)
     read = _blocking(AsyncThread.read)
+    message = _blocking(AsyncThread.message)
+    switch = _blocking(AsyncThread.switch)
     generations = _blocking(AsyncThread.generations)
     turns = _blocking(AsyncThread.turns)
     extract_memories = _blocking(AsyncThread.extract_memories)

@@ -68,17 +68,22 @@ class AsyncThread:
         self,
         text: str | Sequence[Json],
         *,
+        message_id: str | None = None,
         options: Options | None = None,
         model: str | None = None,
     ) -> AsyncGenerator[events.Event, None]:
-        """Like `send`, in place of the last request."""
-        return self._turn("turn/edit", _request(text), options, model)
+        """Like `send`, in place of the last request or the one named."""
+        return self._turn("turn/edit", _request(text) | {"message_id": message_id}, options, model)
 
     def regenerate(
-        self, *, options: Options | None = None, model: str | None = None
+        self,
+        *,
+        message_id: str | None = None,
+        options: Options | None = None,
+        model: str | None = None,
     ) -> AsyncGenerator[events.Event, None]:
-        """Answer the last request again."""
-        return self._turn("turn/regenerate", {}, options, model)
+        """Answer the last request again, or the one that `message_id` is or answers."""
+        return self._turn("turn/regenerate", {"message_id": message_id}, options, model)
 
     async def watch(self, *, after: int | None = None) -> AsyncGenerator[events.Event, None]:
         """Yield every event after the `seq` given, or from now, until the thread is deleted."""
@@ -94,7 +99,7 @@ class AsyncThread:
         return await self._get(results.ThreadDetail, "thread/get")
 
     async def update(self, /, **changes: Any) -> results.ThreadDetail:
-        """Change `title`, `metadata`, `archived`, `tools`, `model` or `options`; None clears it."""
+        """Change any field of `thread/update`, such as `title` or `scope`. None clears one."""
         toolbox, functions = self._session.toolbox, None
         if "tools" in changes:
             changes["tools"], functions = toolbox.describe(changes["tools"])
@@ -134,6 +139,14 @@ class AsyncThread:
             generation=generation,
             order=order,
         )
+
+    async def message(self, message_id: str) -> results.Message:
+        """Read one message of any of its branches."""
+        return await self._get(results.Message, "message/get", message_id=message_id)
+
+    async def switch(self, message_id: str) -> int:
+        """Go to the branch through a message, such as one of `sibling_ids`."""
+        return (await self._get(results.Opened, "thread/switch", message_id=message_id)).generation
 
     async def generations(self) -> list[results.Generation]:
         return await self._session.all(

@@ -290,6 +290,7 @@ class DaemonSettings(Section):
     shutdown_grace_s: Seconds = 10.0
     idle_concurrency: PositiveInt = 2
     head_cache_bytes: NonNegativeInt = 128 * 2**20
+    ephemeral_ttl_s: Seconds = 86_400.0
     memory_backend: str | None = None
     memory_backend_options: dict[str, Any] = {}
 

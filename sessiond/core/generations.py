@@ -27,6 +27,7 @@ Reason = Literal[
     "tools",
     "model",
     "forget",
+    "memory",
     "repair",
     "redact",
     "release",
@@ -71,6 +72,10 @@ class MemoryBlock:
     """In the order of their lines."""
     as_of: int = 0
     """The number of the last retraction that it takes account of."""
+    epoch: int = 0
+    """The thread's `memory_epoch` when it was rendered."""
+    unfitted_pins: tuple[str, ...] = ()
+    """The pinned memories that it had no room for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ Only an active memory is ever shown to a thread's model. A forgotten one stays i
 it is not learned again. Instants are milliseconds since the epoch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +15,7 @@ from typing import Literal
 
 from sessiond.core import jsontext
 from sessiond.core.clock import local_date
+from sessiond.core.scopes import Scopes
 from sessiond.core.text import one_line
 
 MemoryKind = Literal["belief", "learning"]
@@ -27,6 +28,8 @@ CORRECTED_LATER = " (one fact in this was corrected later)"
 """Marks a quoted message that a superseded or edited memory came from."""
 PASSED = "passed"
 """The tag of a memory whose date has gone by. It keeps it out of the block."""
+SCOPE_TAG = "sessiond:scope="
+"""Begins the tag that holds a memory's scope. Being a tag, it fits in any backend."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,22 @@ class Memory:
         """A digest that is equal for memories that differ only in case, spacing or a full stop."""
         return jsontext.fingerprint(one_line(self.text).casefold().rstrip("."))
 
+    @property
+    def scope(self) -> str | None:
+        scopes = (tag.removeprefix(SCOPE_TAG) for tag in self.tags if tag.startswith(SCOPE_TAG))
+        return next(scopes, None)
+
+    def as_hit(self, score: float, relevant: bool) -> "Hit":
+        return Hit(
+            self.id, "memory", self.text, score, relevant, self.noted_on, order=(self.said_at,)
+        )
+
+
+def scoped_tags(tags: Iterable[str], scope: str | None) -> tuple[str, ...]:
+    """Return the tags of a memory in this scope. For None, that is all but the scope's."""
+    plain = tuple(tag for tag in tags if not tag.startswith(SCOPE_TAG))
+    return plain if scope is None else (*plain, SCOPE_TAG + scope)
+
 
 def is_a_persons(memory: Memory) -> bool:
     """Whether a person wrote, changed, approved or pinned it."""
@@ -100,14 +119,22 @@ class TagRule:
     excluded: frozenset[str] = frozenset()
     otherwise: float = 0.0
     """The weight of one that lacks a required tag or has an excluded one. 0 leaves it out."""
+    scopes: Scopes | None = None
+    """Only memories of these scopes count, pinned or not. A backend may ignore this: the daemon
+    then drops the others itself, and asks again with a higher limit."""
 
     def weight(self, memory: Memory) -> float:
         """Return how much a memory counts under this rule.
 
-        A pinned memory always counts in full.
+        A pinned memory counts in full, whatever its tags.
         """
+        if not self.admits(memory):
+            return 0.0
         passes = self.required.issubset(memory.tags) and self.excluded.isdisjoint(memory.tags)
         return 1.0 if passes or memory.pinned else self.otherwise
+
+    def admits(self, memory: Memory) -> bool:
+        return self.scopes is None or memory.scope in self.scopes
 
 
 @dataclass(frozen=True, slots=True)

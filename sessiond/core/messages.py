@@ -102,6 +102,8 @@ class Message:
     verdicts: tuple[Verdict, ...] = ()
     withheld: bool = False
     """Set on a result that the model may not see until a generation releases it."""
+    off_record: bool = False
+    """Set if its thread was not remembered when it was written. It is never recalled or learned."""
 
     @property
     def shown_text(self) -> str:

@@ -1,9 +1,14 @@
 """A thread's own record. Its text lives in messages and generations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can read only this one.
+
+from sessiond.core.scopes import Viewer
+
+ThreadStatus = Literal["idle", "running", "needs_approval", "failed"]
 
 
 class Assignment(TypedDict):
@@ -48,7 +53,15 @@ class Thread:
     """Set when the thread overrides its agent's model."""
     options: dict[str, Any] | None = None
     """Those that override its agent's."""
+    instructions: str | None = None
+    """Sent after its agent's."""
     use_memory: bool = True
+    scope: str | None = None
+    isolated: bool = False
+    memory_epoch: int = 0
+    """Counts the changes to what it may remember. A block of an earlier epoch must go."""
+    auto_title: bool = False
+    ephemeral: bool = False
     archived: bool = False
     forked_from: str | None = None
     pins: tuple[int, ...] = ()
@@ -66,6 +79,9 @@ class Thread:
     """The provider's count over ours, as last reported."""
     last_turn_at: int | None = None
     last_call: LastCall | None = None
+    last_turn_failed: bool = False
+    asking: Sequence[str] | None = None
+    """The ids of the approvals that its turn waits for, its sub-agents' included."""
 
     lock_holder: str | None = None
     fence: int = 0
@@ -90,3 +106,18 @@ class Thread:
     def turn_id(self) -> str | None:
         """The id of the turn that holds the turn lock, if a turn does."""
         return self.lock_holder if (self.lock_holder or "").startswith("turn_") else None
+
+    @property
+    def status(self) -> ThreadStatus:
+        if self.turn_id:
+            return "needs_approval" if self.asking else "running"
+        return "failed" if self.last_turn_failed else "idle"
+
+    @property
+    def viewer(self) -> Viewer:
+        return Viewer.in_scope(self.identity, self.scope, self.isolated)
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether what is said in it now may be learned from, and recalled elsewhere."""
+        return self.use_memory and not self.ephemeral

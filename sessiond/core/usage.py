@@ -5,7 +5,15 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 Purpose = Literal[
-    "turn", "subagent", "summary", "extraction", "embedding", "decision", "repair", "completion"
+    "turn",
+    "subagent",
+    "summary",
+    "extraction",
+    "embedding",
+    "decision",
+    "repair",
+    "completion",
+    "title",
 ]
 
 _TRUNCATED_BELOW = 0.5

@@ -36,7 +36,9 @@ async def render_block(
             unpaid_headings.pop(memory.kind, None)
             chosen[_HEADINGS[memory.kind]][memory.id] = line
             room -= cost
-    return _block(chosen)
+    block = _block(chosen)
+    unfitted = (each.id for each in memories if each.pinned and each.id not in block.memory_ids)
+    return replace(block, unfitted_pins=tuple(unfitted))
 
 
 def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
@@ -48,7 +50,8 @@ def without(block: MemoryBlock, forgotten: Collection[str]) -> MemoryBlock:
             heading = line
         elif (memory_id := next(ids)) not in forgotten:
             kept.setdefault(heading, {})[memory_id] = line
-    return replace(_block(kept), as_of=block.as_of)
+    rest = _block(kept)
+    return replace(block, state=rest.state, text=rest.text, memory_ids=rest.memory_ids)
 
 
 def _line(memory: Memory, utc_offset: int) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sessiond.core import jsontext
 from sessiond.core.clock import to_instant
-from sessiond.core.memories import Memory, Revision, Source
+from sessiond.core.memories import Memory, Revision, Source, scoped_tags
 from sessiond.memory.service import MemoryService
 from sessiond.protocol.params import ImportedMemory
 
@@ -26,13 +26,13 @@ def from_record(
         return f"mem_{jsontext.fingerprint([target, memory_id])[:16]}"
 
     plain = record.model_dump(include={"kind", "status", "author", "confidence", "tags", "pinned"})
-    fresh = memory_service.new(target, record.text, **plain)
+    fresh = memory_service.new(target, record.text, scope=record.scope, **plain)
     said = record.said_at or record.created_at
     noted_on = record.noted_on or (said and said.date())
     return replace(
         fresh,
         id=moved(record.memory_id) or fresh.id,
-        tags=tuple(record.tags) if record.memory_id else fresh.tags,
+        tags=scoped_tags(record.tags, record.scope) if record.memory_id else fresh.tags,
         created_at=to_instant(record.created_at) if record.created_at else fresh.created_at,
         said_at=to_instant(said) if said else fresh.said_at,
         noted_on=noted_on.isoformat() if noted_on else fresh.noted_on,

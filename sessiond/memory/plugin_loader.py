@@ -1,14 +1,14 @@
 """Loads memory plug-ins, and keeps a foreign backend from ever blocking the daemon."""
 
-from collections.abc import Awaitable, Callable
-from functools import cache
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import anyio
 
 from sessiond.config.plugin_loading import load_plugin
 from sessiond.core.errors import SessiondError, Unavailable
-from sessiond.core.memories import TagRule
+from sessiond.core.memories import Memory, MemoryStatus, TagRule
 from sessiond.core.workers import LoopThread
 from sessiond.memory.filters import MemoryFilterStrategy, PassThroughFilter, TagFilter
 
@@ -49,7 +49,19 @@ class IsolatedBackend:
     def close(self) -> None:
         self._thread.close()
 
+    async def top(self, identity: str, rule: TagRule, limit: int) -> Sequence[Memory]:
+        return await _admitted(partial(self._call("top"), identity, rule), rule.admits, limit)
+
+    async def search(
+        self, identity: str, query: str, status: MemoryStatus, rule: TagRule, limit: int
+    ) -> Sequence[tuple[Memory, float]]:
+        search = partial(self._call("search"), identity, query, status, rule)
+        return await _admitted(search, lambda found: rule.admits(found[0]), limit)
+
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        return self._call(name)
+
+    def _call(self, name: str) -> Callable[..., Awaitable[Any]]:
         async def call(*args: Any) -> Any:
             try:
                 with anyio.fail_after(CALL_TIMEOUT_S):
@@ -63,3 +75,16 @@ class IsolatedBackend:
                 ) from None
 
         return call
+
+
+async def _admitted(
+    ranked: Callable[[int], Awaitable[Sequence[Any]]], admits: Callable[[Any], bool], limit: int
+) -> Sequence[Any]:
+    """Read `limit` items of the right scopes, from a backend that may know nothing of scopes."""
+    asked = limit
+    while True:
+        found = await ranked(asked)
+        kept = list(filter(admits, found))
+        if len(kept) >= limit or len(found) < asked:
+            return kept[:limit]
+        asked *= 4

@@ -12,6 +12,7 @@ import anyio
 from sessiond.core import workers
 from sessiond.core.errors import loggable, sole
 from sessiond.core.memories import Hit, Memory, TagRule
+from sessiond.core.scopes import Viewer
 from sessiond.memory import asking, gate, past_messages, quoting, ranking, self_statements
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.past_messages import Quotable, Ranking
@@ -32,12 +33,13 @@ _POOL = 40
 class Search:
     """The parameters of one recall: whose history, what to find, and what the model has seen."""
 
-    identity: str
+    viewer: Viewer
     query: str
     now: int
     utc_offset: int
     limit: int
     rule: TagRule
+    """It has the viewer's scopes."""
     embedder: str | None = None
     embedder_wait_s: float = 10.0
     only_relevant: bool = False
@@ -87,10 +89,10 @@ class Recall:
         return recalled._replace(hits=recalled.hits[: wanted.limit])
 
     async def _self_statements(self, asked: asking.Asked, wanted: Search) -> list[Hit]:
-        said = await self._database.read(recall.recent_words, wanted.identity, wanted.in_view)
+        said = await self._database.read(recall.recent_words, wanted.viewer, wanted.in_view)
         if not said:
             return []
-        forgotten = await self._forgotten(wanted.identity)
+        forgotten = await self._forgotten(wanted.viewer.identity)
         return await workers.run(
             self_statements.hits, asked.text, said, wanted.block, forgotten, wanted.utc_offset
         )
@@ -105,7 +107,7 @@ class Recall:
         postings, memories, nearest = await self._look_up(asked, terms, wanted)
         if not (postings or memories or any(each.memories for each in nearest)):
             return Recalled()
-        statistics = postings or await read(recall.rarities, wanted.identity, terms)
+        statistics = postings or await read(recall.rarities, wanted.viewer.identity, terms)
         period = named_period(asked.text, wanted.now)
         parts = [
             (ranking.Query(asked.text, own, statistics, period), near)
@@ -121,7 +123,7 @@ class Recall:
             shown.update(s.message_id for each in found if each.id in known for s in each.sources)
         limit = _POOL if wanted.only_relevant else wanted.limit
         rankings = [
-            await read(past_messages.best, wanted.identity, question, near, shown, limit)
+            await read(past_messages.best, wanted.viewer, question, near, shown, limit)
             for question, near in parts
         ]
         said = await self._said(
@@ -145,7 +147,9 @@ class Recall:
             is_one = asked.is_follow_up or len(asked.parts) == 1
             query = asked.parts[0].whole if is_one else asked.text
             search = self._backend.search
-            memories.update(await search(wanted.identity, query, "active", wanted.rule, limit))
+            memories.update(
+                await search(wanted.viewer.identity, query, "active", wanted.rule, limit)
+            )
 
         try:
             async with anyio.create_task_group() as tasks:
@@ -153,7 +157,7 @@ class Recall:
                 for index in range(len(nearest)) if wanted.embedder else ():
                     tasks.start_soon(by_meaning, wanted.embedder or "", index)
                 read = self._database.read
-                postings = await read(recall.postings, wanted.identity, terms, wanted.in_view)
+                postings = await read(recall.postings, wanted.viewer, terms, wanted.in_view)
         except ExceptionGroup as group:
             raise sole(group) from None
         return postings, memories, nearest
@@ -167,11 +171,11 @@ class Recall:
         remembered: Sequence[Hit],
     ) -> Recalled:
         """Decide whether the past messages are worth a note, and quote them."""
-        read, hidden = self._database.read, rankings[0].question.postings.in_view
+        read, postings = self._database.read, rankings[0].question.postings
         has_meaning = any(each.question.meaning for each in rankings)
         facts: list[Quotable] = []
         if has_meaning and wanted.only_relevant:
-            facts = await read(past_messages.near_facts, wanted.identity, nearest, hidden)
+            facts = await read(past_messages.near_facts, wanted.viewer, nearest, postings)
             facts = [each for each in facts if each.found.message.id not in wanted.shown]
         worthy = [quoting.worth_a_note(each, wanted.query) for each in rankings]
         evidence = max(map(quoting.evidence, rankings, worthy, repeat(facts)))
@@ -185,11 +189,11 @@ class Recall:
             leading, newer = [each[0] for each in ordered if each], list[Quotable]()
             for old in (each[0] for each in worthy if each and each[0].match.candidate.by_human):
                 newer += await read(
-                    past_messages.replacing, wanted.identity, asked.text, old, hidden
+                    past_messages.replacing, wanted.viewer, asked.text, old, postings
                 )
             newer = [each for each in newer if each.found.message.id not in wanted.shown]
             unasked = [*newer, *facts]
-            if unasked and (forgotten := await self._forgotten(wanted.identity)):
+            if unasked and (forgotten := await self._forgotten(wanted.viewer.identity)):
                 unasked = await workers.run(quoting.not_forgotten, unasked, forgotten)
             chosen = [*leading, *unasked, *filter(None, chain(*zip_longest(*ordered)))]
             essential = {each.found.message.id for each in (*leading, *newer)}
@@ -210,7 +214,7 @@ class Recall:
         """Search by meaning. If the embedder is late or down, recall goes by words alone."""
         try:
             with anyio.fail_after(wanted.embedder_wait_s):
-                return await self._meaning.nearest(embedder, wanted.identity, query)
+                return await self._meaning.nearest(embedder, wanted.viewer, query)
         except Exception as error:
             cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
             log.info("[memory:embedder] recall went by words alone: %s", cause)
@@ -239,20 +243,12 @@ def _memory_hits(
         )
         score *= wanted.rule.weight(memory)
         # A foreign backend is not trusted to have kept to these.
-        allowed = memory.identity == wanted.identity and memory.status == "active"
+        allowed = memory.identity == wanted.viewer.identity and memory.status == "active"
         if (
             allowed
             and score
             and memory.id not in wanted.shown
             and (relevant or not wanted.only_relevant)
         ):
-            hits[memory.id] = Hit(
-                memory.id,
-                "memory",
-                memory.text,
-                score,
-                relevant,
-                memory.noted_on,
-                order=(memory.said_at,),
-            )
+            hits[memory.id] = memory.as_hit(score, relevant)
     return list(hits.values())

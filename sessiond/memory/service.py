@@ -16,7 +16,9 @@ from sessiond.core.memories import (
     Revision,
     Writer,
     is_a_persons,
+    scoped_tags,
 )
+from sessiond.core.scopes import Viewer
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.write_guard import out_of_date, vet
 from sessiond.store.database import Database
@@ -54,13 +56,15 @@ class MemoryService:
         backend: MemoryBackend,
         database: Database,
         clock: Clock,
-        on_change: Callable[[str], None],
+        on_change: Callable[[Sequence[Memory]], None],
     ) -> None:
         self.backend = backend
         self.as_of = 0
         """The last retraction that the backend is known to reflect."""
+        self.writes = 0
+        """How many this daemon has made."""
         self._on_change = on_change
-        """Is told whose memories have changed."""
+        """Is given the memories of each write."""
         self._database = database
         self._clock = clock
         self._writing = database.mutex("memory")
@@ -68,19 +72,28 @@ class MemoryService:
     async def start(self) -> None:
         self.as_of = await self._database.read(retractions.latest)
 
-    def new(self, identity: str, text: str, inferable: bool = False, **fields: Any) -> Memory:
+    def new(
+        self,
+        identity: str,
+        text: str,
+        inferable: bool = False,
+        scope: str | None = None,
+        **fields: Any,
+    ) -> Memory:
         """Build a memory, without storing it."""
         now = self._clock.now()
         fields.setdefault("noted_on", local_date(now, self._clock.utc_offset()))
         fields.setdefault("said_at", now)
-        fields["tags"] = settled_tags(fields.get("tags", ()), inferable)
+        fields["tags"] = scoped_tags(settled_tags(fields.get("tags", ()), inferable), scope)
         return Memory(
             id=new_id("mem"), identity=identity, text=text.strip(), created_at=now, **fields
         )
 
-    async def get(self, memory_id: str, identity: str | None = None) -> Memory:
+    async def get(self, memory_id: str, viewer: Viewer | None = None) -> Memory:
         memory = await self.backend.get(memory_id)
-        if not memory or memory.status == "forgotten" or identity not in (None, memory.identity):
+        if not memory or memory.status == "forgotten":
+            raise _no_memory(memory_id)
+        if viewer and not (viewer.identity == memory.identity and viewer.sees(memory.scope)):
             raise _no_memory(memory_id)
         return memory
 
@@ -100,16 +113,19 @@ class MemoryService:
         """Store a new memory, or reinforce one that says the same. Returns the one that holds.
 
         Only a person can bring back what was forgotten or replaced; for a model it is a Conflict.
+        It changes no memory of another scope.
         """
         async with self._writing():
             if memory.author != "human":
                 await vet(memory, self.backend, self._database)
-            twins = await self.backend.find(memory.identity, memory.key)
+            twins = await self._twins(memory)
             twin = next((t for t in twins if t.status in ("active", "pending")), None)
             awaited = twin.supersedes if twin and twin.status == "pending" else None
             old = await self._latest(memory.supersedes or awaited, memory.identity)
             if memory.supersedes and not old:
                 raise _no_memory(memory.supersedes)
+            if old and old.scope != memory.scope:
+                memory, old = replace(memory, supersedes=None), None
             if old and memory.author != "human" and memory.said_at < old.said_at:
                 raise out_of_date()
             stored = (
@@ -121,7 +137,7 @@ class MemoryService:
 
     async def reinforce(self, memory_id: str, evidence: Memory) -> Memory:
         async with self._writing():
-            memory = await self._current(memory_id, evidence.identity)
+            memory = await self._current(memory_id, Viewer(evidence.identity))
             return await self._store(self._reinforced(memory, evidence))
 
     async def edit(self, memory_id: str, inferable: bool | None = None, **fields: Any) -> Memory:
@@ -131,7 +147,7 @@ class MemoryService:
                 tags = fields.get("tags", old.tags)
                 if inferable is None:
                     inferable = NON_INFERABLE not in (*old.tags, *tags)
-                fields["tags"] = settled_tags(tags, inferable)
+                fields["tags"] = scoped_tags(settled_tags(tags, inferable), old.scope)
             if fields.get("text", old.text) != old.text:
                 fields["said_at"] = self._clock.now()
                 fields["tags"] = _current_tags(fields.get("tags", old.tags))
@@ -225,14 +241,12 @@ class MemoryService:
         """Store exported memories as they are, and count them. One that is known is left alone."""
         async with self._writing():
             new: dict[str, Memory] = {}
-            keys: set[tuple[str, str]] = set()
+            keys: set[tuple[str, str | None, str]] = set()
             for memory in memories:
-                twins = await self.backend.find(memory.identity, memory.key)
-                is_known = (memory.identity, memory.key) in keys or any(
-                    twin.status != "superseded" for twin in twins
-                )
+                twins, key = await self._twins(memory), (memory.identity, memory.scope, memory.key)
+                is_known = key in keys or any(twin.status != "superseded" for twin in twins)
                 if memory.status != "superseded":
-                    keys.add((memory.identity, memory.key))
+                    keys.add(key)
                 if (memory.status == "superseded" or not is_known) and not await self.backend.get(
                     memory.id
                 ):
@@ -246,9 +260,14 @@ class MemoryService:
                         await self._save([self._ended(old, memory)], retracted=old, by=current)
             return len(new)
 
-    async def _current(self, memory_id: str, identity: str | None = None) -> Memory:
+    async def _twins(self, memory: Memory) -> list[Memory]:
+        """Find the memories of its scope that have the same text."""
+        found = await self.backend.find(memory.identity, memory.key)
+        return [each for each in found if each.scope == memory.scope]
+
+    async def _current(self, memory_id: str, viewer: Viewer | None = None) -> Memory:
         """Get a memory, and raise `Conflict` if it was superseded."""
-        memory = await self.get(memory_id, identity)
+        memory = await self.get(memory_id, viewer)
         if memory.status == "superseded":
             raise Conflict(
                 f"Memory {memory_id} was superseded by {memory.superseded_by}.", "Change that one."
@@ -301,10 +320,10 @@ class MemoryService:
             await self.backend.save(memories)
         finally:
             self.as_of = max(self.as_of, number)
+            self.writes += 1
         if number and self._database.is_shared:
             await self._database.write(cache_versions.advance, "retractions", number)
-        for identity in {memory.identity for memory in memories}:
-            self._on_change(identity)
+        self._on_change(memories)
 
     def _ended(self, old: Memory, by: Memory) -> Memory:
         author = by.revisions[-1].author if by.revisions else by.author
@@ -325,7 +344,7 @@ class MemoryService:
                 memory,
                 status="active",
                 kind=evidence.kind,
-                tags=tags,
+                tags=scoped_tags(tags, memory.scope),
                 confidence=confidence,
                 pinned=memory.pinned or evidence.pinned,
             )

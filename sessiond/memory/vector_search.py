@@ -9,6 +9,7 @@ import anyio
 
 from sessiond.core import workers
 from sessiond.core.memories import Memory
+from sessiond.core.scopes import Viewer
 from sessiond.providers.embeddings import Embedders
 from sessiond.store.database import Database
 from sessiond.store.queries import memories
@@ -66,17 +67,18 @@ class VectorSearch:
         for key in [key for key in self._matrices if identity in (None, key[1])]:
             del self._matrices[key]
 
-    async def nearest(self, embedder: str, identity: str, query: str) -> Nearest:
+    async def nearest(self, embedder: str, viewer: Viewer, query: str) -> Nearest:
+        """Find the nearest memories in sight, and compare all of the identity's messages."""
         (vector,) = await self._embedders.embed(embedder, [query])
         from sessiond.memory.matrix import Matrix
 
         remembered = Matrix()
-        remembered.extend(await self._database.read(vectors.of_memories, embedder, identity))
+        remembered.extend(await self._database.read(vectors.of_memories, embedder, viewer))
         to_memories = remembered.compare(vector)
         close = to_memories.of(to_memories.best(_NEAREST_MEMORIES, ()))
         found = await self._database.read(memories.by_pk, list(close)) if close else {}
 
-        key = (embedder, identity)
+        key = (embedder, viewer.identity)
         said = self._matrices.setdefault(key, Matrix())
         self._matrices.move_to_end(key)
         # What is loaded stays loaded when a deadline passes, so a large history is soon whole.

@@ -22,11 +22,15 @@ async def vet(new: Memory, backend: MemoryBackend, database: Database) -> None:
     """Raise `Conflict` if `new` would bring back what was forgotten, replaced or corrected."""
 
     async def similar(status: MemoryStatus) -> list[Memory]:
-        found = await backend.search(new.identity, new.text, status, TagRule(), _CANDIDATES)
+        # What was forgotten outside of any scope stays forgotten in all of them.
+        rule = TagRule(
+            scopes=frozenset({new.scope, None} if status == "forgotten" else {new.scope})
+        )
+        found = await backend.search(new.identity, new.text, status, rule, _CANDIDATES)
         twins = await backend.find(new.identity, new.key)
         return [
             *(memory for memory, _ in found),
-            *(twin for twin in twins if twin.status == status),
+            *(twin for twin in twins if twin.status == status and rule.admits(twin)),
         ]
 
     marks = await database.read(retractions.of, [source.message_id for source in new.sources])

@@ -12,13 +12,13 @@ from sessiond.prompt.dialects import DIALECTS
 
 TIERS = {
     "stable": ("stable", "policies", "guidance", "tools", "servers"),
-    "context": ("organization", "context"),
+    "context": ("organization", "context", "thread"),
     "volatile": ("volatile",),
 }
 """The sections of each tier. "tools" is the catalogue of a text dialect, and "servers" is what
-MCP servers say of their tools."""
+MCP servers say of their tools. "thread" is a thread's own instructions."""
 
-_AUTHORED = ("stable", "policies", "organization", "context", "volatile")
+_AUTHORED = ("stable", "policies", "organization", "context", "thread", "volatile")
 _SHAPING = {
     *("api", "tools", "images", "pdfs", "max_attachment_bytes", "timestamps"),
     *("several_system_messages", "cache_marks", "reasoning_replay", "signed_reasoning"),
@@ -26,12 +26,13 @@ _SHAPING = {
 }
 
 
-def build_prefix(agent: Agent, tools: Toolset) -> Prefix:
+def build_prefix(agent: Agent, tools: Toolset, of_thread: str = "") -> Prefix:
     """Assemble the prefix for an agent and its tools, with the sections in the order sent."""
     own, model = agent.own, agent.model
     chosen = wording.DEFAULT_INSTRUCTIONS if own.instructions is None else own.instructions
     sections = dict(Tiers(stable=chosen) if isinstance(chosen, str) else chosen)
     sections["organization"] = agent.organization
+    sections["thread"] = of_thread
     sections["policies"] = "\n".join(f"- {policy.strip()}" for policy in own.policies)
     if tools.advertised and own.guidance:
         sections["guidance"] = wording.TOOL_GUIDANCE

@@ -18,7 +18,7 @@ class Event(results.Result):
 
     type: str
     thread_id: str = ""
-    """Empty only when an identity's subscription has lagged."""
+    """Empty for `memory.changed`, and when an identity's subscription has lagged."""
     seq: int | None = None
     """On durable events. It counts from 1 in each thread, without gaps."""
     turn_id: str | None = None
@@ -254,6 +254,19 @@ class ThreadDeleted(Event):
 
     type: str = "thread.deleted"
     identity: str
+
+
+class MemoryChanged(Event):
+    """Sent to an identity's subscribers when one of its memories is added, changed or forgotten."""
+
+    type: str = "memory.changed"
+    identity: str
+    memory_id: str
+    action: str
+    """That of its last revision, such as `added`, `edited`, `pinned`, `superseded` or
+    `forgotten`."""
+    memory: results.MemoryInfo | None
+    """Null once it is forgotten."""
 
 
 _BY_TYPE: dict[str, type[Event]] = {

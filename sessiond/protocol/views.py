@@ -7,12 +7,13 @@ from typing import Any
 from sessiond.core import outputs
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation, Stub
-from sessiond.core.memories import Memory
+from sessiond.core.memories import Memory, scoped_tags
 from sessiond.core.messages import Message, Verdict
 from sessiond.core.threads import Thread
 from sessiond.core.turns import CUT_OFF, Turn
 from sessiond.core.usage import ModelCall
 from sessiond.protocol import results
+from sessiond.protocol.events import MemoryChanged
 
 
 def message(source: Message, stub: Stub | None = None) -> results.Message:
@@ -60,7 +61,13 @@ def thread(source: Thread) -> results.ThreadInfo:
         metadata=source.metadata or {},
         model=source.model,
         options=source.options or {},
+        instructions=source.instructions,
         memory=source.use_memory,
+        scope=source.scope,
+        isolated=source.isolated,
+        auto_title=source.auto_title,
+        ephemeral=source.ephemeral,
+        status=source.status,
         archived=source.archived,
         forked_from=source.forked_from,
         parent_id=source.parent_id,
@@ -117,8 +124,21 @@ def model_call(source: ModelCall) -> results.ModelCall:
 def memory(source: Memory) -> results.MemoryInfo:
     renamed = {
         "memory_id": source.id,
+        "tags": scoped_tags(source.tags, None),
+        "scope": source.scope,
         "created_at": to_datetime(source.created_at),
         "said_at": to_datetime(source.said_at),
     }
     revisions = [asdict(each) | {"at": to_datetime(each.at)} for each in source.revisions]
     return results.MemoryInfo.model_validate(asdict(source) | renamed | {"revisions": revisions})
+
+
+def memory_changed(source: Memory) -> MemoryChanged:
+    is_gone = source.status == "forgotten"
+    last_action = source.revisions[-1].action if source.revisions else "added"
+    return MemoryChanged(
+        identity=source.identity,
+        memory_id=source.id,
+        action="forgotten" if is_gone else last_action,
+        memory=None if is_gone else memory(source),
+    )

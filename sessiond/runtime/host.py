@@ -1,6 +1,6 @@
 """Builds the runtime: makes each of its parts once, and gives each the parts that it uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,14 @@ from anyio.abc import TaskGroup
 from sessiond.config.keys import Keys
 from sessiond.config.settings import Settings
 from sessiond.core.clock import Clock
+from sessiond.core.memories import Memory
 from sessiond.decisions.backends import Backends
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.recall import Recall
 from sessiond.memory.service import MemoryService
 from sessiond.memory.vector_search import VectorSearch
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.protocol import views
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.embeddings import Embedders
 from sessiond.providers.gateway import Gateway
@@ -44,11 +46,13 @@ from sessiond.runtime.purge.redactor import Redactor
 from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.tasks import Tasks
+from sessiond.runtime.threads.expiry import ThreadExpirer
 from sessiond.runtime.threads.factory import ThreadFactory
 from sessiond.runtime.threads.manager import ThreadManager
 from sessiond.runtime.threads.queries import ThreadReader
 from sessiond.runtime.threads.repair import ThreadRepairer
 from sessiond.runtime.threads.subagents import SubagentRunner
+from sessiond.runtime.threads.titles import ThreadTitler
 from sessiond.runtime.tools.event_relay import EventRelay
 from sessiond.runtime.transfer.import_foreign import ForeignImporter
 from sessiond.runtime.transfer.restore import ExportRestorer
@@ -119,7 +123,7 @@ class Host:
             mcp=self.mcp,
         )
         relay = EventRelay(self.cache, tasks=self.tasks, event_bus=self.event_bus)
-        for observer in (self.indexer, self.vector_indexer, self.scheduler, relay):
+        for observer in (self.indexer, self.vector_indexer, self.scheduler, self._titler, relay):
             self.cache.observe(observer.observe)
 
     async def start(self) -> None:
@@ -137,6 +141,7 @@ class Host:
         self.tasks.spawn("index", self.indexer.rebuild)
         self.tasks.spawn("scheduler", self.scheduler.run)
         self.tasks.spawn("memory:consolidate", self._consolidator.run)
+        self.tasks.spawn("ephemeral", self._expirer.run)
 
     def _build_state(self) -> None:
         self.cache = ThreadCache(
@@ -369,6 +374,18 @@ class Host:
             advisor=self._advisor,
             planner=self.planner,
             turns=self.turns,
+            editor=self.editor,
+        )
+        self._titler = ThreadTitler(
+            self.cache, self._meter, config=self.config, database=self.database, tasks=self.tasks
+        )
+        self._expirer = ThreadExpirer(
+            self.threads,
+            self.indexer,
+            config=self.config,
+            clock=self.clock,
+            database=self.database,
+            ownership=self._ownership,
         )
         self.repairer = ThreadRepairer(
             config=self.config,
@@ -433,6 +450,9 @@ class Host:
             self.vector_indexer.configure()
             self.tasks.spawn("scheduler", self.scheduler.survey)
 
-    def _memories_changed(self, identity: str) -> None:
+    def _memories_changed(self, memories: Sequence[Memory]) -> None:
         self.vector_indexer.wake()
-        self._consolidator.changed(identity)
+        for memory in memories:
+            self._consolidator.changed(memory.identity)
+            if self.event_bus.has_subscribers(("identity", memory.identity)):
+                self.event_bus.publish(("identity", memory.identity), views.memory_changed(memory))

@@ -22,7 +22,7 @@ def locks(host: Host) -> list[results.LockInfo]:
         found.append(
             results.LockInfo(
                 thread_id=live.id,
-                title=live.thread.title,
+                title=None if live.thread.ephemeral else live.thread.title,
                 holder=live.thread.lock_holder,
                 since=to_datetime(turn.state.record.created_at) if turn else None,
                 pending_tools=[each.call.name for each in calls if each.status not in _ENDED],
@@ -63,7 +63,7 @@ async def idle_jobs(host: Host) -> list[results.IdleJob]:
     return [
         results.IdleJob(
             thread_id=thread_id,
-            title=thread.title,
+            title=None if thread.ephemeral else thread.title,
             work=[_WORK[job] for job in scheduler.due_times(thread)],
             due_at=None if at is None else to_datetime(at),
         )

@@ -22,6 +22,8 @@ metadata = sa.MetaData(
 Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Instant = sa.BigInteger()
 Json = sa.JSON(none_as_null=True)
+SET_APART = "scope IS NOT NULL OR memory_epoch > 0"
+"""Holds for each thread with indexed messages that an unscoped thread may not recall."""
 
 
 class OnPurge(Enum):
@@ -109,10 +111,19 @@ threads = sa.Table(
     _required("deleted", sa.Boolean),
     # In US dollars, its sub-agents' calls included. It is the sum of its rows in `model_calls`.
     _required("spent", sa.Float, server_default="0"),
+    sa.Column("scope", sa.Text, info=_REPORTED),
+    _required("isolated", sa.Boolean, server_default=sa.false()),
+    _required("memory_epoch", sa.Integer, server_default="0"),
+    _required("auto_title", sa.Boolean, server_default=sa.false()),
+    _required("ephemeral", sa.Boolean, server_default=sa.false()),
+    _required("last_turn_failed", sa.Boolean, server_default=sa.false()),
+    sa.Column("asking", Json, info=_NO_USER_TEXT),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
     sa.Index("ix_threads_buried", "pk", sqlite_where=sa.text("deleted = 1")),
+    sa.Index("ix_threads_ephemeral", "pk", sqlite_where=sa.text("ephemeral = 1")),
+    sa.Index("ix_threads_set_apart", "identity", "scope", sqlite_where=sa.text(SET_APART)),
     sqlite_autoincrement=True,
 )
 
@@ -123,6 +134,7 @@ thread_details = sa.Table(
     _of_thread(primary_key=True),
     sa.Column("metadata", Json, info=_MASKED),
     sa.Column("options", Json, info=_MASKED),
+    sa.Column("instructions", sa.Text, info=_MASKED),
 )
 
 messages = sa.Table(
@@ -141,6 +153,7 @@ messages = sa.Table(
     _required("created_at", Instant),
     sa.Column("detail", Json, info=_MASKED),
     _required("text", sa.Text, info=_MASKED),
+    _required("off_record", sa.Boolean, server_default=sa.false()),
     sa.UniqueConstraint("thread_pk", "strand", "depth"),
     sqlite_autoincrement=True,
 )
@@ -426,6 +439,7 @@ index_totals = sa.Table(
 
 # How far a derived index has read: the pk of the last message in it. For the consolidation of an
 # identity's memories, how many it has compared. For the word index's rebuild, the last pk left.
+# For the wipe that follows an ephemeral thread, how many deletions it is owed for.
 index_progress = sa.Table(
     "index_progress",
     metadata,

@@ -1,5 +1,6 @@
 """The `history` tool: lets the model search and read what compaction folded away."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sessiond.core import search_query, workers
@@ -8,7 +9,7 @@ from sessiond.core.passages import best_passage
 from sessiond.core.text import fence
 from sessiond.protocol.paging import PageSize
 from sessiond.store.queries import messages
-from sessiond.store.search import history, phrases
+from sessiond.store.search import history, phrases, unindexed
 from sessiond.tools.builtin import Caller, ToolError
 
 _SEARCHED_BYTES = 64 * 2**20
@@ -51,7 +52,11 @@ async def _search(caller: Caller, query: str) -> str:
     wanted = await workers.run(search_query.parse, query)
     within = history.Within(thread.id, head.branch, range(end))
     size = PageSize(_HITS * 2, _SEARCHED_BYTES)
-    found, _ = await phrases.search(caller.database, thread.identity, wanted, within, 0, size)
+    found: Sequence[history.Found]
+    if thread.ephemeral:
+        found = await unindexed.search(caller.database, wanted, within, size)
+    else:
+        found, _ = await phrases.search(caller.database, thread.viewer, wanted, within, 0, size)
     hits = head.readable(hit.message for hit in found if not head.withholds(hit.message))[:_HITS]
 
     def quote(message: Message) -> str:

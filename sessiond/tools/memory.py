@@ -1,4 +1,4 @@
-"""The `memory` tool: lets the model remember, recall and forget, within its thread's identity."""
+"""The `memory` tool: lets the model remember, recall and forget, within its thread's sight."""
 
 from functools import partial
 from typing import Any
@@ -35,6 +35,8 @@ FUNCTION = {
 async def run(caller: Caller, arguments: dict[str, Any]) -> str:
     action = arguments.get("action")
     text, memory_id = (str(arguments.get(name) or "").strip() for name in ("text", "id"))
+    if not caller.thread.use_memory:
+        raise ToolError("Memory has been turned off for this conversation.")
     try:
         if action == "recall" and text:
             hits = await caller.recall(text, _HITS)
@@ -71,7 +73,7 @@ def _shared(text: str, request: Message) -> float:
 
 async def _forget(caller: Caller, memory_id: str) -> str:
     memory, requests = (
-        await caller.memory_service.get(memory_id, caller.thread.identity),
+        await caller.memory_service.get(memory_id, caller.thread.viewer),
         _requests(caller),
     )
     if _has_read_outside(caller) and not any(_shared(memory.text, each) for each in requests):
@@ -83,6 +85,10 @@ async def _forget(caller: Caller, memory_id: str) -> str:
 
 
 async def _remember(caller: Caller, text: str, kind: object, replaces: str | None) -> str:
+    if caller.thread.ephemeral:
+        raise ToolError("This conversation is temporary, so nothing can be remembered from it.")
+    if replaces:
+        await caller.memory_service.get(replaces, caller.thread.viewer)
     if len(text) > _MAX_CHARS or mask_secrets(text) != text:
         raise ToolError(f"A memory is at most {_MAX_CHARS} characters, and holds no secret.")
     source = max(reversed(_requests(caller)), key=partial(_shared, text), default=None)
@@ -92,6 +98,7 @@ async def _remember(caller: Caller, text: str, kind: object, replaces: str | Non
     memory = caller.memory_service.new(
         caller.thread.identity,
         text,
+        scope=caller.thread.scope,
         kind="learning" if kind == "learning" else "belief",
         author="agent",
         status="pending" if waits else "active",

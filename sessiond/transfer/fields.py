@@ -33,7 +33,7 @@ AT_END = {"last_write_at", "pins", "mined_length", "token_scale"}
 _OF_THREAD = {"pk", "id", "identity", "head", "length", "tip_id", "last_seq", "tokens"}
 _OF_LOCK = {"lock_holder", "fence"}
 _OF_SCHEDULER = {
-    *("last_turn_at", "last_call"),
+    *("last_turn_at", "last_call", "last_turn_failed", "asking", "ephemeral"),
     *("idle_mark", "idle_failures", "idle_retry_at"),
     *("mining_failures", "unusable_answers", "mining_retry_at"),
 }

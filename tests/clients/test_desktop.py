@@ -2,6 +2,7 @@
 
 import builtins
 import os
+import re
 import sys
 import threading
 from importlib import import_module
@@ -20,10 +21,11 @@ MARKUP = '<b>bold</b> <img src="x.png"> &amp;'
 @pytest.fixture(scope="module", autouse=True)
 def qt():
     """Only the worker that runs these loads Qt, and without the hook that slows later imports."""
-    global chat, Qt, QTest, QApplication
+    global chat, Qt, QPoint, QTest, QApplication
     with mock.patch.object(builtins, "__import__", builtins.__import__):
         QApplication = pytest.importorskip("PySide6.QtWidgets", exc_type=ImportError).QApplication
         Qt, QTest = import_module("PySide6.QtCore").Qt, import_module("PySide6.QtTest").QTest
+        QPoint = import_module("PySide6.QtCore").QPoint
         chat = import_module("examples.desktop.chat")
 
 
@@ -62,7 +64,17 @@ def listed(items):
 
 
 def shows(*lines):
-    return lambda window: window.transcript.toPlainText().endswith("\n".join(lines))
+    return lambda window: re.sub("  (Edit|Retry)", "", window.transcript.toPlainText()).endswith(
+        "\n".join(lines)
+    )
+
+
+def click(window, link):
+    """Click the last link whose target begins so."""
+    view = window.transcript
+    points = (QPoint(x, y) for y in range(view.height(), 0, -4) for x in range(0, 260, 3))
+    point = next(each for each in points if view.anchorAt(each).startswith(link))
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=point)
 
 
 def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
@@ -88,8 +100,6 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     enter(other.entry, "Copy that for me")
     until(lambda each: each.approval.isVisible() and "Oslo S" in each.question.toPlainText())
     until(lambda each: "of 8,192 tokens" in each.meter.text() and each.meter.value() > 0)
-    if file := os.environ.get("SCREENSHOT"):
-        window.grab().save(file)
     daemon.restart()
     chat.windows.pop().close()  # It began the turn, so the one that is left must run the tool.
     window.allow.click()
@@ -128,6 +138,41 @@ def test_two_windows_on_one_thread_stay_in_step(daemon, provider, window):
     until(lambda _: "no thread" in other.statusBar().currentMessage())
     until(lambda each: not each.entry.isReadOnly())
     assert other.entry.text().endswith("not lost")
+
+
+def test_a_window_has_projects_titles_and_versions(daemon, provider, window):
+    rpc = daemon.connect()
+    rpc.thread(app=chat.APP, title="Sourdough timings")
+    rpc.thread(app=chat.APP, title="Packing list", scope="Norway trip")
+    rpc("memory/add", text="Has a cat called Miso")
+    until(lambda each: each.projects.count() == 2)
+    window.projects.setCurrentIndex(1)
+    enter(window.fact, "Prefers trains to planes")
+    until(lambda each: len(listed(each.memories)) == 2)
+
+    provider.script("Fly.", PLAN, "The night train leaves at 23:03.")
+    provider.script("Friday train to Bergen", model="small")
+    enter(window.entry, "How do I get to Bergen?")
+    until(lambda each: listed(each.threads) == ["Friday train to Bergen", "Packing list"])
+    click(window, "edit")
+    assert window.entry.text() == "How do I get to Bergen?"
+    enter(window.entry, "How do I get to Bergen on Friday?")
+    until(shows("You  ‹  2/2  ›", "How do I get to Bergen on Friday?", "Assistant", PLAN))
+    until(lambda each: not each.stop.isEnabled())
+    click(window, "retry")
+    until(shows("Assistant  ‹  2/2  ›", "The night train leaves at 23:03."))
+    click(window, "switch")
+    until(shows("Assistant  ‹  1/2  ›", PLAN))
+
+    provider.script(
+        say("I'll copy it.", call("copy_to_clipboard", {"text": PLAN[:29]}), finish="tool_calls")
+    )
+    enter(window.entry, "Copy that for me")
+    until(lambda each: each.approval.isVisible() and listed(each.threads)[0].startswith("? "))
+    if file := os.environ.get("SCREENSHOT"):
+        window.grab().save(file)
+    window.projects.setCurrentIndex(0)
+    until(lambda each: listed(each.threads) == ["Sourdough timings"] and each.memories.count() == 1)
 
 
 @pytest.mark.parametrize("step", ["update", "read", "context", "watch"])

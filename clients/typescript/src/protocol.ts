@@ -23,7 +23,7 @@ export interface Appended {
 /** A call, or its result, waits for `approval/respond`. */
 export interface ApprovalRequested {
   type: "approval.requested";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -44,7 +44,7 @@ export interface ApprovalRequested {
 /** An approval no longer waits. */
 export interface ApprovalResolved {
   type: "approval.resolved";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -117,7 +117,7 @@ export interface CompactResult {
 /** A compaction ended. */
 export interface CompactionFinished {
   type: "compaction.finished";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -139,7 +139,7 @@ export interface CompactionPlan {
 /** A compaction began. */
 export interface CompactionStarted {
   type: "compaction.started";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -272,7 +272,7 @@ export interface FoundTools {
 export interface Generation {
   number: number;
   sealed: boolean;
-  /** `start`, `compact`, `uncompact`, `rewind`, `fork`, `prompt`, `tools`, `model`, `forget`, `repair`, `redact` or `release`. */
+  /** `start`, `compact`, `uncompact`, `rewind`, `fork`, `prompt`, `tools`, `model`, `forget`, `memory`, `repair`, `redact` or `release`. */
   reason: string;
   tokens: number;
   created_at: string;
@@ -285,7 +285,7 @@ export interface Generation {
 /** The head was sealed, and this generation follows it. */
 export interface GenerationOpened {
   type: "generation.opened";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -378,6 +378,7 @@ export interface ImportedMemory {
   tags?: string[];
   /** @default false */
   pinned?: boolean;
+  scope?: string | null;
   created_at?: string | null;
   said_at?: string | null;
   noted_on?: string | null;
@@ -453,6 +454,22 @@ export interface MemoryAdded {
   memory_id: string;
 }
 
+/** Sent to an identity's subscribers when one of its memories is added, changed or forgotten. */
+export interface MemoryChanged {
+  type: "memory.changed";
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  identity: string;
+  memory_id: string;
+  /** That of its last revision, such as `added`, `edited`, `pinned`, `superseded` or `forgotten`. */
+  action: string;
+  /** Null once it is forgotten. */
+  memory: MemoryInfo | null;
+}
+
 /** A memory, with its sources and its revisions. */
 export interface MemoryInfo {
   memory_id: string;
@@ -467,6 +484,7 @@ export interface MemoryInfo {
   confidence: number;
   tags: string[];
   pinned: boolean;
+  scope: string | null;
   created_at: string;
   /** When it was last said or corrected. */
   said_at: string;
@@ -518,6 +536,8 @@ export interface Message {
   created_at: string;
   tokens: number;
   parent_id: string | null;
+  /** The messages with its parent, itself included, the oldest first. Only `thread/read` and `message/get` give them. */
+  sibling_ids: string[];
   turn_id: string | null;
   name: string | null;
   /** The model that wrote it, if sessiond called one. Schema 0001 did not record it. */
@@ -544,7 +564,7 @@ export interface Message {
 /** A message joined the transcript. Its text stands in place of any deltas. */
 export interface MessageAdded {
   type: "message.added";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -626,7 +646,7 @@ export interface ModelInfo {
 /** The embedded model is being fetched or started. */
 export interface ModelLoading {
   type: "model.loading";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -815,7 +835,7 @@ export interface QueuedTurn {
 /** More of a reply's reasoning. */
 export interface ReasoningDelta {
   type: "reasoning.delta";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -956,7 +976,7 @@ export interface Status {
 /** The turn delegated a task. */
 export interface SubagentStarted {
   type: "subagent.started";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -976,7 +996,7 @@ export interface Subscribed {
 /** The client fell too far behind, and its subscription has ended. */
 export interface SubscriptionLagged {
   type: "subscription.lagged";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -990,7 +1010,7 @@ export interface SubscriptionLagged {
 /** More of a reply's text. */
 export interface TextDelta {
   type: "text.delta";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1004,7 +1024,7 @@ export interface TextDelta {
 /** Discard this message's text and reasoning so far: the call is being retried. */
 export interface TextReset {
   type: "text.reset";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1015,7 +1035,7 @@ export interface TextReset {
 /** Sent to an identity's subscribers. */
 export interface ThreadCreated {
   type: "thread.created";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1027,7 +1047,7 @@ export interface ThreadCreated {
 /** Sent to an identity's subscribers, and to the thread's own. */
 export interface ThreadDeleted {
   type: "thread.deleted";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1048,7 +1068,14 @@ export interface ThreadDetail {
   model: string | null;
   /** Those that override the agent's. */
   options: Record<string, unknown>;
+  instructions: string | null;
   memory: boolean;
+  scope: string | null;
+  isolated: boolean;
+  auto_title: boolean;
+  ephemeral: boolean;
+  /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
+  status: string;
   archived: boolean;
   forked_from: string | null;
   /** For a sub-agent, the thread that delegated to it. */
@@ -1083,7 +1110,14 @@ export interface ThreadInfo {
   model: string | null;
   /** Those that override the agent's. */
   options: Record<string, unknown>;
+  instructions: string | null;
   memory: boolean;
+  scope: string | null;
+  isolated: boolean;
+  auto_title: boolean;
+  ephemeral: boolean;
+  /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
+  status: string;
   archived: boolean;
   forked_from: string | null;
   /** For a sub-agent, the thread that delegated to it. */
@@ -1113,7 +1147,7 @@ export interface ThreadRecord {
 /** Sent to an identity's subscribers when something that a list shows has changed. */
 export interface ThreadUpdated {
   type: "thread.updated";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1147,7 +1181,7 @@ export interface ToolCall {
 /** A call has its result, or has been given up. */
 export interface ToolFinished {
   type: "tool.finished";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1162,7 +1196,7 @@ export interface ToolFinished {
 /** The model called one of the app's tools. Claim the call, run it, and respond. */
 export interface ToolRequested {
   type: "tool.requested";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1199,7 +1233,7 @@ export interface TurnError {
 /** A turn's last event. It holds what `turn/wait` answers. */
 export interface TurnFinished {
   type: "turn.finished";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1223,7 +1257,7 @@ export interface TurnFinished {
 /** A turn must wait for those before it. */
 export interface TurnQueued {
   type: "turn.queued";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1253,7 +1287,7 @@ export interface TurnResult {
 /** A model call or a write failed, and will be tried again. */
 export interface TurnRetrying {
   type: "turn.retrying";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1269,7 +1303,7 @@ export interface TurnRetrying {
 /** A turn has the thread's lock, and its message joins the transcript. */
 export interface TurnStarted {
   type: "turn.started";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1286,7 +1320,7 @@ export interface TurnStatus {
 /** A message will join the running turn at its next step. */
 export interface TurnSteered {
   type: "turn.steered";
-  /** Empty only when an identity's subscription has lagged. */
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
   thread_id: string;
   /** On durable events. It counts from 1 in each thread, without gaps. */
   seq?: number;
@@ -1390,6 +1424,16 @@ export interface ThreadCreateParams {
   external_id?: string | null;
   /** False: no block, recall, extraction or memory tool, and it is never recalled elsewhere. `history/search` still finds it. @default true */
   memory?: boolean;
+  /** Sent after the agent's. */
+  instructions?: string | null;
+  /** A project's name. The thread sees the memories and threads of that scope and those that have none, and what is said or learned in it appears in no other. */
+  scope?: string | null;
+  /** It sees only its scope. @default false */
+  isolated?: boolean;
+  /** While it has no title, have the summarizer's model write one after a turn. @default false */
+  auto_title?: boolean;
+  /** It is never listed, searched, recalled, learned from or exported. Its bytes are wiped when it is deleted, or `daemon.ephemeral_ttl_s` after its last message. @default false */
+  ephemeral?: boolean;
 }
 
 export interface ThreadListParams {
@@ -1412,6 +1456,12 @@ export interface ThreadListParams {
   agent?: string | null;
   forked_from?: string | null;
   title_contains?: string | null;
+  /** Only this scope's. Unset or null: every scope's, and the unscoped. */
+  scope?: string | null;
+  /** False leaves only those that have no scope, and true only those that have one. */
+  scoped?: boolean | null;
+  /** Only those whose metadata has all of these keys, with these values. */
+  metadata?: Record<string, string | boolean | number | null> | null;
   /** Only those updated since then. */
   since?: string | null;
   /** @default "updated" */
@@ -1433,6 +1483,16 @@ export interface ThreadUpdateParams {
   model?: string | null;
   /** They take the place of all of the thread's earlier ones. */
   options?: Options | null;
+  /** Sent after the agent's. */
+  instructions?: string | null;
+  agent?: string | null;
+  /** While it is off, no other thread recalls this one. What is said meanwhile is never recalled or learned, even once it is on again. */
+  memory?: boolean | null;
+  /** Its messages move with it. Memories that were learned from them stay where they are. */
+  scope?: string | null;
+  /** A thread that leaves its scope for none is no longer isolated. */
+  isolated?: boolean | null;
+  auto_title?: boolean | null;
 }
 
 export interface ThreadDeleteParams {
@@ -1456,6 +1516,12 @@ export interface ThreadReadParams {
   generation?: number | null;
   /** @default "oldest" */
   order?: "oldest" | "newest";
+}
+
+export interface MessageGetParams {
+  message_id: string;
+  /** The thread whose siblings to list. Unset: the one that it was written in. */
+  thread_id?: string | null;
 }
 
 export interface ThreadGenerationsParams {
@@ -1519,6 +1585,11 @@ export interface ThreadRewindParams {
   message_id: string;
 }
 
+export interface ThreadSwitchParams {
+  thread_id: string;
+  message_id: string;
+}
+
 export interface ThreadRepairParams {
   thread_id: string;
   /** The message to set aside. Unset: ask the provider which ones it refuses. */
@@ -1548,7 +1619,13 @@ export interface HistorySearchParams {
   query: string;
   /** @default "default" */
   identity?: string;
-  /** Only this thread's current branch. */
+  /** This scope's, and what is unscoped. Unset: only what is unscoped. */
+  scope?: string | null;
+  /** Leave out what is unscoped. @default false */
+  isolated?: boolean;
+  /** Every scope's, whatever `scope` says. @default false */
+  all_scopes?: boolean;
+  /** Only this thread's current branch, whatever its scope. */
   thread_id?: string | null;
   /** @default 10 */
   limit?: number;
@@ -1585,6 +1662,8 @@ export interface TurnEditParams {
   idempotency_key?: string | null;
   /** If a turn is running: wait behind it, join it at its next step, or fail with `busy`. A message with other `options` or another `model` than the running turn's waits. @default "queue" */
   on_busy?: "queue" | "steer" | "reject";
+  /** The user's message to replace, on any branch. Unset: the last one. */
+  message_id?: string | null;
 }
 
 export interface TurnRegenerateParams {
@@ -1592,6 +1671,8 @@ export interface TurnRegenerateParams {
   options?: Options | null;
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
+  /** The request, or any message of its answer, on any branch. Unset: the last request. */
+  message_id?: string | null;
   /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
   idempotency_key?: string | null;
 }
@@ -1660,6 +1741,8 @@ export interface MemoryAddParams {
   inferable?: boolean;
   /** @default false */
   pinned?: boolean;
+  /** Only threads of this scope see it. */
+  scope?: string | null;
 }
 
 export interface MemoryListParams {
@@ -1669,6 +1752,12 @@ export interface MemoryListParams {
   cursor?: string | null;
   /** @default "default" */
   identity?: string;
+  /** This scope's, and what is unscoped. Unset: only what is unscoped. */
+  scope?: string | null;
+  /** Leave out what is unscoped. @default false */
+  isolated?: boolean;
+  /** Every scope's, whatever `scope` says. @default false */
+  all_scopes?: boolean;
   /** @default "active" */
   status?: "active" | "pending" | "superseded";
 }
@@ -1677,6 +1766,12 @@ export interface MemorySearchParams {
   query: string;
   /** @default "default" */
   identity?: string;
+  /** This scope's, and what is unscoped. Unset: only what is unscoped. */
+  scope?: string | null;
+  /** Leave out what is unscoped. @default false */
+  isolated?: boolean;
+  /** Every scope's, whatever `scope` says. @default false */
+  all_scopes?: boolean;
   /** @default "active" */
   status?: "active" | "pending" | "superseded";
   /** @default 20 */
@@ -1742,6 +1837,12 @@ export interface MemoryRecallParams {
   query: string;
   /** @default "default" */
   identity?: string;
+  /** This scope's, and what is unscoped. Unset: only what is unscoped. */
+  scope?: string | null;
+  /** Leave out what is unscoped. @default false */
+  isolated?: boolean;
+  /** Every scope's, whatever `scope` says. @default false */
+  all_scopes?: boolean;
   /** Whose settings to rank by. @default "default" */
   agent?: string;
   app?: string | null;
@@ -1930,6 +2031,8 @@ export interface Methods {
   "thread/append": { params: ThreadAppendParams; result: Appended };
   /** Read the current branch from its start, or what the model saw in one generation. */
   "thread/read": { params: ThreadReadParams; result: Messages };
+  /** Read one message, even of a branch that the thread has left. */
+  "message/get": { params: MessageGetParams; result: Message };
   /** List a thread's generations, the oldest first. */
   "thread/generations": { params: ThreadGenerationsParams; result: Generations };
   /** List a thread's turns, the oldest first. */
@@ -1950,6 +2053,8 @@ export interface Methods {
   "thread/uncompact": { params: ThreadUncompactParams; result: Opened };
   /** Go back to a message. What followed it stays readable in earlier generations. */
   "thread/rewind": { params: ThreadRewindParams; result: Opened };
+  /** Go to the branch through a message, such as a sibling, with all that last followed it. */
+  "thread/switch": { params: ThreadSwitchParams; result: Opened };
   /** Stop sending the messages that the provider refuses. */
   "thread/repair": { params: ThreadRepairParams; result: Repaired };
   /** Let the model see a tool's result that the guard withheld. */
@@ -1958,13 +2063,13 @@ export interface Methods {
   "thread/fork": { params: ThreadForkParams; result: ThreadInfo };
   /** Keep a message whole through compactions, or stop doing so. */
   "thread/pin": { params: ThreadPinParams; result: Record<string, unknown> };
-  /** Search an identity's messages by their words. */
+  /** Search the messages in a scope's sight by their words. */
   "history/search": { params: HistorySearchParams; result: HistoryHits };
   /** Send a message, as `text` or as `content`. The answer comes once it is durable. */
   "turn/start": { params: TurnStartParams; result: TurnAccepted };
-  /** Start a turn in place of the last request. It never queues, whatever `on_busy` says. */
+  /** Start a turn in place of a request. It never queues, whatever `on_busy` says. */
   "turn/edit": { params: TurnEditParams; result: TurnAccepted };
-  /** Answer the last request again. It never queues. */
+  /** Answer a request again. It never queues. */
   "turn/regenerate": { params: TurnRegenerateParams; result: TurnAccepted };
   /** Wait for a turn to end. One that failed is a result, not an error. */
   "turn/wait": { params: TurnWaitParams; result: TurnResult };
@@ -2002,7 +2107,7 @@ export interface Methods {
   "memory/forget": { params: MemoryForgetParams; result: Forgotten };
   /** Show a memory with the messages that it came from. */
   "memory/why": { params: MemoryWhyParams; result: MemoryOrigin };
-  /** List memories of every status but forgotten. */
+  /** List memories of every scope, and of every status but forgotten. */
   "memory/export": { params: MemoryExportParams; result: Memories };
   /** Add exported memories. Those that are already known are passed over. */
   "memory/import": { params: MemoryImportParams; result: Imported };
@@ -2062,6 +2167,7 @@ export type Event =
   | ThreadCreated
   | ThreadUpdated
   | ThreadDeleted
+  | MemoryChanged
   | TurnQueued
   | TurnStarted
   | TurnSteered
@@ -2103,6 +2209,7 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "thread/get",
   "thread/update",
   "thread/read",
+  "message/get",
   "thread/generations",
   "thread/turns",
   "thread/context",
@@ -2110,6 +2217,7 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "thread/unsubscribe",
   "identity/subscribe",
   "identity/unsubscribe",
+  "thread/switch",
   "thread/pin",
   "history/search",
   "turn/wait",

@@ -13,6 +13,8 @@ export type Content = NonNullable<TurnStartParams["content"]>;
 export type SendOptions = Abortable &
   Pick<TurnStartParams, "context" | "idempotency_key" | "on_busy" | "options" | "model">;
 
+type RedoOptions = SendOptions & Pick<Params<"turn/edit">, "message_id">;
+
 export interface WatchOptions extends Abortable {
   /** Begin after this `seq`: 0 replays all. Unset: from when it is first iterated. */
   after?: number;
@@ -40,13 +42,13 @@ export class Thread {
     return this.#turn("turn/start", { ...body(content), ...options });
   }
 
-  /** Like `send`, in place of the last request. */
-  edit(content: Content, options: Omit<SendOptions, "on_busy"> = {}): Events {
+  /** Like `send`, in place of the last request or the one named. */
+  edit(content: Content, options: Omit<RedoOptions, "on_busy"> = {}): Events {
     return this.#turn("turn/edit", { ...body(content), ...options });
   }
 
-  /** Answers the last request again. */
-  regenerate(options: Omit<SendOptions, "on_busy" | "context"> = {}): Events {
+  /** Answers the last request again, or the one that `message_id` is or answers. */
+  regenerate(options: Omit<RedoOptions, "on_busy" | "context"> = {}): Events {
     return this.#turn("turn/regenerate", options);
   }
 
@@ -70,6 +72,16 @@ export class Thread {
       messages.push(...page.messages);
       if (!(cursor = page.next_cursor)) return { messages, seq: page.seq };
     }
+  }
+
+  /** One message of any of its branches. */
+  message(messageId: string): Promise<Message> {
+    return this.call("message/get", { message_id: messageId });
+  }
+
+  /** Goes to the branch through a message, such as one of `sibling_ids`. */
+  async switch(messageId: string): Promise<void> {
+    await this.call("thread/switch", { message_id: messageId });
   }
 
   /** Replaces the tools that the model is offered, and that this handle runs. */
@@ -96,7 +108,7 @@ export class Thread {
     }
   }
 
-  async *#turn(method: Starter, { signal, ...params }: Own<"turn/start"> & Abortable): Events {
+  async *#turn(method: Starter, { signal, ...params }: Own<"turn/edit"> & Abortable): Events {
     const events = new ThreadSubscription(this.#link, this.id, undefined, signal);
     try {
       const next = await this.#follow(events, signal);

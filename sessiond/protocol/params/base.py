@@ -1,8 +1,10 @@
 """What the parameters of many methods share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from sessiond.core.scopes import Viewer
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -44,6 +46,28 @@ class OfIdentity(Params):
     """Parameters that name an identity, which owns threads and memories."""
 
     identity: Name = "default"
+
+
+class InScope(OfIdentity):
+    """Parameters that see an identity's memories or messages as a thread of one scope does."""
+
+    scope: Name | None = None
+    """This scope's, and what is unscoped. Unset: only what is unscoped."""
+    isolated: bool = False
+    """Leave out what is unscoped."""
+    all_scopes: bool = False
+    """Every scope's, whatever `scope` says."""
+
+    @model_validator(mode="after")
+    def _has_a_scope(self) -> Self:
+        if self.isolated and self.scope is None:
+            raise ValueError("`isolated` needs a `scope`")
+        return self
+
+    def viewer(self) -> Viewer:
+        if self.all_scopes:
+            return Viewer(self.identity)
+        return Viewer.in_scope(self.identity, self.scope, self.isolated)
 
 
 class OfThread(Params):

@@ -3,11 +3,12 @@
 from datetime import date
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from sessiond.core.memories import MemoryKind, Writer
+from sessiond.core.memories import SCOPE_TAG, MemoryKind, Writer
 from sessiond.protocol.chat_format import Items, Moment
 from sessiond.protocol.params.base import (
+    InScope,
     Limit,
     Name,
     OfIdentity,
@@ -20,8 +21,16 @@ MemoryText = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)
 ]
 Confidence = Annotated[float, Field(ge=0, le=1)]
-Tags = Annotated[list[Name], Field(max_length=64)]
 ListedStatus = Literal["active", "pending", "superseded"]
+
+
+def _unreserved(tags: list[str]) -> list[str]:
+    if any(tag.startswith(SCOPE_TAG) for tag in tags):
+        raise ValueError(f"tags that begin with {SCOPE_TAG!r} are reserved; give a `scope`")
+    return tags
+
+
+Tags = Annotated[list[Name], Field(max_length=64), AfterValidator(_unreserved)]
 
 
 class OfMemory(Params):
@@ -40,15 +49,17 @@ class MemoryAdd(OfIdentity):
     inferable: bool = False
     """An agent could find it out for itself, so keep it out of the memory block."""
     pinned: bool = False
+    scope: Name | None = None
+    """Only threads of this scope see it."""
 
 
-class MemoryList(OfIdentity, Paged):
+class MemoryList(InScope, Paged):
     """Which of an identity's memories to list."""
 
     status: ListedStatus = "active"
 
 
-class MemorySearch(OfIdentity):
+class MemorySearch(InScope):
     """The words to look for in an identity's memories."""
 
     query: str
@@ -124,6 +135,7 @@ class ImportedMemory(_Exported):
     confidence: Confidence = 1.0
     tags: Tags = []
     pinned: bool = False
+    scope: Name | None = None
     created_at: Moment | None = None
     said_at: Moment | None = None
     noted_on: date | None = None
@@ -148,7 +160,7 @@ class MemoryExtract(OfThread):
     """Read the whole thread anew, as after a change to a better model."""
 
 
-class MemoryRecall(OfIdentity):
+class MemoryRecall(InScope):
     """A query by which to rank an identity's memories and messages."""
 
     query: str
@@ -160,11 +172,11 @@ class MemoryRecall(OfIdentity):
     """The time from which words such as "yesterday" count."""
 
 
-class HistorySearch(OfIdentity):
+class HistorySearch(InScope):
     """The words to look for in an identity's messages."""
 
     query: str
     thread_id: str | None = None
-    """Only this thread's current branch."""
+    """Only this thread's current branch, whatever its scope."""
     limit: Limit = 10
     cursor: str | None = None

@@ -13,9 +13,11 @@ from sessiond.protocol.params.base import (
     OfMessage,
     OfThread,
     Paged,
+    Params,
 )
 
 Title = Annotated[str, Field(max_length=1000)]
+Instructions = Annotated[str, Field(max_length=100_000)]
 
 
 class ThreadCreate(OfIdentity):
@@ -38,6 +40,18 @@ class ThreadCreate(OfIdentity):
     memory: bool = True
     """False: no block, recall, extraction or memory tool, and it is never recalled elsewhere.
     `history/search` still finds it."""
+    instructions: Instructions | None = None
+    """Sent after the agent's."""
+    scope: Name | None = None
+    """A project's name. The thread sees the memories and threads of that scope and those that have
+    none, and what is said or learned in it appears in no other."""
+    isolated: bool = False
+    """It sees only its scope."""
+    auto_title: bool = False
+    """While it has no title, have the summarizer's model write one after a turn."""
+    ephemeral: bool = False
+    """It is never listed, searched, recalled, learned from or exported. Its bytes are wiped when it
+    is deleted, or `daemon.ephemeral_ttl_s` after its last message."""
 
 
 class ThreadList(OfIdentity, Paged):
@@ -56,6 +70,14 @@ class ThreadList(OfIdentity, Paged):
     agent: Name | None = None
     forked_from: Name | None = None
     title_contains: Title | None = None
+    scope: Name | None = None
+    """Only this scope's. Unset or null: every scope's, and the unscoped."""
+    scoped: bool | None = None
+    """False leaves only those that have no scope, and true only those that have one."""
+    metadata: Annotated[dict[str, str | bool | int | float | None], Field(max_length=32)] | None = (
+        None
+    )
+    """Only those whose metadata has all of these keys, with these values."""
     since: Moment | None = None
     """Only those updated since then."""
     sort: Literal["updated", "created", "tokens", "messages"] = "updated"
@@ -73,6 +95,17 @@ class ThreadUpdate(OfThread):
     """As `provider/id`, in place of the agent's."""
     options: Options | None = None
     """They take the place of all of the thread's earlier ones."""
+    instructions: Instructions | None = None
+    """Sent after the agent's."""
+    agent: Name | None = None
+    memory: bool | None = None
+    """While it is off, no other thread recalls this one. What is said meanwhile is never recalled
+    or learned, even once it is on again."""
+    scope: Name | None = None
+    """Its messages move with it. Memories that were learned from them stay where they are."""
+    isolated: bool | None = None
+    """A thread that leaves its scope for none is no longer isolated."""
+    auto_title: bool | None = None
 
 
 class ThreadAppend(OfThread):
@@ -89,6 +122,14 @@ class ThreadRead(OfThread, Paged):
     generation: Count | None = None
     """What the model saw in this generation, the summary first."""
     order: Literal["oldest", "newest"] = "oldest"
+
+
+class MessageGet(Params):
+    """A message to read, on any branch."""
+
+    message_id: str
+    thread_id: str | None = None
+    """The thread whose siblings to list. Unset: the one that it was written in."""
 
 
 class PageOfThread(OfThread, Paged):

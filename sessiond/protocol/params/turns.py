@@ -49,12 +49,17 @@ class TurnStart(OfNewTurn):
 
 
 class TurnEdit(TurnStart):
-    """Replaces the last request. It never queues, whatever `on_busy` says."""
+    """Replaces a request, on a new branch. It never queues, whatever `on_busy` says."""
+
+    message_id: str | None = None
+    """The user's message to replace, on any branch. Unset: the last one."""
 
 
 class TurnRegenerate(OfNewTurn):
-    """A thread whose last request to answer again."""
+    """A request to answer again, on a new branch."""
 
+    message_id: str | None = None
+    """The request, or any message of its answer, on any branch. Unset: the last request."""
     idempotency_key: Name | None = None
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 

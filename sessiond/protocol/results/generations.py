@@ -41,7 +41,7 @@ class Generation(Result):
     sealed: bool
     reason: str
     """`start`, `compact`, `uncompact`, `rewind`, `fork`, `prompt`, `tools`, `model`, `forget`,
-    `repair`, `redact` or `release`."""
+    `memory`, `repair`, `redact` or `release`."""
     tokens: int
     created_at: datetime
     model: str

@@ -44,6 +44,7 @@ class MemoryInfo(Result):
     confidence: float
     tags: list[str]
     pinned: bool
+    scope: str | None = None
     created_at: datetime
     said_at: datetime
     """When it was last said or corrected."""

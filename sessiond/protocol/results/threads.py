@@ -21,6 +21,9 @@ class Message(Result):
     created_at: datetime
     tokens: int
     parent_id: str | None = None
+    sibling_ids: list[str] = []
+    """The messages with its parent, itself included, the oldest first. Only `thread/read` and
+    `message/get` give them."""
     turn_id: str | None = None
     name: str | None = None
     model: str | None = None
@@ -73,7 +76,14 @@ class ThreadInfo(Result):
     """Null: the agent's."""
     options: dict[str, Any] = {}
     """Those that override the agent's."""
+    instructions: str | None = None
     memory: bool
+    scope: str | None = None
+    isolated: bool = False
+    auto_title: bool = False
+    ephemeral: bool = False
+    status: str = "idle"
+    """`running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`."""
     archived: bool
     forked_from: str | None
     parent_id: str | None

@@ -66,11 +66,11 @@ class MemoryComparer:
         return self._can_tell[model]
 
     async def _known(self, new: Memory, said: str) -> list[Memory]:
-        """Fetch the active memories to compare with.
+        """Fetch the active memories of its scope to compare with.
 
         They are those that share words with it, and the leading ones, which may share only a topic.
         """
-        query, rule = f"{new.text}\n{said}", TagRule()
+        query, rule = f"{new.text}\n{said}", TagRule(scopes=frozenset({new.scope}))
         found = await self._backend.search(new.identity, query, "active", rule, _BY_WORDS)
         leading = await self._backend.top(new.identity, rule, _LEADING)
         unique = {each.id: each for each in (*(memory for memory, _ in found), *leading)}

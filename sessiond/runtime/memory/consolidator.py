@@ -154,7 +154,7 @@ def _repeats(active: Sequence[Memory]) -> list[tuple[Memory, Memory]]:
     """Pair each memory that differs from another only in its wording with the one to keep."""
     alike = defaultdict(list)
     for memory in active:
-        alike[fingerprint(memory.text)].append(memory)
+        alike[memory.scope, fingerprint(memory.text)].append(memory)
     pairs = []
     for group in alike.values():
         kept = max(group, key=lambda memory: (is_a_persons(memory), memory.said_at))

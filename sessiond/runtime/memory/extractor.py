@@ -41,7 +41,7 @@ _TRIES_PER_BATCH = 3
 
 def has_work(thread: Thread, agent: Agent) -> bool:
     """Whether a thread has messages to extract from. One that has had no turn is left alone."""
-    wanted = agent.memory.extract and thread.use_memory and thread.last_turn_at is not None
+    wanted = agent.memory.extract and thread.is_remembered and thread.last_turn_at is not None
     return wanted and thread.length > thread.mined_length
 
 
@@ -101,7 +101,9 @@ class MemoryExtractor:
             if again:
                 await self._advance(live, live.head, live.thread.mined_length, 0)
             end = live.thread.length
-            while live.thread.mined_length < min(end, live.thread.length):
+            while live.thread.is_remembered and live.thread.mined_length < min(
+                end, live.thread.length
+            ):
                 try:
                     await self._extract_batch(live, agent, end, learned)
                 except NotFound:
@@ -137,7 +139,7 @@ class MemoryExtractor:
                 reply = await self._ask(live, agent, question)
                 noted = await workers.run(extraction.facts, reply, excerpt)
                 found = [await self._doubted_if_passing(live, agent, fact) for fact in noted]
-                if not _is_on_branch(live, head, stop):
+                if not (_is_on_branch(live, head, stop) and live.thread.is_remembered):
                     return
                 learned.memory_ids += await self._learn_all(live, agent, excerpt, found)
             except extraction.Unusable:
@@ -166,7 +168,7 @@ class MemoryExtractor:
         )
 
     async def _excerpts(self, head: Generation, depths: range) -> list[Excerpt]:
-        """Read the excerpts to ask about, leaving out messages that were forgotten.
+        """Read the excerpts to ask about, leaving out what is forgotten or off the record.
 
         The messages before `depths` are read too, since one may have begun a role-play.
         """
@@ -177,7 +179,7 @@ class MemoryExtractor:
         forgotten = {r.item_id for r in await read(retractions.of, ids) if not r.current_id}
 
         def is_kept(message: Message) -> bool:
-            return forgotten.isdisjoint((message.id, message.turn_id))
+            return not message.off_record and forgotten.isdisjoint((message.id, message.turn_id))
 
         excerpts = await workers.run(extraction.excerpts, found, depths.start)
         return [
@@ -216,6 +218,7 @@ class MemoryExtractor:
         memory = self._memory_service.new(
             live.thread.identity,
             fact.text,
+            scope=live.thread.scope,
             kind=fact.kind,
             author="extractor",
             status="pending" if agent.memory.review or fact.is_doubtful else "active",

@@ -15,7 +15,8 @@ from sessiond.core.errors import loggable
 from sessiond.core.generations import Fold, MemoryBlock, Quote
 from sessiond.core.memories import PASSED, Hit, Note, Retraction
 from sessiond.core.messages import Message
-from sessiond.memory.block import MAX_CANDIDATES, render_block
+from sessiond.core.scopes import Viewer
+from sessiond.memory.block import render_block
 from sessiond.memory.note import MAX_HITS, render_note
 from sessiond.memory.plugin_loader import load_filter
 from sessiond.memory.recall import Recall, Recalled, Search
@@ -23,6 +24,7 @@ from sessiond.memory.service import MemoryService
 from sessiond.memory.write_guard import is_forgotten
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import results
+from sessiond.runtime.memory.leading import LeadingMemories
 from sessiond.runtime.memory.text_indexer import TextIndexer
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import Tasks
@@ -57,10 +59,11 @@ class MemoryRetriever:
     ) -> None:
         self._memory_service = memory_service
         self.breaker = Breaker(clock, _REST_AFTER_FAILURES)
+        self._leading = LeadingMemories(memory_service, database.is_shared)
         self._recall = recall
         self._indexer = indexer
         self._up_to_date_at: WeakKeyDictionary[LiveThread, tuple[int, ...]] = WeakKeyDictionary()
-        """The retraction, sweep and head at which a thread's block and notes were last current."""
+        """The retraction, departure and head at which a thread's block and notes were current."""
         self._quotes_checked: WeakKeyDictionary[LiveThread, tuple[int, Fold]] = WeakKeyDictionary()
         """The retraction at which a thread's fold was last found to quote nothing forgotten."""
         self._pks_in_view: WeakKeyDictionary[LiveThread, PksInView] = WeakKeyDictionary()
@@ -72,29 +75,31 @@ class MemoryRetriever:
     async def block(self, live: LiveThread, agent: Agent, preview: bool = False) -> MemoryBlock:
         """Build a fresh memory block. If the read fails or is late, keep the head's own."""
         thread, settings, old = live.thread, agent.memory, live.head.block
+        epoch = thread.memory_epoch
         if not thread.use_memory or not settings.block_max_tokens:
-            return MemoryBlock("empty")
+            return MemoryBlock("empty", epoch=epoch)
         try:
-            read = partial(self.fresh_block, thread.identity, agent)
-            block = await self._tasks.within(settings.block_deadline_ms, read)
+            read = partial(self.fresh_block, thread.viewer, agent, live)
+            block = replace(await self._tasks.within(settings.block_deadline_ms, read), epoch=epoch)
         except Exception as error:
             cause = "deadline" if isinstance(error, TimeoutError) else loggable(error)
             log.warning("[memory_block] error thread=%s cause=%s", live.id, cause)
-            if not old.text:
-                return MemoryBlock("error")
+            if not old.text or old.epoch != epoch:
+                return MemoryBlock("error", epoch=epoch)
             block = replace(old, state="kept")
         if not preview:
             count = len(block.memory_ids)
             log.info("[memory_block] %s thread=%s memories=%d", block.state, live.id, count)
         return block
 
-    async def fresh_block(self, identity: str, agent: Agent) -> MemoryBlock:
-        """Render an identity's leading memories as a block, with no deadline."""
+    async def fresh_block(
+        self, viewer: Viewer, agent: Agent, live: LiveThread | None = None
+    ) -> MemoryBlock:
+        """Render the leading memories in a viewer's sight as a block, with no deadline."""
         as_of, rule = self._memory_service.as_of, load_filter(agent.memory.filter).for_block
-        rule = replace(rule, excluded=rule.excluded | {PASSED})
-        memories = await self._memory_service.backend.top(identity, rule, MAX_CANDIDATES)
-        current = (m for m in memories if m.pinned or PASSED not in m.tags)
-        own = [m for m in current if m.identity == identity and m.status == "active"]
+        own = await self._leading.read(
+            viewer, replace(rule, excluded=rule.excluded | {PASSED}), live
+        )
         offset = self._clock.utc_offset()
         block = await render_block(own, agent.memory.block_max_tokens, offset, self._counter)
         return replace(block, as_of=as_of)
@@ -102,11 +107,11 @@ class MemoryRetriever:
     async def outdated(self, live: LiveThread) -> list[Retraction]:
         """Find what the head's block and notes show that has since been corrected or forgotten.
 
-        A message whose thread is deleted counts as forgotten. That is not recorded, so that the
-        thread is recalled again if it is imported again.
+        A message whose thread is deleted or out of sight counts as forgotten. That is not recorded,
+        so that the thread is recalled again if it comes back.
         """
         shown = await _shown(live)
-        state = (self._memory_service.as_of, self._indexer.sweeps, live.head.number)
+        state = (self._memory_service.as_of, self._indexer.departures, live.head.number)
         is_known = self._up_to_date_at.get(live) == state and not self._database.is_shared
         if not shown or is_known:
             return []
@@ -118,7 +123,7 @@ class MemoryRetriever:
             or (each.number > shown[each.item_id] and not each.is_a_merge)
         ]
         if quoted := [each for each in shown if not each.startswith("mem_")]:
-            gone = await self._database.read(history.deleted, quoted)
+            gone = await self._database.read(history.out_of_reach, live.thread.viewer, quoted)
             found = [each for each in found if each.item_id not in gone]
             found += [Retraction(0, each, None, "", ()) for each in gone]
         if not found:
@@ -165,7 +170,7 @@ class MemoryRetriever:
 
     async def search(
         self,
-        identity: str,
+        viewer: Viewer,
         agent: Agent,
         query: str,
         limit: int,
@@ -174,7 +179,7 @@ class MemoryRetriever:
     ) -> list[Hit]:
         """Run recall for a client or the model that asks, with no deadline or cut for relevance."""
         await self._indexer.flush()
-        wanted = self._search(identity, agent, query, limit, now)
+        wanted = self._search(viewer, agent, query, limit, now)
         wanted = replace(wanted, in_view=self._in_view(asker) if asker else None)
         return list((await self._recall.search(wanted)).hits)
 
@@ -190,9 +195,10 @@ class MemoryRetriever:
             return None, None
         as_of, started = self._memory_service.as_of, clock.ticks()
         corrections = [each for each in await self.outdated(live) if each.current_id]
-        outcome, (hits, share) = await self._hits(
-            live, agent, request, settings.recall_each_turn_ms - waited_ms
-        )
+        pinned = await self._newly_pinned(live, agent, waited_ms)
+        left_ms = settings.recall_each_turn_ms - waited_ms - (clock.ticks() - started)
+        outcome, (found, share) = await self._hits(live, agent, request, left_ms)
+        hits = list({hit.id: hit for hit in (*pinned, *found)}.values())
         is_fenced = agent.model.profile.fence_notes
         note = await render_note(
             request.depth,
@@ -209,15 +215,15 @@ class MemoryRetriever:
         ids = list(note.hit_ids) if note else []
         return note, results.RecallRecord(outcome=outcome, ms=clock.ticks() - started, ids=ids)
 
-    def _search(self, identity: str, agent: Agent, query: str, limit: int, now: int) -> Search:
+    def _search(self, viewer: Viewer, agent: Agent, query: str, limit: int, now: int) -> Search:
         rule, embedder = load_filter(agent.memory.filter).for_recall, agent.memory.embedder
         return Search(
-            identity=identity,
+            viewer=viewer,
             query=query,
             now=now,
             utc_offset=self._clock.utc_offset(),
             limit=limit,
-            rule=rule,
+            rule=replace(rule, scopes=viewer.scopes),
             embedder=embedder,
         )
 
@@ -230,6 +236,22 @@ class MemoryRetriever:
         pks = self._pks_in_view.get(live) or self._pks_in_view.setdefault(live, PksInView())
         return InView(head.branch, depths, not head.fold.end, pks)
 
+    async def _newly_pinned(self, live: LiveThread, agent: Agent, waited_ms: int) -> list[Hit]:
+        """Find the pinned memories that the block would have shown, had they been pinned then."""
+        settings = agent.memory
+        if not settings.block_max_tokens or self.breaker.is_open:
+            return []
+        if (pinned := self._leading.known_pins(live)) is None:
+            deadline_ms = (settings.recall_each_turn_ms or settings.block_deadline_ms) - waited_ms
+            try:
+                pinned = await self._tasks.within(deadline_ms, partial(self._leading.pins, live))
+            except Exception:  # Recall meets the same backend next, and reports it.
+                if not settings.recall_each_turn_ms:
+                    self.breaker.failed(_REST_S)
+                return []
+        known = {*await _shown(live), *live.head.block.unfitted_pins} if pinned else ()
+        return [each.as_hit(1.0, relevant=True) for each in pinned if each.id not in known]
+
     async def _hits(
         self, live: LiveThread, agent: Agent, request: Message, deadline_ms: int
     ) -> tuple[str, Recalled]:
@@ -239,7 +261,7 @@ class MemoryRetriever:
             return "resting", Recalled()
         thread = live.thread
         wanted = replace(
-            self._search(thread.identity, agent, request.text, MAX_HITS, request.created_at),
+            self._search(thread.viewer, agent, request.text, MAX_HITS, request.created_at),
             embedder_wait_s=deadline_ms * _EMBEDDER_SHARE / 1000,
             only_relevant=True,
             note_tokens=_note_tokens(agent),

@@ -27,8 +27,8 @@ class TextIndexer:
     """Adds committed messages to the word index, and drops those of deleted threads."""
 
     def __init__(self, *, clock: Clock, database: Database, tasks: Tasks, read_only: bool) -> None:
-        self.sweeps = 0
-        """How many have begun. Every deletion is followed by one."""
+        self.departures = 0
+        """Rises whenever a thread is deleted, or may have left another's sight."""
         self._working = anyio.Lock()
         self._rewriting = database.mutex("rewrite")
         self._wake = anyio.Event()
@@ -50,6 +50,7 @@ class TextIndexer:
             yield
 
     def observe(self, thread: Thread, change: Change) -> None:
+        self.departures += "memory_epoch" in change.values
         if change.messages:
             self._commits_seen += 1
             self._unindexed.setdefault(thread.identity, set()).add(thread.id)
@@ -135,7 +136,7 @@ class TextIndexer:
 
     async def sweep(self) -> None:
         """Drop the messages of deleted threads, from the index and the table alike."""
-        self.sweeps += 1
+        self.departures += 1
         found = None
         while found is None or len(found) == _BATCH:
             async with self.paused():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import anyio
 
-from sessiond.core.errors import Busy, NotFound, SessiondError, thread_not_found
+from sessiond.core.errors import NotFound, thread_not_found
 from sessiond.core.redaction import Redaction
 from sessiond.memory.database import DatabaseBackend
 from sessiond.memory.service import MemoryService
@@ -25,14 +25,13 @@ from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.threads.manager import ThreadManager
 from sessiond.store.database import Database
-from sessiond.store.purge import deletion, residue
+from sessiond.store.purge import deletion, residue, wiping
 from sessiond.store.purge.residue import Sought
 from sessiond.store.queries import messages, threads, turns
 
 _SHARED = {"agents": "an app's agent", "blobs": "an attachment, a tool or instructions"}
 _IN_BACKEND = "the memory backend, as emptied records with this name"
 _IN_POSTGRESQL = "PostgreSQL's free space until a VACUUM FULL, and its WAL and backups"
-_LOG_ATTEMPTS = 60
 
 
 class Purger:
@@ -221,17 +220,5 @@ async def _wipe(database: Database) -> None:
 
     It is done even if nothing was found, so that repeating a purge finishes it.
     """
-    try:
-        await database.write(residue.drop_leftovers)
-        if database.is_shared:
-            return
-        await database.write(residue.rebuild_file)
-        for _ in range(_LOG_ATTEMPTS):
-            if await database.write(residue.empty_log):
-                return
-        raise Busy("Another program is reading the database.", "Close it.")
-    except SessiondError as error:
-        raise type(error)(
-            f"It was removed, but its bytes are still in the database's files. {error.message}",
-            f"{error.hint} Then repeat the purge, to wipe them.",
-        ) from None
+    await database.write(residue.drop_leftovers)
+    await wiping.wipe(database, "Then repeat the purge, to wipe them.")

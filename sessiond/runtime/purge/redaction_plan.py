@@ -11,7 +11,7 @@ from sessiond.compaction.ledger import identifiers
 from sessiond.core import workers
 from sessiond.core.branches import Branch
 from sessiond.core.generations import Fold, Generation, Quote
-from sessiond.core.memories import Memory
+from sessiond.core.memories import Memory, scoped_tags
 from sessiond.core.messages import Message
 from sessiond.core.redaction import MASK, Redaction
 from sessiond.core.text import fence, windows
@@ -126,6 +126,8 @@ class RedactionPlan:
         new = {"title": new_title, "metadata": redaction.value(metadata)}
         if redaction.value(thread.external_id) != thread.external_id:
             new["external_id"] = None
+        if thread.instructions:
+            new["instructions"] = redaction.text(thread.instructions)
         if thread.options:
             new["options"] = redaction.options(thread.options)
         if task := thread.assignment:
@@ -155,7 +157,7 @@ def redacted(redaction: Redaction, memory: Memory) -> Memory:
     return replace(
         memory,
         text=redaction.text(memory.text),
-        tags=redaction.value(memory.tags),
+        tags=scoped_tags(redaction.value(scoped_tags(memory.tags, None)), memory.scope),
         revisions=tuple(replace(each, text=redaction.text(each.text)) for each in memory.revisions),
     )
 

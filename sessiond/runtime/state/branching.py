@@ -1,4 +1,4 @@
-"""Moves a thread's view of its past, by reference: rewind, fork, uncompact, repair and pin."""
+"""Moves a thread's view of its past: rewind, switch, fork, uncompact, repair and pin."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -72,16 +72,42 @@ class HistoryEditor:
         await lock.commit(change, release=True)
         return change.head.number
 
-    async def undo_last_turn(self, live: LiveThread, change: Change, keep_request: bool) -> Message:
-        """Add to `change` a rewind to the last request, or to just before it, and return it."""
-        head = live.head
-        request = await self._database.read(messages.last_request, head.branch, live.thread.length)
+    async def switch(self, lock: TurnLock, message_id: str) -> int:
+        """Go to the branch through a message, as it was when the thread last left it."""
+        live = lock.live
+        source, _ = await self.locate(live, message_id)
+        if (length := source.final_length) is None:
+            return live.head.number
+        (tip_id,) = await self._database.read(messages.ids, source.branch, [range(length)[-1:]])
+        change = live.change()
+        await self.cut(live, change, source, length, tip_id, length)
+        await lock.commit(change, release=True)
+        return change.head.number
+
+    async def undo_turn(
+        self, live: LiveThread, change: Change, message_id: str | None, keep_request: bool
+    ) -> Message:
+        """Add to `change` a rewind to a request, or to just before it, and return the request.
+
+        It is the message named or the one that it answers or, with none named, the last.
+        """
+        source, length = live.head, live.thread.length
+        if message_id is not None:
+            source, depth = await self.locate(live, message_id)
+            length = depth + 1
+        request = await self._database.read(messages.last_request, source.branch, length)
         if request is None:
+            where = "yet" if message_id is None else f"before {message_id}"
             raise Conflict(
-                f"Thread {live.id} has no user message yet.", "Send one with turn/start."
+                f"Thread {live.id} has no user message {where}.", "Send one with turn/start."
+            )
+        if not keep_request and message_id not in (None, request.id):
+            raise Conflict(
+                f"Message {message_id} is not the user's, so it cannot be edited.",
+                f"Edit {request.id}, or use turn/regenerate.",
             )
         tip_id = request.id if keep_request else request.parent_id
-        source = replace(head, set_aside=tuple(d for d in head.set_aside if d != request.depth))
+        source = replace(source, set_aside=tuple(d for d in source.set_aside if d != request.depth))
         await self.cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
         return request
 
@@ -107,7 +133,13 @@ class HistoryEditor:
             metadata=thread.metadata,
             model=thread.model,
             options=thread.options,
+            instructions=thread.instructions,
             use_memory=thread.use_memory,
+            scope=thread.scope,
+            isolated=thread.isolated,
+            memory_epoch=thread.memory_epoch,
+            auto_title=thread.auto_title,
+            ephemeral=thread.ephemeral,
             forked_from=thread.id,
             pins=_pins(live, source, length),
             length=length,

@@ -7,7 +7,13 @@ from typing import Any, Concatenate, ParamSpec
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
 from sessiond.core.threads import Thread
-from sessiond.protocol.events import Event, GenerationOpened
+from sessiond.protocol.events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    Event,
+    GenerationOpened,
+    TurnFinished,
+)
 from sessiond.store.database import Connection
 from sessiond.store.queries import events, generations, messages, threads, turn_locks
 
@@ -48,7 +54,12 @@ class Change:
 
     def append(self, message: Message) -> Message:
         """Put a message at the tip of the branch, and return it as placed."""
-        placed = replace(message, depth=self._current("length"), parent_id=self._current("tip_id"))
+        placed = replace(
+            message,
+            depth=self._current("length"),
+            parent_id=self._current("tip_id"),
+            off_record=message.off_record or not self.thread.is_remembered,
+        )
         self.set(length=placed.depth + 1, tip_id=placed.id, last_write_at=self.now)
         self.add_tokens(placed.tokens)
         self.messages.append(placed)
@@ -71,6 +82,7 @@ class Change:
 
     def write(self, connection: Connection, guard: turn_locks.Guard | None) -> int:
         """Write the change in the caller's transaction, and return the last sequence number."""
+        self._follow_status(connection)
         values, details = threads.split_details(self.values)
         last_seq = turn_locks.advance(connection, self.thread, guard, values, len(self.events))
         if details:
@@ -80,6 +92,25 @@ class Change:
         messages.insert(connection, self.head.branch.open_strand, self.messages)
         events.insert(connection, self.thread.pk, last_seq - len(self.events) + 1, self.events)
         return last_seq
+
+    def _follow_status(self, connection: Connection) -> None:
+        """Keep what the thread's status is made of in step with the events.
+
+        Approvals come and go in concurrent commits, so the list is read in the transaction.
+        """
+        asking = None
+        for event in self.events:
+            if isinstance(event, TurnFinished) and "lock_holder" in self.values:
+                self.set(
+                    last_turn_failed=event.status not in ("completed", "cancelled"), asking=None
+                )
+                return
+            if isinstance(event, ApprovalRequested | ApprovalResolved):
+                known = threads.asking(connection, self.thread.pk) if asking is None else asking
+                asking = [each for each in known if each != event.approval_id]
+                if isinstance(event, ApprovalRequested):
+                    asking.append(event.approval_id)
+                self.set(asking=asking or None)
 
     def _current(self, name: str) -> Any:
         return self.values.get(name, getattr(self.thread, name))

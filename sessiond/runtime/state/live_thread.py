@@ -29,7 +29,19 @@ from sessiond.store.queries.turn_locks import Guard
 
 Observer = Callable[[Thread, Change], None]
 
-_SHOWN_IN_LISTS = {"title", "metadata", "archived", "model", "head", "last_write_at"}
+_SHOWN_IN_LISTS = {
+    "title",
+    "metadata",
+    "archived",
+    "model",
+    "head",
+    "last_write_at",
+    "agent",
+    "scope",
+    "memory_epoch",
+    "auto_title",
+    "instructions",
+}
 _ANNOUNCED_MESSAGES = 1000
 """Of a commit with more, subscribers notice the gap and read them from the database, by pages."""
 _CACHED_AT_COMMIT = 20_000
@@ -136,6 +148,7 @@ class LiveThread:
         self._event_bus.publish(("thread", self.id), event)
 
     def _committed(self, change: Change, last_seq: int) -> None:
+        old_status = self.thread.status
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:
             self.head = change.head
@@ -160,7 +173,8 @@ class LiveThread:
         event_bus, identity = self._event_bus, thread.identity
         if (
             event_bus.has_subscribers(("identity", identity))
-            and change.values.keys() & _SHOWN_IN_LISTS
+            and (change.values.keys() & _SHOWN_IN_LISTS or thread.status != old_status)
+            and not thread.ephemeral
         ):
             updated = ThreadUpdated(
                 thread_id=self.id, identity=identity, thread=views.thread(thread)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sessiond.core.branches import Branch
 from sessiond.core.clock import Clock
+from sessiond.core.errors import InvalidParams
 from sessiond.core.generations import Generation
 from sessiond.core.ids import new_id
 from sessiond.core.threads import Thread
@@ -22,6 +23,10 @@ from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.turns.next_generation import prefix_for
 from sessiond.store.database import Database
 from sessiond.store.queries import threads
+
+
+def needs_a_scope() -> InvalidParams:
+    return InvalidParams("A thread with no scope cannot be isolated.", "Give it a `scope` too.")
 
 
 class ThreadFactory:
@@ -53,6 +58,8 @@ class ThreadFactory:
 
         A sub-agent's thread starts with its parent's tools, of which its agent keeps some.
         """
+        if wanted.isolated and wanted.scope is None:
+            raise needs_a_scope()
         now = self._clock.now()
         tools = parent.tools if parent else self.toolset(wanted.tools)
         if wanted.tools:
@@ -70,7 +77,12 @@ class ThreadFactory:
             metadata=wanted.metadata,
             model=wanted.model,
             options=await checked_options(wanted.options),
+            instructions=wanted.instructions,
             use_memory=wanted.memory,
+            scope=wanted.scope,
+            isolated=wanted.isolated,
+            auto_title=wanted.auto_title,
+            ephemeral=wanted.ephemeral,
             **fields,
         )
         agent, served = (
@@ -78,7 +90,7 @@ class ThreadFactory:
             parent.head.prefix.tools.by_server if parent else {},
         )
         listings = [served.get(name, []) for name in agent.mcp_servers]
-        prefix = await prefix_for(agent, tools, listings, wanted.memory)
+        prefix = await prefix_for(agent, tools, listings, wanted.memory, wanted.instructions)
         head = await measured(Generation(0, "start", now, prefix, Branch(())), self._counter)
         thread = replace(thread, tokens=sum(head.segments.values()))
         return await self.store(threads.Stored(thread, tools, head))
@@ -94,6 +106,7 @@ class ThreadFactory:
             thread = stored.thread
             if thread.id == new.thread.id:
                 self._cache.adopt(stored)
+            if thread.id == new.thread.id and not thread.ephemeral:
                 created = ThreadCreated(
                     thread_id=thread.id, identity=thread.identity, thread=views.thread(thread)
                 )

@@ -1,6 +1,7 @@
 """Answers questions about a thread. Nothing here writes."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from sessiond.compaction.policy import Decision
@@ -18,12 +19,13 @@ from sessiond.protocol.paging import PageSize, make_cursor, read_cursor
 from sessiond.providers.gateway import Gateway
 from sessiond.runtime.compaction.advisor import CompactionAdvisor
 from sessiond.runtime.config import Config
+from sessiond.runtime.state.branching import HistoryEditor
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.turns.manager import TurnManager
 from sessiond.runtime.turns.next_generation import GenerationPlanner
 from sessiond.runtime.usage.cache_forecast import CacheForecaster
 from sessiond.store.database import Database
-from sessiond.store.queries import generations, messages
+from sessiond.store.queries import generations, messages, siblings
 
 _DIGEST_DEPTH = -1
 
@@ -42,6 +44,7 @@ class ThreadReader:
         advisor: CompactionAdvisor,
         planner: GenerationPlanner,
         turns: TurnManager,
+        editor: HistoryEditor,
     ) -> None:
         self._config = config
         self._database = database
@@ -51,6 +54,7 @@ class ThreadReader:
         self._advisor = advisor
         self._planner = planner
         self._turns = turns
+        self._editor = editor
 
     async def detail(self, live: LiveThread) -> results.ThreadDetail:
         pins = [range(depth, depth + 1) for depth in live.thread.pins]
@@ -123,8 +127,19 @@ class ThreadReader:
             views.message(replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth))
             for m in page
         ]
+        await self._add_siblings(live, page, shown)
         more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
         return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
+
+    async def message(self, live: LiveThread, message_id: str) -> results.Message:
+        """Read one message of any of a thread's branches."""
+        source, depth = await self._editor.locate(live, message_id)
+        (found,) = await self._database.read(
+            messages.read, source.branch, [range(depth, depth + 1)]
+        )
+        shown = views.message(replace(found, withheld=source.withholds(found)))
+        await self._add_siblings(live, [found], [shown])
+        return shown
 
     async def list_generations(
         self, live: LiveThread, cursor: str | None, size: PageSize
@@ -185,6 +200,13 @@ class ThreadReader:
             before_next_call=_plan((await self._advisor.before_call(live, agent)).decision),
             when_idle=_plan(await self._advisor.idle_outlook(live, agent)),
         )
+
+    async def _add_siblings(
+        self, live: LiveThread, page: Sequence[Message], shown: Sequence[results.Message]
+    ) -> None:
+        ids = await self._database.read(siblings.of, live.thread.pk, page)
+        for message in shown:
+            message.sibling_ids = ids[message.id]
 
     async def _sealed(self, live: LiveThread, number: int) -> Generation:
         head = live.thread.head

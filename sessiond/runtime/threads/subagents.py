@@ -174,6 +174,8 @@ class SubagentRunner:
             app=parent.app or None,
             external_id=key,
             memory=False,
+            scope=parent.scope,
+            ephemeral=parent.ephemeral,
         )
         assignment = assignment | {"output_schema": task.output_schema}
         child = await self._factory.create(wanted, live, parent_id=parent.id, assignment=assignment)

@@ -6,13 +6,13 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from sessiond.core import workers
-from sessiond.core.errors import thread_not_found
+from sessiond.core.errors import InvalidParams, thread_not_found
 from sessiond.core.memories import MemoryStatus, Retraction
 from sessiond.memory.backend import MemoryBackend
 from sessiond.protocol import transfer as wire
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.store.database import Database
-from sessiond.store.queries import transfer
+from sessiond.store.queries import threads, transfer
 from sessiond.store.queries.transfer import ExportScope, Position, Stretch
 from sessiond.transfer import fields
 
@@ -69,6 +69,11 @@ async def _header(database: Database, wanted: wire.Export) -> wire.Exported:
     for thread_id in wanted.thread_ids or ():
         if owners.get(thread_id) != (thread_id, wanted.identity, False):
             raise thread_not_found(thread_id)
+    for thread in await database.read(threads.by_id, wanted.thread_ids or []):
+        if thread.ephemeral:
+            raise InvalidParams(
+                f"Thread {thread.id} is ephemeral, so it is never exported.", "Leave it out."
+            )
     return wire.Exported(
         records=[_plain(wire.Header(version=wire.VERSION, identity=wanted.identity))],
         next_cursor=_MEMORIES if wanted.thread_ids is None else await _first_thread(database),

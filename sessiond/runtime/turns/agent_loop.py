@@ -369,7 +369,6 @@ class AgentLoop:
 
     async def _tool_context(self, agent: Agent) -> Caller:
         live, uses, head_messages = self._live, self._uses, await self._live.head_messages()
-        retriever, identity = uses.retriever, live.thread.identity
         return Caller(
             thread=live.thread,
             agent=agent,
@@ -379,8 +378,8 @@ class AgentLoop:
             database=self._uses.database,
             memory_service=uses.memory_service,
             flush_index=uses.indexer.flush,
-            recall=lambda query, limit: retriever.search(
-                identity, agent, query, limit, self._state.requests[-1].created_at, live
+            recall=lambda query, limit: uses.retriever.search(
+                live.thread.viewer, agent, query, limit, self._state.requests[-1].created_at, live
             ),
             find_tools=partial(
                 uses.finder.find,

@@ -71,7 +71,7 @@ class TurnManager:
         return ActiveTurn(state, lock, self._uses)
 
     async def start(self, wanted: params.TurnStart | params.TurnRegenerate) -> results.TurnAccepted:
-        """Start a turn; for an edit or a regeneration, in place of the last one."""
+        """Start a turn; for an edit or a regeneration, in place of an earlier one."""
         async with self._cache.serialized(wanted.thread_id) as live:
             await checked_options(wanted.options)
             once = await Idempotency.of(self._database, live, wanted)
@@ -224,7 +224,7 @@ class TurnManager:
         try:
             change = live.change()
             if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
-                last = await self._editor.undo_last_turn(live, change, keep_request=not request)
+                last = await self._editor.undo_turn(live, change, wanted.message_id, not request)
                 request = request or last
             assert request
             return await self._admit(turn_id, request, lock, change, once.remember, **_own(wanted))

@@ -60,7 +60,7 @@ class GenerationPlanner:
         """Return the generation to send the next request from. Nothing is stored.
 
         It is the head itself, unless this is the thread's first turn, its prefix is out of date, or
-        it shows something that has been forgotten. With no request, this is only a preview.
+        it shows something that it may no longer. With no request, this is only a preview.
         """
         head = live.head
         changes: dict[str, Any] = {"prefix": prefix, "first_depth": live.thread.length}
@@ -76,6 +76,9 @@ class GenerationPlanner:
         if head.block.state == "pending":  # Nothing has been sent yet, so nothing is frozen.
             block = await self._retriever.block(live, agent, preview=request_depth is None)
             wanted = replace(head, prefix=prefix, block=block, fold=fold)
+        elif head.block.epoch != live.thread.memory_epoch:
+            block = await self._retriever.block(live, agent, preview=request_depth is None)
+            wanted = head.successor("memory", now, block=block, fold=fold, **changes)
         elif forgotten or fold is not head.fold:
             block = without(head.block, forgotten) if forgotten else head.block
             wanted = head.successor("forget", now, block=block, fold=fold, **changes)
@@ -95,12 +98,14 @@ class GenerationPlanner:
         listings = await self.mcp_tools(agent, frozen, may_change, warn)
         if thread.assignment:  # It has what its parent had, and no more.
             listings = [frozen.get(name, []) for name in agent.mcp_servers]
-        basis = (agent, live.tools, listings)
+        basis = (agent, live.tools, listings, thread.use_memory, thread.instructions)
         known = self._wanted.get(live)
         if not known or known[0] != basis:
             known = self._wanted[live] = (
                 basis,
-                await prefix_for(agent, live.tools, listings, thread.use_memory),
+                await prefix_for(
+                    agent, live.tools, listings, thread.use_memory, thread.instructions
+                ),
             )
         return known[1]
 
@@ -134,7 +139,11 @@ class GenerationPlanner:
 
 
 async def prefix_for(
-    agent: Agent, app_tools: Toolset, listings: list[list[Schema]], use_memory: bool
+    agent: Agent,
+    app_tools: Toolset,
+    listings: list[list[Schema]],
+    use_memory: bool,
+    instructions: str | None = None,
 ) -> Prefix:
     """Build an agent's prefix with these tools, in a worker thread if it may be large."""
 
@@ -142,9 +151,11 @@ async def prefix_for(
         served = [tool for listing in listings for tool in listing]
         needs_tools = app_tools.schemas or served or agent.may_delegate
         speaker = _with_a_dialect(agent) if needs_tools else agent
-        return build_prefix(speaker, toolset(speaker, app_tools, served, use_memory))
+        return build_prefix(
+            speaker, toolset(speaker, app_tools, served, use_memory), instructions or ""
+        )
 
-    if not app_tools.schemas and not any(listings):
+    if not (app_tools.schemas or any(listings) or instructions):
         if use_memory not in agent.plain_prefixes:
             agent.plain_prefixes[use_memory] = build()
         return agent.plain_prefixes[use_memory]

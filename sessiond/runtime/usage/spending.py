@@ -164,14 +164,14 @@ class UsageMeter:
         record = partial(self.model_call, thread, "summary", agent.model)
         return await self.metered(agent.model, billed_tokens, ask, record, thread, agent)
 
-    async def ask_briefly(self, thread: Thread, agent: Agent, question: Prompt) -> Reply:
-        """Ask the summarizer's model about memories. A large model gets room to reason first."""
+    async def ask_briefly(
+        self, thread: Thread, agent: Agent, question: Prompt, purpose: Purpose = "extraction"
+    ) -> Reply:
+        """Ask the summarizer's model for a short answer. A large one gets room to reason first."""
         await self._catalogue.prepare(agent.summarizer)
         fewest, most = _BRIEF_ANSWER_TOKENS
         cap = min(max(self._catalogue.context_window(agent.summarizer) // 32, fewest), most)
-        return await self.ask_summarizer(
-            thread, agent, "extraction", replace(question, max_tokens=cap)
-        )
+        return await self.ask_summarizer(thread, agent, purpose, replace(question, max_tokens=cap))
 
     async def embed(self, embedder: str, texts: Sequence[str]) -> list[list[float]]:
         """Embed texts with a provider's model, and record the call.

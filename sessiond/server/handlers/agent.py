@@ -6,6 +6,7 @@ from dataclasses import replace
 from sessiond.core.branches import Branch
 from sessiond.core.errors import SessiondError
 from sessiond.core.generations import Generation
+from sessiond.core.scopes import Viewer
 from sessiond.prompt.lint import lint
 from sessiond.prompt.sizes import segment_texts
 from sessiond.protocol import params, results
@@ -54,7 +55,9 @@ async def prompt(peer: Peer, request: params.AgentPrompt) -> results.Prompt:
     listings = await host.planner.mcp_tools(agent, {}, True, warnings.append)
     prefix = await prefix_for(agent, host.factory.toolset(request.tools), listings, use_memory=True)
     head = Generation(0, "start", host.clock.now(), prefix, Branch(()))
-    head = replace(head, block=await host.retriever.fresh_block(request.identity, agent))
+    head = replace(
+        head, block=await host.retriever.fresh_block(Viewer.in_scope(request.identity, None), agent)
+    )
     texts = segment_texts(head)
     if prefix.dialect == "native" and "tools" in texts:
         texts["tools"] = wire_of(agent.model).encode_tools(prefix.tools.advertised).decode()

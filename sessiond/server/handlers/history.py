@@ -47,6 +47,17 @@ async def rewind(peer: Peer, request: params.OfMessage) -> results.Opened:
         return results.Opened(generation=await peer.host.editor.rewind(lock, request.message_id))
 
 
+@methods.add("thread/switch", raises=["not_found"], repeatable=True, long_wait=True)
+async def switch(peer: Peer, request: params.OfMessage) -> results.Opened:
+    """Go to the branch through a message, such as a sibling, with all that last followed it."""
+    cache = peer.host.cache
+    async with (
+        cache.locked(request.thread_id, "rewind") as lock,
+        cache.serialized(request.thread_id),
+    ):
+        return results.Opened(generation=await peer.host.editor.switch(lock, request.message_id))
+
+
 @methods.add("thread/repair", raises=["not_found", "conflict", "provider_error"], long_wait=True)
 async def repair_thread(peer: Peer, request: params.ThreadRepair) -> results.Repaired:
     """Stop sending the messages that the provider refuses."""
@@ -81,22 +92,22 @@ async def pin(peer: Peer, request: params.ThreadPin) -> None:
 
 @methods.add("history/search", raises=["not_found"], repeatable=True, read_only=True, query=True)
 async def search(peer: Peer, request: params.HistorySearch) -> results.HistoryHits:
-    """Search an identity's messages by their words.
+    """Search the messages in a scope's sight by their words.
 
     The last word also matches as a prefix, unless a space or punctuation follows it, and so does a
     word that ends in `*`. Words in double quotes must be there side by side.
     """
-    host, identity, within = peer.host, request.identity, None
+    host, viewer, within = peer.host, request.viewer(), None
     if request.thread_id is not None:
         async with host.cache.open(request.thread_id) as live:
-            if "identity" in request.model_fields_set and identity != live.thread.identity:
+            if "identity" in request.model_fields_set and viewer.identity != live.thread.identity:
                 raise thread_not_found(live.id)
-            identity = live.thread.identity
+            viewer = live.thread.viewer
             within = history.Within(live.id, live.head.branch, range(live.thread.length))
     await host.indexer.flush()
     query, size = await workers.run(search_query.parse, request.query), peer.page(request.limit)
     (offset,) = read_cursor(request.cursor, 1) or (0,)
-    found, next_offset = await phrases.search(host.database, identity, query, within, offset, size)
+    found, next_offset = await phrases.search(host.database, viewer, query, within, offset, size)
     titles = await host.database.read(threads.titles, [thread_id for thread_id, _ in found])
 
     def quoted() -> list[results.HistoryHit]:

@@ -4,7 +4,8 @@ from functools import partial
 
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import Conflict
-from sessiond.core.memories import NON_INFERABLE, PASSED, MemoryStatus, TagRule
+from sessiond.core.memories import NON_INFERABLE, PASSED, Memory, MemoryStatus, TagRule
+from sessiond.core.scopes import Viewer
 from sessiond.core.text import one_line, shorten
 from sessiond.memory.import_record import from_record
 from sessiond.protocol import params, results, views
@@ -13,6 +14,7 @@ from sessiond.store.search import history
 
 methods = Methods()
 
+_READ_AT_ONCE = 500
 _STILL_THERE = (
     "It will not be shown, recalled or learned again. Transcripts and summaries keep the words "
     "until their threads are deleted."
@@ -31,14 +33,15 @@ async def add(peer: Peer, request: params.MemoryAdd) -> results.MemoryAdded:
 @methods.add("memory/list", repeatable=True, read_only=True, query=True)
 async def list_memories(peer: Peer, request: params.MemoryList) -> results.Memories:
     """List memories of one status, the oldest first."""
-    return await _page(peer, request, [request.status])
+    return await _page(peer, request, request.viewer(), [request.status])
 
 
 @methods.add("memory/search", repeatable=True, read_only=True, query=True)
 async def search(peer: Peer, request: params.MemorySearch) -> results.Memories:
     """Find memories by their words."""
     search, limit = peer.host.memory_service.backend.search, peer.page_size(request.limit)
-    found = await search(request.identity, request.query, request.status, TagRule(), limit)
+    rule = TagRule(scopes=request.viewer().scopes)
+    found = await search(request.identity, request.query, request.status, rule, limit)
     return results.Memories(memories=[views.memory(memory) for memory, _ in found])
 
 
@@ -66,7 +69,13 @@ async def supersede(peer: Peer, request: params.MemorySupersede) -> results.Memo
     inferable = NON_INFERABLE not in old.tags
     tags = [tag for tag in old.tags if tag != PASSED]
     new = memory_service.new(
-        old.identity, request.text, inferable, kind=old.kind, tags=tags, supersedes=old.id
+        old.identity,
+        request.text,
+        inferable,
+        old.scope,
+        kind=old.kind,
+        tags=tags,
+        supersedes=old.id,
     )
     return results.MemoryAdded(memory_id=(await memory_service.add(new)).id)
 
@@ -99,8 +108,8 @@ async def why(peer: Peer, request: params.OfMemory) -> results.MemoryOrigin:
 
 @methods.add("memory/export", repeatable=True, read_only=True, query=True)
 async def export(peer: Peer, request: params.MemoryExport) -> results.Memories:
-    """List memories of every status but forgotten."""
-    return await _page(peer, request, ["active", "pending", "superseded"])
+    """List memories of every scope, and of every status but forgotten."""
+    return await _page(peer, request, Viewer(request.identity), ["active", "pending", "superseded"])
 
 
 @methods.add("memory/import")
@@ -117,8 +126,9 @@ async def restore(peer: Peer, request: params.MemoryImport) -> results.Imported:
 async def extract(peer: Peer, request: params.MemoryExtract) -> results.Extracted:
     """Learn from a thread's new messages now. It calls the summarizer's model."""
     async with peer.host.cache.open(request.thread_id) as live:
-        if not live.thread.use_memory:
-            raise Conflict(f"Thread {live.id} was created without memory.", "Use memory/add.")
+        if not live.thread.is_remembered:
+            why = "is ephemeral" if live.thread.ephemeral else "is without memory"
+            raise Conflict(f"Thread {live.id} {why}.", "Use memory/add.")
         agent = peer.host.config.agent(live.thread)
         learned = await peer.host.extractor.extract(live, agent, request.again)
         return results.Extracted(memory_ids=learned.memory_ids, unusable=learned.unusable)
@@ -133,20 +143,33 @@ async def recall(peer: Peer, request: params.MemoryRecall) -> results.Recalled:
         host.config.agents.resolve(request.agent, None, request.app or ""),
         peer.page_size(request.limit),
     )
-    hits = await peer.host.retriever.search(request.identity, agent, request.query, limit, now)
+    hits = await peer.host.retriever.search(request.viewer(), agent, request.query, limit, now)
     return results.Recalled(
         hits=[results.RecallHit.model_validate(hit, from_attributes=True) for hit in hits]
     )
 
 
 async def _page(
-    peer: Peer, request: params.MemoryList | params.MemoryExport, statuses: list[MemoryStatus]
+    peer: Peer, request: params.Paged, viewer: Viewer, statuses: list[MemoryStatus]
 ) -> results.Memories:
-    """Read a page of memories. A backend counts only items, so a large page is asked for again."""
-    backend, size = peer.host.memory_service.backend, peer.page(request.limit)
-    page = partial(backend.page, request.identity, statuses, request.cursor)
-    found, more = await page(size.items)
-    fitting = size.fitting(len(m.text) + sum(len(r.text) for r in m.revisions) for m in found)
-    if fitting < len(found):
-        found, more = await page(fitting)
-    return results.Memories(memories=[views.memory(memory) for memory in found], next_cursor=more)
+    """Read a page of the memories in sight.
+
+    A backend counts only items and knows no scopes, so it may be asked several times.
+    """
+    page = partial(peer.host.memory_service.backend.page, viewer.identity, statuses)
+    size, kept = peer.page(request.limit), list[Memory]()
+    cursor, limit = request.cursor, size.items
+    while True:
+        found, more = await page(cursor, limit)
+        seen = [index for index, memory in enumerate(found) if viewer.sees(memory.scope)]
+        fitting = size.fitting(map(_size, [*kept, *(found[index] for index in seen)])) - len(kept)
+        if is_full := fitting < len(seen):
+            found, more = await page(cursor, seen[fitting]) if seen[fitting] else ([], cursor)
+        kept += [memory for memory in found if viewer.sees(memory.scope)]
+        if is_full or more is None or len(kept) == size.items:
+            return results.Memories(memories=list(map(views.memory, kept)), next_cursor=more)
+        cursor, limit = more, _READ_AT_ONCE
+
+
+def _size(memory: Memory) -> int:
+    return len(memory.text) + sum(len(revision.text) for revision in memory.revisions)

@@ -3,11 +3,12 @@
 from typing import Any
 
 from sessiond.core.clock import to_instant
-from sessiond.core.errors import InvalidParams
+from sessiond.core.errors import InvalidParams, NotFound, thread_not_found
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.server.methods import Methods, Peer, Route
 from sessiond.store.queries import threads, turns
+from sessiond.store.search import history
 
 methods = Methods()
 
@@ -29,7 +30,7 @@ async def create(peer: Peer, request: params.ThreadCreate) -> results.ThreadInfo
 async def list_threads(peer: Peer, request: params.ThreadList) -> results.Threads:
     """List threads, the newest or largest first."""
     equal: dict[str, Any] = request.model_dump(
-        include={"app", "archived", "parent_id", "agent", "forked_from"}, exclude_none=True
+        include={"app", "archived", "parent_id", "agent", "forked_from", "scope"}, exclude_none=True
     )
     if not request.subagents:
         equal["parent_id"] = None
@@ -45,6 +46,8 @@ async def list_threads(peer: Peer, request: params.ThreadList) -> results.Thread
         size,
         sort=sort,
         title_contains=request.title_contains,
+        scoped=request.scoped,
+        metadata=request.metadata,
         since=to_instant(request.since) if request.since else None,
     )
     last = found[-1] if has_more else None
@@ -65,7 +68,8 @@ async def get(peer: Peer, request: params.OfThread) -> results.ThreadDetail:
 async def update(peer: Peer, request: params.ThreadUpdate) -> results.ThreadDetail:
     """Change the fields that are given. Null clears one.
 
-    New `tools` or a new `model` open a generation at the next turn.
+    New `tools`, `instructions`, `model`, `agent`, `scope` or `memory` open a generation at the next
+    turn.
     """
     await peer.host.threads.update(request)
     async with peer.host.cache.open(request.thread_id) as live:
@@ -95,6 +99,18 @@ async def read(peer: Peer, request: params.ThreadRead) -> results.Messages:
     """Read the current branch from its start, or what the model saw in one generation."""
     async with peer.host.cache.open(request.thread_id) as live:
         return await peer.host.reader.read(live, request, peer.page(request.limit))
+
+
+@methods.add("message/get", raises=["not_found"], repeatable=True, read_only=True, query=True)
+async def get_message(peer: Peer, request: params.MessageGet) -> results.Message:
+    """Read one message, even of a branch that the thread has left."""
+    host, message_id = peer.host, request.message_id
+    thread_id = request.thread_id or await host.database.read(history.thread_of, message_id)
+    if thread_id is None:
+        raise NotFound(f"There is no message {message_id[:80]!r}.", "List them with thread/read.")
+    if (stored := await host.database.read(threads.load, thread_id)) is None:
+        raise thread_not_found(thread_id)
+    return await host.reader.message(host.cache.uncached(stored), message_id)
 
 
 @methods.add(
@@ -153,8 +169,8 @@ async def unsubscribe(peer: Peer, request: params.OfThread) -> None:
 async def subscribe_identity(peer: Peer, request: params.OfIdentity) -> None:
     """Send this connection what a sidebar needs.
 
-    That is `thread.created`, `thread.updated`, `thread.deleted`, `approval.requested` and
-    `approval.resolved`. None is replayed.
+    That is `thread.created`, `thread.updated`, `thread.deleted`, `approval.requested`,
+    `approval.resolved` and `memory.changed`. None is replayed.
     """
     peer.subscriptions.to_identity(request.identity)
 

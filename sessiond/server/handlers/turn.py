@@ -17,13 +17,13 @@ async def start(peer: Peer, request: params.TurnStart) -> results.TurnAccepted:
 
 @methods.add("turn/edit", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
 async def edit(peer: Peer, request: params.TurnEdit) -> results.TurnAccepted:
-    """Start a turn in place of the last request. It never queues, whatever `on_busy` says."""
+    """Start a turn in place of a request. It never queues, whatever `on_busy` says."""
     return await peer.host.turns.start(request)
 
 
 @methods.add("turn/regenerate", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
 async def regenerate(peer: Peer, request: params.TurnRegenerate) -> results.TurnAccepted:
-    """Answer the last request again. It never queues."""
+    """Answer a request again. It never queues."""
     return await peer.host.turns.start(request)
 
 

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from sessiond.core.threads import Thread
 from sessiond.store import tables
+from sessiond.store.purge import wiping
 from sessiond.store.queries import blobs, cache_versions, consolidation
 from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
@@ -33,7 +35,7 @@ _ON_LOAN = sa.exists().where(
     loans.c.end_depth > messages.c.depth,
 )
 _BURIED = sa.select(threads.c.pk).where(threads.c.deleted).correlate(None)
-_EMPTIED = ("external_id", "title", "tools_hash", "lock_holder", "assignment")
+_EMPTIED = ("external_id", "title", "tools_hash", "lock_holder", "assignment", "scope")
 _BURY = (
     *(table.delete().where(table.c.thread_pk == sa.bindparam("gone")) for table in _OWNED),
     threads.update()
@@ -42,9 +44,11 @@ _BURY = (
 )
 
 
-def mark_deleted(connection: sa.Connection, thread_pk: int) -> None:
+def mark_deleted(connection: sa.Connection, thread: Thread) -> None:
     for statement in _BURY:
-        connection.execute(statement, {"gone": thread_pk})
+        connection.execute(statement, {"gone": thread.pk})
+    if thread.ephemeral:
+        wiping.owe(connection)
 
 
 def any_marked_deleted(connection: sa.Connection) -> bool:

@@ -17,7 +17,6 @@ from sessiond.store.queries import blobs
 from sessiond.store.search import text_index
 from sessiond.store.tables import attachments, messages, threads
 
-_READER_WAIT_MS = 250
 _NEVER_TEXT = ("id", "hash", "fingerprint", "profile", "role", "author", "type", "status")
 _KEYS_AT_ONCE = 100
 _BYTES_AT_ONCE = 2**20
@@ -138,27 +137,6 @@ def drop_leftovers(connection: sa.Connection) -> None:
     """Drop the blobs that nothing uses, and the words that the index has only marked as deleted."""
     blobs.drop_unused(connection)
     text_index.pack(connection)
-
-
-def rebuild_file(connection: sa.Connection) -> None:
-    """Rewrite the file, since even `secure_delete` leaves copies in the unused parts of pages.
-
-    SQLite refuses this and `empty_log` inside a transaction, and the writer then runs them alone.
-    """
-    connection.exec_driver_sql("VACUUM")
-
-
-def empty_log(connection: sa.Connection) -> bool:
-    """Checkpoint and truncate the WAL. Return False if a reader still needs it.
-
-    Other writes wait meanwhile, so it gives up soon.
-    """
-    usual_ms = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
-    connection.exec_driver_sql(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
-    try:
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-    finally:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout={usual_ms}")
 
 
 def _has_rows(connection: sa.Connection, sought: Sought) -> bool:

@@ -16,7 +16,9 @@ def identities(connection: sa.Connection) -> list[str]:
 
 
 def last_used_thread(connection: sa.Connection, identity: str) -> Thread | None:
-    query = sa.select(threads.c.id).filter_by(identity=identity, deleted=False, use_memory=True)
+    query = sa.select(threads.c.id).filter_by(
+        identity=identity, deleted=False, use_memory=True, ephemeral=False
+    )
     query = query.where(threads.c.last_turn_at.is_not(None), threads.c.parent_id.is_(None))
     ids = connection.scalars(query.order_by(threads.c.last_write_at.desc()).limit(1))
     return next(iter(thread_rows.by_id(connection, list(ids))), None)

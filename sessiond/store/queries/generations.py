@@ -13,6 +13,7 @@ from sessiond.core import jsontext
 from sessiond.core.branches import Branch, Place, Strand
 from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote, Stub
 from sessiond.core.memories import Note
+from sessiond.core.scopes import Viewer
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
 from sessiond.protocol.paging import PageSize
@@ -34,7 +35,13 @@ _GET = _SELECT.where(generations.c.number == sa.bindparam("number"))
 _SIZE = pages.size_of(*generations.c["branch", "block", "fold"], _TOOLS, _INSTRUCTIONS)
 _PKS: sa.BindParameter[int] = sa.bindparam("pks", expanding=True)
 _CURRENT = (
-    sa.select(threads.c.id, _BRANCH, threads.c.length, generations.c.set_aside)
+    sa.select(
+        threads.c.id,
+        _BRANCH,
+        threads.c.length,
+        generations.c.set_aside,
+        *threads.c["scope", "use_memory"],
+    )
     .where(
         threads.c.pk.in_(
             sa.union(
@@ -111,14 +118,21 @@ def newest_holding(
     return None
 
 
-def holders(connection: sa.Connection, places: Collection[Place]) -> dict[Place, str]:
-    """Find the oldest thread that has each place on its current branch, unless one set it aside."""
+def holders(
+    connection: sa.Connection, viewer: Viewer, places: Collection[Place]
+) -> dict[Place, str]:
+    """Find the oldest thread that the viewer may recall with each place on its current branch.
+
+    A place that any thread has set aside has none.
+    """
     by_thread: dict[int, list[Place]] = defaultdict(list)
     for place in places:
         by_thread[place[0]].append(place)
     rows = connection.execute(_CURRENT, {"pks": list(by_thread)}).all()
     refused, found = _set_aside(rows), dict[Place, str]()
-    for thread_id, stored, length, _ in rows:
+    for thread_id, stored, length, _, scope, use_memory in rows:
+        if not (use_memory and viewer.sees(scope)):
+            continue
         branch = _branch(stored)
         is_a_fork = branch.strands[0].thread_pk != branch.open_strand.thread_pk
         for place in places if is_a_fork else by_thread[branch.open_strand.thread_pk]:
@@ -135,7 +149,7 @@ def set_aside(connection: sa.Connection, thread_pks: Collection[int]) -> set[Pla
 def _set_aside(rows: Iterable[Sequence[Any]]) -> set[Place]:
     return {
         (strand.thread_pk, strand.number, depth)
-        for _, branch, _, depths in rows
+        for _, branch, _, depths, *_ in rows
         for depth in depths
         for strand, _ in _branch(branch).locate(range(depth, depth + 1))
     }
@@ -181,6 +195,12 @@ def pending_summary(connection: sa.Connection, thread_pk: int) -> Draft | None:
 def _branch(stored: str) -> Branch:
     """Parse a branch. Recall meets the same few at every turn, and they may be long."""
     return Branch(tuple(map(Strand._make, json.loads(stored))))
+
+
+def _block(data: dict[str, Any]) -> MemoryBlock:
+    for name in ("memory_ids", "unfitted_pins"):
+        data[name] = tuple(data.get(name, ()))
+    return MemoryBlock(**data)
 
 
 def _fold(data: dict[str, Any]) -> Fold:
@@ -235,7 +255,7 @@ def _from_row(row: sa.Row[*tuple[Any, ...]]) -> Generation:
         first_depth=row.first_depth,
         notice=row.notice and tuple(row.notice),
         branch=_branch(row.branch),
-        block=MemoryBlock(**row.block | {"memory_ids": tuple(row.block["memory_ids"])}),
+        block=_block(row.block),
         fold=_fold(row.fold),
         set_aside=tuple(row.set_aside),
         released=tuple(row.released),

@@ -8,7 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sessiond.core.memories import Memory, MemoryStatus, Revision, Source, TagRule
+from sessiond.core.memories import SCOPE_TAG, Memory, MemoryStatus, Revision, Source, TagRule
+from sessiond.core.scopes import Scopes
 from sessiond.store.search import text_index
 from sessiond.store.search.text_index import MEMORIES
 from sessiond.store.tables import memories, memory_tags, memory_vectors
@@ -16,6 +17,7 @@ from sessiond.store.tables import memories, memory_tags, memory_vectors
 _FIELDS = [field.name for field in fields(Memory)]
 _SELECT = sa.select(*(memories.c[name] for name in _FIELDS), memories.c.pk)
 _OF_IDENTITY = _SELECT.where(memories.c.identity == sa.bindparam("identity"))
+_TAGGED = sa.exists().where(memory_tags.c.memory_pk == memories.c.pk)
 
 
 def save(connection: sa.Connection, changed: Sequence[Memory]) -> None:
@@ -94,31 +96,43 @@ def count(connection: sa.Connection) -> int:
     ).scalar_one()
 
 
-@lru_cache(16)
+@lru_cache(128)
 def _top_query(rule: TagRule) -> sa.Executable:
     weight = _weight(rule)
     order = (memories.c.pinned.desc(), memories.c.kind, (memories.c.confidence * weight).desc())
-    query = _OF_IDENTITY.where(memories.c.status == "active", weight > 0)
+    query = _OF_IDENTITY.where(memories.c.status == "active", weight > 0, is_of(rule.scopes))
     return query.order_by(*order, memories.c.pk.desc()).limit(sa.bindparam("limit"))
 
 
-@lru_cache(16)
+@lru_cache(128)
 def _search_query(engine: ModuleType, rule: TagRule) -> sa.Executable:
     weight, (pk, matches, rank) = _weight(rule), engine.hits(MEMORIES)
     query = _OF_IDENTITY.where(
-        memories.c.pk == pk, matches, memories.c.status == sa.bindparam("status"), weight > 0
+        memories.c.pk == pk,
+        matches,
+        memories.c.status == sa.bindparam("status"),
+        weight > 0,
+        is_of(rule.scopes),
     )
     return query.order_by(rank * weight, memories.c.pk.desc()).limit(sa.bindparam("limit"))
 
 
+def is_of(scopes: Scopes | None) -> sa.ColumnElement[bool]:
+    """TagRule.admits, in SQL."""
+    if scopes is None:
+        return sa.true()
+    is_scoped = _TAGGED.where(sa.func.substr(memory_tags.c.tag, 1, len(SCOPE_TAG)) == SCOPE_TAG)
+    return sa.or_(*(_has(SCOPE_TAG + scope) if scope else ~is_scoped for scope in scopes))
+
+
 def _weight(rule: TagRule) -> sa.ColumnElement[float]:
-    """TagRule.weight, in SQL."""
-
-    def has(tag: str) -> sa.Exists:
-        return sa.exists().where(memory_tags.c.memory_pk == memories.c.pk, memory_tags.c.tag == tag)
-
-    passes = sa.and_(sa.true(), *map(has, rule.required), *(~has(tag) for tag in rule.excluded))
+    """TagRule.weight, in SQL, for the memories that it admits."""
+    passes = sa.and_(sa.true(), *map(_has, rule.required), *(~_has(tag) for tag in rule.excluded))
     return sa.case((memories.c.pinned | passes, 1.0), else_=rule.otherwise)
+
+
+def _has(tag: str) -> sa.Exists:
+    return _TAGGED.where(memory_tags.c.tag == tag)
 
 
 def _entries(

@@ -20,7 +20,18 @@ from sessiond.store.tables import messages
 BATCH = 500
 """Rows per statement. The event loop runs between statements."""
 
-_COLUMNS = ("id", "role", "author", "text", "created_at", "tokens", "turn_id", "parent_id", "depth")
+_COLUMNS = (
+    "id",
+    "role",
+    "author",
+    "text",
+    "created_at",
+    "tokens",
+    "turn_id",
+    "parent_id",
+    "depth",
+    "off_record",
+)
 _DETAILS = (
     "name",
     "model",
@@ -95,7 +106,7 @@ def from_row(row: Mapping[Any, Any]) -> Message:
         detail["parts"] = tuple(detail["parts"])
     if "calls" in detail:
         detail["calls"] = tuple(ToolCall(**call) for call in detail["calls"])
-    return Message(**{name: row[name] for name in _COLUMNS}, **detail)
+    return Message(**{name: row[name] for name in _COLUMNS if name in row}, **detail)
 
 
 def whole(connection: sa.Connection, row: Mapping[Any, Any]) -> Message:
@@ -233,7 +244,7 @@ def group_at(connection: sa.Connection, branch: Branch, depth: int) -> list[Mess
 
 
 def last_request(connection: sa.Connection, branch: Branch, length: int) -> Message | None:
-    """The newest message on a branch that a human wrote."""
+    """The newest of a branch's first `length` messages that a human wrote."""
     for place in _places(branch, [range(length)], newest_first=True):
         if row := connection.execute(_LAST_REQUEST, place).mappings().first():
             return whole(connection, row)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from sessiond.core import jsontext
 from sessiond.core.branches import Strand
 from sessiond.core.generations import Draft, Generation
 from sessiond.core.threads import Thread
@@ -21,7 +22,7 @@ _DETAILS = {
     .where(thread_details.c.thread_pk == threads.c.pk)
     .scalar_subquery()
     .label(name)
-    for name in ("metadata", "options")
+    for name in ("metadata", "options", "instructions")
 }
 _SELECT = sa.select(*(_DETAILS[n] if n in _DETAILS else threads.c[n] for n in _FIELDS)).where(
     ~threads.c.deleted
@@ -97,6 +98,14 @@ def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None
     connection.execute(threads.update().where(threads.c.pk == thread_pk), values)
 
 
+def move_subagents(connection: sa.Connection, thread_id: str, scope: str | None) -> None:
+    """Give a thread's sub-agents, and theirs, a scope."""
+    level = [thread_id]
+    while level:
+        move = threads.update().where(threads.c.parent_id.in_(level), ~threads.c.deleted)
+        level = list(connection.scalars(move.values(scope=scope).returning(threads.c.id)))
+
+
 def page(
     connection: sa.Connection,
     equal: dict[str, Any],
@@ -107,11 +116,20 @@ def page(
     sort: str = "last_write_at",
     title_contains: str | None = None,
     since: int | None = None,
+    scoped: bool | None = None,
+    metadata: dict[str, Any] | None = None,
 ) -> Page[Thread]:
-    """Threads whose columns match `equal`, those with the greatest `sort` column first."""
+    """List the threads whose columns match `equal`, those with the greatest `sort` column first.
+
+    Ephemeral ones are left out.
+    """
     order = (threads.c[sort], threads.c.pk)
     query = _SELECT.where(*(threads.c[name] == value for name, value in equal.items()))
-    query = query.order_by(*(column.desc() for column in order))
+    query = query.where(~threads.c.ephemeral).order_by(*(column.desc() for column in order))
+    for key, value in (metadata or {}).items():
+        query = query.where(_has_entry(connection.dialect.name, key, value))
+    if scoped is not None:
+        query = query.where(threads.c.scope.is_not(None) if scoped else threads.c.scope.is_(None))
     if id_prefix:
         query = query.where(threads.c.id.startswith(id_prefix, autoescape=True))
     if title_contains:
@@ -122,6 +140,38 @@ def page(
         query = query.where(sa.tuple_(*order) < before)
     rows, has_more = pages.read(connection, query, _SIZE, size)
     return Page(list(map(_from_row, rows)), has_more)
+
+
+def _has_entry(engine: str, key: str, value: Any) -> sa.ColumnElement[bool]:
+    """Test whether a thread's metadata has this key, with this text, number, boolean or null."""
+    stored, is_own = thread_details.c.metadata, thread_details.c.thread_pk == threads.c.pk
+    if engine != "sqlite":
+        found = sa.func.to_jsonb(sa.func.json_extract_path(stored, sa.literal(key, sa.Text)))
+        return sa.exists().where(is_own, found == sa.func.to_jsonb(sa.cast(_json(value), sa.JSON)))
+    # Row by row, since SQLite's paths cannot name every key.
+    entry = sa.func.json_each(stored).table_valued("key", "type", "atom", joins_implicitly=True)
+    if value is None or isinstance(value, bool):
+        matches = entry.c.type == jsontext.dumps(value)
+    else:
+        is_scalar = entry.c.type.in_(["text", "integer", "real"])
+        matches = is_scalar & (entry.c.atom == sa.func.json_extract(_json(value), "$"))
+    return sa.exists().select_from(thread_details, entry).where(is_own, entry.c.key == key, matches)
+
+
+def _json(value: Any) -> sa.ColumnElement[str]:
+    return sa.literal(jsontext.dumps(value), sa.Text)
+
+
+def expired(connection: sa.Connection, unused_since: int) -> list[str]:
+    """List the ephemeral threads that have had no message since then, and have no turn."""
+    query = sa.select(threads.c.id).filter_by(deleted=False, parent_id=None, lock_holder=None)
+    query = query.where(threads.c.ephemeral, threads.c.last_write_at <= unused_since)
+    return list(connection.scalars(query))
+
+
+def asking(connection: sa.Connection, thread_pk: int) -> list[str]:
+    """Read the ids of the approvals that a thread waits for."""
+    return connection.scalar(sa.select(threads.c.asking).filter_by(pk=thread_pk)) or []
 
 
 def of_identity(connection: sa.Connection, identity: str) -> list[Thread]:
@@ -150,7 +200,9 @@ def by_id(connection: sa.Connection, ids: list[str]) -> list[Thread]:
 
 
 def titles(connection: sa.Connection, ids: list[str]) -> dict[str, str | None]:
-    rows = connection.execute(sa.select(threads.c.id, threads.c.title).where(threads.c.id.in_(ids)))
+    rows = connection.execute(
+        sa.select(threads.c.id, threads.c.title).where(threads.c.id.in_(ids), ~threads.c.ephemeral)
+    )
     return {row.id: row.title for row in rows}
 
 

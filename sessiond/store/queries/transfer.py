@@ -209,7 +209,12 @@ def stretch(connection: sa.Connection, scope: ExportScope, at: Position) -> Stre
 
 def _within(scope: ExportScope) -> list[sa.ColumnElement[bool]]:
     # The concatenation keeps the planner on the primary key, or each step would sort every thread.
-    where = [_thread.identity + "" == scope.identity, ~_thread.deleted, _thread.pk <= scope.last_pk]
+    where = [
+        _thread.identity + "" == scope.identity,
+        ~_thread.deleted,
+        ~_thread.ephemeral,
+        _thread.pk <= scope.last_pk,
+    ]
     return where if scope.thread_ids is None else [*where, _thread.id.in_(scope.thread_ids)]
 
 

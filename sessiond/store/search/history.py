@@ -1,17 +1,19 @@
 """Searches past messages by their words."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from sessiond.core.branches import Branch
 from sessiond.core.messages import Message
+from sessiond.core.scopes import Viewer
 from sessiond.core.search_query import SearchQuery
 from sessiond.protocol.paging import PageSize
 from sessiond.store.pages import Page
 from sessiond.store.queries import messages as message_rows
-from sessiond.store.search import text_index
+from sessiond.store.search import sight, text_index
 from sessiond.store.tables import loans, messages, threads
 
 
@@ -32,22 +34,24 @@ class Within(NamedTuple):
 
 def search(
     connection: sa.Connection,
-    identity: str,
+    viewer: Viewer,
     wanted: SearchQuery,
     within: Within | None,
     offset: int,
     size: PageSize,
 ) -> Page[Found]:
-    """Search an identity's messages, and return the best matches first.
+    """Search the messages that a viewer sees, and return the best matches first.
 
     They have the words of any phrases, but perhaps not side by side: `phrases.search` checks that.
     """
     if wanted.is_empty:
         return Page([], False)
-    holder = sa.literal(within.thread_id) if within else _holder()
+    identity = viewer.identity
+    holder = sa.literal(within.thread_id) if within else _holder(partial(sight.searchable, viewer))
     query = sa.select(messages.c.id, holder).where(
         threads.c.pk == messages.c.thread_pk,
         threads.c.identity == identity,
+        ~threads.c.ephemeral,
         _inside(within) if within else holder.is_not(None),
     )
     bound = {}
@@ -78,24 +82,32 @@ def of_identity(connection: sa.Connection, identity: str, ids: Sequence[str]) ->
     return [message_rows.from_row(row) for row in rows]
 
 
-def deleted(connection: sa.Connection, ids: Collection[str]) -> set[str]:
-    """Return the ids of those messages that can no longer be read in any thread."""
-    query = (
-        sa.select(messages.c.id).join(threads).where(messages.c.id.in_(ids), _holder().is_not(None))
-    )
-    return set(ids).difference(connection.scalars(query))
+def out_of_reach(connection: sa.Connection, viewer: Viewer, ids: Collection[str]) -> set[str]:
+    """Return the ids of those messages that are in no thread that a viewer may recall."""
+    holder = _holder(partial(sight.recallable, viewer))
+    query = sa.select(messages.c.id).join(threads).where(messages.c.id.in_(ids))
+    return set(ids).difference(connection.scalars(query.where(holder.is_not(None))))
 
 
-def _holder() -> sa.ColumnElement[str]:
-    """The thread that a message can be read in: its own or, once that is deleted, a fork."""
+def thread_of(connection: sa.Connection, message_id: str) -> str | None:
+    """Find a thread in which a message can be read."""
+    query = sa.select(_holder()).select_from(messages.join(threads))
+    return connection.scalar(query.where(messages.c.id == message_id))
+
+
+def _holder(
+    counts: Callable[[sa.FromClause], sa.ColumnElement[bool]] = lambda table: ~table.c.deleted,
+) -> sa.ColumnElement[str]:
+    """The thread that a message can be read in: its own or, if that does not count, a fork."""
     fork = threads.alias()
     borrower = sa.select(sa.func.min(fork.c.id)).where(
         fork.c.pk == loans.c.thread_pk,
+        counts(fork),
         loans.c.source_pk == messages.c.thread_pk,
         loans.c.strand == messages.c.strand,
         loans.c.end_depth > messages.c.depth,
     )
-    return sa.case((threads.c.deleted, borrower.scalar_subquery()), else_=threads.c.id)
+    return sa.case((counts(threads), threads.c.id), else_=borrower.scalar_subquery())
 
 
 def _inside(within: Within) -> sa.ColumnElement[bool]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from sessiond.core import workers
+from sessiond.core.scopes import Viewer
 from sessiond.core.search_query import SearchQuery
 from sessiond.protocol.paging import PageSize
 from sessiond.store.database import Database
@@ -16,7 +17,7 @@ _CANDIDATES_AT_ONCE = 500
 
 async def search(
     database: Database,
-    identity: str,
+    viewer: Viewer,
     query: SearchQuery,
     within: Within | None,
     offset: int,
@@ -24,12 +25,12 @@ async def search(
 ) -> tuple[Sequence[Found], int | None]:
     """Return a page of the best matches, and the offset of the next page if there is one."""
     if not query.phrases:
-        found, has_more = await database.read(history.search, identity, query, within, offset, size)
+        found, has_more = await database.read(history.search, viewer, query, within, offset, size)
         return found, offset + len(found) if has_more else None
     hits: list[Found] = []
     wide, has_more, room = size._replace(items=_CANDIDATES_AT_ONCE), True, size.bytes
     while has_more:
-        found, has_more = await database.read(history.search, identity, query, within, offset, wide)
+        found, has_more = await database.read(history.search, viewer, query, within, offset, wide)
         for index, length in await workers.run(_matches, query, found, size.items + 1 - len(hits)):
             room -= length
             if len(hits) == size.items or (hits and room < 0):

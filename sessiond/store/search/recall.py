@@ -1,7 +1,8 @@
 """The queries behind recall. Each reads a bounded amount, however long the history is."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -12,11 +13,12 @@ from sessiond.core import jsontext
 from sessiond.core.branches import Branch, Place
 from sessiond.core.generations import before, since
 from sessiond.core.messages import Message
+from sessiond.core.scopes import Viewer
 from sessiond.store.prepared import Prepared
 from sessiond.store.queries import generations
 from sessiond.store.queries import messages as message_rows
 from sessiond.store.queries import retractions as retraction_rows
-from sessiond.store.search import history, text_index
+from sessiond.store.search import history, sight, text_index
 from sessiond.store.tables import messages, retractions, threads
 
 _MAX_POSTINGS = 10_000
@@ -37,6 +39,7 @@ _CANDIDATES = (
             threads.c.pk == messages.c.thread_pk, threads.c.identity == sa.bindparam("identity")
         ),
         messages.c.author.in_([sa.literal_column("'human'"), sa.literal_column("'model'")]),
+        ~messages.c.off_record,
         ~sa.exists().where(_OF_TURN.c.item_id == messages.c.turn_id),
         retractions.c.item_id.is_(None) | retractions.c.current_id.is_not(None),
     )
@@ -49,7 +52,7 @@ _OTHER_THREADS = Prepared(
 )
 _RECENT_THREADS = (
     sa.select(*threads.c["pk", "id", "head", "length", "mined_length"])
-    .filter_by(identity=sa.bindparam("identity"), use_memory=True, deleted=False, parent_id=None)
+    .filter_by(ephemeral=False, parent_id=None)
     .where(threads.c.last_turn_at.is_not(None) | (threads.c.mined_length > 0))
     .order_by(threads.c.last_write_at.desc())
     .limit(6)
@@ -67,11 +70,14 @@ _JSON_ARRAY = {
 }
 
 
+def _is_listed(engine: str) -> sa.ColumnElement[bool]:
+    rows, number, _ = _JSON_ARRAY[engine]
+    return messages.c.pk.in_(sa.text(f"SELECT {number} FROM {rows}").columns(sa.column("pk")))
+
+
 @cache
 def _by_pk(engine: str) -> Prepared:
-    rows, number, _ = _JSON_ARRAY[engine]
-    listed = sa.text(f"SELECT {number} FROM {rows}").columns(sa.column("pk"))
-    return Prepared(_CANDIDATES.where(messages.c.pk.in_(listed)))
+    return Prepared(_CANDIDATES.where(_is_listed(engine)))
 
 
 @cache
@@ -122,6 +128,8 @@ class Postings:
     counts: dict[str, tuple[Counter[int], Counter[int]]] = field(default_factory=dict)
     """Each term's uses by message: in what humans wrote, and in what models wrote."""
     in_view: frozenset[int] = frozenset()
+    is_partial: bool = False
+    """Whether some of that history is out of the viewer's sight. `counts` has none of it."""
 
 
 class RecentWords(NamedTuple):
@@ -152,9 +160,10 @@ class Candidate(NamedTuple):
 
 
 def postings(
-    connection: sa.Connection, identity: str, terms: Sequence[str], in_view: InView | None
+    connection: sa.Connection, viewer: Viewer, terms: Sequence[str], in_view: InView | None
 ) -> Postings | None:
     """Look up a query's terms. Return None if all of the identity's messages are in view."""
+    identity = viewer.identity
     if in_view and in_view.is_whole:
         own = {"identity": identity, "own": in_view.branch.open_strand.thread_pk}
         if not _OTHER_THREADS.fetch(connection, own):
@@ -164,9 +173,38 @@ def postings(
         found.counts = text_index.counts(
             connection, identity, list(found.counts), _MAX_POSTINGS // 2
         )
+    found.is_partial = sight.is_partial(connection, viewer)
+    if found.is_partial:
+        shelves = [uses for both in found.counts.values() for uses in both]
+        hidden = _out_of_sight(connection, viewer, sorted({pk for uses in shelves for pk in uses}))
+        for uses in shelves:
+            for pk in hidden.intersection(uses):
+                del uses[pk]
     if in_view:
         found.in_view = frozenset(in_view.pks.read(connection, in_view.branch, in_view.depths))
     return found
+
+
+def first_in_sight(
+    connection: sa.Connection, viewer: Viewer, ranked: Callable[[int], list[int]], count: int
+) -> list[int]:
+    """Return the first pks of a ranking that a viewer may recall. `ranked` takes a limit."""
+    limit = count
+    while True:
+        pks = ranked(limit)
+        hidden = _out_of_sight(connection, viewer, pks)
+        if len(pks) - len(hidden) >= count or len(pks) < limit or limit >= _MAX_POSTINGS:
+            return [pk for pk in pks if pk not in hidden][:count]
+        limit = min(limit * 8, _MAX_POSTINGS)
+
+
+def _out_of_sight(connection: sa.Connection, viewer: Viewer, pks: Sequence[int]) -> set[int]:
+    listed = sa.func.aggregate_strings(sa.cast(messages.c.pk, sa.Text), ",")
+    query = sa.select(listed).where(
+        _is_listed(connection.dialect.name), messages.c.thread_pk.not_in(sight.sources(viewer))
+    )
+    found = connection.scalar(query, {"listed": jsontext.dumps(pks)}) if pks else None
+    return set(json.loads(f"[{found or ''}]"))
 
 
 def rarities(connection: sa.Connection, identity: str, terms: Sequence[str]) -> Postings:
@@ -218,15 +256,16 @@ def around(
 
 
 def recent_words(
-    connection: sa.Connection, identity: str, in_view: InView | None
+    connection: sa.Connection, viewer: Viewer, in_view: InView | None
 ) -> list[RecentWords]:
     """The user's last messages in their last few other threads, less what no longer holds."""
     own = in_view.branch.open_strand.thread_pk if in_view else None
     found = []
-    for thread in connection.execute(_RECENT_THREADS, {"identity": identity}).all():
+    for thread in connection.execute(_RECENT_THREADS.where(sight.recallable(viewer))).all():
         if thread.pk != own and (head := generations.get(connection, thread.pk, thread.head)):
             depths = range(thread.length)[-_RECENT_MESSAGES:]
             said = head.readable(message_rows.by_humans(connection, head.branch, depths))
+            said = [message for message in said if not message.off_record]
             ids = {each for message in said for each in (message.id, message.turn_id) if each}
             void = {each.item_id for each in retraction_rows.of(connection, ids)}
             if in_view:  # A fork shares messages with its source.
@@ -238,13 +277,13 @@ def recent_words(
 
 
 def still_current(
-    connection: sa.Connection, ranked: Sequence[Candidate], limit: int
+    connection: sa.Connection, viewer: Viewer, ranked: Sequence[Candidate], limit: int
 ) -> dict[str, history.Found]:
     """Load the first `limit` candidates that can still be recalled, by id.
 
-    They must have text, be on a current branch and not have been set aside.
+    They must have text, be on the current branch of a thread in sight, and not have been set aside.
     """
-    held = generations.holders(connection, [candidate.place for candidate in ranked])
+    held = generations.holders(connection, viewer, [candidate.place for candidate in ranked])
     holders = {each.id: held[each.place] for each in ranked if each.place in held}
     stored = message_rows.texts_by_id(connection, list(holders)[: limit + 5])
     usable = [id_ for id_ in holders if id_ in stored and stored[id_].text.strip()]

@@ -243,14 +243,21 @@ def _documents(
     connection: sa.Connection, where: Sequence[Any], limit: int, newest_first: bool = False
 ) -> Iterator[Document]:
     text = sa.func.substr(messages.c.text, 1, MAX_INDEXED_CHARS).label("text")
-    columns = (*messages.c["pk", "author", "detail"], *threads.c["identity", "use_memory"], text)
+    columns = (
+        *messages.c["pk", "author", "detail", "off_record"],
+        *threads.c["identity", "ephemeral"],
+        text,
+    )
     query = sa.select(*columns).select_from(messages.join(threads)).where(*where)
     outdated = last_outdated(connection, MESSAGES)
     without_files = outdated and _last_pk(connection, WITHOUT_FILES)
     order = messages.c.pk.desc() if newest_first else messages.c.pk
     rows = connection.execute(query.order_by(order).limit(limit))
-    for pk, author, detail, identity, use_memory, said in rows:
-        shelf = _shelf(author, said) if use_memory else "x"
+    for pk, author, detail, off_record, identity, is_ephemeral, said in rows:
+        if is_ephemeral:
+            yield Document(pk, identity, "x", "")
+            continue
+        shelf = "x" if off_record else _shelf(author, said)
         files = _files(connection, detail or {})
         searchable = _searchable(said, detail)
         yield Document(pk, identity, shelf, searchable, files, pk <= outdated, pk <= without_files)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sessiond.core import jsontext
+from sessiond.core.scopes import Viewer
 from sessiond.store.queries import cache_versions, generations
+from sessiond.store.queries import memories as memory_rows
 from sessiond.store.queries import messages as message_rows
 from sessiond.store.tables import (
     index_progress,
@@ -131,11 +133,14 @@ def of_messages(
     return [(row[0], row[1]) for row in connection.execute(query.order_by(pk).limit(limit))]
 
 
-def of_memories(connection: sa.Connection, embedder: str, identity: str) -> list[tuple[int, bytes]]:
+def of_memories(
+    connection: sa.Connection, embedder: str, viewer: Viewer
+) -> list[tuple[int, bytes]]:
     query = sa.select(memories.c.pk, memory_vectors.c.vector).where(
         memory_vectors.c.memory_pk == memories.c.pk,
         memory_vectors.c.embedder == embedder,
-        memories.c.identity == identity,
+        memories.c.identity == viewer.identity,
+        memory_rows.is_of(viewer.scopes),
         memories.c.status == "active",
     )
     return [
@@ -150,7 +155,7 @@ def _unembedded(scope: EmbeddingScope) -> list[Any]:
         messages.c.author.in_(["human", "model"]),
         messages.c.text != "",
         threads.c.pk == messages.c.thread_pk,
-        threads.c.use_memory,
+        ~messages.c.off_record,
         scope.holds_thread,
         ~sa.exists().where(
             message_vectors.c.message_pk == messages.c.pk,

@@ -23,14 +23,14 @@ from sessiond import Client, Event, NotFound, SessiondError, events
 APP = "desktop-example"
 AGENT = {"tools": {"permissions": {"copy_to_clipboard": "ask"}}}
 NO_PROJECT = "No project"
-STATUSES = {"running": "… ", "needs_approval": "? ", "failed": "! "}
+STATUSES = {"running": "… ", "needs_approval": "Asks: ", "failed": "Failed: "}
 ID = Qt.ItemDataRole.UserRole
 
 Links = Sequence[tuple[str, str]]
 
 
 def links_of(message: Any) -> Links:
-    """Return what stands beside a speaker's name, such as "‹ 2/3 › Edit", with each target."""
+    """Return what stands beside a speaker's name, such as "2/3" and "Edit", with each target."""
     links = []
     if len(ids := message.sibling_ids) > 1:
         at = ids.index(message.id)

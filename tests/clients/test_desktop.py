@@ -165,10 +165,14 @@ def test_a_window_has_projects_titles_and_versions(daemon, provider, window):
     until(shows("Assistant  ‹  1/2  ›", PLAN))
 
     provider.script(
-        say("I'll copy it.", call("copy_to_clipboard", {"text": PLAN[:29]}), finish="tool_calls")
+        say(
+            "I'll copy it.",
+            call("copy_to_clipboard", {"text": "Fri 08:25 Oslo S to Bergen"}),
+            finish="tool_calls",
+        )
     )
     enter(window.entry, "Copy that for me")
-    until(lambda each: each.approval.isVisible() and listed(each.threads)[0].startswith("? "))
+    until(lambda each: each.approval.isVisible() and listed(each.threads)[0].startswith("Asks: "))
     if file := os.environ.get("SCREENSHOT"):
         window.grab().save(file)
     window.projects.setCurrentIndex(0)

@@ -121,6 +121,7 @@ def test_a_turn_whose_reply_cannot_be_stored_fails_with_the_cause(daemon, thread
         gate.set()
         *_, ended = events
     assert ended.status == "failed" and "deleted" in ended.error.message
+    eventually(lambda: not thread.rpc("daemon/status")["running_turns"])
     assert "deleted" in str(thread.rpc.error("turn/wait", turn_id=turn_id))
 
 

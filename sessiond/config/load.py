@@ -13,10 +13,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from sessiond.config import database_url
 from sessiond.config.decisions import check_decisions
-from sessiond.config.models import is_http_url, nearest, resolve_provider
+from sessiond.config.models import is_http_url, resolve_provider
 from sessiond.config.resolve import agent_names, check_agent
 from sessiond.config.settings import AgentSettings, Settings
 from sessiond.core.errors import ConfigError, InvalidParams, SessiondError
+from sessiond.core.suggestions import did_you_mean, suggestion
 from sessiond.core.text import decoded
 
 _PREFIX = "SESSIOND_"
@@ -91,8 +92,10 @@ def read_environment() -> dict[str, Any]:
     for variable in os.environ:
         section, nested, _ = variable.removeprefix(_PREFIX).lower().partition("__")
         if variable.startswith(_PREFIX) and nested and section not in Settings.model_fields:
-            meant = nearest(section, Settings.model_fields).upper()
-            raise ConfigError(f"{variable} is not a setting.", f"Did you mean {_PREFIX}{meant}__…?")
+            meant = did_you_mean(
+                section, Settings.model_fields, lambda s: f"{_PREFIX}{s.upper()}__…"
+            )
+            raise ConfigError(f"{variable} is not a setting.", meant.rstrip() or "Unset it.")
     try:
         return _Environment().model_dump(exclude_unset=True)
     except ValidationError as error:
@@ -126,7 +129,7 @@ def _explain(
     hint = f"{first['msg']}."
     if first["type"] == "literal_error" and isinstance(first["input"], str):
         allowed = first["ctx"]["expected"].split("'")[1::2]
-        hint = f"Did you mean {nearest(first['input'], allowed)!r}? {hint}"
+        hint = did_you_mean(first["input"], allowed) + hint
     return key, "has a bad value", hint
 
 
@@ -164,7 +167,7 @@ def _suggest(word: str, siblings: list[str]) -> str:
             overridable = section in AgentSettings.model_fields and word != "max_per_day"
             per_agent = f" or [agents.NAME.{section}]" if overridable else ""
             return f"It belongs under [{section}]{per_agent}."
-    return f"Did you mean {nearest(word, siblings)!r}?"
+    return suggestion(word, siblings, "keys there").rstrip() or "Remove it."
 
 
 def _check_references(settings: Settings, file: Path) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from sessiond.config.presets import BY_API, DECISION, LATER_PRESETS, LOCAL, PRESETS
 from sessiond.config.settings import ModelSettings, ProviderSettings, Section, Settings
 from sessiond.core.errors import InvalidParams
+from sessiond.core.suggestions import suggestion
 
 _S = TypeVar("_S", bound=Section)
 
@@ -61,12 +62,12 @@ def resolve_provider(settings: Settings, name: str, model_id: str = "") -> Provi
     if name not in known:
         raise InvalidParams(
             f"There is no provider {name!r}.",
-            f"Did you mean {nearest(name, known)!r}? Or add [providers.{name}] to the config file.",
+            f"{suggestion(name, known, 'providers')}Or add [providers.{name}] to the config file.",
         )
     own = settings.providers.get(name) or ProviderSettings()
     if own.preset and own.preset not in PRESETS:
-        meant = nearest(own.preset, PRESETS)
-        raise InvalidParams(f"There is no preset {own.preset!r}.", f"Did you mean {meant!r}?")
+        hint = suggestion(own.preset, PRESETS, "presets").rstrip()
+        raise InvalidParams(f"There is no preset {own.preset!r}.", hint)
     preset = PRESETS.get(own.preset or name) or ProviderSettings()
     if name == "azure" and not own.preset and (own.api_key_env or own.headers):
         # The table says how to sign in, so it was written to work with no preset under it.

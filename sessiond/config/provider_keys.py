@@ -1,12 +1,13 @@
 """Says which variable holds each provider's key, and whether it is set."""
 
 from sessiond.config.keys import Keys
-from sessiond.config.models import nearest, over_preset
+from sessiond.config.models import over_preset
 from sessiond.config.presets import LOCAL, PRESETS
 from sessiond.config.resolve import providers_in_use
 from sessiond.config.settings import Settings
 from sessiond.core.errors import InvalidParams, NotFound, ProviderError
 from sessiond.core.secrets import mask_secrets
+from sessiond.core.suggestions import did_you_mean
 from sessiond.protocol.results import ProviderInfo, Providers
 
 
@@ -22,7 +23,7 @@ def variable_of(settings: Settings, provider: str) -> str:
     if provider not in known:  # It is not quoted, since it may be the key in the wrong place.
         raise NotFound(
             "There is no such provider.",
-            f"Did you mean {nearest(provider, known)!r}? `sessiond keys list` names them all.",
+            f"{did_you_mean(provider, known)}`sessiond keys list` names them all.",
         )
     if not (variable := known[provider]):
         raise InvalidParams(

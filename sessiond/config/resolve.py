@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
-from sessiond.config.models import Model, layered, matching, nearest, resolve_model
+from sessiond.config.models import Model, layered, matching, resolve_model
 from sessiond.config.presets import (
     DECISION,
     LOCAL,
@@ -29,6 +29,7 @@ from sessiond.config.settings import (
 from sessiond.core import outputs
 from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.core.generations import Prefix
+from sessiond.core.suggestions import suggestion
 
 Defined = Mapping[str, AgentSettings]
 """The agents of one app. For that app's threads, they come before the config file's."""
@@ -138,7 +139,7 @@ def resolve_agent(
     if name not in known:
         raise NotFound(
             f"There is no agent {name!r}.",
-            f"Did you mean {nearest(name, known)!r}? Or add [agents.{name}] to the config file.",
+            f"{suggestion(name, known, 'agents')}Or add [agents.{name}] to the config file.",
         )
     own, default = known[name], settings.agents.get("default") or AgentSettings()
     model = resolve_model(settings, model_name or own.model or default.model or DEFAULT_MODEL)
@@ -221,5 +222,5 @@ def check_agent(settings: Settings, name: str, defined: Defined | None = None) -
 def _check_names(noun: str, given: Sequence[str], known: Sequence[str]) -> None:
     for name in given:
         if name not in known:
-            meant = f"Did you mean {nearest(name, known)!r}? " if known else ""
+            meant = suggestion(name, known, f"{noun}s")
             raise InvalidParams(f"There is no {noun} {name!r}.", f"{meant}Define it first.")

@@ -12,12 +12,13 @@ import anyio
 from sessiond.config.decisions import deciders_in_use
 from sessiond.config.extras import install_command
 from sessiond.config.keys import Keys
-from sessiond.config.models import may_lack_key, nearest, resolve_provider
+from sessiond.config.models import may_lack_key, resolve_provider
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL, LOCAL_EMBEDDERS
 from sessiond.config.resolve import agent_names, providers_in_use, resolve_agent
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core.errors import ConfigError, SessiondError
+from sessiond.core.suggestions import did_you_mean
 from sessiond.operate.checks import CheckResult, failed
 from sessiond.providers import embeddings, probe
 from sessiond.providers.local import supervisor
@@ -68,7 +69,8 @@ async def _provider(keys: Keys, settings: Settings, name: str, ids: list[str]) -
     known = {each.removesuffix(":latest").removeprefix("models/") for each in listed} | {*listed}
     for model in ids:
         if len(listed) > 1 and not {model, model.rpartition(":")[0]} & known:
-            hint = f"Did you mean {nearest(model, listed)!r}? An alias may work all the same."
+            meant = did_you_mean(model, listed) or "`sessiond models` shows those that it lists. "
+            hint = f"{meant}An alias may work all the same."
             found.append(CheckResult(check, "warning", f"It does not list {model!r}.", hint))
     return found
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from pydantic import ValidationError
 
-from sessiond.config.models import nearest
 from sessiond.core.errors import InvalidParams, MethodNotFound
+from sessiond.core.suggestions import did_you_mean
 from sessiond.protocol.options import Options
 from sessiond.protocol.paging import PageSize
 from sessiond.protocol.params import Params
@@ -142,7 +142,7 @@ class Methods(dict[str, Method]):
     def bind(self, name: str, given: Any) -> tuple[Handler[Any], Params]:
         """Find a request's handler, and check its parameters."""
         if name not in self:
-            hint = f"Did you mean {nearest(name, self)}? `initialize` lists the methods."
+            hint = f"{did_you_mean(name, self, str)}`initialize` lists the methods."
             raise MethodNotFound(f"There is no method {name[:80]!r}.", hint)
         model, handler = self[name].params, self[name].handler
         if not isinstance(given, dict):
@@ -164,7 +164,7 @@ def _explained(name: str, model: type[Params], error: ValidationError) -> Invali
     if where.startswith("options."):
         taker, fields = "`options`", list(Options.model_fields)
     hint = f"{taker} takes: {', '.join(fields) or 'no parameters'}."
-    if unknown and fields:
-        hint = f"Did you mean `{nearest(steps[-1], fields)}`? {hint}"
+    if unknown:
+        hint = did_you_mean(steps[-1], fields, "`{}`".format) + hint
     said = "no such parameter" if unknown else problem["msg"].removeprefix("Value error, ")
     return InvalidParams(f"`{where}`: {said}.", hint)

@@ -7,12 +7,13 @@ from sessiond.config import edit, private_file, provider_keys
 from sessiond.config.env_file import visible
 from sessiond.config.keys import Keys, pasted_key
 from sessiond.config.load import load_settings, merged, read_file, settings_from
-from sessiond.config.models import API_PATHS, is_http_url, layered, nearest, over_preset
+from sessiond.config.models import API_PATHS, is_http_url, layered, over_preset
 from sessiond.config.paths import Paths
 from sessiond.config.presets import DECISION, LOCAL, PRESETS
 from sessiond.config.resolve import check_agent, resolve_agent
 from sessiond.config.settings import ProviderSettings, Settings
 from sessiond.core.errors import InvalidParams
+from sessiond.core.suggestions import suggestion
 from sessiond.providers.embeddings import check_installed, is_installed
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
@@ -29,7 +30,7 @@ class Draft:
         known = provider_keys.variables(self.before)
         self.provider = provider = provider if provider in known else provider.strip().lower()
         if provider not in known:
-            _check_new_name(provider, is_new, nearest(provider, known))
+            _check_new_name(provider, is_new, suggestion(provider, known, "providers"))
         self._profile = over_preset(self.before, provider)
         self.preset = self._profile.preset or provider
         self.base_url = self._profile.base_url
@@ -138,7 +139,7 @@ def _check_new_name(provider: str, is_new: bool, meant: str) -> None:
     if not is_new:
         raise InvalidParams(
             "There is no such provider.",
-            f"Did you mean {meant!r}? For a server of your own, add --base-url.",
+            f"{meant}For a server of your own, add --base-url.",
         )
     if not _NAME.fullmatch(provider):
         raise InvalidParams(

@@ -9,6 +9,8 @@ from sessiond.protocol.json_schema import Schema, name_in
 
 _HEADING = "// Generated from `sessiond schema` by `make generate`. Do not edit."
 _PLAIN = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean"}
+_ONCE_RECORDS = ("AgentSettings",)
+"""Released as `Record<string, unknown>`, to which an alias can be assigned and an interface not."""
 
 
 def module(protocol: Schema) -> str:
@@ -49,7 +51,9 @@ def _interface(name: str, about: str, fields: list[Field], is_open: bool) -> str
     ]
     if is_open:
         lines.append("  [more: string]: unknown;\n")
-    return f"{_comment(about, '')}export interface {name} {{\n{''.join(lines)}}}"
+    body = f"{{\n{''.join(lines)}}}"
+    declared = f"type {name} = {body};" if name in _ONCE_RECORDS else f"interface {name} {body}"
+    return f"{_comment(about, '')}export {declared}"
 
 
 def _about(field: Field) -> str:

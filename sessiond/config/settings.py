@@ -1,25 +1,29 @@
-"""Every setting, with its type and default. config/config.toml explains each one."""
+"""Every setting, with its type and default. config/config.toml explains each one.
+
+The tables that an app may send too, as an agent's definition, come from `protocol`.
+"""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
-from sessiond.protocol.options import Options
+from sessiond.protocol.agent_settings import AgentSettings as AgentSettings
+from sessiond.protocol.agent_settings import AgentSpending, Price, Seconds, Timeout
+from sessiond.protocol.agent_settings import ContextSettings as ContextSettings
+from sessiond.protocol.agent_settings import DelegationSettings as DelegationSettings
+from sessiond.protocol.agent_settings import MemorySettings as MemorySettings
+from sessiond.protocol.agent_settings import Permission as Permission
+from sessiond.protocol.agent_settings import Section as Section
+from sessiond.protocol.agent_settings import Tiers as Tiers
+from sessiond.protocol.agent_settings import ToolSettings as ToolSettings
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
-Timeout = Annotated[float, Field(gt=0, le=1e9)]
-Price = Annotated[float, Field(ge=0, le=1e9)]
-Share = Annotated[float, Field(gt=0, le=1)]
 Window = Annotated[int, Field(ge=256)]
-Bytes = Annotated[int, Field(ge=256)]
 Headers = dict[
     Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern="^[ -~]*$")]
 ]
-Permission = Literal["allow", "ask", "deny"]
 DecisionApi = Literal["systemone", "chat", "rule", "random"]
-Dialect = Literal["native", "python", "typescript"]
 OptionName = Literal[
     "temperature",
     "top_p",
@@ -36,12 +40,6 @@ OptionName = Literal[
     "thinking_summary",
 ]
 """An app's options, then those that sessiond itself asks for."""
-
-
-class Section(BaseModel):
-    """The base of every table of settings: immutable, and with unknown keys refused."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class PriceTable(Section):
@@ -115,76 +113,6 @@ class ProviderSettings(ModelSettings):
     call_timeout_s: Timeout = 3600.0
 
 
-class ContextSettings(Section):
-    """The [context] table: when a thread is compacted, how, and by which summarizer."""
-
-    summarizer_model: str | None = None
-    summarizer_provider: str | None = None
-    summarizer_tool_rendering: Literal["markers", "full"] = "markers"
-    summarizer_max_output_tokens: PositiveInt = 2000
-    summarizer_backoff_s: Seconds = 60.0
-    compaction_method: Literal["summary", "trim"] = "summary"
-    economize: bool = True
-    idle_after_s: Seconds = 300.0
-    idle_min_tokens: NonNegativeInt = 16_000
-    keep_recent_tokens: NonNegativeInt = 4000
-    ledger_max_tokens: NonNegativeInt = 1000
-    user_words_max_tokens: NonNegativeInt = 2000
-    prepare_at: Share = 0.65
-    compact_at: Share = 0.8
-
-
-class MemorySettings(Section):
-    """The [memory] table: the memory block, per-turn recall and extraction."""
-
-    block_max_tokens: NonNegativeInt = 800
-    block_deadline_ms: PositiveInt = 250
-    recall_each_turn_ms: NonNegativeInt = 250
-    recall_max_tokens: PositiveInt = 800
-    recall_note: Literal["replay", "ephemeral"] = "replay"
-    extract: bool = True
-    extract_after_s: Timeout | None = None
-    consolidate: bool = True
-    review: bool = False
-    filter: str = "tags"
-    embedder: str | None = None
-
-
-class ToolSettings(Section):
-    """The [tools] table: permissions, caps on results and repeats, and deferred tools.
-
-    Its own tables are keyed by a tool's name, or by a pattern with `*`.
-    """
-
-    permissions: dict[str, Permission] = {}
-    approval_timeout_s: Timeout = 600.0
-    max_result_bytes: Bytes = 16 * 1024
-    result_caps: dict[str, Bytes] = {}
-    max_identical_failures: PositiveInt = 2
-    max_identical_results: NonNegativeInt = 4
-    defer_above_tokens: NonNegativeInt = 10_000
-    never_defer: list[str] = []
-    never_clear: list[str] = []
-    reranker: str | None = None
-
-
-class DelegationSettings(Section):
-    """The [delegation] table: the limits on sub-agents, and how long to wait for a report."""
-
-    max_spawn_depth: Annotated[int, Field(ge=0, le=8)] = 1
-    max_parallel: PositiveInt = 4
-    max_tasks: PositiveInt = 16
-    max_report_bytes: Bytes = 8 * 1024
-    wait_s: Seconds = 30.0
-
-
-class AgentSpending(Section):
-    """The spending caps that an agent may set for itself, in US dollars."""
-
-    max_per_turn: Price | None = None
-    max_per_thread: Price | None = None
-
-
 class Spending(AgentSpending):
     """The [spending] table: an agent's caps, and the daily cap, which only the top level sets."""
 
@@ -242,37 +170,6 @@ class Organization(Section):
     """The [organization] table: shared context for the agents that ask for it."""
 
     context: str = ""
-
-
-class Tiers(Section):
-    """An agent's instructions, split by how often they change so that more stays cached."""
-
-    stable: str = ""
-    context: str = ""
-    volatile: str = ""
-
-
-class AgentSettings(Section):
-    """An [agents.NAME] table: an agent's model, instructions, tools and overrides."""
-
-    model: str | None = None
-    fallback_models: list[str] = []
-    options: Options = Field(default_factory=Options)
-    description: str = ""
-    instructions: str | Tiers | None = None
-    policies: list[str] = []
-    organization_context: bool = False
-    guidance: bool = True
-    tool_dialect: Dialect = "native"
-    builtin_tools: list[Literal["history", "memory", "request_plan_review"]] = ["history", "memory"]
-    mcp_servers: list[str] = []
-    subagents: list[str] = []
-    tool_timeout_s: Timeout = 300.0
-    context: ContextSettings = ContextSettings()
-    memory: MemorySettings = MemorySettings()
-    tools: ToolSettings = ToolSettings()
-    delegation: DelegationSettings = DelegationSettings()
-    spending: AgentSpending = AgentSpending()
 
 
 class DatabaseSettings(Section):

@@ -1,7 +1,6 @@
 """The parameters of agent/*."""
 
-from typing import Any
-
+from sessiond.protocol.agent_settings import Definition
 from sessiond.protocol.chat_format import Tools
 from sessiond.protocol.params.base import (
     Name,
@@ -26,7 +25,7 @@ class AgentDelete(Params):
 class AgentDefine(AgentDelete):
     """An agent to define for an app."""
 
-    definition: dict[str, Any]
+    definition: Definition
     """The keys of an `[agents.NAME]` table."""
 
 

@@ -1,7 +1,8 @@
 """Agents and their prompts."""
 
-from typing import Any
+from pydantic import ConfigDict
 
+from sessiond.protocol.agent_settings import Definition
 from sessiond.protocol.results.base import Result
 from sessiond.protocol.results.generations import Segment
 
@@ -9,10 +10,13 @@ from sessiond.protocol.results.generations import Segment
 class AgentInfo(Result):
     """An agent, with its model and its definition."""
 
+    # The definition is described as it was given, with every key optional.
+    model_config = ConfigDict(json_schema_mode_override="validation")
+
     name: str
     app: str | None
     model: str
-    definition: dict[str, Any]
+    definition: Definition
     """Only the keys that were chosen."""
 
 

@@ -39,6 +39,9 @@ from sessiond.store.sqlite.database import open_database
 from sessiond.store.sqlite.file_lock import owning
 from sessiond.store.sqlite.upgrade import upgrade
 from sessiond.tools.mcp_servers import McpServers
+from sessiond.tracing import spans
+from sessiond.tracing.choice import tracing
+from sessiond.tracing.model_calls import TracedGateway
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +110,7 @@ async def running(
     asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
         ownership = stack.enter_context(owning(paths))
+        await stack.enter_async_context(tracing(settings.tracing))
         database = await stack.enter_async_context(_opened(paths, settings.database))
         sockets = DaemonSocket(paths.socket, paths.socket_in_data, inherited)
         stack.callback(sockets.close)
@@ -126,7 +130,7 @@ async def running(
             counter=TokenCounter(),
             keys=keys,
             catalogue=catalogue,
-            gateway=Gateway(endpoints, catalogue, clock),
+            gateway=(TracedGateway if spans.is_on() else Gateway)(endpoints, catalogue, clock),
             mcp=McpServers(keys, tasks, clock),
             memory_backend=memory_backend(settings, database, closing),
             data_folder=paths.data,

@@ -174,6 +174,11 @@ def _check_references(settings: Settings, file: Path) -> None:
     """Check what types cannot: URLs, and the providers, servers and agents that are named."""
     if settings.database.url is not None and not database_url.is_valid(settings.database.url):
         raise ConfigError("database.url is not a PostgreSQL URL.", database_url.HINT)
+    if settings.tracing.endpoint and not is_http_url(settings.tracing.endpoint):
+        raise ConfigError(
+            f"{file}: tracing.endpoint is not an http(s) URL.",
+            'Give the collector\'s OTLP address, such as "http://127.0.0.1:4318".',
+        )
     try:
         check_decisions(settings)
     except SessiondError as error:

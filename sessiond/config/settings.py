@@ -191,6 +191,17 @@ class DaemonSettings(Section):
     memory_backend_options: dict[str, Any] = {}
 
 
+class TracingSettings(Section):
+    """The [tracing] table: whether OpenTelemetry spans are recorded, and where they are sent."""
+
+    enabled: bool | None = None
+    endpoint: str | None = Field(default=None, repr=False)
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.endpoint) if self.enabled is None else self.enabled
+
+
 class Limits(Section):
     """The [limits] table: upper bounds on what a client or a turn may use."""
 
@@ -226,4 +237,5 @@ class Settings(Section):
     rails: Rails = Rails()
     database: DatabaseSettings = DatabaseSettings()
     daemon: DaemonSettings = DaemonSettings()
+    tracing: TracingSettings = TracingSettings()
     limits: Limits = Limits()

@@ -8,6 +8,7 @@ from sessiond.config.plugin_loading import find_plugin
 from sessiond.config.settings import Settings
 from sessiond.core.errors import ConfigError, SessiondError
 from sessiond.runtime.config import AgentResolver
+from sessiond.tracing import choice
 
 
 class CheckResult(NamedTuple):
@@ -33,6 +34,8 @@ def checked_settings(file: Path) -> Settings:
             agents.check(name)
         if backend := settings.daemon.memory_backend:  # Not built: that may open its engine.
             find_plugin("daemon.memory_backend", "sessiond.memory_backends", backend)
+        if settings.tracing.is_asked_for:
+            choice.check(settings.tracing)
     except ConfigError as error:
         raise ConfigError(f"{file}: {error.message}", error.hint) from None
     return settings

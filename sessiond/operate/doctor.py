@@ -9,10 +9,11 @@ from sessiond.config.keys import Keys
 from sessiond.config.load import load_settings
 from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
-from sessiond.core.errors import SessiondError
+from sessiond.core.errors import ConfigError, SessiondError
 from sessiond.core.secrets import mask_secrets
 from sessiond.operate import machine_checks, model_checks
 from sessiond.operate.checks import CheckResult, checked_settings, failed
+from sessiond.tracing import choice
 
 
 def examine(paths: Paths) -> Iterator[CheckResult]:
@@ -43,6 +44,7 @@ def examine(paths: Paths) -> Iterator[CheckResult]:
         checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings, keys)
         checks["decisions"] = partial(model_checks.deciders, keys, settings)
         checks["embedder"] = partial(model_checks.embedder, settings)
+        checks["tracing"] = partial(_tracing, settings)
         checks["mcp"] = partial(model_checks.mcp_servers, keys, settings)
     for name, check in checks.items():
         for found in _guarded(name, check):
@@ -52,6 +54,15 @@ def examine(paths: Paths) -> Iterator[CheckResult]:
     if not settings:
         said = "Providers and MCP servers were not checked."
         yield CheckResult("providers", "warning", said, "Mend the config, and run this again.")
+
+
+def _tracing(settings: Settings) -> Iterator[CheckResult]:
+    try:
+        if destination := choice.check(settings.tracing):
+            yield CheckResult("tracing", "ok", f"Spans go to the {destination} exporter.")
+    except ConfigError as error:
+        if not settings.tracing.is_asked_for:  # Otherwise the check of the config has said it.
+            yield CheckResult("tracing", "warning", error.message, error.hint)
 
 
 def _guarded(name: str, check: Callable[[], Iterable[CheckResult]]) -> Iterator[CheckResult]:

@@ -65,6 +65,8 @@ from sessiond.store.database import Database
 from sessiond.store.queries import turn_locks, turns
 from sessiond.tools.finder import ToolFinder
 from sessiond.tools.mcp_servers import McpServers
+from sessiond.tracing import spans, turn_spans
+from sessiond.tracing.recall import TracedRecall
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +123,8 @@ class Host:
         relay = EventRelay(self.cache, tasks=self.tasks, event_bus=self.event_bus)
         for observer in (self.indexer, self.vector_indexer, self.scheduler, relay):
             self.cache.observe(observer.observe)
+        if spans.is_on():
+            self.cache.observe(lambda thread, c: turn_spans.follow(thread, c.head, c.events))
 
     async def start(self) -> None:
         """Read what is stored, resume the turns that a crash cut short, and begin idle work."""
@@ -193,7 +197,7 @@ class Host:
             backend, self.database, self.clock, self._memories_changed
         )
         recall, comparer = (
-            Recall(self.database, backend, self.vector_search),
+            (TracedRecall if spans.is_on() else Recall)(self.database, backend, self.vector_search),
             MemoryComparer(backend),
         )
         self.retriever = MemoryRetriever(

@@ -16,8 +16,10 @@ from sessiond.runtime.compaction.compactor import (
     Compactor,
     announced,
     back_off,
+    end_trace,
     keep_pending,
     report,
+    traced,
 )
 from sessiond.runtime.compaction.summary_writer import Snapshot, SummaryWriter, take_snapshot
 from sessiond.runtime.memory.retriever import MemoryRetriever
@@ -131,9 +133,11 @@ class BackgroundCompactor:
             with marked, job.scope, suppress(NotFound):
                 snapshot = await take_snapshot(self._database, live, keep_tokens, None, requests)
                 if snapshot:
-                    draft = await self._draft(live, agent, snapshot, job)
-                    if not draft.fallback_reason:
-                        await keep_pending(live, draft)
+                    with traced(live, "prepare") as span:
+                        draft, outcome = await self._draft(live, agent, snapshot, job), "failed"
+                        if not draft.fallback_reason:
+                            outcome = "held" if await keep_pending(live, draft) else "superseded"
+                        end_trace(span, outcome, draft.method)
 
         self._tasks.spawn("context_compression", write)
 

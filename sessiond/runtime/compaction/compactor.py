@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 
 import anyio
@@ -34,6 +34,7 @@ from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.store.database import Database
 from sessiond.store.queries import generations
+from sessiond.tracing import spans
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,29 @@ def announced(live: LiveThread, trigger: str) -> Iterator[CompactionFinished]:
     """Tell subscribers that a compaction began and, whatever happens, how it ended."""
     live.announce(CompactionStarted(trigger=trigger))
     finished = CompactionFinished(trigger=trigger, outcome="failed")
-    try:
-        yield finished
-    finally:
-        live.announce(finished)
+    with traced(live, trigger) as span:
+        try:
+            yield finished
+        finally:
+            live.announce(finished)
+            end_trace(span, finished.outcome, finished.method)
+
+
+def traced(live: LiveThread, trigger: str) -> AbstractContextManager[spans.Span]:
+    """Record the block as a compaction's span."""
+    about: spans.Attributes = {
+        spans.CONVERSATION: live.id,
+        "sessiond.compaction.trigger": trigger,
+        "sessiond.compaction.tokens_before": live.thread.tokens,
+    }
+    return spans.span("compaction", about)
+
+
+def end_trace(span: spans.Span, outcome: str, method: str | None) -> None:
+    """Say on a compaction's span how it ended."""
+    span.set({"sessiond.compaction.outcome": outcome, "sessiond.compaction.method": method})
+    if outcome == "failed":
+        span.fail("compaction_failed")
 
 
 def report(finished: CompactionFinished, draft: Draft, outcome: str = "compacted") -> None:
@@ -146,6 +166,8 @@ class Compactor:
         if draft.method != "clear" and draft.fold.owed_from is None:
             change.set(idle_failures=0, idle_retry_at=0)
         await lock.commit(change, release=not requests)
+        if span := spans.current():
+            span.set({"sessiond.compaction.tokens_after": receipt.tokens_after})
         log.info(
             "[context_compression] compacted thread=%s trigger=%s method=%s tokens=%d->%d",
             live.id,

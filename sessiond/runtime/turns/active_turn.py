@@ -19,6 +19,7 @@ from sessiond.runtime.turns.decision_loop import Blocked
 from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.state import TurnState
 from sessiond.store.queries import turns
+from sessiond.tracing.turn_spans import TurnSpan
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ class ActiveTurn:
         self.state = state
         self.lock = lock
         self.live = lock.live
-        self.loop = AgentLoop(state, lock, uses)
+        self._span = TurnSpan(self.live.thread, state.record)
+        self.loop = AgentLoop(state, lock, uses, self._span)
         self._uses = uses
         self.done = GradualEvent()
         self.on_end: Callable[[], object] = lambda: None
@@ -76,6 +78,13 @@ class ActiveTurn:
         change.also(turns.set_reply, change.thread.pk, self.record.id, draft.id)
 
     async def run(self) -> None:
+        with self._span.running(lambda: self.record):
+            self._span.begin_calls(
+                self.live.head, (c.call for c in self.state.open_calls if c.status != "finished")
+            )
+            await self._run()
+
+    async def _run(self) -> None:
         answer, error = None, None
         with self._scope:
             try:

@@ -33,8 +33,9 @@ from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.turns.steering import Inbox
 from sessiond.store.queries import turns
 from sessiond.tools import delegate
-from sessiond.tools.builtin import Caller
+from sessiond.tools.builtin import Caller, Output
 from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
+from sessiond.tracing.turn_spans import TurnSpan
 
 _EMBEDDER_PATIENCE_S = 5.0
 
@@ -42,7 +43,9 @@ _EMBEDDER_PATIENCE_S = 5.0
 class AgentLoop:
     """Runs a turn's steps, once the turn has the lock. `state.py` draws them."""
 
-    def __init__(self, state: TurnState, lock: TurnLock, uses: TurnDependencies) -> None:
+    def __init__(
+        self, state: TurnState, lock: TurnLock, uses: TurnDependencies, span: TurnSpan
+    ) -> None:
         self.caller = ModelCaller(
             lock,
             state,
@@ -79,6 +82,7 @@ class AgentLoop:
         self._lock = lock
         self._live = lock.live
         self._uses = uses
+        self._span = span
         self._agent: Agent | None = None
         self._said: set[str | None] = set()
         """The names of the notices that the model has been given in this turn."""
@@ -139,6 +143,7 @@ class AgentLoop:
 
     def _adopt(self, agent: Agent) -> None:
         uses, self._agent = self._uses, agent
+        self._span.use(agent.model)
         self.budget = ContextBudget(
             self._lock,
             agent,
@@ -389,8 +394,14 @@ class AgentLoop:
                 uses.decisions.paid_by(live.thread),
                 _EMBEDDER_PATIENCE_S,
             ),
-            delegate=partial(uses.subagents.run_tool_call, live, agent, self._turn_id, self.inbox),
+            delegate=partial(self._delegate, agent),
         )
+
+    async def _delegate(self, agent: Agent, call_id: str, arguments: dict[str, Any]) -> Output:
+        with self._span.under_call(call_id):
+            return await self._uses.subagents.run_tool_call(
+                self._live, agent, self._turn_id, self.inbox, call_id, arguments
+            )
 
 
 async def _misfit(reply: Message, schema: dict[str, Any] | None) -> str | None:

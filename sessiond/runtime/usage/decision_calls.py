@@ -7,6 +7,7 @@ from typing import Any
 from sessiond.config.decisions import Decider, resolve_decider
 from sessiond.core.clock import Clock
 from sessiond.core.decisions import Answer, Question
+from sessiond.core.purposes import calling_for
 from sessiond.core.text import one_line, shorten
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Usage
@@ -56,7 +57,8 @@ class DecisionCaller:
             await self.meter.allow(thread, self.config.agent(thread) if thread else None, None)
         usages: list[Usage] = []
         try:
-            answer = await self.backends.answer(decider, state, question, usages.append)
+            with calling_for("decision", thread.id if thread else None):
+                answer = await self.backends.answer(decider, state, question, usages.append)
             return answer, usages[-1]
         finally:
             for call in (self._record(decider, usage) for usage in usages):

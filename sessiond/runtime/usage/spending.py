@@ -12,6 +12,7 @@ from sessiond.config.models import Model, resolve_model
 from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
 from sessiond.core.errors import LimitExceeded
+from sessiond.core.purposes import calling_for
 from sessiond.core.threads import Thread
 from sessiond.core.usage import ModelCall, Purpose, Usage
 from sessiond.prompt.tokens import TokenCounter
@@ -125,7 +126,8 @@ class UsageMeter:
         await self.allow(thread, agent, cost)
         attempts, usages = LostAttempts(), []
         try:
-            reply = await ask(attempts)
+            with calling_for(record(Usage()).purpose, thread.id if thread else None):
+                reply = await ask(attempts)
             usages.append(reply.usage)
             return reply
         except BaseException:

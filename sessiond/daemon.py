@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple, cast
 
@@ -57,6 +57,16 @@ class Running(NamedTuple):
     """Asks it to stop."""
 
 
+class Outside(NamedTuple):
+    """A daemon's environment variables and its way to models. `sessiond.testing` replaces both."""
+
+    environ: Mapping[str, str] = os.environ
+    endpoints: Callable[[LocalModels, Keys], Endpoints] = Endpoints
+
+
+REAL = Outside()
+
+
 async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) -> None:
     """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
     inherited = listener.inherited_socket()
@@ -105,12 +115,13 @@ async def running(
     load: Callable[[], Settings],
     inherited: socket.socket | None = None,
     methods: Methods = METHODS,
+    outside: Outside = REAL,
 ) -> AsyncIterator[Running]:
     """Start a daemon, and yield it once it is ready to serve. `load` reads the settings again."""
     asyncio.get_running_loop().set_exception_handler(report_fault)
     async with AsyncExitStack() as stack:
         ownership = stack.enter_context(owning(paths))
-        await stack.enter_async_context(tracing(settings.tracing))
+        await stack.enter_async_context(tracing(settings.tracing, outside.environ))
         database = await stack.enter_async_context(_opened(paths, settings.database))
         sockets = DaemonSocket(paths.socket, paths.socket_in_data, inherited)
         stack.callback(sockets.close)
@@ -118,8 +129,8 @@ async def running(
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
 
-        keys = Keys(paths.keys)
-        endpoints = Endpoints(LocalModels(tasks, paths.models, settings.offline), keys)
+        keys = Keys(paths.keys, outside.environ)
+        endpoints = outside.endpoints(LocalModels(tasks, paths.models, settings.offline), keys)
         closing.push_async_callback(endpoints.close)  # Once no task can be using them.
         catalogue = Catalogue(ServerLists(paths.model_lists, endpoints, clock, tasks), clock)
         resources = Resources(

@@ -3,6 +3,7 @@
 import os
 import threading
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -24,8 +25,9 @@ class Keys:
     `load` and `save` block, so the daemon calls them in a worker thread. No error quotes a value.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, environ: Mapping[str, str] = os.environ) -> None:
         self.file = file
+        self._environ = environ
         self.problems: list[ConfigError] = []
         """What was wrong with the file when it was last read."""
         self._kept: dict[str, Entry] = {}
@@ -50,7 +52,9 @@ class Keys:
             self._kept = {each.name: each for each in found if each.name}
             self.problems = [self._broken(each) for each in found if each.is_broken]
             if self._copied is None:
-                self._copied = {name for name, each in self._kept.items() if _is_copied(each)}
+                self._copied = {
+                    name for name, each in self._kept.items() if _is_copied(each, self._environ)
+                }
 
     def try_out(self, variable: str, key: str) -> None:
         """Use a key until the file is next read, without storing it."""
@@ -60,7 +64,7 @@ class Keys:
         """Return a variable's value as it stands, or None if it is not set."""
         if (entry := self._kept.get(variable)) and entry.value:
             return entry.value
-        return None if variable in (self._copied or ()) else os.environ.get(variable)
+        return None if variable in (self._copied or ()) else self._environ.get(variable)
 
     def source(self, variable: str) -> KeySource | None:
         """Say where a variable is set, whether or not its value is a usable key."""
@@ -161,7 +165,7 @@ def _odd_character(key: str) -> str:
     return f"a character that no key has ({unicodedata.name(odd, 'not text').lower()})"
 
 
-def _is_copied(entry: Entry) -> bool:
+def _is_copied(entry: Entry, environ: Mapping[str, str]) -> bool:
     """Whether the environment has the file's value. systemd leaves a comment after it in."""
-    inherited, value = _trimmed(os.environ.get(entry.name or "", "")), entry.value.strip()
+    inherited, value = _trimmed(environ.get(entry.name or "", "")), entry.value.strip()
     return bool(value) and value in (inherited, inherited.partition(" #")[0].strip())

@@ -40,15 +40,25 @@ def settings_from(
     chosen: dict[str, Any], file: Path, flags: dict[str, Any] | None = None
 ) -> Settings:
     """Build and check the settings that would apply if `file` held these tables."""
+    check_types(chosen, file)
+    for layer in (read_environment(), flags or {}):
+        chosen = merged(chosen, layer)
+    return checked(chosen, file)
+
+
+def check_types(chosen: dict[str, Any], source: Path | str) -> None:
+    """Refuse an unknown key or a bad value in tables that came from `source`."""
     try:
         Settings.model_validate(chosen, strict=True)
     except ValidationError as error:
         key, problem, hint = _explain(error)
-        raise ConfigError(f"{file}: {'.'.join(key)} {problem}.", hint) from None
-    for layer in (read_environment(), flags or {}):
-        chosen = merged(chosen, layer)
+        raise ConfigError(f"{source}: {'.'.join(key)} {problem}.", hint) from None
+
+
+def checked(chosen: dict[str, Any], source: Path | str) -> Settings:
+    """Build settings from these tables alone, and check what they refer to."""
     settings = Settings.model_validate(chosen)
-    _check_references(settings, file)
+    _check_references(settings, source)
     return settings
 
 
@@ -170,7 +180,7 @@ def _suggest(word: str, siblings: list[str]) -> str:
     return suggestion(word, siblings, "keys there").rstrip() or "Remove it."
 
 
-def _check_references(settings: Settings, file: Path) -> None:
+def _check_references(settings: Settings, file: Path | str) -> None:
     """Check what types cannot: URLs, and the providers, servers and agents that are named."""
     if settings.database.url is not None and not database_url.is_valid(settings.database.url):
         raise ConfigError("database.url is not a PostgreSQL URL.", database_url.HINT)

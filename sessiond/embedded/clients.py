@@ -9,8 +9,7 @@ import anyio
 from sessiond.client.aio import AsyncClient
 from sessiond.client.sync import Client
 from sessiond.config.paths import Paths
-from sessiond.core.errors import ConfigError
-from sessiond.embedded.hosting import HostThread
+from sessiond.embedded.hosting import HostThread, checked_tables
 
 
 class AsyncEmbeddedClient(AsyncClient):
@@ -24,15 +23,10 @@ class AsyncEmbeddedClient(AsyncClient):
         `home` is a folder for sessiond alone, as in SESSIOND_HOME. Unset: the daemon's folders.
         `settings` has the tables of config.toml, and beats that file and the environment.
         """
-        if not isinstance(settings, dict | None):
-            raise ConfigError(
-                f"`settings` is a {type(settings).__name__}.",
-                "Give the tables of config.toml as nested dicts, or put that file in `home`.",
-            )
         environ = os.environ if home is None else {"SESSIOND_HOME": os.fspath(home) or "."}
         paths = Paths.from_environment(environ)
         super().__init__(paths.socket)
-        self._host = HostThread(paths, settings or {})
+        self._host = HostThread(paths, checked_tables(settings))
         self._session.link.prepare = partial(anyio.to_thread.run_sync, self._host.start)
 
     async def close(self) -> None:

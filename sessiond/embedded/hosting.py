@@ -32,9 +32,12 @@ class HostThread:
     `start` and `stop` block, and do nothing if that is done already.
     """
 
-    def __init__(self, paths: Paths, settings: dict[str, Any]) -> None:
-        self._paths = paths
+    def __init__(
+        self, paths: Paths, settings: dict[str, Any], outside: daemon.Outside = daemon.REAL
+    ) -> None:
+        self.paths = paths
         self._settings = settings
+        self._outside = outside
         self._changing = threading.Lock()
         self._running: tuple[Callable[[], None], Future[None]] | None = None
 
@@ -68,14 +71,16 @@ class HostThread:
         methods = Methods(METHODS)
         methods["daemon/stop"] = METHODS["daemon/stop"]._replace(handler=_refuse_to_stop)
         loop = anyio.lowlevel.current_token()
-        running = daemon.running(self._load(), self._paths, Clock(), self._load, methods=methods)
+        load = self.read_settings
+        running = daemon.running(load(), self.paths, Clock(), load, None, methods, self._outside)
         async with running as (_, stop):
             ready.set_result(lambda: anyio.from_thread.run_sync(stop.set, token=loop))
             await stop.wait()
 
-    def _load(self) -> Settings:
+    def read_settings(self) -> Settings:
+        """Read the config file and the environment, and lay the app's settings over them."""
         try:
-            return load_settings(self._paths.config, self._settings)
+            return load_settings(self.paths.config, self._settings)
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
@@ -88,9 +93,19 @@ class HostThread:
         if not isinstance(error, Conflict):
             return error
         return Conflict(
-            f"A host cannot be embedded on {self._paths.data}, which has an owner. {error.message}",
-            f"Connect to it with Client({str(self._paths.socket)!r}), or give another `home`.",
+            f"A host cannot be embedded on {self.paths.data}, which has an owner. {error.message}",
+            f"Connect to it with Client({str(self.paths.socket)!r}), or give another `home`.",
         )
+
+
+def checked_tables(settings: dict[str, Any] | None) -> dict[str, Any]:
+    """Refuse an app's `settings` that are not a dict, such as the path of a file."""
+    if not isinstance(settings, dict | None):
+        raise ConfigError(
+            f"`settings` is a {type(settings).__name__}.",
+            "Give the tables of config.toml as nested dicts, as `tomllib` reads them.",
+        )
+    return settings or {}
 
 
 async def _refuse_to_stop(*ignored: object) -> NoReturn:

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from importlib import import_module
 from typing import Literal
@@ -20,16 +20,26 @@ log = logging.getLogger(__name__)
 Destination = Literal["app", "otlp", "console"]
 
 
-def destination(settings: TracingSettings) -> Destination | None:
+def destination(
+    settings: TracingSettings, environ: Mapping[str, str] = os.environ
+) -> Destination | None:
     """Choose where spans go. Raises ConfigError if they are wanted somewhere that they cannot."""
-    if settings.enabled is False or _variable("OTEL_SDK_DISABLED") == "true":
+
+    def variable(*names: str) -> str:
+        return next(
+            filter(None, (environ.get(f"OTEL_{name}", "").strip() for name in names)), ""
+        ).lower()
+
+    if settings.enabled is False or variable("SDK_DISABLED") == "true":
         return None
     if settings.endpoint:
         return "otlp"
     if _app_has_a_provider():
         return "app"
-    exporter = _variable("OTEL_TRACES_EXPORTER")
-    if exporter == "none" or not (settings.enabled or exporter or _of_otlp("ENDPOINT")):
+    exporter = variable("TRACES_EXPORTER")
+    endpoint = variable("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
+    protocol = variable("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL")
+    if exporter == "none" or not (settings.enabled or exporter or endpoint):
         return None
     if exporter == "console":
         return "console"
@@ -38,7 +48,7 @@ def destination(settings: TracingSettings) -> Destination | None:
             "OTEL_TRACES_EXPORTER names an exporter that sessiond does not have.",
             "Set it to otlp, console or none.",
         )
-    if _of_otlp("PROTOCOL") not in ("", "http/protobuf"):
+    if protocol not in ("", "http/protobuf"):
         raise ConfigError(
             "Traces are sent only as http/protobuf, and the environment asks for another protocol.",
             "Give the collector's HTTP address, usually on port 4318, as tracing.endpoint.",
@@ -46,9 +56,9 @@ def destination(settings: TracingSettings) -> Destination | None:
     return "otlp"
 
 
-def check(settings: TracingSettings) -> Destination | None:
+def check(settings: TracingSettings, environ: Mapping[str, str] = os.environ) -> Destination | None:
     """Return the destination, or raise if it needs the extra and that is missing. This blocks."""
-    if (chosen := destination(settings)) in ("otlp", "console"):
+    if (chosen := destination(settings, environ)) in ("otlp", "console"):
         try:
             import_module("sessiond.tracing.export")
         except ImportError:
@@ -60,7 +70,7 @@ def check(settings: TracingSettings) -> Destination | None:
 
 
 @asynccontextmanager
-async def tracing(settings: TracingSettings) -> AsyncIterator[None]:
+async def tracing(settings: TracingSettings, environ: Mapping[str, str]) -> AsyncIterator[None]:
     """Trace this event loop's work during the block, if that was asked for.
 
     The OTEL_ variables may be meant for another program, so a fault that only they cause is logged,
@@ -68,7 +78,7 @@ async def tracing(settings: TracingSettings) -> AsyncIterator[None]:
     """
     with ExitStack() as stack:
         try:
-            tracer = await anyio.to_thread.run_sync(_tracer, settings, stack)
+            tracer = await anyio.to_thread.run_sync(_tracer, settings, environ, stack)
         except ConfigError as error:
             if settings.is_asked_for:
                 raise
@@ -78,8 +88,10 @@ async def tracing(settings: TracingSettings) -> AsyncIterator[None]:
         yield  # Leaving blocks for the last export, when the loop has nothing else left to do.
 
 
-def _tracer(settings: TracingSettings, closing: ExitStack) -> spans.Tracer | None:
-    if (chosen := check(settings)) is None:
+def _tracer(
+    settings: TracingSettings, environ: Mapping[str, str], closing: ExitStack
+) -> spans.Tracer | None:
+    if (chosen := check(settings, environ)) is None:
         return None
     from sessiond.tracing.recording import Recorder
 
@@ -97,11 +109,3 @@ def _app_has_a_provider() -> bool:
     api = sys.modules.get("opentelemetry.trace")
     unset = (api.ProxyTracerProvider, api.NoOpTracerProvider) if api else ()
     return api is not None and not isinstance(api.get_tracer_provider(), unset)
-
-
-def _of_otlp(name: str) -> str:
-    return _variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()

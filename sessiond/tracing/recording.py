@@ -1,6 +1,5 @@
 """Records spans through OpenTelemetry's API."""
 
-
 from opentelemetry import trace
 from opentelemetry.context import Context
 

@@ -7,7 +7,7 @@ import typing
 from pathlib import Path
 
 import sessiond
-from sessiond import plugins
+from sessiond import plugins, testing
 from sessiond.cli import root
 from sessiond.config.settings import Settings
 from sessiond.core import errors
@@ -40,6 +40,7 @@ def _rpc():
 
 def _python():
     exported = signatures.of_module("sessiond", sessiond)
+    exported |= signatures.of_module("sessiond.testing", testing)
     return exported | signatures.of_module("sessiond.plugins", plugins)
 
 

@@ -26,9 +26,8 @@ def destination(
     """Choose where spans go. Raises ConfigError if they are wanted somewhere that they cannot."""
 
     def variable(*names: str) -> str:
-        return next(
-            filter(None, (environ.get(f"OTEL_{name}", "").strip() for name in names)), ""
-        ).lower()
+        values = (environ.get(f"OTEL_{name}", "").strip().lower() for name in names)
+        return next(filter(None, values), "")
 
     if settings.enabled is False or variable("SDK_DISABLED") == "true":
         return None

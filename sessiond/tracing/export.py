@@ -46,6 +46,7 @@ def exporting(endpoint: str | None, to_console: bool) -> Iterator[TracerProvider
         flush.start()
         flush.join(_LAST_EXPORT_S)
         if flush.is_alive():
+            exporter.shutdown()  # Or it would go on trying, in an app whose host has stopped.
             log.warning("[tracing] the collector has not taken the last spans, which may be lost")
 
 

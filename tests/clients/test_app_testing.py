@@ -214,6 +214,7 @@ def test_the_apps_own_client_finds_it(sessiond_host):
     sessiond_host.model.script(lambda request: request.system)
     with Client() as host:
         assert host.create_thread().ask("Hi").text.startswith("Be brief.")
+    assert "opentelemetry" not in sys.modules  # Nobody has asked for traces.
 
 def test_with_no_script(sessiond_host):
     assert sessiond_host.list_threads() == []

@@ -1,8 +1,8 @@
 """Spans reach a collector, nested and with no text in them, and only when they are asked for."""
 
 import os
-import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -18,7 +18,7 @@ from sessiond.tracing import export
 from sessiond.tracing.choice import destination
 from tests.support.collector import Collector
 from tests.support.provider import refusal, say, use
-from tests.support.samples import chatter, tool
+from tests.support.samples import chatter, prose, tool, user
 from tests.support.waiting import eventually
 
 SECRET = "zebrafish"
@@ -153,6 +153,30 @@ def test_compactions_and_calls_outside_a_turn(traced, provider, collector):
     assert list(filter(None, purposes)) == ["summary", "summary", "completion"]
 
 
+def test_a_summary_that_is_written_ahead_is_a_compaction_that_is_held(
+    traced, provider, collector, monkeypatch
+):
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "1")
+    context = {"prepare_at": 0.1, "compact_at": 1.0, "keep_recent_tokens": 0}
+    thread = traced.start(lab={"context_window": 20_000}, context=context).thread(memory=False)
+    thread.append([user(prose(3000)), {"role": "assistant", "content": "Read."}])
+    thread.turn()
+    ahead, *_ = eventually(lambda: collector.named("compaction"))
+    assert ahead.attributes["sessiond.compaction.outcome"] == "held"
+    assert collector.tree(ahead.raw.span_id) == ["chat small"]
+
+
+def test_a_question_is_embedded_inside_its_recall(traced, provider, collector):
+    provider.embed = lambda text: [1.0, 0.0]
+    rpc = traced.start(memory={"embedder": "lab/e"})
+    rpc("memory/add", text=f"Keeps a {SECRET}")
+    eventually(lambda: not rpc("daemon/status")["pending_embeddings"])
+    assert rpc("memory/recall", query=SECRET)["hits"]
+    traced.stop()
+    assert (RECALL, ["embeddings e"]) in collector.tree()
+    assert collector.named(RECALL)[0].attributes["sessiond.recall.hits"] == 1
+
+
 def test_a_call_that_outlasts_a_restart_has_a_span_in_each_run(traced, provider, collector):
     rpc = traced.start()
     provider.script(use(("clock", {})))
@@ -228,6 +252,8 @@ def test_a_collector_that_hangs_holds_up_neither_a_turn_nor_the_stop(
 ):
     monkeypatch.setattr(export, "_LAST_EXPORT_S", 0.05)
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "1")
+    caplog.set_level("CRITICAL", "opentelemetry")  # It has its own say on the request that is cut.
+    caplog.set_level("INFO", "sessiond")
     collector.answering.clear()
     thread = traced.start().thread()
     thread.turn()
@@ -235,6 +261,9 @@ def test_a_collector_that_hangs_holds_up_neither_a_turn_nor_the_stop(
     assert thread.turn()["text"] == "ok"
     traced.stop()
     assert not collector.spans and "last spans, which may be lost" in caplog.text
+    collector.answering.set()
+    eventually(lambda: all(each.name != "sessiond traces" for each in threading.enumerate()))
+    assert len(collector.posts) == 1  # What was left has been given up.
 
 
 def test_an_embedded_host_uses_its_apps_provider(daemon, home, monkeypatch):
@@ -244,13 +273,3 @@ def test_an_embedded_host_uses_its_apps_provider(daemon, home, monkeypatch):
     with EmbeddedClient(home, settings=daemon.config) as host:
         assert host.create_thread().ask("Hello").text == "ok"
     assert [span.name for span in kept.get_finished_spans()] == [RECALL, CHAT, TURN]
-
-
-def test_nothing_is_imported_unless_it_is_asked_for(daemon, home):
-    script = f"""
-import sys, sessiond
-with sessiond.EmbeddedClient(settings={daemon.config!r}) as host:
-    assert host.create_thread().ask("Hello").text == "ok"
-assert not [name for name in sys.modules if name.startswith("opentelemetry")]
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,6 +6,7 @@ import sys
 import click
 
 from sessiond.cli.lazy_group import LazyGroup
+from sessiond.cli.render.help_pages import say_error
 from sessiond.cli.render.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
@@ -59,7 +60,13 @@ def main() -> None:
         encoding = "utf-8" if stream.encoding == "ascii" else stream.encoding
         stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
     try:
-        root(prog_name="sessiond")
+        sys.exit(root(prog_name="sessiond", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        say_error(error)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        say("Aborted!", dim=False)
+        sys.exit(1)
     except SessiondError as error:
         say(f"error: {error}")
         sys.exit(1)

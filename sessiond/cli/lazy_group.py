@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from sessiond.cli.render.help_pages import keep_words_whole
+
 
 class LazyGroup(click.Group):
     """A click group that imports a command's module when the command is first used."""
@@ -14,6 +16,7 @@ class LazyGroup(click.Group):
         """Take each command's `module:attribute` under `sessiond.cli` from `places`."""
         super().__init__(*args, **options)
         self._places = places
+        keep_words_whole(self)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*self.commands, *self._places})
@@ -25,4 +28,5 @@ class LazyGroup(click.Group):
             if name not in self.commands:
                 module, _, attribute = self._places[name].partition(":")
                 self.add_command(getattr(import_module(f"sessiond.cli.{module}"), attribute), name)
+                keep_words_whole(self.commands[name])
         return self.commands.get(cmd_name)

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 import sessiond
 from sessiond import cli
-from sessiond.cli.render.tables import wrapped
+from sessiond.cli.render.wrapping import wrapped
 from sessiond.cli.thread import group as thread_group
 from tests.support.console import run
 from tests.support.provider import SUMMARY, Failure, say, use

@@ -1,16 +1,31 @@
-"""Turns a file on disk into a content part of a message."""
+"""Reads paths as people type or drop them, and turns each file into a part of a message."""
 
 import base64
+import io
+import shlex
+import zipfile
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from sessiond.core import attachments
 from sessiond.core.errors import InvalidParams
 
 _MAX_BYTES = 20 * 2**20
+_LONGEST_DROP = 20_000
+_WORD_DOCUMENT = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 
 
-def attached(path: Path) -> dict[str, Any]:
+class File(NamedTuple):
+    """A file that has been read for a message."""
+
+    name: str
+    size: int
+    part: dict[str, Any]
+
+
+def attached(path: Path) -> File:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -19,11 +34,65 @@ def attached(path: Path) -> dict[str, Any]:
     if len(data) > _MAX_BYTES:
         raise InvalidParams(f"{path} is over {_MAX_BYTES // 2**20} MiB.", "Attach a smaller file.")
     as_given = {"filename": path.name, "file_data": base64.b64encode(data).decode()}
-    if (found := attachments.read({"type": "file", "file": as_given})) is None:
+    found = attachments.read({"type": "file", "file": as_given})
+    if found is None and _is_word_document(data):
+        found = attachments.Attachment(_WORD_DOCUMENT, data, path.name)
+    if found is None:
         raise InvalidParams(
-            f"{path} is not a whole image, a PDF or text.",
-            "Attach a PNG, JPEG, GIF or WebP image, a PDF, or text in UTF-8 or UTF-16.",
+            f"{path} is not a whole image, a PDF, a Word document or text.",
+            "Attach a PNG, JPEG, GIF or WebP image, a PDF, a .docx, or text in UTF-8 or UTF-16.",
         )
+    part = {"type": "file", "file": {"filename": path.name, "file_data": found.url}}
     if found.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": found.url}}
-    return {"type": "file", "file": {"filename": path.name, "file_data": found.url}}
+        part = {"type": "image_url", "image_url": {"url": found.url}}
+    return File(path.name, len(data), part)
+
+
+def content_of(text: str, parts: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+    return [{"type": "text", "text": text}, *parts] if parts else text
+
+
+def paths_in(typed: str) -> list[Path]:
+    """Read one path as it stands, or else several as a shell would. Each must be a file."""
+    if _is_file(whole := _path(typed)):
+        return [whole]
+    paths = [whole]
+    with suppress(ValueError):  # A quote that is not closed may be part of a name.
+        words = [_path(word) for word in shlex.split(typed[:_LONGEST_DROP])]
+        if len(typed) <= _LONGEST_DROP and (len(words) == 1 or any(map(_is_file, words))):
+            paths = words
+    for path in paths:
+        if not _is_file(path):
+            raise InvalidParams(
+                f"There is no file {path}.", "Name a file, and not a folder. Tab completes paths."
+            )
+    return paths
+
+
+def dropped_paths(line: str) -> list[Path]:
+    """Return the files of a line that has only their full paths, as dropping them on it leaves."""
+    with suppress(InvalidParams):
+        if line.lstrip("'\"").startswith(("/", "file://")):
+            paths = paths_in(line)
+            return paths if all(path.is_absolute() for path in paths) else []
+    return []
+
+
+def _path(word: str) -> Path:
+    with suppress(RuntimeError, ValueError):
+        if word.startswith(("file:///", "file://localhost/")) and word.split() == [word]:
+            return Path(unquote(urlsplit(word).path))
+        return Path(word).expanduser()
+    return Path(word)
+
+
+def _is_file(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_file()
+    return False
+
+
+def _is_word_document(data: bytes) -> bool:
+    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
+        return "word/document.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
+    return False

@@ -9,8 +9,9 @@ import anyio
 import click
 
 from sessiond.cli.chat.approval_prompt import from_terminal
-from sessiond.cli.chat.attachments import attached
-from sessiond.cli.chat.repl import Chat, find_thread
+from sessiond.cli.chat.attachments import attached, content_of
+from sessiond.cli.chat.repl import Chat
+from sessiond.cli.chat.thread_choice import find_thread
 from sessiond.cli.chat.turn_display import show_turn
 from sessiond.cli.chat.turn_options import parse_options, read_schema
 from sessiond.cli.options import identity_option, json_option, piped_text
@@ -80,7 +81,10 @@ def chat(resume: str | None, turn_options: dict[str, Any], **options: Any) -> No
 @click.option("--regenerate", is_flag=True, help="With --resume: answer the last message again.")
 @click.option("--steer", is_flag=True, help="With --resume: hand it to the turn that is running.")
 @click.option(
-    "--attach", multiple=True, type=click.Path(path_type=Path), help="An image, PDF or text file."
+    "--attach",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="An image, PDF, Word or text file.",
 )
 @click.option(
     "--schema",
@@ -119,7 +123,7 @@ def ask(
     known: dict[str, str | None] = {"thread_id": None}
 
     async def run() -> bool:
-        content = [{"type": "text", "text": text}, *map(attached, attach)] if attach else text
+        content = content_of(text, [attached(path).part for path in attach])
         async with AsyncClient(start=True) as host:
             thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
             if as_json:  # A caller that gives up waiting can still find the answer.

@@ -1,58 +1,41 @@
-"""The chat's loop and its slash commands."""
+"""The chat's loop: it reads a line, and sends it or runs it as a command."""
 
-import difflib
-import re
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, TextIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
 
 import anyio
 
 from sessiond.cli.chat.approval_prompt import ReadAnswer, from_terminal
+from sessiond.cli.chat.attachments import File, attached, content_of, dropped_paths
+from sessiond.cli.chat.slash_commands import COMMAND, SlashCommands
 from sessiond.cli.chat.turn_display import show_turn
-from sessiond.cli.commands.memory import emit_memories, memory_among
-from sessiond.cli.options import full_id, only_match, piped_text
-from sessiond.cli.render import describe
-from sessiond.cli.render.output import emit, say
-from sessiond.client.aio import AsyncClient, CompactOptions
+from sessiond.cli.options import piped_text
+from sessiond.cli.render.output import counted, gist, is_dumb, say
+from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
-from sessiond.config.paths import Paths, private_folder
-from sessiond.core.errors import InvalidParams, NotFound, SessiondError, thread_not_found
-from sessiond.core.text import one_line, shorten, title_of
+from sessiond.core.errors import SessiondError, thread_not_found
+from sessiond.core.text import title_of
 from sessiond.protocol import events, results
 
+if TYPE_CHECKING:
+    from sessiond.cli.chat.keyboard import Keyboard
+
 TRIAL_NOTICE = (
-    "This is a small trial model that runs on this machine. It is downloaded once, and it makes\n"
+    "This is a small trial model that runs on this machine. It is downloaded once, and it makes "
     "mistakes. For real work, run `sessiond setup`, which connects a hosted or a local model."
 )
 
-_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 _RECAP = 4
 
-
-async def find_thread(host: AsyncClient, given: str, identity: str) -> AsyncThread:
-    """Find the thread whose id starts with `given` or, with none given, the last chat used."""
-    if given:
-        found = await host.list_threads(
-            all_identities=True, id_prefix=full_id("thr", given), limit=2
-        )
-        ids = [each.thread_id for each in found]
-        return host.thread(only_match("thread", given, ids, "sessiond thread list"))
-    recent = await host.list_threads(
-        identity=identity, app="cli", archived=False, subagents=False, limit=50
-    )
-    if used := [each for each in recent if each.message_count]:
-        return host.thread(used[0].thread_id)
-    raise NotFound("There is no earlier chat to resume.", "Start one with `sessiond chat`.")
+Turn = AsyncGenerator[events.Event, None]
 
 
 class Chat:
-    """An interactive chat on one thread at a time. Each `do_` method is a slash command.
-
-    The docstrings of those methods are the text of `/help`.
-    """
+    """An interactive chat on one thread at a time."""
 
     def __init__(
         self,
@@ -62,186 +45,121 @@ class Chat:
         turn_options: dict[str, Any],
     ) -> None:
         """Start on `thread`. New threads are created with `options`."""
+        self.host = host
+        self.thread = thread
+        self.options = options
+        self.turn_options = turn_options or None
         self.failed = False
-        self._host = host
-        self._thread = thread
-        self._options = options
-        self._turn_options = turn_options or None
+        self.files: list[File] = []
+        """Those that go with the next message."""
+        self.last_turn: events.TurnFinished | None = None
+        self.commands = SlashCommands(self)
         self._piped = None if sys.stdin.isatty() else piped_text()
-        self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
-            name.removeprefix("do_"): getattr(self, name)
-            for name in vars(Chat)
-            if name.startswith("do_")
-        }
+        self._keyboard = None if self._piped else self._open_keyboard()
+        self.can_pick = not self._piped and sys.stderr.isatty() and not is_dumb()
+
+    @property
+    def identity(self) -> str:
+        return str(self.options["identity"])
 
     async def run(self) -> None:
-        await self._introduce()
-        read = _lines(self._piped, "/quit") if self._piped else self._prompt()
+        await self.introduce()
+        read = _lines(self._piped, "/quit") if self._piped else self._read_typed
         with suppress(EOFError):
             while True:
                 try:
-                    await self._handle((await read()).strip())
+                    await self._handle(_trimmed(await read()))
                 except SessiondError as error:
                     self.failed = True
                     say(f"error: {error}")
-        if (await self._thread.get()).message_count:
-            say(f"To come back: sessiond chat --resume {self._thread.id}")
+        if self.files:
+            say(f"warning: not sent: {', '.join(each.name for each in self.files)}")
+        if (await self.thread.get()).message_count:
+            say(f"To come back: sessiond chat --resume {self.thread.id}")
 
-    async def do_remember(self, text: str) -> None:
-        """FACT: remember it, in this and every later thread"""
-        await self._host.add_memory(
-            _needed(text, "/remember FACT"), identity=self._options["identity"]
-        )
-        say("Remembered.")
+    async def model(self) -> str:
+        return (await self.thread.get()).model or (await self.thread.context()).model
 
-    async def do_memories(self, _: str) -> None:
-        """: list what is remembered"""
-        emit_memories(await self._host.list_memories(identity=self._options["identity"]))
-
-    async def do_forget(self, given: str) -> None:
-        """MEMORY: forget one, by the start of its id"""
-        known = await self._host.list_memories(identity=self._options["identity"])
-        say(await self._host.forget_memory(memory_among(known, _needed(given, "/forget MEMORY"))))
-
-    async def do_context(self, _: str) -> None:
-        """: show what the model is sent, and its size"""
-        context = await self._thread.context()
-        describe.emit_context(context)
-        if context.memory_block:
-            emit(context.memory_block)
-
-    async def do_compact(self, instructions: str) -> None:
-        """[FOCUS]: compact now"""
-        # Asked for by hand, it should do something even in a short thread.
-        context = await self._thread.context()
-        size = sum(segment.tokens for segment in context.segments if segment.name == "messages")
-        planned = await self._host.compact_thread(self._thread.id, CompactOptions(dry_run=True))
-        keep = None if planned.receipt else size // 4
-        options = CompactOptions(keep_recent_tokens=keep, instructions=instructions or None)
-        emit(describe.compaction(await self._host.compact_thread(self._thread.id, options)))
-
-    async def do_uncompact(self, _: str) -> None:
-        """: undo the last compaction"""
-        await self._thread.uncompact()
-        say("The compaction is undone.")
-
-    async def do_generations(self, number: str) -> None:
-        """[NUMBER]: list the thread's generations, or read one"""
-        if number.isdecimal():
-            describe.emit_messages(await self._thread.read(generation=int(number[:9])))
-        else:
-            describe.emit_generations(await self._thread.generations())
-
-    async def do_pin(self, _: str) -> None:
-        """: keep your last message verbatim through every compaction"""
-        recent = await self._thread.read(order="newest", limit=500)
-        if not (own := [message for message in recent if message.author == "human"]):
-            raise NotFound("There is no message to pin.", "Send one first.")
-        await self._thread.pin(own[0].id)
-        say("Pinned.")
-
-    async def do_retry(self, _: str) -> None:
-        """: answer your last message again"""
-        await self._show(self._thread.regenerate(options=self._turn_options))
-
-    async def do_edit(self, text: str) -> None:
-        """TEXT: replace your last message"""
-        await self._show(self._thread.edit(_needed(text, "/edit TEXT"), options=self._turn_options))
-
-    async def do_model(self, name: str) -> None:
-        """PROVIDER/ID: change this thread's model"""
-        await self._thread.update(model=_needed(name, "/model PROVIDER/ID"))
-        say(f"The model is now {name}.")
-
-    async def do_fork(self, _: str) -> None:
-        """: go on in a copy of this thread"""
-        self._thread = await self._thread.fork()
-        say(f"Now in thread {self._thread.id}.")
-
-    async def do_new(self, _: str) -> None:
-        """: start a new thread"""
-        self._thread = await self._host.create_thread(**self._options)
-        say(f"Now in thread {self._thread.id}.")
-
-    async def do_resume(self, given: str) -> None:
-        """[THREAD]: go back to a thread"""
-        self._thread = await find_thread(self._host, given, self._options["identity"])
-        await self._introduce()
-
-    async def do_help(self, _: str) -> None:
-        """: show this list"""
-        for name, command in self._commands.items():
-            argument, _, meaning = (command.__doc__ or "").partition(": ")
-            say(f"{f'/{name} {argument}':<24}{meaning}")
-        say("Ctrl-C cancels a reply. To send a line that looks like a command, double its slash.")
-
-    async def do_quit(self, _: str) -> None:
-        """: leave (or Ctrl-D); the daemon stays"""
-        raise EOFError
-
-    async def _introduce(self) -> None:
-        thread, model = await self._thread.get(), (await self._thread.context()).model
-        self._options["identity"] = thread.identity
+    async def introduce(self) -> None:
+        thread, model = await self.thread.get(), (await self.thread.context()).model
+        self.options["identity"] = thread.identity
         say(f"Thread {thread.thread_id}, with {model}. /help lists the commands.")
         if model.startswith("local/"):
             say(TRIAL_NOTICE)
         if thread.message_count:
-            say(f"{thread.message_count:,} messages; generation {thread.generation}.")
-            for message in reversed(await self._thread.read(order="newest", limit=_RECAP)):
-                say(f"{message.role}: {shorten(one_line(message.text), 200)}")
+            say(f"{counted(thread.message_count, 'message')}; generation {thread.generation}.")
+            for message in reversed(await self.thread.read(order="newest", limit=_RECAP)):
+                say(f"{message.role}: {gist(message.text, 200)}", indent=2)
         if thread.running_turn and thread.pending_approvals:
-            await self._show(_rest_of_turn(self._thread, thread))
+            await self.show(_rest_of_turn(self.thread, thread))
+
+    def attach(self, paths: Sequence[Path]) -> None:
+        """Read files for the next message: all of them, or none."""
+        for file in [attached(path) for path in paths]:
+            if file not in self.files:
+                self.files.append(file)
+            say(f"{file.name} ({counted(file.size, 'byte')}) goes with your next message.")
+
+    async def send(
+        self, text: str, start: Callable[..., Turn], parts: Sequence[dict[str, Any]] = ()
+    ) -> None:
+        """Start a turn with the text, `parts` and the attached files. A refusal keeps the files."""
+        content = content_of(text, [*parts, *(each.part for each in self.files)])
+        await self.show(start(content, options=self.turn_options))
+        self.files = []
+
+    async def show(self, turn: Turn) -> None:
+        read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal
+        self.last_turn = await show_turn(self.host, turn, read, keyboard=self._keyboard)
+        self.failed |= self.last_turn.status in ("failed", "blocked")
 
     async def _handle(self, line: str) -> None:
-        if command := _COMMAND.fullmatch(line):
-            name = {"exit": "quit"}.get(command[1].lower(), command[1].lower())
-            if name not in self._commands:
-                meant = difflib.get_close_matches(name, self._commands, n=1) or ["help"]
-                raise InvalidParams(f"There is no command /{name}.", f"Try /{meant[0]}.")
-            await self._commands[name](command[2] or "")
+        if command := COMMAND.fullmatch(line):
+            await self.commands.run(command[1], command[2] or "")
+        elif line.startswith("/") and COMMAND.fullmatch(line[1:]):
+            await self._say_to_model(line[1:])
+        elif self._keyboard and (paths := dropped_paths(line)):
+            self.attach(paths)
         elif line:
-            text = line[1:] if line[0] == "/" and _COMMAND.fullmatch(line[1:]) else line
-            if not (await self._thread.get()).title:
-                await self._thread.update(title=title_of(text))
-            await self._show(self._thread.send(text, options=self._turn_options))
+            await self._say_to_model(line)
 
-    async def _show(self, turn: AsyncGenerator[events.Event, None]) -> None:
-        read: ReadAnswer = _lines(self._piped, "no") if self._piped else from_terminal
-        self.failed |= (await show_turn(self._host, turn, read)).status in ("failed", "blocked")
+    async def _say_to_model(self, text: str) -> None:
+        if not (await self.thread.get()).title:
+            await self.thread.update(title=title_of(text))
+        await self.send(text, self.thread.send)
 
-    def _prompt(self) -> Callable[[], Awaitable[str]]:
-        from prompt_toolkit import PromptSession
+    def _open_keyboard(self) -> "Keyboard":
+        from sessiond.cli.chat.completion import ChatCompleter
+        from sessiond.cli.chat.keyboard import Keyboard
+
+        return Keyboard(ChatCompleter(self))
+
+    async def _read_typed(self) -> str:
+        assert self._keyboard
+        line, note = "/quit", f"[{counted(len(self.files), 'file')}] " if self.files else ""
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._tell_of_compactions)
+            with suppress(EOFError):
+                line = await self._keyboard.read(note)
+            tasks.cancel_scope.cancel()
+        return line
+
+    async def _tell_of_compactions(self) -> None:
         from prompt_toolkit.application import run_in_terminal
-        from prompt_toolkit.history import FileHistory
-        from prompt_toolkit.output import create_output
 
-        history = private_folder(Paths.from_environment().data) / "chat_history"
-        history.touch(mode=0o600)
-        session: PromptSession[str] = PromptSession(
-            "you> ", history=FileHistory(history), output=create_output(sys.stderr)
-        )
+        with suppress(SessiondError):
+            async with aclosing(self.thread.watch()) as stream:
+                async for event in stream:
+                    if isinstance(event, events.GenerationOpened) and event.reason == "compact":
+                        await run_in_terminal(partial(say, _compacted_notice(event)))
 
-        async def tell_of_compactions() -> None:
-            with suppress(SessiondError):
-                async with aclosing(self._thread.watch()) as stream:
-                    async for event in stream:
-                        if isinstance(event, events.GenerationOpened) and event.reason == "compact":
-                            await run_in_terminal(partial(say, _compacted_notice(event)))
 
-        async def read() -> str:
-            line: str | None = None
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(tell_of_compactions)
-                try:
-                    line = await session.prompt_async()
-                except KeyboardInterrupt:
-                    line = ""
-                except EOFError:
-                    line = "/quit"
-                tasks.cancel_scope.cancel()
-            return line or ""
-
-        return read
+def _trimmed(typed: str) -> str:
+    """Strip a message. One of several lines keeps its first indent, as pasted code needs."""
+    text = typed.strip()
+    if "\n" not in text:
+        return text
+    return typed[: len(typed) - len(typed.lstrip())].rpartition("\n")[2] + text
 
 
 def _compacted_notice(event: events.GenerationOpened) -> str:
@@ -251,9 +169,7 @@ def _compacted_notice(event: events.GenerationOpened) -> str:
     )
 
 
-async def _rest_of_turn(
-    thread: AsyncThread, now: results.ThreadDetail
-) -> AsyncGenerator[events.Event, None]:
+async def _rest_of_turn(thread: AsyncThread, now: results.ThreadDetail) -> Turn:
     """Yield the approvals that a running turn waits for, and then its events."""
     turn_id = now.running_turn and now.running_turn.turn_id
     for pending in now.pending_approvals:
@@ -272,9 +188,3 @@ def _lines(piped: TextIO, at_the_end: str) -> Callable[[], Awaitable[str]]:
         return piped.readline() or at_the_end  # Nothing else needs the loop, so this may block.
 
     return read
-
-
-def _needed(argument: str, usage: str) -> str:
-    if not argument:
-        raise InvalidParams("That command needs more.", f"Write {usage}.")
-    return argument

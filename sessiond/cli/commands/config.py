@@ -8,6 +8,7 @@ import click
 
 from sessiond.cli.options import json_option
 from sessiond.cli.render.output import emit, emit_json, emit_table, say
+from sessiond.cli.suggestions import near_names
 from sessiond.config.paths import Paths, private_folder, shipped
 from sessiond.core.errors import ConfigError, Conflict, NotFound, Unavailable
 
@@ -55,7 +56,6 @@ def show(key: str, file: Path | None, as_json: bool) -> None:
 
     These are what a daemon started from this shell would use.
     """
-    from sessiond.config.models import nearest
     from sessiond.config.sources import list_settings
 
     file = file or Paths.from_environment().config
@@ -63,10 +63,10 @@ def show(key: str, file: Path | None, as_json: bool) -> None:
     found = [each for each in every if not key or f"{each.key}.".startswith(f"{key}.")]
     if not found:
         names = {name for each in every for name in (each.key, each.key.partition(".")[0])}
-        meant = next((each.key for each in every if each.key.endswith(f".{key}")), None)
-        raise NotFound(
-            f"No setting is under {key!r}.", f"Did you mean {meant or nearest(key, names)!r}?"
-        )
+        meant = [each.key for each in every if each.key.endswith(f".{key}")]
+        meant = meant or near_names(key, names)
+        hint = f"Did you mean {meant[0]!r}?" if meant else "`sessiond config show` lists them all."
+        raise NotFound(f"No setting is under {key!r}.", hint)
     if as_json:
         emit_json([each._asdict() for each in found])
         return

@@ -26,7 +26,7 @@ def doctor(file: Path | None, as_json: bool) -> None:
     for found in examine(replace(paths, config=file or paths.config)):
         findings.append(found)
         if not as_json:
-            emit(f"{found.status:<8} {found.check}: {found.message}")
+            emit(f"{found.status:<8} {found.check}: {found.message}", indent=9)
             if found.hint:
                 emit(f"{'':<8} {found.hint}")
     if as_json:

@@ -216,7 +216,7 @@ def forget(memory_id: str, identity: str) -> None:
 @thread_argument
 @click.option("--again", is_flag=True, help="Read the whole thread anew.")
 @json_option
-def extract(thread_id: str, again: bool, as_json: bool) -> None:
+def extract(thread_id: str | None, again: bool, as_json: bool) -> None:
     """Learn from a thread's new messages now. This calls the summarizer's model."""
     with Client(start=True) as host:
         of_thread = find_thread(host, thread_id).id

@@ -7,11 +7,11 @@ import click
 
 from sessiond.cli.options import json_option, piped_text
 from sessiond.cli.render.output import counted, emit, emit_json, say
+from sessiond.cli.thread.arguments import refuse_unasked_default, thread_and_message
 from sessiond.cli.thread.edit import find_message
 from sessiond.cli.thread.group import find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
-from sessiond.core.text import printable
 from sessiond.platform.terminal import open_terminal
 from sessiond.protocol.purge import Purged
 
@@ -38,12 +38,16 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what i
 @_yes_option
 @_dry_run_option
 @json_option
-def redact(thread_id: str, message_id: str | None, yes: bool, dry_run: bool, as_json: bool) -> None:
+def redact(
+    thread_id: str | None, message_id: str | None, yes: bool, dry_run: bool, as_json: bool
+) -> None:
     """Remove a secret, or the message with the id MESSAGE, for good.
 
     The secret is asked for, or read from standard input. It is removed from every thread and
-    memory of THREAD's identity.
+    memory of THREAD's identity. With --yes, THREAD must be given.
     """
+    thread_id, message_id = thread_and_message(thread_id, message_id)
+    refuse_unasked_default(thread_id is not None, yes and not dry_run)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         secret = None if message_id else _secret()
@@ -98,7 +102,7 @@ def _carry_out(
     With nothing to remove there is no question, and only freed space is wiped.
     """
     if not yes and not dry_run and (preview := purge(True)).counts:
-        click.echo(printable(_described(preview, f"This will {verb[0]}")), err=True)
+        say(_described(preview, f"This will {verb[0]}"), dim=False)
         _confirm()
     done = purge(dry_run)
     if as_json:

@@ -12,16 +12,17 @@ from sessiond.cli.render.output import (
     counted,
     emit_json,
     emit_table,
+    gist,
     say,
     screen_width,
     short_id,
     styled,
 )
-from sessiond.cli.render.tables import wrapped
+from sessiond.cli.render.wrapping import wrapped
 from sessiond.cli.thread.group import complete_thread, find_thread
 from sessiond.core import languages, scripts, search_query, words
 from sessiond.core.passages import best_passage
-from sessiond.core.text import one_line, printable, shorten
+from sessiond.core.text import printable
 from sessiond.protocol.results import HistoryHit
 
 _PASSAGE_CHARS = 280
@@ -67,7 +68,7 @@ def search(
 
 
 def _emit_hit(hit: HistoryHit, terms: Collection[str]) -> None:
-    title = shorten(one_line(hit.title or "(untitled)"), 40)
+    title = gist(hit.title or "(untitled)", 40)
     when = f"{hit.created_at.astimezone():%Y-%m-%d}"
     describe.emit_heading(
         f"{short_id(hit.thread_id)} · {title} · {hit.role} · {when} · {short_id(hit.id)}"

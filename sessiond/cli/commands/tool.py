@@ -3,10 +3,10 @@
 import click
 
 from sessiond.cli.options import json_option
-from sessiond.cli.render.output import emit_json, emit_table
+from sessiond.cli.render.output import emit_json, emit_table, gist
+from sessiond.cli.thread.arguments import thread_and_words
 from sessiond.cli.thread.group import find_thread, thread_argument
 from sessiond.client.sync import Client
-from sessiond.core.text import shorten
 
 
 @click.group()
@@ -30,15 +30,14 @@ def servers(start: bool, as_json: bool) -> None:
 
 @tool.command()
 @thread_argument
-@click.argument("words", metavar="TEXT...", nargs=-1, required=True)
+@click.argument("words", metavar="TEXT...", nargs=-1)
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True)
 @json_option
-def search(thread_id: str, words: tuple[str, ...], limit: int, as_json: bool) -> None:
-    """Search a thread's tools, as its model would."""
+def search(thread_id: str | None, words: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """Search a thread's tools, as its model would. With no THREAD, put TEXT in quotes."""
+    thread_id, text = thread_and_words(thread_id, words, "TEXT")
     with Client(start=True) as host:
-        found = find_thread(host, thread_id).search_tools(" ".join(words), limit=limit)
+        found = find_thread(host, thread_id).search_tools(text, limit=limit)
     if as_json:
         return emit_json({"tools": found})
-    return emit_table(
-        ("name", "description"), [(t.name, shorten(t.description, 300)) for t in found]
-    )
+    return emit_table(("name", "description"), [(t.name, gist(t.description, 300)) for t in found])

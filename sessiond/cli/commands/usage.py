@@ -15,6 +15,7 @@ from sessiond.cli.render.output import (
     duration,
     emit_json,
     emit_table,
+    gist,
     percent,
     say,
     short_id,
@@ -22,7 +23,6 @@ from sessiond.cli.render.output import (
 from sessiond.cli.thread.group import complete_thread, find_thread
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
-from sessiond.core.text import one_line, shorten
 from sessiond.protocol.results import ModelCall, UsageTotal
 
 
@@ -68,11 +68,11 @@ def usage(
     elif calls:
         _emit_calls(made[:limit])
     else:
-        _emit_totals(by, shown, total)
+        emit_totals(by, shown, total)
     if max(len(made), len(sums)) > limit:
         say(f"There are more than {limit:,}; raise --limit to see them.")
     if not as_json:
-        _explain(total)
+        explain_total(total)
 
 
 def _spender(host: Client, given: str) -> str:
@@ -87,10 +87,10 @@ def _spender(host: Client, given: str) -> str:
         return matching[0]
 
 
-def _emit_totals(by: str, sums: Sequence[UsageTotal], total: UsageTotal | None) -> None:
+def emit_totals(by: str, sums: Sequence[UsageTotal], total: UsageTotal | None) -> None:
     def row(key: str | None, each: UsageTotal) -> list[object]:
         misses = ", ".join(f"{reason} {count:,}" for reason, count in each.misses.items())
-        title = shorten(one_line(each.title), 24) if each.title and is_terminal else each.title
+        title = gist(each.title, 24) if each.title and is_terminal else each.title
         return [
             key,
             *([title] if by == "thread" else []),
@@ -132,7 +132,7 @@ def _emit_calls(calls: Sequence[ModelCall]) -> None:
     )
 
 
-def _explain(total: UsageTotal | None) -> None:
+def explain_total(total: UsageTotal | None) -> None:
     if total is None:
         say("No model calls match.")
         return

@@ -10,12 +10,12 @@ from sessiond.cli.render.output import (
     dollars,
     emit,
     emit_table,
+    gist,
     percent,
     short_id,
-    styled,
 )
-from sessiond.core.text import one_line, shorten
-from sessiond.protocol import results
+from sessiond.core.text import one_line
+from sessiond.protocol import events, results
 
 _SKIPPED = {
     "under_min_tokens": "the thread is under --min-tokens",
@@ -79,7 +79,7 @@ def approval(pending: results.PendingApproval) -> str:
 
 
 def emit_heading(text: str) -> None:
-    print(styled(f"── {one_line(text)}", bold=True), flush=True)
+    emit(f"── {one_line(text)}", indent=3, bold=True)
 
 
 def emit_indented(text: str) -> None:
@@ -91,10 +91,10 @@ def emit_indented(text: str) -> None:
 def body(message: results.Message, full: bool = False) -> str:
     """Format a message's content. Unless `full`, a tool call and its result take a line each."""
     folded = message.role == "tool" and not full
-    lines = [shorten(one_line(message.text), 200) if folded else message.text]
+    lines = [gist(message.text, 200) if folded else message.text]
     lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]
     for call in message.tool_calls:
-        arguments = call.arguments if full else shorten(one_line(call.arguments), 200)
+        arguments = call.arguments if full else gist(call.arguments, 200)
         lines.append(f"[used {call.name}: {arguments}]")
     return "\n".join(filter(None, lines))
 
@@ -175,6 +175,17 @@ def _turn_notes(turn: results.TurnResult) -> str:
         ids = ", ".join(short_id(each) or "" for each in recall.ids)
         notes.append(f"recall {recall.outcome} in {recall.ms} ms" + (f": {ids}" if ids else ""))
     return " ".join(notes)
+
+
+def turn_usage(turn: events.TurnFinished) -> str:
+    used = turn.usage
+    tokens = {"in": used.input_tokens, "cached": used.cached_tokens, "out": used.output_tokens}
+    parts = [f"{count:,} {what}" for what, count in tokens.items() if count is not None]
+    if used.cost is not None:
+        parts.append(dollars(used.cost))
+    if turn.timing.total_ms is not None:
+        parts.append(f"{turn.timing.total_ms / 1000:.1f} s")
+    return ", ".join(parts)
 
 
 def compaction(result: results.CompactResult) -> str:

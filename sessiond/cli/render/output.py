@@ -1,31 +1,44 @@
-"""Prints results. Stored text is defused first, so it cannot drive the terminal."""
+"""Prints results. Stored text is defused first, so it cannot drive the terminal.
+
+In a terminal, lines are wrapped between words. A pipe gets them as they are.
+"""
 
 import json
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from datetime import datetime
 from typing import Any, TextIO
 
 import click
 
-from sessiond.core.text import one_line, printable
+from sessiond.core.text import one_line, printable, shorten
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def emit(text: str = "", end: str = "\n") -> None:
-    print(printable(text), end=end, flush=True)
+def emit(text: str = "", indent: int | None = None, **style: Any) -> None:
+    """Print a result. Where a line wraps, it goes on at `indent`, or else at its own."""
+    print(styled(fitted(text, sys.stdout, indent), **style), flush=True)
 
 
-def say(text: str, dim: bool = True) -> None:
+def say(text: str, dim: bool = True, indent: int | None = None) -> None:
     """Print a remark, as opposed to a result, on stderr."""
-    plain = printable(text)
-    dim = dim and _has_style(sys.stderr) and not text.startswith("error")
+    plain = fitted(text, sys.stderr, indent)
+    dim = dim and has_style(sys.stderr) and not text.startswith("error")
     print(f"\x1b[2m{plain}\x1b[0m" if dim else plain, file=sys.stderr, flush=True)
+
+
+def fitted(text: str, stream: TextIO, indent: int | None = None) -> str:
+    """Defuse text and, if it is for a terminal, wrap it."""
+    if not stream.isatty():
+        return printable(text)
+    from sessiond.cli.render.wrapping import hanging
+
+    width, lines = screen_width(stream), printable(text).expandtabs().split("\n")
+    return "\n".join(hanging(line, width, indent) for line in lines)
 
 
 def emit_json(value: Any, indent: int | None = 2) -> None:
@@ -59,18 +72,37 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         emit_table(headings, rows)
 
 
-def screen_width() -> int:
-    return shutil.get_terminal_size().columns
+def screen_width(stream: TextIO | None = None) -> int:
+    """Measure the terminal that a stream, or stdout, is on. `COLUMNS` overrides it."""
+    with suppress(KeyError, ValueError):
+        if (chosen := int(os.environ["COLUMNS"])) > 0:
+            return chosen
+    with suppress(OSError, ValueError):
+        return os.get_terminal_size((stream or sys.stdout).fileno()).columns or 80
+    return 80
 
 
 def styled(text: str, **style: Any) -> str:
     """Defuse text, and apply a `click.style` if stdout is a terminal that wants styles."""
     plain = printable(text)
-    return click.style(plain, **style) if _has_style(sys.stdout) else plain
+    return click.style(plain, **style) if style and has_style(sys.stdout) else plain
 
 
-def _has_style(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def has_style(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and not is_dumb()
+
+
+def is_dumb() -> bool:
+    """Whether the terminal is one that understands no escape sequence."""
+    return os.environ.get("TERM") == "dumb"
+
+
+def gist(text: str, limit: int) -> str:
+    """Put a text on one line, and shorten it at the end of a word if one is near."""
+    if len(line := one_line(text)) <= limit:
+        return line
+    whole_words = line[:limit].rpartition(" ")[0]
+    return f"{whole_words}…" if len(whole_words) > limit // 2 else shorten(line, limit)
 
 
 def short_id(full: str | None) -> str | None:
@@ -104,7 +136,7 @@ def duration(seconds: float) -> str:
 def emit_fields(fields: dict[str, object]) -> None:
     width = max(map(len, fields))
     for name, value in fields.items():
-        emit(f"{name:<{width}}  {one_line(_cell(value))}")
+        emit(f"{name:<{width}}  {one_line(_cell(value))}", indent=width + 2)
 
 
 def counted(number: int, noun: str) -> str:

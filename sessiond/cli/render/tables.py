@@ -1,15 +1,18 @@
 """Lays out a table for a terminal. No I/O.
 
-rich measures and wraps the text. Its own Table is not used: it takes longer to import and render
+rich measures the text. Its own Table is not used: it takes longer to import and render
 than the rest of `thread list` together, and crops columns that do not fit.
 """
 
 import re
 from collections.abc import Sequence
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
+
+from sessiond.cli.render.wrapping import Span, plain, rows_of, wrapped
 
 _GAP = "  "
+_BELOW = "    "
 _NARROWEST_LAST_COLUMN = 16
 _NUMBER = re.compile(r"-|\$?[0-9][0-9,.]*[%+*]?")
 
@@ -17,28 +20,41 @@ _NUMBER = re.compile(r"-|\$?[0-9][0-9,.]*[%+*]?")
 def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[str]:
     """Lay out a table as lines, with numbers aligned to the right.
 
-    The last column wraps or, with no room left, goes below its row.
+    The last column wraps. Columns for which there is no room go below their row, with their names.
     """
-    columns = list(zip(headings, *rows, strict=True))[:-1]
+    columns = list(zip(headings, *rows, strict=True))
     widths = [max(map(cell_len, column)) for column in columns]
     numeric = [bool(rows) and all(map(_NUMBER.fullmatch, column[1:])) for column in columns]
-    indent = sum(widths) + len(_GAP) * len(widths)
-    longest = max(cell_len(row[-1]) for row in (headings, *rows))
-    below = width - indent < min(longest, _NARROWEST_LAST_COLUMN)
-    if below:
-        indent = 2 * len(_GAP)
+    needs = [*widths[:-1], min(widths[-1], _NARROWEST_LAST_COLUMN)]
+    beside = len(columns)
+    while beside > 1 and sum(needs[:beside]) + len(_GAP) * (beside - 1) > width:
+        beside -= 1
+    fixed = min(beside, len(columns) - 1)
     lines = []
-    for number, (*cells, last) in enumerate((headings, *rows)):
-        start = "".join(map(_padded, cells, widths, numeric))
-        if not below:
-            rest = wrapped(last, width - indent)
-        elif number and last != "-":
-            rest = wrapped(f"{headings[-1]}: {last}".removeprefix(": "), width - indent)
-        else:
-            rest = []
-        lines.append((start + (rest.pop(0) if rest and not below else "")).rstrip())
-        lines += [" " * indent + line for line in rest]
+    for number, row in enumerate((headings, *rows)):
+        start = "".join(map(_padded, row[:fixed], widths, numeric))
+        if beside == len(columns):
+            lines += _with_last_cell(start, row[-1], width)
+            continue
+        lines += wrapped(start.rstrip(), width)
+        named = zip(headings[fixed:], row[fixed:], strict=True)
+        rest = [f"{name}: {cell}".removeprefix(": ") for name, cell in named if cell.strip("-")]
+        if number and rest:
+            lines += _below(_GAP.join(rest), width)
     return lines
+
+
+def _with_last_cell(start: str, cell: str, width: int) -> list[str]:
+    """Finish a row. A cell with a word that is too wide for its column goes below."""
+    room = max(width - cell_len(start), 1)
+    first, *rest = parts = [plain(part) for part in rows_of([Span(cell)], room)]
+    if max(map(cell_len, parts)) > room:
+        return [start.rstrip(), *_below(cell, width)]
+    return [(start + first).rstrip(), *(" " * cell_len(start) + part for part in rest)]
+
+
+def _below(text: str, width: int) -> list[str]:
+    return wrapped(_BELOW + text, width)
 
 
 def side_by_side(left: Sequence[str], right: Sequence[str], width: int) -> list[str]:
@@ -51,20 +67,6 @@ def side_by_side(left: Sequence[str], right: Sequence[str], width: int) -> list[
         f"{one}{' ' * (half - cell_len(one))} │ {other}".rstrip()
         for one, other in zip(*sides, strict=True)
     ]
-
-
-def wrapped(text: str, width: int) -> list[str]:
-    """Wrap text, at spaces where there are any. There is always at least one line."""
-    width = max(width, 2)
-    if cell_len(text) <= width:
-        return [text]
-    lines = [""]
-    for word in text.split():
-        if lines[-1] and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines[len(lines) - (not lines[-1]) :] = chop_cells(word, width)
-    return lines
 
 
 def _padded(text: str, width: int, to_the_right: bool) -> str:

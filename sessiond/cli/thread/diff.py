@@ -1,4 +1,4 @@
-"""thread diff: what the model stopped seeing when a generation opened, and what it got instead."""
+"""thread diff: what the model got when a generation opened, and what it stopped seeing."""
 
 import sys
 from dataclasses import dataclass
@@ -7,16 +7,18 @@ import click
 
 from sessiond.cli.options import inspecting, json_option
 from sessiond.cli.render import describe
-from sessiond.cli.render.output import counted, emit, emit_json, screen_width, short_id, styled
+from sessiond.cli.render.output import counted, emit, emit_json, gist, screen_width, short_id
 from sessiond.cli.render.tables import side_by_side
+from sessiond.cli.thread.arguments import thread_and_generation
 from sessiond.cli.thread.group import Count, find_thread, thread_argument
-from sessiond.cli.thread.show import full_option
 from sessiond.client.sync import Thread
 from sessiond.core.errors import NotFound
 from sessiond.core.text import printable
 from sessiond.protocol import results
 
 _WIDE_ENOUGH = 100
+_AT_EACH_END = 3
+"""How many of the first and of the last messages a terminal shows, without --full."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,16 @@ class _Step:
 @click.command()
 @thread_argument
 @click.argument("generation", type=Count, required=False)
-@full_option
+@click.option("--full", is_flag=True, help="Show every message, and all of each.")
 @json_option
-def diff(thread_id: str, generation: int | None, full: bool, as_json: bool) -> None:
-    """Show what a compaction folded, beside its summary.
+def diff(thread_id: str | None, generation: int | None, full: bool, as_json: bool) -> None:
+    """Show a compaction's summary, and then what it folded.
 
     It compares GENERATION with the one before, whatever opened it. The default is the latest
     compaction.
     """
     with inspecting() as host:
+        thread_id, generation = thread_and_generation(host, thread_id, generation)
         step = _compare(find_thread(host, thread_id), generation)
     if as_json:
         return emit_json(vars(step))
@@ -58,13 +61,21 @@ def diff(thread_id: str, generation: int | None, full: bool, as_json: bool) -> N
         emit(f"Cleared, and now sent like this: {counted(len(step.stubs), 'message')}")
         describe.emit_messages(step.stubs, full)
     elif step.summary and sys.stdout.isatty() and screen_width() >= _WIDE_ENOUGH:
-        _emit_beside(step, heading, full)
+        left = ["Summary that is now sent", "", *_lines(step.summary)]
+        right = [heading, "", *_abridged(step.removed, full)]
+        first, *rest = side_by_side(left, right, screen_width())
+        emit(first, bold=True)
+        emit("\n".join(rest))
     else:
-        emit(heading)
-        describe.emit_messages(step.removed, full)
         if step.summary:
-            emit("\nSent instead:")
+            emit("Summary that is now sent:", bold=True)
             describe.emit_indented(step.summary)
+            emit()
+        emit(heading, bold=True)
+        if sys.stdout.isatty() and not full:
+            emit("\n".join(_abridged(step.removed, full)))
+        else:
+            describe.emit_messages(step.removed, full)
     if step.memory_added or step.memory_removed:
         emit("\nMemory block:")
         for sign, lines in (("-", step.memory_removed), ("+", step.memory_added)):
@@ -104,16 +115,19 @@ def _memories(generation: results.Generation) -> list[str]:
     return [line[2:] for line in generation.memory_block.splitlines() if line.startswith("- ")]
 
 
-def _emit_beside(step: _Step, heading: str, full: bool) -> None:
-    left = [heading, ""]
-    for message in step.removed:
+def _abridged(messages: list[results.Message], full: bool) -> list[str]:
+    """List messages. Unless `full`, keep it short, so that the summary stays on the screen."""
+    if not full and (more := len(messages) - 2 * _AT_EACH_END) > 1:
+        first, last = messages[:_AT_EACH_END], messages[-_AT_EACH_END:]
+        between = f"… {more:,} more; --full shows all"
+        return [*_abridged(first, full), between, *_abridged(last, full)]
+    lines = []
+    for message in messages:
         is_summary = describe.is_summary(message)
-        left.append("── summary" if is_summary else f"── {message.role}  {short_id(message.id)}")
-        left += _lines(describe.body(message, full))
-    right = ["Sent instead", "", *_lines(step.summary or "")]
-    first, *rest = side_by_side(left, right, screen_width())
-    print(styled(first, bold=True))
-    emit("\n".join(rest))
+        lines.append("── summary" if is_summary else f"── {message.role}  {short_id(message.id)}")
+        body = describe.body(message, full)
+        lines += [f"   {line}" for line in _lines(body if full else gist(body, 75))]
+    return lines
 
 
 def _lines(text: str) -> list[str]:

@@ -9,15 +9,27 @@ import click
 from sessiond.cli.options import full_id, inspecting, json_option, only_match
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import counted, emit, emit_json, say
-from sessiond.cli.thread.group import Count, complete_thread, find_thread, thread_argument
+from sessiond.cli.thread.arguments import (
+    refuse_unasked_default,
+    thread_and_message,
+    thread_and_needed_message,
+    thread_and_words,
+)
+from sessiond.cli.thread.group import (
+    Count,
+    complete_thread,
+    find_thread,
+    latest_thread,
+    thread_argument,
+)
 from sessiond.client.aio import CompactOptions
 from sessiond.client.sync import Client, Thread
 from sessiond.core.errors import NotFound
 from sessiond.core.text import one_line
 
-message_argument = click.argument("message_id", metavar="MESSAGE")
+message_argument = click.argument("message_id", metavar="MESSAGE", required=False)
 threads_argument = click.argument(
-    "thread_ids", metavar="THREAD...", nargs=-1, required=True, shell_complete=complete_thread
+    "thread_ids", metavar="[THREAD]...", nargs=-1, shell_complete=complete_thread
 )
 
 
@@ -29,7 +41,7 @@ threads_argument = click.argument(
 @click.option("--dry-run", is_flag=True, help="Show the plan. Calls no model, changes nothing.")
 @json_option
 def compact(
-    thread_id: str,
+    thread_id: str | None,
     min_tokens: int,
     keep_recent_tokens: int | None,
     instructions: str | None,
@@ -54,7 +66,7 @@ def compact(
 @click.command()
 @thread_argument
 @json_option
-def uncompact(thread_id: str, as_json: bool) -> None:
+def uncompact(thread_id: str | None, as_json: bool) -> None:
     """Undo the last compaction. Later messages stay."""
     with Client(start=True) as host:
         _opened(find_thread(host, thread_id).uncompact(), "The compaction is undone", as_json)
@@ -64,8 +76,9 @@ def uncompact(thread_id: str, as_json: bool) -> None:
 @thread_argument
 @message_argument
 @json_option
-def release(thread_id: str, message_id: str, as_json: bool) -> None:
+def release(thread_id: str | None, message_id: str | None, as_json: bool) -> None:
     """Let the model see a tool result that the guard withheld."""
+    thread_id, message_id = thread_and_needed_message(thread_id, message_id)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         _opened(thread.release(find_message(thread, message_id)), "Released", as_json)
@@ -75,8 +88,9 @@ def release(thread_id: str, message_id: str, as_json: bool) -> None:
 @thread_argument
 @message_argument
 @json_option
-def rewind(thread_id: str, message_id: str, as_json: bool) -> None:
+def rewind(thread_id: str | None, message_id: str | None, as_json: bool) -> None:
     """Make MESSAGE the newest. Later ones stay readable in the sealed generation."""
+    thread_id, message_id = thread_and_needed_message(thread_id, message_id)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         _opened(thread.rewind(find_message(thread, message_id)), "Rewound", as_json)
@@ -86,11 +100,12 @@ def rewind(thread_id: str, message_id: str, as_json: bool) -> None:
 @thread_argument
 @click.argument("message_id", metavar="[MESSAGE]", required=False)
 @json_option
-def repair(thread_id: str, message_id: str | None, as_json: bool) -> None:
+def repair(thread_id: str | None, message_id: str | None, as_json: bool) -> None:
     """Stop sending what the provider refuses. It stays in the transcript.
 
     With no MESSAGE, a few short model calls find it.
     """
+    thread_id, message_id = thread_and_message(thread_id, message_id)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         done = thread.repair(message_id and find_message(thread, message_id))
@@ -107,8 +122,9 @@ def repair(thread_id: str, message_id: str | None, as_json: bool) -> None:
 @click.argument("message_id", metavar="[MESSAGE]", required=False)
 @click.option("--title")
 @json_option
-def fork(thread_id: str, message_id: str | None, title: str | None, as_json: bool) -> None:
+def fork(thread_id: str | None, message_id: str | None, title: str | None, as_json: bool) -> None:
     """Start a new thread from this one, up to MESSAGE, and print its id."""
+    thread_id, message_id = thread_and_message(thread_id, message_id)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         made = thread.fork(message_id and find_message(thread, message_id), title=title)
@@ -122,8 +138,9 @@ def fork(thread_id: str, message_id: str | None, title: str | None, as_json: boo
 @thread_argument
 @message_argument
 @click.option("--remove", is_flag=True, help="Unpin it.")
-def pin(thread_id: str, message_id: str, remove: bool) -> None:
+def pin(thread_id: str | None, message_id: str | None, remove: bool) -> None:
     """Keep a message verbatim through every later compaction."""
+    thread_id, message_id = thread_and_needed_message(thread_id, message_id)
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         thread.pin(find_message(thread, message_id), pinned=not remove)
@@ -132,11 +149,12 @@ def pin(thread_id: str, message_id: str, remove: bool) -> None:
 
 @click.command()
 @thread_argument
-@click.argument("title", nargs=-1, required=True)
-def rename(thread_id: str, title: Sequence[str]) -> None:
-    """Give a thread a title. An empty one removes it."""
+@click.argument("title", metavar="TITLE...", nargs=-1)
+def rename(thread_id: str | None, title: Sequence[str]) -> None:
+    """Give a thread a title. An empty one removes it. With no THREAD, put TITLE in quotes."""
+    thread_id, text = thread_and_words(thread_id, title, "TITLE")
     with Client(start=True) as host:
-        find_thread(host, thread_id).update(title=" ".join(title).strip() or None)
+        find_thread(host, thread_id).update(title=text.strip() or None)
     say("Renamed.")
 
 
@@ -146,7 +164,7 @@ def rename(thread_id: str, title: Sequence[str]) -> None:
 def archive(thread_ids: Sequence[str], remove: bool) -> None:
     """Leave threads out of `thread list`. They can still be read, searched and continued."""
     with Client(start=True) as host:
-        threads = _find_all(host, thread_ids)
+        threads = _find_all(host, thread_ids) or [latest_thread(host, archived=remove)]
         for thread in threads:
             thread.update(archived=not remove)
     say(f"{'Unarchived' if remove else 'Archived'} {counted(len(threads), 'thread')}.")
@@ -156,9 +174,13 @@ def archive(thread_ids: Sequence[str], remove: bool) -> None:
 @threads_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def delete(thread_ids: Sequence[str], yes: bool) -> None:
-    """Delete threads and their sub-agents for good. Forks and memories stay."""
+    """Delete threads and their sub-agents for good. Forks and memories stay.
+
+    With --yes, THREAD must be given.
+    """
+    refuse_unasked_default(bool(thread_ids), yes)
     with Client(start=True) as host:
-        threads = _find_all(host, thread_ids)
+        threads = _find_all(host, thread_ids) or [latest_thread(host)]
         for found in (thread.get() for thread in threads):
             size = counted(found.message_count, "message")
             say(f"{found.thread_id}  {one_line(found.title or '(untitled)')}  ({size})")

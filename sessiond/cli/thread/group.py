@@ -6,15 +6,20 @@ import click
 
 from sessiond.cli.lazy_group import LazyGroup
 from sessiond.cli.options import full_id, only_match
+from sessiond.cli.render.output import gist, say
 from sessiond.client import bare
 from sessiond.config.paths import Paths
-from sessiond.core.errors import SessiondError
+from sessiond.core.errors import NotFound, SessiondError
 from sessiond.core.text import one_line, printable, shorten
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from sessiond.client.sync import Client, Thread
+
+LAST = "last"
+"""Stands for the latest thread, wherever an id may."""
+_RECENT = 50
 
 # Each command's `module:attribute` under `sessiond.cli`.
 COMMANDS = {
@@ -43,13 +48,35 @@ COMMANDS = {
 
 @click.group(cls=LazyGroup, places=COMMANDS)
 def thread() -> None:
-    """Inspect and reshape threads. The start of an id is enough."""
+    """Inspect and reshape threads. The start of an id is enough.
+
+    With no THREAD, or with `last`, a command takes the latest thread that has messages.
+    """
 
 
-def find_thread(host: "Client", given: str) -> "Thread":
+def find_thread(host: "Client", given: str | None) -> "Thread":
+    """Find the thread whose id starts with `given` or, for None and `last`, the latest."""
+    if given is None or given == LAST:
+        return latest_thread(host)
     found = host.list_threads(all_identities=True, id_prefix=full_id("thr", given)[:256], limit=2)
     ids = [each.thread_id for each in found]
     return host.thread(only_match("thread", given, ids, "sessiond thread list"))
+
+
+def latest_thread(host: "Client", archived: bool = False) -> "Thread":
+    """Find the first thread in `thread list` that has messages, and say which it is.
+
+    An empty one is passed over, since opening the chat and leaving it makes one.
+    """
+    recent = host.list_threads(archived=archived, subagents=False, limit=_RECENT)
+    if not recent:
+        raise NotFound(
+            f"The default identity has no {'archived ' if archived else ''}thread.",
+            "Start one with `sessiond chat`, or see `sessiond thread list --all --all-identities`.",
+        )
+    found = next((each for each in recent if each.message_count), recent[0])
+    say(f"The latest thread is {found.thread_id}: {gist(found.title or '(untitled)', 60)}")
+    return host.thread(found.thread_id)
 
 
 def complete_thread(context: object, parameter: object, typed: str) -> list["CompletionItem"]:
@@ -74,5 +101,7 @@ def complete_thread(context: object, parameter: object, typed: str) -> list["Com
     ]
 
 
-thread_argument = click.argument("thread_id", metavar="THREAD", shell_complete=complete_thread)
+thread_argument = click.argument(
+    "thread_id", metavar="[THREAD]", required=False, shell_complete=complete_thread
+)
 Count = click.IntRange(min=0)

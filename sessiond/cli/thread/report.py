@@ -31,7 +31,7 @@ _PAGE = Path(__file__).with_name("page")
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help="A file, or - for stdout.  [default: the thread's id, then .html]",
 )
-def report(thread_id: str, output: Path | None) -> None:
+def report(thread_id: str | None, output: Path | None) -> None:
     """Write a web page of a thread: context size, cache, cost, generations and transcript."""
     with inspecting() as host:
         thread = find_thread(host, thread_id)

@@ -6,11 +6,10 @@ import click
 
 from sessiond.cli.options import inspecting, json_option
 from sessiond.cli.render import describe
-from sessiond.cli.render.output import counted, emit, emit_json, short_id, styled
+from sessiond.cli.render.output import counted, emit, emit_json, gist, short_id
 from sessiond.cli.thread.group import Count, find_thread, thread_argument
 from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
-from sessiond.core.text import one_line, shorten
 from sessiond.protocol.results import ThreadInfo
 
 full_option = click.option("--full", is_flag=True, help="Do not shorten tool calls and results.")
@@ -21,7 +20,7 @@ full_option = click.option("--full", is_flag=True, help="Do not shorten tool cal
 @click.option("--generation", type=Count, help="What the model saw in this generation.")
 @full_option
 @json_option
-def show(thread_id: str, generation: int | None, full: bool, as_json: bool) -> None:
+def show(thread_id: str | None, generation: int | None, full: bool, as_json: bool) -> None:
     """Print a thread's messages."""
     with inspecting() as host:
         messages = find_thread(host, thread_id).read(generation=generation)
@@ -34,7 +33,7 @@ def show(thread_id: str, generation: int | None, full: bool, as_json: bool) -> N
 @click.command()
 @thread_argument
 @json_option
-def generations(thread_id: str, as_json: bool) -> None:
+def generations(thread_id: str | None, as_json: bool) -> None:
     """List a thread's generations, with a receipt for each compaction."""
     with inspecting() as host:
         found = find_thread(host, thread_id).generations()
@@ -47,7 +46,7 @@ def generations(thread_id: str, as_json: bool) -> None:
 @click.command()
 @thread_argument
 @json_option
-def turns(thread_id: str, as_json: bool) -> None:
+def turns(thread_id: str | None, as_json: bool) -> None:
     """List a thread's turns, with their times, cost and recall.
 
     "text ms" and "tool ms" are the times to the first text and the first tool call. "prompt" is
@@ -65,7 +64,7 @@ def turns(thread_id: str, as_json: bool) -> None:
 @thread_argument
 @click.option("--request", is_flag=True, help="Print only the body that the provider would get.")
 @json_option
-def context(thread_id: str, request: bool, as_json: bool) -> None:
+def context(thread_id: str | None, request: bool, as_json: bool) -> None:
     """Show what fills the next request, and what sending it would cost."""
     with inspecting() as host:
         found = find_thread(host, thread_id).context()
@@ -78,7 +77,7 @@ def context(thread_id: str, request: bool, as_json: bool) -> None:
 @click.command()
 @thread_argument
 @json_option
-def tree(thread_id: str, as_json: bool) -> None:
+def tree(thread_id: str | None, as_json: bool) -> None:
     """Show the forks and sub-agents around a thread, from its oldest ancestor down."""
     with inspecting() as host:
         named = find_thread(host, thread_id).get()
@@ -93,12 +92,12 @@ def tree(thread_id: str, as_json: bool) -> None:
         facts = f"{kind}{counted(each.message_count, 'message')}"
         if each.archived:
             facts += ", archived"
-        title = shorten(one_line(each.title or "(untitled)"), 60)
+        title = gist(each.title or "(untitled)", 60)
         line = f"{lines}{short_id(each.thread_id)}  {title}  ({facts})"
         if each.thread_id == named.thread_id:
-            print(styled(f"{line}  <", bold=True), flush=True)
+            emit(f"{line}  <", indent=len(lines) + 2, bold=True)
         else:
-            emit(line)
+            emit(line, indent=len(lines) + 2)
     return None
 
 

@@ -1,7 +1,9 @@
 """thread tail: a thread's last messages and, if asked, whatever happens next."""
 
+import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import click
 
@@ -9,10 +11,12 @@ from sessiond.bridges.progress import remark
 from sessiond.cli.options import inspecting
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import emit, emit_json_line, say
+from sessiond.cli.render.streaming import PlainReader, StreamedText
 from sessiond.cli.thread.group import Count, find_thread, thread_argument
 from sessiond.cli.thread.show import full_option
 from sessiond.client.sync import Client
 from sessiond.core.errors import Unavailable
+from sessiond.core.text import printable
 from sessiond.protocol import events, results
 
 _RECONNECT_S = 0.3
@@ -24,7 +28,7 @@ _RECONNECT_S = 0.3
 @click.option("--follow", "-f", is_flag=True, help="Go on printing, until Ctrl-C.")
 @full_option
 @click.option("--json", "as_json", is_flag=True, help="Print an event per line.")
-def tail(thread_id: str, count: int, follow: bool, full: bool, as_json: bool) -> None:
+def tail(thread_id: str | None, count: int, follow: bool, full: bool, as_json: bool) -> None:
     """Print a thread's last messages. -f follows it, across restarts of the daemon too."""
     with inspecting() as host:
         thread_id = find_thread(host, thread_id).id
@@ -76,6 +80,8 @@ class _Printer:
         self._streaming: str | None = None
         self._shown = b""
         self._mid_line = False
+        indented = partial(PlainReader, margin="   ")
+        self._live = StreamedText(sys.stdout, indented) if sys.stdout.isatty() else None
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -105,12 +111,18 @@ class _Printer:
             self._streaming, self._shown = message_id, b""
         new = data[max(0, len(self._shown) - offset) :]
         self._shown += new
+        if self._live:
+            self._live.write(new.decode(errors="replace"))
+            return
         for line in new.decode(errors="replace").splitlines(keepends=True):
             text = line.splitlines()[0]
-            emit(text if self._mid_line else f"   {text}", end="" if text == line else "\n")
+            shown = printable(text if self._mid_line else f"   {text}")
+            print(shown, end="" if text == line else "\n", flush=True)
             self._mid_line = text == line
 
     def _end_line(self) -> None:
+        if self._live:
+            self._live.flush()
         if self._mid_line:
             emit()
         self._mid_line = False

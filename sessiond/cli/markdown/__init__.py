@@ -1,0 +1,1 @@
+"""Renders Markdown for a terminal while it streams in. No I/O."""

@@ -110,7 +110,7 @@ def test_wrapping_keeps_every_character(text, width):
     assert max(map(cell_len, lines)) <= width
 
 
-def test_diff_puts_what_was_folded_beside_its_summary(provider, rpc):
+def test_diff_puts_what_was_folded_after_its_summary(provider, rpc):
     thread = rpc.thread()
     ids = thread.append(chatter(4))
     assert "has not been compacted" in run("thread", "diff", thread.id, status=1).err
@@ -132,10 +132,15 @@ def test_diff_puts_what_was_folded_beside_its_summary(provider, rpc):
     assert (len(rewound["removed"]), rewound["summary"]) == (1, None)
 
     wide = run("thread", "diff", thread.id, 1, columns=120).out
-    assert re.search(r"No longer sent: 7 messages +│ Sent instead", wide)
-    assert re.search(r"\w +│ A scripted summary", wide) and "+ Has a cat" in wide
+    assert re.search(r"Summary that is now sent +│ No longer sent: 7 messages", wide)
+    assert re.search(r"A scripted summary. +│ +\w", wide) and "+ Has a cat" in wide
     piped = run("thread", "diff", thread.id, 1).out
-    assert piped.index("topic 3 answered") < piped.index("A scripted summary")
+    assert piped.index("A scripted summary") < piped.index("topic 3 answered")
+    narrow = OUR_STYLES.sub("", run("thread", "diff", thread.id, 2, columns=80).out)
+    assert narrow.splitlines()[4:6] == ["   ## Goal", "   The second summary."]
+    assert "3 more; --full" in narrow and "<user_words>" not in narrow
+    whole = run("thread", "diff", thread.id, 2, "--full", columns=80).out
+    assert "<user_words>" in whole and all(each in whole for each in later)
     assert "no generation 9" in run("thread", "diff", thread.id, 9, status=1).err
     assert "none before it" in run("thread", "diff", thread.id, 0, status=1).err
 

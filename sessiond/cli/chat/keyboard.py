@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import Completer
-from prompt_toolkit.filters import is_searching
+from prompt_toolkit.completion import CompleteEvent, Completer
+from prompt_toolkit.filters import has_completions, is_searching
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.input.typeahead import store_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
@@ -47,8 +47,9 @@ class Keyboard:
             typed = await self._session.prompt_async(prompt)
         except KeyboardInterrupt:
             typed = ""
-            say("(Ctrl-D or /quit leaves the chat)")
-        if typed and not is_dumb():  # The editor wraps inside words, and shows only one screen.
+            if not self._session.default_buffer.text:
+                say("(Ctrl-D or /quit leaves the chat)")
+        if typed:  # The editor wraps inside words, and shows only one screen.
             margin = "\n" + " " * len(prompt)
             shown = fitted(prompt + typed.replace("\n", margin), sys.stderr, len(prompt))
             print(shown, file=sys.stderr, flush=True)
@@ -89,7 +90,8 @@ def _keys() -> KeyBindings:
     def send(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
         text = buffer.text.strip()
-        if buffer.complete_state and buffer.complete_state.current_completion:
+        menu = buffer.complete_state
+        if menu and menu.current_completion and len(menu.completions) > 1:
             buffer.complete_state = None
         elif text.startswith(_QUOTES) and _QUOTES not in text[len(_QUOTES) :]:
             buffer.insert_text("\n")
@@ -98,6 +100,16 @@ def _keys() -> KeyBindings:
             buffer.insert_text("\n")
         else:
             buffer.validate_and_handle()
+
+    @keys.add("tab", filter=~has_completions & ~is_searching)
+    def complete(event: KeyPressEvent) -> None:
+        """Take an only match at once, so that keys which follow closely cannot overtake it."""
+        buffer, asked = event.current_buffer, CompleteEvent(completion_requested=True)
+        found = list(buffer.completer.get_completions(buffer.document, asked))
+        if len(found) == 1:
+            buffer.apply_completion(found[0])
+        else:
+            buffer.start_completion(insert_common_part=True)
 
     @keys.add("escape", "enter")
     def new_line(event: KeyPressEvent) -> None:

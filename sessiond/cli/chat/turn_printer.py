@@ -51,7 +51,7 @@ class TurnPrinter:
                 self._finish(message)
             case events.ApprovalRequested():
                 self.pause()
-            case events.ApprovalResolved():
+            case events.ApprovalResolved() if event.outcome != "cancelled":  # The turn will say so.
                 self._remark(event.outcome)
             case _ if said := remark(event):
                 self._remark(said)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sessiond.cli.options import is_listening, json_option, piped_text
-from sessiond.cli.render.output import emit, emit_json, emit_table, say
+from sessiond.cli.render.output import emit, emit_json, emit_table, fitted, say
 from sessiond.config.paths import Paths
 
 if TYPE_CHECKING:
@@ -81,6 +81,7 @@ def read_key(question: str, if_empty: str | None = None) -> str:
     if not sys.stdin.isatty():
         return piped_text().read()
     question += f" (hidden; {if_empty})" if if_empty else " (hidden)"
+    question = fitted(question, sys.stderr)
     return str(click.prompt(question, "", hide_input=True, show_default=False, err=True))
 
 

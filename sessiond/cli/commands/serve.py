@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from sessiond.cli.render.output import say
+from sessiond.cli.render.output import fitted, say
 from sessiond.config.paths import Paths
 from sessiond.core.errors import Unavailable
 from sessiond.platform import files, processes
@@ -20,6 +20,14 @@ from sessiond.platform import files, processes
 _STOP_PATIENCE_S = 120
 _ALLOCATIONS_PER_COLLECTION = 10_000
 _DESCRIPTORS = 10_240
+_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
+
+class _Wrapping(logging.Formatter):
+    """Wraps the log between words, for a daemon that runs in a terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return fitted(super().format(record), sys.stderr, indent=4)
 
 
 @click.command()
@@ -56,7 +64,9 @@ def serve(
     # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
     sys.setswitchinterval(0.0005)
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.basicConfig(format=_LOG_FORMAT, level=logging.WARNING)
+    if sys.stderr and sys.stderr.isatty():
+        logging.root.handlers[0].setFormatter(_Wrapping(_LOG_FORMAT))
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())
     processes.run_event_loop(daemon.serve, settings, paths, load)
     processes.exit_if_threads_linger()

@@ -13,12 +13,12 @@ from sessiond.cli.render.output import (
     emit_fields,
     emit_json,
     emit_table,
+    gist,
     short_id,
     styled,
 )
 from sessiond.cli.running import wait_for_socket
 from sessiond.client.sync import Client
-from sessiond.core.text import shorten
 from sessiond.protocol.results import LockInfo, Status
 
 
@@ -59,7 +59,7 @@ def status(as_json: bool) -> None:
                 each.approval_id,
                 short_id(each.thread_id),
                 _distance(each.expires_at),
-                shorten(describe.approval(each), 200),
+                gist(describe.approval(each), 200),
             )
             for each in found.pending_approvals
         ],
@@ -115,7 +115,7 @@ def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object
 def _awaited(lock: LockInfo, found: Status) -> str | None:
     if any(lock.thread_id in (a.thread_id, a.subagent_id) for a in found.pending_approvals):
         return "approval"
-    return shorten(", ".join(dict.fromkeys(lock.pending_tools)), 30) or None
+    return gist(", ".join(dict.fromkeys(lock.pending_tools)), 30) or None
 
 
 def _due(at: datetime | None) -> str:

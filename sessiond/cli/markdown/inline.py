@@ -16,7 +16,10 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
 _LONGEST_WORD = 500
 _MOST_HELD_CHARS = 600
 _MOST_TRIES = 12
-_WORD = re.compile(f"[^ {UNSPACED}]{{0,{_LONGEST_WORD}}}.?", re.DOTALL)
+_RUN = f"[^ {UNSPACED}]{{1,{_LONGEST_WORD}}}"
+# Each unspaced character is a word, so a mark beside one works as it does beside a space. An
+# underscore stays with the character before it, as it is likely to be part of a name.
+_WORD = re.compile(f"{_RUN} ?|[{UNSPACED}](?:(?=_){_RUN})? ?| ")
 _MARKUP = re.compile(r"[*_~`\[\]<&\\]")
 _CLOSER = re.compile(r"[*_~`\])]")
 _OPENER = re.compile(r"`|\*(?! )|(?<!\w)_(?! )|~~(?! )|\]\(")
@@ -35,7 +38,7 @@ class InlineReader:
         return self._held + self._unfinished
 
     def feed(self, text: str) -> Iterator[Span]:
-        words = _WORD.findall(self._unfinished + text)[:-1]  # The last match is empty.
+        words = _WORD.findall(self._unfinished + text)
         self._unfinished = words.pop() if words and not words[-1].endswith(" ") else ""
         for word in words:
             yield from self._read(word)

@@ -1,5 +1,6 @@
 """The questions that `sessiond setup` asks in a terminal."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -7,7 +8,7 @@ import click
 
 from sessiond.cli.commands.keys import read_key
 from sessiond.cli.commands.models import price
-from sessiond.cli.render.output import amount, say, say_table
+from sessiond.cli.render.output import amount, fitted, say, say_table
 from sessiond.config import provider_keys
 from sessiond.config.env_file import visible
 from sessiond.config.load import load_settings
@@ -132,7 +133,10 @@ def _numbered(typed: str, names: Sequence[str]) -> str | None:
 
 
 def _line(question: str, default: str | None = None) -> str:
-    while not (typed := visible(click.prompt(question, default, err=True)).strip()):
+    asked = fitted(f"{question} [{default}]" if default else question, sys.stderr)
+    while not (
+        typed := visible(click.prompt(asked, default, show_default=False, err=True)).strip()
+    ):
         pass
     return typed
 

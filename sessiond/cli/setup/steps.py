@@ -5,11 +5,10 @@ from collections.abc import Callable
 import anyio
 import click
 
-from sessiond.cli.render.output import dollars, say
+from sessiond.cli.render.output import dollars, gist, say
 from sessiond.cli.setup import questions
 from sessiond.config.resolve import resolve_agent
 from sessiond.core.errors import ProviderError
-from sessiond.core.text import one_line, shorten
 from sessiond.operate.setup import shortlist
 from sessiond.operate.setup.draft import Draft
 
@@ -56,7 +55,7 @@ class Steps:
             say(f"\nAsking {draft.model} to say hello…")
             reply = anyio.run(calls.greet, draft, draft.model)
             self.reply = reply.text.strip()
-            say(f"  {shorten(one_line(self.reply), 300) or '(no text)'}", dim=False)
+            say(f"  {gist(self.reply, 300) or '(no text)'}", dim=False)
             if reply.usage.cost:
                 say(f"  That cost {dollars(reply.usage.cost)}.")
 

@@ -39,7 +39,7 @@ class _Step:
 @click.command()
 @thread_argument
 @click.argument("generation", type=Count, required=False)
-@click.option("--full", is_flag=True, help="Show every message, and all of each.")
+@click.option("--full", is_flag=True, help="Shorten nothing, and show the summary as it is sent.")
 @json_option
 def diff(thread_id: str | None, generation: int | None, full: bool, as_json: bool) -> None:
     """Show a compaction's summary, and then what it folded.
@@ -57,19 +57,22 @@ def diff(thread_id: str | None, generation: int | None, full: bool, as_json: boo
     emit(f"Generation {opened.number - 1} to {opened.number} ({opened.reason}): {how}\n")
     gone = sum(not describe.is_summary(each) for each in step.removed)
     heading = f"No longer sent: {counted(gone, 'message')}"
+    summary = step.summary
+    if summary and sys.stdout.isatty() and not full:
+        summary = _written_part(summary)
     if step.stubs and not step.removed:
         emit(f"Cleared, and now sent like this: {counted(len(step.stubs), 'message')}")
         describe.emit_messages(step.stubs, full)
-    elif step.summary and sys.stdout.isatty() and screen_width() >= _WIDE_ENOUGH:
-        left = ["Summary that is now sent", "", *_lines(step.summary)]
+    elif summary and sys.stdout.isatty() and screen_width() >= _WIDE_ENOUGH:
+        left = ["Summary that is now sent", "", *_lines(summary)]
         right = [heading, "", *_abridged(step.removed, full)]
         first, *rest = side_by_side(left, right, screen_width())
         emit(first, bold=True)
         emit("\n".join(rest))
     else:
-        if step.summary:
+        if summary:
             emit("Summary that is now sent:", bold=True)
-            describe.emit_indented(step.summary)
+            describe.emit_indented(summary)
             emit()
         emit(heading, bold=True)
         if sys.stdout.isatty() and not full:
@@ -113,6 +116,17 @@ def _compare(thread: Thread, number: int | None) -> _Step:
 
 def _memories(generation: results.Generation) -> list[str]:
     return [line[2:] for line in generation.memory_block.splitlines() if line.startswith("- ")]
+
+
+def _written_part(sent: str) -> str:
+    """Take what the summarizer wrote out of the text that is sent. A trim has no such part."""
+    written, end, rest = sent.partition("<summary>\n")[2].partition("\n</summary>")
+    if not end:
+        return sent
+    others = {"<identifiers>": "exact identifiers", "<user_words>": "the user's own words"}
+    if also := " and ".join(what for tag, what in others.items() if tag in rest):
+        return f"{written}\n\n(With it go {also}; --full shows them.)"
+    return written
 
 
 def _abridged(messages: list[results.Message], full: bool) -> list[str]:

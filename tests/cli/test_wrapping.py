@@ -23,7 +23,7 @@ PROGRESS_BAR = re.compile(r"\x1b\[\?25[hl]|\x1b\[[12][AK]")
 # These print data for a program, which is never wrapped.
 DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide"}
 # These need a process or a service manager of their own.
-ELSEWHERE = {"chat", "serve", "service uninstall"}
+ELSEWHERE = {"chat", "serve", "service uninstall", "stop"}
 
 READING = """
 agent list; agent prompt; agent lint; approval list; config check; config show; keys list; models
@@ -48,7 +48,7 @@ thread compact {thread} --keep-recent-tokens 0 --dry-run; thread repair {thread}
 thread rewind {thread} {message}; thread fork {thread}; thread rename {thread} {long}
 thread archive {thread}; thread redact {thread} {message} --dry-run; thread delete {thread} --yes
 identity delete default --dry-run; db backup; !db vacuum; !db reindex; !db copy
-!!db restore {long}; setup --provider lab --model big; stop
+!!db restore {long}; setup --provider lab --model big --summarizer small
 """
 
 

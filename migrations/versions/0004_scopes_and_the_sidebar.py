@@ -42,6 +42,8 @@ def upgrade() -> None:
         sqlite_where=set_apart,
         postgresql_where=set_apart,
     )
+    if op.get_context().dialect.name == "postgresql":
+        op.execute("INSERT INTO versions (name, number) VALUES ('pins', 0)")
 
 
 def _flag(name: str) -> sa.Column:

@@ -26,6 +26,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 identity_option = click.option(
     "--identity", default="default", show_default=True, help="Whose threads and memories."
 )
+scope_filter_option = click.option(
+    "--scope", help="Only what a thread of this project sees.  [default: every scope's]"
+)
 
 
 @contextmanager
@@ -78,6 +81,10 @@ def moment(text: str) -> datetime:
 def full_id(kind: str, given: str) -> str:
     """Put the `kind_` prefix back on an id, or the start of one, if it was left off."""
     return given if given.startswith(f"{kind}_") else f"{kind}_{given}"
+
+
+def is_whole_id(kind: str, given: str) -> bool:
+    return len(full_id(kind, given)) >= len(f"{kind}_") + 16
 
 
 def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:

@@ -76,6 +76,8 @@ class Router:
         """Take in what other daemons have changed. It also finds out if the database is down."""
         current, host = await self._database.read_or_fail(cache_versions.current), self._host
         host.memory_service.as_of = max(host.memory_service.as_of, current["retractions"])
+        if current["pins"] != self._known.get("pins"):
+            host.memory_service.pin_changes += 1
         if current["vectors"] != self._known.get("vectors"):
             host.vector_search.forget()
         if current["agents"] != self._known.get("agents"):

@@ -1,6 +1,5 @@
 """Works out a model's profile: its format's defaults, its preset, then what the user chose."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -142,10 +141,6 @@ def layered(base: _S, over: Section) -> _S:
     chosen = {key: getattr(over, key) for key in over.model_fields_set}
     tables = {k: getattr(base, k) | v for k, v in chosen.items() if isinstance(v, dict) and v}
     return base.model_copy(update=chosen | tables)
-
-
-def nearest(word: str, names: Iterable[str]) -> str:
-    return next(iter(difflib.get_close_matches(word[:100], list(names), n=1, cutoff=0)), "")
 
 
 def is_http_url(url: str) -> bool:

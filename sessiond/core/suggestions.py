@@ -12,15 +12,19 @@ from difflib import SequenceMatcher
 _WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+")
 _MAX_CHARS = 100
 _MIN_CHARS = 3
-_ALIKE = 0.7
+_ALIKE = 0.75
 _MAX_LISTED = 20
 
 
-def nearest(typed: str, names: Iterable[str]) -> str | None:
-    """Return the name that is most like `typed`, or None if none is near."""
+def near_names(typed: str, names: Iterable[str], most: int = 3) -> list[str]:
+    """List the names that are near `typed`, the nearest first. There may be none."""
     ours = _words(typed)
     near = (name for name in names if _is_near(ours, _words(name)))
-    return max(near, key=lambda name: _likeness("".join(ours), "".join(_words(name))), default=None)
+    return sorted(near, key=lambda name: -_likeness("".join(ours), "".join(_words(name))))[:most]
+
+
+def nearest(typed: str, names: Iterable[str]) -> str | None:
+    return next(iter(near_names(typed, names)), None)
 
 
 def did_you_mean(typed: str, names: Iterable[str], shown: Callable[[str], str] = repr) -> str:

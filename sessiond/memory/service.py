@@ -41,6 +41,10 @@ def _current_tags(tags: Sequence[str]) -> tuple[str, ...]:
     return tuple(tag for tag in tags if tag != PASSED)
 
 
+def _touches_a_pin(memory: Memory) -> bool:
+    return memory.pinned or any(each.action == "unpinned" for each in memory.revisions[-1:])
+
+
 def _no_memory(memory_id: str) -> NotFound:
     return NotFound(f"There is no memory {memory_id[:80]!r}.", "See memory/list.")
 
@@ -61,8 +65,8 @@ class MemoryService:
         self.backend = backend
         self.as_of = 0
         """The last retraction that the backend is known to reflect."""
-        self.writes = 0
-        """How many this daemon has made."""
+        self.pin_changes = 0
+        """Rises with each write of a memory that is pinned, or has just ceased to be."""
         self._on_change = on_change
         """Is given the memories of each write."""
         self._database = database
@@ -320,7 +324,9 @@ class MemoryService:
             await self.backend.save(memories)
         finally:
             self.as_of = max(self.as_of, number)
-            self.writes += 1
+            self.pin_changes += (has_pins := any(map(_touches_a_pin, memories)))
+        if has_pins and self._database.is_shared:
+            await self._database.write(cache_versions.advance, "pins")
         if number and self._database.is_shared:
             await self._database.write(cache_versions.advance, "retractions", number)
         self._on_change(memories)

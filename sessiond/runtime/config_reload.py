@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _READ_ONCE: dict[str, Callable[[Settings], object]] = {
     "offline": lambda settings: settings.offline,
     "database": lambda settings: settings.database,
+    "tracing": lambda settings: settings.tracing,
     "daemon.idle_concurrency": lambda settings: settings.daemon.idle_concurrency,
     "daemon.memory_backend": lambda s: (s.daemon.memory_backend, s.daemon.memory_backend_options),
 }

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from sessiond.cli.chat.attachments import attached, dropped_paths, paths_in
 from sessiond.cli.chat.turn_display import show_turn
-from sessiond.cli.suggestions import near_names
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import InvalidParams
+from sessiond.core.suggestions import near_names
 from sessiond.protocol import events
 from tests.support.provider import delta, say, use
 from tests.support.samples import billed, chatter, text_of, typed

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from sessiond.core import search_query, words
 from sessiond.core.passages import best_passage
+from sessiond.core.scopes import Viewer
 from sessiond.core.text import clean, one_line
 from sessiond.memory.periods import named_period
 from sessiond.protocol.paging import PageSize
@@ -79,11 +80,11 @@ def _check_index(connection, text, terms):
         used = text_index.usage(connection, "ann", "h", terms)
         written = words.terms(text)
         assert used == {term: (1, written.count(term)) for term in terms}
-        counts = recall.postings(connection, "bob", terms, None).counts
+        counts = recall.postings(connection, Viewer("bob"), terms, None).counts
         assert counts and all(set(by_humans) == {2} for by_humans, _ in counts.values())
         assert (
             history.search(
-                connection, "eve", search_query.parse(text), None, 0, PageSize(10, 2**20)
+                connection, Viewer("eve"), search_query.parse(text), None, 0, PageSize(10, 2**20)
             ).items
             == []
         )

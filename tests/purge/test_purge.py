@@ -9,7 +9,7 @@ import pytest
 
 from sessiond import Client, NotFound
 from sessiond.core.redaction import MASK
-from sessiond.runtime.purge import purger
+from sessiond.store.purge import wiping
 from sessiond.store.tables import OnPurge
 from tests.compat import dumps
 from tests.support.backends import NAME
@@ -66,7 +66,13 @@ def spread(rpc, provider, **owner):
     """Put the secret wherever it can go. Returns the threads; the last has a turn under way."""
     memory = rpc("memory/add", text=f"The safe opens with {SECRET}", tags=[SECRET], **owner)
     tools = [tool("clock", f"Use {SECRET}")]
-    thread = rpc.thread(title=f"On {SECRET}", metadata={SECRET: [SECRET]}, tools=tools, **owner)
+    thread = rpc.thread(
+        title=f"On {SECRET}",
+        metadata={SECRET: [SECRET]},
+        tools=tools,
+        instructions=f"Use {SECRET}",
+        **owner,
+    )
     thread("thread/update", options={"stop": [f"End {SECRET}"]})
     files = [attached(f"key: {SECRET}".encode(codec)) for codec in ("utf-8", "utf-16")]
     link = {"type": "image_url", "image_url": {"url": f"https://x.test/{'a' * 64}?k={SECRET}"}}
@@ -350,7 +356,7 @@ def test_bad_requests_are_refused_without_the_secret(rpc):
 
 
 def test_a_reader_that_keeps_the_log_is_reported_and_a_repeat_finishes(daemon, rpc, monkeypatch):
-    monkeypatch.setattr(purger, "_LOG_ATTEMPTS", 1)
+    monkeypatch.setattr(wiping, "_LOG_ATTEMPTS", 1)
     (thread := rpc.thread()).append([user(SECRET)])
     with closing(sqlite3.connect(daemon.database, isolation_level=None)) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM messages").fetchall()

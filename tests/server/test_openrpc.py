@@ -173,6 +173,8 @@ def reshape(rpc, thread, provider):
     assert thread.compact(keep_recent_tokens=0)["outcome"] == "compacted"
     thread("thread/uncompact")
     thread("thread/rewind", message_id=ids[3])
+    thread("thread/switch", message_id=thread("message/get", message_id=ids[4])["id"])
+    thread("thread/rewind", message_id=ids[3])
     thread("thread/fork")
     thread("thread/update", title="Trains")
     thread("thread/redact", secret="Fetch the news")

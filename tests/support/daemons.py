@@ -27,7 +27,7 @@ from tests.support.waiting import MovableClock, eventually
 ROOT = Path(__file__).parents[2]
 
 _NOT_INHERITED = re.compile(
-    r"^(SESSIOND|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
+    r"^(SESSIOND|OTEL|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
     r"|^PYTHONDONTWRITEBYTECODE$"  # With it, every process would compile sessiond anew.
 )
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR")

@@ -6,7 +6,47 @@ export interface AgentInfo {
   app: string | null;
   model: string;
   /** Only the keys that were chosen. */
-  definition: Record<string, unknown>;
+  definition: AgentSettings;
+}
+
+/** An [agents.NAME] table: an agent's model, instructions, tools and overrides. */
+export type AgentSettings = {
+  /** As `provider/id`. Unset: the default agent's. */
+  model?: string | null;
+  /** After an outage or a rate limit, a turn goes on with the next of these. */
+  fallback_models?: string[];
+  options?: Options;
+  /** Shown to the agents that may delegate to this one. */
+  description?: string;
+  instructions?: string | Tiers | null;
+  /** Short rules that the model could not work out. */
+  policies?: string[];
+  /** Whether to send the config file's `[organization]` context. */
+  organization_context?: boolean;
+  /** Whether to add a few lines on how to use tools. Unset: true. */
+  guidance?: boolean;
+  /** Other than `native`, tools are sent as text. */
+  tool_dialect?: "native" | "python" | "typescript";
+  /** Tools that the daemon runs. Unset: `history` and `memory`. */
+  builtin_tools?: ("history" | "memory" | "request_plan_review")[];
+  /** Those of the config file that it may use. */
+  mcp_servers?: string[];
+  /** The agents that it may delegate to. */
+  subagents?: string[];
+  /** How long a tool call may go unanswered. */
+  tool_timeout_s?: number;
+  /** This table and those after it override the config file's, key by key. */
+  context?: ContextSettings;
+  memory?: MemorySettings;
+  tools?: ToolSettings;
+  delegation?: DelegationSettings;
+  spending?: AgentSpending;
+};
+
+/** The spending caps that an agent may set for itself, in US dollars. */
+export interface AgentSpending {
+  max_per_turn?: number | null;
+  max_per_thread?: number | null;
 }
 
 /** The config file's agents, and those of the app that was named. */
@@ -176,6 +216,24 @@ export interface Context {
   when_idle: CompactionPlan | null;
 }
 
+/** The [context] table: when a thread is compacted, how, and by which summarizer. */
+export interface ContextSettings {
+  summarizer_model?: string | null;
+  summarizer_provider?: string | null;
+  summarizer_tool_rendering?: "markers" | "full";
+  summarizer_max_output_tokens?: number;
+  summarizer_backoff_s?: number;
+  compaction_method?: "summary" | "trim";
+  economize?: boolean;
+  idle_after_s?: number;
+  idle_min_tokens?: number;
+  keep_recent_tokens?: number;
+  ledger_max_tokens?: number;
+  user_words_max_tokens?: number;
+  prepare_at?: number;
+  compact_at?: number;
+}
+
 /** A conversation from another program, or part of one, to import as a thread. */
 export interface Conversation {
   app: string;
@@ -203,6 +261,15 @@ export interface Decision {
   calibrated: boolean;
   model: string;
   usage: Usage;
+}
+
+/** The [delegation] table: the limits on sub-agents, and how long to wait for a report. */
+export interface DelegationSettings {
+  max_spawn_depth?: number;
+  max_parallel?: number;
+  max_tasks?: number;
+  max_report_bytes?: number;
+  wait_s?: number;
 }
 
 /** The line of an export that ends a thread, with its final state. */
@@ -519,6 +586,21 @@ export interface MemoryRevision {
   confidence: number;
 }
 
+/** The [memory] table: the memory block, per-turn recall and extraction. */
+export interface MemorySettings {
+  block_max_tokens?: number;
+  block_deadline_ms?: number;
+  recall_each_turn_ms?: number;
+  recall_max_tokens?: number;
+  recall_note?: "replay" | "ephemeral";
+  extract?: boolean;
+  extract_after_s?: number | null;
+  consolidate?: boolean;
+  review?: boolean;
+  filter?: string;
+  embedder?: string | null;
+}
+
 /** A message that a memory was learned from. */
 export interface MemorySource {
   message_id: string;
@@ -536,7 +618,7 @@ export interface Message {
   created_at: string;
   tokens: number;
   parent_id: string | null;
-  /** The messages with its parent, itself included, the oldest first. Only `thread/read` and `message/get` give them. */
+  /** The messages with its parent, itself included, the oldest first. Only `message/get`, and `thread/read` without a `generation`, give them. */
   sibling_ids: string[];
   turn_id: string | null;
   name: string | null;
@@ -1163,6 +1245,13 @@ export interface Threads {
   threads: ThreadInfo[];
 }
 
+/** An agent's instructions, split by how often they change so that more stays cached. */
+export interface Tiers {
+  stable?: string;
+  context?: string;
+  volatile?: string;
+}
+
 /** Counted from when the turn was accepted. */
 export interface Timing {
   first_text_ms: number | null;
@@ -1206,6 +1295,20 @@ export interface ToolRequested {
   arguments: Record<string, unknown>;
   /** The sub-agent's thread, if it comes from one. */
   subagent_id: string | null;
+}
+
+/** The [tools] table: permissions, caps on results and repeats, and deferred tools. Its own tables are keyed by a tool's name, or by a pattern with `*`. */
+export interface ToolSettings {
+  permissions?: Record<string, "allow" | "ask" | "deny">;
+  approval_timeout_s?: number;
+  max_result_bytes?: number;
+  result_caps?: Record<string, number>;
+  max_identical_failures?: number;
+  max_identical_results?: number;
+  defer_above_tokens?: number;
+  never_defer?: string[];
+  never_clear?: string[];
+  reranker?: string | null;
 }
 
 /** What an import or a restore did with each thread, and its counts of memories. */
@@ -1856,7 +1959,7 @@ export interface AgentDefineParams {
   app: string;
   name: string;
   /** The keys of an `[agents.NAME]` table. */
-  definition: Record<string, unknown>;
+  definition: AgentSettings;
 }
 
 export interface AgentDeleteParams {

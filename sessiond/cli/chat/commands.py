@@ -1,7 +1,8 @@
 """chat and ask."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from sessiond.cli.options import identity_option, json_option, piped_text
 from sessiond.cli.render.output import emit_json, say
 from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
-from sessiond.core.errors import SessiondError
+from sessiond.core.errors import NotFound, SessiondError
 from sessiond.core.text import title_of
+
+_ONLY_WHEN_NEW = ("scope", "isolated", "instructions", "ephemeral")
 
 
 def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -43,6 +46,10 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
             help="For each turn, such as temperature=0.2 or reasoning_effort=low.",
         ),
         click.option("--agent", default="default", show_default=True),
+        click.option("--scope", help="The project that a new thread is in."),
+        click.option("--isolated", is_flag=True, help="A new thread sees only its scope."),
+        click.option("--instructions", help="For a new thread, after the agent's."),
+        click.option("--ephemeral", is_flag=True, help="Keep nothing: wipe the thread at the end."),
         identity_option,
     )
     for option in reversed(options):
@@ -53,10 +60,26 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
 async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) -> AsyncThread:
     if resume is None:
         return await host.create_thread(**options)
+    if given := [name for name in _ONLY_WHEN_NEW if options[name]]:
+        raise click.UsageError(
+            f"--{given[0]} is for a new thread. `sessiond thread set` changes an old one."
+        )
     thread = await find_thread(host, resume, options["identity"])
     if options["model"]:
         await thread.update(model=options["model"])
     return thread
+
+
+@asynccontextmanager
+async def _wiping(threads: Sequence[AsyncThread]) -> AsyncIterator[None]:
+    """Delete the threads, however the block ends."""
+    try:
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            for thread in threads:
+                with suppress(NotFound):
+                    await thread.delete()
 
 
 @click.command()
@@ -68,7 +91,8 @@ def chat(resume: str | None, turn_options: dict[str, Any], **options: Any) -> No
     async def run() -> bool:
         async with AsyncClient(start=True) as host:
             session = Chat(host, await _open(host, resume, options), options, turn_options)
-            await session.run()
+            async with _wiping(session.temporary):
+                await session.run()
             return session.failed
 
     sys.exit(anyio.run(run) and not sys.stdin.isatty())
@@ -135,7 +159,8 @@ def ask(
                 turn = thread.edit(content, options=chosen)
             else:
                 turn = thread.send(content, on_busy="steer" if steer else "queue", options=chosen)
-            ended = await show_turn(host, turn, read, quiet=as_json or wants_output)
+            async with _wiping([thread] if options["ephemeral"] else []):
+                ended = await show_turn(host, turn, read, quiet=as_json or wants_output)
             if as_json:
                 emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))
             elif wants_output and ended.status == "completed":

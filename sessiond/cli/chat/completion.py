@@ -74,7 +74,7 @@ class ChatCompleter(Completer):
                 threads = await other_threads(chat.host, chat.thread.id, chat.identity)
                 return [(short_id(each.thread_id) or "", each.title or "") for each in threads]
             case "/forget":
-                memories = await chat.host.list_memories(identity=chat.identity)
+                memories = await chat.memories()
                 return [(short_id(each.memory_id) or "", each.text) for each in memories]
             case "/generations":
                 return [(str(each.number), each.reason) for each in await chat.thread.generations()]

@@ -23,11 +23,11 @@ _QUOTES = '"""'
 class Keyboard:
     """The chat's prompt. Enter sends, unless the message is plainly not finished."""
 
-    def __init__(self, completer: Completer) -> None:
+    def __init__(self, completer: Completer, keeps_history: bool) -> None:
         history = private_folder(Paths.from_environment().data) / "chat_history"
         history.touch(mode=0o600)
         self._session: PromptSession[str] = PromptSession(
-            history=FileHistory(history),
+            history=FileHistory(history) if keeps_history else None,
             output=create_output(sys.stderr),
             multiline=True,
             prompt_continuation=lambda width, _line, _wraps: " " * width,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sessiond.cli.commands.models import price
 from sessiond.cli.render.output import say
-from sessiond.cli.suggestions import near_names
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import InvalidParams
+from sessiond.core.suggestions import near_names
 from sessiond.protocol.results import ModelInfo
 
 _HOW = "Write /model PROVIDER/ID. `sessiond models` lists them."

@@ -50,6 +50,8 @@ class Chat:
         self.options = options
         self.turn_options = turn_options or None
         self.failed = False
+        self.temporary = [thread] if options["ephemeral"] else []
+        """The ephemeral threads that it has made."""
         self.files: list[File] = []
         """Those that go with the next message."""
         self.last_turn: events.TurnFinished | None = None
@@ -61,6 +63,18 @@ class Chat:
     @property
     def identity(self) -> str:
         return str(self.options["identity"])
+
+    async def memories(self) -> list[results.MemoryInfo]:
+        """List the memories that the thread sees."""
+        scope, isolated = self.options["scope"], self.options["isolated"]
+        return await self.host.list_memories(identity=self.identity, scope=scope, isolated=isolated)
+
+    async def enter(self, new: AsyncThread) -> None:
+        """Go on in a thread that this chat has just made."""
+        self.thread = new
+        if (await new.get()).ephemeral:
+            self.temporary.append(new)
+        say(f"Now in thread {new.id}.")
 
     async def run(self) -> None:
         await self.introduce()
@@ -74,7 +88,7 @@ class Chat:
                     say(f"error: {error}")
         if self.files:
             say(f"warning: not sent: {', '.join(each.name for each in self.files)}")
-        if (await self.thread.get()).message_count:
+        if self.thread not in self.temporary and (await self.thread.get()).message_count:
             say(f"To come back: sessiond chat --resume {self.thread.id}")
 
     async def model(self) -> str:
@@ -82,8 +96,14 @@ class Chat:
 
     async def introduce(self) -> None:
         thread, model = await self.thread.get(), (await self.thread.context()).model
-        self.options["identity"] = thread.identity
+        self.options |= {
+            "identity": thread.identity,
+            "scope": thread.scope,
+            "isolated": thread.isolated,
+        }
         say(f"Thread {thread.thread_id}, with {model}. /help lists the commands.")
+        if thread.scope:
+            say(f"It is in the project {thread.scope!r}.")
         if model.startswith("local/"):
             say(TRIAL_NOTICE)
         if thread.message_count:
@@ -132,7 +152,7 @@ class Chat:
         from sessiond.cli.chat.completion import ChatCompleter
         from sessiond.cli.chat.keyboard import Keyboard
 
-        return Keyboard(ChatCompleter(self))
+        return Keyboard(ChatCompleter(self), keeps_history=not self.options["ephemeral"])
 
     async def _read_typed(self) -> str:
         assert self._keyboard

@@ -11,9 +11,9 @@ from sessiond.cli.commands.memory import emit_memories, memory_among
 from sessiond.cli.commands.usage import emit_totals, explain_total
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import emit, percent, say
-from sessiond.cli.suggestions import near_names
 from sessiond.client.aio import CompactOptions
 from sessiond.core.errors import InvalidParams, NotFound
+from sessiond.core.suggestions import near_names
 from sessiond.protocol import results
 
 if TYPE_CHECKING:
@@ -81,16 +81,17 @@ class SlashCommands:
 
     async def do_remember(self, text: str) -> None:
         """FACT: remember it, in this and every later thread"""
-        await self._host.add_memory(_needed(text, "/remember FACT"), identity=self._chat.identity)
+        text, scope = _needed(text, "/remember FACT"), self._chat.options["scope"]
+        await self._host.add_memory(text, identity=self._chat.identity, scope=scope)
         say("Remembered.")
 
     async def do_memories(self, _: str) -> None:
         """: list what is remembered"""
-        emit_memories(await self._host.list_memories(identity=self._chat.identity))
+        emit_memories(await self._chat.memories())
 
     async def do_forget(self, given: str) -> None:
         """MEMORY: forget one, by the start of its id"""
-        known = await self._host.list_memories(identity=self._chat.identity)
+        known = await self._chat.memories()
         say(await self._host.forget_memory(memory_among(known, _needed(given, "/forget MEMORY"))))
 
     async def do_context(self, _: str) -> None:
@@ -173,13 +174,11 @@ class SlashCommands:
 
     async def do_fork(self, _: str) -> None:
         """: go on in a copy of this thread"""
-        self._chat.thread = await self._chat.thread.fork()
-        say(f"Now in thread {self._chat.thread.id}.")
+        await self._chat.enter(await self._chat.thread.fork())
 
     async def do_new(self, _: str) -> None:
         """: start a new thread"""
-        self._chat.thread = await self._host.create_thread(**self._chat.options)
-        say(f"Now in thread {self._chat.thread.id}.")
+        await self._chat.enter(await self._host.create_thread(**self._chat.options))
 
     async def do_resume(self, given: str) -> None:
         """[THREAD]: go back to a thread, or pick one"""

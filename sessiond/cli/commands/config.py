@@ -8,9 +8,9 @@ import click
 
 from sessiond.cli.options import json_option
 from sessiond.cli.render.output import emit, emit_json, emit_table, say
-from sessiond.cli.suggestions import near_names
 from sessiond.config.paths import Paths, private_folder, shipped
 from sessiond.core.errors import ConfigError, Conflict, NotFound, Unavailable
+from sessiond.core.suggestions import near_names
 
 file_option = click.option(
     "--config",

@@ -2,12 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, BinaryIO, Literal
 
 import click
 
 from sessiond.cli.files.memory_file import read_memories
-from sessiond.cli.options import full_id, identity_option, inspecting, json_option, only_match
+from sessiond.cli.options import (
+    full_id,
+    identity_option,
+    inspecting,
+    is_whole_id,
+    json_option,
+    only_match,
+    scope_filter_option,
+)
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import counted, emit, emit_fields, emit_json, emit_table, say
 from sessiond.cli.thread.group import find_thread, thread_argument
@@ -33,7 +42,7 @@ def emit_memories(found: Sequence[MemoryInfo], as_json: bool = False) -> None:
             each.memory_id,
             f"{each.kind} (pinned)" if each.pinned else each.kind,
             f"{each.confidence:.2f}",
-            each.text,
+            describe.scoped(each.text, each.scope),
         )
         for each in found
     ]
@@ -46,10 +55,12 @@ def memory_among(known: Sequence[MemoryInfo], given: str) -> str:
 
 
 def _find(host: Client, given: str, identity: str) -> str:
-    if len(full_id("mem", given)) >= len("mem_") + 16:
+    if is_whole_id("mem", given):
         return full_id("mem", given)
     known = [
-        m for status in _STATUSES for m in host.list_memories(identity=identity, status=status)
+        m
+        for status in _STATUSES
+        for m in host.list_memories(identity=identity, status=status, all_scopes=True)
     ]
     return memory_among(known, given)
 
@@ -76,6 +87,7 @@ def memory() -> None:
     "--inferable", is_flag=True, help="An agent could work it out: keep it from the block."
 )
 @click.option("--pin", "pinned", is_flag=True, help="Put it first in the block.")
+@click.option("--scope", help="Only threads of this project see it.")
 @json_option
 def add(text: str, kind: Literal["belief", "learning"], as_json: bool, **more: Any) -> None:
     """Remember a belief (about the user) or a learning (about how to work), and print its id."""
@@ -86,36 +98,39 @@ def add(text: str, kind: Literal["belief", "learning"], as_json: bool, **more: A
 @memory.command("list")
 @identity_option
 @click.option("--status", type=click.Choice(_STATUSES), default="active", show_default=True)
+@scope_filter_option
 @json_option
-def list_memories(identity: str, status: MemoryStatus, as_json: bool) -> None:
+def list_memories(identity: str, status: MemoryStatus, scope: str | None, as_json: bool) -> None:
     """List memories, oldest first."""
     with inspecting() as host:
-        emit_memories(host.list_memories(identity=identity, status=status), as_json)
-        if status == "active" and (
-            waiting := host.list_memories(identity=identity, status="pending")
-        ):
+        listed = partial(host.list_memories, identity=identity, scope=scope, all_scopes=not scope)
+        emit_memories(listed(status=status), as_json)
+        if status == "active" and (waiting := listed(status="pending")):
             say(f"{len(waiting)} more await review; see --status pending.")
 
 
 @memory.command()
 @text_argument
 @identity_option
+@scope_filter_option
 @json_option
-def search(text: str, identity: str, as_json: bool) -> None:
+def search(text: str, identity: str, scope: str | None, as_json: bool) -> None:
     """Find memories by their words."""
     with inspecting() as host:
-        emit_memories(host.search_memories(text, identity=identity), as_json)
+        found = host.search_memories(text, identity=identity, scope=scope, all_scopes=not scope)
+    emit_memories(found, as_json)
 
 
 @memory.command()
 @text_argument
 @identity_option
 @click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True)
+@click.option("--scope", help="As in a thread of this project.")
 @json_option
-def recall(text: str, identity: str, limit: int, as_json: bool) -> None:
+def recall(text: str, identity: str, limit: int, scope: str | None, as_json: bool) -> None:
     """Rank memories and past messages as a turn would. * marks those good enough for a note."""
     with inspecting() as host:
-        hits = host.recall(text, identity=identity, limit=limit)
+        hits = host.recall(text, identity=identity, limit=limit, scope=scope)
     if as_json:
         return emit_json({"hits": hits})
     rows = [
@@ -186,7 +201,7 @@ def supersede(memory_id: str, text: str, identity: str, as_json: bool) -> None:
 @identity_option
 @click.option("--remove", is_flag=True, help="Unpin it.")
 def pin(memory_id: str, identity: str, remove: bool) -> None:
-    """Put a memory first in every block that is rendered from now on."""
+    """Put a memory first in every new block. Running threads get it with their next message."""
     with Client(start=True) as host:
         host.pin_memory(_find(host, memory_id, identity), pinned=not remove)
     say("Unpinned." if remove else "Pinned.")

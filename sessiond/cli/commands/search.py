@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import click
 
-from sessiond.cli.options import inspecting, json_option
+from sessiond.cli.options import inspecting, json_option, scope_filter_option
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import (
     counted,
@@ -34,9 +34,15 @@ _PIECE = re.compile(f"[{scripts.UNSPACED}]|{scripts.LETTER}+")
 @click.option("--identity", help="Whose history.  [default: default, or that of --thread]")
 @click.option("--thread", metavar="THREAD", shell_complete=complete_thread, help="Only this one.")
 @click.option("--limit", type=click.IntRange(1, 2**30), default=20, show_default=True)
+@scope_filter_option
 @json_option
 def search(
-    text: Sequence[str], identity: str | None, thread: str | None, limit: int, as_json: bool
+    text: Sequence[str],
+    identity: str | None,
+    thread: str | None,
+    limit: int,
+    scope: str | None,
+    as_json: bool,
 ) -> None:
     """Find messages by their words, compacted or not. The best matches come first.
 
@@ -45,7 +51,14 @@ def search(
     query = " ".join(text)
     with inspecting() as host:
         thread_id = None if thread is None else find_thread(host, thread).id
-        hits = host.search_history(query, identity=identity, thread_id=thread_id, limit=limit + 1)
+        hits = host.search_history(
+            query,
+            identity=identity,
+            thread_id=thread_id,
+            limit=limit + 1,
+            scope=scope,
+            all_scopes=not scope,
+        )
         unindexed = host.status().pending_index
     wanted, shown = search_query.parse(query), hits[:limit]
     if as_json:

@@ -47,6 +47,8 @@ def emit_messages(messages: Iterable[results.Message], full: bool = False) -> No
     for message in messages:
         who = "summary" if is_summary(message) else message.role
         flags = [message.model] if message.model else []
+        if len(ids := message.sibling_ids) > 1:
+            flags.append(f"version {ids.index(message.id) + 1}/{len(ids)}")
         if message.interrupted:
             flags.append("interrupted")
         if message.is_error:
@@ -57,6 +59,10 @@ def emit_messages(messages: Iterable[results.Message], full: bool = False) -> No
         when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
         emit_heading("  ".join([who, when, *([] if who == "summary" else [message.id]), *flags]))
         emit_indented(body(message, full))
+
+
+def scoped(text: str, scope: str | None) -> str:
+    return f"[{scope}] {text}" if scope else text
 
 
 def verdict(given: results.Verdict) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import click
 
 from sessiond.cli.render.output import say
-from sessiond.cli.suggestions import near_names
+from sessiond.core.suggestions import near_names
 
 _FIRM_HYPHEN = "\u2011"
 

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import click
 
-from sessiond.cli.options import full_id, inspecting, json_option, only_match
+from sessiond.cli.options import full_id, inspecting, is_whole_id, json_option, only_match
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import counted, emit, emit_json, say
 from sessiond.cli.thread.arguments import (
@@ -94,6 +95,50 @@ def rewind(thread_id: str | None, message_id: str | None, as_json: bool) -> None
     with Client(start=True) as host:
         thread = find_thread(host, thread_id)
         _opened(thread.rewind(find_message(thread, message_id)), "Rewound", as_json)
+
+
+@click.command()
+@thread_argument
+@message_argument
+@click.option("--version", type=click.IntRange(min=1), help="That version of MESSAGE, from 1.")
+@json_option
+def switch(
+    thread_id: str | None, message_id: str | None, version: int | None, as_json: bool
+) -> None:
+    """Go to the branch through MESSAGE, or through another version of it."""
+    thread_id, message_id = thread_and_needed_message(thread_id, message_id)
+    with Client(start=True) as host:
+        thread = find_thread(host, thread_id)
+        message_id = find_message(thread, message_id)
+        if version:
+            ids = thread.message(message_id).sibling_ids
+            if version > len(ids):
+                raise NotFound(
+                    f"That message has {counted(len(ids), 'version')}.",
+                    "See `sessiond thread show`.",
+                )
+            message_id = ids[version - 1]
+        _opened(thread.switch(message_id), "Switched", as_json)
+
+
+@click.command("set")
+@thread_argument
+@click.option("--scope", help="Move it to this project. Empty: to none.")
+@click.option("--isolated/--not-isolated", default=None, help="Whether it sees only its scope.")
+@click.option("--agent")
+@click.option("--instructions", help="Sent after the agent's. Empty: none.")
+@click.option("--memory/--no-memory", default=None)
+@click.option("--auto-title/--no-auto-title", default=None)
+def set_fields(thread_id: str | None, **given: Any) -> None:
+    """Change a thread's project, agent, instructions or memory, from its next turn."""
+    changes = {
+        name: None if value == "" else value for name, value in given.items() if value is not None
+    }
+    if not changes:
+        raise click.UsageError("Say what to change, such as --scope.")
+    with Client(start=True) as host:
+        find_thread(host, thread_id).update(**changes)
+    say("Changed.")
 
 
 @click.command()
@@ -203,7 +248,7 @@ def _find_all(host: Client, given: Sequence[str]) -> list[Thread]:
 def find_message(thread: Thread, given: str) -> str:
     """Find a message's full id, on the current branch or else on one that a rewind left."""
     start = full_id("msg", given)
-    if len(start) >= len("msg_") + 16:
+    if is_whole_id("msg", given):
         return start
     left = [each.number - 1 for each in thread.generations() if each.reason == "rewind"]
     for generation in (None, *reversed(left)):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sessiond.cli.lazy_group import LazyGroup
-from sessiond.cli.options import full_id, only_match
+from sessiond.cli.options import full_id, is_whole_id, only_match
 from sessiond.cli.render.output import gist, say
 from sessiond.client import bare
 from sessiond.config.paths import Paths
@@ -38,7 +38,9 @@ COMMANDS = {
     "repair": "thread.edit:repair",
     "report": "thread.report:report",
     "rewind": "thread.edit:rewind",
+    "set": "thread.edit:set_fields",
     "show": "thread.show:show",
+    "switch": "thread.edit:switch",
     "tail": "thread.tail:tail",
     "tree": "thread.show:tree",
     "turns": "thread.show:turns",
@@ -59,6 +61,8 @@ def find_thread(host: "Client", given: str | None) -> "Thread":
     if given is None or given == LAST:
         return latest_thread(host)
     found = host.list_threads(all_identities=True, id_prefix=full_id("thr", given)[:256], limit=2)
+    if not found and is_whole_id("thr", given):  # An ephemeral one is in no list.
+        return host.thread(host.thread(full_id("thr", given)).get().thread_id)
     ids = [each.thread_id for each in found]
     return host.thread(only_match("thread", given, ids, "sessiond thread list"))
 

@@ -9,12 +9,15 @@ from sessiond.cli.options import identity_option, json_option, moment, socket_fo
 from sessiond.cli.render.output import amount, emit_json, emit_table, say, short_id
 from sessiond.client import bare
 
+_STATUSES = {"running": "(running) ", "needs_approval": "(needs approval) ", "failed": "(failed) "}
+
 
 @click.command("list")
 @identity_option
 @click.option("--all-identities", is_flag=True)
 @click.option("--app", help="Only this app's threads.")
 @click.option("--agent", help="Only this agent's threads.")
+@click.option("--scope", help="Only this project's threads.")
 @click.option("--title", "title_contains", metavar="TEXT", help="Only titles that hold this.")
 @click.option("--since", type=moment, metavar="WHEN", help="Only those written to since: 7d.")
 @click.option("--archived", is_flag=True, help="Only archived threads.")
@@ -42,6 +45,7 @@ def list_threads(
         "archived": archived or (None if everything else False),
         "subagents": everything,
     }
+    wanted = {name: value for name, value in wanted.items() if value is not None}
     found: list[dict[str, Any]] = []
     with socket_for_reading() as socket:
         while len(found) < limit:
@@ -72,6 +76,8 @@ def _emit_threads(found: list[dict[str, Any]], when: str, with_identity: bool) -
             amount(each["tokens"]),
             ("(archived) " if each["archived"] else "")
             + ("(sub-agent) " if each["parent_id"] else "")
+            + _STATUSES.get(each.get("status", ""), "")
+            + (f"[{each['scope']}] " if each.get("scope") else "")
             + (each["title"] or "-"),
         )
         for each in found

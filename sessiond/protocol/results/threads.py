@@ -22,8 +22,8 @@ class Message(Result):
     tokens: int
     parent_id: str | None = None
     sibling_ids: list[str] = []
-    """The messages with its parent, itself included, the oldest first. Only `thread/read` and
-    `message/get` give them."""
+    """The messages with its parent, itself included, the oldest first. Only `message/get`, and
+    `thread/read` without a `generation`, give them."""
     turn_id: str | None = None
     name: str | None = None
     model: str | None = None

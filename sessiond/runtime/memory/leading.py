@@ -15,19 +15,19 @@ _ONLY_PINNED = TagRule(required=frozenset({PASSED}), excluded=frozenset({PASSED}
 
 
 class LeadingMemories:
-    """Asks the backend for a viewer's first memories. For pins, only after a memory has changed."""
+    """Asks the backend for a viewer's first memories. For pins, only when they may be new."""
 
-    def __init__(self, memory_service: MemoryService, is_shared: bool) -> None:
+    def __init__(self, memory_service: MemoryService) -> None:
         self._memory_service = memory_service
-        self._is_shared = is_shared
-        """Then other daemons write too, unseen."""
         self._pins: WeakKeyDictionary[LiveThread, tuple[object, Sequence[Memory]]] = (
             WeakKeyDictionary()
         )
 
     async def read(self, viewer: Viewer, rule: TagRule, live: LiveThread | None) -> list[Memory]:
         """Return the active memories that pass a rule, in the block's order and each text once."""
-        state, rule = (self._memory_service.writes, viewer), replace(rule, scopes=viewer.scopes)
+        state, rule = self._state(viewer), replace(rule, scopes=viewer.scopes)
+        if live:  # A read that fails is not made again until something changes.
+            self._pins[live] = (state, ())
         distinct: dict[str, Memory] = {}
         for memory in await self._memory_service.backend.top(viewer.identity, rule, MAX_CANDIDATES):
             is_current = memory.status == "active" and (memory.pinned or PASSED not in memory.tags)
@@ -44,5 +44,7 @@ class LeadingMemories:
     def known_pins(self, live: LiveThread) -> Sequence[Memory] | None:
         """Return the pinned memories in a thread's sight, unless they must be read again."""
         state, pins = self._pins.get(live, (None, ()))
-        is_current = state == (self._memory_service.writes, live.thread.viewer)
-        return pins if is_current and not self._is_shared else None
+        return pins if state == self._state(live.thread.viewer) else None
+
+    def _state(self, viewer: Viewer) -> object:
+        return self._memory_service.pin_changes, self._memory_service.as_of, viewer

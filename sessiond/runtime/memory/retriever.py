@@ -59,7 +59,7 @@ class MemoryRetriever:
     ) -> None:
         self._memory_service = memory_service
         self.breaker = Breaker(clock, _REST_AFTER_FAILURES)
-        self._leading = LeadingMemories(memory_service, database.is_shared)
+        self._leading = LeadingMemories(memory_service)
         self._recall = recall
         self._indexer = indexer
         self._up_to_date_at: WeakKeyDictionary[LiveThread, tuple[int, ...]] = WeakKeyDictionary()
@@ -246,8 +246,6 @@ class MemoryRetriever:
             try:
                 pinned = await self._tasks.within(deadline_ms, partial(self._leading.pins, live))
             except Exception:  # Recall meets the same backend next, and reports it.
-                if not settings.recall_each_turn_ms:
-                    self.breaker.failed(_REST_S)
                 return []
         known = {*await _shown(live), *live.head.block.unfitted_pins} if pinned else ()
         return [each.as_hit(1.0, relevant=True) for each in pinned if each.id not in known]

@@ -127,7 +127,8 @@ class ThreadReader:
             views.message(replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth))
             for m in page
         ]
-        await self._add_siblings(live, page, shown)
+        if wanted.generation is None:  # A sealed generation reads the same for ever.
+            await self._add_siblings(live, page, shown)
         more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
         return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-Kept = Literal["agents", "retractions", "vectors"]
+Kept = Literal["agents", "pins", "retractions", "vectors"]
 
 _versions = sa.table("versions", sa.column("name"), sa.column("number", sa.BigInteger))
 _ALL = sa.select(_versions)

@@ -14,9 +14,11 @@ def upgrade() -> None:
     _move_details()
     _add_draft_pieces()
     _mark_words_outdated()
+    op.add_column("tool_calls", sa.Column("parts", sa.JSON()))
     op.add_column("model_calls", sa.Column("saved_tokens", sa.BigInteger()))
     op.add_column("model_calls", sa.Column("saved", sa.Float()))
     op.add_column("threads", sa.Column("spent", sa.Float(), nullable=False, server_default="0"))
+    op.add_column("threads", sa.Column("allowed_tools", sa.JSON()))
     op.execute(
         """UPDATE threads SET spent = coalesce(
             (SELECT sum(cost) FROM model_calls WHERE root_id = threads.id), 0)"""

@@ -109,6 +109,7 @@ threads = sa.Table(
     _required("deleted", sa.Boolean),
     # In US dollars, its sub-agents' calls included. It is the sum of its rows in `model_calls`.
     _required("spent", sa.Float, server_default="0"),
+    sa.Column("allowed_tools", Json, info=_REPORTED),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
@@ -299,6 +300,7 @@ tool_calls = sa.Table(
     sa.Column("output", sa.Text, info=_MASKED),
     sa.Column("verdicts", Json, info=_NO_USER_TEXT),
     _required("withheld", sa.Boolean),
+    sa.Column("parts", Json, info=_MASKED),
 )
 
 # It holds no text, and outlives its thread, so that what was spent stays spent.

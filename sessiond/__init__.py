@@ -23,6 +23,8 @@ from sessiond.core.version import __version__
 
 if TYPE_CHECKING:
     from sessiond.client.aio import AsyncClient, CompactOptions
+    from sessiond.client.attachments import Attachment
+    from sessiond.client.progress import report_progress
     from sessiond.client.sync import Client, Thread
     from sessiond.client.thread import AsyncThread
     from sessiond.core.policies import validate_policy_quality
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "client.aio": ("AsyncClient", "CompactOptions"),
+        "client.attachments": ("Attachment",),
+        "client.progress": ("report_progress",),
         "client.sync": ("Client", "Thread"),
         "client.thread": ("AsyncThread",),
         "core.policies": ("validate_policy_quality",),
@@ -57,6 +61,7 @@ __all__ = [
     "AsyncClient",
     "AsyncEmbeddedClient",
     "AsyncThread",
+    "Attachment",
     "Busy",
     "Client",
     "CompactOptions",
@@ -79,5 +84,6 @@ __all__ = [
     "Unavailable",
     "__version__",
     "events",
+    "report_progress",
     "validate_policy_quality",
 ]

@@ -1,12 +1,14 @@
 """The async client. Each method is one RPC method; lists are fetched page by page."""
 
+import base64
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from sessiond.client.admin_calls import AdminCalls
+from sessiond.client.attachments import Attachment
 from sessiond.client.decision_calls import DecisionCalls
 from sessiond.client.functions import Tools
 from sessiond.client.memory_calls import MemoryCalls
@@ -17,6 +19,7 @@ from sessiond.client.thread import AsyncThread
 from sessiond.protocol import events, results
 
 RECONNECT_S = 30.0
+Attachments = Literal["inline", "reference"]
 
 _OUTCOMES: dict[str, type[results.Compacted | results.Skipped | results.Empty]] = {
     "compacted": results.Compacted,
@@ -44,12 +47,14 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         *,
         start: bool = False,
         reconnect_s: float = RECONNECT_S,
+        attachments: Attachments = "inline",
     ) -> None:
         """Make a client. With `start`, a daemon is started in the background if none answers.
 
-        A daemon that goes away is waited for, `reconnect_s` at the most.
+        A daemon that goes away is waited for, `reconnect_s` at the most. With `attachments` as
+        "reference", messages come without their data, which `read_attachment` fetches.
         """
-        self._session = Session(socket, start, reconnect_s)
+        self._session = Session(socket, start, reconnect_s, attachments)
 
     async def __aenter__(self) -> Self:
         await self._session.connect()
@@ -177,14 +182,51 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         """Claim a requested tool call. Run the tool only if this returns True."""
         return (await self._session.get(results.Claim, "tool/claim", call_id=call_id)).claimed
 
-    async def respond_tool(self, call_id: str, output: Any, *, is_error: bool = False) -> None:
-        await self.call("tool/respond", call_id=call_id, output=output, is_error=is_error)
+    async def respond_tool(
+        self,
+        call_id: str,
+        output: Any = None,
+        *,
+        content: Sequence[Json] | None = None,
+        is_error: bool = False,
+    ) -> None:
+        """Give a call its result: text or JSON as `output`, or parts as `content`."""
+        more = {} if content is None else {"content": content}
+        await self.call("tool/respond", call_id=call_id, output=output, is_error=is_error, **more)
+
+    async def report_progress(
+        self,
+        call_id: str,
+        text: str | None = None,
+        *,
+        progress: float | None = None,
+        total: float | None = None,
+    ) -> None:
+        """Say that a call is still running, which starts its timeout again."""
+        await self.call("tool/progress", call_id=call_id, text=text, progress=progress, total=total)
+
+    async def read_attachment(
+        self, attachment_id: str, *, identity: str | None = None
+    ) -> Attachment:
+        """Fetch an attachment whole. With an `identity`, any other's is not found."""
+        pieces: list[bytes] = []
+        wanted: Json = {"attachment_id": attachment_id, "identity": identity}
+        while True:
+            found = await self._session.get(results.AttachmentData, "attachment/read", **wanted)
+            pieces.append(base64.b64decode(found.data))
+            if found.next_offset is None:
+                return Attachment(b"".join(pieces), found.name, found.media_type)
+            wanted["offset"] = found.next_offset
 
     async def respond_approval(
-        self, approval_id: str, *, allow: bool, reason: str | None = None
+        self, approval_id: str, *, allow: bool, reason: str | None = None, always: bool = False
     ) -> None:
-        """Allow or deny a pending approval. The model is told the `reason` for a denial."""
-        await self.call("approval/respond", approval_id=approval_id, allow=allow, reason=reason)
+        """Allow or deny a pending approval. The model is told the `reason` for a denial.
+
+        With `always`, the tool no longer asks in that thread.
+        """
+        answer = {"allow": allow, "reason": reason} | ({"always": True} if always else {})
+        await self.call("approval/respond", approval_id=approval_id, **answer)
 
     async def list_approvals(
         self, *, identity: str = "default", all_identities: bool = False

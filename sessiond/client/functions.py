@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
+from sessiond.client.attachments import Attachment
+from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams
 
 Function = Callable[..., Any]
@@ -26,6 +28,21 @@ class BadArguments(Exception):
 
 class BadResult(Exception):
     """The function ran, but what it returned is not data."""
+
+
+def as_answer(result: Any) -> dict[str, Any]:
+    """Return a tool's result as `tool/respond` takes it: as `content` if it has an attachment."""
+
+    def part(item: Any) -> dict[str, Any]:
+        if isinstance(item, Attachment):
+            return item.part
+        text = item if isinstance(item, str) else jsontext.dumps(to_jsonable_python(item))
+        return {"type": "text", "text": text}
+
+    items = result if isinstance(result, list | tuple) else [result]
+    if any(isinstance(item, Attachment) for item in items):
+        return {"content": list(map(part, items))}
+    return {"output": to_jsonable_python(result)}
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -64,8 +81,8 @@ class FunctionTool:
             "function": {"name": self.name, **described, "parameters": parameters},
         }
 
-    async def run(self, arguments: dict[str, Any]) -> Any:
-        """Check the arguments, call the function, and return its result as plain data.
+    async def run(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Check the arguments, call the function, and return its `output` or its `content`.
 
         A blocking function runs in a worker thread, and outlives a cancel.
         """
@@ -82,7 +99,7 @@ class FunctionTool:
             result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
         result = await result if inspect.isawaitable(result) else result
         try:
-            return to_jsonable_python(result)
+            return as_answer(result)
         except ValueError:
             raise BadResult(f"Its {type(result).__name__} cannot be written as JSON.") from None
 

@@ -14,7 +14,7 @@ from sessiond.client.link import ReconnectingChannel, closed
 from sessiond.client.repeating import is_repeatable
 from sessiond.client.toolbox import Toolbox
 from sessiond.config.paths import Paths
-from sessiond.core.errors import NotFound
+from sessiond.core.errors import InvalidParams, NotFound
 from sessiond.protocol import events, results
 
 _R = TypeVar("_R", bound=results.Result)
@@ -42,8 +42,18 @@ class Session:
     """Makes a client's requests, and routes the events on its connection to their readers."""
 
     def __init__(
-        self, socket: str | os.PathLike[str] | None, start: bool, reconnect_s: float
+        self,
+        socket: str | os.PathLike[str] | None,
+        start: bool,
+        reconnect_s: float,
+        attachments: str,
     ) -> None:
+        if attachments not in ("inline", "reference"):
+            raise InvalidParams(
+                f"`attachments` is {attachments!r}.", 'Give "inline" or "reference".'
+            )
+        self.with_messages: Json = {} if attachments == "inline" else {"attachments": attachments}
+        """The parameters for each method that sends messages."""
         paths = Paths.from_environment()
         paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
         self.link = ReconnectingChannel(paths, start, reconnect_s, self._route, self._detach_all)
@@ -99,7 +109,9 @@ class Session:
     def thread_events(
         self, thread_id: str, after: int | None, is_new: bool = True
     ) -> "ThreadEvents":
-        return ThreadEvents(self.link, Feed(thread_id, after), self._feeds, is_new)
+        return ThreadEvents(
+            self.link, Feed(thread_id, after), self._feeds, is_new, self.with_messages
+        )
 
     async def identity_events(
         self, identity: str, prime: bool
@@ -162,7 +174,10 @@ class ThreadEvents:
     It is not an `asynccontextmanager`: a loop that ends would close it before the stream around it.
     """
 
-    def __init__(self, link: ReconnectingChannel, feed: Feed, feeds: Feeds, is_new: bool) -> None:
+    def __init__(
+        self, link: ReconnectingChannel, feed: Feed, feeds: Feeds, is_new: bool, more: Json
+    ) -> None:
+        self._more = more
         self.feed = feed
         self._link = link
         self._closings = link.closings
@@ -194,7 +209,7 @@ class ThreadEvents:
             for feed in sharing:
                 feed.attach(results.Subscribed.model_validate(result))
 
-        params = {"thread_id": thread_id, "after": min(cursors, default=None)}
+        params = {"thread_id": thread_id, "after": min(cursors, default=None), **self._more}
         await channel.request("thread/subscribe", params, attach)
 
     async def next(self) -> events.Event:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from sessiond.client.aio import RECONNECT_S, AsyncClient
+from sessiond.client.aio import RECONNECT_S, AsyncClient, Attachments
 from sessiond.client.link import closed
 from sessiond.client.thread import AsyncThread
 from sessiond.core.errors import InvalidParams, Unavailable
@@ -162,9 +162,12 @@ class Client(_Blocking):
         *,
         start: bool = False,
         reconnect_s: float = RECONNECT_S,
+        attachments: Attachments = "inline",
     ) -> None:
         self._loop = _Loop()
-        self._inner = AsyncClient(socket, start=start, reconnect_s=reconnect_s)
+        self._inner = AsyncClient(
+            socket, start=start, reconnect_s=reconnect_s, attachments=attachments
+        )
 
     def __enter__(self) -> Self:
         try:
@@ -201,6 +204,8 @@ class Client(_Blocking):
     cancel_turn = _blocking(AsyncClient.cancel_turn)
     claim_tool = _blocking(AsyncClient.claim_tool)
     respond_tool = _blocking(AsyncClient.respond_tool)
+    report_progress = _blocking(AsyncClient.report_progress)
+    read_attachment = _blocking(AsyncClient.read_attachment)
     respond_approval = _blocking(AsyncClient.respond_approval)
     list_approvals = _blocking(AsyncClient.list_approvals)
     define_agent = _blocking(AsyncClient.define_agent)
@@ -259,6 +264,7 @@ class Thread(_Blocking):
     extract_memories = _blocking(AsyncThread.extract_memories)
     context = _blocking(AsyncThread.context)
     search_tools = _blocking(AsyncThread.search_tools)
+    revoke_approval = _blocking(AsyncThread.revoke_approval)
     uncompact = _blocking(AsyncThread.uncompact)
     rewind = _blocking(AsyncThread.rewind)
     repair = _blocking(AsyncThread.repair)

@@ -133,6 +133,7 @@ class AsyncThread:
             thread_id=self.id,
             generation=generation,
             order=order,
+            **self._session.with_messages,
         )
 
     async def generations(self) -> list[results.Generation]:
@@ -162,6 +163,10 @@ class AsyncThread:
 
     async def search_tools(self, query: str, *, limit: int = 5) -> list[results.FoundTool]:
         return (await self._get(results.FoundTools, "tool/search", query=query, limit=limit)).tools
+
+    async def revoke_approval(self, name: str | None = None) -> list[str]:
+        """Have a tool that was allowed `always` ask again, or all of them. Returns the others."""
+        return (await self._get(results.AllowedTools, "approval/revoke", name=name)).allowed_tools
 
     async def uncompact(self) -> int:
         return (await self._get(results.Opened, "thread/uncompact")).generation

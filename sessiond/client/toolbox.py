@@ -8,12 +8,14 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import anyio
 
 from sessiond.client.functions import BadArguments, BadResult, Function, FunctionTool, Tools
+from sessiond.client.progress import reporting
 from sessiond.core.errors import (
     Conflict,
     InvalidParams,
@@ -199,9 +201,10 @@ class Toolbox:
             if await self._claim(call_id):
                 self._running.add(call_id)
                 with scope:
-                    output, is_error = await _outcome(tool, arguments)
+                    async with reporting(partial(self._report, call_id)):
+                        answer = await _outcome(tool, arguments)
                 if not scope.cancel_called:
-                    await self._answer(call_id, output, is_error)
+                    await self._answer(call_id, answer)
         except (Conflict, NotFound):
             pass  # The call is over, and nobody waits for its result.
         except SessiondError as error:
@@ -224,28 +227,40 @@ class Toolbox:
             self._claiming.remove(settled)
             settled.set()
 
-    async def _answer(self, call_id: str, output: Any, is_error: bool) -> None:
-        answer = {"call_id": call_id, "output": output, "is_error": is_error}
+    async def _report(self, call_id: str, said: Json) -> None:
         try:
-            await self._connection.call("tool/respond", answer, is_new=False)
+            await self._connection.call("tool/progress", {"call_id": call_id} | said, is_new=False)
+        except (Conflict, NotFound):
+            pass  # The call is over.
+        except SessiondError as error:
+            log.warning("A tool's progress was not sent: %s", error)
+
+    async def _answer(self, call_id: str, answer: Json) -> None:
+        named = {"call_id": call_id}
+        try:
+            await self._connection.call("tool/respond", named | answer, is_new=False)
         except (InvalidParams, LimitExceeded) as error:
-            answer |= {"output": f"{_UNSENT} {error.message}", "is_error": True}
-            await self._connection.call("tool/respond", answer, is_new=False)
+            answer = _failure(f"{_UNSENT} {error.message}")
+            await self._connection.call("tool/respond", named | answer, is_new=False)
 
 
-async def _outcome(tool: FunctionTool, arguments: Json) -> tuple[Any, bool]:
+def _failure(text: str) -> Json:
+    return {"output": text, "is_error": True}
+
+
+async def _outcome(tool: FunctionTool, arguments: Json) -> Json:
     try:
-        return await tool.run(arguments), False
+        return await tool.run(arguments)
     except BadArguments as error:
-        return f"Not run: the arguments do not fit. {error} Mend them and retry.", True
+        return _failure(f"Not run: the arguments do not fit. {error} Mend them and retry.")
     except BadResult as error:
         log.warning("The result of tool %s was not sent. %s", tool.name, error)
-        return f"{_UNSENT} {error}", True
+        return _failure(f"{_UNSENT} {error}")
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        return "CancelledError: something that the tool waited for was cancelled.", True
+        return _failure("CancelledError: something that the tool waited for was cancelled.")
     except (Exception, SystemExit) as error:  # As argparse raises; it would end the event loop.
         said = loggable(error) if isinstance(error, Exception) else "SystemExit"
         log.warning("Tool %s raised %s", tool.name, said)
-        return f"{type(error).__name__}: {error}", True
+        return _failure(f"{type(error).__name__}: {error}")

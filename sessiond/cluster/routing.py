@@ -54,7 +54,9 @@ class Router:
         if route is Route.SUBSCRIPTION:
             found = await self._route(self._nobody, method, wanted)
             now, given = Subscribed.model_validate(dict(found or {})), vars(wanted)
-            peer.subscriptions.to_thread(given["thread_id"], given["after"], now)
+            peer.subscriptions.to_thread(
+                given["thread_id"], given["after"], now, given["attachments"]
+            )
             return now
         return await self._route(peer, method, wanted)
 

@@ -87,7 +87,7 @@ def candidates(
         rounds_seen += bool(first.calls)
         requests_seen += first.role == "user"
         ripe = rounds[rounds_seen + kept_rounds - 1 : rounds_seen + kept_rounds]
-        if first.role == "user":
+        if first.role == "user" or (first.parts and not first.calls):
             ripe += requests[requests_seen + kept_rounds - 1 : requests_seen + kept_rounds]
         if ripe and not (pinned and any(each.depth in pinned for each in group)):
             found += (
@@ -133,15 +133,15 @@ def _of_group(
     group: list[Message], ripe_at: int, is_kept: Callable[[str], bool]
 ) -> Iterator[Candidate]:
     first = group[0]
-    if first.role == "user" and (images := _images(first)):
-        yield Candidate(first, images * (PER_IMAGE - _STUB_TOKENS), ripe_at)
+    images = _images(first) if first.role in ("user", "assistant") else 0
     bulky = {
         index: len(call.arguments) // _CHARS_PER_TOKEN - _STUB_TOKENS
         for index, call in enumerate(first.calls)
         if len(call.arguments) > _BULKY_CHARS and not is_kept(call.name)
     }
-    if bulky:
-        yield Candidate(first, sum(bulky.values()), ripe_at, bulky)
+    if bulky or images:
+        saving = sum(bulky.values()) + images * (PER_IMAGE - _STUB_TOKENS)
+        yield Candidate(first, saving, ripe_at, bulky or ())
     if any(each.tokens > _BULKY_TOKENS for each in group[1:]):
         pairs = pair_results(first.calls, group[1:])
         results = (result for call, result in pairs if result and not is_kept(call.name))
@@ -177,15 +177,20 @@ def _stub(
         return jsontext.dumps(kept)
 
     if message.role == "tool":
-        text = marker(message.shown_text, len(message.text))
+        text = marker(message.shown_text, len(message.whole_text))
+        if images := _images(message):
+            text += f" [{images} image(s) cleared. Call the tool again if you need to look.]"
         return Stub(message.depth, max(0, message.tokens - PER_MESSAGE - count(text)), text)
-    if message.role == "user":
+    text, saved = "", 0
+    if images := _images(message):
         text = f"[An image was cleared from message {message.id}. Ask for it if you need it again.]"
-        return Stub(message.depth, _images(message) * (PER_IMAGE - count(text)), text)
+        saved = images * (PER_IMAGE - count(text))
+    if message.role == "user":
+        return Stub(message.depth, saved, text)
     calls = list(enumerate(message.calls))
     arguments = tuple(shorter(call) if index in chosen.calls else "" for index, call in calls)
-    saved = sum(count(c.arguments) - count(arguments[at]) for at, c in calls if arguments[at])
-    return Stub(message.depth, max(0, min(saved, message.tokens - 1)), arguments=arguments)
+    saved += sum(count(c.arguments) - count(arguments[at]) for at, c in calls if arguments[at])
+    return Stub(message.depth, max(0, min(saved, message.tokens - 1)), text, arguments)
 
 
 def _images(message: Message) -> int:

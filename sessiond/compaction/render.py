@@ -64,6 +64,7 @@ def _group(group: list[Message], tools: str) -> Iterator[tuple[str, str]]:
         yield "assistant", _marker(call, result, capped=tools == "markers")
         if result and tools == "full":
             yield "tool", result.text
+            yield "attachment", attachments.describe(result.parts)
 
 
 def _marker(call: ToolCall, result: Message | None, capped: bool) -> str:

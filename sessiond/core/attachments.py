@@ -5,7 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from sessiond.core import documents
 from sessiond.core.text import clean, decoded, one_line
+
+PDF = "application/pdf"
+DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w-]{1,40}=[\w.-]{1,100}){0,4};base64,")
 _IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
@@ -13,17 +17,18 @@ _IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
     "image/jpeg": lambda data: data.startswith(b"\xff\xd8\xff") and b"\xff\xd9" in data,
     "image/gif": lambda data: data.startswith(b"GIF8") and data.endswith(b";"),
     "image/webp": lambda data: data.startswith(b"RIFF") and data[8:12] == b"WEBP",
-    "application/pdf": lambda data: data.startswith(b"%PDF-") and b"%%EOF" in data[-2048:],
+    PDF: lambda data: data.startswith(b"%PDF-") and b"%%EOF" in data[-2048:],
+    DOCX: lambda data: is_docx(data),
 }
-_MEDIA_START = re.compile(r"(?:data:[^,]{0,700},)?(?:JVBERi0|iVBORw0KGgo|/9j/)")
-"""How a PDF, a PNG and a JPEG begin in base64."""
+_MEDIA_START = re.compile(r"(?:data:[^,]{0,700},)?(?:JVBERi0|iVBORw0KGgo|/9j/|UEsDB)")
+"""How a PDF, a PNG, a JPEG and a zip file begin in base64."""
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _BYTES_PER_PAGE = 50_000
 """A guess, for a PDF whose pages are in compressed streams."""
 
 
 class Attachment(NamedTuple):
-    """A decoded image, PDF or text file from a message."""
+    """A decoded image, PDF, Word or text file from a message."""
 
     media_type: str
     data: bytes
@@ -64,8 +69,36 @@ def put(part: dict[str, Any], path: tuple[str, ...], value: object) -> dict[str,
 
 
 def size(parts: Iterable[dict[str, Any]]) -> int:
-    """Count the characters of the parts' data."""
-    return sum(len(at(part, path) if (path := payload_path(part)) else str(part)) for part in parts)
+    """Count the characters of the parts' data, and of the text that was read from it."""
+
+    def of(part: dict[str, Any]) -> int:
+        if not (path := payload_path(part)):
+            return len(str(part))
+        return len(at(part, path)) + (len(found.text) if (found := documents.of(part)) else 0)
+
+    return sum(map(of, parts))
+
+
+def payloads(parts: Iterable[dict[str, Any]]) -> list[str]:
+    return [at(part, path) for part in parts if (path := payload_path(part))]
+
+
+def text_of(parts: Iterable[dict[str, Any]]) -> str:
+    """Join the text parts."""
+    return "\n".join(part["text"] for part in parts if part["type"] == "text")
+
+
+def image_part(url: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def file_part(name: str, payload: str) -> dict[str, Any]:
+    return {"type": "file", "file": {"filename": name, "file_data": payload}}
+
+
+def is_docx(data: bytes) -> bool:
+    """Whether a file is a zip file that names the main part of a Word document."""
+    return data.startswith(b"PK\3\4") and b"word/document" in data
 
 
 def without_media(parts: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
@@ -98,15 +131,23 @@ def describe(parts: Iterable[dict[str, Any]]) -> str:
     for part in parts:
         if part["type"] == "file":
             lines.append(f"[attached file: {one_line(_name(part))}]")
-            if (found := read(part)) and found.media_type == "text/plain":
-                lines.append(found.data.decode())
+            if (text := file_text(part)) is not None:
+                lines.append(text)
         elif part["type"] != "text":
             lines.append("[attachment]")
     return "\n".join(lines)
 
 
+def file_text(part: dict[str, Any]) -> str | None:
+    """Return the text of a text file, or what was read from a document."""
+    if document := documents.of(part):
+        return document.text or None
+    found = read(part) if part["type"] == "file" else None
+    return found.data.decode() if found and found.media_type == "text/plain" else None
+
+
 def read(part: dict[str, Any]) -> Attachment | None:
-    """Decode a part that is a whole image or PDF, known by its bytes, or a text file.
+    """Decode a part that is a whole image, PDF or Word file, known by its bytes, or a text file.
 
     Text is returned as UTF-8. Anything else gives None.
     """

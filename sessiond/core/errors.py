@@ -159,6 +159,13 @@ def error_class(kind: str) -> type[SessiondError]:
     return SessiondError
 
 
+def attachment_not_found(attachment_id: str) -> NotFound:
+    return NotFound(
+        f"There is no attachment {attachment_id[:80]!r}.",
+        "Use an id from a message's `attachments`. Its thread may have been deleted or redacted.",
+    )
+
+
 def thread_not_found(thread_id: str) -> NotFound:
     return NotFound(f"There is no thread {thread_id[:80]!r}.", "List threads with thread/list.")
 

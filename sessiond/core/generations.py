@@ -35,7 +35,8 @@ BlockState = Literal["pending", "rendered", "kept", "empty", "error"]
 Ledger = Mapping[str, Sequence[float]]
 """Identifiers from folded messages, each with its weight and the depth of its last use."""
 
-LAYOUT = 2
+_TOKENS_PER_ATTACHMENT = 1000
+LAYOUT = 3
 """How a new prefix has its messages written out. A generation keeps the layout that it was opened
 with, so that an upgrade changes no request that a provider has cached or signed.
 
@@ -43,6 +44,8 @@ with, so that an upgrade changes no request that a provider has cached or signed
 2. They come before it. A fence escapes only the tags that could close or forge one, and a line
    follows the results of a text dialect's calls. Images are fitted to the model's limits, and an
    attachment that is left out is named.
+3. The attachments of a tool result or a reply that was appended or imported are sent. Those that a
+   turn made always are, since no turn made any before.
 """
 
 
@@ -94,7 +97,7 @@ class Stub:
     depth: int
     saved_tokens: int
     text: str = ""
-    """In place of a tool's result, or of each of a user's images."""
+    """In place of a tool's result, or of each of another message's images."""
     arguments: tuple[str, ...] = ()
     """For each of its calls. An empty one keeps its own."""
 
@@ -202,7 +205,9 @@ class Generation:
         if self.withholds(message):
             return message.as_notice()
         if message.withheld:  # Only its notice was counted.
-            return replace(message, tokens=message.tokens + len(message.shown_text.encode()) // 3)
+            files = sum(part["type"] != "text" for part in message.parts)
+            guess = len(message.shown_text.encode()) // 3 + files * _TOKENS_PER_ATTACHMENT
+            return replace(message, tokens=message.tokens + guess)
         return message
 
     def as_sent(self, message: Message) -> Message:

@@ -1,11 +1,13 @@
 """A transcript's rows, and the groups of them that must stay together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
 
 from sessiond.core import attachments, jsontext
 from sessiond.core.clock import local_date
+from sessiond.core.text import chars_within
 
 Role = Literal["system", "user", "assistant", "tool"]
 Author = Literal["human", "model", "tool", "daemon"]
@@ -68,6 +70,29 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Annotation:
+    """A source that a reply cites."""
+
+    type: Literal["url_citation", "file_citation"]
+    url: str | None = None
+    title: str | None = None
+    cited_text: str | None = None
+    """The source's own words."""
+    file_id: str | None = None
+    start_index: int | None = None
+    end_index: int | None = None
+    """With `start_index`, the characters of the reply that it supports."""
+
+    def unplaced(self) -> "Annotation":
+        """Return it for a reply whose text has changed, so that its span no longer holds."""
+        return replace(self, start_index=None, end_index=None)
+
+    def within(self, length: int) -> "Annotation":
+        """Return it without its span, unless that lies in a text of this length."""
+        return self.unplaced() if (self.end_index or 0) > length else self
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One entry of a transcript, with its place in the message tree."""
 
@@ -102,15 +127,32 @@ class Message:
     verdicts: tuple[Verdict, ...] = ()
     withheld: bool = False
     """Set on a result that the model may not see until a generation releases it."""
+    annotations: tuple[Annotation, ...] = ()
+    shown_file_bytes: int | None = None
+    """Set on a tool result with files: the most that is sent of the text of each."""
+    hides_media: bool = False
+    """Set on a tool result whose images and PDFs were too large for the model's window."""
 
     @property
     def shown_text(self) -> str:
         """The text that the model is sent: all of it, or its two ends if it was capped."""
-        if self.shown_chars is None:
-            return self.text
-        half, left_out = self.shown_chars // 2, len(self.text) - self.shown_chars
-        gap = f"[{left_out} characters left out, from offset {half} of message {self.id}]"
-        return f"{self.text[:half]}\n{gap}\n{self.text[len(self.text) - half :]}"
+        return self.text if self.shown_chars is None else self._ends(self.text, self.shown_chars, 0)
+
+    def file_clipper(self) -> Callable[[str], str]:
+        """Return a function from one of its files' texts to what is sent: all, or its two ends."""
+        limit, whole = self.shown_file_bytes, cache(lambda: self.whole_text)
+
+        def clip(text: str) -> str:
+            if limit is None or (shown := chars_within(text, limit)) is None:
+                return text
+            return self._ends(text, shown, whole().find(text))
+
+        return clip
+
+    def _ends(self, text: str, shown: int, offset: int) -> str:
+        half, left_out = shown // 2, len(text) - shown
+        gap = f"[{left_out} characters left out, from offset {offset + half} of message {self.id}]"
+        return f"{text[:half]}\n{gap}\n{text[len(text) - half :]}"
 
     @property
     def size(self) -> int:
@@ -123,7 +165,7 @@ class Message:
         """Return the notice that stands in for this message while it is withheld."""
         flagged = any(v.rail == "guard" and v.probability is not None for v in self.verdicts)
         why = "seems to hold" if flagged else "could not be checked for"
-        return replace(self, text=_WITHHELD.format(why), shown_chars=None)
+        return replace(self, text=_WITHHELD.format(why), parts=(), shown_chars=None)
 
     @property
     def whole_text(self) -> str:

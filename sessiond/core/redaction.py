@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from sessiond.core import attachments, file_texts
+from sessiond.core import attachments, documents, file_texts
 from sessiond.core.errors import InvalidParams
 from sessiond.core.generations import LAYOUT
 from sessiond.core.leftovers import LeftoverCheck
 from sessiond.core.masking import MASK as MASK
 from sessiond.core.masking import masked
-from sessiond.core.messages import Message, Reasoning, ToolCall
+from sessiond.core.messages import Annotation, Message, Reasoning, ToolCall
 from sessiond.core.spellings import Spellings
 from sessiond.core.text import escape, one_line
 from sessiond.core.toolsets import Toolset
@@ -109,7 +109,7 @@ class Redaction:
         if self.target and message.id == self.target.id:
             calls = tuple(ToolCall(call.id, call.name, "{}") for call in message.calls)
             gone: dict[str, Any] = dict.fromkeys(("context", "reasoning", "shown_chars"))
-            return replace(message, text=MASK, parts=(), calls=calls, **gone)
+            return replace(message, text=MASK, parts=(), calls=calls, annotations=(), **gone)
         text, shown = self.text(message.text), message.shown_chars
         return replace(
             message,
@@ -118,7 +118,11 @@ class Redaction:
             name=self.value(message.name),
             model=self.value(message.model),
             context=self.value(message.context),
-            parts=tuple(map(self._part, message.parts)),
+            parts=tuple(map(self.part, message.parts)),
+            annotations=tuple(
+                self._annotation(each if text == message.text else each.unplaced())
+                for each in message.annotations
+            ),
             calls=tuple(map(self._call, message.calls)),
             reasoning=message.reasoning and self._reasoning(message.reasoning),
         )
@@ -131,7 +135,10 @@ class Redaction:
         for part in message.parts:
             if (data := _data(part)) and not _text_file(part):
                 name = attachments.filename(part) or _KINDS.get(part["type"], "a file")
-                yield one_line(self.text(name)), self._is_in_file(data)
+                yield one_line(self.text(name)), self._is_in_file(part, data)
+
+    def _annotation(self, cited: Annotation) -> Annotation:
+        return Annotation(**self.value(asdict(cited), ("type",)))
 
     def _call(self, call: ToolCall) -> ToolCall:
         return ToolCall(
@@ -147,7 +154,8 @@ class Redaction:
         is_clean = self.value(fields, ("model", "text_field")) == fields
         return thought if is_clean else Reasoning(text=self.text(thought.text))
 
-    def _part(self, part: dict[str, Any]) -> dict[str, Any]:
+    def part(self, part: dict[str, Any]) -> dict[str, Any]:
+        """Mask a content part. A file that holds the text and is not text itself is removed."""
         path, data = attachments.payload_path(part), _data(part)
         if not (path and data):
             return dict(self.value(part, ("type",)))
@@ -157,13 +165,18 @@ class Redaction:
             if (new := self.text(old)) != old:
                 media_type = attachments.declared_type(payload) or found.media_type
                 payload = found._replace(media_type=media_type, data=new.encode()).url
-        elif self._is_in_file(data):
+        elif self._is_in_file(part, data):
             return {"type": "text", "text": MASK}
         return attachments.put(
-            self.value(attachments.put(part, path, None), ("type",)), path, payload
+            self.value(attachments.put(part, path, None), ("type", "flaw")), path, payload
         )
 
-    def _is_in_file(self, data: bytes) -> bool:
+    def _is_in_file(self, part: dict[str, Any], data: bytes) -> bool:
+        if document := documents.of(part):
+            # A page breaks its lines wherever they are full, even inside a long key.
+            text = document.text
+            if any(map(self.spellings.is_in, (text, one_line(text), text.replace("\n", "")))):
+                return True
         if (key := hash(data)) not in self._in_file:
             texts = file_texts.texts(data, self.check.overlap)
             self._in_file[key] = any(map(self.spellings.is_in, texts))

@@ -55,6 +55,8 @@ class Thread:
     parent_id: str | None = None
     assignment: Assignment | None = None
     """Set, with `parent_id`, on a sub-agent's thread."""
+    allowed_tools: list[str] | None = None
+    """The tools that the user has approved for the rest of the thread, its sub-agents included."""
 
     head: int = 0
     length: int = 0

@@ -22,6 +22,7 @@ call of the same message has finished; then all are recorded in the transcript, 
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sessiond.core import attachments
 from sessiond.core.messages import Approval, Message, ToolCall, Verdict
 
 TurnStatus = Literal[
@@ -40,6 +41,7 @@ TURN_COMES_FROM: dict[TurnStatus, tuple[TurnStatus, ...]] = {
     "cancelled": ("queued", "running"),
 }
 _OF_RESULT = "apr_result_"
+MAX_RESULT_PARTS, MAX_PROGRESS_CHARS = 100, 4000
 UNFINISHED: tuple[TurnStatus, ...] = ("queued", "running")
 EMPTY_REPLY = "The model's reply has no text."
 CUT_OFF = "The reply was cut off at the model's limit on output."
@@ -85,6 +87,13 @@ class CallState:
     """When its approval is denied for want of an answer."""
     verdicts: tuple[Verdict, ...] = ()
     withheld: bool = False
+    parts: tuple[dict[str, Any], ...] = ()
+    """Its output in chat-completions form, when that holds more than text."""
+
+    @property
+    def whole_output(self) -> str:
+        """Its output with the text of its files, as the guard and the user read it."""
+        return "\n".join(filter(None, (self.output, attachments.describe(self.parts))))
 
     @property
     def is_screened(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from sessiond.client.aio import AsyncClient
+from sessiond.client.aio import AsyncClient, Attachments
 from sessiond.client.sync import Client
 from sessiond.config.paths import Paths
 from sessiond.core.errors import ConfigError
@@ -17,7 +17,11 @@ class AsyncEmbeddedClient(AsyncClient):
     """An `AsyncClient` that runs its own host in this process, and needs no daemon."""
 
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, settings: dict[str, Any] | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        settings: dict[str, Any] | None = None,
+        attachments: Attachments = "inline",
     ) -> None:
         """Make a client, whose host starts at its first use.
 
@@ -31,7 +35,7 @@ class AsyncEmbeddedClient(AsyncClient):
             )
         environ = os.environ if home is None else {"SESSIOND_HOME": os.fspath(home) or "."}
         paths = Paths.from_environment(environ)
-        super().__init__(paths.socket)
+        super().__init__(paths.socket, attachments=attachments)
         self._host = HostThread(paths, settings or {})
         self._session.link.prepare = partial(anyio.to_thread.run_sync, self._host.start)
 
@@ -49,7 +53,11 @@ class EmbeddedClient(Client):
     """The blocking form of `AsyncEmbeddedClient`."""
 
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, settings: dict[str, Any] | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        settings: dict[str, Any] | None = None,
+        attachments: Attachments = "inline",
     ) -> None:
         super().__init__()
-        self._inner = AsyncEmbeddedClient(home, settings=settings)
+        self._inner = AsyncEmbeddedClient(home, settings=settings, attachments=attachments)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 from sessiond.config.settings import ProviderSettings
-from sessiond.core import attachments
+from sessiond.core import attachments, documents
 from sessiond.core.attachments import Attachment
 from sessiond.core.clock import to_datetime
+from sessiond.core.documents import Flaw
 from sessiond.core.generations import LAYOUT
 from sessiond.core.messages import Message
 from sessiond.core.text import fence
@@ -18,6 +19,12 @@ from sessiond.providers.types import ImageUrl, Part
 
 # strftime's depend on the locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+class _Text(NamedTuple):
+    """The text of a file, before it is fenced."""
+
+    text: str
 
 
 def time_stamp(message: Message, layout: int) -> str:
@@ -48,6 +55,23 @@ def user_content(
     return "\n\n".join(texts) or "(empty message)", omissions
 
 
+def result_content(result: Message, profile: ProviderSettings) -> tuple[list[Part], list[Omission]]:
+    """Build the content of a tool result that has attachments, and list those that it leaves out.
+
+    Its text keeps its place among them, unless it was capped. This blocks.
+    """
+    if result.shown_chars is None:
+        return _parts(result, profile, LAYOUT)
+    given, omissions = attached(result, profile)
+    return [result.shown_text, *given], omissions
+
+
+def attached(message: Message, profile: ProviderSettings) -> tuple[list[Part], list[Omission]]:
+    """Convert only a message's attachments, and list those that are left out. This blocks."""
+    others = tuple(filter(attachments.payload_path, message.parts))
+    return _parts(replace(message, parts=others), profile, LAYOUT) if others else ([], [])
+
+
 def text_only(message: Message, layout: int) -> tuple[Message, list[Omission]]:
     """Put placeholders for the attachments of a message that is not the user's, and list them."""
     omissions = [
@@ -73,33 +97,43 @@ def _parts(
     message: Message, profile: ProviderSettings, layout: int
 ) -> tuple[list[Part], list[Omission]]:
     given: list[Part] = []
-    omissions, number = [], 0
+    omissions, number, clip = [], 0, message.file_clipper()
     for part in message.parts:
         if part["type"] == "text":
             given.append(str(part["text"]))
             continue
         number += 1
         sent, why = _sendable(part, profile, layout)
-        if why:
-            omissions.append(Omission(number, attachments.filename(part), why))
-        if sent is None:
-            sent = (
-                _layout_1_placeholder(part, profile) if layout == 1 else omissions[-1].placeholder
-            )
+        if message.hides_media and isinstance(sent, Attachment | ImageUrl):
+            sent, why = None, Why.NO_ROOM
+        omission = Omission(number, attachments.filename(part), why)
+        document = documents.of(part)
+        if document and (sent is None or document.flaw is Flaw.ENCRYPTED):  # Providers refuse it.
+            is_pdf = why in (Why.NO_PDFS, Why.TOO_LARGE, Why.NO_ROOM) and not document.text
+            omission = omission._replace(why=why if is_pdf else None, flaw=document.flaw)
+            sent = _Text(document.text) if document.text else None
+        if omission.why or omission.flaw:
+            omissions.append(omission)
+        if isinstance(sent, _Text):
+            sent = f"File: {omission.name or 'file'}\n{clip(sent.text)}"
+            if message.role != "tool":  # All of a result is data already.
+                sent = fence("context", sent, layout)
+        elif sent is None:
+            sent = _layout_1_placeholder(part, profile) if layout == 1 else omission.placeholder
         given.append(sent)
     return given or [message.text], omissions
 
 
 def _sendable(
     part: dict[str, Any], profile: ProviderSettings, layout: int
-) -> tuple[Part | None, Why | None]:
+) -> tuple[Part | _Text | None, Why | None]:
     """Convert an attachment to what the model accepts. Say why, if that is nothing or not all."""
     if url := attachments.link(part):
         return (ImageUrl(url), None) if profile.images else (None, Why.NO_IMAGES)
-    if (found := attachments.read(part)) is None:
+    if (found := _read(part)) is None:
         return None, Why.UNREADABLE if part["type"] == "image_url" else Why.UNKNOWN_TYPE
     if found.media_type == "text/plain":
-        return fence("context", f"File: {found.name}\n{found.data.decode()}", layout), None
+        return _Text(found.data.decode()), None
     is_image = found.media_type.startswith("image/")
     if not (profile.images if is_image else profile.pdfs):
         return None, Why.NO_IMAGES if is_image else Why.NO_PDFS
@@ -108,6 +142,12 @@ def _sendable(
     if len(found.data) > profile.max_attachment_bytes:
         return None, Why.TOO_LARGE
     return found, None
+
+
+def _read(part: dict[str, Any]) -> Attachment | None:
+    """Decode an attachment, unless it is a Word file, which no model is sent as it is."""
+    found = attachments.read(part)
+    return None if found and found.media_type == attachments.DOCX else found
 
 
 def _fitted(image: Attachment, profile: ProviderSettings) -> tuple[Part | None, Why | None]:
@@ -123,7 +163,7 @@ def _fitted(image: Attachment, profile: ProviderSettings) -> tuple[Part | None, 
 
 
 def _layout_1_placeholder(part: dict[str, Any], profile: ProviderSettings) -> str:
-    found = attachments.read(part)
+    found = _read(part)
     if found and len(found.data) > profile.max_attachment_bytes:
         return "(an attachment that is too large for this model)"
     if not found and part["type"] == "image_url" and not attachments.link(part):

@@ -5,29 +5,41 @@
   supplied, and a result with no call is left out.
 - Call ids are unique, names are legal and arguments are a JSON object.
 - No message is empty.
+- An image or a PDF that its own message cannot carry follows in a user's message.
 
 Every repair adds to the end and none looks ahead, so what was sent once is sent the same again.
 """
 
 import copy
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 from sessiond.config.models import Model
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, Reasoning, Role, ToolCall, pair_results
 from sessiond.core.text import fence
-from sessiond.prompt.content import text_only, time_stamp, user_content
+from sessiond.prompt.content import attached, result_content, text_only, time_stamp, user_content
 from sessiond.prompt.dialects import DIALECTS
 from sessiond.prompt.dialects.calls import write_call
 from sessiond.prompt.omissions import Omission
-from sessiond.prompt.wording import AFTER_DIGEST, AFTER_RESULTS
+from sessiond.prompt.wording import (
+    AFTER_DIGEST,
+    AFTER_RESULTS,
+    MADE_IMAGES,
+    ONLY_AN_IMAGE,
+    RESULT_ATTACHMENTS,
+)
 from sessiond.providers.formats.registry import wire_of
-from sessiond.providers.types import Outgoing
+from sessiond.providers.types import Outgoing, Part
 
 NO_RESULT = "Error: this call was interrupted, and its outcome is unknown."
 
+T = TypeVar("T")
+
 _NOTED = "Noted."
+_FOLLOWS = "(an attachment, which is shown after the results)"
 _STAMP_AFTER_MS = 5 * 60_000
 
 
@@ -117,31 +129,54 @@ class Dialogue:
         if message.role == "assistant" and message.calls:
             pairs = pair_results(message.calls, results)
             return (self._calls if self.has_native_calls else self._calls_as_text)(message, pairs)
-        if message.role == "tool" or not message.text.strip():
+        made = self._made(message) if message.role == "assistant" else []
+        if message.role == "tool" or not (message.text.strip() or made):
             return []
         if message.role == "system":
             return self.notice(fence("system_note", message.text, self._layout))
-        return self._in_turn(
-            Outgoing("assistant", message.text, reasoning=self._reasoning(message))
-        )
+        text = message.text if message.text.strip() else ONLY_AN_IMAGE
+        said = Outgoing("assistant", text, reasoning=self._reasoning(message))
+        return self._in_turn(said) + self._shown_after(made)
 
     def request(self, message: Message, note: str) -> Outgoing:
         stamp = time_stamp(message, self._layout) if message.depth in self._stamped else ""
         depth, notice = self._generation.notice or (None, "")
         riders = [stamp, fence("system_note", notice) if depth == message.depth else "", note]
         (self._noted.add if note else self._noted.discard)(message.depth)
-        content, omissions = user_content(message, riders, self._profile, self._layout)
-        if omissions:
-            self.omitted[message.id] = omissions
-        return Outgoing("user", content)
+        converted = user_content(message, riders, self._profile, self._layout)
+        return Outgoing("user", self._noting(message, converted))
 
     def _as_text(self, message: Message) -> Message:
-        """Return a message that is not the user's as it is sent, which is without attachments."""
-        if message.parts:
-            message, omissions = text_only(message, self._layout)
-            if omissions:
-                self.omitted[message.id] = omissions
-        return message
+        """Take the attachments from a message that is not the user's, unless they can be sent."""
+        if not message.parts or (
+            message.role != "system" and (message.turn_id or self._layout > 2)
+        ):
+            return message
+        message, omissions = text_only(message, self._layout)
+        return replace(self._noting(message, (message, omissions)), parts=())
+
+    def _noting(self, message: Message, converted: tuple[T, list[Omission]]) -> T:
+        """Return what a message was converted to, and keep what was left out of it."""
+        if converted[1]:
+            self.omitted[message.id] = converted[1]
+        return converted[0]
+
+    def _made(self, reply: Message) -> list[Part]:
+        """Return the images that a model made, to be shown to it so that it can go on from them."""
+        made = self._noting(reply, attached(reply, self._profile)) if reply.parts else []
+        return [MADE_IMAGES, *made] if made else []
+
+    def _shown_after(self, parts: Sequence[Part]) -> list[Outgoing]:
+        return self._in_turn(Outgoing("user", _joined(parts))) if parts else []
+
+    def _result(self, result: Message | None) -> list[Part]:
+        """Return a result's content. It begins with text."""
+        if result is None or not result.parts:
+            return [_output(result)]
+        given = self._noting(result, result_content(result, self._profile))
+        parts = [part for part in given if not isinstance(part, str) or part.strip()]
+        first = parts.pop(0) if parts and isinstance(parts[0], str) else "(attached)"
+        return [_output(replace(result, text=str(first), shown_chars=None)), *parts]
 
     def _reasoning(self, message: Message) -> Reasoning | None:
         """Return a message's reasoning, if it may be sent to this model again.
@@ -196,11 +231,16 @@ class Dialogue:
         )
         text = message.text if message.text.strip() else ""
         sent = self._in_turn(Outgoing("assistant", text, calls, reasoning=self._reasoning(message)))
-        self._last_role = "tool"
-        return sent + [
-            Outgoing("tool", _output(result), (), call.id, not result or result.is_error)
-            for call, (_, result) in zip(calls, pairs, strict=True)
-        ]
+        self._last_role, later = "tool", self._made(message)
+        for call, (_, result) in zip(calls, pairs, strict=True):
+            content = self._result(result)
+            if not wire_of(self._model).results_take_media and (media := _media(content)):
+                label = f"{call.name} ({call.id})"
+                later += [f"{label}: {RESULT_ATTACHMENTS}", *media]
+                content = [part if isinstance(part, str) else _FOLLOWS for part in content]
+            is_error = not result or result.is_error
+            sent.append(Outgoing("tool", _joined(content), (), call.id, is_error))
+        return sent + self._shown_after(later)
 
     def _calls_as_text(
         self, message: Message, pairs: list[tuple[ToolCall, Message | None]]
@@ -211,20 +251,36 @@ class Dialogue:
             else f"[used {call.name}: {call.arguments}]"
             for call in message.calls
         ]
-        outputs = [
-            fence("tool_result", _output(result), self._layout, name=self._tools.to_wire(call.name))
-            for call, result in pairs
-        ]
+        outputs = self._made(message)
+        for call, result in pairs:
+            content, name = self._result(result), self._tools.to_wire(call.name)
+            texts = (part if isinstance(part, str) else _FOLLOWS for part in content)
+            outputs.append(fence("tool_result", "\n".join(texts), self._layout, name=name))
+            if media := _media(content):
+                outputs += [RESULT_ATTACHMENTS, *media]
         if self._dialect and self._layout > 1:
             outputs.append(AFTER_RESULTS)
         text = "\n".join([message.text, *used]).strip()
         said = Outgoing("assistant", text, reasoning=self._reasoning(message))
-        return self._in_turn(said) + self.notice("\n".join(outputs))
+        return self._in_turn(said) + self._shown_after(outputs)
 
     def _new_id(self) -> str:
         """Make a call id of nine letters and digits, the only form Mistral's templates take."""
         self._calls_sent += 1
         return f"c{self._calls_sent:08d}"
+
+
+def _media(content: Iterable[Part]) -> list[Part]:
+    return [part for part in content if not isinstance(part, str)]
+
+
+def _joined(parts: Sequence[Part]) -> str | tuple[Part, ...]:
+    """Join each run of text. Content that is all text becomes a string."""
+    joined: list[Part] = []
+    for is_text, run in groupby(parts, key=lambda part: isinstance(part, str)):
+        alike = list(run)
+        joined += ["\n".join(map(str, alike))] if is_text else alike
+    return joined[0] if len(joined) == 1 and isinstance(joined[0], str) else tuple(joined)
 
 
 def _output(result: Message | None) -> str:

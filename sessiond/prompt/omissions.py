@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from sessiond.core.documents import Flaw
 from sessiond.core.messages import Message
 from sessiond.core.text import escape, one_line
 
@@ -24,8 +25,9 @@ class Why(Enum):
     )
     UNKNOWN_TYPE = (
         "it is not a whole image, a PDF or text",
-        "Attach a PNG, JPEG, GIF or WebP image, a PDF, or text in UTF-8 or UTF-16.",
+        "Attach a PNG, JPEG, GIF or WebP image, a PDF, a .docx file, or text in UTF-8 or UTF-16.",
     )
+    NO_ROOM = "the model's window has no room for it", "Have the tool return less."
     NOT_THE_USERS = "only a user's message can carry one", "Attach it to a user's message."
     ANIMATED = (
         "it is an animation that had to be made smaller",
@@ -33,13 +35,27 @@ class Why(Enum):
     )
 
 
+_SHOWN_IN_PART = {
+    Why.ANIMATED: "was shown only the first frame of",
+    Flaw.CUT: "was shown only the start of",
+    Flaw.BLANK_PAGES: "was shown only a part of",
+}
+
+
 class Omission(NamedTuple):
-    """An attachment that a request leaves out, or of which it has only the first frame."""
+    """An attachment that a request leaves out, or of which it has only a part."""
 
     number: int
     """Its place among its message's attachments, from 1."""
     name: str | None
-    why: Why
+    why: Why | None
+    """Why it is not sent as it is. A document needs no reason beside its flaw."""
+    flaw: Flaw | None = None
+    """Why its text does not stand in for it, or not for all of it."""
+
+    @property
+    def reason(self) -> str:
+        return ", and ".join(each.value[0] for each in (self.why, self.flaw) if each)
 
     @property
     def label(self) -> str:
@@ -50,7 +66,7 @@ class Omission(NamedTuple):
     @property
     def placeholder(self) -> str:
         """What the model reads in its place."""
-        return escape(f"(an attachment that is not shown: {self.label}; {self.why.value[0]})")
+        return escape(f"(an attachment that is not shown: {self.label}; {self.reason})")
 
 
 class Notice(NamedTuple):
@@ -87,6 +103,7 @@ def notices(
 
 
 def _worded(omission: Omission, message_id: str, model: str) -> str:
-    reason, step = omission.why.value
-    shown = "was shown only the first frame of" if omission.why is Why.ANIMATED else "was not shown"
+    cause, reason = omission.flaw or omission.why, omission.reason
+    assert cause
+    shown, step = _SHOWN_IN_PART.get(cause, "was not shown"), cause.value[1]
     return f"{model} {shown} {omission.label} of message {message_id}, because {reason}. {step}"

@@ -103,6 +103,25 @@ class RequestBuilder:
         return self._wire.encode_messages(self.model, sent)
 
     def _add(self, sent: list[Outgoing], group: list[Message]) -> None:
+        """Encode a group, and any message that follows it only to carry its attachments."""
+        carrier = next((each for each in group if each.parts and each.role != "user"), None)
+        is_in_text = group and group[0].calls and not self.dialogue.has_native_calls
+        if (
+            carrier
+            and sent
+            and sent[-1].role == "user"
+            and group[0].role == "assistant"
+            and not is_in_text
+        ):
+            end = len(sent) - (2 if group[0].calls else 1)  # After results, it needs a filler.
+            self._add_own(sent[:end], group)
+            fragments = self._encode(sent[end:])
+            self._fragments += fragments
+            self._sources += [carrier] * len(fragments)
+        else:
+            self._add_own(sent, group)
+
+    def _add_own(self, sent: list[Outgoing], group: list[Message]) -> None:
         sources: list[Message | None] = list(group[:1])
         if group and group[0].calls:
             results = [result for _, result in pair_results(group[0].calls, group[1:])]

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sessiond.core import attachments, workers
+from sessiond.core import attachments, documents, workers
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, total_tokens
+from sessiond.prompt.documents.extraction import with_text
 from sessiond.prompt.prefix import native_tools
 from sessiond.prompt.tokens import TokenCounter
 
@@ -16,21 +17,30 @@ PER_IMAGE = 1000
 PER_PAGE = 1500
 
 
-async def sized(messages: Sequence[Message], counter: TokenCounter) -> list[Message]:
-    """Return the messages with their token counts set."""
-    counts = await counter.count([_countable(message) for message in messages])
+async def sized(
+    messages: Sequence[Message], counter: TokenCounter, takes_pdfs: bool = True
+) -> list[Message]:
+    """Return the messages with their token counts set, and so with their documents read.
+
+    For a model that is known to take no PDFs, one counts as its text alone.
+    """
+    counts, messages = await counter.count(list(map(_countable, messages))), list(messages)
     for index, message in enumerate(messages):
         if message.parts:
-            counts[index] += await workers.run(_attached, message, counter)
+            messages[index] = message = replace(message, parts=await with_text(message.parts))
+            if not message.withheld:
+                counts[index] += await workers.run(_attached, message, counter, takes_pdfs)
     return [
         replace(message, tokens=count + PER_MESSAGE)
         for message, count in zip(messages, counts, strict=True)
     ]
 
 
-async def fitted(results: Sequence[Message], room: int, counter: TokenCounter) -> list[Message]:
+async def fitted(
+    results: Sequence[Message], room: int, counter: TokenCounter, takes_pdfs: bool = True
+) -> list[Message]:
     """Size tool results to about `room` tokens at most, by showing the largest only in part."""
-    results = await sized(results, counter)
+    results = await sized(results, counter, takes_pdfs)
     if total_tokens(results) <= room:
         return results
     share = 0
@@ -41,11 +51,31 @@ async def fitted(results: Sequence[Message], room: int, counter: TokenCounter) -
         room -= result.tokens
     clipped = [
         replace(r, shown_chars=(r.shown_chars or len(r.text)) * (share - _GAP_TOKENS) // r.tokens)
-        if r.tokens > share
+        if r.tokens > share and not r.parts
         else r
         for r in results
     ]
-    return await sized(clipped, counter)
+    for shrink in (lambda result: _with_less_text(result, share), _without_media):
+        clipped = [shrink(r) if r.tokens > share and r.parts else r for r in clipped]
+        clipped = await sized(clipped, counter, takes_pdfs)
+    return clipped
+
+
+def _with_less_text(result: Message, share: int) -> Message:
+    """Give a result's own text about a quarter of its share, and that of its files another."""
+    files = sum(part["type"] == "file" for part in result.parts)
+    each = share // max(1, files)
+    return replace(
+        result,
+        shown_chars=share
+        if (result.shown_chars or len(result.text)) > share
+        else result.shown_chars,
+        shown_file_bytes=min(each, result.shown_file_bytes or each) if files else None,
+    )
+
+
+def _without_media(result: Message) -> Message:
+    return replace(result, hides_media=True)
 
 
 async def measured(
@@ -78,14 +108,19 @@ def _countable(message: Message) -> str:
     return "\n".join([message.shown_text, *filter(None, extras)])
 
 
-def _attached(message: Message, counter: TokenCounter) -> int:
-    tokens = 0
+def _attached(message: Message, counter: TokenCounter, takes_pdfs: bool) -> int:
+    tokens, clip = 0, message.file_clipper()
     for part in message.parts:
         found = attachments.read(part) if part["type"] == "file" else None
-        if found and found.media_type == "text/plain":
-            tokens += counter.count_now(found.data.decode())
-        elif found and found.media_type == "application/pdf":
-            tokens += PER_PAGE * found.pages
-        elif found or part["type"] == "image_url":
-            tokens += PER_IMAGE
+        kind, text, media = found.media_type if found else "", "", 0
+        if document := documents.of(part):
+            text = document.text
+        elif found and kind == "text/plain":
+            text = found.data.decode()
+        if found and kind == attachments.PDF:
+            media = PER_PAGE * found.pages if takes_pdfs else 0
+        elif kind.startswith("image/") or part["type"] == "image_url":
+            media = PER_IMAGE
+        as_text = counter.count_now(clip(text)) if text else 0
+        tokens += max(as_text, 0 if message.hides_media else media)
     return tokens

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from sessiond.core import attachments
+
 _T = TypeVar("_T")
 
 Items = Annotated[list[_T], Field(fail_fast=True)]
@@ -16,6 +18,16 @@ def _check_part(part: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("a content part needs a `type`")
     if part["type"] == "text" and not isinstance(part.get("text"), str):
         raise ValueError("a text part needs `text`")
+    return part
+
+
+def _check_result_part(part: dict[str, Any]) -> dict[str, Any]:
+    has_data = part["type"] in ("image_url", "file") and attachments.payload_path(part)
+    if part["type"] != "text" and not has_data:
+        raise ValueError(
+            'a part must be {"type": "text", "text"}, {"type": "image_url", "image_url": {"url"}} '
+            'or {"type": "file", "file": {"filename", "file_data"}}'
+        )
     return part
 
 
@@ -45,6 +57,9 @@ def _check_year(moment: datetime) -> datetime:
 
 
 Content = str | Items[Annotated[dict[str, Any], AfterValidator(_check_part)]]
+ResultContent = Items[
+    Annotated[dict[str, Any], AfterValidator(_check_part), AfterValidator(_check_result_part)]
+]
 Tools = Annotated[Items[dict[str, Any]], AfterValidator(_check_tools)]
 Moment = Annotated[datetime, Field(strict=False), AfterValidator(_check_year)]
 

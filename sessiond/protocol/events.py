@@ -63,6 +63,15 @@ class MessageAdded(Durable):
     message: results.Message
 
 
+class ImageGenerated(Durable):
+    """The reply that was just added holds an image that the model made."""
+
+    type: str = "image.generated"
+    message_id: str
+    attachment_id: str | None
+    """Null if the provider gave only a link, which is in the message's `content`."""
+
+
 class ToolRequested(Durable):
     """The model called one of the app's tools. Claim the call, run it, and respond."""
 
@@ -85,6 +94,8 @@ class ApprovalRequested(Durable):
     expires_at: datetime
     verdict: results.Verdict | None = None
     """Set when it is a rail that asks."""
+    can_always: bool = False
+    """Whether `always` would cover the tool's later calls."""
     subagent_id: str | None = None
     """The sub-agent's thread, if it comes from one."""
     identity: str | None = None
@@ -175,8 +186,41 @@ class ReasoningDelta(Event):
     text: str
 
 
+class ToolDelta(Event):
+    """More of the arguments of a call that the model is writing. Only show them: do not run it."""
+
+    type: str = "tool.delta"
+    message_id: str
+    call_id: str
+    name: str
+    text: str
+    """JSON, or in a text dialect what follows the name. The first may be empty."""
+
+
+class AnnotationAdded(Event):
+    """The reply that is streaming cites a source. Its `message.added` has them all."""
+
+    type: str = "annotation.added"
+    message_id: str
+    annotation: results.Annotation
+
+
+class ToolProgress(Event):
+    """A tool that is running says that it is still at work."""
+
+    type: str = "tool.progress"
+    call_id: str
+    name: str
+    text: str | None = None
+    progress: float | None = None
+    """How much is done, in units of the tool's choice."""
+    total: float | None = None
+    subagent_id: str | None = None
+    """The sub-agent's thread, if it comes from one."""
+
+
 class TextReset(Event):
-    """Discard this message's text and reasoning so far: the call is being retried."""
+    """Discard all that has streamed of this message: the call is being retried."""
 
     type: str = "text.reset"
     message_id: str

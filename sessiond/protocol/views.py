@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from sessiond.core import outputs
+from sessiond.core import documents, outputs, references
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation, Stub
 from sessiond.core.memories import Memory
-from sessiond.core.messages import Message, Verdict
+from sessiond.core.messages import Annotation, Message, Verdict
 from sessiond.core.threads import Thread
 from sessiond.core.turns import CUT_OFF, Turn
 from sessiond.core.usage import ModelCall
@@ -28,7 +28,9 @@ def message(source: Message, stub: Stub | None = None) -> results.Message:
         turn_id=source.turn_id,
         name=source.name,
         model=source.model,
-        content=list(source.parts) or None,
+        content=list(map(documents.without_text, source.parts)) or None,
+        attachments=attachments(source),
+        annotations=list(map(annotation, source.annotations)),
         context=source.context,
         tool_calls=[
             results.ToolCall(call_id=call.id, name=call.name, arguments=call.arguments)
@@ -43,6 +45,28 @@ def message(source: Message, stub: Stub | None = None) -> results.Message:
         withheld=source.withheld,
         cleared=stub is not None,
     )
+
+
+def by_reference(shown: results.Message) -> results.Message:
+    """Return a message with only the id of each attachment in its content."""
+    if not (shown.attachments and shown.content):
+        return shown
+    content = [
+        {"type": "attachment", "attachment_id": found.attachment_id}
+        if (found := references.of(shown.id, index, part))
+        else part
+        for index, part in enumerate(shown.content)
+    ]
+    return shown.model_copy(update={"content": content})
+
+
+def attachments(source: Message) -> list[results.AttachmentInfo]:
+    found = (references.of(source.id, index, part) for index, part in enumerate(source.parts))
+    return [results.AttachmentInfo(**each._asdict()) for each in found if each]
+
+
+def annotation(source: Annotation) -> results.Annotation:
+    return results.Annotation(**asdict(source))
 
 
 def verdict(source: Verdict) -> results.Verdict:
@@ -60,6 +84,7 @@ def thread(source: Thread) -> results.ThreadInfo:
         metadata=source.metadata or {},
         model=source.model,
         options=source.options or {},
+        allowed_tools=source.allowed_tools or [],
         memory=source.use_memory,
         archived=source.archived,
         forked_from=source.forked_from,

@@ -10,6 +10,7 @@ from functools import partial
 
 import anyio
 
+from sessiond.core.messages import Annotation
 from sessiond.core.usage import Usage
 from sessiond.providers.types import Forwarder, Listener
 
@@ -53,6 +54,17 @@ class Pacer(Forwarder):
 
     def calling(self) -> None:
         self._add(0, self._inner.calling)
+
+    def arguments(self, call_id: str, name: str, piece: str) -> None:
+        for start in range(0, len(piece) or 1, CHARS_PER_ROUND):
+            part = piece[start : start + CHARS_PER_ROUND]
+            self._add(len(part), partial(self._inner.arguments, call_id, name, part))
+
+    def cited(self, annotation: Annotation) -> None:
+        self._add(0, partial(self._inner.cited, annotation))
+
+    def image(self, url: str) -> None:
+        self._add(0, partial(self._inner.image, url))
 
     def wasted(self, usage: Usage) -> None:
         self._add(0, partial(self._inner.wasted, usage))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sessiond.core.attachments import Attachment
 from sessiond.core.errors import ProviderError
-from sessiond.core.messages import Reasoning, Role, ToolCall
+from sessiond.core.messages import Annotation, Reasoning, Role, ToolCall
 from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import Usage
 from sessiond.protocol.options import Chosen
@@ -82,6 +82,9 @@ class Reply:
     """The model thought first, and none of that was shown."""
     warnings: tuple[str, ...] = ()
     """What was left out of the request or of the reply. They quote no conversation."""
+    annotations: tuple[Annotation, ...] = ()
+    images: tuple[str, ...] = ()
+    """The URL, mostly a data URL, of each image that the model made."""
 
     @property
     def has_thought(self) -> bool:
@@ -95,11 +98,16 @@ class Reply:
 
     @property
     def all_warnings(self) -> list[str]:
-        """Its warnings, then one for each way in which it ended early."""
+        """Its warnings, then one for each way in which it ended early.
+
+        A caller that keeps its citations and images takes them out first.
+        """
         endings = {
             CUT_OFF: self.cut_off,
             "The model began to repeat itself, so its reply was ended there.": self.looped,
             "The provider's filter, or the model, refused to answer.": self.refused,
+            "The reply's citations were left out: only a thread keeps them.": self.annotations,
+            "The reply's images were left out: only a thread keeps them.": self.images,
         }
         return [*self.warnings, *(text for text, applies in endings.items() if applies)]
 
@@ -113,6 +121,13 @@ class Listener:
 
     def calling(self) -> None:
         """The model is writing a tool call."""
+
+    def arguments(self, call_id: str, name: str, piece: str) -> None:
+        """It wrote more of a call's arguments. The first piece may be empty."""
+
+    def cited(self, annotation: Annotation) -> None: ...
+
+    def image(self, url: str) -> None: ...
 
     def wasted(self, usage: Usage) -> None:
         """The attempt is about to fail, but will be billed. `usage` is what is known of that."""
@@ -173,6 +188,15 @@ class Forwarder(Listener):
 
     def calling(self) -> None:
         self._inner.calling()
+
+    def arguments(self, call_id: str, name: str, piece: str) -> None:
+        self._inner.arguments(call_id, name, piece)
+
+    def cited(self, annotation: Annotation) -> None:
+        self._inner.cited(annotation)
+
+    def image(self, url: str) -> None:
+        self._inner.image(url)
 
     def wasted(self, usage: Usage) -> None:
         self._inner.wasted(usage)

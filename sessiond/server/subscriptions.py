@@ -7,8 +7,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from sessiond.core.errors import loggable
-from sessiond.protocol import framing
-from sessiond.protocol.events import Event, SubscriptionLagged
+from sessiond.protocol import framing, views
+from sessiond.protocol.events import Event, MessageAdded, SubscriptionLagged
 from sessiond.protocol.paging import PageSize
 from sessiond.protocol.results import Subscribed
 from sessiond.runtime.config import Config
@@ -26,6 +26,7 @@ class Subscription:
     """Sends one topic's events to one connection, and gives up on a client that lags."""
 
     _tasks: TaskGroup
+    _by_reference = False
 
     def __init__(
         self,
@@ -51,6 +52,10 @@ class Subscription:
         self._event_bus.unsubscribe(self._topic, self._deliver)
         self._replay.cancel()
 
+    def send_by_reference(self) -> None:
+        """Send messages with only the ids of their attachments."""
+        self._by_reference = True
+
     def begin(self, tasks: TaskGroup, now: Subscribed) -> None:
         """Replay up to `now`. Live events, which all come later, wait their turn."""
         self._tasks = tasks
@@ -74,7 +79,7 @@ class Subscription:
                         return
                     if not page:  # The thread has been deleted, so the gap can never be filled.
                         self._cursor = last_seq
-                    for event in page:
+                    for event in map(self._as_wanted, page):
                         self._send(event, framing.encode(event.notification()))
                 await self._outbox.drained()
             except Exception as error:
@@ -89,8 +94,15 @@ class Subscription:
         limit = self._config.settings.limits.max_subscriber_backlog_bytes
         if (self._outbox.size if self._behind_replay is None else self._bytes_behind) > limit:
             self._lag()
-        else:
+        elif (wanted := self._as_wanted(event)) is event:
             self._send_in_order(event, frame)
+        else:
+            self._send_in_order(wanted, framing.encode(wanted.notification()))
+
+    def _as_wanted(self, event: Event) -> Event:
+        if self._by_reference and isinstance(event, MessageAdded) and event.message.attachments:
+            return event.model_copy(update={"message": views.by_reference(event.message)})
+        return event
 
     def _send_in_order(self, event: Event, frame: bytes) -> None:
         """Send an event, after a replay of those before it if a large commit left them out."""
@@ -123,10 +135,15 @@ class Subscriptions:
         self._tasks = tasks
         self._open: dict[Topic, Subscription] = {}
 
-    def to_thread(self, thread_id: str, after: int | None, now: Subscribed) -> None:
+    def to_thread(
+        self, thread_id: str, after: int | None, now: Subscribed, attachments: str
+    ) -> None:
         """Subscribe to a thread's events, first replaying those from `after` up to `now`."""
         cursor = now.seq if after is None else after
-        self._replace(("thread", thread_id), cursor).begin(self._tasks, now)
+        subscription = self._replace(("thread", thread_id), cursor)
+        if attachments == "reference":
+            subscription.send_by_reference()
+        subscription.begin(self._tasks, now)
 
     def to_identity(self, identity: str) -> None:
         self._replace(("identity", identity), None)

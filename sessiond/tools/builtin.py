@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sessiond.config.resolve import Agent
+from sessiond.core import attachments
 from sessiond.core.generations import Generation
 from sessiond.core.memories import Hit
 from sessiond.core.messages import Message
@@ -18,12 +19,30 @@ class ToolError(Exception):
 
 
 class Output(NamedTuple):
-    """The result of a tool that the daemon ran."""
+    """The result of a tool."""
 
     text: str
     is_error: bool = False
     reported: Sequence[str] = ()
     """The sub-agents' turns whose reports it holds."""
+    parts: tuple[dict[str, Any], ...] = ()
+    """All of it in chat-completions form, when it holds more than text."""
+
+    @classmethod
+    def of(cls, parts: Sequence[dict[str, Any]], is_error: bool = False) -> "Output":
+        has_more = any(part["type"] != "text" for part in parts)
+        return cls(attachments.text_of(parts), is_error, parts=tuple(parts) if has_more else ())
+
+
+class Progress(NamedTuple):
+    """What a running tool says of how far it has got."""
+
+    text: str | None = None
+    progress: float | None = None
+    total: float | None = None
+
+
+OnProgress = Callable[[Progress], Awaitable[None]]
 
 
 @dataclass(frozen=True)

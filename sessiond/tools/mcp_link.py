@@ -2,11 +2,13 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import anyio
 import httpx2
@@ -18,13 +20,14 @@ from pydantic import ValidationError
 
 from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer
-from sessiond.core import jsontext, workers
+from sessiond.core import attachments, jsontext, workers
 from sessiond.core.errors import sole
-from sessiond.core.text import clean
+from sessiond.core.text import clean, shorten
+from sessiond.core.turns import MAX_PROGRESS_CHARS
 from sessiond.core.version import __version__
 from sessiond.providers import network
-from sessiond.tools.builtin import Output, ToolError
-from sessiond.tools.mcp_results import McpRefused, result_text
+from sessiond.tools.builtin import OnProgress, Output, Progress, ToolError
+from sessiond.tools.mcp_results import McpRefused, result_of
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its records quote the messages.
 
@@ -71,10 +74,14 @@ class McpConnection:
             raise ToolError(f"it lists more tools than limits.max_tools ({limit})")
         return list(jsontext.loads(json.dumps([found[name] for name in sorted(found)])))
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Output:
+    async def call(self, name: str, arguments: dict[str, Any], on_progress: OnProgress) -> Output:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            text = message and shorten(clean(message), MAX_PROGRESS_CHARS)
+            await on_progress(Progress(text, _finite(progress), _finite(total)))
+
         try:
             with _naming_refusals():
-                result = await self._client.call_tool(name, arguments)
+                result = await self._client.call_tool(name, arguments, progress_callback=report)
         except SessionNotFoundError:
             raise McpConnectionLost(unsent=True) from None
         except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
@@ -83,8 +90,7 @@ class McpConnection:
             return Output("The call ran, but its result does not follow MCP and cannot be read.")
         except MCPError as error:
             return Output(clean(error.message), is_error=True)
-        text = result_text(list(map(_text_of, result.content)), result.structured_content)
-        return Output(clean(text), bool(result.is_error))
+        return _output(result)
 
 
 @asynccontextmanager
@@ -178,11 +184,35 @@ async def _process(
             tasks.cancel_scope.cancel()
 
 
-def _text_of(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"[resource: {block.uri}]"
-    if isinstance(block, types.EmbeddedResource):
-        return str(getattr(block.resource, "text", f"[binary resource: {block.resource.uri}]"))
-    return f"[{block.mime_type} content, which cannot be shown here]"
+def _output(result: types.CallToolResult) -> Output:
+    parts = list(map(_part_of, result.content))
+    return result_of(parts, result.structured_content, bool(result.is_error))
+
+
+def _part_of(block: types.ContentBlock) -> dict[str, Any]:
+    match block:
+        case types.TextContent():
+            text = block.text
+        case types.ResourceLink():
+            text = f"[resource: {block.uri}]"
+        case types.ImageContent():
+            return attachments.image_part(_data_url(block.mime_type, block.data))
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            pass
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
+            name = unquote(str(blob.uri).rstrip("/").rpartition("/")[2])
+            return attachments.file_part(clean(name), _data_url(blob.mime_type, blob.blob))
+        case types.AudioContent():  # No model is sent it, but the app may play it.
+            return attachments.file_part("audio", _data_url(block.mime_type, block.data))
+        case _:
+            text = "[content of a kind that cannot be shown here]"
+    return {"type": "text", "text": clean(text)}
+
+
+def _data_url(media_type: str | None, data: str) -> str:
+    known = attachments.declared_type(f"data:{media_type or ''};base64,")
+    return clean(f"data:{known or 'application/octet-stream'};base64,{data}")
+
+
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None

@@ -4,7 +4,15 @@ import json
 from typing import Any
 
 from sessiond.config.settings import McpServer
-from sessiond.core import jsontext
+from sessiond.core import attachments, jsontext
+from sessiond.core.text import clean
+from sessiond.core.turns import MAX_RESULT_PARTS
+from sessiond.tools.builtin import Output
+
+_MAX_ATTACHED_CHARS = 32 * 2**20
+"""Of one result, in base64: what an app can send in one frame."""
+_SMALLEST_SHARE = _MAX_ATTACHED_CHARS // MAX_RESULT_PARTS
+"""What each counts for at least, which bounds their number."""
 
 
 class McpRefused(Exception):
@@ -24,6 +32,24 @@ class McpRefused(Exception):
         if self.status == 401:
             return f"it answered HTTP 401 (Unauthorized); check or renew {key}, {then}"
         return f"it answered HTTP 403 (Forbidden); check what {key} is allowed to do"
+
+
+def result_of(parts: list[dict[str, Any]], structured: Any, is_error: bool) -> Output:
+    """Make a result of its blocks, as content parts, and its `structuredContent`."""
+    blocks = [part["text"] for part in parts if part["type"] == "text"]
+    text = clean(result_text(blocks, structured))
+    if len(blocks) == len(parts):
+        return Output(text, is_error)
+    kept, room = [], _MAX_ATTACHED_CHARS
+    for part in parts:
+        size = 0 if part["type"] == "text" else max(attachments.size([part]), _SMALLEST_SHARE)
+        if size <= room:
+            kept.append(part)
+            room -= size
+    more = [text.removeprefix("\n".join(blocks)).lstrip("\n")]
+    if left_out := len(parts) - len(kept):
+        more.append(f"[{left_out} of its attachments are left out: too many or too large]")
+    return Output.of([*kept, *({"type": "text", "text": each} for each in more if each)], is_error)
 
 
 def result_text(blocks: list[str], structured: Any) -> str:

@@ -5,6 +5,7 @@ import logging
 import math
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -18,7 +19,7 @@ from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, sole
 from sessiond.providers import network
-from sessiond.tools.builtin import Output, ToolError
+from sessiond.tools.builtin import OnProgress, Output, ToolError
 from sessiond.tools.mcp_results import McpRefused
 
 if TYPE_CHECKING:
@@ -99,17 +100,18 @@ class Server:
                 except McpRefused as refused:
                     self._shut_out(run, refused)
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
+    async def call(self, tool: str, arguments: dict[str, Any], on_progress: OnProgress) -> Output:
         # A server that has restarted refuses our old session, and runs nothing.
-        return (
-            await self._call(tool, arguments) or await self._call(tool, arguments) or self._lost()
-        )
+        attempt = partial(self._call, tool, arguments, on_progress)
+        return await attempt() or await attempt() or self._lost()
 
     def stop(self) -> None:
         if self._run:
             self._run.ended.set()
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> Output | None:
+    async def _call(
+        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress
+    ) -> Output | None:
         """Make one attempt at a call.
 
         Return None if it is known not to have run, and may be retried.
@@ -123,7 +125,7 @@ class Server:
         with anyio.CancelScope() as scope:
             run.calls.add(scope)
             try:
-                return await run.link.call(tool, arguments)
+                return await run.link.call(tool, arguments, on_progress)
             except McpConnectionLost as lost:
                 run.ended.set()
                 if lost.unsent:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sessiond.compaction.clearing import STUB
 from sessiond.config.resolve import Agent
-from sessiond.core import jsontext, schemas
+from sessiond.core import attachments, jsontext, schemas
 from sessiond.core.messages import Message, ToolCall, groups, of_turn, pair_results
 from sessiond.core.text import shorten
 from sessiond.core.toolsets import SEARCH, Toolset
@@ -47,11 +47,11 @@ def repeats(messages: Sequence[Message], turn_id: str) -> int:
 
     A cycle of several calls counts too. Waiting for a sub-agent does not.
     """
-    seen: set[tuple[str, str]] = set()
-    counts: Counter[tuple[str, str]] = Counter()
+    seen: set[tuple[str, ...]] = set()
+    counts: Counter[tuple[str, ...]] = Counter()
     for group in groups(of_turn(messages, turn_id)[-_REPEAT_WINDOW:]):
         outcomes = {
-            (_key(call), result.text)
+            (_key(call), result.text, *attachments.payloads(result.parts))
             for call, result in pair_results(group[0].calls, group[1:])
             if result and not result.is_error and call.name != delegate.NAME
         }

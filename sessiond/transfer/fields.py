@@ -112,7 +112,11 @@ def message(fields: Fields) -> Message:
     _require(read.turn_id is None or _is_id("turn", read.turn_id), "message", "`turn_id`")
     _checked(Content, list(read.parts), "message")
     _require(_are_times(read.created_at), "message", "`created_at`")
-    _require(_are_counts(read.tokens, read.shown_chars or 0), "message", "a size")
+    _require(
+        _are_counts(read.tokens, read.shown_chars or 0, read.shown_file_bytes or 0),
+        "message",
+        "a size",
+    )
     _require(abs(read.utc_offset or 0) < 24 * 60, "message", "`utc_offset`")
     return read
 

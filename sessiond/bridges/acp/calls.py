@@ -7,21 +7,27 @@ is claimed only after that, so a yes that comes too late runs nothing.
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from acp import RequestError, schema
 from anyio.abc import TaskGroup
 
+from sessiond.bridges.acp.content import quoted
 from sessiond.bridges.acp.editor import Answer, Editor, text_content
 from sessiond.bridges.acp.servers import EditorServers
-from sessiond.bridges.acp.transcript import Transcript, quoted
+from sessiond.bridges.acp.transcript import Transcript
 from sessiond.bridges.acp.workspace import Failed, Workspace
 from sessiond.client.aio import AsyncClient
 from sessiond.core import jsontext
 from sessiond.core.errors import LimitExceeded, SessiondError
 from sessiond.protocol import events, results
 
+if TYPE_CHECKING:
+    from sessiond.tools.builtin import Progress
+
+Result = str | list[dict[str, Any]]
+"""Text, or content parts."""
 Call = events.ToolRequested | results.PendingCall
 Approval = events.ApprovalRequested | results.PendingApproval
 
@@ -114,8 +120,16 @@ class Calls:
             with suppress(Failed, RequestError):
                 content = await self._preview(asked)
         async with self._asking:
-            answer = await self._ask(asked, content)
-        await self._host.respond_approval(asked.approval_id, allow=answer == "once")
+            # Approving a workspace tool also lets it leave the folder, so that is never for good.
+            may_offer = asked.can_always and asked.name not in self._workspace.tools
+            offer = f"Always allow {asked.name} in this thread" if may_offer else None
+            if offer and await self._is_allowed_always(asked.name):  # By the answer before.
+                answer: Answer = "once"
+            else:
+                answer = await self._ask(asked, content, offer)
+            await self._host.respond_approval(
+                asked.approval_id, allow=answer in ("once", "always"), always=answer == "always"
+            )
 
     async def _serve(self, call: Call) -> None:
         """Get permission for a call of the editor's tools, then claim it, run it and answer it."""
@@ -132,7 +146,11 @@ class Calls:
                 await respond("The editor left during the call; outcome unknown.", is_error=True)
             raise
         try:
-            await respond(output, is_error=failed)
+            await (
+                respond(output, is_error=failed)
+                if isinstance(output, str)
+                else respond(content=output)
+            )
         except LimitExceeded:
             await respond("The call ran, but its result is too large. Ask for less.", is_error=True)
 
@@ -151,7 +169,7 @@ class Calls:
             return ""
         content = await self._preview(call)
         async with self._asking:  # One at a time, since an answer may cover those that follow.
-            if name in self._always and not is_outside:
+            if not is_outside and (name in self._always or await self._is_allowed_always(name)):
                 return ""
             offer = None if is_outside else f"Allow {name} for this session"
             answer = await self._ask(call, content, offer)
@@ -160,6 +178,9 @@ class Calls:
         if answer not in ("once", "always"):
             raise Failed("Not run: the user denied this call.")
         return ""
+
+    async def _is_allowed_always(self, name: str) -> bool:
+        return name in (await self._host.thread(self._editor.session_id).get()).allowed_tools
 
     async def _preview(self, call: Call | Approval) -> list[Any]:
         if call.name not in self._workspace.tools:
@@ -187,15 +208,19 @@ class Calls:
                 await self._host.cancel_turn(thread.running_turn.turn_id)
         return answer
 
-    async def _run(self, call: Call) -> str:
+    async def _run(self, call: Call) -> Result:
+        async def report(said: "Progress") -> None:
+            with suppress(SessiondError):
+                await self._host.report_progress(call.call_id, **said._asdict())
+
         await self._transcript.begin(call.call_id)
         if call.name not in self._workspace.tools:
-            return await self._servers.run(call.name, call.arguments)
+            return await self._servers.run(call.name, call.arguments, report)
         show = partial(self._transcript.illustrate, call.call_id)
         return await self._workspace.run(call.name, call.arguments, show)
 
 
-async def _outcome(step: Callable[[], Awaitable[str]]) -> tuple[str, bool]:
+async def _outcome(step: Callable[[], Awaitable[Result]]) -> tuple[Result, bool]:
     """Run a step, and return what to tell the model and whether that is an error."""
     try:
         return await step(), False

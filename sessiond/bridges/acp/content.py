@@ -1,14 +1,14 @@
 """Translates between ACP's content blocks and a user's message. No I/O."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from acp import schema
 
 from sessiond.bridges.acp.editor import text_block
-from sessiond.core import attachments
+from sessiond.bridges.media import images_of, sources_of
 from sessiond.core.errors import InvalidParams
+from sessiond.core.text import shorten
 from sessiond.protocol import results
 
 Block = (
@@ -19,7 +19,7 @@ Block = (
     | schema.EmbeddedResourceContentBlock
 )
 
-_IMAGE_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
+_SHOWN_CHARS = 20_000
 
 
 class EditorPrompt(NamedTuple):
@@ -70,8 +70,23 @@ def request_of(blocks: Sequence[Block]) -> EditorPrompt:
 def blocks_of(message: results.Message) -> Iterator[Block]:
     if message.text:
         yield text_block(message.text)
-    for part in message.content or ():
-        url = str(attachments.at(part, ("image_url", "url")))
-        if opening := _IMAGE_URL.match(url):
-            data = url[opening.end() :]
-            yield schema.ImageContentBlock(type="image", mime_type=opening[1], data=data)
+    for media_type, data in images_of(message):
+        yield schema.ImageContentBlock(type="image", mime_type=media_type, data=data)
+
+
+def extras_of(message: results.Message) -> Iterator[Block]:
+    """Yield what a reply or a result has beside its text: images, files' names and sources."""
+    yield from blocks_of(message.model_copy(update={"text": ""}))
+    for file in message.attachments:
+        if not file.media_type.startswith("image/"):
+            yield text_block(quoted(f"Attached: {file.name or 'a file'}"))
+    for url, title in sources_of(message).items():
+        yield schema.ResourceContentBlock(type="resource_link", uri=url, name=title or url)
+
+
+def quoted(output: str, whole: bool = False) -> str:
+    """Put a tool's output in a code fence, since it is data and editors render Markdown."""
+    text, ticks = (output if whole else shorten(output, _SHOWN_CHARS)).rstrip("\n"), "```"
+    while ticks in text:
+        ticks *= 2
+    return f"{ticks}\n{text}\n{ticks}"

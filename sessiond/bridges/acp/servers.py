@@ -19,6 +19,7 @@ from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
 
 if TYPE_CHECKING:
+    from sessiond.tools.builtin import OnProgress
     from sessiond.tools.mcp_servers import Server
 
 ServerSpec = (
@@ -64,17 +65,18 @@ class EditorServers:
         self._reported.update(new)
         return new
 
-    async def run(self, name: str, arguments: Json) -> str:
+    async def run(self, name: str, arguments: Json, on_progress: "OnProgress") -> str | list[Json]:
+        """Call a tool, and return its text or, if it has more, its content parts."""
         from sessiond.tools.builtin import ToolError
 
         server, tool = self._sources[name]
         try:
-            output = await self._servers[server].call(tool, arguments)
+            output = await self._servers[server].call(tool, arguments, on_progress)
         except ToolError as error:
             raise Failed(str(error)) from None
         if output.is_error:
             raise Failed(output.text)
-        return output.text
+        return list(output.parts) or output.text
 
     def stop(self) -> None:
         for server in self._servers.values():

@@ -5,15 +5,12 @@ from typing import Any
 
 from acp import schema
 
-from sessiond.bridges.acp.content import blocks_of
+from sessiond.bridges.acp.content import blocks_of, extras_of, quoted
 from sessiond.bridges.acp.editor import Editor, text_content
 from sessiond.bridges.acp.workspace import Json, Workspace
 from sessiond.bridges.progress import remark
 from sessiond.core.messages import ToolCall
-from sessiond.core.text import shorten
 from sessiond.protocol import events, results
-
-_SHOWN_CHARS = 20_000
 
 
 @dataclass
@@ -54,6 +51,14 @@ class Transcript:
                 await self._editor.think(event.text)
             case events.MessageAdded():
                 await self.show_message(event.message)
+            case events.ToolProgress(text=str(text)) if event.call_id in self._open:
+                is_plain = event.call_id not in self._illustrated
+                shown: list[Any] | None = [text_content(quoted(text))] if is_plain else None
+                await self._editor.show(
+                    schema.ToolCallProgress(
+                        tool_call_id=event.call_id, status="in_progress", content=shown
+                    )
+                )
             case events.ToolFinished() if event.call_id in self._open:
                 # Results come together after the last call, which can wait to end with its own.
                 if event.subagent_id or len(self._open) > 1:
@@ -76,13 +81,19 @@ class Transcript:
             if message.reasoning and not self._of(message.id).has_thought:
                 await self._editor.think(message.reasoning)
             await self._write(message.id, message.text)
+            for block in extras_of(message):
+                await self._editor.show(
+                    schema.AgentMessageChunk(content=block, message_id=message.id)
+                )
             for call in message.tool_calls:
                 arguments = ToolCall(call.call_id, call.name, call.arguments).parsed_arguments()
                 await self.show_call(call.call_id, call.name, arguments or {})
         elif message.role == "tool" and message.call_id:
             plain = message.is_error or message.call_id not in self._illustrated
             self._illustrated.discard(message.call_id)
-            content = [text_content(quoted(message.text))] if plain else None
+            more = [schema.ContentToolCallContent(content=block) for block in extras_of(message)]
+            said = [text_content(quoted(message.text))] if message.text or not more else []
+            content = [*said, *more] if plain else None
             if content or message.call_id in self._open:
                 await self._end(message.call_id, message.is_error, content)
         elif message.author == "human":
@@ -135,11 +146,3 @@ class Transcript:
             await self._editor.say("\n\n> That reply broke off. Here it is anew.\n\n", message_id)
         new, reply.shown = text[len(reply.shown) :], text
         await self._editor.say(new, message_id)
-
-
-def quoted(output: str, whole: bool = False) -> str:
-    """Put a tool's output in a code fence, since it is data and editors render Markdown."""
-    text, ticks = (output if whole else shorten(output, _SHOWN_CHARS)).rstrip("\n"), "```"
-    while ticks in text:
-        ticks *= 2
-    return f"{ticks}\n{text}\n{ticks}"

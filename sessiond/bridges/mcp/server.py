@@ -33,12 +33,16 @@ async def serve(binding: Binding, review: bool) -> None:
         async def report(remark: str) -> None:
             await context.session.report_progress(next(steps), message=remark)
 
+        tools = Tools(binding, review, report)
         try:
-            run = getattr(Tools(binding, review, report), params.name)
+            run = getattr(tools, params.name)
             text, failed = await run(**_checked(params)), False
         except SessiondError as error:
             text, failed = str(error), True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+        images = (types.ImageContent(mime_type=kind, data=data) for kind, data in tools.images)
+        return types.CallToolResult(
+            content=[types.TextContent(text=text), *images], is_error=failed
+        )
 
     server = Server(
         "sessiond", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool

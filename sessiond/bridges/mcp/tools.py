@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
 from sessiond.bridges.binding import Binding
+from sessiond.bridges.media import images_of, sources_of
 from sessiond.bridges.progress import failure, remark
 from sessiond.client.thread import AsyncThread
 from sessiond.core import jsontext
@@ -33,6 +34,8 @@ class Tools:
     bound: Binding
     review: bool
     report: Callable[[str], Awaitable[None]]
+    images: list[tuple[str, str]] = field(default_factory=list)
+    """The media type and the base64 of each image that is to follow the call's text."""
 
     async def search_history(
         self, query: str, thread_id: str | None = None, limit: int = _HITS
@@ -128,7 +131,7 @@ class Tools:
         with anyio.CancelScope(shield=True):  # Only a turn whose id is known can be cancelled.
             turn_id = (await thread.start(text)).turn_id
         try:
-            event = await self._end_of(thread, turn_id, after)
+            event, replies = await self._end_of(thread, turn_id, after)
         except anyio.get_cancelled_exc_class():
             with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
                 await self.bound.host.cancel_turn(turn_id)
@@ -136,7 +139,11 @@ class Tools:
         if event.status != "completed":
             raise SessiondError(failure(event), f"(thread_id={thread.id})")
         warnings = (f"Warning: {warning}" for warning in event.warnings)
-        return "\n".join([fence("message", event.text, thread_id=thread.id), *warnings])
+        self.images.extend(image for reply in replies for image in images_of(reply))
+        sources = {url: title for reply in replies for url, title in sources_of(reply).items()}
+        cited = (one_line(f"Source: {url} {title or ''}") for url, title in sources.items())
+        answer = fence("message", "\n".join([event.text, *cited]), thread_id=thread.id)
+        return "\n".join([answer, *warnings])
 
     async def decide(self, state: str, question: str, options: dict[str, str] | None = None) -> str:
         decision = await self.bound.host.decide(
@@ -145,14 +152,18 @@ class Tools:
         wanted = {"choice", "probabilities", "confidence", "calibrated"}
         return jsontext.dumps(decision.model_dump(include=wanted))
 
-    async def _end_of(self, thread: AsyncThread, turn_id: str, after: int) -> events.TurnFinished:
-        """Wait for a turn to finish, and report its progress meanwhile."""
-        said = None
+    async def _end_of(
+        self, thread: AsyncThread, turn_id: str, after: int
+    ) -> tuple[events.TurnFinished, list[results.Message]]:
+        """Wait for a turn's end and its replies, and report its progress meanwhile."""
+        said, replies = None, list[results.Message]()
         async with aclosing(thread.watch(after=after)) as stream:
             async for event in stream:
                 if event.turn_id in (turn_id, None):
                     if isinstance(event, events.TurnFinished):
-                        return event
+                        return event, replies
+                    if isinstance(event, events.MessageAdded) and event.message.author == "model":
+                        replies.append(event.message)
                     if (step := _step(event)) and step != said:
                         await self.report(said := step)
         raise thread_not_found(thread.id)
@@ -161,7 +172,9 @@ class Tools:
         """Yield a thread's messages a page at a time, so that reading its start costs little."""
         cursor = None
         while True:
-            answer = await self.bound.host.call("thread/read", thread_id=thread_id, cursor=cursor)
+            answer = await self.bound.host.call(
+                "thread/read", thread_id=thread_id, cursor=cursor, attachments="reference"
+            )
             page = results.Messages.model_validate(answer)
             for message in page.messages:
                 yield message
@@ -191,7 +204,10 @@ def _readable(message: results.Message) -> str:
     if message.withheld:
         return _WITHHELD
     calls = (f"(calls {call.name} {call.arguments})" for call in message.tool_calls)
-    return "\n".join(filter(None, (message.text, *calls)))
+    files = (
+        f"(attached: {one_line(each.name or each.media_type)})" for each in message.attachments
+    )
+    return "\n".join(filter(None, (message.text, *files, *calls)))
 
 
 def _step(event: events.Event) -> str | None:
@@ -204,4 +220,6 @@ def _step(event: events.Event) -> str | None:
             return f"{event.name} waits for `sessiond approval allow {event.approval_id}`"
         case events.MessageAdded(message=message) if message.tool_calls:
             return f"using {', '.join(call.name for call in message.tool_calls)}"
+        case events.ToolProgress(text=str(text)):
+            return f"{event.name}: {one_line(text)}"
     return remark(event)

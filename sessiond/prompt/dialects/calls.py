@@ -2,7 +2,9 @@
 
 import json
 import re
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from sessiond.core import jsontext
@@ -18,6 +20,7 @@ from sessiond.providers.pacing import CHARS_PER_ROUND
 from sessiond.providers.types import MAX_CALLS, Forwarder, Listener, Reply
 
 _MAX_BLOCK_CHARS = 2**20
+_LONGEST_START = 70
 _CALL = re.compile(r"(?:await +)?(?:functions\.)?([\w./-]{1,200}) *\((.*)\) *;?", re.DOTALL)
 _NAME = re.compile(r"[\w./-]{1,64}(?= *\()")
 _FENCE = re.compile(r"\A```\w*\n|\n?```\Z")
@@ -91,6 +94,15 @@ def _parse(text: str, dialect: TextDialect, tools: Toolset) -> tuple[str, dict[s
     return found[1], dialect.read_arguments(found[2], names)
 
 
+@dataclass
+class _Begun:
+    """A call whose block is being written."""
+
+    id: str = field(default_factory=lambda: new_id("call"))
+    name: str | None = None
+    held: str = ""
+
+
 class CallReader(Forwarder):
     """Passes a reply's visible text on to another listener, and keeps its calls."""
 
@@ -98,16 +110,24 @@ class CallReader(Forwarder):
         super().__init__(inner)
         self._dialect = dialect
         self._tools = tools
-        self._scanner = Scanner()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._scanner = Scanner(self._note)
         self._shown: list[str] = []
+        self._begun: dict[int, _Begun] = defaultdict(_Begun)
+        self._untold: list[tuple[int, str]] = []
 
     def text(self, piece: str) -> None:
         self._show(self._scanner.feed(piece))
         if self._scanner.has_call:
             self._inner.calling()
+        untold, self._untold = self._untold, []
+        for index, run in groupby(untold, key=lambda each: each[0]):
+            self._tell(self._begun[index], "".join(piece for _, piece in run))
 
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
-        self._scanner, self._shown = Scanner(), []
+        self._start_over()
         super().retrying(attempt, wait_s, error)
 
     def read_ending(self) -> tuple[str, list[ToolCall]]:
@@ -119,10 +139,28 @@ class CallReader(Forwarder):
         """Return the reply with its blocks taken out of its text and added to its calls."""
         for start in range(0, len(text), CHARS_PER_ROUND):
             self._show(text[start : start + CHARS_PER_ROUND])
+        calls = [replace(call, id=self._begun[index].id) for index, call in enumerate(calls)]
         if reply.cut_off and self._scanner.left_open:
             cut = {"arguments": self._scanner.blocks[-1], "problem": "the call was cut off"}
             calls[-1] = replace(calls[-1], **cut)
         return replace(reply, text="".join(self._shown), calls=(*calls, *reply.calls))
+
+    def _note(self, index: int, piece: str) -> None:
+        if piece and index < MAX_CALLS:
+            self._untold.append((index, piece))
+
+    def _tell(self, call: _Begun, piece: str) -> None:
+        """Pass on what follows a call's name, once that is known. The JSON form has none."""
+        if call.name is None:
+            piece = call.held = (call.held + piece).lstrip()
+            named = _NAME.match(piece)
+            if not named and len(piece) < _LONGEST_START and not piece.startswith("{"):
+                return
+            call.name = named[0] if named else ""
+        self._inner.arguments(
+            call.id, call.name, piece.removeprefix(call.name) if call.held else piece
+        )
+        call.held = ""
 
     def _show(self, text: str) -> None:
         if text:

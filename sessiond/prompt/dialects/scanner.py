@@ -11,6 +11,7 @@
 """
 
 import re
+from collections.abc import Callable
 
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
 
@@ -28,7 +29,9 @@ _MAX_STRAY_QUOTES = 8
 class Scanner:
     """A state machine that splits streamed text into what is shown and tool-call `blocks`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_block: Callable[[int, str], None] = lambda index, piece: None) -> None:
+        """`on_block` is given each piece of a block as it comes, with that block's index."""
+        self._on_block = on_block
         self.blocks: list[str] = []
         self.left_open = False
         """Whether the last block ended with the reply."""
@@ -101,7 +104,9 @@ class Scanner:
     def _in_block(self, block: list[str], plain: str, token: str) -> None:
         block.append(plain)
         is_quoted = self._quote and self._stray_quotes < _MAX_STRAY_QUOTES
-        if token in (OPENER, CLOSER) and not is_quoted:
+        is_end = token in (OPENER, CLOSER) and not is_quoted
+        self._on_block(len(self.blocks), plain if is_end else plain + token)
+        if is_end:
             self._keep("".join(block))
             self._block = [] if token == OPENER else None
             return

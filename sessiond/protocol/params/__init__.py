@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from sessiond.protocol.params.agents import *
+from sessiond.protocol.params.attachments import *
 from sessiond.protocol.params.base import *
 from sessiond.protocol.params.memories import *
 from sessiond.protocol.params.models import *

@@ -1,6 +1,6 @@
 """What the parameters of many methods share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -31,6 +31,13 @@ class Paged(Params):
     """At most this many. Past `limits.max_page_size` it is lowered."""
     cursor: str | None = None
     """The `next_cursor` of the page before."""
+
+
+class WithMessages(Params):
+    """Parameters that say how the messages that follow hold their attachments."""
+
+    attachments: Literal["inline", "reference"] = "inline"
+    """By reference, a message has each one's id, and `attachment/read` gives its data."""
 
 
 class Initialize(Params):

@@ -13,6 +13,7 @@ from sessiond.protocol.params.base import (
     OfMessage,
     OfThread,
     Paged,
+    WithMessages,
 )
 
 Title = Annotated[str, Field(max_length=1000)]
@@ -83,7 +84,7 @@ class ThreadAppend(OfThread):
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
-class ThreadRead(OfThread, Paged):
+class ThreadRead(OfThread, Paged, WithMessages):
     """Which of a thread's messages to read, and in what order."""
 
     generation: Count | None = None
@@ -129,7 +130,7 @@ class ThreadFork(OfThread):
     title: Title | None = None
 
 
-class ThreadSubscribe(OfThread):
+class ThreadSubscribe(OfThread, WithMessages):
     """A thread whose events to receive, and where to start."""
 
     after: Count | None = None

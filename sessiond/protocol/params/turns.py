@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sessiond.protocol.chat_format import Content
+from sessiond.core.turns import MAX_PROGRESS_CHARS, MAX_RESULT_PARTS
+from sessiond.protocol.chat_format import Content, ResultContent
 from sessiond.protocol.options import Options
 from sessiond.protocol.params.base import (
     Limit,
@@ -29,7 +30,8 @@ class TurnStart(OfNewTurn):
 
     text: str | None = None
     content: Content | None = None
-    """OpenAI content parts: text, images and files."""
+    """OpenAI content parts: text, images and files. A part may also be
+    `{"type": "attachment", "attachment_id"}`, for one that this identity has already."""
     context: str | dict[str, Any] | list[Any] | None = None
     """Such as the open file. It is sent fenced behind the message, and is no part of the
     message's `text`, of search or of summaries."""
@@ -62,9 +64,28 @@ class TurnRegenerate(OfNewTurn):
 class ToolRespond(OfCall):
     """The result of a tool call that the app ran."""
 
-    output: Any
+    output: Any = None
     """Text, or any JSON value."""
+    content: Annotated[ResultContent, Field(max_length=MAX_RESULT_PARTS)] | None = None
+    """OpenAI content parts, in place of `output`: text, images and files."""
     is_error: bool = False
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        has_none = self.content is None and "output" not in self.model_fields_set
+        if has_none or (self.content is not None and self.output is not None):
+            raise ValueError("give either `output` or `content`")
+        return self
+
+
+class ToolReport(OfCall):
+    """What a tool that the app is running has to say meanwhile."""
+
+    text: Annotated[str, Field(max_length=MAX_PROGRESS_CHARS)] | None = None
+    """For the user. The model is not told."""
+    progress: float | None = None
+    """How much is done, in units of the tool's choice."""
+    total: float | None = None
 
 
 class ToolSearch(OfThread):
@@ -81,6 +102,21 @@ class ApprovalRespond(Params):
     allow: bool
     reason: Annotated[str, Field(max_length=4000)] | None = None
     """Told to the model with a denial."""
+    always: bool = False
+    """With `allow`, also allow this tool's other calls in the thread, if it `can_always`."""
+
+    @model_validator(mode="after")
+    def _always_allows(self) -> Self:
+        if self.always and not self.allow:
+            raise ValueError("`always` goes with `allow`; to deny a tool for good, use permissions")
+        return self
+
+
+class ApprovalRevoke(OfThread):
+    """A tool that was approved with `always`, and is to ask again."""
+
+    name: str | None = None
+    """Unset: all of them."""
 
 
 class ApprovalList(OfIdentity):

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from sessiond.protocol.results.agents import *
+from sessiond.protocol.results.attachments import *
 from sessiond.protocol.results.base import *
 from sessiond.protocol.results.daemon import *
 from sessiond.protocol.results.generations import *

@@ -4,6 +4,7 @@
 from datetime import datetime
 from typing import Any
 
+from sessiond.protocol.results.attachments import Annotation, AttachmentInfo
 from sessiond.protocol.results.base import Page, Result
 from sessiond.protocol.results.tools import PendingApproval, PendingCall, ToolCall, Verdict
 from sessiond.protocol.results.turns import QueuedTurn, RunningTurn
@@ -26,7 +27,12 @@ class Message(Result):
     model: str | None = None
     """The model that wrote it, if sessiond called one. Schema 0001 did not record it."""
     content: list[dict[str, Any]] | None = None
-    """Its OpenAI content parts, if it has more than text."""
+    """Its OpenAI content parts, if it has more than text. By reference, each attachment's part is
+    only `{"type": "attachment", "attachment_id"}`."""
+    attachments: list[AttachmentInfo] = []
+    """The images and files in `content`, in order. A link to an image is not one."""
+    annotations: list[Annotation] = []
+    """The sources that a reply cites."""
     context: str | None = None
     tool_calls: list[ToolCall] = []
     call_id: str | None = None
@@ -73,6 +79,8 @@ class ThreadInfo(Result):
     """Null: the agent's."""
     options: dict[str, Any] = {}
     """Those that override the agent's."""
+    allowed_tools: list[str] = []
+    """The tools that were approved with `always`."""
     memory: bool
     archived: bool
     forked_from: str | None

@@ -51,6 +51,8 @@ class PendingApproval(Result):
     arguments: dict[str, Any]
     expires_at: datetime
     verdict: Verdict | None = None
+    can_always: bool = False
+    """Whether `always` would cover the tool's later calls. Not so for a rail's, or a plan's."""
     output: str | None = None
     """Set when it is the call's result that is in question."""
     subagent_id: str | None = None
@@ -61,6 +63,12 @@ class Approvals(Result):
     """The approvals that wait for an answer."""
 
     approvals: list[PendingApproval]
+
+
+class AllowedTools(Result):
+    """The tools that run in a thread without asking, because they were approved with `always`."""
+
+    allowed_tools: list[str]
 
 
 class Claim(Result):

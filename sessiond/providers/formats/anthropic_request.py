@@ -125,7 +125,9 @@ def _blocks(message: Outgoing) -> Iterator[dict[str, Any]]:
 
 
 def _result(message: Outgoing) -> dict[str, Any]:
-    block = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}
+    given = message.content
+    content = given if isinstance(given, str) else list(map(_part, given))
+    block = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
     return block | ({"is_error": True} if message.is_error else {})
 
 

@@ -12,11 +12,10 @@ from sessiond.core.messages import Reasoning
 from sessiond.core.usage import Usage
 from sessiond.providers import errors
 from sessiond.providers.formats.stream_base import (
-    CITATIONS,
+    StreamedCall,
     StreamReader,
     count,
     storable,
-    tool_call,
 )
 from sessiond.providers.types import Listener, Reply
 
@@ -32,6 +31,11 @@ class _Block:
     pieces: list[str] = field(default_factory=list)
     signature: str = ""
     length: int = 0
+    offset: int = 0
+    """Where its text begins in the reply's."""
+    citations: list[dict[str, Any]] = field(default_factory=list)
+    """Those that wait for the end of the block, all of whose text they support."""
+    call: StreamedCall | None = None
 
     @property
     def kind(self) -> str:
@@ -69,6 +73,7 @@ class MessagesReader(StreamReader):
             case "message":  # From a server that does not stream.
                 for index, block in enumerate(event["content"]):
                     self._begin(index, block)
+                    self._stop(self._blocks[index])
                 self._end(event, event)
             case "message_start":
                 self._start(event["message"])
@@ -76,6 +81,10 @@ class MessagesReader(StreamReader):
                 self._begin(event["index"], event["content_block"])
             case "content_block_delta":
                 return self._extend(self._blocks[event["index"]], event["delta"])
+            case "content_block_stop":
+                if stopped := self._blocks.get(event.get("index", -1)):
+                    self._stop(stopped)
+                return False
             case "message_delta":
                 self._end(event["delta"], event)
             case "message_stop":
@@ -97,25 +106,40 @@ class MessagesReader(StreamReader):
         self._count(message)
 
     def _begin(self, index: int, start: dict[str, Any]) -> None:
+        if start.get("type") == "image" and isinstance(source := start.get("source"), dict):
+            inline = f"data:{source.get('media_type')};base64,{source.get('data')}"
+            self._add_image(str(source.get("url") or inline))
+            self._blocks[index] = _Block({"type": "image"})
+            return
         self._counted(json.dumps(start))
-        self._blocks[index] = block = _Block(start)
+        self._blocks[index] = block = _Block(start, offset=self._length)
         self._extend(block, start)
         if block.kind == "tool_use":
             self._listener.calling()
+            block.call = StreamedCall(self._listener)
+            block.call.tell(start.get("name"), _arguments(block))
         elif block.kind not in _READ:
             self._leave_out(block.kind)
+
+    def _stop(self, block: _Block) -> None:
+        waiting, block.citations = block.citations, []
+        for given in waiting:
+            self._cite(given, (block.offset, block.offset + block.length))
 
     def _extend(self, block: _Block, delta: dict[str, Any]) -> bool:
         if block.kind not in _READ:
             return bool(self._counted(json.dumps(delta)))
-        if delta.get("citation") or delta.get("citations"):
-            self._leave_out(CITATIONS)
+        for given in filter(None, (delta.get("citation"), *(delta.get("citations") or ()))):
+            self._counted(json.dumps(given))
+            block.citations.append(dict(given))
         if text := delta.get("text"):
             block.length += self._say(text)
         if thought := delta.get("thinking"):
             self._think(thought)
         if piece := thought or self._counted(delta.get("partial_json") or ""):
             block.pieces.append(piece)
+            if block.call:
+                block.call.tell(block.start.get("name"), piece)
         block.signature += self._counted(delta.get("signature") or "")
         return bool(text or piece or delta.get("signature"))
 
@@ -139,10 +163,12 @@ class MessagesReader(StreamReader):
 
     def _reply(self) -> Reply:
         blocks, cut_off = list(self._blocks.values()), self._stop_reason in _CUT_OFF
+        for block in blocks:
+            self._stop(block)
         calls = tuple(
-            tool_call(str(block.start.get("name") or ""), _arguments(block), cut_off)
+            block.call.finished(block.start.get("name"), _arguments(block), cut_off)
             for block in blocks
-            if block.kind == "tool_use"
+            if block.call
         )
         reasoning = None
         if any(block.kind.endswith("thinking") for block in blocks):

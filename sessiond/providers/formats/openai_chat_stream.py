@@ -10,10 +10,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from sessiond.core import attachments
 from sessiond.core.messages import Reasoning
 from sessiond.providers import errors
-from sessiond.providers.formats import openai_usage
-from sessiond.providers.formats.stream_base import CITATIONS, StreamReader, storable, tool_call
+from sessiond.providers.formats import citations, openai_usage
+from sessiond.providers.formats.stream_base import CITATIONS, StreamedCall, StreamReader, storable
 from sessiond.providers.types import MAX_CALLS, Listener, Reply
 
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning")
@@ -25,10 +26,7 @@ _FAILED = re.compile(
     re.IGNORECASE,
 )
 """Reasons for finishing that leave no reply, or half of one."""
-_NOT_KEPT = {
-    **dict.fromkeys(("citations", "annotations", "search_results"), CITATIONS),
-    **{name: name for name in ("images", "audio", "executed_tools")},
-}
+_NOT_KEPT = ("audio", "executed_tools")
 
 
 @dataclass
@@ -37,6 +35,7 @@ class _Call:
 
     index: object
     id: object
+    streamed: StreamedCall
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
@@ -64,6 +63,9 @@ class ChatReader(StreamReader):
         self._refused = False
         self._thought_field: str | None = None
         self._opaque: dict[str, Any] = {}
+        self._listed: object = None
+        self._described: dict[str, dict[str, Any]] = {}
+        """The search results, by their URL."""
 
     def _reply(self) -> Reply:
         if self._failure:
@@ -71,7 +73,7 @@ class ChatReader(StreamReader):
                 f"The provider could not finish the reply ({self._failure}).", errors.TRY_AGAIN
             )
         cut_off = self._finish_reason in _CUT_OFF
-        calls = tuple(tool_call(c.name, "".join(c.pieces), cut_off) for c in self._calls)
+        calls = tuple(c.streamed.finished(c.name, "".join(c.pieces), cut_off) for c in self._calls)
         refused = self._refused or self._finish_reason.startswith(_FILTERED)
         extras, reasoning = [call.extra for call in self._calls], None
         self._has_thought |= bool(self._opaque) or any(extras)
@@ -99,9 +101,12 @@ class ChatReader(StreamReader):
             self._note_first_token((choice.get("logprobs") or {}).get("content"))
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
-        for name, kind in _NOT_KEPT.items():
+        self._take_sources(chunk, delta)
+        for image in delta.get("images") or ():
+            self._take_image(image)
+        for name in _NOT_KEPT:
             if chunk.get(name) or delta.get(name):
-                self._leave_out(kind)
+                self._leave_out(name)
         self._refused |= bool(delta.get("refusal"))
         if reason := choice.get("finish_reason"):
             if failed := _FAILED.search(f"{reason} {choice.get('native_finish_reason')}"):
@@ -109,7 +114,30 @@ class ChatReader(StreamReader):
             elif reason == "error":
                 raise errors.from_event(choice)
             self._finish_reason, self.finished = str(reason), True
-        return bool(content or reasoning or delta.get("tool_calls") or reason)
+        return bool(
+            content or reasoning or delta.get("tool_calls") or delta.get("images") or reason
+        )
+
+    def _take_sources(self, chunk: dict[str, Any], delta: dict[str, Any]) -> None:
+        """Take OpenAI's annotations, and Perplexity's list, which the text cites by number."""
+        for given in delta.get("annotations") or chunk.get("annotations") or ():
+            inner = given.get(given.get("type")) if isinstance(given, dict) else None
+            cited = inner if isinstance(inner, dict) else given if isinstance(given, dict) else {}
+            self._cite(cited, citations.span_of(cited, 0))
+        urls, results = (
+            chunk.get(n) or delta.get(n) or [] for n in ("citations", "search_results")
+        )
+        if (urls or results) and (urls, results) != self._listed:  # Every chunk repeats them.
+            self._listed = urls, results
+            if results:
+                self._described = {str(r.get("url")): r for r in results if isinstance(r, dict)}
+            for place, each in enumerate(urls or results):
+                given = each if isinstance(each, dict) else {"url": each}
+                self._cite(self._described.get(str(given.get("url")), given), None, place)
+
+    def _take_image(self, part: object) -> None:
+        path = attachments.payload_path(part) if isinstance(part, dict) else None
+        self._add_image(attachments.at(part, path) if path else "")
 
     def _take_content(self, content: str | list[dict[str, Any]]) -> None:
         """Take text, or a list of parts as Mistral sends."""
@@ -119,6 +147,8 @@ class ChatReader(StreamReader):
         for part in content:
             if (kind := part.get("type")) == "text":
                 self._say_or_think(part["text"])
+            elif kind == "image_url":
+                self._take_image(part)
             elif kind != "thinking":
                 self._leave_out(CITATIONS if kind == "reference" else kind)
             elif isinstance(thought := part.get("thinking") or "", str):
@@ -151,7 +181,7 @@ class ChatReader(StreamReader):
         call = next(candidates, None)
         # Some servers repeat the name in every chunk, so a name alone does not begin a call.
         if call is None or (name and not call_id and call.is_whole() and _is_next(call, name)):
-            call = _Call(index, call_id)
+            call = _Call(index, call_id, StreamedCall(self._listener))
             self._calls.append(call)
         call.name = call.name or name
         if len(self._calls) > MAX_CALLS:
@@ -162,6 +192,7 @@ class ChatReader(StreamReader):
             arguments if isinstance(arguments, str) else json.dumps(arguments)
         ):
             call.pieces.append(text)
+        call.streamed.tell(call.name, text)
 
 
 def _add_detail(details: list[dict[str, Any]], new: dict[str, Any]) -> None:

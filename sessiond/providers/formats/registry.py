@@ -34,6 +34,8 @@ class Wire(NamedTuple):
     """Where its models are listed, with any query that it takes to get them all."""
     unsigned: Callable[[Reasoning], Reasoning | None] = lambda thought: None
     """Returns what still goes back of a reply's opaque parts, once their signature is void."""
+    results_take_media: bool = False
+    """Whether a tool's result can hold images and PDFs."""
 
 
 def _bearer(key: str | None) -> dict[str, str]:
@@ -66,6 +68,7 @@ WIRES = {
         headers=_anthropic_headers,
         base_url_ends="/v1",
         models_page="models?limit=1000",
+        results_take_media=True,
     ),
     "responses": Wire(
         path=API_PATHS["responses"],
@@ -77,6 +80,7 @@ WIRES = {
         reader=ResponsesReader,
         headers=_bearer,
         unsigned=responses_request.unsigned,
+        results_take_media=True,
     ),
 }
 

@@ -82,7 +82,8 @@ def _options(request: RequestParts) -> dict[str, Any]:
 def _items(message: Outgoing) -> Iterator[_Item]:
     content = message.content
     if message.role == "tool":
-        yield {"type": "function_call_output", "call_id": message.call_id, "output": content}
+        output = content if isinstance(content, str) else list(map(_part, content))
+        yield {"type": "function_call_output", "call_id": message.call_id, "output": output}
     elif not isinstance(content, str):
         yield {"role": message.role, "content": list(map(_part, content))}
     elif message.role == "assistant":

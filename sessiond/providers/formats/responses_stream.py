@@ -13,8 +13,8 @@ from typing import Any
 from sessiond.core.errors import ProviderError
 from sessiond.core.messages import Reasoning
 from sessiond.providers import errors
-from sessiond.providers.formats import openai_usage
-from sessiond.providers.formats.stream_base import CITATIONS, StreamReader, storable, tool_call
+from sessiond.providers.formats import citations, openai_usage
+from sessiond.providers.formats.stream_base import StreamedCall, StreamReader, storable
 from sessiond.providers.types import Listener, Reply
 
 BETWEEN_ITEMS = "\n\n"
@@ -27,6 +27,7 @@ _DELTAS = {
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "function_call",
 }
+_IMAGE = "image_generation_call"
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -41,6 +42,9 @@ class _Item:
     """Which part of a reasoning item the last delta was of."""
     length: int = 0
     is_done: bool = False
+    offset: int = 0
+    """Where its text begins in the reply's."""
+    call: StreamedCall | None = None
 
     def whole_text(self) -> str:
         if self.kind == "function_call":
@@ -93,6 +97,15 @@ class ResponsesReader(StreamReader):
         if kind in ("response.output_item.added", "response.output_item.done"):
             given = event["item"]
             self._update(given.get("id") if place is None else place, given, kind.endswith("done"))
+        elif kind == "response.output_text.annotation.added":
+            # Those of a later part wait for the finished item, which says where that begins.
+            if (
+                (cites := self._items.get(place))
+                and cites.pieces
+                and not event.get("content_index")
+            ):
+                given = event.get("annotation") or {}
+                self._cite(given, citations.span_of(given, cites.offset))
         elif kind in _ENDINGS:
             self._end(event["response"])
         elif kind is None and "output" in event:  # From a server that does not stream.
@@ -106,11 +119,23 @@ class ResponsesReader(StreamReader):
         return True
 
     def _update(self, place: object, given: dict[str, Any], is_done: bool = False) -> _Item:
+        image = given.pop("result", None) if given.get("type") == _IMAGE else None
         self._counted(json.dumps(given))
         item = self._items.setdefault(place, _Item(str(given.get("type"))))
         item.fields, item.is_done = item.fields | given, is_done
         if item.kind == "function_call":
             self._listener.calling()
+            item.call = item.call or StreamedCall(self._listener)
+            item.call.tell(item.fields.get("name"), "")
+        elif item.kind == _IMAGE:
+            if image:
+                kind = item.fields.get("output_format") or "png"
+                self._add_image(f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{image}")
+            elif is_done:
+                self._warnings.append(
+                    "The model tried to make an image, and the provider gave none."
+                )
+            return item
         elif item.kind not in ("message", "reasoning"):
             self._leave_out(item.kind)
             return item
@@ -124,13 +149,16 @@ class ResponsesReader(StreamReader):
             self._note_first_token(part.get("logprobs"))
             if "text" not in part and "refusal" not in part:
                 self._leave_out(part.get("type"))
-            if part.get("annotations"):
-                self._leave_out(CITATIONS)
         whole, streamed = item.whole_text(), "".join(item.pieces)
         if whole.startswith(streamed):
             self._extend(item, whole.removeprefix(streamed), item.part)
         elif whole and item.kind == "function_call":
             item.pieces = [whole]
+        offset = item.offset
+        for part in item.fields.get("content") or ():
+            for given in part.get("annotations") or ():
+                self._cite(given, citations.span_of(given, offset))
+            offset += len(part.get("text") or "")
 
     def _extend(self, item: _Item, piece: str, part: object) -> None:
         if not piece:
@@ -138,6 +166,7 @@ class ResponsesReader(StreamReader):
         if item.kind == "message":
             if self._text and not item.pieces:
                 self._say(BETWEEN_ITEMS)
+                item.offset = self._length
             item.length += self._say_or_think(piece)
         elif item.kind == "reasoning":
             if item.pieces and part != item.part:
@@ -145,6 +174,8 @@ class ResponsesReader(StreamReader):
             self._think(BETWEEN_ITEMS + piece if self._thought and not item.pieces else piece)
         else:
             self._counted(piece)
+            if item.call:
+                item.call.tell(item.fields.get("name"), piece)
         item.pieces.append(piece)
         item.part = part
 
@@ -183,9 +214,9 @@ class ResponsesReader(StreamReader):
         if self._incomplete and not cut_off and not refused:
             self._ended_early(self._incomplete)
         calls = tuple(
-            tool_call(str(item.fields.get("name") or ""), "".join(item.pieces), cut_off)
+            item.call.finished(item.fields.get("name"), "".join(item.pieces), cut_off)
             for item in items
-            if item.kind == "function_call"
+            if item.call
         )
         self._has_thought |= any(item.kind == "reasoning" for item in items)
         kept, reasoning = storable(list(map(_Item.kept, items))), None

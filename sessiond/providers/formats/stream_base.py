@@ -9,10 +9,11 @@ from typing import Any
 from sessiond.core import jsontext
 from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.ids import new_id
-from sessiond.core.messages import ToolCall
+from sessiond.core.messages import Annotation, ToolCall
 from sessiond.core.text import clean
 from sessiond.core.usage import Usage
 from sessiond.providers import errors
+from sessiond.providers.formats import citations
 from sessiond.providers.formats.think_tags import ThinkTags
 from sessiond.providers.types import Listener, Reply
 
@@ -20,8 +21,13 @@ MAX_REPLY_CHARS = 8 * 2**20
 """Far past what any model writes in one call."""
 _PER_EVENT = 4
 """So that a flood of tiny events reaches the limit too."""
+MAX_IMAGE_CHARS = 30 * 2**20
+"""Of all the images of one reply, in base64."""
+MAX_CITATIONS, MAX_IMAGES = 1000, 100
 CITATIONS = "citations"
 _MOST_NAMED = 10
+_MAX_NAME = 200
+"""Of a tool, as each piece of its arguments repeats it."""
 
 
 class _Joiner:
@@ -35,6 +41,30 @@ class _Joiner:
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._held = piece[:-1], piece[-1]
         return clean(piece)
+
+
+class StreamedCall:
+    """A tool call that is being written. It has its id at once, so that its pieces can name it."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._id = new_id("call")
+        self._listener = listener
+        self._joiner = _Joiner()
+        self._is_announced = False
+
+    def tell(self, name: object, piece: str) -> None:
+        """Pass a piece of its arguments on, or else its name if that is news."""
+        if (piece := self._joiner.feed(piece)) or (name and not self._is_announced):
+            self._is_announced = True
+            self._listener.arguments(self._id, clean(str(name or "")[:_MAX_NAME]), piece)
+
+    def finished(self, name: object, arguments: str, cut_off: bool) -> ToolCall:
+        """Make the call.
+
+        Empty arguments become `{}`, unless the model ran out of tokens before it wrote them.
+        """
+        written = clean(arguments) or ("" if cut_off else "{}")
+        return ToolCall(self._id, clean(str(name or "")), written)
 
 
 class StreamReader(ABC):
@@ -60,6 +90,11 @@ class StreamReader(ABC):
         self._first_token: list[tuple[str, float]] = []
         self._left_out: dict[str, None] = {}
         self._warnings: list[str] = []
+        self._length = 0
+        """The characters of the answer so far."""
+        self._has_tagged_thought = False
+        self._cited: dict[object, Annotation] = {}
+        self._images: dict[str, None] = {}
 
     def feed(self, data: str) -> bool:
         """Take one event's data, and return whether the reply made progress."""
@@ -92,6 +127,8 @@ class StreamReader(ABC):
             first_token=self._first_token,
             has_hidden_reasoning=self._has_thought and not self._thought,
             warnings=tuple(self._warnings),
+            annotations=tuple(self._cited.values()),
+            images=tuple(self._images),
         )
 
     def abandon(self, is_billed: bool = False) -> None:
@@ -109,6 +146,7 @@ class StreamReader(ABC):
         """Add text to the reply, and return how many characters it gained."""
         if piece := self._text_joiner.feed(self._counted(text)):
             self._text.append(piece)
+            self._length += len(piece)
             self._listener.text(piece)
         return len(piece)
 
@@ -116,6 +154,7 @@ class StreamReader(ABC):
         """Add text that may open with reasoning in tags. Return how much the answer gained."""
         thought, answer = self._think_tags.feed(text, is_last)
         if thought:
+            self._has_tagged_thought = True
             self._think(thought)
         elif text and not answer:
             self._counted(text)
@@ -125,6 +164,34 @@ class StreamReader(ABC):
         if piece := self._thought_joiner.feed(self._counted(text)):
             self._thought.append(piece)
             self._listener.reasoning(piece)
+
+    def _cite(
+        self, given: dict[str, Any], span: tuple[int, int] | None, key: object = None
+    ) -> None:
+        """Add a citation, unless it is a repeat. One with the `key` of another takes its place."""
+        if (cited := citations.read(given)) is None:
+            return self._leave_out(CITATIONS)
+        # The provider's offsets count what was taken out of the text as reasoning.
+        cited = citations.placed(cited, None if self._has_tagged_thought else span)
+        key = cited if key is None else key
+        if key not in self._cited:
+            if len(self._cited) == MAX_CITATIONS:
+                return self._leave_out(CITATIONS)
+            self._listener.cited(cited)
+        self._cited[key] = cited
+        return None
+
+    def _add_image(self, url: str) -> None:
+        """Add an image that the model made, unless it is a repeat."""
+        if (url := clean(url)) in self._images:
+            return
+        has_room = len(url) + sum(map(len, self._images)) <= MAX_IMAGE_CHARS
+        is_image = url.startswith(("data:image/", "https://", "http://"))
+        if is_image and has_room and len(self._images) < MAX_IMAGES:
+            self._images[url] = None
+            self._listener.image(url)
+        else:
+            self._leave_out("images")
 
     def _note_first_token(self, logprobs: Any) -> None:
         """Keep the candidates for the answer's first token that is not blank."""
@@ -161,14 +228,6 @@ class StreamReader(ABC):
 def _name(given: object) -> str:
     """Make a server's name for something safe to show and to log."""
     return re.sub(r"[^\w.]", "_", str(given)[:50], flags=re.ASCII)
-
-
-def tool_call(name: str, arguments: str, cut_off: bool) -> ToolCall:
-    """Make a call with a new id.
-
-    Empty arguments become `{}`, unless the model ran out of tokens before it wrote them.
-    """
-    return ToolCall(new_id("call"), clean(name), clean(arguments) or ("" if cut_off else "{}"))
 
 
 def count(value: object) -> int | None:

@@ -135,6 +135,20 @@ class LiveThread:
         event.thread_id = self.id
         self._event_bus.publish(("thread", self.id), event)
 
+    def announce_to_root(self, event: Event) -> None:
+        """Repeat a sub-agent's live event on the thread that the user sees."""
+        if task := self.thread.assignment:
+            marks = {"thread_id": task["root_id"], "turn_id": task["root_turn_id"]}
+            copy = event.model_copy(update=marks | {"subagent_id": self.id})
+            self._event_bus.publish(("thread", task["root_id"]), copy)
+
+    async def root(self) -> Thread:
+        """Return the thread that first delegated, or this one."""
+        if not self.thread.assignment:
+            return self.thread
+        found = await self._database.read(threads.by_id, [self.thread.root_id])
+        return found[0] if found else self.thread
+
     def _committed(self, change: Change, last_seq: int) -> None:
         self.thread = thread = replace(self.thread, **change.values, last_seq=last_seq)
         if "head" in change.values:

@@ -112,7 +112,8 @@ class ThreadReader:
         if cursor := read_cursor(wanted.cursor, 1):
             runs = after(*cursor)
         read, stored = self._database.read, since(runs, 0)
-        page = await read(messages.page, generation.branch, stored, size, wanted.order)
+        abridged = wanted.attachments == "reference"
+        page = await read(messages.page, generation.branch, stored, size, wanted.order, abridged)
         if before(runs, 0) and not is_newest:
             page.insert(0, _digest(live, generation))
         elif before(runs, 0) and len(page) == sum(map(len, stored)):
@@ -123,6 +124,7 @@ class ThreadReader:
             views.message(replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth))
             for m in page
         ]
+        shown = list(map(views.by_reference, shown)) if abridged else shown
         more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
         return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
 

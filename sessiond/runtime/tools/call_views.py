@@ -3,6 +3,7 @@
 from sessiond.core.clock import to_datetime
 from sessiond.core.turns import CallState
 from sessiond.protocol import events, results, views
+from sessiond.runtime.tools import standing_approvals
 
 
 def pending(state: CallState, turn_id: str) -> results.PendingCall:
@@ -23,7 +24,8 @@ def approval(state: CallState, turn_id: str, thread_id: str) -> results.PendingA
         thread_id=thread_id,
         expires_at=to_datetime(state.expires_at or 0),
         verdict=views.verdict(verdict) if verdict else None,
-        output=state.output if state.status == "reviewing" else None,
+        can_always=standing_approvals.could_cover(state),
+        output=state.whole_output if state.status == "reviewing" else None,
     )
 
 

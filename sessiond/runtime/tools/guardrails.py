@@ -10,6 +10,7 @@ import anyio
 from sessiond.config.models import matching
 from sessiond.config.resolve import Agent
 from sessiond.config.settings import Rail
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.decisions import MAX_STATE_CHARS
 from sessiond.core.errors import (
@@ -26,6 +27,7 @@ from sessiond.decisions import rails
 from sessiond.decisions.backends import as_text
 from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
+from sessiond.runtime.tools import standing_approvals
 from sessiond.runtime.usage.decision_calls import DecisionCaller
 
 log = logging.getLogger(__name__)
@@ -97,7 +99,10 @@ class Guardrails:
         return not is_ours and bool(matching(self._rail(name).tools, call.name))
 
     async def gate(self, states: list[CallState], agent: Agent) -> None:
-        """Judge the calls that the gate covers before they run, and update `states` in place."""
+        """Judge the calls that the gate covers before they run, and update `states` in place.
+
+        Standing approvals are applied first, so that the gate has the last word.
+        """
 
         async def check(index: int, state: CallState) -> None:
             call, tools = state.call, self._live.head.prefix.tools
@@ -109,6 +114,8 @@ class Guardrails:
             }
             verdict = await self._judge("gate", asked)
             state = replace(state, verdicts=(verdict,))
+            if verdict.action != "allow":
+                state = replace(state, approval=None)
             if verdict.action == "ask":
                 state = replace(state, status="asking", expires_at=self._expiry(agent))
             elif verdict.action == "deny":
@@ -117,6 +124,7 @@ class Guardrails:
                 state = replace(state, status="finished", output=said, is_error=True)
             states[index] = state
 
+        await standing_approvals.apply(self._live, states)
         gated = [
             (index, state)
             for index, state in enumerate(states)
@@ -132,7 +140,7 @@ class Guardrails:
         """Judge a call's result, and return the state that follows `screening`."""
         if not self.covers("guard", state.call):  # The rail was taken away meanwhile.
             return replace(state, status="finished")
-        verdict = await self._judge("guard", state.output)
+        verdict = await self._judge("guard", await workers.run(lambda: state.whole_output))
         state = replace(state, verdicts=(*state.verdicts, verdict))
         if verdict.action == "ask":
             return replace(state, status="reviewing", expires_at=self._expiry(agent))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import anyio
@@ -15,18 +16,19 @@ from sessiond.core.ids import new_id
 from sessiond.core.messages import Approval, Message, ToolCall
 from sessiond.core.text import chars_within
 from sessiond.core.turns import CallState, CallStatus, call_id_of
+from sessiond.prompt.documents import extraction
 from sessiond.prompt.sizes import fitted
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.protocol import events, results
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tasks import first_of, level_of
-from sessiond.runtime.tools import call_views
+from sessiond.runtime.tools import call_views, standing_approvals
 from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.store.database import Connection
 from sessiond.store.queries import subtasks, tool_calls
 from sessiond.tools import delegate
-from sessiond.tools.builtin import Caller, Output, ToolError
+from sessiond.tools.builtin import Caller, Output, Progress, ToolError
 from sessiond.tools.mcp_servers import McpServers, Server
 from sessiond.tools.registry import BUILTINS
 from sessiond.tools.triage import ready_status
@@ -72,12 +74,15 @@ class ToolRound:
         mcp: McpServers,
     ) -> None:
         self.states = {state.call.id: state for state in states}
+        self.root_id = live.thread.root_id
         self._live = live
         self._turn_id = turn_id
         self._guardrails = guardrails
         self._tools = live.head.prefix.tools
         self._progress = anyio.Event()
         self._lost: set[str] = set()
+        self._timeouts: dict[str, tuple[anyio.CancelScope, float]] = {}
+        """For each call that is with its tool: the scope that times it out, and its seconds."""
         self._clock = clock
         self._counter = counter
         self._mcp = mcp
@@ -136,8 +141,31 @@ class ToolRound:
             raise already_finished(call_id)
         await self._finish(call_id, output)
 
-    async def decide(self, approval_id: str, approval: Approval, reason: str | None = None) -> None:
-        """Settle an approval, of a call that is yet to run or of a result under review."""
+    async def report(self, call_id: str, progress: Progress) -> None:
+        """Take the app's word that one of its calls is still running."""
+        state = self.states[call_id]
+        if not self._is_the_apps(state.call) or state.status not in _WITH_THE_TOOL:
+            raise already_finished(call_id)
+        await self._report(state.call, progress)
+
+    async def allow_waiting(self, name: str) -> None:
+        """Allow the calls that wait for what a standing approval of this tool now gives."""
+        for state in self._having("asking"):
+            if state.call.name == name and standing_approvals.could_cover(state):
+                with suppress(Conflict):
+                    await self.decide(state.approval_id, "allowed")
+
+    async def decide(
+        self,
+        approval_id: str,
+        approval: Approval,
+        reason: str | None = None,
+        also: Callable[[Change], None] = lambda change: None,
+    ) -> None:
+        """Settle an approval, of a call that is yet to run or of a result under review.
+
+        `also` adds to the change that does so.
+        """
         state = self.states[call_id_of(approval_id)]
         if state.approval_id != approval_id:
             raise already_decided(approval_id)
@@ -154,7 +182,7 @@ class ToolRound:
             settled = replace(
                 state, status="finished", output=said, is_error=True, approval=approval
             )
-        await self._settle_approval(settled, approval)
+        await self._settle_approval(settled, approval, also)
 
     async def wait(self, caller: Caller) -> None:
         """Run or wait for all the calls at once, until each has finished."""
@@ -172,7 +200,9 @@ class ToolRound:
 
         def result(state: CallState) -> Message:
             call = state.call
-            is_capped = agent and not self._mark(call, "builtin")  # Those bound their own.
+            is_capped = not self._mark(call, "builtin")  # Those bound their own.
+            cap = agent.result_cap(call.name) if agent and is_capped else None
+            files = sum(part["type"] == "file" for part in state.parts)
             return Message(
                 id=new_id("msg"),
                 role="tool",
@@ -186,13 +216,13 @@ class ToolRound:
                 approval=state.approval,
                 verdicts=state.verdicts,
                 withheld=state.withheld,
-                shown_chars=chars_within(state.output, agent.result_cap(call.name))
-                if agent and is_capped
-                else None,
+                parts=state.parts,
+                shown_chars=None if cap is None else chars_within(state.output, cap),
+                shown_file_bytes=cap // files if cap is not None and files else None,
             )
 
         outputs = list(map(result, self.states.values()))
-        outputs = await fitted(outputs, room, self._counter)
+        outputs = await fitted(outputs, room, self._counter, not agent or agent.model.profile.pdfs)
         recording = self._live.change()
         for output in outputs:
             recording.append(output)
@@ -223,7 +253,8 @@ class ToolRound:
         state = self.states[call_id]
         timeout_s, server = self._timeout_s(state.call, caller.agent), self._server(state.call)
         async with server.queue if server and state.status == "claimed" else nullcontext():
-            with anyio.move_on_after(timeout_s):
+            with anyio.move_on_after(timeout_s) as timeout:
+                self._timeouts[call_id] = timeout, timeout_s
                 if state.status == "claimed" and not self._is_the_apps(state.call):
                     output = await self._run(state.call, caller)
                     with suppress(Conflict):
@@ -232,6 +263,21 @@ class ToolRound:
                     await self._progress.wait()
         if self.states[call_id].status in _WITH_THE_TOOL:
             await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
+
+    async def _report(self, call: ToolCall, progress: Progress) -> None:
+        """Announce a call's progress, and start its timeout again."""
+        if self.states[call.id].status in _WITH_THE_TOOL:
+            self._postpone(call.id)
+            event = events.ToolProgress(
+                turn_id=self._turn_id, call_id=call.id, name=call.name, **progress._asdict()
+            )
+            self._live.announce(event)
+            self._live.announce_to_root(event)
+
+    def _postpone(self, call_id: str, more_s: float = 0) -> None:
+        if call_id in self._timeouts:
+            timeout, seconds = self._timeouts[call_id]
+            timeout.deadline = anyio.current_time() + seconds + more_s
 
     async def _pause(self, seconds: float) -> None:
         """Wait until a call's state changes, or for that long."""
@@ -254,7 +300,7 @@ class ToolRound:
                 return Output(output) if isinstance(output, str) else output
             if source[0] not in servers:
                 raise ToolError(f"Not run: MCP server {source[0]!r} is no longer configured.")
-            return await servers[source[0]].call(source[1], arguments)
+            return await servers[source[0]].call(source[1], arguments, partial(self._report, call))
         except ToolError as error:
             return Output(str(error), is_error=True)
         except Exception as error:
@@ -284,18 +330,32 @@ class ToolRound:
             if output.reported:
                 change.also(subtasks.mark_reported, output.reported)
 
-        state = replace(self.states[call_id], output=output.text, is_error=output.is_error)
-        is_guarded = output.text.strip() and self._guardrails.covers("guard", state.call)
+        if parts := output.parts:
+            if self.states[call_id].status not in _WITH_THE_TOOL:
+                raise already_finished(call_id)
+            self._postpone(call_id, extraction.MESSAGE_S)  # The tool has answered in time.
+            parts = await extraction.with_text(parts)
+        state = replace(
+            self.states[call_id], output=output.text, parts=parts, is_error=output.is_error
+        )
+        has_text = output.text.strip() or any(part["type"] == "file" for part in parts)
+        is_guarded = has_text and self._guardrails.covers("guard", state.call)
         state = replace(state, status="screening" if is_guarded else "finished")
         await self._move(state, *_WITH_THE_TOOL, also=mark_reported)
 
-    async def _settle_approval(self, state: CallState, outcome: str) -> None:
+    async def _settle_approval(
+        self, state: CallState, outcome: str, also: Callable[[Change], None] = lambda change: None
+    ) -> None:
+        def resolve(change: Change) -> None:
+            change.events.append(resolved)
+            also(change)
+
         resolved = events.ApprovalResolved(
             turn_id=self._turn_id, approval_id=state.approval_id, outcome=outcome
         )
         source: CallStatus = "reviewing" if state.is_screened else "asking"
         try:
-            await self._move(state, source, also=lambda change: change.events.append(resolved))
+            await self._move(state, source, also=resolve)
         except Conflict:
             raise already_decided(state.approval_id) from None
 

@@ -10,7 +10,7 @@ import anyio
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Busy, NotFound, SessiondError, Unavailable
 from sessiond.core.ids import new_id
-from sessiond.core.messages import Message
+from sessiond.core.messages import Approval, Message
 from sessiond.core.threads import Thread
 from sessiond.core.turns import Turn, call_id_of
 from sessiond.prompt.sizes import sized
@@ -27,13 +27,15 @@ from sessiond.runtime.state.new_messages import as_text, request_message
 from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Tasks
+from sessiond.runtime.tools import standing_approvals
 from sessiond.runtime.tools.tool_round import ToolRound, already_decided, already_finished
+from sessiond.runtime.turns import reattaching
 from sessiond.runtime.turns.active_turn import ActiveTurn
 from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.state import TurnState
 from sessiond.store.database import Database
 from sessiond.store.queries import tool_calls, turns
-from sessiond.tools.builtin import Output
+from sessiond.tools.builtin import Output, Progress
 
 
 class TurnManager:
@@ -147,8 +149,18 @@ class TurnManager:
     async def respond(self, answer: params.ToolRespond) -> None:
         if (tools := await self._round_of(answer.call_id)) is None:
             raise already_finished(answer.call_id)
-        output = "" if answer.output is None else as_text(answer.output)
-        await tools.respond(answer.call_id, Output(output, answer.is_error))
+        if answer.content is not None:
+            output = Output.of(answer.content, answer.is_error)
+        else:
+            output = Output(
+                "" if answer.output is None else as_text(answer.output), answer.is_error
+            )
+        await tools.respond(answer.call_id, output)
+
+    async def report(self, said: params.ToolReport) -> None:
+        if (tools := await self._round_of(said.call_id)) is None:
+            raise already_finished(said.call_id)
+        await tools.report(said.call_id, Progress(said.text, said.progress, said.total))
 
     async def decide(self, answer: params.ApprovalRespond) -> None:
         call_id = call_id_of(answer.approval_id)
@@ -160,9 +172,30 @@ class TurnManager:
             ) from None
         if tools is None:
             raise already_decided(answer.approval_id)
-        await tools.decide(
-            answer.approval_id, "allowed" if answer.allow else "denied", answer.reason
-        )
+        if answer.always and standing_approvals.could_cover(state := tools.states[call_id]):
+            await self._allow_always(tools, answer.approval_id, state.call.name)
+        else:
+            outcome: Approval = "allowed" if answer.allow else "denied"
+            await tools.decide(answer.approval_id, outcome, answer.reason)
+
+    async def revoke(self, wanted: params.ApprovalRevoke) -> list[str]:
+        """Take back one standing approval, or all of them. Returns those that are left."""
+        async with self._cache.open(wanted.thread_id) as live:
+            root_id = live.thread.root_id
+        async with self._cache.serialized(root_id) as root:
+            kept = [n for n in root.thread.allowed_tools or () if wanted.name not in (None, n)]
+            standing_approvals.store(root, kept, change := root.change())
+            await root.commit(change)
+            return kept
+
+    async def _allow_always(self, tools: ToolRound, approval_id: str, name: str) -> None:
+        """Allow a call and, in the same commit, its tool. Then allow its calls that wait."""
+        async with self._cache.serialized(tools.root_id) as root:
+            names = {*(root.thread.allowed_tools or ()), name}
+            remember = partial(standing_approvals.store, root, names)
+            await tools.decide(approval_id, "allowed", also=remember)
+        for _, each in self.rounds_under(tools.root_id):
+            await each.allow_waiting(name)
 
     def launch(self, turn: ActiveTurn) -> None:
         """List a turn as active, and run it in the background."""
@@ -210,8 +243,7 @@ class TurnManager:
     ) -> results.TurnAccepted:
         turn_id, request = new_id("turn"), None
         if isinstance(wanted, params.TurnStart):
-            request = request_message(wanted, turn_id, self._clock)
-            (request,) = await sized([request], self._counter)
+            request = await self._request(live.thread, wanted, turn_id)
             steers = wanted.on_busy == "steer" and not isinstance(wanted, params.TurnEdit)
             if (
                 steers
@@ -231,6 +263,14 @@ class TurnManager:
         except BaseException:
             lock.dequeue()
             raise
+
+    async def _request(self, thread: Thread, wanted: params.TurnStart, turn_id: str) -> Message:
+        request, takes_pdfs = request_message(wanted, turn_id, self._clock), True
+        if request.parts:
+            limit = self._config.settings.limits.max_context_bytes
+            request = await reattaching.with_data(self._database, thread.identity, request, limit)
+            takes_pdfs = self._config.agent(thread, wanted.model).model.profile.pdfs
+        return (await sized([request], self._counter, takes_pdfs))[0]
 
     def _can_join(self, live: LiveThread, wanted: params.TurnStart) -> bool:
         """Whether a message asks for no other options or model than the running turn has."""

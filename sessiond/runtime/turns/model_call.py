@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core import workers
+from sessiond.core import attachments, references, workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import RequestRejected
-from sessiond.core.messages import Message
+from sessiond.core.messages import Annotation, Message
 from sessiond.core.threads import LastCall
 from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import ModelCall, Usage, prompt_cost_ratio
@@ -24,6 +24,7 @@ from sessiond.prompt.echoes import EchoFilter, echoes_of, is_parroted
 from sessiond.prompt.request import RequestBuilder
 from sessiond.prompt.sizes import sized
 from sessiond.prompt.tokens import TokenCounter
+from sessiond.protocol.events import ImageGenerated
 from sessiond.protocol.options import Chosen, is_forced
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.gateway import Gateway
@@ -149,12 +150,13 @@ class ModelCaller:
             reply.reasoning, model=model.name, note_depth=note_depth
         )
         calls = tuple(map(live.head.prefix.tools.unwrapped, reply.calls))
-        message = replace(self._message(stream, reply.text), calls=calls, reasoning=thought)
+        message = self._message(stream, reply.text, reply.annotations, reply.images)
+        message = replace(message, calls=calls, reasoning=thought)
         if CUT_OFF in self.warnings:
             self.warnings.remove(CUT_OFF)
             self.warn("An earlier reply was cut off at the model's limit on output.")
         self.refused = reply.refused
-        for warning in reply.all_warnings:
+        for warning in replace(reply, annotations=(), images=()).all_warnings:
             self.warn(warning)
         if self.echoed:
             self.warn("The model copied a note from its prompt, which was left out of the reply.")
@@ -162,8 +164,9 @@ class ModelCaller:
 
     def partial_reply(self) -> Message | None:
         """Return what had streamed when the turn was cut short, less half-written tool calls."""
-        if self._state.streaming and (text := self._state.streaming.so_far):
-            return replace(self._message(self._state.streaming, text), interrupted=True)
+        if (stream := self._state.streaming) and ((text := stream.so_far) or stream.images):
+            written = self._message(stream, text, stream.annotations, stream.images)
+            return replace(written, interrupted=True)
         return None
 
     def reset_reply(self) -> None:
@@ -177,7 +180,12 @@ class ModelCaller:
         self._unsaved.append(call)
 
     def account(self, change: Change) -> None:
-        """Add the calls that are not stored yet to `change`, so that they land with the reply."""
+        """Add the calls that are not stored yet to `change`, so that they land with the reply.
+
+        Also announce the images of that reply.
+        """
+        for reply in (each for each in change.messages if each.author == "model"):
+            change.events += _announced_images(reply)
         if self._unsaved:
             change.also(model_calls.record, list(self._unsaved))
             change.set(**self._learned, last_turn_at=change.now)
@@ -213,6 +221,7 @@ class ModelCaller:
                 reply = await self._gateway.complete(
                     agent.model, parts, reader or echoes, has_fallback=call.has_fallback
                 )
+                as_written = reply.text
                 if reader:
                     reply = reader.finish(reply, *await _scanned(reply, reader.read_ending))
                 reply = echoes.finish(reply)
@@ -223,6 +232,8 @@ class ModelCaller:
             reply = await self._with_written_calls(reply, stream)
             if is_forced(call.options.get("tool_choice")) and not reply.calls:
                 self.warn("tool_choice asked for a tool call, but the model made none.")
+        if not as_written.startswith(reply.text):
+            reply = replace(reply, annotations=tuple(map(Annotation.unplaced, reply.annotations)))
         # If it insists, the user may have asked to hear their own words again.
         if not self.echoed and not reply.calls and is_parroted(reply.text, notes):
             stream.reset()
@@ -326,10 +337,35 @@ class ModelCaller:
             message_id=named.id,
         )
 
-    def _message(self, stream: StreamingReply, text: str) -> Message:
-        now = self._clock.now()
-        written = Message(stream.message_id, "assistant", "model", text, now)
-        return replace(written, turn_id=self._turn_id, model=stream.model)
+    def _message(
+        self, stream: StreamingReply, text: str, cited: Sequence[Annotation], images: Sequence[str]
+    ) -> Message:
+        said = [{"type": "text", "text": text}] if text and images else []
+        return Message(
+            stream.message_id,
+            "assistant",
+            "model",
+            text,
+            self._clock.now(),
+            turn_id=self._turn_id,
+            model=stream.model,
+            parts=(*said, *map(attachments.image_part, images)),
+            annotations=tuple(each.within(len(text)) for each in cited),
+        )
+
+
+def _announced_images(reply: Message) -> list[ImageGenerated]:
+    return [
+        ImageGenerated(
+            turn_id=reply.turn_id,
+            message_id=reply.id,
+            attachment_id=found.attachment_id
+            if (found := references.of(reply.id, *each))
+            else None,
+        )
+        for each in enumerate(reply.parts)
+        if attachments.is_image(each[1])
+    ]
 
 
 async def _scanned(reply: Reply, scan: Callable[[], T]) -> T:

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ProviderError, SessiondError
 from sessiond.core.ids import new_id
-from sessiond.protocol import events
+from sessiond.core.messages import Annotation
+from sessiond.protocol import events, views
 from sessiond.providers.types import LostAttempts
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.turns.autosave import Autosave
@@ -25,6 +26,8 @@ class StreamingReply(LostAttempts):
         self.model = model
         self.first_text_at: int | None = None
         self.first_call_at: int | None = None
+        self.annotations: list[Annotation] = []
+        self.images: list[str] = []
         self._lock = lock
         self._live = lock.live
         self._turn_id = turn_id
@@ -71,6 +74,22 @@ class StreamingReply(LostAttempts):
         self.first_call_at = self.first_call_at or self._clock.now()
         super().calling()
 
+    def arguments(self, call_id: str, name: str, piece: str) -> None:
+        name = self._live.head.prefix.tools.from_wire(name)
+        self._emit(
+            events.ToolDelta(message_id=self.message_id, call_id=call_id, name=name, text=piece)
+        )
+        self._shown = True
+
+    def cited(self, annotation: Annotation) -> None:
+        self.annotations.append(annotation)
+        shown = views.annotation(annotation)
+        self._emit(events.AnnotationAdded(message_id=self.message_id, annotation=shown))
+        self._shown = True
+
+    def image(self, url: str) -> None:
+        self.images.append(url)
+
     def retrying(self, attempt: int, wait_s: float, error: ProviderError) -> None:
         super().retrying(attempt, wait_s, error)
         self.reset()
@@ -85,8 +104,9 @@ class StreamingReply(LostAttempts):
         self._emit(events.ModelLoading(model=self.model, stage=stage, done=done, total=total))
 
     def reset(self) -> None:
-        """Drop the text so far, and tell subscribers to do the same."""
+        """Drop the reply so far, and tell subscribers to do the same."""
         self.flush()
+        self.annotations, self.images = [], []
         if self._shown:
             self._pieces, self._offset, self._shown = [], 0, False
             self._emit(events.TextReset(message_id=self.message_id))

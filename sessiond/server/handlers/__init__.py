@@ -2,6 +2,7 @@
 
 from sessiond.server.handlers import (
     agent,
+    attachment,
     daemon,
     decisions,
     history,
@@ -23,6 +24,7 @@ METHODS = Methods(
         daemon,
         thread,
         history,
+        attachment,
         turn,
         tool,
         memory,

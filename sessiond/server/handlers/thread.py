@@ -139,7 +139,7 @@ async def subscribe(peer: Peer, request: params.ThreadSubscribe) -> results.Subs
                 "Read the thread again, and subscribe from the `seq` that thread/read gives.",
             )
         now = results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
-        peer.subscriptions.to_thread(live.id, request.after, now)
+        peer.subscriptions.to_thread(live.id, request.after, now, request.attachments)
         return now
 
 

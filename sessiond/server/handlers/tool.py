@@ -38,6 +38,15 @@ async def respond(peer: Peer, request: params.ToolRespond) -> None:
     await peer.host.turns.respond(request)
 
 
+@methods.add("tool/progress", raises=["not_found", "conflict"], repeatable=True, urgent=True)
+async def progress(peer: Peer, request: params.ToolReport) -> None:
+    """Say that a call is still running. Subscribers are told, and its timeout starts again.
+
+    It is a `conflict` if the call is over, and the tool can then stop.
+    """
+    await peer.host.turns.report(request)
+
+
 @methods.add("tool/search", raises=["not_found"], repeatable=True)
 async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
     """Rank a thread's tools for a query."""
@@ -65,6 +74,12 @@ async def search(peer: Peer, request: params.ToolSearch) -> results.FoundTools:
 async def decide(peer: Peer, request: params.ApprovalRespond) -> None:
     """Allow or deny a call. It is a `conflict` if the approval was already settled."""
     await peer.host.turns.decide(request)
+
+
+@methods.add("approval/revoke", raises=["not_found"], repeatable=True)
+async def revoke(peer: Peer, request: params.ApprovalRevoke) -> results.AllowedTools:
+    """Take back an approval that was given with `always`. `thread/get` lists them."""
+    return results.AllowedTools(allowed_tools=await peer.host.turns.revoke(request))
 
 
 @methods.add("approval/list", repeatable=True, route=Route.EVERY_DAEMON, query=True)

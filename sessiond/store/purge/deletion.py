@@ -33,7 +33,7 @@ _ON_LOAN = sa.exists().where(
     loans.c.end_depth > messages.c.depth,
 )
 _BURIED = sa.select(threads.c.pk).where(threads.c.deleted).correlate(None)
-_EMPTIED = ("external_id", "title", "tools_hash", "lock_holder", "assignment")
+_EMPTIED = ("external_id", "title", "tools_hash", "lock_holder", "assignment", "allowed_tools")
 _BURY = (
     *(table.delete().where(table.c.thread_pk == sa.bindparam("gone")) for table in _OWNED),
     threads.update()

@@ -238,7 +238,10 @@ def _masks(redaction: Redaction) -> dict[sa.Table, dict[str, Any]]:
             "queued_message": stored_message,
         },
         tables.steers: {"message": stored_message},
-        tables.tool_calls: {"output": redaction.text},
+        tables.tool_calls: {
+            "output": redaction.text,
+            "parts": lambda stored: {"parts": list(map(redaction.part, stored["parts"]))},
+        },
         events: {"data": event},
     }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sessiond.core import documents, references
 from sessiond.core.attachments import at, payload_path, put
 from sessiond.store import tables
 from sessiond.store.queries import blobs
@@ -16,13 +17,15 @@ Stored = list[tuple[int, Sequence[str], str]]
 
 
 def take_out(connection: sa.Connection, detail: dict[str, Any]) -> None:
-    """Move the attachments in a row's `detail` to the blobs."""
+    """Move the attachments in a row's `detail`, and the text of its documents, to the blobs."""
     parts, stored = list(detail["parts"]), []
     for index, part in enumerate(parts):
-        if (path := payload_path(part)) and len(payload := at(part, path)) > _KEPT_INLINE_CHARS:
-            stored.append((index, path, blobs.put(connection, payload)))
-            parts[index] = put(part, path, None)
-    detail |= {"parts": parts, "attached": stored}
+        for path in filter(None, (payload_path(part), documents.TEXT_PATH)):
+            if isinstance(text := at(part, path), str) and len(text) > _KEPT_INLINE_CHARS:
+                stored.append((index, path, blobs.put(connection, text)))
+                parts[index] = put(parts[index], path, None)
+    outlines = {str(index): references.outline(detail["parts"][index]) for index, _, _ in stored}
+    detail |= {"parts": parts, "attached": stored, "outlines": outlines}
 
 
 def link(connection: sa.Connection, rows: Sequence[dict[str, Any]]) -> None:
@@ -42,3 +45,41 @@ def put_back(
         payload = connection.scalar(sa.select(blobs.text_of(sa.literal(digest))))
         parts[index] = put(parts[index], tuple(path), payload)
     return tuple(parts)
+
+
+def abridged(connection: sa.Connection, detail: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+    """Return a row's parts with an outline in place of each attachment's data. Links stay whole."""
+    parts, outlines = list(detail["parts"]), detail.get("outlines", {})
+    for index, path, digest in detail["attached"]:
+        if known := outlines.get(str(index)):
+            parts[index] = references.abridged(parts[index], references.Outline(*known))
+        else:  # It is a link, or an earlier release stored it.
+            (whole,) = put_back(connection, [parts[index]], [(0, path, digest)])
+            found = references.outline(whole)
+            parts[index] = references.abridged(parts[index], found) if found else whole
+    return tuple(parts)
+
+
+def by_id(
+    connection: sa.Connection, attachment_id: str, identity: str | None
+) -> dict[str, Any] | None:
+    """Read the part of an attachment that a thread still has. With an `identity`, only its own."""
+    if (place := references.place_of(attachment_id)) is None:
+        return None
+    message_id, index = place
+    messages, threads, loans = tables.messages, tables.threads, tables.loans
+    is_lent = sa.exists().where(
+        loans.c.source_pk == messages.c.thread_pk,
+        loans.c.strand == messages.c.strand,
+        loans.c.end_depth > messages.c.depth,
+    )
+    query = sa.select(messages.c.detail).select_from(messages.join(threads))
+    query = query.where(messages.c.id == message_id, ~threads.c.deleted | is_lent)
+    if identity is not None:
+        query = query.where(threads.c.identity == identity)
+    detail = connection.scalar(query) or {}
+    if index >= len(parts := detail.get("parts", ())):
+        return None
+    stored = [each for each in detail.get("attached", ()) if each[0] == index]
+    part = put_back(connection, parts, stored)[index]
+    return part if references.of(message_id, index, part) else None

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sessiond.core.branches import Branch, Strand
 from sessiond.core.generations import Generation, before, since
-from sessiond.core.messages import Message, Reasoning, ToolCall, Verdict
+from sessiond.core.messages import Annotation, Message, Reasoning, ToolCall, Verdict
 from sessiond.protocol.paging import PageSize
 from sessiond.store import tables
 from sessiond.store.pages import size_of
@@ -31,6 +31,7 @@ _DETAILS = (
     "interrupted",
     "approval",
     "withheld",
+    "hides_media",
 )
 
 _INSERT = Prepared(messages.insert())
@@ -45,16 +46,20 @@ _READ = SELECT.where(*_IN_STRAND).order_by(messages.c.depth)
 _PKS = sa.select(sa.func.aggregate_strings(sa.cast(messages.c.pk, sa.Text), ",")).where(*_IN_STRAND)
 _HAS_ID = messages.c.id.in_(sa.bindparam("ids", expanding=True))
 _BY_ID = SELECT.where(_HAS_ID)
-_SIZE = size_of(messages.c.text, messages.c.detail) + (
+_OWN_SIZE = size_of(messages.c.text, messages.c.detail)
+_SIZE = _OWN_SIZE + (
     sa.select(sa.func.coalesce(sa.func.sum(size_of(tables.blobs.c.text)), 0))
     .select_from(tables.attachments.join(tables.blobs))
     .where(tables.attachments.c.message_id == messages.c.id)
     .scalar_subquery()
 )
-_SIZES = sa.select(messages.c.depth, _SIZE).where(*_IN_STRAND).limit(sa.bindparam("limit"))
 _SIZES_FROM = {
-    "oldest": _SIZES.order_by(messages.c.depth),
-    "newest": _SIZES.order_by(messages.c.depth.desc()),
+    (order, abridged): sa.select(messages.c.depth, _OWN_SIZE if abridged else _SIZE)
+    .where(*_IN_STRAND)
+    .limit(sa.bindparam("limit"))
+    .order_by(depth)
+    for order, depth in (("oldest", messages.c.depth), ("newest", messages.c.depth.desc()))
+    for abridged in (False, True)
 }
 _SIZES_BY_ID = sa.select(messages.c.id, _SIZE).where(_HAS_ID)
 _LAST_REQUEST = (
@@ -68,11 +73,13 @@ _TOKENS = sa.select(sa.func.coalesce(sa.func.sum(messages.c.tokens), 0)).where(*
 
 def to_row(message: Message) -> dict[str, Any]:
     detail = {name: value for name in _DETAILS if (value := getattr(message, name))}
-    for name in ("utc_offset", "shown_chars"):
+    for name in ("utc_offset", "shown_chars", "shown_file_bytes"):
         if (number := getattr(message, name)) is not None:
             detail[name] = number
     if message.calls:
         detail["calls"] = [_without_none(asdict(call)) for call in message.calls]
+    if message.annotations:
+        detail["annotations"] = [_without_none(asdict(each)) for each in message.annotations]
     if message.verdicts:
         detail["verdicts"] = list(map(asdict, message.verdicts))
     if message.reasoning:
@@ -87,10 +94,13 @@ def from_row(row: Mapping[Any, Any]) -> Message:
     """
     detail = dict(row["detail"] or {})
     detail.pop("attached", None)
+    detail.pop("outlines", None)
     if "reasoning" in detail:
         detail["reasoning"] = Reasoning(**detail["reasoning"])
     if "verdicts" in detail:
         detail["verdicts"] = tuple(Verdict(**each) for each in detail["verdicts"])
+    if "annotations" in detail:
+        detail["annotations"] = tuple(Annotation(**each) for each in detail["annotations"])
     if "parts" in detail:
         detail["parts"] = tuple(detail["parts"])
     if "calls" in detail:
@@ -98,10 +108,12 @@ def from_row(row: Mapping[Any, Any]) -> Message:
     return Message(**{name: row[name] for name in _COLUMNS}, **detail)
 
 
-def whole(connection: sa.Connection, row: Mapping[Any, Any]) -> Message:
-    """Build a message from a row, with its attachments' data."""
+def whole(connection: sa.Connection, row: Mapping[Any, Any], abridged: bool = False) -> Message:
+    """Build a message from a row, with its attachments' data or, if `abridged`, their outlines."""
     message = from_row(row)
     if message.parts and (stored := row["detail"].get("attached")):
+        if abridged:
+            return replace(message, parts=attachments.abridged(connection, row["detail"]))
         return replace(message, parts=attachments.put_back(connection, message.parts, stored))
     return message
 
@@ -117,9 +129,11 @@ def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) ->
         attachments.link(connection, rows)
 
 
-def read(connection: sa.Connection, branch: Branch, runs: Sequence[range]) -> list[Message]:
+def read(
+    connection: sa.Connection, branch: Branch, runs: Sequence[range], abridged: bool = False
+) -> list[Message]:
     return [
-        whole(connection, row)
+        whole(connection, row, abridged)
         for place in _places(branch, runs)
         for row in connection.execute(_READ, place).mappings()
     ]
@@ -131,22 +145,26 @@ def page(
     runs: Sequence[range],
     size: PageSize,
     order: Literal["oldest", "newest"] = "oldest",
+    abridged: bool = False,
 ) -> list[Message]:
-    """Read as many of the messages at `runs` as fit in a page, from one end."""
+    """Read as many of the messages at `runs` as fit in a page, from one end.
+
+    If `abridged`, their attachments are fit only to be sent by reference, and take no room.
+    """
     depths: list[int] = []
 
     def sizes() -> Iterator[int]:
         for place in _places(branch, runs, order == "newest"):
             wanted = place | {"limit": size.items - len(depths)}
-            for depth, taken in connection.execute(_SIZES_FROM[order], wanted):
+            for depth, taken in connection.execute(_SIZES_FROM[order, abridged], wanted):
                 depths.append(depth)
                 yield taken
 
     if not (count := size.fitting(sizes())):
         return []
     if order == "newest":
-        return read(connection, branch, since(runs, depths[count - 1]))[::-1]
-    return read(connection, branch, before(runs, depths[count - 1] + 1))
+        return read(connection, branch, since(runs, depths[count - 1]), abridged)[::-1]
+    return read(connection, branch, before(runs, depths[count - 1] + 1), abridged)
 
 
 def sizes(connection: sa.Connection, ids: Collection[str]) -> dict[str, int]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sessiond.core.messages import ToolCall, Verdict
 from sessiond.core.turns import CallState, CallStatus
-from sessiond.store.tables import tool_calls
+from sessiond.store.tables import threads, tool_calls
 
 _STORED = ("status", "output", "is_error", "approval", "expires_at", "withheld")
 
@@ -28,7 +28,7 @@ def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStat
 
 def mark_recorded(connection: sa.Connection, call_ids: Sequence[str]) -> None:
     update = tool_calls.update().where(tool_calls.c.id.in_(call_ids))
-    connection.execute(update.values(status="recorded", output=None, verdicts=None))
+    connection.execute(update.values(status="recorded", output=None, verdicts=None, parts=None))
 
 
 def exists(connection: sa.Connection, call_id: str) -> bool:
@@ -45,12 +45,20 @@ def unrecorded(connection: sa.Connection, calls: Sequence[ToolCall]) -> list[Cal
             call,
             **{name: getattr(row, name) for name in _STORED},
             verdicts=tuple(Verdict(**each) for each in row.verdicts or ()),
+            parts=tuple(row.parts["parts"]) if row.parts else (),
         )
         for call in calls
         if (row := rows.get(call.id))
     ]
 
 
+def set_allowed(connection: sa.Connection, thread_pk: int, names: list[str] | None) -> None:
+    """Store the tools that a thread's user has approved for good."""
+    connection.execute(threads.update().filter_by(pk=thread_pk), {"allowed_tools": names})
+
+
 def _to_row(state: CallState) -> dict[str, object]:
     verdicts = list(map(asdict, state.verdicts)) or None
-    return {name: getattr(state, name) for name in _STORED} | {"verdicts": verdicts}
+    # Under the key that a message has them, by which a purge finds the rows with files.
+    parts = {"parts": state.parts} if state.parts else None
+    return {name: getattr(state, name) for name in _STORED} | {"verdicts": verdicts, "parts": parts}

@@ -1,0 +1,1 @@
+"""Turns PDF and Word files into text."""

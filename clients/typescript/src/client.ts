@@ -1,5 +1,6 @@
 /** The client. */
 
+import { Attachment } from "./attachments.js";
 import { Link } from "./link.js";
 import type {
   Abortable,
@@ -70,6 +71,24 @@ export class Client {
   watchThreads(options: Abortable & { identity?: string } = {}): AsyncGenerator<Event, void> {
     const { identity = "default", signal } = options;
     return untilStopped(identityEvents(this.#link, identity, signal), this.#link, signal);
+  }
+
+  /** Fetches an attachment whole. With an `identity`, any other's is not found. */
+  async readAttachment(
+    attachment_id: string,
+    { identity, signal }: Abortable & { identity?: string } = {},
+  ): Promise<Attachment> {
+    const pieces: Buffer[] = [];
+    for (let offset = 0; ; ) {
+      const wanted = { attachment_id, identity, offset };
+      const found: Result<"attachment/read"> = await this.call("attachment/read", wanted, { signal });
+      pieces.push(Buffer.from(found.data, "base64"));
+      if (found.next_offset === null) {
+        const about = { name: found.name ?? undefined, mediaType: found.media_type };
+        return new Attachment(Buffer.concat(pieces), about);
+      }
+      offset = found.next_offset;
+    }
   }
 
   /** The providers, and whether each has a key. No key is ever sent back. */

@@ -88,6 +88,11 @@ export class Connection {
     }
   }
 
+  /** Sends a request that has no answer. A short one is written at once, so `close` may follow. */
+  notify(method: string, params: object): void {
+    if (!this.failure) this.#socket.write(`${JSON.stringify({ jsonrpc: "2.0", method, params })}\n`);
+  }
+
   /** Events that came before the connection ended are still read. */
   nextEvent(signal?: AbortSignal): Promise<Event> {
     return this.#until(() => this.#events.shift(), signal);

@@ -1,5 +1,6 @@
 /** The public names. */
 
+export { Attachment, type AttachmentOptions } from "./attachments.js";
 export { Client, type ThreadOptions } from "./client.js";
 export {
   Busy,

@@ -21,6 +21,10 @@ export class Link {
   readonly paths: Paths;
   /** What every call throws once the client is closed. */
   closed: Unavailable | undefined;
+  /** What to call as the client closes, while it can still `notify`. */
+  readonly beforeClose = new Set<() => void>();
+  /** The parameters for each method that sends messages. */
+  readonly withMessages: Pick<ClientOptions, "attachments">;
   readonly #env: Environment;
   readonly #command: readonly string[] | undefined;
   readonly #patienceMs: number;
@@ -35,6 +39,7 @@ export class Link {
     if (typeof patienceMs !== "number" || !(patienceMs >= 0)) {
       throw invalid(`\`patienceMs\` is ${patienceMs}.`, "Give 0 or more milliseconds.");
     }
+    this.withMessages = options.attachments ? { attachments: options.attachments } : {};
     this.#env = { ...process.env, ...env };
     this.paths = findPaths(this.#env, socket);
     this.#command = start ? [command].flat() : undefined;
@@ -75,7 +80,14 @@ export class Link {
     return this.#persist(() => this.#dial(true), ask, { signal, resend: true });
   }
 
+  /** Sends a notification, or drops it if there is no connection. */
+  notify<M extends Method>(method: M, params: Params<M>): void {
+    this.#shared?.notify(method, params);
+  }
+
   close(): void {
+    for (const last of this.beforeClose) last();
+    this.beforeClose.clear();
     const hint = "Make a new Client.";
     this.closed ??= new Unavailable("The client was closed.", { kind: "unavailable", hint });
     for (const connection of this.#open) connection.close(this.closed);

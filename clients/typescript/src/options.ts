@@ -27,6 +27,8 @@ export interface ClientOptions {
   env?: Readonly<Record<string, string | undefined>>;
   /** How long to wait for a daemon that has gone away. @default 30000 */
   patienceMs?: number;
+  /** By reference, messages come without their attachments' data, which `readAttachment` fetches. */
+  attachments?: "inline" | "reference";
 }
 
 export interface Abortable {

@@ -40,7 +40,7 @@ export class ThreadSubscription {
   async open(): Promise<void> {
     const [connection, subscribed] = await this.#link.subscribe(
       "thread/subscribe",
-      { thread_id: this.#threadId, after: this.#feed.cursor },
+      { thread_id: this.#threadId, after: this.#feed.cursor, ...this.#link.withMessages },
       this.#stop.signal,
     );
     this.#feed.attach(subscribed);

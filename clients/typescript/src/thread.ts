@@ -22,17 +22,17 @@ type Events = AsyncGenerator<Event, void>;
 type Starter = "turn/start" | "turn/edit" | "turn/regenerate";
 type Own<M extends MethodWith<"thread_id">> = Omit<Params<M>, "thread_id">;
 
-/** It holds the id, and the tools that it runs while one of its loops is being read. */
+/** It holds the id, and the tools that it runs for the turns that it starts or watches. */
 export class Thread {
   readonly id: string;
   readonly #link: Link;
-  #tools: readonly Tool[];
+  readonly #runner: ToolRunner;
 
   /** @internal */
   constructor(link: Link, id: string, tools: readonly Tool[]) {
     this.id = id;
     this.#link = link;
-    this.#tools = checked(tools);
+    this.#runner = new ToolRunner(link, id, checked(tools));
   }
 
   /** Starts a turn when first iterated, and yields its events through `turn.finished`. */
@@ -66,7 +66,8 @@ export class Thread {
   async read(): Promise<{ messages: Message[]; seq: number }> {
     const messages: Message[] = [];
     for (let cursor: string | null = null; ; ) {
-      const page: Result<"thread/read"> = await this.call("thread/read", { cursor });
+      const wanted: Own<"thread/read"> = { cursor, ...this.#link.withMessages };
+      const page: Result<"thread/read"> = await this.call("thread/read", wanted);
       messages.push(...page.messages);
       if (!(cursor = page.next_cursor)) return { messages, seq: page.seq };
     }
@@ -75,7 +76,8 @@ export class Thread {
   /** Replaces the tools that the model is offered, and that this handle runs. */
   async setTools(tools: readonly Tool[]): Promise<void> {
     await this.call("thread/update", { tools: schemasOf(tools) });
-    this.#tools = tools;
+    this.#runner.tools = tools;
+    this.#runner.wake();
   }
 
   /** Any method that takes a `thread_id`, with this thread's filled in. */
@@ -89,8 +91,14 @@ export class Thread {
   async *#watch({ after, signal }: WatchOptions): Events {
     const events = new ThreadSubscription(this.#link, this.id, after, signal);
     try {
-      const next = await this.#follow(events, signal);
-      for (let event; event?.type !== "thread.deleted"; ) yield (event = await next());
+      await events.open();
+      this.#runner.wake();
+      for (let event; event?.type !== "thread.deleted"; ) {
+        event = await events.next();
+        this.#runner.see(event);
+        if (event.type === "tool.requested") this.#runner.wake();
+        yield event;
+      }
     } finally {
       events.close();
     }
@@ -99,13 +107,16 @@ export class Thread {
   async *#turn(method: Starter, { signal, ...params }: Own<"turn/start"> & Abortable): Events {
     const events = new ThreadSubscription(this.#link, this.id, undefined, signal);
     try {
-      const next = await this.#follow(events, signal);
-      const { turn_id } = await this.call(method, params, { signal });
+      await events.open();
+      // Even if the wait is aborted, the turn may have begun.
+      const started = this.call(method, params, { signal }).finally(() => this.#runner.wake());
+      const { turn_id } = await started;
       // A key of the caller's may name a turn that ended long ago, and has no events to come.
       const now = params.idempotency_key ? await this.call("thread/get", {}, { signal }) : null;
       const endedBy = now && !isUnderWay(turn_id, now) ? now.seq : Infinity;
       while (!events.isPast(endedBy)) {
-        const event = await next();
+        const event = await events.next();
+        this.#runner.see(event);
         if (event.type === "thread.deleted") {
           const data = { kind: "not_found", hint: "List threads with thread/list." };
           throw new NotFound(`Thread ${this.id} was deleted.`, data);
@@ -119,22 +130,6 @@ export class Thread {
     } finally {
       events.close();
     }
-  }
-
-  /** Subscribes, and takes up the calls that already wait. Gives the way to read each event. */
-  async #follow(events: ThreadSubscription, signal?: AbortSignal): Promise<() => Promise<Event>> {
-    const find = (name: string) => this.#tools.find((tool) => tool.name === name);
-    const runner = new ToolRunner(this.#link, this.id, find, (error) => events.fail(error));
-    await events.open();
-    if (this.#tools.length) {
-      const { pending_calls } = await this.call("thread/get", {}, { signal });
-      for (const call of pending_calls) if (!call.claimed) runner.offer(call);
-    }
-    return async () => {
-      const event = await events.next();
-      runner.see(event);
-      return event;
-    };
   }
 }
 

@@ -7,6 +7,8 @@ export interface ToolContext {
   thread_id: string;
   /** Aborted when the daemon gives the call up, as when its turn is cancelled. */
   signal: AbortSignal;
+  /** Tells the user that the tool is still at work, and starts its timeout again. */
+  reportProgress(text?: string, amount?: { progress?: number; total?: number }): void;
 }
 
 export interface ToolOptions {
@@ -19,7 +21,10 @@ export interface ToolOptions {
 
 export interface Tool extends Readonly<ToolOptions> {
   readonly name: string;
-  /** Returns text or any JSON value. If it throws, the model is told the error's message. */
+  /**
+   * Returns text, any JSON value, an `Attachment`, or a list of attachments and text. If it throws,
+   * the model is told the error's message.
+   */
   run(args: any, context: ToolContext): unknown;
 }
 

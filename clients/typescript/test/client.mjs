@@ -186,3 +186,50 @@ test("it starts a daemon, even under a long path, or says why it could not", asy
     await rig("end", status.pid, own.socket);
   }
 });
+
+test("a turn's tools are served after the app has stopped reading", async () => {
+  await rig("use", ["step", {}]);
+  await rig("use", ["step", { again: true }]);
+  let runs = 0;
+  const thread = await host.createThread({ tools: [tool(() => ++runs, { name: "step" })] });
+  let turn_id;
+  for await ({ turn_id } of thread.send("Go")) break;
+  assert.equal((await host.call("turn/wait", { turn_id })).status, "completed");
+  assert.equal(runs, 2);
+});
+
+test("a client that closes fails the call that it was running", async () => {
+  await rig("use", ["slow", {}]);
+  const own = new Client();
+  let aborted;
+  const slow = tool(function slow(_, { signal }) {
+    aborted = once(signal, "abort");
+    setImmediate(() => own.close());
+    return aborted;
+  });
+  const thread = await own.createThread({ tools: [slow] });
+  let turn_id;
+  for await ({ turn_id } of thread.send("Go")) break;
+  await host.call("turn/wait", { turn_id });
+  await aborted;
+  assert.match((await host.thread(thread.id).read()).messages[2].text, /app closed/);
+});
+
+test("a tool reports progress and returns a file, which is read by reference", async () => {
+  await rig("use", ["fetch", {}]);
+  const own = new Client({ attachments: "reference" });
+  const data = Buffer.from("Bees hum");
+  const fetch = tool(function fetch(_, { reportProgress }) {
+    reportProgress("Half", { progress: 1, total: 2 });
+    return ["Found", new sessiond.Attachment(data, { name: "a.txt" })];
+  });
+  const thread = await own.createThread({ tools: [fetch] });
+  const events = await collect(thread.send("Go"));
+  assert.deepEqual(ofType(events, "tool.progress").map((e) => [e.text, e.total]), [["Half", 2]]);
+  const result = (await thread.read()).messages[2];
+  assert.deepEqual(ofType(events, "message.added")[2].message, result);
+  assert.deepEqual(result.content.map((part) => part.type), ["text", "attachment"]);
+  const file = await own.readAttachment(result.attachments[0].attachment_id);
+  assert.deepEqual([file.data, file.name, file.mediaType], [data, "a.txt", "text/plain"]);
+  own.close();
+});

@@ -81,6 +81,13 @@ def check(rpc, provider, name, wire, body, status=200):
         usage=tuple(usage[each] or 0 for each in counts),
         cost=usage["cost"],
         loses_something="does not keep" in str(ended["warnings"]),
+        cited=[
+            (
+                each["url"],
+                each["end_index"] and reply["text"][each["start_index"] : each["end_index"]],
+            )
+            for each in reply.get("annotations", ())
+        ],
     )
 
 
@@ -114,7 +121,7 @@ def chat_twin():
     said = {"content": [thought, {"type": "text", "text": "Hi"}], "tool_calls": [used]}
     usage = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 30, "num_cached_tokens": 4}
     choice = {"delta": said, "finish_reason": "tool_calls"}
-    return as_stream([{"choices": [choice], "citations": ["a"], "usage": usage}])
+    return as_stream([{"choices": [choice], "citations": ["https://a.example"], "usage": usage}])
 
 
 def messages_twin():
@@ -132,9 +139,10 @@ def messages_twin():
 
 
 def responses_twin():
+    cited = {"url": "https://a.example", "start_index": 1, "end_index": 3}
     output = [
         {"type": "reasoning", "id": "r", "summary": [{"text": "One"}, {"text": "Two"}]},
-        {"type": "message", "id": "m", "content": [{"text": "Hello", "annotations": [{}]}]},
+        {"type": "message", "id": "m", "content": [{"text": "Hello", "annotations": [cited]}]},
         {"type": "function_call", "id": "f", "name": "look", "arguments": "{}"},
     ]
     usage = {"input_tokens": 9, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 4}}

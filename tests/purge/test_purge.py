@@ -95,7 +95,8 @@ def spread(rpc, provider, **owner):
     rpc("memory/edit", memory_id=memory["memory_id"], text=f"The vault opens with {SECRET}")
     provider.script(use(("clock", {"path": SECRET}), ("lock", {"path": SECRET})))
     busy.start("What is the marina gate code?")
-    rpc("tool/respond", call_id=rpc.event("tool.requested")["call_id"], output=SECRET)
+    content = [{"type": "text", "text": SECRET}, files[0]]
+    rpc("tool/respond", call_id=rpc.event("tool.requested")["call_id"], content=content)
     rpc.event("approval.requested")
     busy.start(f"Steered {SECRET}", on_busy="steer")
     busy.start(f"Queued {SECRET}", options={"output_schema": {"description": SECRET}})

@@ -16,7 +16,7 @@ from tests.support import console
 from tests.support.daemons import ROOT
 from tests.support.provider import RESET, Failure, delta, say, use
 from tests.support.rpc import Rpc, RpcError
-from tests.support.samples import chatter, tool
+from tests.support.samples import PNG, chatter, tool
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_every_method_and_event_of_a_real_daemon_fits_it(document, daemon, provi
         rpc("provider/remove_key", provider="groq")
         rpc("identity/subscribe")
         thread = rpc.thread(tools=[tool("fetch")], metadata={"a": [1]}).watched()
-        for step in (run_turns, remember, reshape, inspect, transfer, misuse, clear_up):
+        for step in (run_turns, draw, remember, reshape, inspect, transfer, misuse, clear_up):
             step(rpc, thread, provider)
     finally:
         rpc.close()
@@ -116,6 +116,21 @@ def test_every_method_and_event_of_a_real_daemon_fits_it(document, daemon, provi
     assert unseen == {"model.loading", "subscription.lagged"}
     numbered = {event["type"] for event in rpc.events if "seq" in event}
     assert numbered == {name for name, kind in rpc.kinds.items() if kind["durable"]}
+
+
+def draw(rpc, thread, provider):
+    own = rpc.thread(tools=[tool("paint")]).watched()
+    cited = [{"type": "url_citation", "url_citation": {"url": "https://example.com"}}]
+    made = delta(annotations=cited, images=[{"type": "image_url", "image_url": {"url": PNG}}])
+    provider.script(use(("paint", {})), say("Done", made))
+    turn_id = own.start()
+    call_id = rpc.event("tool.requested", turn_id=turn_id)["call_id"]
+    rpc("tool/progress", call_id=call_id, text="Half")
+    rpc("tool/respond", call_id=call_id, content=[{"type": "text", "text": "Painted"}])
+    rpc("turn/wait", turn_id=turn_id)
+    rpc("attachment/read", attachment_id=rpc.event("image.generated")["attachment_id"])
+    own("thread/read", attachments="reference")
+    own("approval/revoke")
 
 
 def run_turns(rpc, thread, provider):

@@ -5,7 +5,9 @@ speaks the protocol by itself, since the SDK takes seconds to import.
 
 It lists its tools two to a page, and one more for each FOLDER/*.tool file. It notes each start and
 each call in FOLDER/log. Its instructions are in FOLDER/instructions. If FOLDER/result exists, that
-JSON is the result of any call. Over HTTP, if FOLDER/refuse exists, it answers every request with
+JSON is the result of any call. If FOLDER/progress exists, a call first reports progress that many
+times, a twentieth of a second apart.
+Over HTTP, if FOLDER/refuse exists, it answers every request with
 the status that is written there.
 """
 
@@ -59,6 +61,15 @@ async def call_tool(name, arguments, headers):
     return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}
 
 
+async def report_progress(params):
+    total, token = int(given("progress") or 0), params.get("_meta", {}).get("progressToken")
+    for done in range(total):
+        said = {"progressToken": token, "progress": done, "total": total, "message": f"step {done}"}
+        notice = {"jsonrpc": "2.0", "method": "notifications/progress", "params": said}
+        print(json.dumps(notice), flush=True)
+        await asyncio.sleep(0.05)
+
+
 async def answer(request):
     params = request.get("params") or {}
     match request["method"]:
@@ -69,6 +80,7 @@ async def answer(request):
         case "tools/list":
             reply = {"result": list_tools(params.get("cursor"))}
         case "tools/call":
+            await report_progress(params)
             reply = {"result": await call_tool(params["name"], params.get("arguments"), {})}
         case _:
             reply = {"error": {"code": -32601, "message": "Method not found"}}

@@ -45,6 +45,9 @@ def check_request(body, headers, issued=()):
         require(blocks, f"{at} is empty")
         answered = [block.get("tool_use_id") for block in blocks[: len(awaited)]]
         require(answered == awaited, f"{at} must begin with the results of the calls before it")
+        for inner in (block["content"] for block in blocks[: len(awaited)]):
+            for block in inner if isinstance(inner, list) else ():
+                _check_block(body, index, block)
         for block in blocks[len(awaited) :]:
             if block.get("signature") not in issued:
                 _check_block(body, index, block)
@@ -101,6 +104,13 @@ class Translator:
             sent += self._delta("thinking_delta", thinking=thought)
         if text := delta.get("content"):
             sent += self._block("text", text="") + self._delta("text_delta", text=text)
+        for cited in (each["url_citation"] for each in delta.get("annotations", ())):
+            found = {"type": "web_search_result_location", "url": cited["url"]}
+            sent += self._delta("citations_delta", citation=found | {"title": cited["title"]})
+        for image in delta.get("images", ()):
+            kind, _, data = image["image_url"]["url"].removeprefix("data:").partition(";base64,")
+            source = {"type": "base64", "media_type": kind, "data": data}
+            sent += self._close() + self._block("image", source=source)
         for call in delta.get("tool_calls", ()):
             function = call["function"]
             if function["name"]:

@@ -18,6 +18,8 @@ class Reading:
     """The tokens of input, those read from the cache and written to it, and those of output."""
     cost: float | None = None
     loses_something: bool = False
+    cited: list = field(default_factory=list)
+    """Each is a URL and the words of the reply that it supports, if those are known."""
 
 
 def events_of(body):
@@ -28,7 +30,7 @@ def events_of(body):
 def of_chat(chunks):
     found, calls = Reading(), {}
     for chunk in chunks:
-        found.loses_something |= bool(chunk.get("citations"))
+        found.cited = [(url, None) for url in chunk.get("citations", ())] or found.cited
         for choice in chunk.get("choices") or []:
             said = choice.get("delta") or choice.get("message") or {}
             content = said.get("content") or ""
@@ -66,7 +68,8 @@ def of_message(message):
         reasoning="".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
         calls=[(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"],
         usage=(usage["input_tokens"] + read + written, read, written, usage["output_tokens"]),
-        loses_something=any(each["type"] not in known or each.get("citations") for each in blocks),
+        loses_something=any(each["type"] not in known for each in blocks),
+        cited=[(c["url"], each["text"]) for each in blocks for c in each.get("citations") or ()],
     )
 
 
@@ -75,7 +78,11 @@ def of_response(response):
     for item in response["output"]:
         if item["type"] == "message":
             texts.append("".join(part["text"] for part in item["content"]))
-            found.loses_something |= any(part.get("annotations") for part in item["content"])
+            found.cited += [
+                (cited["url"], part["text"][cited["start_index"] : cited["end_index"]])
+                for part in item["content"]
+                for cited in part.get("annotations") or ()
+            ]
         elif item["type"] == "reasoning":
             thoughts += [part["text"] for part in item.get("content") or item["summary"]]
         elif item["type"] == "function_call":

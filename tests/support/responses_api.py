@@ -59,6 +59,8 @@ def check_request(body, account="", more_fields=(), issued=()):
         elif kind == "function_call_output":
             require(item["call_id"] in awaited, "No tool call found for function call output")
             awaited.remove(item["call_id"])
+            if isinstance(item["output"], list):
+                _check_message(at, {"role": "user", "content": item["output"]})
         elif kind == "reasoning":
             _check_reasoning(at, item, {encrypted(account, body["model"], item["id"]), *issued})
         else:
@@ -139,6 +141,13 @@ class Translator:
                 )
         if text := delta.get("content"):
             sent += self._text(text, {"phase": delta["phase"]} if "phase" in delta else {})
+        for cited in delta.get("annotations", ()):
+            flat = {"type": "url_citation", **cited["url_citation"]}
+            self._open["content"][0].setdefault("annotations", []).append(flat)
+            sent += self._of_item("output_text.annotation.added", content_index=0, annotation=flat)
+        for image in delta.get("images", ()):
+            sent += self._close() + self._begin("ig", type="image_generation_call", result=None)
+            self._open["result"] = image["image_url"]["url"].partition(",")[2]
         for call in delta.get("tool_calls", ()):
             name, arguments = call["function"]["name"], call["function"]["arguments"]
             if name:

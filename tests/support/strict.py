@@ -55,6 +55,8 @@ def check_request(body, several_system_messages=False, more_fields=()):
             require(
                 part["type"] != "image_url" or is_image(part["image_url"]["url"]), f"{at}: image"
             )
+        if role != "user" and isinstance(content, list):
+            require({part["type"] for part in content} == {"text"}, f"{at} can hold only text")
         if role == "tool":
             require(awaited[:1] == [message["tool_call_id"]], f"{at} answers no call")
             awaited.pop(0)

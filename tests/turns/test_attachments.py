@@ -45,9 +45,9 @@ def claude(daemon, provider):
     return daemon.start(lab={"api": "anthropic"})
 
 
-def in_layout_1(daemon, thread):
+def in_layout(number, daemon, thread):
     daemon.stop()
-    daemon.sql("UPDATE generations SET layout = 1")
+    daemon.sql(f"UPDATE generations SET layout = {number}")
     return daemon.start().on(thread)
 
 
@@ -87,7 +87,7 @@ def test_the_presets_limit_on_pixels_leaves_a_released_digest_as_it_was(daemon, 
 def test_layout_1_keeps_its_bytes_until_the_provider_refuses_them(daemon, provider, claude):
     thread = claude.thread()
     thread.turn()
-    thread, shots = in_layout_1(daemon, thread), [screenshot(number) for number in range(21)]
+    thread, shots = in_layout(1, daemon, thread), [screenshot(number) for number in range(21)]
     large = file_part("large.pdf", PDF + bytes(3_750_000) + b"%%EOF")
     warnings = send(thread, *map(image_part, [*shots[:20], b"?"]), file_part("a.bin", b"\0"), large)
     assert images_in(provider.last()) == shots[:20] and thread.reasons() == ["start"]
@@ -107,7 +107,7 @@ def test_layout_1_keeps_its_bytes_until_the_provider_refuses_them(daemon, provid
 def test_another_refusal_leaves_layout_1_alone(daemon, provider, claude):
     thread = claude.thread()
     send(thread, image_part(DOT))
-    thread = in_layout_1(daemon, thread)
+    thread = in_layout(1, daemon, thread)
     provider.script(Failure(400))
     assert thread.turn()["status"] == "failed" and thread.reasons() == ["start"]
 
@@ -169,13 +169,19 @@ def test_a_move_to_a_model_that_takes_no_images_warns_once(daemon, provider):
     assert thread.turn()["warnings"] == []
 
 
-def test_an_attachment_of_a_tools_result_is_named(daemon, provider, rpc):
+def test_an_appended_results_image_is_sent_but_earlier_layouts_keep_their_bytes(
+    daemon, provider, rpc
+):
     thread, shot = rpc.thread(), result("a", [file_part("screen.png", DOT)])
     thread.append([user("Look"), assistant(None, ("a", "look", {})), shot])
-    (warning,) = thread.turn()["warnings"]
-    assert "screen.png" in warning and "only a user's message" in warning
-    assert "screen.png" in text_of(provider.last(), "tool")
-    assert in_layout_1(daemon, thread).turn()["warnings"] == []
+    assert thread.turn()["warnings"] == [] and "image_url" in text_of(provider.last(), "user")
+    in_layout(2, daemon, thread).turn()
+    assert "image_url" not in text_of(provider.last())
+    assert text_of(provider.last(), "tool") == (
+        '(an attachment that is not shown: attachment 1 ("screen.png"); '
+        "only a user's message can carry one)"
+    )
+    assert in_layout(1, daemon, thread).turn()["warnings"] == []
     assert text_of(provider.last(), "tool") == "(no output)"
 
 

@@ -1,4 +1,5 @@
-"""Gives threads scopes, instructions, a status and a lifetime, and marks unremembered messages."""
+"""Gives threads scopes, instructions, a status, a lifetime and standing approvals, marks
+unremembered messages, and lets a waiting tool result hold files."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +17,8 @@ def upgrade() -> None:
     for name in ("auto_title", "ephemeral", "last_turn_failed"):
         op.add_column("threads", _flag(name))
     op.add_column("threads", sa.Column("asking", sa.JSON()))
+    op.add_column("threads", sa.Column("allowed_tools", sa.JSON()))
+    op.add_column("tool_calls", sa.Column("parts", sa.JSON()))
     op.add_column("thread_details", sa.Column("instructions", sa.Text()))
     op.add_column("messages", _flag("off_record"))
     op.execute(

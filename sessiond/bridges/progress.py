@@ -14,6 +14,8 @@ def remark(event: events.Event) -> str | None:
             return f"the result of {message.name} is withheld; to release it: {command}"
         case events.SubagentStarted():
             return f"sub-agent {event.subagent_id}: {event.title}"
+        case events.ToolProgress(text=str(text)):
+            return f"{event.name}: {text}"
         case events.TurnQueued():
             return "waiting for the thread's other turn"
         case events.TurnRetrying(model=str(model)):

@@ -17,6 +17,7 @@ COMMANDS = {
     "agent": "commands.agent:agent",
     "approval": "commands.approval:approval",
     "ask": "chat.commands:ask",
+    "attachment": "commands.attachment:attachment",
     "chat": "chat.commands:chat",
     "completion": "commands.introspect:completion",
     "config": "commands.config:config",

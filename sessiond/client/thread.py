@@ -138,11 +138,13 @@ class AsyncThread:
             thread_id=self.id,
             generation=generation,
             order=order,
+            **self._session.with_messages,
         )
 
     async def message(self, message_id: str) -> results.Message:
         """Read one message of any of its branches."""
-        return await self._get(results.Message, "message/get", message_id=message_id)
+        wanted = {"message_id": message_id, **self._session.with_messages}
+        return await self._get(results.Message, "message/get", **wanted)
 
     async def switch(self, message_id: str) -> int:
         """Go to the branch through a message, such as one of `sibling_ids`."""
@@ -175,6 +177,10 @@ class AsyncThread:
 
     async def search_tools(self, query: str, *, limit: int = 5) -> list[results.FoundTool]:
         return (await self._get(results.FoundTools, "tool/search", query=query, limit=limit)).tools
+
+    async def revoke_approval(self, name: str | None = None) -> list[str]:
+        """Have a tool that was allowed `always` ask again, or all of them. Returns the others."""
+        return (await self._get(results.AllowedTools, "approval/revoke", name=name)).allowed_tools
 
     async def uncompact(self) -> int:
         return (await self._get(results.Opened, "thread/uncompact")).generation

@@ -118,6 +118,7 @@ threads = sa.Table(
     _required("ephemeral", sa.Boolean, server_default=sa.false()),
     _required("last_turn_failed", sa.Boolean, server_default=sa.false()),
     sa.Column("asking", Json, info=_NO_USER_TEXT),
+    sa.Column("allowed_tools", Json, info=_REPORTED),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
@@ -312,6 +313,7 @@ tool_calls = sa.Table(
     sa.Column("output", sa.Text, info=_MASKED),
     sa.Column("verdicts", Json, info=_NO_USER_TEXT),
     _required("withheld", sa.Boolean),
+    sa.Column("parts", Json, info=_MASKED),
 )
 
 # It holds no text, and outlives its thread, so that what was spent stays spent.

@@ -33,12 +33,12 @@ AT_END = {"last_write_at", "pins", "mined_length", "token_scale"}
 _OF_THREAD = {"pk", "id", "identity", "head", "length", "tip_id", "last_seq", "tokens"}
 _OF_LOCK = {"lock_holder", "fence"}
 _OF_SCHEDULER = {
-    *("last_turn_at", "last_call", "last_turn_failed", "asking", "ephemeral"),
+    *("last_turn_at", "last_call", "last_turn_failed", "asking"),
     *("idle_mark", "idle_failures", "idle_retry_at"),
     *("mining_failures", "unusable_answers", "mining_retry_at"),
 }
 _LOCAL: dict[type, set[str]] = {
-    Thread: _OF_THREAD | _OF_LOCK | _OF_SCHEDULER,
+    Thread: _OF_THREAD | _OF_LOCK | _OF_SCHEDULER | {"ephemeral"},
     Generation: {"number", "branch", "final_length", "final_tokens"},
     Message: {"depth"},
     Memory: {"identity"},
@@ -112,7 +112,11 @@ def message(fields: Fields) -> Message:
     _require(read.turn_id is None or _is_id("turn", read.turn_id), "message", "`turn_id`")
     _checked(Content, list(read.parts), "message")
     _require(_are_times(read.created_at), "message", "`created_at`")
-    _require(_are_counts(read.tokens, read.shown_chars or 0), "message", "a size")
+    _require(
+        _are_counts(read.tokens, read.shown_chars or 0, read.shown_file_bytes or 0),
+        "message",
+        "a size",
+    )
     _require(abs(read.utc_offset or 0) < 24 * 60, "message", "`utc_offset`")
     return read
 

@@ -1,6 +1,9 @@
 """Projects, versions and temporary chats, from the command line."""
 
+import re
+
 from tests.support.learning import block
+from tests.support.provider import use
 from tests.support.samples import text_of
 
 
@@ -40,3 +43,18 @@ def test_a_temporary_chat_leaves_nothing(daemon, rpc):
     thread = rpc.thread(ephemeral=True)
     thread.turn("wombat")
     assert "wombat" in daemon.cli("thread", "show", thread.id).stdout
+
+
+def test_a_file_is_named_in_a_thread_and_can_be_saved(daemon, rpc, home):
+    (home / "lease.txt").write_text("The rent is 900.")
+    daemon.cli("ask", "--attach", str(home / "lease.txt"), "Read it")
+    shown = re.search(r"\[lease.txt, 16 bytes: (\S+)]", daemon.cli("thread", "show").stdout)
+    daemon.cli("attachment", shown[1], "-o", str(home / "copy.txt"))
+    assert (home / "copy.txt").read_text() == "The rent is 900."
+
+
+def test_the_chat_can_allow_a_tool_always(daemon, provider):
+    daemon.start(tools={"permissions": {"history": "ask"}})
+    provider.script(*[use(("history", {"query": word})) for word in ("one", "two")])
+    assert daemon.cli("chat", input="hi\na\n").stderr.count("wants to use") == 1
+    assert text_of(provider.last(), "tool").count("Nothing has been folded") == 2

@@ -54,6 +54,39 @@ export interface Agents {
   agents: AgentInfo[];
 }
 
+/** The tools that run in a thread without asking, because they were approved with `always`. */
+export interface AllowedTools {
+  allowed_tools: string[];
+}
+
+/** A source that a reply cites. Its words are the provider's, or a web page's. */
+export interface Annotation {
+  /** `url_citation` or `file_citation`. */
+  type: string;
+  /** It begins with `http://` or `https://`. */
+  url: string | null;
+  title: string | null;
+  /** The source's own words. */
+  cited_text: string | null;
+  /** The provider's id for a file. */
+  file_id: string | null;
+  /** With `end_index`, the span of the message's `text` that it supports, in code points. */
+  start_index: number | null;
+  end_index: number | null;
+}
+
+/** The reply that is streaming cites a source. Its `message.added` has them all. */
+export interface AnnotationAdded {
+  type: "annotation.added";
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+  annotation: Annotation;
+}
+
 /** The ids of the messages that were added to a thread. */
 export interface Appended {
   /** One for each message. */
@@ -75,6 +108,8 @@ export interface ApprovalRequested {
   expires_at: string;
   /** Set when it is a rail that asks. */
   verdict: Verdict | null;
+  /** Whether `always` would cover the tool's later calls. */
+  can_always: boolean;
   /** The sub-agent's thread, if it comes from one. */
   subagent_id: string | null;
   /** Set, with no `seq`, on the copy that an identity's subscribers get. */
@@ -100,6 +135,32 @@ export interface ApprovalResolved {
 /** The approvals that wait for an answer. */
 export interface Approvals {
   approvals: PendingApproval[];
+}
+
+/** The bytes of an attachment, or a stretch of them. */
+export interface AttachmentData {
+  /** Pass it to `attachment/read`. */
+  attachment_id: string;
+  name: string | null;
+  /** Going by its first bytes, its data URL or its name. */
+  media_type: string;
+  /** In bytes. */
+  size: number;
+  /** In base64. */
+  data: string;
+  /** Pass it as `offset` for the bytes that follow. Null at the end. */
+  next_offset: number | null;
+}
+
+/** An image or a file of a message, without its data. */
+export interface AttachmentInfo {
+  /** Pass it to `attachment/read`. */
+  attachment_id: string;
+  name: string | null;
+  /** Going by its first bytes, its data URL or its name. */
+  media_type: string;
+  /** In bytes. */
+  size: number;
 }
 
 /** The state of a circuit breaker, which pauses work that keeps failing. */
@@ -422,6 +483,19 @@ export interface IdleJob {
   due_at: string | null;
 }
 
+/** The reply that was just added holds an image that the model made. */
+export interface ImageGenerated {
+  type: "image.generated";
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+  /** Null if the provider gave only a link, which is in the message's `content`. */
+  attachment_id: string | null;
+}
+
 /** How many memories an import added, and how many were already known. */
 export interface Imported {
   added: number;
@@ -624,8 +698,12 @@ export interface Message {
   name: string | null;
   /** The model that wrote it, if sessiond called one. Schema 0001 did not record it. */
   model: string | null;
-  /** Its OpenAI content parts, if it has more than text. */
+  /** Its OpenAI content parts, if it has more than text. By reference, each attachment's part is only `{"type": "attachment", "attachment_id"}`. */
   content: Record<string, unknown>[] | null;
+  /** The images and files in `content`, in order. A link to an image is not one. */
+  attachments: AttachmentInfo[];
+  /** The sources that a reply cites. */
+  annotations: Annotation[];
   context: string | null;
   tool_calls: ToolCall[];
   /** On a tool's result, the call that it answers. */
@@ -797,6 +875,8 @@ export interface PendingApproval {
   arguments: Record<string, unknown>;
   expires_at: string;
   verdict: Verdict | null;
+  /** Whether `always` would cover the tool's later calls. Not so for a rail's, or a plan's. */
+  can_always: boolean;
   /** Set when it is the call's result that is in question. */
   output: string | null;
   /** The sub-agent's thread, if it comes from one. */
@@ -1103,7 +1183,7 @@ export interface TextDelta {
   offset: number;
 }
 
-/** Discard this message's text and reasoning so far: the call is being retried. */
+/** Discard all that has streamed of this message: the call is being retried. */
 export interface TextReset {
   type: "text.reset";
   /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
@@ -1151,6 +1231,8 @@ export interface ThreadDetail {
   /** Those that override the agent's. */
   options: Record<string, unknown>;
   instructions: string | null;
+  /** The tools that were approved with `always`. */
+  allowed_tools: string[];
   memory: boolean;
   scope: string | null;
   isolated: boolean;
@@ -1193,6 +1275,8 @@ export interface ThreadInfo {
   /** Those that override the agent's. */
   options: Record<string, unknown>;
   instructions: string | null;
+  /** The tools that were approved with `always`. */
+  allowed_tools: string[];
   memory: boolean;
   scope: string | null;
   isolated: boolean;
@@ -1267,6 +1351,21 @@ export interface ToolCall {
   arguments: string;
 }
 
+/** More of the arguments of a call that the model is writing. Only show them: do not run it. */
+export interface ToolDelta {
+  type: "tool.delta";
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  message_id: string;
+  call_id: string;
+  name: string;
+  /** JSON, or in a text dialect what follows the name. The first may be empty. */
+  text: string;
+}
+
 /** A call has its result, or has been given up. */
 export interface ToolFinished {
   type: "tool.finished";
@@ -1278,6 +1377,24 @@ export interface ToolFinished {
   call_id: string;
   name: string;
   is_error: boolean;
+  /** The sub-agent's thread, if it comes from one. */
+  subagent_id: string | null;
+}
+
+/** A tool that is running says that it is still at work. */
+export interface ToolProgress {
+  type: "tool.progress";
+  /** Empty for `memory.changed`, and when an identity's subscription has lagged. */
+  thread_id: string;
+  /** On durable events. It counts from 1 in each thread, without gaps. */
+  seq?: number;
+  turn_id?: string;
+  call_id: string;
+  name: string;
+  text: string | null;
+  /** How much is done, in units of the tool's choice. */
+  progress: number | null;
+  total: number | null;
   /** The sub-agent's thread, if it comes from one. */
   subagent_id: string | null;
 }
@@ -1611,6 +1728,8 @@ export interface ThreadAppendParams {
 
 export interface ThreadReadParams {
   thread_id: string;
+  /** By reference, a message has each one's id, and `attachment/read` gives its data. @default "inline" */
+  attachments?: "inline" | "reference";
   /** At most this many. Past `limits.max_page_size` it is lowered. @default 500 */
   limit?: number;
   /** The `next_cursor` of the page before. */
@@ -1623,6 +1742,8 @@ export interface ThreadReadParams {
 
 export interface MessageGetParams {
   message_id: string;
+  /** By reference, a message has each one's id, and `attachment/read` gives its data. @default "inline" */
+  attachments?: "inline" | "reference";
   /** The thread whose siblings to list. Unset: the one that it was written in. */
   thread_id?: string | null;
 }
@@ -1649,6 +1770,8 @@ export interface ThreadContextParams {
 
 export interface ThreadSubscribeParams {
   thread_id: string;
+  /** By reference, a message has each one's id, and `attachment/read` gives its data. @default "inline" */
+  attachments?: "inline" | "reference";
   /** Replay the durable events that follow this `seq`: 0 gives all, and unset gives none. */
   after?: number | null;
 }
@@ -1735,13 +1858,23 @@ export interface HistorySearchParams {
   cursor?: string | null;
 }
 
+export interface AttachmentReadParams {
+  attachment_id: string;
+  /** If given, an attachment of any other identity is not found. */
+  identity?: string | null;
+  /** @default 0 */
+  offset?: number;
+  /** At most this many bytes. Past what fits in `limits.max_page_bytes` it is lowered. */
+  length?: number | null;
+}
+
 export interface TurnStartParams {
   thread_id: string;
   options?: Options | null;
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
   text?: string | null;
-  /** OpenAI content parts: text, images and files. */
+  /** OpenAI content parts: text, images and files. A part may also be `{"type": "attachment", "attachment_id"}`, for one that this identity has already. */
   content?: string | Record<string, unknown>[] | null;
   /** Such as the open file. It is sent fenced behind the message, and is no part of the message's `text`, of search or of summaries. */
   context?: string | Record<string, unknown> | unknown[] | null;
@@ -1757,7 +1890,7 @@ export interface TurnEditParams {
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
   text?: string | null;
-  /** OpenAI content parts: text, images and files. */
+  /** OpenAI content parts: text, images and files. A part may also be `{"type": "attachment", "attachment_id"}`, for one that this identity has already. */
   content?: string | Record<string, unknown>[] | null;
   /** Such as the open file. It is sent fenced behind the message, and is no part of the message's `text`, of search or of summaries. */
   context?: string | Record<string, unknown> | unknown[] | null;
@@ -1799,9 +1932,20 @@ export interface ToolUnclaimParams {
 export interface ToolRespondParams {
   call_id: string;
   /** Text, or any JSON value. */
-  output: unknown;
+  output?: unknown;
+  /** OpenAI content parts, in place of `output`: text, images and files. */
+  content?: Record<string, unknown>[] | null;
   /** @default false */
   is_error?: boolean;
+}
+
+export interface ToolProgressParams {
+  call_id: string;
+  /** For the user. The model is not told. */
+  text?: string | null;
+  /** How much is done, in units of the tool's choice. */
+  progress?: number | null;
+  total?: number | null;
 }
 
 export interface ToolSearchParams {
@@ -1816,6 +1960,14 @@ export interface ApprovalRespondParams {
   allow: boolean;
   /** Told to the model with a denial. */
   reason?: string | null;
+  /** With `allow`, also allow this tool's other calls in the thread, if it `can_always`. @default false */
+  always?: boolean;
+}
+
+export interface ApprovalRevokeParams {
+  thread_id: string;
+  /** Unset: all of them. */
+  name?: string | null;
 }
 
 export interface ApprovalListParams {
@@ -2168,6 +2320,8 @@ export interface Methods {
   "thread/pin": { params: ThreadPinParams; result: Record<string, unknown> };
   /** Search the messages in a scope's sight by their words. */
   "history/search": { params: HistorySearchParams; result: HistoryHits };
+  /** Read the bytes of an attachment, as they were given. A large one takes several requests. */
+  "attachment/read": { params: AttachmentReadParams; result: AttachmentData };
   /** Send a message, as `text` or as `content`. The answer comes once it is durable. */
   "turn/start": { params: TurnStartParams; result: TurnAccepted };
   /** Start a turn in place of a request. It never queues, whatever `on_busy` says. */
@@ -2184,10 +2338,14 @@ export interface Methods {
   "tool/unclaim": { params: ToolUnclaimParams; result: Record<string, unknown> };
   /** Give a tool call its result. It is a `conflict` if the call already has one. */
   "tool/respond": { params: ToolRespondParams; result: Record<string, unknown> };
+  /** Say that a call is still running. Subscribers are told, and its timeout starts again. */
+  "tool/progress": { params: ToolProgressParams; result: Record<string, unknown> };
   /** Rank a thread's tools for a query. */
   "tool/search": { params: ToolSearchParams; result: FoundTools };
   /** Allow or deny a call. It is a `conflict` if the approval was already settled. */
   "approval/respond": { params: ApprovalRespondParams; result: Record<string, unknown> };
+  /** Take back an approval that was given with `always`. `thread/get` lists them. */
+  "approval/revoke": { params: ApprovalRevokeParams; result: AllowedTools };
   /** List the approvals that wait for an answer. */
   "approval/list": { params: ApprovalListParams; result: Approvals };
   /** List the configured MCP servers and their tools. */
@@ -2261,6 +2419,9 @@ export interface Methods {
 export type Event =
   | TextDelta
   | ReasoningDelta
+  | ToolDelta
+  | AnnotationAdded
+  | ToolProgress
   | TextReset
   | TurnRetrying
   | ModelLoading
@@ -2275,6 +2436,7 @@ export type Event =
   | TurnStarted
   | TurnSteered
   | MessageAdded
+  | ImageGenerated
   | ToolRequested
   | ApprovalRequested
   | ApprovalResolved
@@ -2323,9 +2485,12 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "thread/switch",
   "thread/pin",
   "history/search",
+  "attachment/read",
   "turn/wait",
   "turn/cancel",
+  "tool/progress",
   "tool/search",
+  "approval/revoke",
   "approval/list",
   "mcp/list",
   "memory/list",

@@ -69,13 +69,18 @@ class Approver:
             say(describe.verdict(asked.verdict))
         if self._read is None:
             return say(f"Waiting for `sessiond approval allow {asked.approval_id}`, or `deny`.")
+        if asked.can_always:
+            say("Answer `a` to allow this tool always, in this thread.")
         if (answer := await self._read()) is None:
             await self._host.cancel_turn(asked.turn_id or "")
             return None
         word = answer.strip().lower()
-        allow = word in ("y", "yes")
+        is_always = word in ("a", "always")
+        allow = is_always or word in ("y", "yes")
         reason = None if allow or word in ("", "n", "no") else answer.strip()[:_MAX_REASON]
-        return await self._host.respond_approval(asked.approval_id, allow=allow, reason=reason)
+        return await self._host.respond_approval(
+            asked.approval_id, allow=allow, reason=reason, always=is_always and asked.can_always
+        )
 
 
 async def from_terminal() -> str | None:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sessiond.bridges.progress import remark
+from sessiond.cli.render import describe
 from sessiond.cli.render.output import has_style, say
 from sessiond.core.text import printable
 from sessiond.protocol import events, results
@@ -67,6 +68,8 @@ class TurnPrinter:
         self._end_message()
         if message.text and not self._live and not self._quiet:
             print(printable(message.text).removesuffix("\n"), flush=True)
+        for line in describe.extras(message):
+            say(line)
         for call in message.tool_calls:
             say(f"(using {call.name})")
 

@@ -39,9 +39,10 @@ def list_approvals(as_json: bool) -> None:
 
 @approval.command()
 @approval_argument
-def allow(given: str) -> None:
+@click.option("--always", is_flag=True, help="And that tool's later calls in the same thread.")
+def allow(given: str, always: bool) -> None:
     """Let a call run."""
-    _respond(given, allow=True)
+    _respond(given, allow=True, always=always)
     say("Allowed.")
 
 
@@ -54,9 +55,9 @@ def deny(given: str, reason: str | None) -> None:
     say("Denied.")
 
 
-def _respond(given: str, allow: bool, reason: str | None = None) -> None:
+def _respond(given: str, allow: bool, reason: str | None = None, always: bool = False) -> None:
     with Client() as host:
         pending = (each.approval_id for each in host.list_approvals(all_identities=True))
         ids = [each for each in pending if each.startswith(full_id("apr", given))]
         chosen = only_match("pending approval", given, ids, "sessiond approval list")
-        host.respond_approval(chosen, allow=allow, reason=reason)
+        host.respond_approval(chosen, allow=allow, reason=reason, always=always)

@@ -94,11 +94,25 @@ def emit_indented(text: str) -> None:
         emit("\n".join(f"   {line}" for line in text.splitlines()))
 
 
+def extras(message: results.Message) -> list[str]:
+    """Name a message's attachments and the sources that it cites, a line for each."""
+    lines = [
+        f"[{one_line(each.name or each.media_type)}, {counted(each.size, 'byte')}: {each.attachment_id}]"
+        for each in message.attachments
+    ]
+    links = sum(part["type"] != "text" for part in message.content or ()) - len(lines)
+    lines += ["[linked file]"] * links
+    for number, cited in enumerate(message.annotations, 1):
+        source = " ".join(filter(None, (cited.title, cited.url or cited.file_id)))
+        lines.append(f"[{number}] {one_line(source)}")
+    return lines
+
+
 def body(message: results.Message, full: bool = False) -> str:
     """Format a message's content. Unless `full`, a tool call and its result take a line each."""
     folded = message.role == "tool" and not full
     lines = [gist(message.text, 200) if folded else message.text]
-    lines += [f"[{part['type']}]" for part in message.content or () if part["type"] != "text"]
+    lines += extras(message)
     for call in message.tool_calls:
         arguments = call.arguments if full else gist(call.arguments, 200)
         lines.append(f"[used {call.name}: {arguments}]")

@@ -13,7 +13,7 @@ from sessiond.protocol.params.base import (
     OfMessage,
     OfThread,
     Paged,
-    Params,
+    WithMessages,
 )
 
 Title = Annotated[str, Field(max_length=1000)]
@@ -116,7 +116,7 @@ class ThreadAppend(OfThread):
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
-class ThreadRead(OfThread, Paged):
+class ThreadRead(OfThread, Paged, WithMessages):
     """Which of a thread's messages to read, and in what order."""
 
     generation: Count | None = None
@@ -124,7 +124,7 @@ class ThreadRead(OfThread, Paged):
     order: Literal["oldest", "newest"] = "oldest"
 
 
-class MessageGet(Params):
+class MessageGet(WithMessages):
     """A message to read, on any branch."""
 
     message_id: str
@@ -170,7 +170,7 @@ class ThreadFork(OfThread):
     title: Title | None = None
 
 
-class ThreadSubscribe(OfThread):
+class ThreadSubscribe(OfThread, WithMessages):
     """A thread whose events to receive, and where to start."""
 
     after: Count | None = None

@@ -134,6 +134,7 @@ class ExportRestorer:
             self._config.agents.require_for(agent, thread.app)
         # Older than any `end` record, which is how `finish` knows that there is something to do.
         thread = replace(thread, agent=agent or thread.agent, last_write_at=thread.created_at - 1)
+        thread = replace(thread, allowed_tools=None)  # The file may be someone else's.
         thread = await _linked(names, thread, agent)
         if thread.external_id is not None:
             rival = await read(

@@ -114,7 +114,7 @@ class AgentLoop:
                 if problem := await _misfit(answer, self.output_schema):
                     await self._store_reply(answer)
                     raise outputs.refused() if self.caller.refused else outputs.invalid(problem)
-                if not answer.text.strip() and not self.caller.warnings:
+                if not (answer.text.strip() or answer.parts or self.caller.warnings):
                     self.caller.warn(EMPTY_REPLY)
                 return answer
         finally:

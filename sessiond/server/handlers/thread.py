@@ -110,7 +110,8 @@ async def get_message(peer: Peer, request: params.MessageGet) -> results.Message
         raise NotFound(f"There is no message {message_id[:80]!r}.", "List them with thread/read.")
     if (stored := await host.database.read(threads.load, thread_id)) is None:
         raise thread_not_found(thread_id)
-    return await host.reader.message(host.cache.uncached(stored), message_id)
+    found = await host.reader.message(host.cache.uncached(stored), message_id)
+    return views.by_reference(found) if request.attachments == "reference" else found
 
 
 @methods.add(
@@ -155,7 +156,7 @@ async def subscribe(peer: Peer, request: params.ThreadSubscribe) -> results.Subs
                 "Read the thread again, and subscribe from the `seq` that thread/read gives.",
             )
         now = results.Subscribed(seq=seq, running_turn=running.snapshot() if running else None)
-        peer.subscriptions.to_thread(live.id, request.after, now)
+        peer.subscriptions.to_thread(live.id, request.after, now, request.attachments)
         return now
 
 

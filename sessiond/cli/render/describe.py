@@ -97,7 +97,8 @@ def emit_indented(text: str) -> None:
 def extras(message: results.Message) -> list[str]:
     """Name a message's attachments and the sources that it cites, a line for each."""
     lines = [
-        f"[{one_line(each.name or each.media_type)}, {counted(each.size, 'byte')}: {each.attachment_id}]"
+        f"[{one_line(each.name or each.media_type)}, "
+        f"{counted(each.size, 'byte')}: {each.attachment_id}]"
         for each in message.attachments
     ]
     links = sum(part["type"] != "text" for part in message.content or ()) - len(lines)

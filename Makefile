@@ -94,12 +94,12 @@ $(BIN)/python:
 # Installing leaves standard input and output alone, so that `make run` works in a pipe.
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,http]' </dev/null >&2
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,postgres,otel,dev]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,postgres,otel,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.fuzz: $(VENV)/.dev

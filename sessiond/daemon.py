@@ -6,13 +6,19 @@ import os
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, NamedTuple, cast
 
 import anyio
+from anyio.abc import TaskGroup
 
+from sessiond.config.extras import install_command
 from sessiond.config.keys import Keys
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings, Settings
+from sessiond.core import workers
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ConfigError, loggable, sole
 from sessiond.core.version import __version__
@@ -156,6 +162,9 @@ async def running(
         else:
             daemon = Daemon.alone(Host(resources, tasks, ThreadOwnership()), methods, stop.set)
             await daemon.host.start()
+        daemon.listen = partial(_listen, daemon, tasks, anyio.Lock())
+        if settings.http.listen:
+            await daemon.listen()
         tasks.start_soon(serve_and_watch, daemon, sockets, database, ownership.take, clock)
         tasks.start_soon(resources.counter.load, paths.vocabulary, settings.offline)
         log.info(
@@ -164,6 +173,27 @@ async def running(
         yield Running(daemon, stop)
         log.info("[daemon] stopping")
         await daemon.host.turns.drain(resources.config.settings.daemon.shutdown_grace_s)
+
+
+async def _listen(daemon: Daemon, tasks: TaskGroup, opening: anyio.Lock) -> str:
+    """Open the HTTP listener, unless it is open, and return its URL."""
+    async with opening:
+        if daemon.http_url is None:
+            http = await workers.run(_http_listener)
+            address = daemon.host.config.settings.http.listen or "127.0.0.1:0"
+            daemon.http_url = await tasks.start(http.serve, daemon, address)
+            log.info("[http] listening url=%s", daemon.http_url)
+        return daemon.http_url
+
+
+def _http_listener() -> ModuleType:
+    if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
+        raise ConfigError(
+            "The HTTP listener needs the `http` extra.", f"Run `{install_command('http')}`."
+        )
+    from sessiond.http import listener
+
+    return listener
 
 
 @asynccontextmanager

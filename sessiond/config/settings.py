@@ -5,8 +5,9 @@ The tables that an app may send too, as an agent's definition, come from `protoc
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt, PositiveInt
 
+from sessiond.config import addresses
 from sessiond.protocol.agent_settings import AgentSettings as AgentSettings
 from sessiond.protocol.agent_settings import AgentSpending, Price, Seconds, Timeout
 from sessiond.protocol.agent_settings import ContextSettings as ContextSettings
@@ -203,6 +204,14 @@ class TracingSettings(Section):
         return bool(self.endpoint) if self.enabled is None else self.enabled
 
 
+class HttpSettings(Section):
+    """The [http] table: the loopback port for OpenAI's API and the RPC, and who may use it."""
+
+    listen: Annotated[str, AfterValidator(addresses.checked_listener)] | None = None
+    allow_origins: list[Annotated[str, AfterValidator(addresses.checked_origin)]] = []
+    allow_hosts: list[str] = []
+
+
 class Limits(Section):
     """The [limits] table: upper bounds on what a client or a turn may use."""
 
@@ -239,4 +248,5 @@ class Settings(Section):
     database: DatabaseSettings = DatabaseSettings()
     daemon: DaemonSettings = DaemonSettings()
     tracing: TracingSettings = TracingSettings()
+    http: HttpSettings = HttpSettings()
     limits: Limits = Limits()

@@ -4,5 +4,5 @@ import secrets
 from typing import Literal
 
 
-def new_id(kind: Literal["thr", "msg", "turn", "call", "mem"]) -> str:
+def new_id(kind: Literal["thr", "msg", "turn", "call", "mem", "tok", "resp"]) -> str:
     return f"{kind}_{secrets.token_hex(8)}"

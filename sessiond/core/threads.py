@@ -56,6 +56,8 @@ class Thread:
     instructions: str | None = None
     """Sent after its agent's."""
     use_memory: bool = True
+    learn: bool = True
+    """Whether memories are extracted from it unasked."""
     scope: str | None = None
     isolated: bool = False
     memory_epoch: int = 0

@@ -72,6 +72,8 @@ class Turn:
     """The model that it was told to use, if any. Once it has ended, the one that it used last."""
     has_output: bool = False
     """Its text has been found to fit an output schema."""
+    app_driven: bool = False
+    """The app runs the agent loop, so the turn never goes on without an answer that it owes."""
 
 
 @dataclass(frozen=True, slots=True)

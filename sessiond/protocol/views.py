@@ -88,6 +88,7 @@ def thread(source: Thread) -> results.ThreadInfo:
         instructions=source.instructions,
         allowed_tools=source.allowed_tools or [],
         memory=source.use_memory,
+        learn=source.learn,
         scope=source.scope,
         isolated=source.isolated,
         auto_title=source.auto_title,

@@ -24,6 +24,7 @@ _READ_ONCE: dict[str, Callable[[Settings], object]] = {
     "offline": lambda settings: settings.offline,
     "database": lambda settings: settings.database,
     "tracing": lambda settings: settings.tracing,
+    "http.listen": lambda settings: settings.http.listen,
     "daemon.idle_concurrency": lambda settings: settings.daemon.idle_concurrency,
     "daemon.memory_backend": lambda s: (s.daemon.memory_backend, s.daemon.memory_backend_options),
 }

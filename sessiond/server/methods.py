@@ -33,6 +33,9 @@ class Daemon:
     stop: Callable[[], None]
     new_subscription: Callable[[Outbox, Topic, int | None], Subscription]
     connections: int = 0
+    listen: Callable[[], Awaitable[str]] | None = None
+    """Opens the HTTP listener if need be, and returns its URL. A read-only host has none."""
+    http_url: str | None = None
 
     @classmethod
     def alone(cls, host: Host, methods: "Methods", stop: Callable[[], None]) -> "Daemon":

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 import anyio
-from anyio.abc import ByteSendStream
+from anyio.abc import AnyByteSendStream
 
 IfUnheard = Callable[[], object]
 
@@ -14,7 +14,7 @@ _JOINED_BYTES = 256 * 1024
 class Outbox:
     """Buffers a connection's outgoing frames, and counts what is still unsent."""
 
-    def __init__(self, stream: ByteSendStream, max_bytes: int) -> None:
+    def __init__(self, stream: AnyByteSendStream, max_bytes: int) -> None:
         self.size = 0
         """Bytes that the kernel has not taken yet."""
         self.replaying = anyio.Lock()

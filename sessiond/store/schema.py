@@ -10,7 +10,7 @@ from sessiond.core.errors import Conflict
 if TYPE_CHECKING:
     from alembic.config import Config
 
-LATEST = "0004"
+LATEST = "0005"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 _MIGRATING = int.from_bytes(b"sessiond")
 

@@ -119,6 +119,7 @@ threads = sa.Table(
     _required("last_turn_failed", sa.Boolean, server_default=sa.false()),
     sa.Column("asking", Json, info=_NO_USER_TEXT),
     sa.Column("allowed_tools", Json, info=_REPORTED),
+    _required("learn", sa.Boolean, server_default=sa.true()),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
@@ -258,6 +259,7 @@ turns = sa.Table(
     sa.Column("options", Json, info=_MASKED),
     sa.Column("model", sa.Text, info=_REPORTED),
     _required("has_output", sa.Boolean, server_default=sa.false()),
+    _required("app_driven", sa.Boolean, server_default=sa.false()),
     sa.Index("ix_turns_unfinished", "pk", sqlite_where=sa.text("status IN ('queued', 'running')")),
 )
 
@@ -363,6 +365,40 @@ idempotency_keys = sa.Table(
     _required("key", sa.Text, primary_key=True, info=_REPORTED),
     _required("fingerprint", sa.Text, info=_NO_USER_TEXT),
     _required("result", Json, info=_NO_USER_TEXT),
+)
+
+# What lets a client use the HTTP listener. Only a hash of each secret is kept.
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    _required("id", sa.Text, primary_key=True, info=_NO_USER_TEXT),
+    _required("hash", sa.Text, unique=True, info=_NO_USER_TEXT),
+    _required("app", sa.Text, info=_REPORTED),
+    _required("identity", sa.Text, info=_REPORTED),
+    _required("admin", sa.Boolean),
+    _required("created_at", Instant),
+)
+
+# The replies of a thread as its HTTP client knows them, by digests. See `core/exchanges.py`.
+exchanges = sa.Table(
+    "exchanges",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _required("id", sa.Text, unique=True, info=_NO_USER_TEXT),
+    _of_thread(index=True),
+    sa.Column("parent_id", sa.Text, index=True, info=_NO_USER_TEXT),
+    _required("created_at", Instant),
+    sa.Column("message_id", sa.Text, info=_NO_USER_TEXT),
+    sa.Column("chain", sa.Text, index=True, info=_NO_USER_TEXT),
+    sa.Column("ending", sa.Text, index=True, info=_NO_USER_TEXT),
+    _required("digests", sa.Text, info=_NO_USER_TEXT),
+    _required("opening", sa.Text, info=_NO_USER_TEXT),
+    _required("length", sa.Integer),
+    _required("is_known", sa.Boolean),
+    _required("is_named", sa.Boolean),
+    sa.Column("asked", sa.Text, index=True, info=_NO_USER_TEXT),
+    sa.Column("key", sa.Text, index=True, info=_NO_USER_TEXT),
+    sa.Column("attempt", Json, info=_NO_USER_TEXT),
 )
 
 memories = sa.Table(

@@ -8,5 +8,6 @@ from sessiond.protocol.params.memories import *
 from sessiond.protocol.params.models import *
 from sessiond.protocol.params.providers import *
 from sessiond.protocol.params.threads import *
+from sessiond.protocol.params.tokens import *
 from sessiond.protocol.params.turns import *
 from sessiond.protocol.params.usage import *

@@ -40,6 +40,8 @@ class ThreadCreate(OfIdentity):
     memory: bool = True
     """False: no block, recall, extraction or memory tool, and it is never recalled elsewhere.
     `history/search` still finds it."""
+    learn: bool = True
+    """False: no memory is extracted from it, unless `memory/extract` asks. It is still recalled."""
     instructions: Instructions | None = None
     """Sent after the agent's."""
     scope: Name | None = None
@@ -101,6 +103,8 @@ class ThreadUpdate(OfThread):
     memory: bool | None = None
     """While it is off, no other thread recalls this one. What is said meanwhile is never recalled
     or learned, even once it is on again."""
+    learn: bool | None = None
+    """Once it is on, what was said before is learned from too."""
     scope: Name | None = None
     """Its messages move with it. Memories that were learned from them stay where they are."""
     isolated: bool | None = None
@@ -160,6 +164,13 @@ class ThreadRepair(OfThread):
 
     message_id: str | None = None
     """The message to set aside. Unset: ask the provider which ones it refuses."""
+
+
+class ThreadRewind(OfThread):
+    """A thread to rewind, and how far."""
+
+    message_id: str | None
+    """The message that becomes the newest. Null: go back to before the first."""
 
 
 class ThreadFork(OfThread):

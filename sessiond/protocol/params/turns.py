@@ -23,6 +23,9 @@ class OfNewTurn(OfThread):
     options: Options | None = None
     model: Name | None = None
     """As `provider/id`, in place of the thread's."""
+    app_driven: bool = False
+    """The app runs an agent loop of its own. A tool call that it leaves unanswered then cancels the
+    turn, and a forced `tool_choice` binds every model call."""
 
 
 class TurnStart(OfNewTurn):
@@ -66,6 +69,13 @@ class TurnRegenerate(OfNewTurn):
     """Resending it returns the first result. It is per thread; other content is a `conflict`."""
 
 
+class TurnContinue(TurnRegenerate):
+    """A place from which the model is to go on, with no new message."""
+
+    message_id: str | None = None
+    """A tool's result or a request, on any branch. Unset: the thread's last message."""
+
+
 class ToolRespond(OfCall):
     """The result of a tool call that the app ran."""
 
@@ -74,6 +84,8 @@ class ToolRespond(OfCall):
     content: Annotated[ResultContent, Field(max_length=MAX_RESULT_PARTS)] | None = None
     """OpenAI content parts, in place of `output`: text, images and files."""
     is_error: bool = False
+    end_turn: bool = False
+    """Complete the turn once its open calls have their results, without calling the model again."""
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:

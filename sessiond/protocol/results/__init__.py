@@ -10,6 +10,7 @@ from sessiond.protocol.results.memories import *
 from sessiond.protocol.results.models import *
 from sessiond.protocol.results.providers import *
 from sessiond.protocol.results.threads import *
+from sessiond.protocol.results.tokens import *
 from sessiond.protocol.results.tools import *
 from sessiond.protocol.results.turns import *
 from sessiond.protocol.results.usage import *

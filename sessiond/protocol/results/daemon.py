@@ -85,6 +85,8 @@ class Status(Result):
     idle_jobs: list[IdleJob] = []
     problem: Problem | None = None
     """Set if the database's files have gone, or if the disk refused the last write."""
+    http_url: str | None = None
+    """Where it takes HTTP requests, with no path. Null if it listens on no port."""
 
 
 class Reloaded(Result):

@@ -88,6 +88,7 @@ class ThreadInfo(Result):
     memory: bool
     scope: str | None = None
     isolated: bool = False
+    learn: bool = True
     auto_title: bool = False
     ephemeral: bool = False
     status: str = "idle"

@@ -41,8 +41,8 @@ _TRIES_PER_BATCH = 3
 
 def has_work(thread: Thread, agent: Agent) -> bool:
     """Whether a thread has messages to extract from. One that has had no turn is left alone."""
-    wanted = agent.memory.extract and thread.is_remembered and thread.last_turn_at is not None
-    return wanted and thread.length > thread.mined_length
+    wanted = agent.memory.extract and thread.is_remembered and thread.learn
+    return wanted and thread.last_turn_at is not None and thread.length > thread.mined_length
 
 
 @dataclass

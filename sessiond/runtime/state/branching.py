@@ -64,9 +64,11 @@ class HistoryEditor:
         change.set(pins=tuple(sorted(others | {depth} if pinned else others)))
         await live.commit(change)
 
-    async def rewind(self, lock: TurnLock, message_id: str) -> int:
-        """Make a message the newest. It may be on a branch that was abandoned."""
-        source, depth = await self.locate(lock.live, message_id)
+    async def rewind(self, lock: TurnLock, message_id: str | None) -> int:
+        """Make a message the newest, or with None leave none. It may be on an abandoned branch."""
+        source, depth = lock.live.head, -1
+        if message_id is not None:
+            source, depth = await self.locate(lock.live, message_id)
         change = lock.live.change()
         await self.cut(lock.live, change, source, depth + 1, message_id, depth + 1)
         await lock.commit(change, release=True)
@@ -111,6 +113,23 @@ class HistoryEditor:
         await self.cut(live, change, source, request.depth + keep_request, tip_id, request.depth)
         return request
 
+    async def go_on_from(self, live: LiveThread, change: Change, message_id: str | None) -> Message:
+        """Add to `change` what makes a message the newest, and return the request before it."""
+        if (message_id := message_id or live.thread.tip_id) is None:
+            raise Conflict(f"Thread {live.id} has no message yet.", "Send one with turn/start.")
+        read, (source, depth) = self._database.read, await self.locate(live, message_id)
+        message = (await read(messages.by_id, [message_id]))[message_id]
+        if message.role == "assistant":
+            raise Conflict(
+                f"Message {message_id} is a reply, so it leaves the model nothing to answer.",
+                "Name a tool's result, or use turn/regenerate.",
+            )
+        if message.author == "human":
+            return await self.undo_turn(live, change, message_id, keep_request=True)
+        if message_id != live.thread.tip_id:
+            await self.cut(live, change, source, depth + 1, message_id, depth)
+        return await read(messages.last_request, source.branch, depth) or message
+
     async def fork(self, live: LiveThread, message_id: str | None, title: str | None) -> Stored:
         """Build a new thread that shares the messages up to `message_id`, ready to be stored."""
         thread, source, now = live.thread, live.head, self._clock.now()
@@ -135,6 +154,7 @@ class HistoryEditor:
             options=thread.options,
             instructions=thread.instructions,
             use_memory=thread.use_memory,
+            learn=thread.learn,
             scope=thread.scope,
             isolated=thread.isolated,
             memory_epoch=thread.memory_epoch,

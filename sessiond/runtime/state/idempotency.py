@@ -54,4 +54,5 @@ class Idempotency:
 def _content(request: Keyed) -> str:
     # Without defaults, so that a field added by a later release changes no fingerprint.
     given = request.model_dump(mode="json", exclude={"on_busy"}, exclude_defaults=True)
-    return jsontext.fingerprint([isinstance(request, params.TurnEdit), given])
+    is_variant = isinstance(request, params.TurnEdit | params.TurnContinue)
+    return jsontext.fingerprint([is_variant, given])

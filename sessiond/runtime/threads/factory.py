@@ -79,6 +79,7 @@ class ThreadFactory:
             options=await checked_options(wanted.options),
             instructions=wanted.instructions,
             use_memory=wanted.memory,
+            learn=wanted.learn,
             scope=wanted.scope,
             isolated=wanted.isolated,
             auto_title=wanted.auto_title,

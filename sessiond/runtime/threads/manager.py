@@ -27,7 +27,7 @@ from sessiond.store.database import Database
 from sessiond.store.purge import deletion, wiping
 from sessiond.store.queries import threads
 
-_NEVER_CLEARED = ("archived", "agent", "memory", "isolated", "auto_title")
+_NEVER_CLEARED = ("archived", "agent", "memory", "learn", "isolated", "auto_title")
 _DECIDE_MEMORY = ("agent", "use_memory", "scope", "isolated")
 
 

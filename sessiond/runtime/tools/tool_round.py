@@ -75,6 +75,10 @@ class ToolRound:
     ) -> None:
         self.states = {state.call.id: state for state in states}
         self.root_id = live.thread.root_id
+        self.ends_turn = False
+        """Whether the app has asked that no model call follow the results."""
+        self.was_left_unanswered = False
+        """Whether one of the app's calls has timed out."""
         self._live = live
         self._turn_id = turn_id
         self._guardrails = guardrails
@@ -135,10 +139,12 @@ class ToolRound:
             with suppress(Conflict):
                 await self._move(replace(state, status="requested"), "claimed")
 
-    async def respond(self, call_id: str, output: Output) -> None:
+    async def respond(self, call_id: str, output: Output, ends_turn: bool) -> None:
         """Give one of the app's calls its result."""
-        if not self._is_the_apps(self.states[call_id].call):
+        state = self.states[call_id]
+        if not self._is_the_apps(state.call) or state.status not in _WITH_THE_TOOL:
             raise already_finished(call_id)
+        self.ends_turn |= ends_turn
         await self._finish(call_id, output)
 
     async def report(self, call_id: str, progress: Progress) -> None:
@@ -262,6 +268,7 @@ class ToolRound:
                 while self.states[call_id].status in _WITH_THE_TOOL:
                     await self._progress.wait()
         if self.states[call_id].status in _WITH_THE_TOOL:
+            self.was_left_unanswered |= self._is_the_apps(state.call)
             await self._interrupt(call_id, f"No answer came within {timeout_s:g} s")
 
     async def _report(self, call: ToolCall, progress: Progress) -> None:

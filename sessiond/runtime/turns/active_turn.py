@@ -14,7 +14,7 @@ from sessiond.protocol import events, results, views
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, TurnLock
 from sessiond.runtime.tasks import GradualEvent
-from sessiond.runtime.turns.agent_loop import AgentLoop
+from sessiond.runtime.turns.agent_loop import AgentLoop, EndedByApp
 from sessiond.runtime.turns.decision_loop import Blocked
 from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.state import TurnState
@@ -90,6 +90,8 @@ class ActiveTurn:
             try:
                 await self._wait_for_lock()
                 answer = await self.loop.run()
+            except EndedByApp as ended:
+                self._stopped_as = ended.status
             except Blocked as blocked:
                 answer, error = blocked.summary, blocked.cause
             except Exception as raised:
@@ -185,7 +187,9 @@ class ActiveTurn:
             usage=caller.usage,
             warnings=caller.warnings or None,
             model=loop.model or (last.model if last else self.record.model),
-            has_output=status == "completed" and loop.output_schema is not None,
+            has_output=status == "completed"
+            and answer is not None
+            and loop.output_schema is not None,
             recall=recall.model_dump() if (recall := loop.preparer.recall) else None,
             timing={
                 "first_text_ms": self._ms_until(caller.first_text_at),

@@ -15,7 +15,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core import outputs, workers
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
-from sessiond.core.turns import EMPTY_REPLY, CallState
+from sessiond.core.turns import EMPTY_REPLY, CallState, TurnStatus
 from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.compaction.context_budget import ContextBudget
@@ -38,6 +38,13 @@ from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, tria
 from sessiond.tracing.turn_spans import TurnSpan
 
 _EMBEDDER_PATIENCE_S = 5.0
+
+
+class EndedByApp(Exception):
+    """Ends a turn after a round of tools, because the app asked for that or has gone."""
+
+    def __init__(self, status: TurnStatus) -> None:
+        self.status = status
 
 
 class AgentLoop:
@@ -107,6 +114,8 @@ class AgentLoop:
                 if state.is_resumed:
                     await self._catch_up(agent)
                 await self.preparer.open_head(agent, state.requests[-1], uses.finder)
+                if not state.is_resumed and state.requests[-1].id != live.thread.tip_id:
+                    self.preparer.mark_recall_done(state.requests[-1])  # It has been sent before.
                 if agent.decider:
                     return await self._choose(agent, agent.decider)
                 while not (answer := await self._step(self._choice.agent)):
@@ -366,11 +375,15 @@ class AgentLoop:
         return Failures((await self._live.head_messages()).messages, self._turn_id)
 
     async def _collect_results(self, agent: Agent) -> None:
-        if self._state.tool_round:
-            await self._state.tool_round.wait(await self._tool_context(agent))
+        if tools := self._state.tool_round:
+            await tools.wait(await self._tool_context(agent))
             change = await self.recorded_results()
             change.effects.append(lambda: setattr(self._state, "tool_round", None))
             await self._lock.commit(change)
+            if tools.was_left_unanswered and self._state.record.app_driven:
+                raise EndedByApp("cancelled")
+            if tools.ends_turn:
+                raise EndedByApp("completed")
 
     async def _tool_context(self, agent: Agent) -> Caller:
         live, uses, head_messages = self._live, self._uses, await self._live.head_messages()

@@ -155,7 +155,7 @@ class TurnManager:
             output = Output(
                 "" if answer.output is None else as_text(answer.output), answer.is_error
             )
-        await tools.respond(answer.call_id, output)
+        await tools.respond(answer.call_id, output, answer.end_turn)
 
     async def report(self, said: params.ToolReport) -> None:
         if (tools := await self._round_of(said.call_id)) is None:
@@ -255,7 +255,9 @@ class TurnManager:
         lock = self._cache.enqueue(live, turn_id)
         try:
             change = live.change()
-            if isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
+            if isinstance(wanted, params.TurnContinue):
+                request = await self._editor.go_on_from(live, change, wanted.message_id)
+            elif isinstance(wanted, params.TurnEdit | params.TurnRegenerate):
                 last = await self._editor.undo_turn(live, change, wanted.message_id, not request)
                 request = request or last
             assert request
@@ -276,7 +278,7 @@ class TurnManager:
         """Whether a message asks for no other options or model than the running turn has."""
         turn = self.running(live.id)
         return turn is not None and all(
-            value in (None, getattr(turn.record, name)) for name, value in _own(wanted).items()
+            not value or value == getattr(turn.record, name) for name, value in _own(wanted).items()
         )
 
     def _check_room(
@@ -339,4 +341,5 @@ class TurnManager:
 
 def _own(wanted: params.OfNewTurn) -> dict[str, Any]:
     """Return what a turn sets for itself, as fields of its record."""
-    return {"options": (wanted.options and wanted.options.chosen()) or None, "model": wanted.model}
+    options = (wanted.options and wanted.options.chosen()) or None
+    return {"options": options, "model": wanted.model, "app_driven": wanted.app_driven}

@@ -49,12 +49,12 @@ class ModelChoice:
         return agent
 
     def call_options(self, is_last: bool) -> dict[str, Any]:
-        """Return the options of the next call. A forced tool binds only the first."""
+        """Return the options of the next call. A forced tool binds only the first, as a rule."""
         options, tools = dict(self.options), self._live.head.prefix.tools
         choice = options.get("tool_choice")
         if is_last:
             options["tool_choice"] = "none"
-        elif is_forced(choice) and self._state.model_calls:
+        elif is_forced(choice) and self._state.model_calls and not self._state.record.app_driven:
             del options["tool_choice"]
         elif isinstance(choice, dict) and (name := choice["name"]):
             if name in tools and not tools.mark(name, "hidden"):

@@ -56,7 +56,15 @@ async def get_status(peer: Peer, request: params.Params) -> results.Status:
         memories=await host.database.read(memories.count),
         pending_embeddings=await host.vector_indexer.pending(),
         pending_index=await host.database.read(text_index.count_unindexed),
+        http_url=peer.daemon.http_url,
     )
+
+
+@methods.add("daemon/listen", raises=["config"], repeatable=True, route=Route.NO_DATABASE)
+async def listen(peer: Peer, request: params.Params) -> results.Listening:
+    """Take HTTP requests until the daemon stops, on a free loopback port if it has none yet."""
+    assert peer.daemon.listen
+    return results.Listening(http_url=await peer.daemon.listen())
 
 
 @methods.add("daemon/stop", route=Route.NO_DATABASE, urgent=True)

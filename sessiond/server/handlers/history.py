@@ -36,7 +36,7 @@ async def uncompact(peer: Peer, request: params.OfThread) -> results.Opened:
 
 
 @methods.add("thread/rewind", raises=["not_found"], long_wait=True)
-async def rewind(peer: Peer, request: params.OfMessage) -> results.Opened:
+async def rewind(peer: Peer, request: params.ThreadRewind) -> results.Opened:
     """Go back to a message. What followed it stays readable in earlier generations."""
     cache = peer.host.cache
     # The request mutex as well, because pins are changed under it, and a rewind rewrites them.

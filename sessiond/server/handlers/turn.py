@@ -27,6 +27,15 @@ async def regenerate(peer: Peer, request: params.TurnRegenerate) -> results.Turn
     return await peer.host.turns.start(request)
 
 
+@methods.add("turn/continue", raises=["not_found", "busy", "conflict"], route=Route.BRING_THREAD)
+async def go_on(peer: Peer, request: params.TurnContinue) -> results.TurnAccepted:
+    """Have the model go on from a tool's result, as after a turn that failed. It never queues.
+
+    No tool runs again, as it would after `turn/regenerate`.
+    """
+    return await peer.host.turns.start(request)
+
+
 @methods.add("turn/wait", raises=["not_found"], repeatable=True, long_wait=True, query=True)
 async def wait(peer: Peer, request: params.OfTurn) -> results.TurnResult:
     """Wait for a turn to end. One that failed is a result, not an error."""

@@ -18,6 +18,7 @@ from sessiond.store.tables import loans, messages, threads
 _OWNED = (
     tables.draft_pieces,
     tables.events,
+    tables.exchanges,
     tables.generations,
     tables.held_folds,
     tables.idempotency_keys,
@@ -126,6 +127,7 @@ def drop_identity(connection: sa.Connection, identity: str, memory_ids: Sequence
         connection.execute(table.delete().where(table.c.memory_pk.in_(pks)))
     connection.execute(memories.delete().filter_by(identity=identity))
     connection.execute(tables.index_totals.delete().filter_by(messages=0))
+    connection.execute(tables.tokens.delete().filter_by(identity=identity))
     consolidation.set_compared(connection, identity, 0)
     cache_versions.advance(connection, "vectors")
     # What was spent stays spent, but by nobody.

@@ -54,6 +54,7 @@ def insert(connection: sa.Connection, thread_pk: int, turn: Turn) -> None:
         "queued_message": turn.queued_message and message_rows.to_row(turn.queued_message),
         "options": turn.options,
         "model": turn.model,
+        "app_driven": turn.app_driven,
     }
     _INSERT.run(connection, row)
 
@@ -192,4 +193,5 @@ def _from_row(connection: sa.Connection, row: sa.Row[Any]) -> Turn:
         options=row.options,
         model=row.model,
         has_output=row.has_output,
+        app_driven=row.app_driven,
     )

@@ -1,0 +1,53 @@
+"""Adds the HTTP listener's tokens and exchanges, and a switch each for threads and turns."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+_KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.add_column(
+        "threads", sa.Column("learn", sa.Boolean(), nullable=False, server_default=sa.true())
+    )
+    op.add_column(
+        "turns", sa.Column("app_driven", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text(), nullable=False),
+        sa.Column("admin", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+        sa.UniqueConstraint("hash", name="uq_tokens_hash"),
+    )
+    op.create_table(
+        "exchanges",
+        sa.Column("pk", _KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("thread_pk", _KEY, nullable=False),
+        sa.Column("parent_id", sa.Text()),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("message_id", sa.Text()),
+        sa.Column("chain", sa.Text()),
+        sa.Column("ending", sa.Text()),
+        sa.Column("digests", sa.Text(), nullable=False),
+        sa.Column("opening", sa.Text(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("is_known", sa.Boolean(), nullable=False),
+        sa.Column("is_named", sa.Boolean(), nullable=False),
+        sa.Column("asked", sa.Text()),
+        sa.Column("key", sa.Text()),
+        sa.Column("attempt", sa.JSON()),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name="fk_exchanges_thread_pk"),
+        sa.PrimaryKeyConstraint("pk", name="pk_exchanges"),
+        sa.UniqueConstraint("id", name="uq_exchanges_id"),
+    )
+    for column in ("thread_pk", "parent_id", "chain", "ending", "asked", "key"):
+        op.create_index(f"ix_exchanges_{column}", "exchanges", [column])

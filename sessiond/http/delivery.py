@@ -1,0 +1,129 @@
+"""Sends a reply to its client, whole or as server-sent events, and notices if the client leaves."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol
+
+import anyio
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from sessiond.core.errors import SessiondError, internal_error, loggable, sole
+from sessiond.http import errors
+from sessiond.http.holds import ClientGone
+from sessiond.http.reply import Piece, Reply
+from sessiond.http.request import Json
+from sessiond.protocol import framing
+
+log = logging.getLogger(__name__)
+
+THREAD_HEADER = "x-sessiond-thread"
+
+_QUIET_S = 5.0
+"""A stream's status waits this long for the first piece, so that most errors get their own."""
+
+
+class Writer(Protocol):
+    """Writes one reply in one of OpenAI's formats. Events are as they go on the wire."""
+
+    def whole(self, reply: Reply) -> Json: ...
+
+    def opening(self, reply: Reply) -> Iterable[bytes]: ...
+
+    def piece(self, reply: Reply, piece: Piece) -> Iterable[bytes]: ...
+
+    def ending(self, reply: Reply) -> Iterable[bytes]: ...
+
+
+def event(data: Json, name: str | None = None) -> bytes:
+    return (f"event: {name}\n" if name else "").encode() + b"data: %s\n" % framing.encode(data)
+
+
+def json_response(body: Json, headers: dict[str, str] | None = None) -> Response:
+    return Response(framing.encode(body), headers=headers, media_type="application/json")
+
+
+class Delivery:
+    """One request's way back to its client."""
+
+    def __init__(
+        self, writer: Writer, streams: bool, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        self.gone = anyio.Event()
+        self._writer = writer
+        self._streams = streams
+        self._asgi = scope, receive, send
+        self._reply: Reply | None = None
+        self._is_open = False
+        self._shown = {"reasoning": 0, "text": 0}
+        """How many characters of each have been sent."""
+        self._sending = anyio.Lock(fast_acquire=True)
+
+    async def deliver(self, answer: Callable[["Delivery"], Awaitable[Reply]]) -> None:
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._watch)
+                if self._streams:
+                    tasks.start_soon(self._keep_alive)
+                self._reply = await answer(self)
+                async with self._sending:
+                    tasks.cancel_scope.cancel()
+        except Exception as raised:
+            if isinstance(error := sole(raised), ClientGone):
+                return
+            if not self._reply:
+                raise
+            if not isinstance(error, SessiondError):
+                log.error("[http] a reply failed: %s", loggable(error))
+                error = internal_error()
+            self._reply.error = error
+        assert self._reply
+        await self._end(self._reply)
+
+    def began(self, reply: Reply) -> None:
+        self._reply = reply
+
+    async def show(self, piece: Piece) -> None:
+        assert self._reply
+        self._shown[piece.kind] += len(piece.text)
+        await self._send(self._writer.piece(self._reply, piece))
+
+    async def _end(self, reply: Reply) -> None:
+        if reply.error and not self._is_open:
+            return await errors.response(reply.error, _headers(reply))(*self._asgi)
+        if not self._streams:
+            return await json_response(self._writer.whole(reply), _headers(reply))(*self._asgi)
+        if not reply.error:  # What was held back, or is being given again.
+            for piece in (Piece("reasoning", reply.reasoning), Piece("text", reply.text)):
+                if piece.text and not self._shown[piece.kind]:
+                    await self.show(piece)
+        return await self._send(self._writer.ending(reply), is_last=True)
+
+    async def _send(self, events: Iterable[bytes], is_last: bool = False) -> None:
+        assert self._reply
+        send, opening = self._asgi[2], b""
+        async with self._sending:
+            if not self._is_open:
+                self._is_open, opening = True, b"".join(self._writer.opening(self._reply))
+                streaming = {"content-type": "text/event-stream", "cache-control": "no-cache"}
+                headers = [
+                    (k.encode(), v.encode()) for k, v in (streaming | _headers(self._reply)).items()
+                ]
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+            body = opening + b"".join(events)
+            await send({"type": "http.response.body", "body": body, "more_body": not is_last})
+
+    async def _watch(self) -> None:
+        while (await self._asgi[1]())["type"] != "http.disconnect":
+            pass
+        self.gone.set()
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await anyio.sleep(_QUIET_S)
+            if self._reply:
+                await self._send([b": waiting\n\n"])
+
+
+def _headers(reply: Reply) -> dict[str, str]:
+    return {THREAD_HEADER: reply.thread_id, "x-request-id": reply.id}

@@ -1,0 +1,151 @@
+"""Answers a request in OpenAI's API with a turn, and records the exchange for the next one."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Protocol
+
+import anyio
+
+from sessiond.core.errors import SessiondError
+from sessiond.core.exchanges import Attempt, Exchange, Owner
+from sessiond.core.ids import new_id
+from sessiond.http import caller, history, models, placing, side_calls, thread_setup
+from sessiond.http.caller import Caller
+from sessiond.http.holds import Hold, Holds
+from sessiond.http.reply import Piece, Reply, ReplyReader
+from sessiond.http.request import ChatRequest
+from sessiond.http.starting import Started, Starter
+from sessiond.server.methods import Daemon
+from sessiond.store.queries import exchanges
+
+
+class Client(Protocol):
+    """The other end of a request."""
+
+    gone: anyio.Event
+
+    def began(self, reply: Reply) -> None: ...
+
+    async def show(self, piece: Piece) -> None: ...
+
+
+class Door:
+    """Places a request, starts its turn, and reads the reply. `docs/http.md` has the rules."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._holds = Holds()
+
+    async def answer(self, owner: Owner, request: ChatRequest, client: Client) -> Reply:
+        """Return the reply once it is recorded. A turn that fails gives one with an `error`."""
+        async with caller.connected(self._daemon) as call:
+
+            async def find(busy: Collection[str]) -> placing.Place:
+                now = call.host.clock.now()
+                return await call.host.database.read(placing.find, owner, request, busy, now)
+
+            target = await models.target(call, owner.app, request.model)
+            is_side = side_calls.is_side_call(request)
+            async with self._holds.taken(owner, request, find, is_side, client.gone) as hold:
+                if earlier := _retried(hold):
+                    return await replayed(call, earlier)
+                started = await Starter(call, owner, hold, target).start()
+                return await _answered(call, hold, started, client)
+
+
+async def replayed(call: Caller, exchange: Exchange) -> Reply:
+    """Read an earlier reply again, from its thread's events."""
+    attempt = exchange.attempt
+    assert attempt
+    reply = Reply(exchange.id, exchange.thread_id, exchange.created_at, usage=attempt["usage"])
+    await call.subscribe(exchange.thread_id, attempt["seqs"][0])
+    await _read(call, ReplyReader(reply, attempt["turn_id"], attempt["answered"]), None)
+    if attempt["outcome"] == "unheard":
+        heard: Attempt = {**attempt, "outcome": "answered"}
+        await call.host.database.write(exchanges.set_attempt, exchange.id, heard)
+    return reply
+
+
+def _retried(hold: Hold) -> Exchange | None:
+    """Return the exchange whose reply the request is owed. Otherwise a repeat regenerates."""
+    request, earlier = hold.request, hold.place.earlier
+    if not (earlier and (attempt := earlier.attempt)):
+        return None
+    is_retry = request.key or request.is_retry or hold.has_twin or request.ends_with_result
+    is_owed = attempt["outcome"] == "unheard" or (attempt["outcome"] == "answered" and is_retry)
+    return earlier if is_owed and attempt["setup"] == request.setup else None
+
+
+async def _read(call: Caller, reader: ReplyReader, client: Client | None) -> None:
+    while not reader.is_done:
+        for event in await call.next_events():
+            for piece in () if reader.is_done else reader.take(event):
+                if client:
+                    await client.show(piece)
+
+
+async def _answered(call: Caller, hold: Hold, started: Started, client: Client) -> Reply:
+    async def cancel() -> None:
+        with suppress(SessiondError):  # The thread has been deleted.
+            await call("turn/cancel", turn_id=started.turn_id)
+
+    async def cancel_once_gone() -> None:
+        await client.gone.wait()
+        await cancel()
+
+    request, parent, database = hold.request, started.parent, call.host.database
+    reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())
+    answered = parent.attempt["calls"] if parent and parent.attempt else []
+    streams = request.stream and "output_schema" not in request.options
+    reader = ReplyReader(reply, started.turn_id, answered, streams)
+    client.began(reply)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(cancel_once_gone)
+        await _read(call, reader, client)
+        tasks.cancel_scope.cancel()
+    if reply.error and not reader.turn_is_over:
+        await cancel()
+    reply.usage, last_call_pk = await database.read(
+        exchanges.usage_since, started.thread_id, started.turn_id, started.after_call_pk
+    )
+    goes_on_from_results = reply.error or request.ends_with_result
+    attempt = Attempt(
+        outcome="failed" if reply.error else "unheard" if client.gone.is_set() else "answered",
+        kind=thread_setup.kind_of(hold),
+        setup=request.setup,
+        turn_id=started.turn_id,
+        seqs=[started.after_seq, reader.last_seq],
+        resume_id=(goes_on_from_results and reader.last_input_id) or started.resume_id,
+        calls=[each["id"] for each in reply.calls],
+        answered=answered,
+        usage=reply.usage,
+        last_call_pk=last_call_pk,
+    )
+    message_id = reader.last_reply_id or attempt["resume_id"]
+    await database.write(exchanges.add, [_exchange(hold, parent, reply, message_id, attempt)])
+    return reply
+
+
+def _exchange(
+    hold: Hold, parent: Exchange | None, reply: Reply, message_id: str | None, attempt: Attempt
+) -> Exchange:
+    request, seen = hold.request, hold.request.history
+    asked = range(seen.unanswered, len(seen.messages))
+    trail = seen.trail(parent, asked, history.digest(reply.as_message()))
+    # Should a side call turn out to be part of the chat, the chat's own thread is to go on.
+    is_apart = attempt["kind"] == "side" and not reply.calls
+    if is_apart or (reply.error and not reply.text):
+        trail = trail._replace(chain=None, ending=None)
+    return Exchange(
+        id=reply.id,
+        thread_id=reply.thread_id,
+        parent_id=parent.id if parent and not is_apart else None,
+        created_at=reply.created_at,
+        message_id=message_id,
+        is_known=True,
+        is_named=hold.is_named,
+        asked=request.asked,
+        key=request.key,
+        attempt=attempt,
+        **trail._asdict(),
+    )

@@ -1,0 +1,111 @@
+"""Reads a request to /v1/responses. No I/O."""
+
+import re
+from collections.abc import Mapping
+from itertools import takewhile
+
+from sessiond.http import errors
+from sessiond.http.formats import content
+from sessiond.http.formats.responses_reply import ResponseWriter
+from sessiond.http.history import Message
+from sessiond.http.request import (
+    ChatRequest,
+    Fields,
+    Json,
+    assembled,
+    function_tool,
+    output_schema,
+)
+
+_ITEM_ID = re.compile(r"(?:msg|fc|rs)_([0-9a-f]{16})(?:_\d{1,9})?")
+_NEVER_PRESENT = ("reasoning.encrypted_content", "message.input_image.image_url")
+
+
+def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseWriter]:
+    fields = Fields(body)
+    given = fields.need("input", object)
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    if not isinstance(items, list):
+        raise errors.invalid("input", "must be a string or a list of items")
+    messages, referred_id = _messages(items)
+    if said := fields.take("instructions", str):
+        messages.insert(0, {"role": "system", "content": said})
+    tools = [_tool(each, f"tools[{i}]") for i, each in enumerate(fields.take("tools", list) or ())]
+    fields.only("background", False)
+    fields.take("truncation", str)  # A thread that is too long is compacted either way.
+    for wanted in fields.take("include", list) or ():
+        if wanted not in _NEVER_PRESENT:
+            raise errors.unsupported("include", repr(wanted))
+    reasoning = Fields(fields.take("reasoning", dict) or {}, "reasoning")
+    text = Fields(fields.take("text", dict) or {}, "text")
+    text.only("verbosity", "medium")
+    shape = Fields(text.take("format", dict) or {}, "text.format")
+    options: dict[str, tuple[str, object]] = {
+        "reasoning_effort": ("reasoning.effort", reasoning.take("effort", str)),
+        "output_schema": (
+            "text.format",
+            output_schema(shape.take("type", str), shape, "text.format"),
+        ),
+        **{
+            name: (name, fields.take(name, object)) for name in ("max_output_tokens", "tool_choice")
+        },
+    }
+    previous_id, conversation = fields.take("previous_response_id", str), _conversation(fields)
+    if previous_id and conversation:
+        raise errors.invalid("conversation", "cannot go with `previous_response_id`", "Send one.")
+    ids = {"previous_id": previous_id or referred_id, "conversation": conversation}
+    return assembled(fields, headers, messages, tools, options, **ids), ResponseWriter(body)
+
+
+def _conversation(fields: Fields) -> str | None:
+    if (given := fields.take("conversation", object)) is None or isinstance(given, str):
+        return given
+    return Fields(given, "conversation").need("id", str)
+
+
+def _messages(items: list[object]) -> tuple[list[Message], str | None]:
+    """Read the items as messages. A reference to an output item stands for all up to its reply.
+
+    So also return the id of the last response that is referred to.
+    """
+    messages: list[Message] = []
+    referred_id = None
+    for index, given in enumerate(items):
+        item = Fields(given, where := f"input[{index}]")
+        role = item.take("role", str)
+        match item.take("type", str) or ("message" if role else "item_reference"):
+            case "message":
+                role = content.role(role, where)
+                said = content.read(
+                    item.take("content", object), f"{where}.content", role != "system"
+                )
+                messages.append({"role": role, "content": said})
+                if role == "tool":
+                    raise errors.unsupported(where, "the role 'tool'", "Use function_call_output.")
+            case "function_call":
+                function = {
+                    "name": item.need("name", str),
+                    "arguments": item.need("arguments", str),
+                }
+                call = {"id": item.need("call_id", str), "function": function}
+                messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+            case "function_call_output":
+                said = content.read(item.take("output", object), f"{where}.output")
+                call_id = item.need("call_id", str)
+                messages.append({"role": "tool", "content": said, "tool_call_id": call_id})
+            case "item_reference":
+                if not (found := _ITEM_ID.fullmatch(item.need("id", str))):
+                    raise errors.invalid(f"{where}.id", "is not the id of an output item")
+                messages = list(takewhile(lambda each: each["role"] == "system", messages))
+                referred_id = f"resp_{found[1]}"
+            case "reasoning":
+                pass  # The thread has kept the model's own.
+            case kind:
+                raise errors.unsupported(where, f"the type {kind!r}")
+    return messages, referred_id
+
+
+def _tool(given: object, where: str) -> Json:
+    tool = Fields(given, where)
+    tool.only("type", "function")
+    return function_tool(tool)

@@ -1,0 +1,89 @@
+"""A client's history as digests that stay the same however its messages are spelt. No I/O."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from sessiond.core import attachments, jsontext
+from sessiond.core.exchanges import DIGEST_CHARS, Exchange
+
+Message = dict[str, Any]
+"""In the chat format, with the role `system`, `user`, `assistant` or `tool`."""
+
+_SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
+
+
+def text_of(message: Message) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else attachments.text_of(content)
+
+
+def digest(message: Message) -> str:
+    """Digest what a message says. Spacing at its ends and in its calls' JSON does not count."""
+    said = [message["role"], text_of(message).strip(), message.get("tool_call_id") or ""]
+    if isinstance(parts := message.get("content"), list):
+        said += attachments.payloads(parts)
+    for call in message.get("tool_calls", ()):
+        said += (call["id"], call["function"]["name"], _arguments(call["function"]["arguments"]))
+    return sha256("\0".join(said).encode()).hexdigest()[:DIGEST_CHARS]
+
+
+def _arguments(text: str) -> str:
+    with suppress(ValueError, RecursionError):
+        return text if jsontext.is_crowded(text) else _SORTED.encode(json.loads(text or "{}"))
+    return text
+
+
+def chained(chain: str, digests: Sequence[str]) -> str:
+    """Extend the digest of a history by those of a reply and of the messages that led to it."""
+    return sha256("".join([chain, *digests]).encode()).hexdigest()[: 2 * DIGEST_CHARS]
+
+
+class Trail(NamedTuple):
+    """The fields of an exchange that follow from its history."""
+
+    chain: str | None
+    ending: str | None
+    digests: str
+    opening: str
+    length: int
+
+
+class History:
+    """The messages of a request, after the system messages that it opens with."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages = messages
+        self.digests = list(map(digest, messages))
+        self.replies = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+        """The indexes of the assistant's messages."""
+        self.unanswered = self.replies[-1] + 1 if self.replies else 0
+        """The index of the first message that follows them all."""
+        self.chains, chain, start = [], "", 0
+        """For each reply, the digest of the history up to it."""
+        for index in self.replies:
+            self.chains.append(chain := chained(chain, self.digests[start : index + 1]))
+            start = index + 1
+
+    @cached_property
+    def digest(self) -> str:
+        return chained("".join(self.chains[-1:]), self.digests[self.unanswered :])
+
+    def spoken(self, indexes: range) -> list[int]:
+        """Leave out system messages, which apps often send once and never again."""
+        return [index for index in indexes if self.messages[index]["role"] != "system"]
+
+    def trail(self, parent: Exchange | None, indexes: range, reply: str) -> Trail:
+        """Describe the history of `parent`, then these messages, then a reply with this digest."""
+        spoken = [*(self.digests[index] for index in self.spoken(indexes)), reply]
+        every = [*self.digests[indexes.start : indexes.stop], reply]
+        return Trail(
+            chain=chained((parent.chain or parent.id) if parent else "", every),
+            ending="".join(spoken[:-3:-1]),
+            digests="".join(spoken),
+            opening="".join([parent.opening if parent else "", *spoken[:2]])[: 2 * DIGEST_CHARS],
+            length=(parent.length if parent else 0) + len(spoken),
+        )

@@ -14,8 +14,9 @@ _MOST_WORDS, _MOST_CHARS = 12, 80
 _SYSTEM = "You write short titles for conversations. You never answer them."
 _ASK = "Write a title of two to six words for that conversation, in its language."
 _EXAMPLES = (
-    ("How do I get red wine out of a carpet?", "Blot it, and do not rub.", "Red wine on a carpet"),
-    ("¿Qué puedo ver en Sevilla en dos días?", "Empieza por el Alcázar.", "Dos días en Sevilla"),
+    ("How do I get red wine out of a carpet?", "Red wine on a carpet"),
+    ("¿Cómo puedo aprender a tocar la guitarra?", "Aprender guitarra"),
+    ("My landlord keeps ignoring the mould, and I am fed up. What can I do?", "Landlord and mould"),
 )
 _LABEL = re.compile(r"\A\W{0,4}(?:title|t[ií]tulo|titel|titre)\W{0,3}:", re.IGNORECASE)
 _WRAPPING = " \"'`*_#“”„«»「」。."
@@ -25,9 +26,8 @@ def question(opening: Sequence[Message]) -> Prompt | None:
     """Ask about a thread's first messages. Return None if the user has said nothing in them."""
     if not (said := _said(opening)):
         return None
-    answer = next((each.text for each in opening if each.author == "model" and each.text), "")
-    examples = [(_shown(*exchange), title) for *exchange, title in _EXAMPLES]
-    return Prompt(_SYSTEM, _shown(said, mask_secrets(answer)[:_ANSWER_CHARS]), examples=examples)
+    examples = [(_shown(asked), title) for asked, title in _EXAMPLES]
+    return Prompt(_SYSTEM, _shown(said, _answer(opening)), examples=examples)
 
 
 def title(reply: Reply, opening: Sequence[Message]) -> str:
@@ -37,7 +37,7 @@ def title(reply: Reply, opening: Sequence[Message]) -> str:
     is_a_title = (
         0 < len(text.split()) <= _MOST_WORDS
         and not (reply.refused or text.startswith("<") or text.endswith(":"))
-        and text not in (title for *_, title in _EXAMPLES)
+        and text not in (title for _, title in _EXAMPLES)
     )
     return shorten(mask_secrets(text), _MOST_CHARS) if is_a_title else title_of(_said(opening))
 
@@ -49,5 +49,14 @@ def _said(opening: Sequence[Message]) -> str:
     ].strip()
 
 
-def _shown(said: str, answer: str) -> str:
-    return "\n".join([fence("transcript", f"User: {said}\nAssistant: {answer}"), _ASK])
+def _answer(opening: Sequence[Message]) -> str:
+    """Give the first reply, if it tells what an attachment is. A small model tends to copy it."""
+    if not any(each.parts for each in opening if each.author == "human"):
+        return ""
+    answer = next((each.text for each in opening if each.author == "model" and each.text), "")
+    return mask_secrets(answer)[:_ANSWER_CHARS]
+
+
+def _shown(said: str, answer: str = "") -> str:
+    lines = f"User: {said}\nAssistant: {answer}" if answer else f"User: {said}"
+    return "\n".join([fence("transcript", lines), _ASK])

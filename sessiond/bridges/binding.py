@@ -17,13 +17,14 @@ class Binding:
     agent: str
     model: str | None
 
-    async def own_thread(self, thread_id: str) -> results.ThreadDetail:
-        """Get a thread of the bound identity.
+    async def own_thread(self, thread_id: str, for_a_model: bool = False) -> results.ThreadDetail:
+        """Get a thread of the bound identity. A model gets none that is scoped or ephemeral.
 
-        Another identity's thread is refused in the same words as one that does not exist.
+        Any other thread is refused in the same words as one that does not exist.
         """
         with suppress(NotFound):
             found = await self.host.thread(thread_id).get()
-            if found.identity == self.identity:
+            is_hidden = for_a_model and (found.scope is not None or found.ephemeral)
+            if found.identity == self.identity and not is_hidden:
                 return found
         raise NotFound(f"There is no thread {thread_id[:80]!r}.", "Take an id from the list.")

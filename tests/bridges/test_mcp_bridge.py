@@ -30,6 +30,9 @@ def fill(rpc, provider):
     ours.append([assistant("", ("c", "web", {})), result("c", "paddles on sale")])
     ours.compact(keep_recent_tokens=0)
     theirs.append([user("My kayak is blue")])
+    hidden = [rpc.thread(identity="ann", **own) for own in ({"scope": "a"}, {"ephemeral": True})]
+    for thread in hidden:
+        thread.append([user("My kayak is blue")])
     (their_message,) = theirs.append([user("So is my paddle")])
     their_memory = rpc("memory/add", text="Stores the kayak in a blue shed")
     forgotten = rpc("memory/add", text="Lives in Oslo", identity="ann")
@@ -39,7 +42,7 @@ def fill(rpc, provider):
         ours=ours,
         ids=ids,
         long=long,
-        theirs=theirs,
+        hidden=[theirs, *hidden],
         their_message=their_message,
         their_memory=their_memory,
     )
@@ -52,7 +55,7 @@ async def search_and_list(call, stored):
     read = await call("read_thread", thread_id=stored.guarded.id)
     assert stored.guarded.id in found and "withheld" in read and "parrot" not in found + read
     listed = await call("list_threads")
-    assert "Boats" in listed and stored.theirs.id not in listed
+    assert "Boats" in listed and not any(thread.id in listed for thread in stored.hidden)
 
 
 async def read_a_long_thread_by_pages(call, stored):
@@ -67,13 +70,14 @@ async def read_a_long_thread_by_pages(call, stored):
 
 
 async def make_bad_calls(call, stored):
-    """Another identity's thread is refused in the same words as one that does not exist."""
+    """A scoped, ephemeral or other identity's thread is refused as if it did not exist."""
     from mcp.shared.exceptions import MCPError
 
     absent = await call("read_thread", True, thread_id="thr_none")
     for name, more in [("read_thread", ()), ("search_history", ["query"]), ("ask", ["text"])]:
-        refusal = await call(name, True, thread_id=stored.theirs.id, **dict.fromkeys(more, "kayak"))
-        assert refusal == absent.replace("thr_none", stored.theirs.id)
+        for thread in stored.hidden:
+            refusal = await call(name, True, thread_id=thread.id, **dict.fromkeys(more, "kayak"))
+            assert refusal == absent.replace("thr_none", thread.id)
     assert "identity" in await call("recall", True, query="kayak", identity="default")
     assert "limit" in await call("recall", True, query="kayak", limit=0)
     assert "'text' is a required" in await call("ask", True, text=" ")

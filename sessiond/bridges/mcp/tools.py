@@ -41,7 +41,7 @@ class Tools:
         self, query: str, thread_id: str | None = None, limit: int = _HITS
     ) -> str:
         if thread_id:
-            await self.bound.own_thread(thread_id)
+            await self.bound.own_thread(thread_id, for_a_model=True)
         hits = await self.bound.host.search_history(
             query, identity=self.bound.identity, thread_id=thread_id, limit=limit
         )
@@ -63,6 +63,7 @@ class Tools:
             identity=self.bound.identity,
             archived=False,
             subagents=False,
+            scoped=False,
             title_contains=title,
             limit=limit,
         )
@@ -76,7 +77,7 @@ class Tools:
     async def read_thread(
         self, thread_id: str, message_id: str | None = None, offset: int = 0
     ) -> str:
-        await self.bound.own_thread(thread_id)
+        await self.bound.own_thread(thread_id, for_a_model=True)
         pieces: list[str] = []
         room = _READ_CHARS
         async for message in self._messages(thread_id):
@@ -191,7 +192,7 @@ class Tools:
                 app=APP,
                 title=title_of(text),
             )
-        found = await bound.own_thread(thread_id)
+        found = await bound.own_thread(thread_id, for_a_model=True)
         if found.app != APP or found.parent_id or agent not in (None, found.agent):
             raise InvalidParams(
                 f"Thread {thread_id} was not started by `ask`, or is with another agent.",

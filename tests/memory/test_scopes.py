@@ -299,3 +299,24 @@ def test_after_any_moves_and_forks_a_search_finds_just_what_is_in_sight(rpc, see
         for method in ("history/search", "memory/recall"):
             hits = rpc(method, query="passport", scope=scope, isolated=isolated, limit=50)["hits"]
             assert {hit["text"].split()[-1] for hit in hits} == wanted
+
+
+@pytest.mark.parametrize(("scope", "wanted"), [(None, {"Oslo"}), ("work", {"Oslo", "Lima"})])
+def test_a_correction_stays_in_its_scope_when_the_message_has_left(rpc, provider, scope, wanted):
+    thread, reader = rpc.thread(scope="work"), rpc.thread(scope=scope)
+    reader.turn()
+    said = "My passport was renewed in Oslo"
+    (memory_id,) = extracted(thread, provider, said, "The user's passport was renewed in Oslo")
+    thread("thread/update", scope=None)
+    assert "Oslo" in notes(asked(reader, provider))[0]
+    rpc("memory/supersede", memory_id=memory_id, text="The passport was renewed in Lima")
+    assert places(asked(reader, provider, "hi")) == wanted
+
+
+@pytest.mark.one_engine
+def test_a_question_from_while_memory_was_off_is_not_learned_with_its_answer(rpc, provider):
+    thread = rpc.thread(memory=False)
+    thread.append([user("Hello"), assistant("Where do you live, since you left Oslo?")])
+    thread("thread/update", memory=True)
+    extracted(thread, provider, "In Lima")
+    assert places([r["messages"][-1] for r in provider.requests("small")]) == {"Lima"}

@@ -182,8 +182,9 @@ class MemoryExtractor:
             return not message.off_record and forgotten.isdisjoint((message.id, message.turn_id))
 
         excerpts = await workers.run(extraction.excerpts, found, depths.start)
+        unread = forgotten | {message.id for message in found if message.off_record}
         return [
-            each._replace(asked="") if each.source.parent_id in forgotten else each
+            each._replace(asked="") if each.source.parent_id in unread else each
             for each in excerpts
             if is_kept(each.source)
         ]

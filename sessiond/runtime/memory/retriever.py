@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _NOTES_PER_WINDOW, _LOOKED_BACK_MESSAGES = 10, 50
 _REST_AFTER_FAILURES = 3
 _REST_S = 30.0
-_FORGOTTEN_DEADLINE_MS = 1000
+_CHECK_DEADLINE_MS = 1000
 _EMBEDDER_SHARE, _INDEX_SHARE = 0.6, 0.2
 """Of recall's deadline. After that, it goes on without them."""
 
@@ -126,9 +126,27 @@ class MemoryRetriever:
             gone = await self._database.read(history.out_of_reach, live.thread.viewer, quoted)
             found = [each for each in found if each.item_id not in gone]
             found += [Retraction(0, each, None, "", ()) for each in gone]
-        if not found:
+        # A message may have been moved or forked out of the scope of the memory that corrects it.
+        unchecked = {e.current_id for e in found if e.current_id and e.item_id in quoted}
+        hidden = await self._out_of_sight(live, unchecked) if unchecked else set()
+        withheld = unchecked if hidden is None else hidden
+        found = [each for each in found if each.current_id not in withheld]
+        if not found and hidden is not None:
             self._up_to_date_at[live] = state
         return found
+
+    async def _out_of_sight(self, live: LiveThread, ids: set[str]) -> set[str] | None:
+        """Find which of these memories a thread may not see. Return None if the backend fails."""
+
+        async def read() -> set[str]:
+            found = [await self._memory_service.backend.get(each) for each in ids]
+            return ids - {each.id for each in found if each and live.thread.viewer.sees(each.scope)}
+
+        try:
+            return await self._tasks.within(_CHECK_DEADLINE_MS, read)
+        except Exception as error:
+            log.warning("[memory:recall] error thread=%s cause=%s", live.id, loggable(error))
+            return None
 
     async def current_quotes(self, live: LiveThread, fold: Fold) -> list[Quote]:
         """Return a fold's quotes, less those withdrawn, and marked if a correction followed."""
@@ -156,7 +174,7 @@ class MemoryRetriever:
         found |= {depth for depth, current_id in marks if current_id is None}
         try:
             listing = partial(self._memory_service.all, live.thread.identity, ["forgotten"])
-            forgotten = await self._tasks.within(_FORGOTTEN_DEADLINE_MS, listing)
+            forgotten = await self._tasks.within(_CHECK_DEADLINE_MS, listing)
         except Exception as error:
             log.warning("[memory_block] error thread=%s cause=%s", live.id, loggable(error))
             return found

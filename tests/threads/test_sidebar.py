@@ -89,6 +89,18 @@ def test_an_answer_that_is_no_title_gives_way_to_the_users_first_words(answer, w
     assert titles.title(Reply(answer, (), False, None, Usage()), opening) == wanted
 
 
+@pytest.mark.one_engine
+def test_the_reply_is_shown_for_a_title_only_if_the_user_attached_something(rpc, provider):
+    provider.defaults["big"] = "It is a kayak"
+    picture = {"type": "image_url", "image_url": {"url": PNG}}
+    for number, parts in enumerate([[], [picture]], 1):
+        thread = rpc.thread(auto_title=True)
+        thread.append([user([{"type": "text", "text": "Look"}, *parts])])
+        thread.turn("What is it?")
+        provider.wait_for(number, "small")
+        assert ("kayak" in str(provider.last("small"))) == bool(parts)
+
+
 def test_a_status_follows_turns_and_approvals_of_sub_agents_too_across_a_restart(daemon, provider):
     rpc = daemon.start(agent={"subagents": ["default"]}, tools={"permissions": {"wipe": "ask"}})
     thread = rpc.thread(tools=[tool("wipe")])
@@ -216,3 +228,11 @@ def test_an_ephemeral_thread_expires_after_its_last_message(daemon, provider):
     rpc.event("thread.deleted", thread_id=left.id)
     eventually(lambda: SECRET.encode() not in daemon.stored_bytes())
     assert used.messages() and kept.messages()
+
+
+@pytest.mark.one_engine
+def test_asking_for_an_ephemeral_thread_never_gives_one_that_is_kept(rpc):
+    rpc.thread(external_id="kept")
+    assert "not ephemeral" in rpc.error("thread/create", external_id="kept", ephemeral=True).message
+    made = rpc.thread(external_id="brief", ephemeral=True)
+    assert rpc.thread(external_id="brief", ephemeral=True).id == made.id

@@ -5,7 +5,7 @@ from typing import Any
 
 from sessiond.core.branches import Branch
 from sessiond.core.clock import Clock
-from sessiond.core.errors import InvalidParams
+from sessiond.core.errors import Conflict, InvalidParams
 from sessiond.core.generations import Generation
 from sessiond.core.ids import new_id
 from sessiond.core.threads import Thread
@@ -93,7 +93,13 @@ class ThreadFactory:
         prefix = await prefix_for(agent, tools, listings, wanted.memory, wanted.instructions)
         head = await measured(Generation(0, "start", now, prefix, Branch(())), self._counter)
         thread = replace(thread, tokens=sum(head.segments.values()))
-        return await self.store(threads.Stored(thread, tools, head))
+        thread = await self.store(threads.Stored(thread, tools, head))
+        if wanted.ephemeral and not thread.ephemeral:
+            raise Conflict(
+                f"Thread {thread.id} has that `external_id`, and is not ephemeral.",
+                "Use another `external_id`, or none.",
+            )
+        return thread
 
     async def fork(self, wanted: params.ThreadFork) -> Thread:
         async with self._cache.serialized(wanted.thread_id) as live:

@@ -20,7 +20,7 @@ _SORT_FIELDS = {
 }
 
 
-@methods.add("thread/create", raises=["not_found"])
+@methods.add("thread/create", raises=["not_found", "conflict"])
 async def create(peer: Peer, request: params.ThreadCreate) -> results.ThreadInfo:
     """Make a thread, or find the one that has this `external_id`."""
     return views.thread(await peer.host.factory.create(request))

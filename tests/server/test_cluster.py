@@ -308,3 +308,36 @@ def test_the_clients_work_under_way_outlasts_an_outage(daemon, provider, server,
 def test_a_handful_of_the_crash_rigs_faults_break_no_promise(home, provider, server):
     with closing(ClusterRig(home, provider, server, LONG_LEASE_S, pace=0.25)) as rig:
         rig.run(["kill", "evict", "crash_server"], seed=3)
+
+
+def test_moves_pins_statuses_and_memory_events_reach_the_other_daemon(daemon, another, provider):
+    here, there = daemon.start(tools={"permissions": {"pay": "ask"}}), another().start()
+    there("identity/subscribe")
+    moving, reader = here.thread(scope="a", tools=[tool("pay")]), there.thread(scope="a")
+    moving.append([user("My passport was renewed in Oslo")])
+    reader.turn("Where did I say my passport was renewed?")
+    assert "Oslo" in text_of(provider.last())
+    moving("thread/update", scope="b")
+    pinned = here("memory/add", text="Was born in Lima", scope="a", pinned=True)
+    assert there.event("memory.changed", **pinned)["memory"]["scope"] == "a"
+    reader.turn()
+    assert "Lima" in text_of(provider.last()) and "Oslo" not in text_of(provider.last())
+
+    provider.script(use(("pay", {})))
+    moving.start()
+    there.event("approval.requested")
+    assert there("thread/list", scope="b")["threads"][0]["status"] == "needs_approval"
+
+
+def test_an_ephemeral_thread_is_hidden_from_the_other_daemon_and_expires(daemon, another):
+    here, there = daemon.start(daemon={"ephemeral_ttl_s": 200}), another().start()
+    there("identity/subscribe")
+    thread = here.thread(ephemeral=True, title="quokka")
+    for rpc in (here, there):
+        rpc.on(thread).turn("quokka")
+    assert not there("thread/list")["threads"] and not there.events
+    assert not there("history/search", query="quokka")["hits"]
+    thread.watched()
+    daemon.clock.skip(300)
+    here.event("thread.deleted", thread_id=thread.id)
+    eventually(lambda: b"quokka" not in daemon.stored_bytes())

@@ -123,6 +123,20 @@ def test_word_keeps_its_breaks_tables_and_notes():
     assert text == "One\nTwo[^1]\n\n| Tea | 3 |\n\n[^1]: Roughly"
 
 
+def test_merged_cells_leave_each_value_under_its_heading():
+    def cell(text, merge=""):
+        return f"<w:tc><w:tcPr>{merge}</w:tcPr>{paragraph(text)}</w:tc>"
+
+    top, below = '<w:vMerge w:val="restart"/>', "<w:vMerge/>"
+    rows = (
+        cell("Fruit", top) + cell("Fig") + cell("3", top),
+        cell("", below) + cell("Pear") + cell("", below),
+        cell("Total", '<w:gridSpan w:val="2"/>') + cell("6"),
+    )
+    body = f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in rows)}</w:tbl>"
+    assert parsed(docx(body))["text"] == "| Fruit | Fig | 3 |\n|  | Pear |  |\n| Total |  | 6 |"
+
+
 def test_a_long_file_keeps_its_start_and_says_so(monkeypatch):
     monkeypatch.setattr(parsers, "MAX_CHARS", 20)
     for data in (LEASE, MINUTES):

@@ -19,6 +19,7 @@ PAGES_S = 15
 """Of CPU. No further page is begun after it, so that a long PDF keeps those that were read."""
 _MAX_XML_BYTES = 32 * 2**20
 _DEEPEST_LEVEL = 8
+_MOST_COLUMNS = 63
 _CUT = "\n[The rest of the file is left out.]"
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
@@ -138,15 +139,28 @@ class _WordText:
                 self._notes[element.note_type, element.note_id] = element
                 return f"[^{len(self._notes)}]"
             case documents.Table():
-                return "\n".join(map(self._text, children))
-            case documents.TableRow():
-                cells = (self._line(getattr(cell, "children", ())) for cell in children)
-                return f"| {' | '.join(cells)} |"
+                return "\n".join(self._rows(children))
         text = "".join(map(self._text, children))
         if isinstance(element, documents.Hyperlink) and element.href not in (None, text):
             return f"[{text}]({element.href})"
         is_paragraph = isinstance(element, documents.Paragraph) and text.strip()
         return self._marker(element) + text if is_paragraph else text
+
+    def _rows(self, rows: Iterable[Any]) -> Iterator[str]:
+        """Write a table. What a merged cell covers is left empty, so that no value moves left."""
+        covered_until: dict[int, int] = {}  # By column: the first row that is free again.
+        for number, row in enumerate(rows):
+            cells: list[str] = []
+            for cell in getattr(row, "children", ()):
+                while covered_until.get(len(cells), 0) > number:
+                    cells.append("")
+                for across in range(min(max(getattr(cell, "colspan", 1), 1), _MOST_COLUMNS)):
+                    covered_until[len(cells)] = number + getattr(cell, "rowspan", 1)
+                    cells.append("" if across else self._line(getattr(cell, "children", ())))
+            while covered_until.get(len(cells), 0) > number:
+                cells.append("")
+            if cells:
+                yield f"| {' | '.join(cells)} |"
 
     def _line(self, elements: Iterable[Any]) -> str:
         return " ".join(" ".join(map(self._text, elements)).split())

@@ -35,6 +35,13 @@ export class Attachment {
       ? { type: "image_url", image_url: { url } }
       : { type: "file", file: { filename: this.name ?? "file", file_data: url } };
   }
+
+  /** Refuses, or the model would be sent its bytes as a list of numbers. */
+  toJSON(): never {
+    throw new TypeError(
+      "A tool returns an Attachment alone or in a list, and a message takes its `part`",
+    );
+  }
 }
 
 /** A tool's result as `tool/respond` takes it: as `content` if it has an attachment. */

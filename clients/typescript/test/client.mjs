@@ -227,9 +227,21 @@ test("a tool reports progress and returns a file, which is read by reference", a
   const events = await collect(thread.send("Go"));
   assert.deepEqual(ofType(events, "tool.progress").map((e) => [e.text, e.total]), [["Half", 2]]);
   const result = (await thread.read()).messages[2];
-  assert.deepEqual(ofType(events, "message.added")[2].message, result);
+  assert.deepEqual(ofType(events, "message.added")[2].message, { ...result, sibling_ids: [] });
   assert.deepEqual(result.content.map((part) => part.type), ["text", "attachment"]);
   const file = await own.readAttachment(result.attachments[0].attachment_id);
   assert.deepEqual([file.data, file.name, file.mediaType], [data, "a.txt", "text/plain"]);
+  own.close();
+});
+
+test("a file inside a tool's object is refused, and not sent as numbers", async () => {
+  await rig("use", ["fetch", {}]);
+  const own = new Client();
+  const fetch = tool(() => ({ file: new sessiond.Attachment(Buffer.from("Hum")) }), { name: "fetch" });
+  const thread = await own.createThread({ tools: [fetch] });
+  await thread.ask("Go");
+  const { text, is_error } = (await thread.read()).messages[2];
+  assert.match(text, /alone or in a list/);
+  assert.ok(is_error);
   own.close();
 });

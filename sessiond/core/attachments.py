@@ -22,6 +22,7 @@ _IS_WHOLE: dict[str, Callable[[bytes], bool]] = {
 }
 _MEDIA_START = re.compile(r"(?:data:[^,]{0,700},)?(?:JVBERi0|iVBORw0KGgo|/9j/|UEsDB)")
 """How a PDF, a PNG, a JPEG and a zip file begin in base64."""
+_OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _BYTES_PER_PAGE = 50_000
 """A guess, for a PDF whose pages are in compressed streams."""
@@ -99,6 +100,12 @@ def file_part(name: str, payload: str) -> dict[str, Any]:
 def is_docx(data: bytes) -> bool:
     """Whether a file is a zip file that names the main part of a Word document."""
     return data.startswith(b"PK\3\4") and b"word/document" in data
+
+
+def is_document(name: str, data: bytes) -> bool:
+    """Whether a file is a PDF or a Word file, whole or not, and so goes to the document reader."""
+    is_word = name.lower().endswith((".docx", ".doc")) and data.startswith((b"PK", _OLD_CONTAINER))
+    return is_word or data.startswith(b"%PDF-") or is_docx(data)
 
 
 def without_media(parts: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]:

@@ -22,12 +22,21 @@ def markdown(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
 def openai(thread: ThreadInfo, messages: Iterable[Message]) -> Iterator[str]:
     """Write the messages as one line of JSON, in pieces.
 
-    It holds only what a chat-completions request accepts.
+    It holds only the fields that a chat-completions request accepts. Files stay in their messages.
     """
     yield '{"messages": ['
     for index, message in enumerate(messages):
         yield (", " if index else "") + json.dumps(_chat_message(message))
     yield "]}\n"
+
+
+def sources(message: Message) -> list[str]:
+    """List the sources that a message cites, each once, after the numbers of its citations."""
+    numbers: dict[str, list[str]] = {}
+    for number, cited in enumerate(message.annotations, 1):
+        source = one_line(" ".join(filter(None, (cited.title, cited.url or cited.file_id))))
+        numbers.setdefault(source, []).append(str(number))
+    return [f"[{', '.join(each)}] {source}" for source, each in numbers.items()]
 
 
 def _sections(message: Message) -> Iterator[str]:
@@ -46,8 +55,18 @@ def _sections(message: Message) -> Iterator[str]:
         yield _fenced(message.text)
     if attachments := sum(part["type"] != "text" for part in message.content or ()):
         yield f"*Attachments: {attachments}*"
+        names = (each.name or each.media_type for each in message.attachments)
+        yield "\n".join(f"- {_as_text(one_line(name))}" for name in names)
+    if cited := sources(message):
+        yield "*Sources:*"
+        yield "\n".join(f"- {_as_text(line)}" for line in cited)
     for call in message.tool_calls:
         yield f"Calls `{one_line(call.name)}`:\n\n{_fenced(call.arguments, 'json')}"
+
+
+def _as_text(line: str) -> str:
+    """Keep a file's name or a web page's title from becoming HTML, a link or an image."""
+    return line.replace("<", "&lt;").replace("](", "]\\(")
 
 
 def _fenced(text: str, language: str = "") -> str:

@@ -37,7 +37,8 @@ usage --by model; usage --by thread; usage --calls; service install --dry-run
 OTHERS = """
 thread diff {thread} --full
 status; doctor; thread diff {thread}; ask {long}; config reload; !config init
-!approval allow {long}; !approval deny {long}; !!agent define a {long} --app a
+!approval allow {long}; !approval deny {long}; !approval revoke {long}
+!!agent define a {long} --app a
 !agent delete nobody --app a; !eval {long}; !import {long}; !!memory import {long}
 memory add {long} again; memory edit {memory} --text {long}; memory pin {memory}
 !memory review {memory} approve; memory extract {thread}; memory forget {other}

@@ -30,6 +30,7 @@ class Approver:
         self.is_asking = False
         self._host = host
         self._read = read
+        self._said_always = False
         self._scopes: dict[str, anyio.CancelScope] = {}
         self._sender, self._asked = anyio.create_memory_object_stream[events.ApprovalRequested](
             math.inf
@@ -47,9 +48,17 @@ class Approver:
             async for asked in self._asked:
                 if scope := self._scopes.get(asked.approval_id):
                     with scope, suppress(Conflict):  # Another window answered first.
-                        self.is_asking = True
-                        await self._ask(asked)
+                        if await self._still_waits(asked):
+                            self.is_asking = True
+                            await self._ask(asked)
                     self.is_asking = False
+
+    async def _still_waits(self, asked: events.ApprovalRequested) -> bool:
+        """An "always" allows other calls too, and their events may not have come yet."""
+        if not self._said_always:
+            return True
+        pending = await self._host.list_approvals(all_identities=True)
+        return any(each.approval_id == asked.approval_id for each in pending)
 
     async def _ask(self, asked: events.ApprovalRequested) -> None:
         who = "A sub-agent" if asked.subagent_id else "The model"
@@ -77,10 +86,16 @@ class Approver:
         word = answer.strip().lower()
         is_always = word in ("a", "always")
         allow = is_always or word in ("y", "yes")
+        self._said_always |= is_always
+        if is_always and not asked.can_always:
+            say(describe.ONLY_ONCE)
         reason = None if allow or word in ("", "n", "no") else answer.strip()[:_MAX_REASON]
-        return await self._host.respond_approval(
-            asked.approval_id, allow=allow, reason=reason, always=is_always and asked.can_always
-        )
+        # This approval's own event comes before an "always" has reached the other calls.
+        with anyio.CancelScope(shield=True):
+            await self._host.respond_approval(
+                asked.approval_id, allow=allow, reason=reason, always=is_always and asked.can_always
+            )
+        return None
 
 
 async def from_terminal() -> str | None:

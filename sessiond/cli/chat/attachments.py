@@ -1,20 +1,18 @@
 """Reads paths as people type or drop them, and turns each file into a part of a message."""
 
 import base64
-import io
 import shlex
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from sessiond.client.attachments import Attachment
 from sessiond.core import attachments
 from sessiond.core.errors import InvalidParams
 
 _MAX_BYTES = 20 * 2**20
 _LONGEST_DROP = 20_000
-_WORD_DOCUMENT = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 
 
 class File(NamedTuple):
@@ -35,8 +33,9 @@ def attached(path: Path) -> File:
         raise InvalidParams(f"{path} is over {_MAX_BYTES // 2**20} MiB.", "Attach a smaller file.")
     as_given = {"filename": path.name, "file_data": base64.b64encode(data).decode()}
     found = attachments.read({"type": "file", "file": as_given})
-    if found is None and _is_word_document(data):
-        found = attachments.Attachment(_WORD_DOCUMENT, data, path.name)
+    if found is None and attachments.is_document(path.name, data):
+        # The daemon reads what it can of it, and the turn's warning says why not the rest.
+        return File(path.name, len(data), Attachment(data, path.name).part)
     if found is None:
         raise InvalidParams(
             f"{path} is not a whole image, a PDF, a Word document or text.",
@@ -89,10 +88,4 @@ def _path(word: str) -> Path:
 def _is_file(path: Path) -> bool:
     with suppress(OSError):
         return path.is_file()
-    return False
-
-
-def _is_word_document(data: bytes) -> bool:
-    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
-        return "word/document.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
     return False

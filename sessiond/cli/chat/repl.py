@@ -17,7 +17,7 @@ from sessiond.cli.options import piped_text
 from sessiond.cli.render.output import counted, gist, is_dumb, say
 from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
-from sessiond.core.errors import SessiondError, thread_not_found
+from sessiond.core.errors import LimitExceeded, SessiondError, thread_not_found
 from sessiond.core.text import title_of
 from sessiond.protocol import events, results
 
@@ -125,7 +125,12 @@ class Chat:
     ) -> None:
         """Start a turn with the text, `parts` and the attached files. A refusal keeps the files."""
         content = content_of(text, [*parts, *(each.part for each in self.files)])
-        await self.show(start(content, options=self.turn_options))
+        try:
+            await self.show(start(content, options=self.turn_options))
+        except LimitExceeded:
+            if self.files:
+                say("The message was not sent. Its files are kept, and /detach takes one back.")
+            raise
         self.files = []
 
     async def show(self, turn: Turn) -> None:

@@ -50,6 +50,10 @@ class TurnPrinter:
                     say("(that reply was dropped)")
             case events.MessageAdded(message=message) if message.role == "assistant":
                 self._finish(message)
+            case events.MessageAdded(message=message) if (
+                message.role == "tool" and not message.withheld
+            ):
+                self._name_extras(message)
             case events.ApprovalRequested():
                 self.pause()
             case events.ApprovalResolved() if event.outcome != "cancelled":  # The turn will say so.
@@ -68,10 +72,16 @@ class TurnPrinter:
         self._end_message()
         if message.text and not self._live and not self._quiet:
             print(printable(message.text).removesuffix("\n"), flush=True)
-        for line in describe.extras(message):
-            say(line)
+        self._name_extras(message)
+        if message.attachments:
+            say(f"To save it: sessiond attachment {message.attachments[0].attachment_id} -o FILE")
         for call in message.tool_calls:
             say(f"(using {call.name})")
+
+    def _name_extras(self, message: results.Message) -> None:
+        for line in describe.extras(message):
+            self.pause()
+            say(line, indent=4)
 
     def _end_message(self) -> None:
         self.pause()

@@ -5,7 +5,10 @@ import click
 from sessiond.cli.options import full_id, json_option, only_match
 from sessiond.cli.render import describe
 from sessiond.cli.render.output import emit_json, emit_table, say
+from sessiond.cli.thread.group import find_thread, thread_argument
 from sessiond.client.sync import Client
+from sessiond.core.errors import NotFound
+from sessiond.protocol.results import PendingApproval
 
 approval_argument = click.argument("given", metavar="APPROVAL")
 
@@ -42,8 +45,12 @@ def list_approvals(as_json: bool) -> None:
 @click.option("--always", is_flag=True, help="And that tool's later calls in the same thread.")
 def allow(given: str, always: bool) -> None:
     """Let a call run."""
-    _respond(given, allow=True, always=always)
+    chosen = _respond(given, allow=True, always=always)
     say("Allowed.")
+    if always and chosen.can_always:
+        say(f"{chosen.name} no longer asks in that thread; `sessiond approval revoke` undoes that.")
+    elif always:
+        say(describe.ONLY_ONCE)
 
 
 @approval.command()
@@ -55,9 +62,30 @@ def deny(given: str, reason: str | None) -> None:
     say("Denied.")
 
 
-def _respond(given: str, allow: bool, reason: str | None = None, always: bool = False) -> None:
+@approval.command()
+@thread_argument
+@click.option("--tool", help="Only this one.  [default: all of them]")
+def revoke(thread_id: str | None, tool: str | None) -> None:
+    """Have the tools that a thread always allows ask again."""
     with Client() as host:
-        pending = (each.approval_id for each in host.list_approvals(all_identities=True))
+        thread = find_thread(host, thread_id)
+        before = thread.get().allowed_tools
+        if tool is not None and tool not in before:
+            raise NotFound(
+                f"{tool!r} is not always allowed in that thread.",
+                f"These are: {', '.join(before)}." if before else "No tool is.",
+            )
+        left = thread.revoke_approval(tool)
+    gone = [name for name in before if name not in left]
+    say(f"{', '.join(gone)} will ask again." if gone else "No tool was always allowed there.")
+
+
+def _respond(
+    given: str, allow: bool, reason: str | None = None, always: bool = False
+) -> PendingApproval:
+    with Client() as host:
+        pending = {each.approval_id: each for each in host.list_approvals(all_identities=True)}
         ids = [each for each in pending if each.startswith(full_id("apr", given))]
         chosen = only_match("pending approval", given, ids, "sessiond approval list")
         host.respond_approval(chosen, allow=allow, reason=reason, always=always)
+    return pending[chosen]

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import click
 
-from sessiond.cli.options import inspecting
+from sessiond.cli.options import full_id, inspecting
 
 
 @click.command()
@@ -16,5 +16,5 @@ def attachment(attachment_id: str, output: BinaryIO | None) -> None:
     if output is None and sys.stdout.isatty():
         raise click.UsageError("Give --output FILE, or pipe it somewhere.")
     with inspecting() as host:
-        data = host.read_attachment(attachment_id).data
+        data = host.read_attachment(full_id("att", attachment_id)).data
     (output or sys.stdout.buffer).write(data)

@@ -16,6 +16,7 @@ from sessiond.cli.render.output import (
 )
 from sessiond.core.text import one_line
 from sessiond.protocol import events, results
+from sessiond.transfer.documents import sources
 
 _SKIPPED = {
     "under_min_tokens": "the thread is under --min-tokens",
@@ -36,6 +37,7 @@ MISSES = {
     "too_short": "the request was too short for the provider to cache",
     "provider": "the request was unchanged, and the provider missed all the same",
 }
+ONLY_ONCE = "Only this one is allowed, since a rail or a plan asks each time."
 _BAR_CELLS = 30
 
 
@@ -102,11 +104,7 @@ def extras(message: results.Message) -> list[str]:
         for each in message.attachments
     ]
     links = sum(part["type"] != "text" for part in message.content or ()) - len(lines)
-    lines += ["[linked file]"] * links
-    for number, cited in enumerate(message.annotations, 1):
-        source = " ".join(filter(None, (cited.title, cited.url or cited.file_id)))
-        lines.append(f"[{number}] {one_line(source)}")
-    return lines
+    return [*lines, *["[linked file]"] * links, *sources(message)]
 
 
 def body(message: results.Message, full: bool = False) -> str:

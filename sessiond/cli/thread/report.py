@@ -102,6 +102,7 @@ def _render(facts: dict[str, Any]) -> Iterator[str]:
         "percent": percent,
         "stamp": charts.stamp,
         "receipt": describe.receipt_line,
+        "extras": describe.extras,
         "saving": describe.saving,
         "number": lambda value: "-" if value is None else f"{value:,}",
         "gist": lambda text: shorten(one_line(text[:1000]), 110),

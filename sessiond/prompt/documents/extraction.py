@@ -22,7 +22,6 @@ MESSAGE_S = 60.0
 
 _AT_ONCE = 2
 _slots: RunVar[anyio.Semaphore] = RunVar("document readers")
-_OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
 
 
 async def with_text(parts: Sequence[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
@@ -48,9 +47,7 @@ def _unread(parts: Sequence[dict[str, Any]]) -> dict[int, bytes]:
         payload = attachments.at(part, ("file", "file_data"))
         if part["type"] == "file" and isinstance(payload, str) and not documents.of(part):
             data = file_texts.payload_bytes(payload)
-            is_named = (attachments.filename(part) or "").lower().endswith((".docx", ".doc"))
-            is_word = is_named and data.startswith((b"PK", _OLD_CONTAINER))
-            if is_word or data.startswith(b"%PDF-") or attachments.is_docx(data):
+            if attachments.is_document(attachments.filename(part) or "", data):
                 found[index] = data
     return found
 

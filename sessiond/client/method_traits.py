@@ -3,6 +3,7 @@
 REPEATABLE = {
     "initialize",
     "daemon/status",
+    "daemon/listen",
     "daemon/reload",
     "thread/list",
     "thread/get",
@@ -40,6 +41,7 @@ REPEATABLE = {
     "provider/list",
     "provider/set_key",
     "provider/remove_key",
+    "token/list",
     "model/list",
     "usage/summary",
     "usage/calls",

@@ -13,6 +13,7 @@ from tests.support.daemons import DaemonThread
 from tests.support.provider import SUMMARY, ScriptedProvider, say, use
 from tests.support.samples import PNG, assistant, billed, chatter, tool, user
 from tests.support.waiting import eventually
+from tests.support.web import Web
 
 _BEGINS_S = 1_735_732_800
 _CONFIG = {
@@ -34,7 +35,7 @@ def write(stem):
         daemon.clock.set_by(_BEGINS_S - daemon.clock.now() / 1000)
         rpc = daemon.start(**_CONFIG)
         _hold_a_summary(daemon, rpc, provider)
-        for step in (_remember, _reshape, _delegate, _leave_a_turn_waiting):
+        for step in (_remember, _reshape, _delegate, _chat_over_http, _leave_a_turn_waiting):
             step(rpc, provider)
         pending = ("pending_index", "pending_embeddings")
         eventually(lambda: not any(map(rpc("daemon/status").get, pending)))
@@ -95,6 +96,11 @@ def _delegate(rpc, provider):
     rpc.thread(title="parent", app="desk", agent="editor", memory=False).turn("Compare them")
 
 
+def _chat_over_http(rpc, provider):
+    rpc("daemon/listen")
+    Web(rpc).chat().talk("Plan a picnic", "For six")
+
+
 def _leave_a_turn_waiting(rpc, provider):
     thread = rpc.thread(title="waiting", tools=[tool("look"), tool("wipe")]).watched()
     provider.script(use(("look", {"path": "a"}), ("wipe", {"path": "b"})))
@@ -109,6 +115,7 @@ def _questions(rpc):
     for method in ("thread/list", "approval/list", "usage/calls"):
         yield method, {"all_identities": True}
     yield "memory/export", {}
+    yield "token/list", {}
     yield "memory/search", {"query": "tea"}
     yield "history/search", {"query": "東京"}
     yield "agent/list", {"app": "desk"}

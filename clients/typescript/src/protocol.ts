@@ -556,6 +556,12 @@ export interface KeyedMessage {
   reasoning?: string | null;
 }
 
+/** Where the daemon takes HTTP requests. */
+export interface Listening {
+  /** With no path. OpenAI's API is under `/v1`. */
+  http_url: string;
+}
+
 /** A thread's turn lock: who holds it, and how many wait for it. */
 export interface LockInfo {
   thread_id: string;
@@ -821,6 +827,17 @@ export interface ModelLoading {
 export interface Models {
   models: ModelInfo[];
   problems: ProviderProblem[];
+}
+
+/** A token that was just made. */
+export interface NewToken {
+  token_id: string;
+  app: string;
+  identity: string;
+  admin: boolean;
+  created_at: string;
+  /** The secret. It is never shown again. */
+  token: string;
 }
 
 /** An estimate, of the input alone. */
@@ -1133,6 +1150,8 @@ export interface Status {
   idle_jobs: IdleJob[];
   /** Set if the database's files have gone, or if the disk refused the last write. */
   problem: Problem | null;
+  /** Where it takes HTTP requests, with no path. Null if it listens on no port. */
+  http_url: string | null;
 }
 
 /** The turn delegated a task. */
@@ -1236,6 +1255,7 @@ export interface ThreadDetail {
   memory: boolean;
   scope: string | null;
   isolated: boolean;
+  learn: boolean;
   auto_title: boolean;
   ephemeral: boolean;
   /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
@@ -1280,6 +1300,7 @@ export interface ThreadInfo {
   memory: boolean;
   scope: string | null;
   isolated: boolean;
+  learn: boolean;
   auto_title: boolean;
   ephemeral: boolean;
   /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
@@ -1341,6 +1362,20 @@ export interface Timing {
   first_text_ms: number | null;
   first_tool_call_ms: number | null;
   total_ms: number | null;
+}
+
+/** A token, without its secret. */
+export interface TokenInfo {
+  token_id: string;
+  app: string;
+  identity: string;
+  admin: boolean;
+  created_at: string;
+}
+
+/** Every token, the oldest first. */
+export interface Tokens {
+  tokens: TokenInfo[];
 }
 
 /** A model's request to run a tool. */
@@ -1621,6 +1656,8 @@ export interface InitializeParams {
 
 export type DaemonStatusParams = Record<string, never>;
 
+export type DaemonListenParams = Record<string, never>;
+
 export type DaemonStopParams = Record<string, never>;
 
 export type DaemonReloadParams = Record<string, never>;
@@ -1644,6 +1681,8 @@ export interface ThreadCreateParams {
   external_id?: string | null;
   /** False: no block, recall, extraction or memory tool, and it is never recalled elsewhere. `history/search` still finds it. @default true */
   memory?: boolean;
+  /** False: no memory is extracted from it, unless `memory/extract` asks. It is still recalled. @default true */
+  learn?: boolean;
   /** Sent after the agent's. */
   instructions?: string | null;
   /** A project's name. The thread sees the memories and threads of that scope and those that have none, and what is said or learned in it appears in no other. */
@@ -1708,6 +1747,8 @@ export interface ThreadUpdateParams {
   agent?: string | null;
   /** While it is off, no other thread recalls this one. What is said meanwhile is never recalled or learned, even once it is on again. */
   memory?: boolean | null;
+  /** Once it is on, what was said before is learned from too. */
+  learn?: boolean | null;
   /** Its messages move with it. Memories that were learned from them stay where they are. */
   scope?: string | null;
   /** A thread that leaves its scope for none is no longer isolated. */
@@ -1808,7 +1849,8 @@ export interface ThreadUncompactParams {
 
 export interface ThreadRewindParams {
   thread_id: string;
-  message_id: string;
+  /** The message that becomes the newest. Null: go back to before the first. */
+  message_id: string | null;
 }
 
 export interface ThreadSwitchParams {
@@ -1873,6 +1915,8 @@ export interface TurnStartParams {
   options?: Options | null;
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
+  /** The app runs an agent loop of its own. A tool call that it leaves unanswered then cancels the turn, and a forced `tool_choice` binds every model call. @default false */
+  app_driven?: boolean;
   text?: string | null;
   /** OpenAI content parts: text, images and files. A part may also be `{"type": "attachment", "attachment_id"}`, for one that this identity has already. */
   content?: string | Record<string, unknown>[] | null;
@@ -1889,6 +1933,8 @@ export interface TurnEditParams {
   options?: Options | null;
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
+  /** The app runs an agent loop of its own. A tool call that it leaves unanswered then cancels the turn, and a forced `tool_choice` binds every model call. @default false */
+  app_driven?: boolean;
   text?: string | null;
   /** OpenAI content parts: text, images and files. A part may also be `{"type": "attachment", "attachment_id"}`, for one that this identity has already. */
   content?: string | Record<string, unknown>[] | null;
@@ -1907,7 +1953,22 @@ export interface TurnRegenerateParams {
   options?: Options | null;
   /** As `provider/id`, in place of the thread's. */
   model?: string | null;
+  /** The app runs an agent loop of its own. A tool call that it leaves unanswered then cancels the turn, and a forced `tool_choice` binds every model call. @default false */
+  app_driven?: boolean;
   /** The request, or any message of its answer, on any branch. Unset: the last request. */
+  message_id?: string | null;
+  /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
+  idempotency_key?: string | null;
+}
+
+export interface TurnContinueParams {
+  thread_id: string;
+  options?: Options | null;
+  /** As `provider/id`, in place of the thread's. */
+  model?: string | null;
+  /** The app runs an agent loop of its own. A tool call that it leaves unanswered then cancels the turn, and a forced `tool_choice` binds every model call. @default false */
+  app_driven?: boolean;
+  /** A tool's result or a request, on any branch. Unset: the thread's last message. */
   message_id?: string | null;
   /** Resending it returns the first result. It is per thread; other content is a `conflict`. */
   idempotency_key?: string | null;
@@ -1937,6 +1998,8 @@ export interface ToolRespondParams {
   content?: Record<string, unknown>[] | null;
   /** @default false */
   is_error?: boolean;
+  /** Complete the turn once its open calls have their results, without calling the model again. @default false */
+  end_turn?: boolean;
 }
 
 export interface ToolProgressParams {
@@ -2153,6 +2216,21 @@ export interface ProviderRemoveKeyParams {
   provider: string;
 }
 
+export interface TokenCreateParams {
+  /** Its requests reach only the threads of this app and identity. */
+  app: string;
+  /** @default "default" */
+  identity?: string;
+  /** It also opens `/rpc`, where it can do all that the socket can, for any identity. @default false */
+  admin?: boolean;
+}
+
+export type TokenListParams = Record<string, never>;
+
+export interface TokenRevokeParams {
+  token_id: string;
+}
+
 export interface ModelListParams {
   /** Unset: each provider that the config file or an agent names, or that has a stored key. */
   provider?: string | null;
@@ -2268,6 +2346,8 @@ export interface Methods {
   "initialize": { params: InitializeParams; result: Initialized };
   /** Count what the daemon holds, and list what is under way. */
   "daemon/status": { params: DaemonStatusParams; result: Status };
+  /** Take HTTP requests until the daemon stops, on a free loopback port if it has none yet. */
+  "daemon/listen": { params: DaemonListenParams; result: Listening };
   /** Begin a graceful stop. */
   "daemon/stop": { params: DaemonStopParams; result: Record<string, unknown> };
   /** Read the config file again. A bad file changes nothing. */
@@ -2328,6 +2408,8 @@ export interface Methods {
   "turn/edit": { params: TurnEditParams; result: TurnAccepted };
   /** Answer a request again. It never queues. */
   "turn/regenerate": { params: TurnRegenerateParams; result: TurnAccepted };
+  /** Have the model go on from a tool's result, as after a turn that failed. It never queues. */
+  "turn/continue": { params: TurnContinueParams; result: TurnAccepted };
   /** Wait for a turn to end. One that failed is a result, not an error. */
   "turn/wait": { params: TurnWaitParams; result: TurnResult };
   /** Stop a running or queued turn, and say how it ended. */
@@ -2392,6 +2474,12 @@ export interface Methods {
   "provider/set_key": { params: ProviderSetKeyParams; result: ProviderInfo };
   /** Remove a provider's key from this daemon's `env` file. The environment's then applies. */
   "provider/remove_key": { params: ProviderRemoveKeyParams; result: ProviderInfo };
+  /** Make a token for the HTTP listener. Only this answer holds its secret. */
+  "token/create": { params: TokenCreateParams; result: NewToken };
+  /** List the tokens, without their secrets. */
+  "token/list": { params: TokenListParams; result: Tokens };
+  /** End a token. Its threads stay, and a WebSocket that it opened closes within a second. */
+  "token/revoke": { params: TokenRevokeParams; result: Record<string, unknown> };
   /** List providers' models, each with its window, prices and abilities, and their sources. */
   "model/list": { params: ModelListParams; result: Models };
   /** Call a model once, with no thread, memory or tools. Only its usage is stored. */
@@ -2469,6 +2557,7 @@ export type ErrorKind =
 export const REPEATABLE: ReadonlySet<string> = new Set([
   "initialize",
   "daemon/status",
+  "daemon/listen",
   "daemon/reload",
   "thread/list",
   "thread/get",
@@ -2506,6 +2595,7 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "provider/list",
   "provider/set_key",
   "provider/remove_key",
+  "token/list",
   "model/list",
   "usage/summary",
   "usage/calls",
@@ -2520,4 +2610,5 @@ export const KEYED: ReadonlySet<string> = new Set([
   "turn/start",
   "turn/edit",
   "turn/regenerate",
+  "turn/continue",
 ]);

@@ -22,7 +22,8 @@ test: lint $(if $(shell command -v npm),typescript)
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 & \
+	  $(BIN)/mypy --platform linux; first=$$?; wait $$! && exit $$first
 	$(BIN)/lint-imports
 
 ## Write docs/reference.md and the TypeScript types again, from the wire models.

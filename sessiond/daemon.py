@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -25,7 +24,8 @@ from sessiond.core.version import __version__
 from sessiond.memory.backend import MemoryBackend
 from sessiond.memory.database import DatabaseBackend
 from sessiond.memory.plugin_loader import IsolatedBackend
-from sessiond.platform import processes, systemd
+from sessiond.platform import processes, streams, systemd
+from sessiond.platform.streams import Listening
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.catalogue.server_lists import ServerLists
@@ -35,7 +35,6 @@ from sessiond.providers.local.supervisor import LocalModels
 from sessiond.runtime.config import Config
 from sessiond.runtime.host import Host, Resources
 from sessiond.runtime.ownership import ThreadOwnership
-from sessiond.server import listener
 from sessiond.server.daemon_socket import DaemonSocket
 from sessiond.server.handlers import METHODS
 from sessiond.server.methods import Daemon, Methods
@@ -75,7 +74,7 @@ REAL = Outside()
 
 async def serve(settings: Settings, paths: Paths, load: Callable[[], Settings]) -> None:
     """Run until SIGTERM, SIGINT or `daemon/stop`. SIGHUP reloads the settings."""
-    inherited = listener.inherited_socket()
+    inherited = streams.inherited()
     config: Config | None = None
 
     def patience_s() -> float:
@@ -119,7 +118,7 @@ async def running(
     paths: Paths,
     clock: Clock,
     load: Callable[[], Settings],
-    inherited: socket.socket | None = None,
+    inherited: Listening | None = None,
     methods: Methods = METHODS,
     outside: Outside = REAL,
 ) -> AsyncIterator[Running]:
@@ -225,5 +224,5 @@ def report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> No
     """Log an exception that reached the event loop, whose own report would quote values."""
     error = context.get("exception")
     # anyio raises this one, harmlessly, when a socket becomes readable as its reader is cancelled.
-    if not isinstance(error, asyncio.InvalidStateError):
+    if not isinstance(error, asyncio.InvalidStateError) and not processes.is_noise(error):
         log.error("[daemon] the event loop met %s", loggable(error) if error else "a fault")

@@ -18,7 +18,7 @@ from sessiond.store.sqlite import database as sqlite
 from sessiond.store.sqlite.database import open_database
 from tests.support import console, postgres
 from tests.support.backends import Moody
-from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
+from tests.support.daemons import WINDOWS, DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
 
 settings.register_profile(
@@ -52,7 +52,8 @@ def pytest_collection_finish():
 def pytest_generate_tests(metafunc):
     is_marked = metafunc.definition.get_closest_marker
     if (
-        is_marked("both_engines")
+        not WINDOWS
+        and is_marked("both_engines")
         and not is_marked("one_engine")
         and "engine" in metafunc.fixturenames
     ):

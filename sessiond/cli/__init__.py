@@ -10,6 +10,7 @@ from sessiond.cli.render.help_pages import say_error
 from sessiond.cli.render.output import say
 from sessiond.core.errors import SessiondError
 from sessiond.core.version import __version__
+from sessiond.platform import terminal
 
 # Each command's `module:attribute` under `sessiond.cli`. A module is imported only when it is used.
 COMMANDS = {
@@ -56,12 +57,10 @@ def root() -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # An ASCII locale is nearly always one that nobody chose, as under cron.
-        encoding = "utf-8" if stream.encoding == "ascii" else stream.encoding
-        stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
+    terminal.prepare_streams()
     try:
-        sys.exit(root(prog_name="sessiond", standalone_mode=False) or 0)
+        # On Windows, click would expand a `*` or a `%NAME%` in a person's message.
+        sys.exit(root(prog_name="sessiond", standalone_mode=False, windows_expand_args=False) or 0)
     except click.ClickException as error:
         say_error(error)
         sys.exit(error.exit_code)
@@ -71,6 +70,8 @@ def main() -> None:
     except SessiondError as error:
         say(f"error: {error}")
         sys.exit(1)
-    except BrokenPipeError:  # As when piped into `head`.
+    except OSError as error:
+        if not terminal.is_broken_pipe(error):  # As when piped into `head`.
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from sessiond.cli.render.output import say
-from sessiond.client import bare
 from sessiond.config.paths import Paths
 from sessiond.core.errors import InvalidParams, NotFound, Unavailable
 from sessiond.core.text import decoded, encoding_of
+from sessiond.platform import sockets
+from sessiond.platform.timezone import local
 
 if TYPE_CHECKING:
     from sessiond.client.sync import Client
@@ -56,7 +57,7 @@ def socket_for_reading() -> Iterator[Path]:
 
 def is_listening(socket: Path) -> bool:
     try:
-        bare.connect(socket).close()
+        sockets.connect(socket).close()
     except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
         return False
     except OSError as error:
@@ -71,7 +72,7 @@ def moment(text: str) -> datetime:
     try:
         if ago := re.fullmatch(r"([0-9]+)([mhdw])", text):
             return datetime.now().astimezone() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        return datetime.fromisoformat(text).astimezone()
+        return local(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
         raise click.BadParameter(
             f"{text!r} is not a time. Write 2026-03-01, 2026-03-01T14:30, or an age: 90m, 12h, 7d."

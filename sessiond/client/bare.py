@@ -5,24 +5,12 @@ than the daemon takes to answer.
 """
 
 import json
-import socket
 from pathlib import Path
 from typing import Any
 
 from sessiond.core.errors import Unavailable
 from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
-
-
-def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
-    connection = sockets.new_socket()
-    connection.settimeout(timeout_s)
-    try:
-        connection.connect(bytes(sockets.address_of(path)))
-    except OSError:
-        connection.close()
-        raise
-    return connection
 
 
 def call(
@@ -32,7 +20,7 @@ def call(
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
     try:
-        with connect(path, timeout_s) as connection, connection.makefile("rb") as lines:
+        with sockets.connect(path, timeout_s) as connection, connection.makefile("rb") as lines:
             connection.sendall(framing.encode(request))
             answer = json.loads(lines.readline())
     except (OSError, ValueError):

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import SocketAttribute, SocketStream
+from anyio.abc import ByteStream
 
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams, Unavailable
-from sessiond.platform import sockets
+from sessiond.platform import streams
 from sessiond.protocol import framing, rpc
 from sessiond.protocol.events import Event, read_event
 
@@ -39,10 +39,9 @@ class Lost(Unavailable):
 class Channel:
     """One connection to the daemon, shared by concurrent requests and their events."""
 
-    def __init__(self, stream: SocketStream, on_event: Callable[[Event], None]) -> None:
+    def __init__(self, stream: ByteStream, on_event: Callable[[Event], None]) -> None:
         self.closed = False
         self._stream = stream
-        self._socket = stream.extra(SocketAttribute.raw_socket)
         self._on_event = on_event
         self._framer = framing.Framer()
         self._ids = count(1)
@@ -52,11 +51,10 @@ class Channel:
 
     @classmethod
     async def connect(cls, socket: Path, on_event: Callable[[Event], None]) -> "Channel":
-        address = sockets.address_of(socket)
         try:
-            return cls(await sockets.connect_stream(address), on_event)
+            return cls(await streams.connect(socket), on_event)
         except OSError as error:
-            why = " Permission was denied." if isinstance(error, PermissionError) else ""
+            why = f" {error.strerror}." if isinstance(error, PermissionError) else ""
             nobody = DaemonNotRunning(
                 f"No daemon answers on {socket}.{why}", "Start one with `sessiond serve`."
             )
@@ -77,9 +75,7 @@ class Channel:
             raise await self._lost()
 
     async def close(self) -> None:
-        if not self.closed:
-            self.closed = True
-            anyio.notify_closing(self._socket)
+        self.closed = True
         await anyio.aclose_forcefully(self._stream)
 
     async def request(
@@ -123,7 +119,7 @@ class Channel:
                 continue
             self._reading = reading = anyio.Event()
             try:
-                data = await self._receive()
+                data = await self._stream.receive(2**18)
             except _GONE:
                 raise await self._lost() from None
             finally:
@@ -132,13 +128,6 @@ class Channel:
             for frame in self._framer.feed(data):
                 assert isinstance(frame, bytes)
                 self._dispatch(jsontext.loads(frame.decode(), max_depth=2**20))
-
-    async def _receive(self) -> bytes:
-        if self.closed:
-            raise anyio.ClosedResourceError
-        # The stream's own wait prints a traceback in the app if it is ended as data arrives.
-        await anyio.wait_readable(self._socket)
-        return await self._stream.receive(2**18)
 
     async def _send(self, request: dict[str, Any]) -> None:
         try:

@@ -4,15 +4,16 @@ import os
 import shutil
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from typing import BinaryIO, TypeVar
+from pathlib import Path
+from typing import TypeVar
 
 import anyio
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Unavailable
-from sessiond.platform import processes, sockets
+from sessiond.platform import files, processes
 
 T = TypeVar("T")
 
@@ -25,9 +26,9 @@ _LOST_THE_RACE = "already running"
 async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) -> T:
     with anyio.move_on_after(_PATIENCE_S):
         while True:
-            lifeline, log_start = await anyio.to_thread.run_sync(_spawn, paths)
-            with lifeline, suppress(Unavailable):
-                return await _keep_trying(connect, partial(_is_closed, lifeline))
+            daemon, log_start = await anyio.to_thread.run_sync(_spawn, paths)
+            with closing(daemon), suppress(Unavailable):
+                return await _keep_trying(connect, daemon.has_ended)
             said = (await anyio.Path(paths.log).read_bytes())[log_start:].decode(errors="replace")
             if _LOST_THE_RACE not in said:
                 last_words = said.strip().rpartition("\n")[2].removeprefix("error: ")
@@ -50,10 +51,6 @@ async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callabl
         await anyio.sleep(0.03)
 
 
-def _is_closed(pipe: BinaryIO) -> bool:
-    return sockets.is_readable(pipe.fileno())
-
-
 def _is_past(instant: float) -> bool:
     return anyio.current_time() >= instant
 
@@ -70,19 +67,22 @@ def _program() -> list[str]:
     )
 
 
-def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
-    """Start the daemon. Return a pipe that closes when it ends, and where its log begins."""
+def _spawn(paths: Paths) -> tuple[processes.Detached, int]:
+    """Start the daemon. Return it, and where its log begins."""
     program = _program()
     try:
         private_folder(paths.data)
         if paths.log.exists() and paths.log.stat().st_size > _MAX_LOG_BYTES:
-            paths.log.replace(paths.log.with_suffix(".log.1"))
-        paths.log.touch(mode=0o600)
+            with suppress(PermissionError):  # On Windows, while someone is reading it.
+                paths.log.replace(paths.log.with_suffix(".log.1"))
+        log = files.open_log(paths.log)
     except OSError as error:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
     environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
-    with paths.log.open("ab") as log:
+    if home := environ.get("SESSIOND_HOME"):  # The daemon may start in another folder.
+        environ["SESSIOND_HOME"] = str(Path(home).expanduser().absolute())
+    with log:
         start = log.tell()
-        return processes.start_detached([*program, "serve"], environ, log), start
+        return processes.Detached([*program, "serve"], environ, log), start

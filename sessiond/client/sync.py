@@ -14,6 +14,7 @@ from sessiond.client.aio import RECONNECT_S, AsyncClient, Attachments
 from sessiond.client.link import closed
 from sessiond.client.thread import AsyncThread
 from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.platform import processes
 from sessiond.protocol.events import Event
 
 _P = ParamSpec("_P")
@@ -71,7 +72,7 @@ class _Loop:
             self._stop()
 
     def _start(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
+        loop = processes.new_loop_for_thread()
 
         def serve() -> None:
             with asyncio.Runner(loop_factory=lambda: loop):  # Ends its tasks, then closes it.

@@ -1,9 +1,10 @@
 """The command that installs a missing extra, however sessiond itself was installed."""
 
-import shlex
 import shutil
 import sys
 from importlib import metadata, util
+
+from sessiond.platform.terminal import join_words
 
 
 def install_command(extra: str) -> str:
@@ -17,7 +18,7 @@ def install_command(extra: str) -> str:
         command = ["uv", "pip", "install", "--python", sys.executable]
     else:
         command = ["pip", "--python", sys.executable, "install"]
-    return shlex.join([*command, *(_packages(extra) or [f".[{extra}]"])])
+    return join_words([*command, *(_packages(extra) or [f".[{extra}]"])])
 
 
 def _packages(extra: str) -> list[str]:

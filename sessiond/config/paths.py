@@ -25,13 +25,7 @@ class Paths:
             config = data = runtime = Path(chosen).expanduser().absolute()
             cache = data / "cache"
         else:
-            import platformdirs
-
-            config = platformdirs.user_config_path("sessiond")
-            data = platformdirs.user_data_path("sessiond")
-            cache = platformdirs.user_cache_path("sessiond")
-            session = files.user_runtime_folder(environ)
-            runtime = session / "sessiond" if session.is_dir() else data
+            config, data, cache, runtime = files.usual_folders(environ)
         socket = Path(environ.get("SESSIOND_SOCKET") or runtime / _SOCKET)
         return cls(config / "config.toml", data, cache, socket.expanduser().absolute())
 
@@ -75,9 +69,8 @@ class Paths:
 def private_folder(folder: Path) -> Path:
     """Make a folder that only this user can enter. A shared one, such as /tmp, is left alone."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = folder.stat()
-    if files.is_own(found) and not files.is_shared_folder(found):
-        folder.chmod(0o700)
+    if files.is_own(folder) and not files.is_shared_folder(folder):
+        files.make_folder_private(folder)
     return folder
 
 

@@ -27,7 +27,7 @@ def editing(file: Path) -> Iterator[None]:
 
 
 def replace(file: Path, data: bytes) -> None:
-    """Put a new file with mode 0600 in the place of `file`. A symbolic link stays one."""
+    """Put a new private file in the place of `file`. A symbolic link stays one."""
     target = Path(os.path.realpath(file))
     files.write_private(target, [data])
     files.sync_folder(target.parent)

@@ -13,6 +13,8 @@ from typing import TypeVar, TypeVarTuple
 
 import anyio
 
+from sessiond.platform import processes
+
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
@@ -35,7 +37,7 @@ class LoopThread:
     """An event loop on a thread of its own, where a plug-in's coroutines may even block."""
 
     def __init__(self, name: str) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = processes.new_loop_for_thread()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:

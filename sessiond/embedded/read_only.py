@@ -21,6 +21,7 @@ from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Unavailable
 from sessiond.daemon import memory_backend, report_fault
+from sessiond.platform import processes
 from sessiond.prompt.tokens import TokenCounter
 from sessiond.providers.catalogue.lookup import Catalogue
 from sessiond.providers.catalogue.server_lists import ServerLists
@@ -44,7 +45,7 @@ def read_only_host(paths: Paths) -> Iterator[tuple[Path, str]]:
     with tempfile.TemporaryDirectory(prefix="sessiond-") as folder:
         socket = Path(folder, "socket")
         with (
-            start_blocking_portal() as portal,
+            start_blocking_portal(backend_options=processes.PLAIN_LOOP) as portal,
             portal.wrap_async_context_manager(_serving(paths, socket)) as name,
         ):
             try:

@@ -1,9 +1,7 @@
 """The doctor's checks of this machine: socket, permissions, database, disk and tokenizer."""
 
 import os
-import shlex
 import shutil
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +15,9 @@ from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
 from sessiond.core.version import __version__
 from sessiond.operate.checks import CheckResult
-from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder, user_id
+from sessiond.platform import files as access
+from sessiond.platform.sockets import is_socket
+from sessiond.platform.terminal import join_words
 from sessiond.prompt import tokens
 from sessiond.store import schema
 from sessiond.store.sqlite import file_lock, files, integrity
@@ -66,7 +66,7 @@ async def socket(paths: Paths, settings: Settings | None) -> list[CheckResult]:
 
 
 def _unused_socket(path: Path) -> CheckResult:
-    if path.exists() and not path.is_socket():
+    if path.exists() and not is_socket(path):
         said = f"{path} exists and is not a socket."
         return CheckResult(
             "socket", "error", said, "Move it away, or choose another SESSIOND_SOCKET."
@@ -90,18 +90,16 @@ def permissions(paths: Paths) -> Iterator[CheckResult]:
 
 
 def _exposed(path: Path) -> CheckResult | None:
-    found, quoted = path.stat(), shlex.quote(str(path))
-    if is_shared_folder(found):
+    if access.is_shared_folder(path):
         return None  # A shared folder, such as /tmp. The files in it are checked.
-    if not is_own(found):
+    if not access.is_own(path):
         said = f"{path} belongs to another user."
+        return CheckResult("permissions", "warning", said, f"Run `{access.command_to_own(path)}`.")
+    if how := access.exposure(path):
+        hint = f"Run `{access.command_to_make_private(path)}`."
         return CheckResult(
-            "permissions", "warning", said, f"Run `sudo chown {user_id()} {quoted}`."
+            "permissions", "warning", f"{path} is open to other users ({how}).", hint
         )
-    if is_open_to_others(found):
-        said = f"{path} is open to other users (mode {stat.S_IMODE(found.st_mode):o})."
-        hint = f"Run `chmod {700 if path.is_dir() else 600} {quoted}`."
-        return CheckResult("permissions", "warning", said, hint)
     return None
 
 
@@ -122,7 +120,7 @@ def database(paths: Paths) -> Iterator[CheckResult]:
     path = paths.database
     for copy in sorted(paths.backups.glob(f"{RESCUED}-*.db")):
         said = f"A daemon whose database was deleted, moved or replaced saved its data as {copy}."
-        hint = f"Run `sessiond db restore {shlex.quote(str(copy))}`, or move or delete that file."
+        hint = f"Run `sessiond db restore {join_words([str(copy)])}`, or move or delete that file."
         yield CheckResult("database", "warning", said, hint)
     if not files.size(path):
         yield CheckResult("database", "ok", f"There is none yet. The daemon will make {path}.")
@@ -132,7 +130,7 @@ def database(paths: Paths) -> Iterator[CheckResult]:
         said = f"{path} is damaged: {report.problems[0]}"
         yield CheckResult("database", "error", said, integrity.ADVICE[report.state])
     elif not os.access(path, os.W_OK):
-        hint = f"Run `chmod 600 {shlex.quote(str(path))}`."
+        hint = f"Run `{access.command_to_make_writable(path)}`."
         yield CheckResult("database", "error", f"{path} cannot be written.", hint)
     elif report.schema != schema.LATEST:
         said = f"{path} has schema {report.schema}, which the next start will upgrade."

@@ -1,4 +1,4 @@
-"""Installs the daemon as the user's service, under systemd or launchd, and removes it again."""
+"""Installs the daemon as the user's service, and removes it again."""
 
 import hashlib
 import os
@@ -8,16 +8,17 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from sessiond.client import bare
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
-from sessiond.platform.files import user_id
+from sessiond.platform import files, login
 from sessiond.store.sqlite import file_lock
 
 _STOP_PATIENCE_S = 35.0
@@ -151,7 +152,7 @@ class Launchd(Manager):
     def __init__(self, paths: Paths) -> None:
         super().__init__(paths)
         self.files = [Path.home() / "Library" / "LaunchAgents" / f"{LABEL}.plist"]
-        self._domain = f"gui/{user_id()}"
+        self._domain = f"gui/{files.user_id()}"
 
     def texts(self) -> list[str]:
         return [service_files.launchd_plist(self.paths)]
@@ -177,7 +178,50 @@ class Launchd(Manager):
         """Do nothing: launchd forgot the job when it was stopped."""
 
 
+class LoginCommand(Manager):
+    """Manages the service as a script that Windows runs at each login."""
+
+    comment = "# {}\n"
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__(paths)
+        self.files = [files.usual_folders(os.environ)[0] / "login.pyw"]
+
+    def texts(self) -> list[str]:
+        service_files.login_command(self.files[0])  # It raises before anything has been changed.
+        return [service_files.login_script(self.paths)]
+
+    def reach(self) -> None:
+        """Do nothing: the list of commands is in the user's own registry."""
+
+    def start(self) -> None:
+        command = service_files.login_command(self.files[0])
+        with _writing():
+            login.add(LABEL, command)
+        if said := login.try_out(command):
+            raise Unavailable(
+                f"`{command}` failed: {said}", f"It stays installed. See {self.paths.log}."
+            )
+
+    def stop(self) -> None:
+        """Stop whichever daemon has the socket, since Windows keeps no track of what it started."""
+        with _writing():
+            login.remove(LABEL)
+        with suppress(Unavailable):
+            bare.call(self.paths.socket, "daemon/stop", {}, _STOP_PATIENCE_S)
+            deadline = time.monotonic() + _STOP_PATIENCE_S
+            while file_lock.owner(self.paths) == file_lock.DAEMON:
+                if time.monotonic() > deadline:
+                    raise Conflict("The daemon has not stopped yet.", f"See {self.paths.log}.")
+                time.sleep(0.05)
+
+    def forget(self) -> None:
+        """Do nothing: the command left the list when it was stopped."""
+
+
 def manager(paths: Paths) -> Manager:
+    if platform.system() == "Windows":
+        return LoginCommand(paths)
     return Launchd(paths) if platform.system() == "Darwin" else Systemd(paths)
 
 
@@ -201,7 +245,8 @@ def _writing() -> Iterator[None]:
         yield
     except OSError as error:
         raise Unavailable(
-            f"Cannot write {error.filename}: {error.strerror}.", "Mend that, and run this again."
+            f"Cannot write {error.filename or 'the registry'}: {error.strerror}.",
+            "Mend that, and run this again.",
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""Writes the text of the systemd units and the launchd plist, for this installation."""
+"""Writes the text of the systemd units, the launchd plist and the login script of Windows."""
 
 import os
 import plistlib
@@ -23,6 +23,20 @@ _WITH_VARIABLES = 'set -a; { /bin/sh -n "$0" && . "$0"; } 2>/dev/null; exec "$@"
 
 A file that it cannot parse is passed over, and its complaints, which may quote a key, are dropped.
 """
+_LOGIN_SCRIPT = """\
+# Starts sessiond's daemon in the background. Windows runs this at each login.
+import os
+import sys
+
+os.environ.update({variables})
+sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+
+from sessiond import Client
+
+with Client(start=True) as host:
+    host.status()
+"""
+_MAX_LOGIN_COMMAND = 260
 
 
 def systemd_units(paths: Paths) -> dict[str, str]:
@@ -66,6 +80,27 @@ def launchd_plist(paths: Paths) -> str:
         "StandardErrorPath": str(paths.log),
     }
     return plistlib.dumps(job).decode()
+
+
+def login_script(paths: Paths) -> str:
+    variables = "".join(f"    {k!r}: {v!r},\n" for k, v in _environment(paths).items())
+    return _LOGIN_SCRIPT.format(variables=f"{{\n{variables}}}")
+
+
+def login_command(script: Path) -> str:
+    """Return the command that runs the script on Windows, with no window if Python can."""
+    if getattr(sys, "frozen", False):
+        raise ConfigError(
+            "A frozen sessiond has no Python to run at login.", "Have your app start the daemon."
+        )
+    python = Path(sys.executable).with_name("pythonw.exe")
+    command = f'"{python if python.exists() else sys.executable}" -P "{script}"'
+    if len(command) > _MAX_LOGIN_COMMAND:
+        raise ConfigError(
+            f"Windows runs no command as long as {command} at login.",
+            "Install sessiond in a folder with a shorter path.",
+        )
+    return command
 
 
 def _command() -> list[str]:

@@ -1,28 +1,27 @@
 """Runs a function on outside input in a child process, with limits on its time and memory.
 
 A thread would not do: it cannot be stopped, and its memory is the daemon's. The child is a new
-Python. A frozen app has none to start, so there it is a fork.
+Python. A frozen app has none to start, so there it is a fork, where the system has those.
 """
 
-import gc
 import os
-import resource
-import signal
-import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from importlib import import_module
-from pathlib import Path
 
 import anyio
 
+from sessiond.platform import processes
+from sessiond.platform.errors import Killed as Killed
+
+if sys.platform == "win32":
+    from sessiond.platform.windows.confined import forked, limit_self, was_killed
+else:
+    from sessiond.platform.posix.confined import forked, limit_self, was_killed
+
 Work = Callable[[bytes], bytes]
 """A function at the top of its module. It must bound the size of what it returns."""
-
-
-class Killed(Exception):
-    """The child was ended by a signal, as it is when it passes a limit."""
 
 
 async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
@@ -30,9 +29,11 @@ async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
 
     The child enforces the limits on itself, so it ends even if the daemon is killed.
     """
-    start = _forked if getattr(sys, "frozen", False) else _spawned
-    status, output = await start(work, data, cpu_s, memory_bytes)
-    if status < 0:
+    if getattr(sys, "frozen", False):
+        status, output = await forked(partial(_serve, work, data, cpu_s, memory_bytes))
+    else:
+        status, output = await _spawned(work, data, cpu_s, memory_bytes)
+    if was_killed(status):
         raise Killed
     if status:
         raise ChildProcessError(f"The child ended with status {status}.")
@@ -41,73 +42,28 @@ async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
 
 async def _spawned(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> tuple[int, bytes]:
     orders = (work.__module__, work.__name__, str(cpu_s), str(memory_bytes))
-    try:
-        done = await anyio.run_process(
-            [sys.executable, "-P", "-m", __name__, *orders],
-            input=data,
-            stderr=subprocess.DEVNULL,  # A parser's complaints quote its input.
-            check=False,
-            start_new_session=True,
-        )
-    except anyio.BrokenResourceError:
-        raise ChildProcessError("The child ended before it had read its input.") from None
-    return done.returncode, done.stdout
-
-
-async def _forked(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> tuple[int, bytes]:
-    ours, its = os.pipe()
-    with os.fdopen(ours, "rb", buffering=0) as pipe:
-        with os.fdopen(its, "wb"):
-            if (pid := os.fork()) == 0:
-                try:
-                    _let_go_of_parent(its)
-                    _serve(work, data, cpu_s, memory_bytes)
-                finally:
-                    os._exit(1)
-        output = bytearray()
+    # Its stderr is discarded, because a parser's complaints quote its input.
+    async with await processes.start_worker(
+        [sys.executable, "-P", "-m", __name__, *orders]
+    ) as child:
+        assert child.stdin and child.stdout
         try:
-            while True:
-                await anyio.wait_readable(ours)
-                if not (more := pipe.read(2**16)):
-                    break
-                output += more
-        except BaseException:
-            os.kill(pid, signal.SIGKILL)
-            raise
-        finally:
-            with anyio.CancelScope(shield=True):
-                _, status = await anyio.to_thread.run_sync(os.waitpid, pid, 0)
-    return os.waitstatus_to_exitcode(status), bytes(output)
-
-
-def _let_go_of_parent(pipe: int) -> None:
-    """Make a fork hold none of the parent's files and locks, with `pipe` as its stdout."""
-    gc.freeze()  # Or a collection here could finalize the parent's database connections.
-    gc.enable()
-    signal.set_wakeup_fd(-1)
-    os.dup2(pipe, 1)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+            await child.stdin.send(data)
+            await child.stdin.aclose()
+        except anyio.BrokenResourceError:
+            raise ChildProcessError("The child ended before it had read its input.") from None
+        output = b"".join([piece async for piece in child.stdout])
+        return await child.wait(), output
 
 
 def _serve(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> None:
     """Do the work under the limits, write its result to stdout, and end the process."""
     result = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Libraries print.
-    _limit(resource.RLIMIT_CORE, 0)
-    _limit(resource.RLIMIT_CPU, cpu_s)
-    with suppress(OSError):  # Only Linux has this file, and enforces this limit.
-        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        _limit(resource.RLIMIT_AS, mapped + memory_bytes)
+    limit_self(cpu_s, memory_bytes)
     with result:
         result.write(work(data))
     os._exit(0)
-
-
-def _limit(kind: int, wanted: int) -> None:
-    most = resource.getrlimit(kind)[1]
-    limit = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
-    resource.setrlimit(kind, (limit, limit))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,14 @@
-"""The terminal, and the standard streams."""
+"""The terminal, the standard streams, and the shell's quoting."""
 
 import os
 import stat
 import sys
-import termios
-from pathlib import Path
 from typing import TextIO
 
-
-def discard_typed_input() -> None:
-    """Drop what was typed at the terminal and has not been read yet."""
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-
-
-def open_terminal() -> TextIO:
-    """Open the keyboard for reading, even if standard input is a pipe."""
-    return Path("/dev/tty").open()
+if sys.platform == "win32":
+    from sessiond.platform.windows.terminal import *
+else:
+    from sessiond.platform.posix.terminal import *
 
 
 def is_pipe_or_terminal(stream: TextIO) -> bool:

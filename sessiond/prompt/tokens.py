@@ -14,6 +14,7 @@ import tiktoken
 from sessiond.core import workers
 from sessiond.core.errors import SessiondError, loggable
 from sessiond.core.scripts import UNSPACED
+from sessiond.platform import files
 from sessiond.providers import http
 
 log = logging.getLogger(__name__)
@@ -120,4 +121,4 @@ def _load(file: Path) -> tiktoken.Encoding | None:
 def _save(file: Path, data: bytes) -> None:
     partial = file.with_suffix(f".{os.getpid()}")
     partial.write_bytes(data)
-    partial.replace(file)
+    files.replace(partial, file)

@@ -156,7 +156,7 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             with anyio.fail_after(CONNECT_S):
                 if self._unix_socket:
-                    return await sockets.connect_stream(self._unix_socket)
+                    return await anyio.connect_unix(self._unix_socket)
                 if self._tls:
                     return await anyio.connect_tcp(
                         *self._address, ssl_context=self._tls, tls_standard_compatible=False

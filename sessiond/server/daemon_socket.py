@@ -1,12 +1,12 @@
 """Keeps a daemon reachable: it listens again if its socket's file is removed, as at a logout."""
 
 import logging
-import socket
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sessiond.core.errors import SessiondError
 from sessiond.platform.files import FileId, file_id
+from sessiond.platform.streams import Listening
 from sessiond.server.listener import bound_socket
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 class DaemonSocket:
     """The socket at a daemon's path, bound by it or inherited. Every method blocks."""
 
-    def __init__(self, path: Path, fallback: Path, inherited: socket.socket | None) -> None:
+    def __init__(self, path: Path, fallback: Path, inherited: Listening | None) -> None:
         """`fallback` is where clients look when the login session's folder is gone."""
         self.path = path
         self._paths = list(dict.fromkeys((path, fallback)))
@@ -30,7 +30,7 @@ class DaemonSocket:
         for bound in self._bound.values():
             bound.close()
 
-    def renew(self) -> tuple[Path, socket.socket] | None:
+    def renew(self) -> tuple[Path, Listening] | None:
         """Listen again if the file has gone. Return the new socket, if one was made."""
         for path in self._paths:
             with suppress(OSError):  # Binding will say what is wrong.
@@ -47,7 +47,7 @@ class DaemonSocket:
                 return path, listening
         return None
 
-    def _bind(self, path: Path) -> socket.socket:
+    def _bind(self, path: Path) -> Listening:
         self._ids.pop(path, None)
         self._bound[path].close()
         listening = self._bound[path].enter_context(bound_socket(path))

@@ -1,7 +1,6 @@
 """Serves a daemon's socket, and looks each second at whether its files are still there."""
 
 import logging
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from sessiond.core.clock import Clock
 from sessiond.core.errors import Busy, ConfigError, Conflict
+from sessiond.platform.streams import Listening
 from sessiond.server import listener
 from sessiond.server.daemon_socket import DaemonSocket
 from sessiond.server.methods import Daemon
@@ -33,7 +33,7 @@ async def serve_and_watch(
     If another process has taken the data folder meanwhile, the daemon stops.
     """
 
-    def renew() -> tuple[Path, socket.socket] | None:
+    def renew() -> tuple[Path, Listening] | None:
         with suppress(ConfigError):  # The folder cannot be made now. Clients should still be told.
             take_locks()
         return sockets.renew()
@@ -56,7 +56,7 @@ async def serve_and_watch(
                 accepting[path] = _accept(tasks, listening, daemon)
 
 
-def _accept(tasks: TaskGroup, listening: socket.socket, daemon: Daemon) -> anyio.CancelScope:
+def _accept(tasks: TaskGroup, listening: Listening, daemon: Daemon) -> anyio.CancelScope:
     """Start accepting. Cancelling the scope ends that, and leaves the connections open."""
     scope = anyio.CancelScope()
 

@@ -8,9 +8,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from sessiond.core.clock import to_datetime
 from sessiond.transfer.sources import Skipped
 from sessiond.transfer.tree import Json, Tree
 
@@ -80,7 +81,7 @@ def moment(value: object) -> str | None:
         if isinstance(value, str):
             found = datetime.fromisoformat(value)
         elif isinstance(value, int | float) and value:
-            found = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+            found = to_datetime(0) + timedelta(seconds=value / 1000 if value > 1e11 else value)
         if found and 1 < found.year < 9999:
             is_odd = len(found.strftime("%z")) > 5  # RFC 3339 has no seconds in an offset.
             return (found.astimezone(UTC) if is_odd else found).isoformat()

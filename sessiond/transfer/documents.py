@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from sessiond.core.text import one_line, printable
+from sessiond.platform import timezone
 from sessiond.protocol.results import Message, ThreadInfo
 
 _SPEAKERS = {"human": "User", "model": "Assistant", "tool": "Tool result", "daemon": "System"}
@@ -89,7 +90,7 @@ def _with_fences_closed(text: str) -> str:
 
 
 def _when(moment: datetime) -> str:
-    return moment.astimezone().strftime("%Y-%m-%d %H:%M %z")
+    return timezone.local(moment).strftime("%Y-%m-%d %H:%M %z")
 
 
 def _chat_message(message: Message) -> dict[str, Any]:

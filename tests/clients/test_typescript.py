@@ -1,6 +1,5 @@
 """The TypeScript client, against a real daemon. Most of the checks are in its own test folder."""
 
-import fcntl
 import json
 import os
 import re

@@ -14,7 +14,7 @@ from blockbuster import blockbuster_ctx
 
 from sessiond import Client, SessiondError
 from sessiond.config.paths import Paths
-from sessiond.platform import sockets
+from sessiond.platform.posix import sockets
 from tests.support.daemons import DaemonThread
 from tests.support.samples import chatter
 from tests.support.waiting import eventually

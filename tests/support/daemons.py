@@ -19,12 +19,14 @@ from sessiond import daemon
 from sessiond.config.load import load_settings
 from sessiond.config.paths import Paths
 from sessiond.core.errors import sole
+from sessiond.platform import processes
 from tests.support import postgres
-from tests.support.forking import Forked
+from tests.support.forking import CAN_FORK, Forked
 from tests.support.rpc import Rpc, RpcError
 from tests.support.waiting import MovableClock, eventually
 
 ROOT = Path(__file__).parents[2]
+WINDOWS = sys.platform == "win32"
 
 _NOT_INHERITED = re.compile(
     r"^(SESSIOND|OTEL|TIKTOKEN|LISTEN|NOTIFY)_|_(API_KEY|BASE_URL|API_BASE)$|^HF_TOKEN$"
@@ -96,7 +98,7 @@ class BaseDaemon:
         """`lab` and `agent` are short for the scripted provider's and default agent's tables."""
         short = {"providers": {"lab": lab} if lab else {}, "agents": {"default": agent or {}}}
         self.config = merged(merged(self.config, short), tables)
-        (self.home / "config.toml").write_text(to_toml(self.config))
+        (self.home / "config.toml").write_text(to_toml(self.config), "utf-8")
 
     def deciding(self, **table):
         """Name the scripted provider as the decision model."""
@@ -128,6 +130,11 @@ class BaseDaemon:
         with suppress(RpcError), closing(Rpc(self.socket)) as rpc:
             return bool(rpc("daemon/status"))
         return False
+
+    def ask_to_stop(self):
+        """On Windows, `terminate` is a kill."""
+        with suppress(OSError), closing(Rpc(self.socket)) as rpc:
+            rpc("daemon/stop")
 
     def close(self):
         self.stop()
@@ -161,7 +168,11 @@ class BaseDaemon:
 
     def _may_fork(self):
         changed = self.env.items() ^ self._plain_env.items()
-        return self.forks and not any(name.startswith(_READ_AT_START) for name, _ in changed)
+        return (
+            CAN_FORK
+            and self.forks
+            and not any(name.startswith(_READ_AT_START) for name, _ in changed)
+        )
 
     def _run_forked(self, arguments, input):
         with tempfile.TemporaryDirectory() as folder:
@@ -197,7 +208,7 @@ class DaemonProcess(BaseDaemon):
 
     @property
     def log(self):
-        return (self.home / "stderr.log").read_text()
+        return (self.home / "stderr.log").read_text("utf-8")
 
     def spawn(self):
         if self._may_fork() and self.command == DaemonProcess.command:
@@ -225,7 +236,7 @@ class DaemonProcess(BaseDaemon):
 
     def stop(self):
         if self.process and self.process.poll() is None:
-            self.process.terminate()
+            self.ask_to_stop() if WINDOWS else self.process.terminate()
             try:
                 assert self.process.wait(30) == 0, self.log
             finally:
@@ -259,7 +270,7 @@ class DaemonThread(BaseDaemon):
 
         def run():
             try:
-                anyio.run(serve, backend_options={"use_uvloop": True})
+                processes.run_event_loop(serve)
             except Exception as error:
                 self._errors.append(sole(error))
             ready.set()

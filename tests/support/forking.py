@@ -6,20 +6,20 @@ import signal
 import subprocess
 import sys
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "sessiond.daemon",
-        "sessiond.cluster.member",
-        "sqlalchemy.dialects.sqlite",
-        "uvloop",
-        "anyio._backends._asyncio",
-        "sessiond.embedded",
-        "sessiond.cli.chat.commands",
-        "sessiond.cli.commands.serve",
-    ]
-)
+_PRELOADED = [
+    __name__,
+    "sessiond.daemon",
+    "sessiond.cluster.member",
+    "sqlalchemy.dialects.sqlite",
+    "uvloop",
+    "anyio._backends._asyncio",
+    "sessiond.embedded",
+    "sessiond.cli.chat.commands",
+    "sessiond.cli.commands.serve",
+]
+if CAN_FORK := hasattr(os, "fork"):
+    _CONTEXT = multiprocessing.get_context("forkserver")
+    _CONTEXT.set_forkserver_preload(_PRELOADED)
 
 
 class Forked:

@@ -1,7 +1,6 @@
 """A throwaway PostgreSQL server, on a socket in a temporary folder."""
 
 import asyncio
-import fcntl
 import itertools
 import os
 import shutil
@@ -16,6 +15,7 @@ from unittest import mock
 import asyncpg
 
 from sessiond.config.settings import DatabaseSettings
+from sessiond.platform import files
 from sessiond.store.postgres import database
 from sessiond.store.postgres.admin_connection import visiting
 from sessiond.store.postgres.connector import Connector
@@ -179,7 +179,7 @@ class Postgres:
     def _share(self, seed):
         data = self.folder / "data"
         with seed.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            files.lock(lock.fileno())
             if seed.exists():
                 subprocess.run(["cp", "-pR", seed, data], check=True)
             else:

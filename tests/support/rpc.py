@@ -4,6 +4,10 @@ import itertools
 import json
 import os
 import socket
+import sys
+from pathlib import Path
+
+from sessiond.platform import sockets
 
 
 class RpcError(Exception):
@@ -13,15 +17,22 @@ class RpcError(Exception):
         self.kind = self.data["kind"]
 
 
+def connect(path):
+    if sys.platform == "win32":  # Python's library has no way to a pipe that can time out.
+        return sockets.connect(Path(path), 60)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(60)
+    try:
+        connection.connect(os.path.realpath(path))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
 class Rpc:
     def __init__(self, path):
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(60)
-        try:
-            self.socket.connect(os.path.realpath(path))
-        except OSError:
-            self.socket.close()
-            raise
+        self.socket = connect(path)
         self._lines = self.socket.makefile("rb")
         self._ids = itertools.count(1)
         self._responses = {}

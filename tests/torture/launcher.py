@@ -1,4 +1,5 @@
 """Starts real daemons quickly, by forking a process that has already imported sessiond.
+Windows cannot fork, so there each start does its imports again.
 
 Each order is a JSON line. `die` is `[N, "before" | "after"]`: the daemon then sends itself SIGKILL
 on that side of its Nth commit.
@@ -12,9 +13,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from tests.support.daemons import ROOT, BaseDaemon
+from tests.support.daemons import ROOT, WINDOWS, BaseDaemon
 from tests.support.rpc import Rpc
 from tests.support.waiting import eventually
+
+KILL, KILLED = (9, 9) if WINDOWS else (signal.SIGKILL, -signal.SIGKILL)
+"""What ends a process at once, and its status then. Windows takes the number for the status."""
 
 
 class ForkedDaemon(BaseDaemon):
@@ -32,7 +36,7 @@ class ForkedDaemon(BaseDaemon):
 
     @property
     def log(self):
-        return (self.home / "stderr.log").read_text()
+        return (self.home / "stderr.log").read_text("utf-8")
 
     def _launch(self):
         self.pid = self._ask(start=self.orders)
@@ -52,7 +56,7 @@ class ForkedDaemon(BaseDaemon):
         """Signal it, and wait for its end."""
         return self._ask(kill=number)
 
-    def kill(self, number=signal.SIGKILL):
+    def kill(self, number=KILL):
         """Returns how it ended."""
         status, self.pid = self.send(number), None
         while self._connections:
@@ -60,7 +64,9 @@ class ForkedDaemon(BaseDaemon):
         return status
 
     def stop(self):
-        assert not self.pid or self.kill(signal.SIGTERM) == 0, self.log
+        if self.pid and WINDOWS:
+            self.ask_to_stop()
+        assert not self.pid or self.kill(None if WINDOWS else signal.SIGTERM) == 0, self.log
 
     def close(self):
         if self.pid:
@@ -80,7 +86,7 @@ def _die_at(wanted, side):
     commit, numbers = sqlite._commit, itertools.count(1)
 
     def die(*_):
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), KILL)
 
     def counted(connection, group):
         is_last = next(numbers) == wanted
@@ -119,13 +125,14 @@ def _main():
     child = None
     for order in map(json.loads, sys.stdin):
         if "start" in order:
-            child = multiprocessing.get_context("fork").Process(
+            child = multiprocessing.get_context("spawn" if WINDOWS else "fork").Process(
                 target=_serve, args=[order["start"]]
             )
             child.start()
         elif "kill" in order:
-            if child.is_alive():
-                os.kill(child.pid, order["kill"])
+            if child.is_alive() and order["kill"]:
+                with suppress(PermissionError):  # Windows says so of one that is ending.
+                    os.kill(child.pid, order["kill"])
             child.join()
         print(json.dumps(child.pid if "start" in order else child.exitcode), flush=True)
     if child:

@@ -7,7 +7,6 @@ import argparse
 import itertools
 import random
 import shutil
-import signal
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from sessiond.store.sqlite import integrity
 from tests.support.provider import ScriptedProvider
 from tests.support.rpc import RpcError
 from tests.torture import checker, model
-from tests.torture.launcher import ForkedDaemon
+from tests.torture.launcher import KILL, KILLED, ForkedDaemon
 from tests.torture.load import CONFIG, Client
 
 CLIENTS, KILLS_PER_DATABASE = 3, 12
@@ -65,7 +64,7 @@ class Rig:
                     self._start(**early if chance.random() < 0.15 else {})
                     working += [pool.submit(_work, c, self.daemon.connect()) for c in clients]
                 time.sleep(chance.uniform(0.05, 0.8))
-                self.daemon.send(signal.SIGKILL)
+                self.daemon.send(KILL)
             self._kill()
             for each in working:
                 each.result()
@@ -84,7 +83,7 @@ class Rig:
         return self.daemon.start(**CONFIG)
 
     def _kill(self):
-        if (status := self.daemon.kill()) != -signal.SIGKILL:
+        if (status := self.daemon.kill()) != KILLED:
             self._require([f"the daemon ended by itself, with status {status}: see stderr.log"])
         self.kills += 1
 

@@ -15,6 +15,7 @@ from acp import RequestError, schema
 
 from sessiond.bridges.acp.editor import Editor
 from sessiond.core.text import one_line, printable, shorten
+from sessiond.platform.terminal import SHELL, SHELL_NAME
 
 Json = dict[str, Any]
 Show = Callable[[Any], Awaitable[None]]
@@ -109,7 +110,10 @@ class Workspace:
 
     def _is_inside(self, path: Path) -> bool:
         """Whether a path is really in the project. A link in the project may lead out of it."""
-        return path.is_relative_to(self._folder) and _real(path).is_relative_to(_real(self._folder))
+        real = os.path.realpath
+        return path.is_relative_to(self._folder) and Path(real(path)).is_relative_to(
+            real(self._folder)
+        )
 
     async def _read(self, path: Path, line: int | None = None, limit: int | None = None) -> str:
         return (await self._editor.read_text_file(self._session_id, str(path), line, limit)).content
@@ -135,8 +139,8 @@ class Workspace:
         editor = self._editor
         made = await editor.create_terminal(
             self._session_id,
-            "/bin/sh",
-            ["-c", command],
+            SHELL[0],
+            [*SHELL[1:], command],
             cwd=str(self._folder),
             output_byte_limit=_MAX_OUTPUT_BYTES,
         )
@@ -166,7 +170,8 @@ class Workspace:
 
 
 def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+    """Follow links, but not on another machine: to look there, Windows would sign in to it."""
+    return path if path.drive.startswith("\\\\") else Path(os.path.realpath(path))
 
 
 def _functions(folder: Path) -> list[Json]:
@@ -192,7 +197,7 @@ def _functions(folder: Path) -> list[Json]:
         ),
         function(
             "run_command",
-            f"Run a shell command in {folder}, and wait for its output.",
+            f"Run a {SHELL_NAME} command in {folder}, and wait for its output.",
             {"command": text},
             timeout_s=count | {"default": _COMMAND_S},
         ),

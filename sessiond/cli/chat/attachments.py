@@ -1,15 +1,15 @@
 """Reads paths as people type or drop them, and turns each file into a part of a message."""
 
 import base64
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from sessiond.client.attachments import Attachment
 from sessiond.core import attachments
 from sessiond.core.errors import InvalidParams
+from sessiond.platform.terminal import split_words
 
 _MAX_BYTES = 20 * 2**20
 _LONGEST_DROP = 20_000
@@ -57,7 +57,7 @@ def paths_in(typed: str) -> list[Path]:
         return [whole]
     paths = [whole]
     with suppress(ValueError):  # A quote that is not closed may be part of a name.
-        words = [_path(word) for word in shlex.split(typed[:_LONGEST_DROP])]
+        words = [_path(word) for word in split_words(typed[:_LONGEST_DROP])]
         if len(typed) <= _LONGEST_DROP and (len(words) == 1 or any(map(_is_file, words))):
             paths = words
     for path in paths:
@@ -71,7 +71,7 @@ def paths_in(typed: str) -> list[Path]:
 def dropped_paths(line: str) -> list[Path]:
     """Return the files of a line that has only their full paths, as dropping them on it leaves."""
     with suppress(InvalidParams):
-        if line.lstrip("'\"").startswith(("/", "file://")):
+        if (start := line.lstrip("'\"")[:300]).startswith("file://") or Path(start).anchor:
             paths = paths_in(line)
             return paths if all(path.is_absolute() for path in paths) else []
     return []
@@ -80,7 +80,9 @@ def dropped_paths(line: str) -> list[Path]:
 def _path(word: str) -> Path:
     with suppress(RuntimeError, ValueError):
         if word.startswith(("file:///", "file://localhost/")) and word.split() == [word]:
-            return Path(unquote(urlsplit(word).path))
+            from urllib.request import url2pathname
+
+            return Path(url2pathname(urlsplit(word).path))
         return Path(word).expanduser()
     return Path(word)
 

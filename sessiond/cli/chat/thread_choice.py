@@ -6,6 +6,7 @@ from sessiond.cli.thread.group import LAST
 from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
 from sessiond.core.errors import NotFound
+from sessiond.platform import timezone
 from sessiond.protocol.results import ThreadInfo
 
 _MOST_OFFERED = 1000
@@ -59,7 +60,7 @@ async def pick_thread(
 
 def _facts(thread: ThreadInfo) -> str:
     facts = (
-        f"{thread.updated_at.astimezone():%b %d %H:%M}",
+        f"{timezone.local(thread.updated_at):%b %d %H:%M}",
         short_id(thread.thread_id),
         counted(thread.message_count, "message"),
         None if thread.app == "cli" else thread.app,

@@ -23,6 +23,7 @@ from sessiond.cli.thread.group import complete_thread, find_thread
 from sessiond.core import languages, scripts, search_query, words
 from sessiond.core.passages import best_passage
 from sessiond.core.text import printable
+from sessiond.platform import timezone
 from sessiond.protocol.results import HistoryHit
 
 _PASSAGE_CHARS = 280
@@ -82,7 +83,7 @@ def search(
 
 def _emit_hit(hit: HistoryHit, terms: Collection[str]) -> None:
     title = gist(hit.title or "(untitled)", 40)
-    when = f"{hit.created_at.astimezone():%Y-%m-%d}"
+    when = f"{timezone.local(hit.created_at):%Y-%m-%d}"
     describe.emit_heading(
         f"{short_id(hit.thread_id)} · {title} · {hit.role} · {when} · {short_id(hit.id)}"
     )

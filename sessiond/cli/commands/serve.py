@@ -60,6 +60,7 @@ def serve(
     if sys.stderr:
         faulthandler.enable()  # It writes the names of files and functions, and no values.
     files.make_new_files_private()
+    processes.end_children_with_this_process()
     processes.raise_open_file_limit(_DESCRIPTORS)  # The usual 1,024 is soon used up.
     # A worker thread that computes would otherwise hold up the event loop for 5 ms at a time.
     sys.setswitchinterval(0.0005)

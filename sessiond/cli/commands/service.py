@@ -10,7 +10,7 @@ from sessiond.config.paths import Paths
 
 @click.group()
 def service() -> None:
-    """Run the daemon at each login, under systemd or, on macOS, launchd."""
+    """Run the daemon at each login, on Linux, macOS or Windows."""
 
 
 @service.command()

@@ -15,6 +15,7 @@ from sessiond.cli.render.output import (
     short_id,
 )
 from sessiond.core.text import one_line
+from sessiond.platform import timezone
 from sessiond.protocol import events, results
 from sessiond.transfer.documents import sources
 
@@ -58,7 +59,7 @@ def emit_messages(messages: Iterable[results.Message], full: bool = False) -> No
         flags += map(verdict, message.verdicts)
         if message.withheld:
             flags.append("withheld")
-        when = f"{message.created_at.astimezone():%Y-%m-%d %H:%M}"
+        when = f"{timezone.local(message.created_at):%Y-%m-%d %H:%M}"
         emit_heading("  ".join([who, when, *([] if who == "summary" else [message.id]), *flags]))
         emit_indented(body(message, full))
 

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 import click
 
 from sessiond.core.text import one_line, printable, shorten
+from sessiond.platform import timezone
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -145,7 +146,7 @@ def counted(number: int, noun: str) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M")
+        return timezone.local(value).strftime("%Y-%m-%d %H:%M")
     if isinstance(value, list):
         return ", ".join(map(str, value)) or "-"
     return "-" if value is None else str(value)

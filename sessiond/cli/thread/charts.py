@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sessiond.cli.render.describe import MISSES
 from sessiond.cli.render.output import counted, dollars
+from sessiond.platform import timezone
 from sessiond.protocol.results import Generation, ModelCall
 
 _MAX_BARS = 80
@@ -141,7 +142,7 @@ def cost_chart(calls: Sequence[ModelCall]) -> Chart | None:
 
 
 def stamp(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+    return f"{timezone.local(moment):%Y-%m-%d %H:%M}"
 
 
 def _framed(
@@ -157,7 +158,7 @@ def _framed(
     count = min(len(times), width // 160)
     labels: dict[str, float] = {}
     for n in (len(times) * each // count for each in range(count)):
-        labels.setdefault(f"{times[n].astimezone():%b %d %H:%M}", chart.x(n / len(times)))
+        labels.setdefault(f"{timezone.local(times[n]):%b %d %H:%M}", chart.x(n / len(times)))
     chart.x_ticks = [Tick(x, text) for text, x in labels.items()]
     return chart
 

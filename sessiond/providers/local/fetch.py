@@ -13,7 +13,7 @@ def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> P
     if path.is_file():
         return path
     pieces = name.split("/", 2)
-    if name.startswith(("/", "~", ".")) or len(pieces) < 2:
+    if _is_path(name) or len(pieces) < 2:
         raise ProviderError(f"There is no model file {path}.", NAMES)
     download = downloader("/".join(pieces[:2]), offline, progress)
     if len(pieces) == 3:
@@ -26,17 +26,21 @@ def fetch_model(name: str, folder: Path, offline: bool, progress: Progress) -> P
         if not target.exists():
             partial = target.with_suffix(".partial")
             convert({file: download(file) for file in FILES}, partial, progress)
-            partial.replace(target)
+            files.replace(partial, target)
     return target
 
 
 def is_on_disk(name: str, folder: Path) -> bool:
     """Whether `fetch_model` would download nothing. Raises for a name that it would refuse."""
     pieces = name.split("/", 2)
-    if name.startswith(("/", "~", ".")) or len(pieces) < 2 or Path(name).is_file():
+    if _is_path(name) or len(pieces) < 2 or Path(name).is_file():
         return fetch_model(name, folder, True, lambda *progress: None).is_file()
     wanted = pieces[2:] or FILES
     return _converted(name, folder).is_file() or are_downloaded("/".join(pieces[:2]), wanted)
+
+
+def _is_path(name: str) -> bool:
+    return name.startswith(("~", ".")) or bool(Path(name).anchor)
 
 
 def _converted(name: str, folder: Path) -> Path:

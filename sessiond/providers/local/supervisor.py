@@ -108,13 +108,16 @@ class LocalModels:
         }
         await process.stdin.send(json.dumps(orders).encode() + b"\n")
         reports = BufferedByteReceiveStream(process.stdout)
-        while "socket" not in (report := json.loads(await reports.receive_until(b"\n", 65536))):
+        while "address" not in (report := json.loads(await reports.receive_until(b"\n", 65536))):
             if "error" in report:
                 raise ProviderError(report["error"], report["hint"])
             for listener in worker.listeners:
                 listener.loading(report["stage"], report["done"], report["total"])
         log.info("[local] ready model=%r pid=%d", model.id, process.pid)
-        client = await workers.run(network.new_client, "http://localhost/v1", report["socket"])
+        origin, socket = report["address"], None
+        if origin.startswith("unix://"):
+            origin, socket = "http://localhost", origin.removeprefix("unix://")
+        client = await workers.run(network.new_client, f"{origin}/v1", socket)
         async with client:
             worker.endpoint = http.Endpoint(client, key, {"authorization": f"Bearer {key}"})
             worker.settled.set()

@@ -1,17 +1,16 @@
 """The embedded model's own process.
 
-It reads its orders as one JSON line, and reports progress, then a socket or an error, as JSON
-lines. The socket is in a private folder and wants a key that only the daemon has. The process
-ends when its input closes, which also happens when the daemon is killed.
+It reads its orders as one JSON line, and reports progress, then an address or an error, as JSON
+lines. The server wants a key that only the daemon has. Its socket is in a private folder, or on
+Windows is a loopback port. The process ends when its input closes, as when the daemon is killed.
 """
 
 import json
 import os
 import shutil
-import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import xllamacpp
 
@@ -27,13 +26,15 @@ _BATCH_TOKENS = 32
 def main() -> None:
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Libraries print.
+    parent = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, reading it would block imports.
 
     def report(**fields: Any) -> None:
         print(json.dumps(fields), file=reports)
 
-    orders = json.loads(sys.stdin.readline())
+    orders = json.loads(parent.readline())
     private = sockets.make_temporary_folder()
-    watcher = threading.Thread(target=_leave_with_parent, args=(private,))
+    watcher = threading.Thread(target=_leave_with_parent, args=(parent, private))
     watcher.start()
     try:
         file = fetch_model(
@@ -43,8 +44,8 @@ def main() -> None:
             lambda stage, done, total: report(stage=stage, done=done, total=total),
         )
         report(stage="starting", done=0, total=0)
-        server = _serve(file, private / "model.sock", orders)
-        report(socket=server.listening_address.removeprefix("unix://"))
+        server = _serve(file, sockets.host_for_child(private), orders)
+        report(address=server.listening_address)
     except ProviderError as error:
         report(error=error.message, hint=error.hint)
     except Exception as error:
@@ -55,17 +56,17 @@ def main() -> None:
     watcher.join()
 
 
-def _leave_with_parent(private: Path) -> None:
-    sys.stdin.read()
+def _leave_with_parent(parent: BinaryIO, private: Path) -> None:
+    parent.read()
     shutil.rmtree(private, ignore_errors=True)
     os._exit(0)
 
 
-def _serve(file: Path, socket: Path, orders: dict[str, Any]) -> Any:
+def _serve(file: Path, host: str, orders: dict[str, Any]) -> Any:
     context_window = orders["context_window"]
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
-    params.hostnames = [str(socket)]
+    params.hostnames = [host]
     params.api_keys = [orders["key"]]
     params.ui = False
     params.use_jinja = True

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sessiond.platform import files
 from sessiond.store.purge import residue
 
 _ENTRY = re.compile(r"(?m)^(?=# )")
@@ -58,5 +59,5 @@ class DataFolder:
             partial = self._history.with_suffix(".new")
             partial.touch(mode=0o600)
             partial.write_bytes("".join(kept).encode())
-            partial.replace(self._history)
+            files.replace(partial, self._history)
         return sum(unwanted)

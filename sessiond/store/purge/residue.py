@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core.leftovers import LeftoverCheck
 from sessiond.core.redaction import MASK, Redaction
+from sessiond.platform.files import sqlite_uri
 from sessiond.store import tables
 from sessiond.store.database import Database
 from sessiond.store.purge.scan import Key, Scan, having, owned_by
@@ -117,7 +118,7 @@ def is_in_backup(path: Path, sought: Sought) -> bool | None:
 
     It blocks, and must not be given the live database.
     """
-    uri = f"{path.as_uri()}?mode=ro&immutable=1"
+    uri = f"{sqlite_uri(path)}?mode=ro&immutable=1"
     engine = sa.create_engine(
         "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), hide_parameters=True
     )

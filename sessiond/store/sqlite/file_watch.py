@@ -6,7 +6,6 @@ process ends. Until then the writer's connection can still read it. Every call b
 
 import logging
 import os
-import shlex
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 from sessiond.config.paths import private_folder
 from sessiond.core.errors import Unavailable
 from sessiond.platform.files import sync_folder
+from sessiond.platform.terminal import join_words
 from sessiond.store.sqlite import backups, files
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class FileWatch:
                 self._outcome = said, f"{stop}, and start it again."
             else:
                 copy = self._copy()
-                restore = f"`sessiond db restore {shlex.quote(str(copy))}`"
+                restore = f"`sessiond db restore {join_words([str(copy)])}`"
                 said = f"All that it had acknowledged is saved as {copy}."
                 self._outcome = said, f"{stop}. To have that data back, then run {restore}."
             self._is_rescued = True

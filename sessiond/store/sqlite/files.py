@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from sessiond.core.errors import NotFound, SessiondError, StorageFull, Unavailable
 from sessiond.core.text import one_line, shorten
+from sessiond.platform.files import create_private, sqlite_uri
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -21,7 +22,7 @@ Failure = (sa.exc.DBAPIError, sqlite3.Error)
 @contextmanager
 def opened(path: Path, *, write: bool = False) -> Iterator[sa.Connection]:
     """Open a database file, never creating it. Only an explicit BEGIN starts a transaction."""
-    address = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
+    address = f"{sqlite_uri(path)}?mode={'rw' if write else 'ro'}"
     engine = sa.create_engine(
         "sqlite://",
         creator=lambda: sqlite3.connect(address, uri=True, isolation_level=None),
@@ -69,6 +70,7 @@ def scratch(folder: Path) -> Iterator[Path]:
     descriptor, name = tempfile.mkstemp(".db", "partial-", folder)
     os.close(descriptor)
     try:
+        create_private(Path(name))
         yield Path(name)
     finally:
         for suffix in ("", *SIDE_FILES):

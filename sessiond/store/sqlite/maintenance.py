@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Conflict, SessiondError
+from sessiond.platform.files import sqlite_uri
 from sessiond.store import schema
 from sessiond.store.search import index_check, text_index
 from sessiond.store.sqlite import backups, files, integrity
@@ -82,7 +83,7 @@ def _rebuild(database: Path, staged: Path) -> tuple[int, int]:
         schema.prepare(connection)
         run = connection.exec_driver_sql
         run("PRAGMA journal_mode=DELETE")
-        run("ATTACH ? AS old", (f"{database.as_uri()}?mode=ro",))
+        run("ATTACH ? AS old", (f"{sqlite_uri(database)}?mode=ro",))
         run("BEGIN")
         try:
             _copy_rows(connection)

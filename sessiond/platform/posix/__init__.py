@@ -1,0 +1,1 @@
+"""What Linux and macOS do in their own way. `windows` has the same names."""

@@ -52,7 +52,7 @@ soak: $(VENV)/.dev
 bench: $(VENV)/.dev $(PEERS)/.installed
 	$(BIN)/python -m benchmarks.turns $(WITH_DATA) --peer-python $(PEERS)/bin/python --save $(PEERS)/turns.json
 	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
-	for name in long_thread streams idle growth scaling aging; do \
+	for name in long_thread streams idle growth scaling aging door; do \
 	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
 
 ## Download the multilingual embedder (471 MB), and recall across languages with it.
@@ -68,7 +68,7 @@ quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
-TARGETS ?= framing streams dialects importers search
+TARGETS ?= framing streams dialects importers search http
 fuzz: $(VENV)/.fuzz
 	@failed=0; for target in $(TARGETS); do \
 	  nice $(BIN)/python -m tests.fuzz $$target $(ARGS) || failed=1; done; exit $$failed

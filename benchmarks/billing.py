@@ -29,6 +29,7 @@ LONG_CHARS = 300_000
 class Setup(NamedTuple):
     prices: Prices = Prices()
     config: dict = {}  # noqa: RUF012
+    player: type = replay.Player
 
 
 OFF = {"economize": False}
@@ -41,6 +42,7 @@ SETUPS = {
     "reads at 0.05": Setup(Prices(read=0.05)),
     "reads at 0.05, economize = false": Setup(Prices(read=0.05), {"context": OFF}),
     "a summarizer at a fifth": Setup(Prices(summarizer=0.2)),
+    "through the openai SDK": Setup(player=replay.SdkPlayer),
 }
 
 
@@ -57,8 +59,8 @@ def scripts(folder):
 
 
 def measure(folder, setup, group):
-    prices, config = SETUPS[setup]
-    with replay.Player(folder, prices, config) as player:
+    prices, config, kind = SETUPS[setup]
+    with kind(folder, prices, config) as player:
         return {name: player.play(script) for name, script in scripts(folder)[group].items()}
 
 

@@ -18,6 +18,7 @@ from tests.support.learning import is_comparison, is_extraction
 from tests.support.provider import ScriptedProvider, Stream, call, say
 from tests.support.samples import billed, prose
 from tests.support.waiting import eventually
+from tests.support.web import Web
 
 PAUSE_S = 3600
 _PRICE = 1_000_000
@@ -161,7 +162,23 @@ class Player(ExitStack):
         self._housekeeping = 0.0
         names = {each["function"]["name"] for step in script for each in step.calls}
         tools = [{"name": name, "parameters": {"type": "object"}} for name in sorted(names)]
-        thread = self._rpc.thread(identity=f"player {id(script)}", tools=tools).watched()
+        thread = self._converse(script, tools, identity=f"player {id(script)}")
+        receipts = [each["receipt"] for each in thread.generations() if each["receipt"]]
+        (usage,) = thread("usage/summary", by="total")["totals"]
+        thread("thread/delete")
+        assert not self._provider.refusals
+        return {
+            "bill": self._bill.total,
+            "never": never_compacting(script, self._prices),
+            "housekeeping": self._housekeeping,
+            "estimate": usage["saved"] or 0,
+            **grounding(script, self._requests),
+            **Counter(receipt["method"] for receipt in receipts),
+        }
+
+    def _converse(self, script, tools, identity):
+        """Play the app's part, and return its thread."""
+        thread = self._rpc.thread(identity=identity, tools=tools).watched()
         for step in script:
             if step.said:
                 if step.after_a_pause:
@@ -181,18 +198,7 @@ class Player(ExitStack):
                 ended = self._rpc("turn/wait", turn_id=turn_id)
                 assert ended["status"] == "completed", ended["error"]
                 self._rpc.take_events()
-        receipts = [each["receipt"] for each in thread.generations() if each["receipt"]]
-        (usage,) = thread("usage/summary", by="total")["totals"]
-        thread("thread/delete")
-        assert not self._provider.refusals
-        return {
-            "bill": self._bill.total,
-            "never": never_compacting(script, self._prices),
-            "housekeeping": self._housekeeping,
-            "estimate": usage["saved"] or 0,
-            **grounding(script, self._requests),
-            **Counter(receipt["method"] for receipt in receipts),
-        }
+        return thread
 
     def _pause(self):
         """Let the idle work run while the cache is cold, and then forget what that cached."""
@@ -232,6 +238,31 @@ class Player(ExitStack):
         if "tools" in request:
             return None
         return "both" if is_comparison(request) else "None" if is_extraction(request) else "No"
+
+
+class SdkPlayer(Player):
+    """Plays an app that knows only OpenAI's SDK, and resends its whole history for each step."""
+
+    def _converse(self, script, tools, identity):
+        self._rpc("daemon/listen")
+        sdk, messages, thread_ids = Web(self._rpc, identity=identity).sdk, [], set()
+        tools = [{"type": "function", "function": each} for each in tools]
+        for step in script:
+            if step.after_a_pause and step.said:
+                self._pause()
+            elif step.after_a_pause:
+                self._daemon.clock.skip(PAUSE_S)
+                self._bill.pause()
+            messages += [{"role": "user", "content": step.said}] if step.said else []
+            answer = sdk.chat.completions.with_raw_response.create(
+                model="default", messages=messages, tools=tools
+            )
+            thread_ids.add(answer.headers["x-sessiond-thread"])
+            messages.append(reply := answer.parse().choices[0].message)
+            for asked, result in zip(reply.tool_calls or (), step.results, strict=True):
+                messages.append({"role": "tool", "tool_call_id": asked.id, "content": result})
+        (thread_id,) = thread_ids
+        return self._rpc.on(thread_id)
 
 
 def _price_table(prices, share):

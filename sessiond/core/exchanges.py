@@ -71,7 +71,7 @@ class Exchange:
     is_named: bool
     """Whether its client names the thread. If so, no client that does not is given it."""
     asked: str | None = None
-    """A digest of the request's messages."""
+    """A digest of the messages that the request asked to have answered."""
     key: str | None = None
     """A digest of the request's idempotency key."""
     attempt: Attempt | None = None

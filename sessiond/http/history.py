@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -68,9 +67,10 @@ class History:
             self.chains.append(chain := chained(chain, self.digests[start : index + 1]))
             start = index + 1
 
-    @cached_property
-    def digest(self) -> str:
-        return chained("".join(self.chains[-1:]), self.digests[self.unanswered :])
+    @property
+    def question(self) -> str:
+        """A digest of the messages that follow the last reply."""
+        return chained("", self.digests[self.unanswered :])
 
     def spoken(self, indexes: range) -> list[int]:
         """Leave out system messages, which apps often send once and never again."""

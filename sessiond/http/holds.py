@@ -66,7 +66,7 @@ class Holds:
                 hold = Hold(request, place, is_side, is_side and not place.earlier, has_twin)
                 names = _names(hold)
                 other = next((before[name] for name in names if name in before), None)
-                is_twin = other is not None and _are_twins(request, other.request)
+                is_twin = other is not None and request.is_twin_of(other.request)
                 is_patient = is_twin or request.name or (other and request.key in before)
                 if other and has_waited and not is_patient:
                     hold.must_fork, hold.place, other = True, place._replace(earlier=None), None
@@ -90,7 +90,3 @@ def _names(hold: Hold) -> set[str]:
     request = hold.request
     of_thread = () if hold.must_fork else (hold.place.thread_id, request.name)
     return {name for name in (*of_thread, request.key) if name}
-
-
-def _are_twins(one: ChatRequest, other: ChatRequest) -> bool:
-    return (one.asked, one.setup) == (other.asked, other.setup)

@@ -2,8 +2,9 @@
 
 1. The longest prefix of the history that is exactly an exchange's decides. The model then sees just
    what the client sent, so a wrong guess between two chats that are alike shows it nothing.
-2. A history that was cut short must be the end of exactly one thread, after that thread's first
-   messages or none, and must say too much for that to be chance. Here the model sees more.
+2. With a history that was cut short, the model sees more than was sent. So its last reply, with the
+   message before it, must be in no other thread; all of it must be that thread's, as an unbroken
+   end after its first messages or none; and it must say too much for that to be chance.
 3. In doubt there is no match, and the history gets a new thread.
 
 Replies that came in a history prove nothing: two chats may open with the same canned examples.
@@ -53,9 +54,8 @@ class Matcher:
             if known and (alike := self._alike(back)):
                 chosen = self._one_of(alike)
                 return Match(chosen, index + 1) if chosen else None
-            if back <= _REPLIES_TRIED and (found := self._ending_at(index)):
-                is_sure = len({each.thread_id for each in found}) == 1
-                return Match(found[0], index + 1) if is_sure else None
+            if back <= _REPLIES_TRIED and (found := self._cut_from(index)):
+                return Match(found, index + 1)
         return None
 
     def _known_chains(self) -> Iterator[bool]:
@@ -101,21 +101,21 @@ class Matcher:
             self.connection, self.owner, self.thread_id, start, _MOST_CANDIDATES
         )
 
-    def _ending_at(self, index: int) -> list[Exchange]:
-        """List the exchanges whose history, cut short, is this one up to a reply."""
+    def _cut_from(self, index: int) -> Exchange | None:
+        """Find the exchange whose history, cut short, is this one up to a reply."""
         spoken = self.history.spoken(range(index + 1))
         digests = [self.history.digests[each] for each in spoken]
-        found = self._with_ending(digests[-1])
-        if len(found) == _MOST_CANDIDATES:  # A reply as common as "Done."
-            found = self._with_ending("".join(digests[:-3:-1]))
-        if self.thread_id:  # Nothing can be mistaken, so a summary may stand for what was cut.
-            ending, is_telling = "".join(digests[:-3:-1]), self._is_telling([index])
-            shorter = (each for each in found if len(spoken) < each.length)
-            if sure := [e for e in shorter if is_telling or (e.ending or "").startswith(ending)]:
-                return sure
-        elif len(found) == _MOST_CANDIDATES or not self._is_telling(spoken):
-            return []
-        return [each for each in found if each.is_known and self._is_cut_from(each, digests)]
+        with_both = self._with_ending("".join(digests[:-3:-1]))
+        found = with_both or self._with_ending(digests[-1])
+        if self.thread_id:  # No chat can be mistaken for it, so a summary may stand for the rest.
+            is_sure = with_both or self._is_telling([index])
+            if is_sure and (longer := [each for each in found if each.length > len(spoken)]):
+                return longer[0]
+        else:
+            is_alone = len(found) < _MOST_CANDIDATES and len({e.thread_id for e in found}) == 1
+            if not (is_alone and self._is_telling(spoken)):
+                return None
+        return next((e for e in found if e.is_known and self._is_cut_from(e, digests)), None)
 
     def _is_cut_from(self, exchange: Exchange, digests: list[str]) -> bool:
         if len(digests) > exchange.length:

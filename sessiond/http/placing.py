@@ -31,28 +31,47 @@ def find(
 ) -> Place:
     """Place a request by the ids that it gives or, failing those, by its history."""
 
-    def newest(**equal: object) -> Exchange | None:
-        return exchanges.newest(connection, owner, **equal)
-
-    def again(earlier: Exchange) -> Place:
-        parent = newest(id=earlier.parent_id) if earlier.parent_id else None
-        return Place(earlier.thread_id, parent, request.history.unanswered, earlier=earlier)
-
-    if request.key and (earlier := newest(key=request.key)):
+    if request.key and (earlier := exchanges.newest(connection, owner, key=request.key)):
         assert earlier.attempt
         if (earlier.asked, earlier.attempt["setup"]) != (request.asked, request.setup):
             problem = "That Idempotency-Key came with another request."
             raise errors.refusal(409, "idempotency_key_reused", problem, "Use a new key.")
-        return again(earlier)
+        return _again(connection, owner, request, earlier)
     place = _by_history(connection, owner, request, busy)
-    if place.thread_id:
-        earlier = newest(asked=request.asked, thread_id=place.thread_id)
-        return again(earlier) if earlier and _is_repeated(request, place, earlier) else place
-    # Nothing tells this from another chat that opens alike, so it takes no reply that one has had.
-    earlier = newest(asked=request.asked) if request.is_retry else None
-    if earlier and _went_unanswered(earlier) and now - earlier.created_at < _RETRY_WINDOW_MS:
-        return again(earlier)
+    if place.at_end:
+        if place.parent and _is_said_again(request, place.parent):
+            return _again(connection, owner, request, place.parent)
+        return place
+    if place.thread_id and place.start == request.history.unanswered:
+        same = {"thread_id": place.thread_id, "parent_id": place.parent and place.parent.id}
+        return place._replace(
+            earlier=exchanges.newest(connection, owner, asked=request.asked, **same)
+        )
+    if request.is_retry and not (place.thread_id or request.name):
+        return _first_try(connection, owner, request, now) or place
     return place
+
+
+def _again(connection: Connection, owner: Owner, request: ChatRequest, earlier: Exchange) -> Place:
+    parent = (
+        exchanges.newest(connection, owner, id=earlier.parent_id) if earlier.parent_id else None
+    )
+    return Place(earlier.thread_id, parent, request.history.unanswered, earlier=earlier)
+
+
+def _first_try(
+    connection: Connection, owner: Owner, request: ChatRequest, now: int
+) -> Place | None:
+    """Find where a request that began a thread went unanswered a moment ago.
+
+    Nothing tells it from another chat that opens alike, so it gets no reply that one has had.
+    """
+    earlier = exchanges.newest(connection, owner, asked=request.asked, is_named=False)
+    if earlier and _went_unanswered(earlier) and now - earlier.created_at < _RETRY_WINDOW_MS:
+        place = _again(connection, owner, request, earlier)
+        if request.history.chains[-1:] == ([place.parent.chain] if place.parent else []):
+            return place
+    return None
 
 
 def _by_history(
@@ -84,16 +103,11 @@ def _by_history(
     return Place(thread_id)
 
 
-def _is_repeated(request: ChatRequest, place: Place, earlier: Exchange) -> bool:
-    """Whether a request is an earlier one again, and not the same words said once more."""
-    if not place.at_end:
-        return earlier != place.parent
-    if earlier != place.parent:
-        return False
-    is_first_again = not request.conversation and earlier.parent_id is None
-    return (
-        request.is_retry or request.ends_with_result or is_first_again or _went_unanswered(earlier)
-    )
+def _is_said_again(request: ChatRequest, last: Exchange) -> bool:
+    """Whether new input for a named thread repeats its last request, and not just its words."""
+    is_first_again = not request.conversation and last.parent_id is None
+    is_again = request.is_retry or request.ends_with_result or is_first_again
+    return last.asked == request.asked and (is_again or _went_unanswered(last))
 
 
 def _went_unanswered(exchange: Exchange) -> bool:

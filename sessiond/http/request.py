@@ -54,9 +54,15 @@ class ChatRequest:
         timeless = instructions.without_times(self.instructions)
         return jsontext.fingerprint([self.model, timeless, self.tools, self.options])
 
-    @cached_property
+    @property
     def asked(self) -> str:
-        return jsontext.fingerprint([self.history.digest, self.previous_id, self.name])
+        return self.history.question
+
+    def is_twin_of(self, other: "ChatRequest") -> bool:
+        def same(each: ChatRequest) -> object:
+            return each.history.digests, each.setup, each.previous_id, each.name
+
+        return same(self) == same(other)
 
     @property
     def ends_with_result(self) -> bool:

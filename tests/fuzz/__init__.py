@@ -1,3 +1,3 @@
 """Fuzz targets. Each has `seeds()`, `WORDS` to splice in, and `check(data)`, which raises."""
 
-TARGETS = ("framing", "streams", "dialects", "importers", "search")
+TARGETS = ("framing", "streams", "dialects", "importers", "search", "http")

@@ -1,6 +1,6 @@
 """Recognizes the calls that an app makes about a chat, as for its title, by their words. No I/O.
 
-A call that is missed here is still not learned from, since no client goes on from it.
+One that is missed, and begins a thread, is still not learned from: no client goes on from it.
 """
 
 import re

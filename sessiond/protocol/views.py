@@ -16,7 +16,9 @@ from sessiond.protocol import results
 from sessiond.protocol.events import MemoryChanged
 
 
-def message(source: Message, stub: Stub | None = None) -> results.Message:
+def message(
+    source: Message, stub: Stub | None = None, siblings: list[str] | None = None
+) -> results.Message:
     source = stub.applied(source) if stub else source
     return results.Message(
         id=source.id,
@@ -26,6 +28,7 @@ def message(source: Message, stub: Stub | None = None) -> results.Message:
         created_at=to_datetime(source.created_at),
         tokens=source.tokens,
         parent_id=source.parent_id,
+        sibling_ids=siblings or [source.id],
         turn_id=source.turn_id,
         name=source.name,
         model=source.model,

@@ -16,7 +16,7 @@ from tests.support import console
 from tests.support.daemons import ROOT
 from tests.support.provider import RESET, Failure, delta, say, use
 from tests.support.rpc import Rpc, RpcError
-from tests.support.samples import PNG, chatter, tool
+from tests.support.samples import PNG, chatter, tool, user
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +105,13 @@ def test_every_method_and_event_of_a_real_daemon_fits_it(document, daemon, provi
         rpc("provider/set_key", provider="groq", key="made-up")
         rpc("provider/list")
         rpc("provider/remove_key", provider="groq")
+        rpc("daemon/listen")
+        token_id = rpc("token/create", app="notes")["token_id"]
+        rpc("token/list")
+        rpc("token/revoke", token_id=token_id)
+        waiting = rpc.thread()
+        waiting.append([user("Hi")])
+        rpc("turn/wait", turn_id=waiting("turn/continue")["turn_id"])
         rpc("identity/subscribe")
         thread = rpc.thread(tools=[tool("fetch")], metadata={"a": [1]}).watched()
         for step in (run_turns, draw, remember, reshape, inspect, transfer, misuse, clear_up):

@@ -90,3 +90,17 @@ def test_siblings_and_switches_match_a_tree_through_forks_and_an_export(daemon, 
     copy = rpc.on(rpc("thread/list", identity="bo")["threads"][0]["thread_id"])
     counts = [[len(each["sibling_ids"]) for each in one.messages()] for one in (thread, copy)]
     assert counts[0] == counts[1]
+
+
+def test_an_event_and_a_sealed_generation_have_the_siblings_of_their_time(rpc):
+    thread = rpc.thread().watched()
+    thread.turn()
+    for _ in range(2):
+        rpc("turn/wait", turn_id=thread("turn/regenerate")["turn_id"])
+    ids = thread.messages()[1]["sibling_ids"]
+    in_time = [ids[:1], ids[:2], ids]
+    assert [thread.messages(generation=n)[1]["sibling_ids"] for n in range(3)] == in_time
+    for _ in ("live", "replayed"):
+        heard = [rpc.event("message.added")["message"]["sibling_ids"] for _ in range(4)]
+        assert heard[1:] == in_time
+        thread.watched(after=0)

@@ -698,7 +698,7 @@ export interface Message {
   created_at: string;
   tokens: number;
   parent_id: string | null;
-  /** The messages with its parent, itself included, the oldest first. Only `message/get`, and `thread/read` without a `generation`, give them. */
+  /** The messages with its parent, itself included, the oldest first. An event or a sealed generation lacks those that came after it. */
   sibling_ids: string[];
   turn_id: string | null;
   name: string | null;

@@ -227,7 +227,7 @@ test("a tool reports progress and returns a file, which is read by reference", a
   const events = await collect(thread.send("Go"));
   assert.deepEqual(ofType(events, "tool.progress").map((e) => [e.text, e.total]), [["Half", 2]]);
   const result = (await thread.read()).messages[2];
-  assert.deepEqual(ofType(events, "message.added")[2].message, { ...result, sibling_ids: [] });
+  assert.deepEqual(ofType(events, "message.added")[2].message, result);
   assert.deepEqual(result.content.map((part) => part.type), ["text", "attachment"]);
   const file = await own.readAttachment(result.attachments[0].attachment_id);
   assert.deepEqual([file.data, file.name, file.mediaType], [data, "a.txt", "text/plain"]);

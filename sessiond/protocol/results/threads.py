@@ -23,8 +23,8 @@ class Message(Result):
     tokens: int
     parent_id: str | None = None
     sibling_ids: list[str] = []
-    """The messages with its parent, itself included, the oldest first. Only `message/get`, and
-    `thread/read` without a `generation`, give them."""
+    """The messages with its parent, itself included, the oldest first. An event or a sealed
+    generation lacks those that came after it."""
     turn_id: str | None = None
     name: str | None = None
     model: str | None = None

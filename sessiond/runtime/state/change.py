@@ -15,7 +15,7 @@ from sessiond.protocol.events import (
     TurnFinished,
 )
 from sessiond.store.database import Connection
-from sessiond.store.queries import events, generations, messages, threads, turn_locks
+from sessiond.store.queries import events, generations, messages, siblings, threads, turn_locks
 
 P = ParamSpec("P")
 
@@ -35,6 +35,8 @@ class Change:
         """A message stands for its `message.added`, which takes far more memory."""
         self.effects: list[Callable[[], object]] = []
         """Run after the commit, before anyone is told."""
+        self.siblings: dict[str, list[str]] = {}
+        """Once it is written: those of a message that has begun a branch, by its id."""
         self._writes: list[Callable[[Connection], object]] = []
 
     def set(self, **values: Any) -> None:
@@ -89,8 +91,12 @@ class Change:
             threads.set_details(connection, self.thread.pk, details)
         for write in self._writes:
             write(connection)
-        messages.insert(connection, self.head.branch.open_strand, self.messages)
-        events.insert(connection, self.thread.pk, last_seq - len(self.events) + 1, self.events)
+        strand, first = self.head.branch.open_strand, self.messages[:1]
+        messages.insert(connection, strand, self.messages)
+        if first and strand.number and first[0].depth == strand.start:
+            self.siblings = siblings.of(connection, self.thread.pk, first, self.head.number)
+        first_seq = last_seq - len(self.events) + 1
+        events.insert(connection, self.thread.pk, first_seq, self.events, self.siblings)
         return last_seq
 
     def _follow_status(self, connection: Connection) -> None:

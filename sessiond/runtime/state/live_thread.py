@@ -181,7 +181,8 @@ class LiveThread:
             if isinstance(event, Message):
                 if is_bulk and seq < last_seq:
                     continue
-                event = MessageAdded(turn_id=event.turn_id, message=views.message(event))
+                shown = views.message(event, None, change.siblings.get(event.id))
+                event = MessageAdded(turn_id=event.turn_id, message=shown)
             event.seq = seq
             self.announce(event)
         event_bus, identity = self._event_bus, thread.identity

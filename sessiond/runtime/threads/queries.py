@@ -1,7 +1,6 @@
 """Answers questions about a thread. Nothing here writes."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from sessiond.compaction.policy import Decision
@@ -124,12 +123,13 @@ class ThreadReader:
             page.append(_digest(live, generation))
         del page[size.items :]
         fold = Fold() if wanted.generation is None else generation.fold
+        beside = await read(siblings.of, thread.pk, page, generation.number)
         shown = [
-            views.message(replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth))
+            views.message(
+                replace(m, withheld=generation.withholds(m)), fold.stub_at(m.depth), beside[m.id]
+            )
             for m in page
         ]
-        if wanted.generation is None:  # A sealed generation reads the same for ever.
-            await self._add_siblings(live, page, shown)
         shown = list(map(views.by_reference, shown)) if abridged else shown
         more = make_cursor(page[-1].depth) if page and after(page[-1].depth) else None
         return results.Messages(messages=shown, seq=thread.last_seq, next_cursor=more)
@@ -140,9 +140,9 @@ class ThreadReader:
         (found,) = await self._database.read(
             messages.read, source.branch, [range(depth, depth + 1)]
         )
-        shown = views.message(replace(found, withheld=source.withholds(found)))
-        await self._add_siblings(live, [found], [shown])
-        return shown
+        beside = await self._database.read(siblings.of, live.thread.pk, [found], live.head.number)
+        found = replace(found, withheld=source.withholds(found))
+        return views.message(found, None, beside[found.id])
 
     async def list_generations(
         self, live: LiveThread, cursor: str | None, size: PageSize
@@ -203,13 +203,6 @@ class ThreadReader:
             before_next_call=_plan((await self._advisor.before_call(live, agent)).decision),
             when_idle=_plan(await self._advisor.idle_outlook(live, agent)),
         )
-
-    async def _add_siblings(
-        self, live: LiveThread, page: Sequence[Message], shown: Sequence[results.Message]
-    ) -> None:
-        ids = await self._database.read(siblings.of, live.thread.pk, page)
-        for message in shown:
-            message.sibling_ids = ids[message.id]
 
     async def _sealed(self, live: LiveThread, number: int) -> Generation:
         head = live.thread.head

@@ -19,12 +19,17 @@ _COMMON = {"type", "thread_id", "seq", "turn_id"}
 
 
 def insert(
-    connection: sa.Connection, thread_pk: int, first_seq: int, new: Sequence[Event | Message]
+    connection: sa.Connection,
+    thread_pk: int,
+    first_seq: int,
+    new: Sequence[Event | Message],
+    siblings: dict[str, list[str]],
 ) -> None:
     """Store events. A message stands for its `message.added`."""
     for start in range(0, len(new), messages.BATCH):
         rows = [
-            {"thread_pk": thread_pk, "seq": seq, "turn_id": event.turn_id} | _references(event)
+            {"thread_pk": thread_pk, "seq": seq, "turn_id": event.turn_id}
+            | _references(event, siblings)
             for seq, event in enumerate(new[start : start + messages.BATCH], first_seq + start)
         ]
         _INSERT.run(connection, *rows)
@@ -50,7 +55,9 @@ def replay(connection: sa.Connection, thread_id: str, seqs: range, size: PageSiz
     for row in rows:
         fields = dict(row.data or {})
         if row.type == "message.added":
-            fields["message"] = views.message(added[row.message_id])
+            fields["message"] = views.message(
+                added[row.message_id], None, fields.pop("siblings", None)
+            )
         elif row.type == "turn.finished":
             fields |= dict(views.turn_result(ended[row.turn_id]))
         elif row.message_id:
@@ -68,8 +75,9 @@ def _ended(rows: Sequence[sa.Row[Any]]) -> list[str]:
     return [row.turn_id for row in rows if row.type == "turn.finished"]
 
 
-def _references(event: Event | Message) -> dict[str, Any]:
+def _references(event: Event | Message, siblings: dict[str, list[str]]) -> dict[str, Any]:
     if isinstance(event, Message):
-        return {"type": "message.added", "message_id": event.id, "data": None}
+        known = {"siblings": siblings[event.id]} if event.id in siblings else None
+        return {"type": "message.added", "message_id": event.id, "data": known}
     data = {} if isinstance(event, TurnFinished) else event.model_dump(mode="json", exclude=_COMMON)
     return {"type": event.type, "message_id": data.pop("message_id", None), "data": data or None}

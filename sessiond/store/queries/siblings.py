@@ -20,6 +20,7 @@ def _query() -> sa.Executable:
         sa.select(*first.c["pk", "id", "parent_id", "depth"])
         .where(
             generations.c.thread_pk == own,
+            generations.c.number <= sa.bindparam("as_of"),
             generations.c.first_depth.between(sa.bindparam("low"), sa.bindparam("high")),
             first.c.thread_pk == generations.c.thread_pk,
             first.c.strand == generations.c.number,
@@ -56,10 +57,15 @@ def _query() -> sa.Executable:
 _SIBLINGS = _query()
 
 
-def of(connection: sa.Connection, thread_pk: int, page: Sequence[Message]) -> dict[str, list[str]]:
-    """Give, by id, each message's siblings in a thread: the oldest first, and itself included."""
+def of(
+    connection: sa.Connection, thread_pk: int, page: Sequence[Message], as_of: int
+) -> dict[str, list[str]]:
+    """Give, by id, each message's siblings in a thread: the oldest first, and itself included.
+
+    Those that were written after generation `as_of` are left out.
+    """
     depths = [message.depth for message in page] or [0]
-    wanted = {"thread_pk": thread_pk, "low": min(depths), "high": max(depths)}
+    wanted = {"thread_pk": thread_pk, "low": min(depths), "high": max(depths), "as_of": as_of}
     by_parent = defaultdict(list)
     for _, message_id, parent_id in sorted(connection.execute(_SIBLINGS, wanted)):
         by_parent[parent_id].append(message_id)

@@ -32,7 +32,7 @@ generate: $(VENV)/.dev
 ## Build the TypeScript client. It needs Node 20 or later, and npm.
 typescript: $(TS)/dist/index.js
 
-$(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(TS)/tsconfig.json $(TS)/build.mjs
+$(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(wildcard $(TS)/tsconfig*.json) $(TS)/build.mjs
 	node $(TS)/build.mjs
 
 ## Kill a daemon under load 1,000 times, and check what is left.

@@ -7,14 +7,13 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple, cast
 
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.config.extras import install_command
+from sessiond.config.extras import require_http
 from sessiond.config.keys import Keys
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings, Settings
@@ -187,10 +186,7 @@ async def _listen(daemon: Daemon, tasks: TaskGroup, opening: anyio.Lock) -> str:
 
 
 def _http_listener() -> ModuleType:
-    if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
-        raise ConfigError(
-            "The HTTP listener needs the `http` extra.", f"Run `{install_command('http')}`."
-        )
+    require_http()
     from sessiond.http import listener
 
     return listener

@@ -2,7 +2,7 @@
 // fetches that itself.
 
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL(".", import.meta.url)));
@@ -25,3 +25,6 @@ if (!Object.entries(manifest(".").devDependencies).every(isInstalled)) {
 }
 rmSync("dist", { recursive: true, force: true });
 run(process.execPath, "node_modules/typescript/bin/tsc");
+// A browser loads only ES modules. This build has no types of Node's, so any use of Node fails it.
+run(process.execPath, "node_modules/typescript/bin/tsc", "--project", "tsconfig.browser.json");
+writeFileSync("dist/browser/package.json", '{ "type": "module" }\n');

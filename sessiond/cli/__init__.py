@@ -38,10 +38,13 @@ COMMANDS = {
     "service": "commands.service:service",
     "setup": "setup.command:setup",
     "status": "commands.status:status",
+    "stdio": "commands.bridges:stdio",
     "stop": "commands.serve:stop",
     "thread": "thread.group:thread",
+    "token": "commands.token:token",
     "tool": "commands.tool:tool",
     "usage": "commands.usage:usage",
+    "wrap": "commands.wrap:wrap",
 }
 
 

@@ -1,4 +1,4 @@
-"""The client's methods for agents, usage and the daemon's settings."""
+"""The client's methods for agents, tokens, usage and the daemon's settings."""
 
 from datetime import datetime
 from typing import Literal
@@ -10,7 +10,7 @@ from sessiond.protocol.purge import Purged
 
 
 class AdminCalls:
-    """The methods of `AsyncClient` for agents, usage and the daemon's settings."""
+    """The methods of `AsyncClient` for agents, tokens, usage and the daemon's settings."""
 
     _session: Session
 
@@ -68,6 +68,28 @@ class AdminCalls:
         """Remove a provider's key from that file. One in the environment then applies."""
         wanted = {"provider": provider}
         return await self._session.get(results.ProviderInfo, "provider/remove_key", **wanted)
+
+    async def create_token(
+        self, app: str, *, identity: str = "default", admin: bool = False
+    ) -> results.NewToken:
+        """Make a token for the HTTP listener. Only this answer holds its secret.
+
+        It reaches the threads of that app and identity. With `admin` it also opens `/rpc`.
+        """
+        wanted = {"app": app, "identity": identity, "admin": admin}
+        return await self._session.get(results.NewToken, "token/create", **wanted)
+
+    async def list_tokens(self) -> list[results.TokenInfo]:
+        """List the tokens, the oldest first, without their secrets."""
+        return (await self._session.get(results.Tokens, "token/list")).tokens
+
+    async def revoke_token(self, token_id: str) -> None:
+        """End a token. Its threads stay."""
+        await self._session.get(results.Result, "token/revoke", token_id=token_id)
+
+    async def listen(self) -> str:
+        """Open the HTTP listener unless it is open, and return its URL."""
+        return (await self._session.get(results.Listening, "daemon/listen")).http_url
 
     async def delete_identity(self, identity: str, *, dry_run: bool = False) -> Purged:
         """Remove an identity's threads and memories for good, and wipe their bytes."""

@@ -5,6 +5,16 @@ import shutil
 import sys
 from importlib import metadata, util
 
+from sessiond.core.errors import ConfigError
+
+
+def require_http() -> None:
+    """Raise unless the packages of the HTTP listener are installed."""
+    if not all(map(util.find_spec, ("starlette", "uvicorn", "websockets"))):
+        raise ConfigError(
+            "The HTTP listener needs the `http` extra.", f"Run `{install_command('http')}`."
+        )
+
 
 def install_command(extra: str) -> str:
     """Return the shell command that installs an extra.

@@ -15,6 +15,9 @@ from sessiond.core.text import decoded
 
 KeySource = Literal["file", "environment"]
 
+WRAP_TOKEN = "SESSIOND_WRAP_TOKEN"
+"""`sessiond wrap` repeats here what it puts in OPENAI_API_KEY, which is then no provider's key."""
+
 _MAX_KEY_CHARS = 16_384
 _MEND = "Write it as NAME=value, with any quotes closed."
 
@@ -64,7 +67,8 @@ class Keys:
         """Return a variable's value as it stands, or None if it is not set."""
         if (entry := self._kept.get(variable)) and entry.value:
             return entry.value
-        return None if variable in (self._copied or ()) else self._environ.get(variable)
+        value = None if variable in (self._copied or ()) else self._environ.get(variable)
+        return None if value and value == self._environ.get(WRAP_TOKEN) else value
 
     def source(self, variable: str) -> KeySource | None:
         """Say where a variable is set, whether or not its value is a usable key."""

@@ -11,7 +11,7 @@ from sessiond.config.paths import Paths
 from sessiond.config.settings import Settings
 from sessiond.core.errors import ConfigError, SessiondError
 from sessiond.core.secrets import mask_secrets
-from sessiond.operate import machine_checks, model_checks
+from sessiond.operate import http_checks, machine_checks, model_checks
 from sessiond.operate.checks import CheckResult, checked_settings, failed
 from sessiond.tracing import choice
 
@@ -41,6 +41,7 @@ def examine(paths: Paths) -> Iterator[CheckResult]:
             checks["database"] = partial(
                 anyio.run, machine_checks.database_server, settings.database
             )
+        checks["http"] = partial(http_checks.listener, paths, settings.http)
         checks["providers"] = partial(anyio.run, model_checks.providers, paths, settings, keys)
         checks["decisions"] = partial(model_checks.deciders, keys, settings)
         checks["embedder"] = partial(model_checks.embedder, settings)

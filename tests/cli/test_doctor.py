@@ -216,3 +216,20 @@ def test_a_local_model_that_is_not_here(doctor, daemon, home):
     assert "no model file" in doctor(1)["providers.local"]
     (home / "m.gguf").touch()
     assert doctor() == {}
+
+
+def test_the_http_port_and_extra(doctor, daemon, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        http = {"listen": f"localhost:{other.getsockname()[1]}"}
+        daemon.configure(http=http)
+        assert "another program has that port" in doctor(status=1)["http"]
+    assert "http" not in doctor()
+    find = importlib.util.find_spec
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.util, "find_spec", lambda n: None if n == "uvicorn" else find(n))
+        assert "needs the `http` extra" in doctor(status=1)["http"]
+    daemon.start(http={"listen": None})
+    daemon.configure(http=http)
+    assert "does not listen there" in doctor()["http"]
+    daemon.restart()
+    assert "http" not in doctor()

@@ -21,12 +21,13 @@ MODEL = "a-vendor-with-a-long-name/and-a-model-with-a-longer-one-70b"
 PROGRESS_BAR = re.compile(r"\x1b\[\?25[hl]|\x1b\[[12][AK]")
 
 # These print data for a program, which is never wrapped.
-DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide"}
+DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide", "stdio"}
 # These need a process or a service manager of their own.
 ELSEWHERE = {"chat", "serve", "service uninstall", "stop"}
 
 READING = """
 agent list; agent prompt; agent lint; approval list; config check; config show; keys list; models
+token list
 memory list; memory search ferries; memory recall ferries; memory why {memory}; search ferries
 thread list --all --all-identities; thread show {thread} --full; thread tail {thread}
 thread generations {thread}; thread turns {thread}; thread context {thread}; thread tree {thread}
@@ -51,6 +52,7 @@ thread set {thread} --scope work
 thread rewind {thread} {message}; thread fork {thread}; thread rename {thread} {long}
 thread archive {thread}; thread redact {thread} {message} --dry-run; thread delete {thread} --yes
 identity delete default --dry-run; db backup; !db vacuum; !db reindex; !db copy
+token create {long} --admin; !token revoke {long}; !wrap --app {long}{long} true
 !!db restore {long}; setup --provider lab --model big --summarizer small
 """
 
@@ -97,6 +99,7 @@ def test_results_tables_and_errors(daemon, provider, home, monkeypatch):
         tools={"permissions": {"wipe": "ask"}},
     )
     memory, other = (rpc("memory/add", text=text)["memory_id"] for text in (LONG, "Has a cat"))
+    rpc("token/create", app=LONG, identity="someone-with-a-rather-long-name@example.com")
     rpc.thread(title=LONG, identity="someone-with-a-rather-long-name@example.com")
     thread = rpc.thread(title=LONG, tools=[tool("ferries", LONG)], model=f"lab/{MODEL}")
     ids = thread.append([user(LONG), assistant(LONG, ("c", "ferries", LONG)), result("c", LONG)])

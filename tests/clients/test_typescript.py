@@ -9,7 +9,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections import deque
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -18,6 +22,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
 from sessiond.config.paths import Paths
+from tests.support.browser import CHROMIUM, Browser
 from tests.support.daemons import ROOT
 from tests.support.provider import RESET, say, use
 from tests.support.waiting import eventually
@@ -114,6 +119,72 @@ def test_in_node(process, provider, tmp_path, suite):
             node.wait()
             print(report.read_text())
     assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The port of a web server that has the page, and the package's browser entry point."""
+    entry = (
+        PACKAGE
+        / json.loads((PACKAGE / "package.json").read_text())["exports"]["./browser"]["default"]
+    )
+    folder = shutil.copytree(entry.parent, tmp_path / "site/sessiond").parent
+    shutil.copy(PACKAGE / "test/page.html", folder / "index.html")
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_in_a_browser(daemon, provider, site, tmp_path):
+    origin = f"http://127.0.0.1:{site}"
+    rpc = daemon.start(http={"listen": "127.0.0.1:0", "allow_origins": [origin]})
+    url = rpc("daemon/status")["http_url"]
+    admin, plain = (rpc("token/create", app="page", admin=each) for each in (True, False))
+
+    with closing(Browser(tmp_path / "profile")) as browser:
+
+        def page(function, *arguments):
+            return browser.value(f"{function}(...{json.dumps(arguments)})")
+
+        browser.open(f"{origin}/")
+        page("connect", url, admin["token"])
+        gate = provider.gate()
+        provider.script(use(("clock", {"city": "Lima"})), say("Es ist ", "spät ", gate, "in Lima."))
+        page("begin", "What time is it?")
+        eventually(lambda: browser.texts("output") == ["Es ist spät "])
+        gate.set()
+        assert page("ended") == "completed"
+        assert browser.texts("output") == ["Es ist spät in Lima."]
+        assert provider.last()["messages"][-1]["content"] == "10:15 in Lima"
+
+        # The daemon restarts while a tool runs in the page.
+        provider.script(use(("slow", {})), say("Back."))
+        page("begin", "Take your time")
+        eventually(lambda: browser.value("'finishTool' in window"))
+        daemon.stop()
+        assert page("refusal", url, admin["token"]).startswith("NoDaemon: No daemon answers at")
+        browser.value("finishTool('worth the wait')")
+        rpc = daemon.start(http={"listen": url.removeprefix("http://")})
+        assert page("ended") == "completed"
+        assert browser.texts("output") == ["Back."]
+        assert provider.last()["messages"][-1]["content"] == "worth the wait"
+
+        assert page("attachAndRead", "é" * 10_000) == "é" * 10_000
+        assert page("readLate", 4200) == {"count": 4200, "isInOrder": True}
+
+        assert "does not know this token" in page("refusal", url, "sk-sessiond-wrong")
+        assert "needs an admin token" in page("refusal", f"{url}/v1", plain["token"])
+        assert "`token` is not" in page("refusal", url, "two words")
+        assert "`url` is not" in page("refusal", "127.0.0.1:1", admin["token"])
+        assert "is not sessiond" in page("refusal", origin, admin["token"])
+        assert "was revoked" in page("watchAndRevoke", admin["token_id"])
+        browser.open(f"http://localhost:{site}/")
+        refused = page("refusal", url, plain["token"])
+        assert refused.startswith("ConfigError") and f'Add "http://localhost:{site}"' in refused
+        assert browser.seen("Runtime.exceptionThrown") == []
 
 
 def test_the_schema_is_valid_openrpc(sessiond):

@@ -51,11 +51,11 @@ class Browser:
         frame, _, self._unread = self._unread.partition(b"\0")
         return json.loads(frame)
 
-    def open(self, file):
-        self("Page.navigate", url=file.as_uri())
-        eventually(
-            lambda: self.value("document.readyState + location.href") == f"complete{file.as_uri()}"
-        )
+    def open(self, page):
+        """Load a file or a URL."""
+        url = page if isinstance(page, str) else page.as_uri()
+        self("Page.navigate", url=url)
+        eventually(lambda: self.value("document.readyState + location.href") == f"complete{url}")
 
     def look(self, scheme, width, height):
         self(
@@ -66,7 +66,9 @@ class Browser:
         self("Emulation.setDeviceMetricsOverride", **size)
 
     def value(self, expression):
-        found = self("Runtime.evaluate", expression=expression, returnByValue=True)
+        found = self(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in found, found
         return found["result"].get("value")
 

@@ -1,5 +1,6 @@
 /** An image or a file as a value, to attach to a message or to return from a tool. */
 
+import { toBase64 } from "./bytes.js";
 import { invalid } from "./errors.js";
 
 type Part = Record<string, unknown>;
@@ -28,8 +29,7 @@ export class Attachment {
 
   /** It as one of a message's content parts. */
   get part(): Part {
-    const { buffer, byteOffset, byteLength } = this.data;
-    const encoded = Buffer.from(buffer, byteOffset, byteLength).toString("base64");
+    const encoded = toBase64(this.data);
     const url = this.mediaType ? `data:${this.mediaType};base64,${encoded}` : encoded;
     return !this.name && this.mediaType?.startsWith("image/")
       ? { type: "image_url", image_url: { url } }

@@ -1,36 +1,39 @@
-/** The client. */
+/** The client's methods, which are the same in Node and in a browser. */
 
 import { Attachment } from "./attachments.js";
+import { fromBase64 } from "./bytes.js";
 import { Link } from "./link.js";
 import type {
   Abortable,
   Arguments,
-  ClientOptions,
   Method,
   MethodWith,
   Params,
   Result,
+  SharedOptions,
 } from "./options.js";
-import type { Event, ProviderInfo, Providers, ThreadCreateParams } from "./protocol.js";
+import type {
+  Event,
+  NewToken,
+  ProviderInfo,
+  Providers,
+  ThreadCreateParams,
+  TokenInfo,
+} from "./protocol.js";
 import { identityEvents, untilStopped } from "./subscription.js";
 import { Thread } from "./thread.js";
 import { schemasOf, type Tool } from "./tools.js";
+import type { Transport } from "./transport.js";
 
 export interface ThreadOptions extends Omit<ThreadCreateParams, "tools"> {
   tools?: readonly Tool[];
 }
 
-/** It connects on first use, and keeps the process alive only while something waits on it. */
-export class Client {
+export abstract class BaseClient {
   readonly #link: Link;
 
-  constructor(options: ClientOptions = {}) {
-    this.#link = new Link(options);
-  }
-
-  /** The path at which it looks for the daemon. */
-  get socket(): string {
-    return this.#link.paths.socket;
+  protected constructor(transport: Transport, options: SharedOptions) {
+    this.#link = new Link(transport, options);
   }
 
   /** Any RPC method, with its parameters and result typed. */
@@ -78,14 +81,14 @@ export class Client {
     attachment_id: string,
     { identity, signal }: Abortable & { identity?: string } = {},
   ): Promise<Attachment> {
-    const pieces: Buffer[] = [];
+    const pieces: string[] = [];
     for (let offset = 0; ; ) {
       const wanted = { attachment_id, identity, offset };
       const found: Result<"attachment/read"> = await this.call("attachment/read", wanted, { signal });
-      pieces.push(Buffer.from(found.data, "base64"));
+      pieces.push(found.data);
       if (found.next_offset === null) {
         const about = { name: found.name ?? undefined, mediaType: found.media_type };
-        return new Attachment(Buffer.concat(pieces), about);
+        return new Attachment(fromBase64(pieces), about);
       }
       offset = found.next_offset;
     }
@@ -104,6 +107,26 @@ export class Client {
   /** Removes a provider's key from that file. One in the environment then applies. */
   removeKey(provider: string): Promise<ProviderInfo> {
     return this.call("provider/remove_key", { provider });
+  }
+
+  /** Makes a token for the HTTP listener. Only this answer holds its secret. */
+  createToken(app: string, options: Omit<Params<"token/create">, "app"> = {}): Promise<NewToken> {
+    return this.call("token/create", { ...options, app });
+  }
+
+  /** The tokens, the oldest first, without their secrets. */
+  async listTokens(): Promise<TokenInfo[]> {
+    return (await this.call("token/list")).tokens;
+  }
+
+  /** Ends a token. Its threads stay. */
+  async revokeToken(tokenId: string): Promise<void> {
+    await this.call("token/revoke", { token_id: tokenId });
+  }
+
+  /** Opens the HTTP listener unless it is open, and returns its URL. */
+  async listen(): Promise<string> {
+    return (await this.call("daemon/listen")).http_url;
   }
 
   /** Ends every call and loop. The daemon and its turns go on. */

@@ -1,23 +1,15 @@
-/**
- * One socket to the daemon: matches answers to requests, and holds events until they are read.
- *
- * It keeps the process alive only while someone is waiting on it.
- */
-
-import { once } from "node:events";
-import { createConnection, type Socket } from "node:net";
+/** One connection to the daemon: matches answers to requests, and holds events until they are read. */
 
 import {
   ConnectionLost,
   describe,
   type ErrorData,
   invalid,
-  NoDaemon,
   readError,
   unavailable,
 } from "./errors.js";
-import { addressOf } from "./paths.js";
 import type { Event } from "./protocol.js";
+import type { Wire } from "./transport.js";
 
 interface Frame {
   id?: number;
@@ -27,45 +19,25 @@ interface Frame {
   error?: { message: string; data?: ErrorData };
 }
 
-/** Past this it stops reading, so that a slow reader's backlog is bounded by the daemon. */
-const MAX_UNREAD_EVENTS = 256;
-
 export class Connection {
   /** Why it ended, once it has. */
   failure: Error | undefined;
   onClose = (): void => {};
-  readonly #socket: Socket;
+  readonly #wire: Wire;
   readonly #keepsEvents: boolean;
   readonly #answers = new Map<number, Frame | undefined>();
   readonly #events: Event[] = [];
   readonly #waiters = new Set<() => void>();
   #lastId = 0;
-  #partial = "";
 
-  static async open(path: string, keepsEvents: boolean): Promise<Connection> {
-    try {
-      const socket = createConnection(addressOf(path));
-      await once(socket, "connect");
-      return new Connection(socket, keepsEvents);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === "EACCES") {
-        throw unavailable(`Permission to use ${path} was denied.`, "Run as the daemon's user.");
-      }
-      const hint = "Start one with `sessiond serve`, or give the client `start: true`.";
-      throw unavailable(`No daemon answers on ${path}.`, hint, NoDaemon);
-    }
-  }
-
-  private constructor(socket: Socket, keepsEvents: boolean) {
-    this.#socket = socket;
+  constructor(wire: Wire, keepsEvents: boolean) {
+    this.#wire = wire;
     this.#keepsEvents = keepsEvents;
-    socket.setEncoding("utf8").unref();
-    socket.on("data", (text: string) => this.#receive(text));
-    socket.on("error", () => {}); // "close" follows.
-    socket.on("close", () => {
+    const onEnd = (): void => {
       const hint = "What it acknowledged is stored. Check whether the request took effect.";
       this.close(unavailable("The connection to the daemon was lost.", hint, ConnectionLost));
-    });
+    };
+    wire.listen((frames) => this.#receive(frames), onEnd);
   }
 
   async request(method: string, params: object, signal?: AbortSignal): Promise<unknown> {
@@ -79,7 +51,7 @@ export class Connection {
     }
     this.#answers.set(id, undefined);
     try {
-      this.#socket.write(`${line}\n`);
+      this.#wire.send(line);
       const { result, error } = await this.#until(() => this.#answers.get(id), signal);
       if (error) throw readError(error.message, error.data);
       return result;
@@ -90,7 +62,7 @@ export class Connection {
 
   /** Sends a request that has no answer. A short one is written at once, so `close` may follow. */
   notify(method: string, params: object): void {
-    if (!this.failure) this.#socket.write(`${JSON.stringify({ jsonrpc: "2.0", method, params })}\n`);
+    if (!this.failure) this.#wire.send(JSON.stringify({ jsonrpc: "2.0", method, params }));
   }
 
   /** Events that came before the connection ended are still read. */
@@ -100,7 +72,7 @@ export class Connection {
 
   close(why: Error): void {
     this.failure ??= why;
-    this.#socket.destroy();
+    this.#wire.close();
     this.onClose();
     this.#wake();
   }
@@ -120,12 +92,12 @@ export class Connection {
       const wake = (): void => {
         signal?.removeEventListener("abort", wake);
         this.#waiters.delete(wake);
-        if (!this.#waiters.size) this.#socket.unref();
+        if (!this.#waiters.size) this.#wire.setAwaited(false);
         resolve();
       };
       signal?.addEventListener("abort", wake);
       this.#waiters.add(wake);
-      this.#socket.ref().resume();
+      this.#wire.setAwaited(true);
     });
   }
 
@@ -133,17 +105,15 @@ export class Connection {
     for (const wake of this.#waiters) wake();
   }
 
-  #receive(text: string): void {
-    const lines = text.split("\n");
-    lines[0] = this.#partial + lines[0];
-    this.#partial = lines.pop() ?? "";
+  #receive(lines: string[]): void {
     try {
       for (const line of lines) this.#dispatch(JSON.parse(line));
     } catch {
       const hint = "Check that the socket's path is sessiond's.";
       this.close(invalid("What answers on the socket does not speak JSON-RPC.", hint));
     }
-    if (this.#events.length > MAX_UNREAD_EVENTS) this.#socket.pause();
+    // So a slow reader's backlog is bounded by the daemon.
+    if (this.#events.length > this.#wire.maxUnread) this.#wire.pause();
     if (lines.length) this.#wake();
   }
 

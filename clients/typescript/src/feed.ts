@@ -5,6 +5,7 @@
  * from the running turn's text so far, or from the finished message.
  */
 
+import { utf8Length } from "./bytes.js";
 import type { Event, Message, Subscribed, TextDelta } from "./protocol.js";
 
 /** A reply that is not in the transcript yet, and what the reader has been given of it. */
@@ -67,7 +68,7 @@ export class Feed {
     const reply = this.#follow(delta.turn_id, delta.message_id);
     if (delta.offset !== reply.bytes) return false;
     reply.text += delta.text;
-    reply.bytes += Buffer.byteLength(delta.text);
+    reply.bytes += utf8Length(delta.text);
     this.queue.push(delta);
     return true;
   }

@@ -1,22 +1,24 @@
-/** The public names. */
+/** The entry point for Node. */
 
-export { Attachment, type AttachmentOptions } from "./attachments.js";
-export { Client, type ThreadOptions } from "./client.js";
-export {
-  Busy,
-  ConfigError,
-  Conflict,
-  ConnectionLost,
-  InvalidParams,
-  LimitExceeded,
-  NoDaemon,
-  NotFound,
-  ProviderError,
-  SessiondError,
-  StorageFull,
-  Unavailable,
-} from "./errors.js";
-export type { CallOptions, ClientOptions, Method, Params, Result } from "./options.js";
-export type * from "./protocol.js";
-export type { Content, SendOptions, Thread, WatchOptions } from "./thread.js";
-export { tool, type Tool, type ToolContext, type ToolOptions } from "./tools.js";
+import { BaseClient } from "./client.js";
+import type { ClientOptions } from "./options.js";
+import { SocketTransport } from "./socket.js";
+
+export * from "./common.js";
+export type { ClientOptions };
+
+/** It connects on first use, and keeps the process alive only while something waits on it. */
+export class Client extends BaseClient {
+  readonly #socket: string;
+
+  constructor(options: ClientOptions = {}) {
+    const transport = new SocketTransport(options);
+    super(transport, options);
+    this.#socket = transport.paths.socket;
+  }
+
+  /** The path at which it looks for the daemon. */
+  get socket(): string {
+    return this.#socket;
+  }
+}

@@ -1,32 +1,27 @@
 /** A client's way to the daemon: makes connections, and tries again while that is safe. */
 
-import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-
+import { randomKey } from "./bytes.js";
 import { Connection } from "./connection.js";
 import { invalid, NoDaemon, Unavailable } from "./errors.js";
-import { launch } from "./launch.js";
-import type { CallOptions, ClientOptions, Method, Params, Result } from "./options.js";
-import { type Environment, findPaths, type Paths } from "./paths.js";
+import type { CallOptions, Method, Params, Result, SharedOptions } from "./options.js";
 import { KEYED, REPEATABLE } from "./protocol.js";
+import type { Transport } from "./transport.js";
 
 const PATIENCE_MS = 30_000;
 
 /** Waits before one more try: longer each time, up to half a second. */
 export async function backOff(failures: number): Promise<void> {
-  await sleep(Math.min(500, 20 * 2 ** failures));
+  await new Promise((resolve) => setTimeout(resolve, Math.min(500, 20 * 2 ** failures)));
 }
 
 export class Link {
-  readonly paths: Paths;
+  readonly transport: Transport;
   /** What every call throws once the client is closed. */
   closed: Unavailable | undefined;
   /** What to call as the client closes, while it can still `notify`. */
   readonly beforeClose = new Set<() => void>();
   /** The parameters for each method that sends messages. */
-  readonly withMessages: Pick<ClientOptions, "attachments">;
-  readonly #env: Environment;
-  readonly #command: readonly string[] | undefined;
+  readonly withMessages: Pick<SharedOptions, "attachments">;
   readonly #patienceMs: number;
   readonly #open = new Set<Connection>();
   #shared: Connection | undefined;
@@ -34,15 +29,13 @@ export class Link {
   #launching: Promise<void> | undefined;
   #hasConnected = false;
 
-  constructor(options: ClientOptions) {
-    const { socket, start, command = "sessiond", patienceMs = PATIENCE_MS, env } = options;
+  constructor(transport: Transport, options: SharedOptions) {
+    const { patienceMs = PATIENCE_MS } = options;
     if (typeof patienceMs !== "number" || !(patienceMs >= 0)) {
       throw invalid(`\`patienceMs\` is ${patienceMs}.`, "Give 0 or more milliseconds.");
     }
     this.withMessages = options.attachments ? { attachments: options.attachments } : {};
-    this.#env = { ...process.env, ...env };
-    this.paths = findPaths(this.#env, socket);
-    this.#command = start ? [command].flat() : undefined;
+    this.transport = transport;
     this.#patienceMs = patienceMs;
   }
 
@@ -52,7 +45,7 @@ export class Link {
     { signal, resend }: CallOptions = {},
   ): Promise<Result<M>> {
     const given: Record<string, unknown> = { ...params };
-    if (KEYED.has(method)) given.idempotency_key ??= randomUUID();
+    if (KEYED.has(method)) given.idempotency_key ??= randomKey();
     const findsTheSame = method === "thread/create" && Boolean(given.external_id);
     resend ??= KEYED.has(method) || REPEATABLE.has(method) || findsTheSame;
     const result = await this.#persist(
@@ -111,7 +104,7 @@ export class Link {
       } catch (error) {
         const mayPass = connection
           ? resend && error instanceof Unavailable
-          : error instanceof NoDaemon && (this.#hasConnected || this.#command);
+          : error instanceof NoDaemon && (this.#hasConnected || this.transport.start);
         if (!mayPass || this.closed || spentMs >= this.#patienceMs) throw this.closed ?? error;
         if (connection) since = performance.now();
       }
@@ -128,14 +121,13 @@ export class Link {
   }
 
   async #dial(keepsEvents: boolean): Promise<Connection> {
+    const { start } = this.transport;
     try {
       return await this.#connect(keepsEvents);
     } catch (error) {
-      if (!this.#command || !(error instanceof NoDaemon) || this.closed) throw error;
+      if (!start || !(error instanceof NoDaemon) || this.closed) throw error;
     }
-    this.#launching ??= launch(this.#command, this.paths, this.#env, () => this.#answers()).finally(
-      () => (this.#launching = undefined),
-    );
+    this.#launching ??= start(() => this.#answers()).finally(() => (this.#launching = undefined));
     await this.#launching;
     return this.#connect(keepsEvents);
   }
@@ -152,7 +144,7 @@ export class Link {
 
   async #connect(keepsEvents: boolean): Promise<Connection> {
     if (this.closed) throw this.closed;
-    const connection = await Connection.open(this.paths.socket, keepsEvents);
+    const connection = new Connection(await this.transport.open(), keepsEvents);
     this.#hasConnected = true;
     this.#open.add(connection);
     connection.onClose = () => this.#open.delete(connection);

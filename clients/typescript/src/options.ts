@@ -16,7 +16,14 @@ export type Arguments<P> = {} extends P
   ? [params?: P, options?: CallOptions]
   : [params: P, options?: CallOptions];
 
-export interface ClientOptions {
+export interface SharedOptions {
+  /** How long to wait for a daemon that has gone away. @default 30000 */
+  patienceMs?: number;
+  /** By reference, messages come without their attachments' data, which `readAttachment` fetches. */
+  attachments?: "inline" | "reference";
+}
+
+export interface ClientOptions extends SharedOptions {
   /** The socket's path. Unset: where the daemon puts it. */
   socket?: string;
   /** Start a daemon in the background whenever none answers. */
@@ -25,10 +32,13 @@ export interface ClientOptions {
   command?: string | readonly string[];
   /** Laid over `process.env`, both to find the daemon and to start it. */
   env?: Readonly<Record<string, string | undefined>>;
-  /** How long to wait for a daemon that has gone away. @default 30000 */
-  patienceMs?: number;
-  /** By reference, messages come without their attachments' data, which `readAttachment` fetches. */
-  attachments?: "inline" | "reference";
+}
+
+export interface BrowserOptions extends SharedOptions {
+  /** The daemon's `http_url`, such as `http://127.0.0.1:8765`. */
+  url: string;
+  /** An admin token. */
+  token: string;
 }
 
 export interface Abortable {

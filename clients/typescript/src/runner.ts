@@ -135,6 +135,6 @@ export class ToolRunner {
   /** Nobody awaits this work. A call or a thread that is over is no fault, nor is a closed client. */
   #warn(what: string, error: unknown): void {
     const isOver = error instanceof Conflict || error instanceof NotFound || this.link.closed;
-    if (!isOver) process.emitWarning(`${what}: ${describe(error)}`, "SessiondWarning");
+    if (!isOver) this.link.transport.warn(`${what}: ${describe(error)}`);
   }
 }

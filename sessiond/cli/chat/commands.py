@@ -49,6 +49,13 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--scope", help="The project that a new thread is in."),
         click.option("--isolated", is_flag=True, help="A new thread sees only its scope."),
         click.option("--instructions", help="For a new thread, after the agent's."),
+        click.option(
+            "--no-learn",
+            "learn",
+            is_flag=True,
+            callback=lambda context, option, given: not given,
+            help="Learn no memories from a new thread.",
+        ),
         click.option("--ephemeral", is_flag=True, help="Keep nothing: wipe the thread at the end."),
         identity_option,
     )
@@ -60,7 +67,10 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
 async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) -> AsyncThread:
     if resume is None:
         return await host.create_thread(**options)
-    if given := [name for name in _ONLY_WHEN_NEW if options[name]]:
+    given = [name for name in _ONLY_WHEN_NEW if options[name]]
+    if not options["learn"]:
+        given.append("no-learn")
+    if given:
         raise click.UsageError(
             f"--{given[0]} is for a new thread. `sessiond thread set` changes an old one."
         )

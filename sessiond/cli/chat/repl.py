@@ -100,6 +100,7 @@ class Chat:
             "identity": thread.identity,
             "scope": thread.scope,
             "isolated": thread.isolated,
+            "learn": thread.learn,
         }
         say(f"Thread {thread.thread_id}, with {model}. /help lists the commands.")
         if thread.scope:

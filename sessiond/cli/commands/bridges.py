@@ -1,4 +1,4 @@
-"""The commands that editors and MCP hosts run."""
+"""The commands that editors, MCP hosts and apps run."""
 
 import sys
 from collections.abc import Awaitable, Callable
@@ -48,6 +48,21 @@ def mcp(review: bool, **options: Any) -> None:
     from sessiond.bridges.mcp.server import serve
 
     _run(lambda binding: serve(binding, review), options)
+
+
+@click.command()
+def stdio() -> None:
+    """Serve the whole RPC on standard input and output, starting the daemon if need be.
+
+    It ends once its input has closed and every request is answered.
+    """
+    import anyio
+
+    from sessiond.bridges.stdio import relay
+
+    if sys.stdin.isatty():
+        say("Waiting for JSON-RPC, one request to a line. Ctrl-D leaves.")
+    anyio.run(relay, sys.stdin.fileno(), sys.stdout.fileno())
 
 
 def _require(extra: str) -> None:

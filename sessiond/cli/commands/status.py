@@ -93,6 +93,7 @@ def _emit_counts(found: Status) -> None:
         {
             "daemon": f"{found.version}, pid {found.pid}, up {_distance(found.started_at)}",
             "database": found.database + shared,
+            "http": found.http_url or "off",
             "default model": found.default_model,
             "tokenizer": found.tokenizer,
             "threads": f"{found.threads:,}",

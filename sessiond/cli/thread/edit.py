@@ -128,6 +128,7 @@ def switch(
 @click.option("--agent")
 @click.option("--instructions", help="Sent after the agent's. Empty: none.")
 @click.option("--memory/--no-memory", default=None)
+@click.option("--learn/--no-learn", default=None, help="Whether memories are learned from it.")
 @click.option("--auto-title/--no-auto-title", default=None)
 def set_fields(thread_id: str | None, **given: Any) -> None:
     """Change a thread's project, agent, instructions or memory, from its next turn."""

@@ -1,0 +1,61 @@
+/** Node's transport: the daemon's socket. It keeps the process alive only while it is awaited. */
+
+import { once } from "node:events";
+import { createConnection, type Socket } from "node:net";
+
+import { NoDaemon, unavailable } from "./errors.js";
+import { launch } from "./launch.js";
+import type { ClientOptions } from "./options.js";
+import { addressOf, findPaths, type Paths } from "./paths.js";
+import type { Transport, Wire } from "./transport.js";
+
+export class SocketTransport implements Transport {
+  readonly paths: Paths;
+  readonly start: Transport["start"];
+
+  constructor({ socket, start, command = "sessiond", env }: ClientOptions) {
+    const whole = { ...process.env, ...env };
+    this.paths = findPaths(whole, socket);
+    if (start) this.start = (answers) => launch([command].flat(), this.paths, whole, answers);
+  }
+
+  async open(): Promise<Wire> {
+    const path = this.paths.socket;
+    try {
+      const socket = createConnection(addressOf(path));
+      await once(socket, "connect");
+      return wireOf(socket);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "EACCES") {
+        throw unavailable(`Permission to use ${path} was denied.`, "Run as the daemon's user.");
+      }
+      const hint = "Start one with `sessiond serve`, or give the client `start: true`.";
+      throw unavailable(`No daemon answers on ${path}.`, hint, NoDaemon);
+    }
+  }
+
+  warn(message: string): void {
+    process.emitWarning(message, "SessiondWarning");
+  }
+}
+
+function wireOf(socket: Socket): Wire {
+  socket.setEncoding("utf8").unref();
+  socket.on("error", () => {}); // "close" follows.
+  return {
+    maxUnread: 256,
+    listen(onFrames, onEnd) {
+      let partial = "";
+      socket.on("close", onEnd).on("data", (text: string) => {
+        const lines = text.split("\n");
+        lines[0] = partial + lines[0];
+        partial = lines.pop() ?? "";
+        onFrames(lines);
+      });
+    },
+    send: (frame) => socket.write(`${frame}\n`),
+    pause: () => socket.pause(),
+    setAwaited: (isAwaited) => (isAwaited ? socket.ref().resume() : socket.unref()),
+    close: () => socket.destroy(),
+  };
+}

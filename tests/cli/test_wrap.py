@@ -54,7 +54,7 @@ def test_the_program_reaches_the_daemon_which_keeps_the_users_own_key(process, p
     assert seen["OPENAI_API_BASE"] == seen["OPENAI_BASE_URL"]
     assert seen["NO_PROXY"] == seen["no_proxy"] == "example.org,127.0.0.1,localhost"
     assert "the-users-own" not in done.stdout
-    assert provider.log[-1].headers["authorization"] == "Bearer the-users-own"
+    assert provider.headers[-1]["authorization"] == "Bearer the-users-own"
 
 
 def test_inside_a_wrap_the_token_is_no_providers_key_and_another_wrap_has_its_own(daemon):

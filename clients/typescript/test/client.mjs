@@ -245,3 +245,12 @@ test("a file inside a tool's object is refused, and not sent as numbers", async 
   assert.ok(is_error);
   own.close();
 });
+
+test("tokens are made, listed and revoked", async () => {
+  const { token, ...made } = await host.createToken("notes", { identity: "ada" });
+  assert.match(token, /^sk-/);
+  assert.deepEqual([made.app, made.identity, made.admin], ["notes", "ada", false]);
+  assert.deepEqual(await host.listTokens(), [made]);
+  await host.revokeToken(made.token_id);
+  assert.deepEqual(await host.listTokens(), []);
+});

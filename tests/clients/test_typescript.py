@@ -173,7 +173,7 @@ def test_in_a_browser(daemon, provider, site, tmp_path):
         assert provider.last()["messages"][-1]["content"] == "worth the wait"
 
         assert page("attachAndRead", "é" * 10_000) == "é" * 10_000
-        assert page("readLate", 4200) == {"count": 4200, "isInOrder": True}
+        assert page("readLate", 1100) == {"count": 1100, "isInOrder": True}
 
         assert "does not know this token" in page("refusal", url, "sk-sessiond-wrong")
         assert "needs an admin token" in page("refusal", f"{url}/v1", plain["token"])

@@ -41,7 +41,8 @@ def test_the_commands_and_their_flags_exist(sessiond):
     )
     assert commands
     for command in commands:
-        assert "Usage:" in sessiond(*shlex.split(command, comments=True), "--help").out
+        own = command.partition(" -- ")[0]  # The rest is another program, which `wrap` would run.
+        assert "Usage:" in sessiond(*shlex.split(own, comments=True), "--help").out
 
 
 def test_the_sample_settings_load(home):

@@ -89,7 +89,7 @@ function endpointOf(url: string | undefined): string {
 function wireOf(socket: WebSocket): Wire {
   let end = (): void => {};
   return {
-    maxUnread: 4096,
+    maxUnread: 1024,
     listen(onFrames, onEnd) {
       socket.onmessage = ({ data }) => onFrames([data]);
       socket.onclose = end = onEnd;

@@ -60,6 +60,8 @@ def stdio() -> None:
 
     from sessiond.bridges.stdio import relay
 
+    if sys.stdin is None:
+        raise InvalidParams("`sessiond stdio` has no standard input.", "Give it a pipe or a file.")
     if sys.stdin.isatty():
         say("Waiting for JSON-RPC, one request to a line. Ctrl-D leaves.")
     anyio.run(relay, sys.stdin.fileno(), sys.stdout.fileno())

@@ -13,6 +13,7 @@ MOST_VALUES = 250_000
 
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 _SLICE = 2**18
+_CONTAINERS = (dict, list)
 
 
 class TooDeep(ValueError):
@@ -82,16 +83,16 @@ def fingerprint(value: Any) -> str:
 
 
 def _check_depth(value: Any, max_depth: int) -> None:
-    level = [value]
+    level: list[Any] = [[value]]
     for _ in range(max_depth + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
         level = [
             child
-            for item in containers
+            for item in level
             for child in (item.values() if isinstance(item, dict) else item)
+            if isinstance(child, _CONTAINERS)
         ]
+        if not level:
+            return
     raise TooDeep
 
 

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from sessiond.core import attachments, jsontext
 from sessiond.core.exchanges import DIGEST_CHARS, Exchange
@@ -22,23 +23,27 @@ def text_of(message: Message) -> str:
 
 def digest(message: Message) -> str:
     """Digest what a message says. Spacing at its ends and in its calls' JSON does not count."""
-    said = [message["role"], text_of(message).strip(), message.get("tool_call_id") or ""]
-    if isinstance(parts := message.get("content"), list):
-        said += attachments.payloads(parts)
-    for call in message.get("tool_calls", ()):
-        said += (call["id"], call["function"]["name"], _arguments(call["function"]["arguments"]))
-    return sha256("\0".join(said).encode()).hexdigest()[:DIGEST_CHARS]
+    content = message["content"]
+    if not isinstance(content, str):
+        content = "\0".join([attachments.text_of(content).strip(), *attachments.payloads(content)])
+    said = f"{message['role']}\0{content.strip()}\0{message.get('tool_call_id', '')}"
+    if calls := message.get("tool_calls"):
+        said += "".join(map(_call, calls))
+    return sha256(said.encode()).hexdigest()[:DIGEST_CHARS]
 
 
-def _arguments(text: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return text if jsontext.is_crowded(text) else _SORTED.encode(json.loads(text or "{}"))
-    return text
+def _call(call: dict[str, Any]) -> str:
+    text = call["function"]["arguments"]
+    try:
+        arguments = text if jsontext.is_crowded(text) else _SORTED.encode(from_json(text or "{}"))
+    except ValueError:
+        arguments = text
+    return f"\0{call['id']}\0{call['function']['name']}\0{arguments}"
 
 
 def chained(chain: str, digests: Sequence[str]) -> str:
     """Extend the digest of a history by those of a reply and of the messages that led to it."""
-    return sha256("".join([chain, *digests]).encode()).hexdigest()[: 2 * DIGEST_CHARS]
+    return sha256((chain + "".join(digests)).encode()).hexdigest()[: 2 * DIGEST_CHARS]
 
 
 class Trail(NamedTuple):

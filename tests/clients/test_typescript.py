@@ -4,11 +4,14 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections import deque
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -16,8 +19,11 @@ from jsonschema import Draft7Validator
 from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
+from sessiond.client import bare
 from sessiond.config.paths import Paths
-from tests.support.daemons import ROOT
+from sessiond.platform import files
+from tests.support.browser import CHROMIUM, Browser
+from tests.support.daemons import ROOT, WINDOWS
 from tests.support.provider import RESET, say, use
 from tests.support.waiting import eventually
 
@@ -29,7 +35,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def run(*command, **options):
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=100, **options)
+    done = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", timeout=100, **options)
     assert done.returncode == 0, done.stdout
     return done.stdout
 
@@ -37,8 +43,10 @@ def run(*command, **options):
 @pytest.fixture(scope="module", autouse=True)
 def built():
     """`make test` has done this already. The lock is for workers of a bare `pytest`."""
+    if WINDOWS:  # Wine cannot run make, and `make test-windows` has done this too.
+        return
     with (PACKAGE / "package.json").open() as manifest:
-        fcntl.flock(manifest, fcntl.LOCK_EX)
+        files.lock(manifest.fileno())
         run("make", "--silent", "typescript", cwd=ROOT)
 
 
@@ -72,10 +80,10 @@ class Rig:
         self._process.sql(f"UPDATE turns SET draft = {kept}")
         self._process.sql("DELETE FROM draft_pieces")
 
-    def end(self, pid, socket_path):
+    def end(self, socket_path):
         """Stop the daemon that the client started."""
-        os.kill(pid, signal.SIGTERM)
-        eventually(lambda: not Path(socket_path).is_symlink())
+        bare.call(Path(socket_path), "daemon/stop", {})
+        eventually(lambda: not os.path.lexists(socket_path))
 
     def _item(self, item):
         if isinstance(item, str):
@@ -92,27 +100,91 @@ def test_in_node(process, provider, tmp_path, suite):
     process.start(limits=limits | {"max_subscriber_backlog_bytes": 65_536})
     rig, report = Rig(process, provider), tmp_path / "report"
     env = process.env | {"PYTHON": sys.executable, "EMPTY_DATABASE": str(process.empty_database)}
-    ours, theirs = socket.socketpair()
-    with ours, theirs, report.open("w") as output:
+    with socket.create_server(("127.0.0.1", 0)) as listening, report.open("w") as output:
         node = subprocess.Popen(
             ["node", "--test-reporter=tap", PACKAGE / f"test/{suite}.mjs"],
-            env=env | {"RIG_FD": str(theirs.fileno())},
-            pass_fds=[theirs.fileno()],
+            env=env | {"RIG_PORT": str(listening.getsockname()[1])},
             stdout=output,
         )
-        theirs.close()
-        ours.settimeout(60)
+        listening.settimeout(60)
         try:
-            for line in ours.makefile():
-                order, *arguments = json.loads(line)
-                getattr(rig, order)(*arguments)
-                ours.sendall(b"\n")
+            with listening.accept()[0] as ours, ours.makefile("rb") as lines:
+                ours.settimeout(100)
+                for order, *arguments in map(json.loads, lines):
+                    getattr(rig, order)(*arguments)
+                    ours.sendall(b"\n")
             assert node.wait(30) == 0
         finally:
             node.kill()
             node.wait()
-            print(report.read_text())
-    assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+            print(report.read_text("utf-8"))
+    assert re.search(r"(?m)^# pass [1-9]", report.read_text("utf-8"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The port of a web server that has the page, and the package's browser entry point."""
+    entry = (
+        PACKAGE
+        / json.loads((PACKAGE / "package.json").read_text())["exports"]["./browser"]["default"]
+    )
+    folder = shutil.copytree(entry.parent, tmp_path / "site/sessiond").parent
+    shutil.copy(PACKAGE / "test/page.html", folder / "index.html")
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_in_a_browser(daemon, provider, site, tmp_path):
+    origin = f"http://127.0.0.1:{site}"
+    rpc = daemon.start(http={"listen": "127.0.0.1:0", "allow_origins": [origin]})
+    url = rpc("daemon/status")["http_url"]
+    admin, plain = (rpc("token/create", app="page", admin=each) for each in (True, False))
+
+    with closing(Browser(tmp_path / "profile")) as browser:
+
+        def page(function, *arguments):
+            return browser.value(f"{function}(...{json.dumps(arguments)})")
+
+        browser.open(f"{origin}/")
+        page("connect", url, admin["token"])
+        gate = provider.gate()
+        provider.script(use(("clock", {"city": "Lima"})), say("Es ist ", "spät ", gate, "in Lima."))
+        page("begin", "What time is it?")
+        eventually(lambda: browser.texts("output") == ["Es ist spät "])
+        gate.set()
+        assert page("ended") == "completed"
+        assert browser.texts("output") == ["Es ist spät in Lima."]
+        assert provider.last()["messages"][-1]["content"] == "10:15 in Lima"
+
+        # The daemon restarts while a tool runs in the page.
+        provider.script(use(("slow", {})), say("Back."))
+        page("begin", "Take your time")
+        eventually(lambda: browser.value("'finishTool' in window"))
+        daemon.stop()
+        assert page("refusal", url, admin["token"]).startswith("NoDaemon: No daemon answers at")
+        browser.value("finishTool('worth the wait')")
+        rpc = daemon.start(http={"listen": url.removeprefix("http://")})
+        assert page("ended") == "completed"
+        assert browser.texts("output") == ["Back."]
+        assert provider.last()["messages"][-1]["content"] == "worth the wait"
+
+        assert page("attachAndRead", "é" * 10_000) == "é" * 10_000
+        assert page("readLate", 1100) == {"count": 1100, "isInOrder": True}
+
+        assert "does not know this token" in page("refusal", url, "sk-sessiond-wrong")
+        assert "needs an admin token" in page("refusal", f"{url}/v1", plain["token"])
+        assert "`token` is not" in page("refusal", url, "two words")
+        assert "`url` is not" in page("refusal", "127.0.0.1:1", admin["token"])
+        assert "is not sessiond" in page("refusal", origin, admin["token"])
+        assert "was revoked" in page("watchAndRevoke", admin["token_id"])
+        browser.open(f"http://localhost:{site}/")
+        refused = page("refusal", url, plain["token"])
+        assert refused.startswith("ConfigError") and f'Add "http://localhost:{site}"' in refused
+        assert browser.seen("Runtime.exceptionThrown") == []
 
 
 def test_the_schema_is_valid_openrpc(sessiond):
@@ -142,8 +214,9 @@ def test_it_finds_the_socket_where_python_does(home, monkeypatch):
         {"SESSIOND_HOME": "", "XDG_RUNTIME_DIR": ""},
         no_runtime | {"XDG_DATA_HOME": str(home / "data")},
         no_runtime | {"XDG_DATA_HOME": "not/absolute"},
+        no_runtime | {"LOCALAPPDATA": ""},
     ]
-    cases = [{"HOME": str(home / "me")} | case for case in cases]
+    cases = [dict.fromkeys(("HOME", "USERPROFILE"), str(home / "me")) | case for case in cases]
     script = f"""for (const env of {json.dumps(cases)})
         console.log(new (require({json.dumps(str(PACKAGE))}).Client)({{ env }}).socket)"""
     found = run("node", "--eval", script).splitlines()
@@ -156,7 +229,7 @@ def test_it_finds_the_socket_where_python_does(home, monkeypatch):
 
 def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rpc, tmp_path):
     """Each example is an ES module, unless it calls `require`."""
-    page = (ROOT / "docs/typescript.md").read_text()
+    page = (ROOT / "docs/typescript.md").read_text("utf-8")
     shipped = json.loads((PACKAGE / "package.json").read_text())
     assert "dependencies" not in shipped
     installed = tmp_path / "node_modules/sessiond"
@@ -170,7 +243,7 @@ def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rp
     }
     assert {path.suffix for path in examples} == {".cts", ".mts"}
     for path, code in examples.items():
-        path.write_text(code)
+        path.write_text(code, "utf-8")
     mistakes = shutil.copy(PACKAGE / "test/types.mts", tmp_path)
     options = "--strict --skipLibCheck --module node16 --target es2022 --lib es2022 --types node"
     # So short a run is over before optimizing or collecting garbage pays.

@@ -55,7 +55,7 @@ def test_a_command_starts_the_daemon_and_text_stays_as_it_was_typed(process, pro
 def test_a_kill_frees_the_lock_and_ends_the_daemons_children_and_theirs(process, provider):
     pids = process.home / "pids"
     server = {"command": sys.executable, "args": ["-c", STUBBORN, str(pids)]}
-    rpc = process.start(mcp={"servers": {"box": server}}, agent={"mcp_servers": ["box"]})
+    rpc = process.start(mcp_servers={"box": server}, agent={"mcp_servers": ["box"]})
     rpc.thread().start()
     children = list(map(int, eventually(lambda: pids.exists() and pids.read_text(), 60).split()))
     assert all(map(processes.is_alive, children))

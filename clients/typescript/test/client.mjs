@@ -3,11 +3,13 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { copyFileSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import * as sessiond from "sessiond";
 
-import { collect, GATE, HOME, ofType, printed, rig } from "./rig.mjs";
+import { collect, GATE, HOME, IS_WINDOWS, listen, ofType, printed, rig } from "./rig.mjs";
 
 const { Client, tool } = sessiond;
 const host = new Client(); // It is never closed, and must not keep the process alive.
@@ -159,32 +161,47 @@ test("errors are typed, and name the next step", async () => {
 });
 
 test("it starts a daemon, even under a long path, or says why it could not", async () => {
-  const home = `${HOME}/${"long".repeat(30)}`;
+  const home = join(HOME, "long".repeat(30));
   mkdirSync(home);
   const options = { start: true, env: { SESSIOND_HOME: home } };
   const starting = (command) => new Client({ ...options, command });
   const cannot = (command, message) =>
     assert.rejects(starting(command).call("initialize"), failure(sessiond.Unavailable, message));
   await cannot(`${HOME}/missing`, /Cannot run .*missing.*`command`/);
-  writeFileSync(`${HOME}/broken`, "echo 'error: A bad setting.' >&2; exit 1");
-  await cannot(["sh", `${HOME}/broken`], /did not start: A bad setting\. See .*sessiond\.log/);
+  const broken = [process.env.PYTHON, "-c", "raise SystemExit('error: A bad setting.')"];
+  await cannot(broken, /did not start: A bad setting\. See .*sessiond\.log/);
 
   // Its first start meets a daemon that is still stopping.
-  const script = `[ -e "$0.tried" ] && exec "$PYTHON" -m sessiond "$@"
-    touch "$0.tried"; echo 'error: A daemon is already running.' >&2; exit 1`;
+  const script = `import os, sys
+if not os.path.exists(tried := sys.argv[0] + ".tried"):
+    os.mkdir(tried)
+    sys.exit("error: A daemon is already running.")
+from sessiond.cli import main
+main()`;
   writeFileSync(`${HOME}/late`, script);
   copyFileSync(`${HOME}/config.toml`, `${home}/config.toml`);
   copyFileSync(process.env.EMPTY_DATABASE, `${home}/sessiond.db`); // It spares the migrations.
-  const own = starting(["sh", `${HOME}/late`]);
+  const own = starting([process.env.PYTHON, `${HOME}/late`]);
   const [status, thread] = await Promise.all([own.call("daemon/status"), own.createThread()]);
   try {
-    assert.equal(status.database, `${home}/sessiond.db`);
-    assert.ok(lstatSync(own.socket).isSymbolicLink());
+    assert.equal(status.database, join(home, "sessiond.db"));
+    assert.ok(IS_WINDOWS || lstatSync(own.socket).isSymbolicLink());
     assert.equal((await thread.ask("Hi")).text, "ok");
   } finally {
     own.close();
-    await rig("end", status.pid, own.socket);
+    await rig("end", own.socket);
   }
+});
+
+test("it sends nothing to a pipe that lacks the proof", { skip: !IS_WINDOWS }, async () => {
+  const hello = { jsonrpc: "2.0", method: "hello", params: { proof: "0".repeat(64) } };
+  const server = createServer((pipe) => pipe.write(`${JSON.stringify(hello)}\n`));
+  const heard = once(server, "connection").then(([pipe]) => pipe.toArray());
+  await listen(server, `${HOME}/other.sock`);
+  const asked = new Client({ socket: `${HOME}/other.sock` }).call("initialize");
+  await assert.rejects(asked, failure(sessiond.NoDaemon, /Another program has taken its pipe/));
+  assert.deepEqual(await heard, []);
+  server.close();
 });
 
 test("a turn's tools are served after the app has stopped reading", async () => {
@@ -227,7 +244,7 @@ test("a tool reports progress and returns a file, which is read by reference", a
   const events = await collect(thread.send("Go"));
   assert.deepEqual(ofType(events, "tool.progress").map((e) => [e.text, e.total]), [["Half", 2]]);
   const result = (await thread.read()).messages[2];
-  assert.deepEqual(ofType(events, "message.added")[2].message, { ...result, sibling_ids: [] });
+  assert.deepEqual(ofType(events, "message.added")[2].message, result);
   assert.deepEqual(result.content.map((part) => part.type), ["text", "attachment"]);
   const file = await own.readAttachment(result.attachments[0].attachment_id);
   assert.deepEqual([file.data, file.name, file.mediaType], [data, "a.txt", "text/plain"]);
@@ -244,4 +261,13 @@ test("a file inside a tool's object is refused, and not sent as numbers", async 
   assert.match(text, /alone or in a list/);
   assert.ok(is_error);
   own.close();
+});
+
+test("tokens are made, listed and revoked", async () => {
+  const { token, ...made } = await host.createToken("notes", { identity: "ada" });
+  assert.match(token, /^sk-/);
+  assert.deepEqual([made.app, made.identity, made.admin], ["notes", "ada", false]);
+  assert.deepEqual(await host.listTokens(), [made]);
+  await host.revokeToken(made.token_id);
+  assert.deepEqual(await host.listTokens(), []);
 });

@@ -1,13 +1,15 @@
 // What the tests share. They are run by tests/clients/test_typescript.py, which owns the daemon and the
-// scripted provider, and takes orders on the descriptor that RIG_FD names.
+// scripted provider, and takes orders on the loopback port that RIG_PORT names.
 
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { once } from "node:events";
-import { createConnection, createServer, Socket } from "node:net";
+import { createConnection, createServer } from "node:net";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
 
-const control = new Socket({ fd: Number(process.env.RIG_FD) });
+const control = createConnection(Number(process.env.RIG_PORT), "127.0.0.1").setNoDelay();
 const answers = createInterface({ input: control })[Symbol.asyncIterator]();
 after(() => control.destroy());
 
@@ -23,6 +25,18 @@ export const GATE = { gate: true };
 export const BREAK = { reset: true };
 
 export const HOME = process.env.SESSIOND_HOME;
+export const IS_WINDOWS = process.platform === "win32";
+
+const daemonsPipe = () => JSON.parse(readFileSync(`${HOME}/sessiond.sock`, "utf8"));
+
+/** Has a server listen where a client that is given `path` will look. */
+export function listen(server, path) {
+  if (!IS_WINDOWS) return once(server.listen(path), "listening");
+  const pipe = `\\\\.\\pipe\\sessiond-${randomBytes(16).toString("hex")}`;
+  writeFileSync(path, JSON.stringify({ ...daemonsPipe(), pipe }));
+  server.on("close", () => rmSync(path));
+  return once(server.listen(pipe), "listening");
+}
 
 /** Reads a loop to its end, and awaits `onEach` after every event. */
 export async function collect(events, onEach = () => {}) {
@@ -68,7 +82,7 @@ export async function relay(context) {
   };
   const server = createServer((near) => {
     if (self.isDown) return near.destroy();
-    const far = createConnection(`${HOME}/sessiond.sock`);
+    const far = createConnection(IS_WINDOWS ? daemonsPipe().pipe : `${HOME}/sessiond.sock`);
     const end = () => [near.destroy(), far.destroy(), pairs.delete(end)];
     pairs.add(end);
     for (const side of [near, far]) side.on("error", end).on("close", end);
@@ -86,7 +100,7 @@ export async function relay(context) {
     });
     near.on("drain", () => far.resume());
   });
-  await once(server.listen(self.socket), "listening");
+  await listen(server, self.socket);
   context.after(() => {
     self.cut();
     return once(server.close(), "close");

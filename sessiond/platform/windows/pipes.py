@@ -26,8 +26,6 @@ from sessiond.platform.windows import security
 from sessiond.platform.windows.calls import os_errors
 from sessiond.platform.windows.files import once_free
 
-END_OF_INPUT = b"\x04"
-"""A pipe cannot be half closed, so a client sends this last instead. No JSON text holds it."""
 BUSY_PAUSE_S = 0.002
 
 _PREFIX = "\\\\.\\pipe\\sessiond-"

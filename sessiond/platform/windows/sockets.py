@@ -65,10 +65,6 @@ class Connection:
         while data:
             data = data[self._finish(win32file.WriteFile, data) :]
 
-    def shutdown(self, how: Literal[1]) -> None:
-        """Tell the daemon that no more will be sent, as `SHUT_WR` does."""
-        self.sendall(pipes.END_OF_INPUT)
-
     def wanted_of(self, data: bytes) -> bytes:
         """Return what is left of bytes that were just read, once the greeting is dropped."""
         dropped = min(self._unwanted, len(data))

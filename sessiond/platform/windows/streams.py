@@ -13,9 +13,6 @@ from anyio.abc import ByteStream
 
 assert sys.platform == "win32"
 
-import pywintypes
-import win32pipe
-
 from sessiond.platform import files
 from sessiond.platform.errors import AddressTaken
 from sessiond.platform.windows import pipes, sockets
@@ -30,24 +27,18 @@ class _PipeStream(ByteStream):
     Only a proactor loop can wait on a pipe. On another, such as Jupyter's, threads do.
     """
 
-    def __init__(self, connection: Connection, is_server: bool = False) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._is_server = is_server
         self._loop = asyncio.get_running_loop()
         self._threads = anyio.CapacityLimiter(2)
         self._reading: asyncio.Task[bytes] | None = None
         self._writing: asyncio.Task[None] | None = None
-        self._has_ended = self._is_closed = False
+        self._is_closed = False
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
-        if self._has_ended:
-            raise anyio.EndOfStream
         self._reading = self._reading or self._begin(self._read, max_bytes)
         data, self._reading = await self._outcome(self._reading), None
-        if self._is_server and data.endswith(pipes.END_OF_INPUT):
-            data, self._has_ended = data[:-1], True
         if not data:
-            self._has_ended = True
             raise anyio.EndOfStream
         return data
 
@@ -59,7 +50,7 @@ class _PipeStream(ByteStream):
         self._writing = None
 
     async def send_eof(self) -> None:
-        await self.send(pipes.END_OF_INPUT)
+        raise NotImplementedError("A pipe cannot be half closed.")
 
     async def aclose(self) -> None:
         self._is_closed = True
@@ -132,7 +123,7 @@ class Listening:
                 self._waiting = self._instance(is_first=False)
         while not (waiting and self._waiting):
             await anyio.sleep_forever()
-        stream = _PipeStream(waiting, is_server=True)
+        stream = _PipeStream(waiting)
         with suppress(anyio.BrokenResourceError), anyio.CancelScope(shield=True):
             await stream.send(self.address.greeting)
         return stream
@@ -181,10 +172,5 @@ def is_own_user(stream: ByteStream) -> bool:
 
 
 def peer_has_closed(stream: ByteStream) -> bool:
-    """Whether the other end can no longer receive. It may have stopped sending long before."""
-    assert isinstance(stream, _PipeStream)
-    try:
-        win32pipe.PeekNamedPipe(stream.connection.handle, 0)
-    except pywintypes.error:
-        return True
-    return False
+    """Whether a client that has stopped sending has gone. A pipe cannot be half closed."""
+    return True

@@ -4,9 +4,11 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PEERS := $(VENV)-peers
 WITH_DATA := $(if $(DATA),--data $(DATA))
+WINDOWS := $(VENV)-windows
+WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http system/test_torture.py)
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test test-windows lint torture torture-cluster soak bench multilingual stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -18,6 +20,11 @@ setup: $(VENV)/.dev
 ## Install if need be, then run the linters and every test.
 test: lint $(if $(shell command -v npm),typescript)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+## Run much of the suite on Python for Windows, under wine. ARGS names other tests.
+test-windows: $(WINDOWS)/.installed typescript
+	WINDOWS=$(WINDOWS) tests/windows/python -m pytest --numprocesses 2 --dist worksteal \
+	  --timeout 600 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -105,6 +112,11 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.fuzz: $(VENV)/.dev
 	@$(INSTALL) --editable '.[fuzz]' </dev/null >&2
+	@touch $@
+
+$(WINDOWS)/.installed: pyproject.toml constraints.txt tests/windows/install.sh
+	@echo "Installing Python and Node for Windows into $(WINDOWS) ..." >&2
+	@tests/windows/install.sh $(WINDOWS) </dev/null >&2
 	@touch $@
 
 $(PEERS)/.installed: benchmarks/peers.txt

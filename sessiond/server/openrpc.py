@@ -9,7 +9,7 @@ from sessiond.protocol.json_schema import REFERENCE, Model, Schema, schemas_of, 
 from sessiond.server.methods import Method, Methods
 
 _ABOUT = (
-    "JSON-RPC 2.0 on a Unix socket, one object per line. Clients ignore fields, events and values "
+    "JSON-RPC 2.0 on a local socket, one object per line. Clients ignore fields, events and values "
     "that they do not know. `x-events` lists what the daemon sends as the `params` of an `event` "
     "notification. A method with `x-repeatable` may be resent when its answer is lost. One with "
     "`x-refuses-repeat` refuses a second request and changes nothing. One with `x-long-wait` "

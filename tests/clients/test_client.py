@@ -123,6 +123,7 @@ async def test_the_async_client_watches_and_sends_at_once(provider, rpc):
     assert {event.type for event in sidebar} == {"thread.updated", "thread.deleted"}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It is about anyio's Unix sockets")
 @pytest.mark.parametrize("by_closing", [False, True])
 async def test_a_read_that_ends_as_data_arrives_prints_nothing(home, caplog, by_closing):
     with socket.create_server(str(home / "peer"), family=socket.AF_UNIX) as listening:

@@ -18,6 +18,7 @@ from sessiond.client.feed import Feed
 from sessiond.config.paths import Paths
 from sessiond.platform import streams
 from sessiond.protocol import events, results
+from tests.support.daemons import WINDOWS
 from tests.support.provider import say, use
 from tests.support.samples import user
 from tests.support.waiting import eventually
@@ -171,7 +172,7 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, 
     def program():
         """A forked daemon starts far sooner. tests/cli has a client start the real command."""
         process.start()
-        return ["sh", "-c", 'echo $$ > "$0/pid"', str(home)]
+        return [sys.executable, "-c", "import os; print(os.getpid())"]
 
     monkeypatch.setattr(launch, "_program", program)
     saved = provider.gate()
@@ -187,7 +188,7 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, 
         process.kill()
         seen += stream
         assert text_of(queued) == "next"
-    started = eventually(lambda: "".join(file.read_text() for file in home.glob("pid")).strip())
+    started = eventually(lambda: (home / "sessiond.log").read_text().strip())
     eventually(lambda: not Path(f"/proc/{started}").exists())  # It is not left as a zombie.
     assert text_of(seen) == "Half a thought" and "text.reset" not in [e.type for e in seen]
     added = [event.message for event in seen if event.type == "message.added"]
@@ -200,16 +201,21 @@ def test_a_frozen_app_starts_the_installed_command_and_never_itself(home, monkey
     monkeypatch.setenv("PATH", str(home))
     with pytest.raises(Unavailable, match="no `sessiond` on its PATH"), Client(start=True):
         pass
-    (home / "sessiond").write_text('#!/bin/sh\necho "error: told to $*"')
-    (home / "sessiond").chmod(0o700)
+    if WINDOWS:
+        (home / "sessiond.cmd").write_text("@echo error: told to %*")
+    else:
+        (home / "sessiond").write_text('#!/bin/sh\necho "error: told to $*"')
+        (home / "sessiond").chmod(0o700)
     with pytest.raises(Unavailable, match="did not start: told to serve"), Client(start=True):
         pass
 
 
 async def test_a_start_that_meets_a_stopping_daemon_is_tried_again(home, monkeypatch):
-    script = '''[ -e "$0/tried" ] && touch "$0/serving" && exit
-        touch "$0/tried"; echo "error: A daemon is already running."'''
-    monkeypatch.setattr(launch, "_program", lambda: ["sh", "-c", script, str(home)])
+    script = f"""import os
+os.chdir({str(home)!r})
+os.mkdir("serving" if os.path.exists("tried") else "tried")
+print("error: A daemon is already running.")"""
+    monkeypatch.setattr(launch, "_program", lambda: [sys.executable, "-c", script])
     monkeypatch.setattr(launch, "_RIVAL_PATIENCE_S", 0)
 
     async def connect():

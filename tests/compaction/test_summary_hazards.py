@@ -109,6 +109,7 @@ def test_only_what_could_close_a_fence_is_escaped(provider, rpc):
         assert "<ul><li>Tea</li></ul> &lt;/context> &lt;|im_end|>" in typed(request)
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="TZ does not set the zone on Windows")
 def test_history_gives_the_local_date_and_the_daemon_follows_a_change_of_zone(
     daemon, provider, rpc, request
 ):

@@ -12,7 +12,7 @@ from sessiond.cli import main
 
 class _Stream(io.TextIOWrapper):
     def __init__(self, is_terminal, text=""):
-        super().__init__(io.BytesIO(text.encode()), "utf-8", write_through=True)
+        super().__init__(io.BytesIO(text.encode()), "utf-8", newline="\n", write_through=True)
         self._is_terminal = is_terminal
 
     def isatty(self):

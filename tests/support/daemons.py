@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -132,7 +133,7 @@ class BaseDaemon:
         return False
 
     def ask_to_stop(self):
-        """On Windows, `terminate` is a kill."""
+        """Windows has no SIGTERM that another process can send."""
         with suppress(OSError), closing(Rpc(self.socket)) as rpc:
             rpc("daemon/stop")
 
@@ -230,13 +231,16 @@ class DaemonProcess(BaseDaemon):
 
         eventually(answers, 60)
 
+    def terminate(self):
+        self.ask_to_stop() if WINDOWS else self.process.terminate()
+
     def kill(self):
         self.process.kill()
         self.process.wait()
 
     def stop(self):
         if self.process and self.process.poll() is None:
-            self.ask_to_stop() if WINDOWS else self.process.terminate()
+            self.terminate()
             try:
                 assert self.process.wait(30) == 0, self.log
             finally:
@@ -284,7 +288,8 @@ class DaemonThread(BaseDaemon):
         if self._thread:
             self._stop.set()
             self._thread.join(30)
-            assert not self._thread.is_alive(), "the daemon did not stop"
+            if stuck := sys._current_frames().get(self._thread.ident if self._thread.is_alive() else 0):
+                raise AssertionError(f"it did not stop:\n{''.join(traceback.format_stack(stuck))}")
             self._raise_errors()
 
     def _raise_errors(self):

@@ -249,7 +249,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.connection.setsockopt(
                     socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, *[0] * 7])
                 )
-                os.close(self.connection.detach())
+                socket.close(self.connection.detach())
                 raise ConnectionResetError
             elif isinstance(item, bytes):
                 self._send(item)

@@ -187,6 +187,7 @@ def test_in_a_frozen_app_a_fork_does_the_work_within_its_limits(monkeypatch):
     anyio.run(main)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_frozen_apps_host_goes_on_after_the_fork(provider, rpc, monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)

@@ -65,7 +65,7 @@ def test_a_graceful_stop_finishes_the_reply_and_keeps_the_queue(process, provide
     thread.start("first")
     queued = thread.start("second")
     gate.reached()
-    process.process.terminate()
+    process.terminate()
     eventually(lambda: "stopping" in process.log)
     assert thread.error("turn/start", text="third").kind == "unavailable"
     gate.set()

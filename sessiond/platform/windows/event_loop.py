@@ -10,15 +10,15 @@ assert sys.platform == "win32"
 
 import winerror
 
+_HUNG_UP = (winerror.ERROR_NETNAME_DELETED, winerror.WSAENOTCONN)
+
 
 def new_loop() -> asyncio.AbstractEventLoop:
     return asyncio.ProactorEventLoop(_Proactor())
 
 
 def is_hang_up(error: BaseException | None) -> bool:
-    return isinstance(error, ConnectionError) or (
-        isinstance(error, OSError) and error.winerror == winerror.ERROR_NETNAME_DELETED
-    )
+    return isinstance(error, ConnectionError) or getattr(error, "winerror", None) in _HUNG_UP
 
 
 class _Proactor(windows_events.IocpProactor):

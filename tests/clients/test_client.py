@@ -49,7 +49,8 @@ def test_send_starts_the_turn_even_if_nobody_reads_its_events(rpc):
 
 def test_an_app_runs_a_tool_from_inside_the_event_loop(provider, rpc, home, monkeypatch):
     provider.script(use(("look", {"path": "a"})), "done")
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
     with Client("~/sessiond.sock") as host:
         for event in host.create_thread(tools=[tool("look")]).send("hi"):
             if event.type == "tool.requested" and host.claim_tool(event.call_id):

@@ -21,11 +21,14 @@ from sessiond import (
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings
 from sessiond.embedded import read_only_host
+from sessiond.platform import files
 from sessiond.store.read_only import open_read_only
 from tests.support.console import run
+from tests.support.daemons import WINDOWS
 from tests.support.mcp_box import noted, start_with_box
 from tests.support.provider import say, use
 from tests.support.samples import chatter, user
+from tests.support.waiting import SLOWNESS
 
 
 def dump(database):
@@ -48,7 +51,8 @@ def test_an_app_can_be_the_host_and_hand_its_data_to_a_daemon(daemon, provider, 
         assert "embedded in an app" in run("stop", status=1).err
         with pytest.raises(Conflict, match="already running"):
             daemon.start()
-        assert {file.stat().st_mode & 0o077 for file in home.glob("sessiond.*")} == {0}
+        private = [home] if WINDOWS else home.glob("sessiond.*")  # There, files inherit from it.
+    assert {files.exposure(path) for path in private} == {None}
     assert daemon.start().on(thread).texts() == ["When?", "", "10:15", "done"]
     with pytest.raises(Conflict, match=r"has an owner.*Client\("), EmbeddedClient():
         pass
@@ -68,7 +72,9 @@ async def test_an_embedded_host_keeps_to_its_own_home(daemon, rpc, home):
 def test_an_app_that_never_closes_its_host_still_ends(daemon, rpc):
     daemon.stop()
     code = "import sessiond; print(sessiond.EmbeddedClient().create_thread().ask('hi').text)"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=60 * SLOWNESS
+    )
     assert (done.returncode, done.stdout, done.stderr) == (0, "ok\n", "")
 
 

@@ -25,7 +25,7 @@ from sessiond.platform import files
 from tests.support.browser import CHROMIUM, Browser
 from tests.support.daemons import ROOT, WINDOWS
 from tests.support.provider import RESET, say, use
-from tests.support.waiting import eventually
+from tests.support.waiting import SLOWNESS, eventually
 
 PACKAGE = ROOT / "clients/typescript"
 
@@ -35,7 +35,9 @@ pytestmark = pytest.mark.skipif(
 
 
 def run(*command, **options):
-    done = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", timeout=100, **options)
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, encoding="utf-8", timeout=100 * SLOWNESS, **options
+    )
     assert done.returncode == 0, done.stdout
     return done.stdout
 
@@ -106,10 +108,10 @@ def test_in_node(process, provider, tmp_path, suite):
             env=env | {"RIG_PORT": str(listening.getsockname()[1])},
             stdout=output,
         )
-        listening.settimeout(60)
+        listening.settimeout(60 * SLOWNESS)
         try:
             with listening.accept()[0] as ours, ours.makefile("rb") as lines:
-                ours.settimeout(100)
+                ours.settimeout(60 * SLOWNESS)
                 for order, *arguments in map(json.loads, lines):
                     getattr(rig, order)(*arguments)
                     ours.sendall(b"\n")

@@ -24,7 +24,7 @@ from sessiond.platform import processes
 from tests.support import postgres
 from tests.support.forking import CAN_FORK, Forked
 from tests.support.rpc import Rpc, RpcError
-from tests.support.waiting import MovableClock, eventually
+from tests.support.waiting import SLOWNESS, MovableClock, eventually
 
 ROOT = Path(__file__).parents[2]
 WINDOWS = sys.platform == "win32"
@@ -195,7 +195,7 @@ class BaseDaemon:
         else:
             command = [sys.executable, "-m", "sessiond", *arguments]
             done = subprocess.run(
-                command, env=self.env, input=input, capture_output=True, timeout=100
+                command, env=self.env, input=input, capture_output=True, timeout=100 * SLOWNESS
             )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
@@ -242,7 +242,7 @@ class DaemonProcess(BaseDaemon):
         if self.process and self.process.poll() is None:
             self.terminate()
             try:
-                assert self.process.wait(30) == 0, self.log
+                assert self.process.wait(30 * SLOWNESS) == 0, self.log
             finally:
                 self.kill()
 
@@ -288,7 +288,9 @@ class DaemonThread(BaseDaemon):
         if self._thread:
             self._stop.set()
             self._thread.join(30)
-            if stuck := sys._current_frames().get(self._thread.ident if self._thread.is_alive() else 0):
+            if stuck := sys._current_frames().get(
+                self._thread.ident if self._thread.is_alive() else 0
+            ):
                 raise AssertionError(f"it did not stop:\n{''.join(traceback.format_stack(stuck))}")
             self._raise_errors()
 

@@ -1,7 +1,6 @@
 """A scripted server for all three formats, on loopback, as strict as the strictest real ones."""
 
 import json
-import os
 import socket
 import threading
 from collections import defaultdict, deque

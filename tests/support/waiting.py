@@ -1,14 +1,18 @@
 """Waiting for something to happen, and a clock that a test can move."""
 
+import sys
 import time
 
 import anyio
 
 from sessiond.core.clock import Clock
 
+SLOWNESS = 5 if sys.platform == "win32" else 1
+"""How much longer to wait. Under wine nothing forks, and each file is slow to open."""
+
 
 def eventually(check, seconds=20, pause=0.01):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWNESS
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)

@@ -52,7 +52,7 @@ def test_an_app_can_be_the_host_and_hand_its_data_to_a_daemon(daemon, provider, 
         with pytest.raises(Conflict, match="already running"):
             daemon.start()
         private = [home] if WINDOWS else home.glob("sessiond.*")  # There, files inherit from it.
-    assert {files.exposure(path) for path in private} == {None}
+        assert {files.exposure(path) for path in private} == {None}
     assert daemon.start().on(thread).texts() == ["When?", "", "10:15", "done"]
     with pytest.raises(Conflict, match=r"has an owner.*Client\("), EmbeddedClient():
         pass

@@ -213,8 +213,12 @@ def _engine(path: Path, *pragmas: str) -> sa.Engine:
         # With an isolation level, the driver begins a transaction along with the first write.
         opened = sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver)
         opened.cursors = []
-        for pragma in (*pragmas, "foreign_keys=ON", f"journal_size_limit={_MAX_WAL_BYTES}"):
-            opened.execute(f"PRAGMA {pragma}")
+        try:
+            for pragma in (*pragmas, "foreign_keys=ON", f"journal_size_limit={_MAX_WAL_BYTES}"):
+                opened.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            opened.close()  # Or on Windows a damaged file could not be moved aside.
+            raise
         return opened
 
     return sa.create_engine(

@@ -99,7 +99,7 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,postgres,otel,dev]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,a2a,postgres,otel,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.fuzz: $(VENV)/.dev

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import anyio
 from anyio.abc import TaskGroup
 
-from sessiond.config.extras import require_http
+from sessiond.config.extras import require_a2a, require_http
 from sessiond.config.keys import Keys
 from sessiond.config.paths import Paths
 from sessiond.config.settings import DatabaseSettings, Settings
@@ -178,14 +178,17 @@ async def _listen(daemon: Daemon, tasks: TaskGroup, opening: anyio.Lock) -> str:
     """Open the HTTP listener, unless it is open, and return its URL."""
     async with opening:
         if daemon.http_url is None:
-            http = await workers.run(_http_listener)
+            http = await workers.run(_http_listener, daemon.host.config.settings.http.a2a)
             address = daemon.host.config.settings.http.listen or "127.0.0.1:0"
             daemon.http_url = await tasks.start(http.serve, daemon, address)
             log.info("[http] listening url=%s", daemon.http_url)
         return daemon.http_url
 
 
-def _http_listener() -> ModuleType:
+def _http_listener(with_a2a: bool) -> ModuleType:
+    if with_a2a:
+        require_a2a()
+        import sessiond.http.a2a.routes  # noqa: F401  # It is slow, so not on the event loop.
     require_http()
     from sessiond.http import listener
 

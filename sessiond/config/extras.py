@@ -16,6 +16,14 @@ def require_http() -> None:
         )
 
 
+def require_a2a() -> None:
+    """Raise unless the packages that `a2a` under [http] needs are installed."""
+    if not all(map(util.find_spec, ("a2a", "sse_starlette", "starlette", "uvicorn", "websockets"))):
+        raise ConfigError(
+            "`a2a` under [http] needs the `a2a` extra.", f"Run `{install_command('a2a')}`."
+        )
+
+
 def install_command(extra: str) -> str:
     """Return the shell command that installs an extra.
 

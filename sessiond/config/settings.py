@@ -210,6 +210,7 @@ class HttpSettings(Section):
     listen: Annotated[str, AfterValidator(addresses.checked_listener)] | None = None
     allow_origins: list[Annotated[str, AfterValidator(addresses.checked_origin)]] = []
     allow_hosts: list[str] = []
+    a2a: bool = False
 
 
 class Limits(Section):

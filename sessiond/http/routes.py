@@ -34,6 +34,10 @@ def application(daemon: Daemon) -> ASGIApp:
         Route("/v1/models", api.list_models),
         Route("/v1/models/{name:path}", api.get_model),
     ]
+    if daemon.host.config.settings.http.a2a:
+        from sessiond.http.a2a import routes as a2a
+
+        routes += a2a.routes(daemon, api.bodies)
     served = ", ".join(f"{min(route.methods or ())} {route.path_format}" for route in routes)
 
     def not_served(scope: Scope, status: int = 404) -> SessiondError:
@@ -62,13 +66,13 @@ class _OpenAi:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._door = Door(daemon)
-        self._bodies = BodyReader(lambda: daemon.host.config.settings.limits)
+        self.bodies = BodyReader(lambda: daemon.host.config.settings.limits)
 
     async def complete(self, read: Read, http: Request) -> ASGIApp:
         """Return the response at once. It reads the request as it runs, and holds it meanwhile."""
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            reading = self._bodies.holding(owner, http, lambda body: read(body, http.headers))
+            reading = self.bodies.holding(owner, http, lambda body: read(body, http.headers))
             async with reading as (request, writer):
                 delivery = Delivery(writer, request.stream, scope, receive, send)
                 await delivery.deliver(partial(self._door.answer, owner, request))
@@ -93,7 +97,7 @@ class _OpenAi:
     async def create_conversation(self, http: Request) -> Response:
         """Make a thread, whose id is the conversation's."""
         async with (
-            self._bodies.holding(_owner(http), http, Fields) as fields,
+            self.bodies.holding(_owner(http), http, Fields) as fields,
             caller.connected(self._daemon) as call,
         ):
             metadata = fields.take("metadata", dict)

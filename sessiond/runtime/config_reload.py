@@ -25,6 +25,7 @@ _READ_ONCE: dict[str, Callable[[Settings], object]] = {
     "database": lambda settings: settings.database,
     "tracing": lambda settings: settings.tracing,
     "http.listen": lambda settings: settings.http.listen,
+    "http.a2a": lambda settings: settings.http.a2a,
     "daemon.idle_concurrency": lambda settings: settings.daemon.idle_concurrency,
     "daemon.memory_backend": lambda s: (s.daemon.memory_backend, s.daemon.memory_backend_options),
 }

@@ -1,4 +1,4 @@
-"""Adds the HTTP listener's tokens and exchanges, and a switch each for threads and turns."""
+"""Adds the HTTP listener's tokens and exchanges, wire captures, and three switches."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,15 @@ def upgrade() -> None:
     op.add_column(
         "turns", sa.Column("app_driven", sa.Boolean(), nullable=False, server_default=sa.false())
     )
+    op.add_column(
+        "threads", sa.Column("capture", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    _add_tokens()
+    _add_exchanges()
+    _add_captures()
+
+
+def _add_tokens() -> None:
     op.create_table(
         "tokens",
         sa.Column("id", sa.Text(), nullable=False),
@@ -27,6 +36,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_tokens"),
         sa.UniqueConstraint("hash", name="uq_tokens_hash"),
     )
+
+
+def _add_exchanges() -> None:
     op.create_table(
         "exchanges",
         sa.Column("pk", _KEY, nullable=False),
@@ -51,3 +63,23 @@ def upgrade() -> None:
     )
     for column in ("thread_pk", "parent_id", "chain", "ending", "asked", "key"):
         op.create_index(f"ix_exchanges_{column}", "exchanges", [column])
+
+
+def _add_captures() -> None:
+    op.create_table(
+        "captures",
+        sa.Column("pk", _KEY, nullable=False),
+        sa.Column("thread_pk", _KEY, nullable=False),
+        sa.Column("turn_id", sa.Text(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("sent_at", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("status", sa.Integer()),
+        sa.Column("request_bytes", sa.BigInteger(), nullable=False),
+        sa.Column("response_bytes", sa.BigInteger(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("response", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["thread_pk"], ["threads.pk"], name="fk_captures_thread_pk"),
+        sa.PrimaryKeyConstraint("pk", name="pk_captures"),
+    )
+    op.create_index("ix_captures_thread_pk", "captures", ["thread_pk"])

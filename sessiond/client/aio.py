@@ -95,6 +95,7 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
         isolated: bool = False,
         auto_title: bool = False,
         ephemeral: bool = False,
+        capture: bool = False,
     ) -> AsyncThread:
         """Create a thread. This client runs the plain functions among `tools`.
 
@@ -122,6 +123,7 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
             isolated=isolated or None,
             auto_title=auto_title or None,
             ephemeral=ephemeral or None,
+            capture=capture or None,
         )
         thread = AsyncThread(self._session, created.thread_id, output_type)
         if functions and external_id:

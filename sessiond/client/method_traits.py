@@ -13,6 +13,7 @@ REPEATABLE = {
     "thread/generations",
     "thread/turns",
     "thread/context",
+    "thread/captures",
     "thread/subscribe",
     "thread/unsubscribe",
     "identity/subscribe",

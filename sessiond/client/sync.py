@@ -267,6 +267,7 @@ class Thread(_Blocking):
     switch = _blocking(AsyncThread.switch)
     generations = _blocking(AsyncThread.generations)
     turns = _blocking(AsyncThread.turns)
+    captures = _blocking(AsyncThread.captures)
     extract_memories = _blocking(AsyncThread.extract_memories)
     context = _blocking(AsyncThread.context)
     search_tools = _blocking(AsyncThread.search_tools)

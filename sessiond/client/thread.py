@@ -175,6 +175,10 @@ class AsyncThread:
     async def context(self) -> results.Context:
         return await self._get(results.Context, "thread/context")
 
+    async def captures(self) -> list[results.Capture]:
+        """List its last requests and raw replies, if it has `capture` on."""
+        return (await self._get(results.Captures, "thread/captures")).captures
+
     async def search_tools(self, query: str, *, limit: int = 5) -> list[results.FoundTool]:
         return (await self._get(results.FoundTools, "tool/search", query=query, limit=limit)).tools
 

@@ -5,10 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+_VIRTUE = (
+    r"quality|standards|consistency|correctness|accuracy|clarity|excellence|reliability|safety"
+    r"|security|performance|efficiency|readability|maintainability|professionalism|simplicity"
+)
+_GOOD = r"clean|good|great|readable|maintainable|robust|efficient|elegant|secure|simple|tidy"
+_ENDS = r"(?= ?(?:[.,;!]|$|(?:and|or|at all times|throughout|always)\b))"
+"""With more after it, as in "security reviews", a virtue may well be part of something precise."""
 _VAGUE = re.compile(
     r"\b(?:best practices?|appropriate(?:ly)?|as needed|(?:when|where|if) (?:necessary|possible)"
     r"|be (?:careful|helpful|good|nice|smart|thorough|professional|mindful)|high[- ]quality"
-    r"|(?:clean|good|readable|maintainable) code|proper(?:ly)?|common sense|your best|try to"
+    rf"|(?:maintain|ensure|uphold|keep|prioriti[sz]e|preserve|improve|(?:strive|aim) for|focus on)"
+    rf" (?:\w{{1,12}} ){{0,2}}(?:{_VIRTUE}){_ENDS}|keep (?:\w{{1,12}} ){{1,2}}(?:{_GOOD}){_ENDS}"
+    rf"|(?:avoid|make no|don['’]t make) (?:mistakes|errors|bugs){_ENDS}|(?:{_GOOD}) (?:code|work)"
+    r"|proper(?:ly)?|common sense|your best|try to"
     r"|good judge?ment|and so on|etc)\b",
     re.IGNORECASE,
 )

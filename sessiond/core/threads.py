@@ -63,6 +63,8 @@ class Thread:
     memory_epoch: int = 0
     """Counts the changes to what it may remember. A block of an earlier epoch must go."""
     auto_title: bool = False
+    capture: bool = False
+    """Whether its last few requests and replies are kept as they went over the wire."""
     ephemeral: bool = False
     archived: bool = False
     forked_from: str | None = None

@@ -62,6 +62,7 @@ _FAMILIES = {
     "gpt": r"gpt|codex|(?:^|/)o\d",
     "grok": "grok",
     "kimi": "kimi|moonshot",
+    "minimax": "minimax",
     "mistral": "mistral|mixtral|ministral|magistral|devstral|codestral",
     "llama": "(?<!o)llama",
 }

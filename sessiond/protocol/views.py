@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sessiond.core import documents, outputs, references
+from sessiond.core.captures import Capture, first_difference
 from sessiond.core.clock import to_datetime
 from sessiond.core.generations import Generation, Stub
 from sessiond.core.memories import Memory, scoped_tags
@@ -95,6 +96,7 @@ def thread(source: Thread) -> results.ThreadInfo:
         scope=source.scope,
         isolated=source.isolated,
         auto_title=source.auto_title,
+        capture=source.capture,
         ephemeral=source.ephemeral,
         status=source.status,
         archived=source.archived,
@@ -143,6 +145,16 @@ def _output(source: Turn) -> Any:
     with suppress(ValueError):  # A purge may have masked it.
         return outputs.parsed(source.text) if source.has_output else None
     return None
+
+
+def captures(found: list[Capture]) -> results.Captures:
+    """Show each capture with where its request first differs from the one before."""
+    shown = []
+    for index, each in enumerate(found):
+        differs = first_difference(found[index - 1].request, each.request) if index else None
+        more = {"sent_at": to_datetime(each.sent_at), "difference": differs and differs._asdict()}
+        shown.append(results.Capture.model_validate(vars(each) | more))
+    return results.Captures(captures=shown)
 
 
 def model_call(source: ModelCall) -> results.ModelCall:

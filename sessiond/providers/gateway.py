@@ -2,7 +2,7 @@
 
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,6 +11,7 @@ from sessiond.config.models import Model
 from sessiond.config.presets import LOCAL
 from sessiond.config.settings import ProviderSettings
 from sessiond.core import jsontext, workers
+from sessiond.core.captures import Capture
 from sessiond.core.clock import Clock
 from sessiond.core.errors import ContextOverflow, ProviderError, RateLimited, RequestRejected
 from sessiond.core.usage import Usage
@@ -21,6 +22,7 @@ from sessiond.providers.formats.registry import wire_of
 from sessiond.providers.loops import LoopGuard, RepeatingReply
 from sessiond.providers.pacing import Pacer
 from sessiond.providers.types import Listener, Prompt, Reply, RequestParts
+from sessiond.providers.wiretap import Wiretap
 
 log = logging.getLogger(__name__)
 
@@ -160,16 +162,13 @@ class Gateway:
     async def _send(
         self, model: Model, request: RequestParts, listener: Listener, limits: ProviderSettings
     ) -> Reply:
-        profile, wire = model.profile, wire_of(model)
-        body = wire.encode_body(model, request)
+        profile, body = model.profile, wire_of(model).encode_body(model, request)
         is_prose = "output_schema" not in request.options  # JSON may well repeat itself.
         guard = LoopGuard(listener) if profile.stop_loops and is_prose else None
         listener = guard or listener
         for attempt in count(1):
             try:
-                endpoint = await self._endpoints.of(model, listener)
-                async with Pacer(listener) as paced:
-                    reply = await http.attempt(endpoint, wire, body, paced, profile, self._clock)
+                reply = await self._attempt(model, body, listener, request.on_capture)
                 # To sessiond's own question, a blank may mean that there is nothing to report.
                 if request.is_own or not reply.is_only_reasoning:
                     break
@@ -193,6 +192,24 @@ class Gateway:
         if guard:
             guard.release()
         return replace(reply, usage=self._catalogue.priced(model, reply.usage))
+
+    async def _attempt(
+        self,
+        model: Model,
+        body: bytes,
+        listener: Listener,
+        on_capture: Callable[[Capture], None] | None,
+    ) -> Reply:
+        endpoint, clock = await self._endpoints.of(model, listener), self._clock
+        tap = Wiretap(model.name, body, endpoint.key, clock.now()) if on_capture else None
+        try:
+            async with Pacer(listener) as paced:
+                return await http.attempt(
+                    endpoint, wire_of(model), body, paced, model.profile, clock, tap
+                )
+        finally:
+            if tap and on_capture:
+                on_capture(tap.capture())
 
 
 def _drop_locals(error: BaseException | None) -> None:

@@ -21,6 +21,7 @@ from sessiond.providers import errors, network
 from sessiond.providers.formats.registry import Wire
 from sessiond.providers.formats.stream_base import StreamReader, count
 from sessiond.providers.types import Listener, Reply
+from sessiond.providers.wiretap import Wiretap
 
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_WHOLE_REPLY_BYTES = 32 * 2**20
@@ -91,11 +92,12 @@ async def attempt(
     listener: Listener,
     profile: ProviderSettings,
     clock: Clock,
+    tap: Wiretap | None = None,
 ) -> Reply:
     """Make one attempt at a completion, under the profile's stall and call timeouts."""
     reader = wire.reader(listener)
     try:
-        return await _receive(endpoint, wire.path, body, reader, profile, clock)
+        return await _receive(endpoint, wire.path, body, reader, profile, clock, tap)
     except ProviderError as error:
         reader.abandon(is_billed=isinstance(error, errors.FailedGeneration))
         raise
@@ -108,6 +110,7 @@ async def _receive(
     assembler: StreamReader,
     profile: ProviderSettings,
     clock: Clock,
+    tap: Wiretap | None,
 ) -> Reply:
     request, stall_timeout_s = endpoint.post(path, body), profile.stall_timeout_s
     try:
@@ -116,6 +119,8 @@ async def _receive(
             anyio.move_on_after(stall_timeout_s) as stall,
         ):
             async with request as response:
+                if tap:
+                    tap.attach(response)
                 await _check_status(endpoint, response, clock)
                 if "text/event-stream" not in response.headers.get("content-type", ""):
                     whole_reply = await _read(response, _MAX_WHOLE_REPLY_BYTES)

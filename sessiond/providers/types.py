@@ -1,9 +1,10 @@
 """What goes to a model and what comes back, apart from any wire format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from sessiond.core.attachments import Attachment
+from sessiond.core.captures import Capture
 from sessiond.core.errors import ProviderError
 from sessiond.core.messages import Annotation, Reasoning, Role, ToolCall
 from sessiond.core.turns import CUT_OFF
@@ -51,6 +52,8 @@ class RequestParts:
     """By the names of `OptionName`. A `tool_choice` is a mode, or the `name` on the wire."""
     is_own: bool = False
     """It is sessiond's own question, such as for a summary, so the user's options do not apply."""
+    on_capture: Callable[[Capture], None] | None = None
+    """Called with each attempt as it went over the wire."""
 
 
 @dataclass(frozen=True, slots=True)

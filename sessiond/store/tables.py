@@ -120,6 +120,7 @@ threads = sa.Table(
     sa.Column("asking", Json, info=_NO_USER_TEXT),
     sa.Column("allowed_tools", Json, info=_REPORTED),
     _required("learn", sa.Boolean, server_default=sa.true()),
+    _required("capture", sa.Boolean, server_default=sa.false()),
     sa.UniqueConstraint("identity", "app", "external_id"),
     sa.Index(None, "identity", "last_write_at"),
     # Partial indexes are so on PostgreSQL too. Saying that here would load its dialect at start.
@@ -365,6 +366,23 @@ idempotency_keys = sa.Table(
     _required("key", sa.Text, primary_key=True, info=_REPORTED),
     _required("fingerprint", sa.Text, info=_NO_USER_TEXT),
     _required("result", Json, info=_NO_USER_TEXT),
+)
+
+# A reply's text is split over its events, so a purge cannot search these, and drops them all.
+captures = sa.Table(
+    "captures",
+    metadata,
+    _required("pk", Key, primary_key=True),
+    _of_thread(index=True),
+    _required("turn_id", sa.Text, info=_NO_USER_TEXT),
+    _required("generation", sa.Integer),
+    _required("sent_at", Instant),
+    _required("model", sa.Text, info=_REPORTED),
+    sa.Column("status", sa.Integer),
+    _required("request_bytes", sa.BigInteger),
+    _required("response_bytes", sa.BigInteger),
+    _required("request", sa.Text, info=_DROPPED),
+    _required("response", sa.Text, info=_DROPPED),
 )
 
 # What lets a client use the HTTP listener. Only a hash of each secret is kept.

@@ -38,7 +38,7 @@ _OF_SCHEDULER = {
     *("mining_failures", "unusable_answers", "mining_retry_at"),
 }
 _LOCAL: dict[type, set[str]] = {
-    Thread: _OF_THREAD | _OF_LOCK | _OF_SCHEDULER | {"ephemeral"},
+    Thread: _OF_THREAD | _OF_LOCK | _OF_SCHEDULER | {"ephemeral", "capture"},
     Generation: {"number", "branch", "final_length", "final_tokens"},
     Message: {"depth"},
     Memory: {"identity"},

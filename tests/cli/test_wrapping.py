@@ -48,7 +48,7 @@ thread report {thread} -o {home}/report.html; thread pin {thread} {message}
 !thread release {thread} {message}; thread uncompact {thread}
 thread compact {thread} --keep-recent-tokens 0 --dry-run; thread repair {thread} {message}
 !attachment att_0 -o {home}/saved; thread switch {thread} {message}
-thread set {thread} --scope work
+thread set {thread} --scope work; thread captures {thread}
 thread rewind {thread} {message}; thread fork {thread}; thread rename {thread} {long}
 thread archive {thread}; thread redact {thread} {message} --dry-run; thread delete {thread} --yes
 identity delete default --dry-run; db backup; !db vacuum; !db reindex; !db copy

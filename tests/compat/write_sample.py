@@ -71,7 +71,9 @@ def _remember(rpc, provider):
     thread.append([user("We adopted a puppy in 東京"), assistant("Lovely")], idempotency_key="k")
     provider.script("Was in 東京", model="small")
     thread("memory/extract")
-    rpc.thread(title="recalled").turn("When did we adopt the puppy?", context="an open file")
+    rpc.thread(title="recalled", capture=True).turn(
+        "When did we adopt the puppy?", context="an open file"
+    )
 
 
 def _reshape(rpc, provider):

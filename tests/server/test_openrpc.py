@@ -109,9 +109,11 @@ def test_every_method_and_event_of_a_real_daemon_fits_it(document, daemon, provi
         token_id = rpc("token/create", app="notes")["token_id"]
         rpc("token/list")
         rpc("token/revoke", token_id=token_id)
-        waiting = rpc.thread()
+        waiting = rpc.thread(capture=True)
         waiting.append([user("Hi")])
         rpc("turn/wait", turn_id=waiting("turn/continue")["turn_id"])
+        waiting.turn()
+        waiting("thread/captures")
         rpc("identity/subscribe")
         thread = rpc.thread(tools=[tool("fetch")], metadata={"a": [1]}).watched()
         for step in (run_turns, draw, remember, reshape, inspect, transfer, misuse, clear_up):

@@ -50,6 +50,7 @@ def test_discipline_is_only_for_the_families_that_need_it(daemon):
     needing = (
         "deepseek-chat z-ai/glm-4.6 qwen3:8b gpt-5 o3 grok-4 kimi-k2 devstral llama3.2 house-1"
     )
+    needing += " MiniMaxAI/MiniMax-M2"
     for model in [*needing.split(), "anthropic/claude-opus", "gemini-2.5-pro", "big"]:
         guidance = segments(rpc, model=f"lab/{model}")["guidance"]
         assert ("Execution discipline" in guidance) == (model in needing.split()), model
@@ -124,6 +125,15 @@ def test_an_apps_agents_are_its_own_and_outlast_a_restart(daemon, provider, rpc)
 def test_policies_are_checked():
     kinds = {
         "Follow best practices.": ["vague"],
+        "Maintain quality.": ["vague"],
+        "Always ensure code correctness and security.": ["vague"],
+        "Uphold high standards": ["vague"],
+        "Keep things clean.": ["vague"],
+        "Write robust code.": ["vague"],
+        "Avoid mistakes.": ["vague"],
+        "Maintain test coverage of at least 90%.": [],
+        "Keep replies under 100 words.": [],
+        "Ensure security reviews are filed in Jira before a release.": [],
         "Quality matters.": ["unactionable"],
         "The project uses pytest.": ["inferable"],
         "Run `make check` before you say that a change works.": [],

@@ -170,6 +170,29 @@ export interface BreakerInfo {
   open_until: string | null;
 }
 
+/** One attempt at a turn's model call. It holds no header, and the provider's key is masked. */
+export interface Capture {
+  sent_at: string;
+  turn_id: string;
+  generation: number;
+  model: string;
+  /** The exact body, or its first 6 MiB. */
+  request: string;
+  request_bytes: number;
+  /** Null if no reply came. */
+  status: number | null;
+  /** The raw body, or its first MiB. */
+  response: string;
+  response_bytes: number;
+  /** Null for the first, and for a request that is the same as the one before. */
+  difference: RequestDifference | null;
+}
+
+/** A thread's last eight captures, the oldest first. There are fewer if they pass 16 MiB. */
+export interface Captures {
+  captures: Capture[];
+}
+
 /** The name and arguments of a tool call, in OpenAI's chat format. */
 export interface ChatFunction {
   name: string;
@@ -1083,6 +1106,17 @@ export interface Repaired {
   message_ids: string[];
 }
 
+/** Where a request first differs from the one before, in the order that providers cache it. */
+export interface RequestDifference {
+  /** Such as `tools[2].function.description` or `messages[14]`. */
+  path: string;
+  /** The text around that place. Null if there was nothing there. */
+  before: string | null;
+  after: string | null;
+  /** The request is the one before with more messages, so a cache can serve all of that. */
+  only_adds: boolean;
+}
+
 /** What holds in place of something that was corrected. All empty: it was forgotten. */
 export interface Retracted {
   current_id?: string | null;
@@ -1257,6 +1291,7 @@ export interface ThreadDetail {
   isolated: boolean;
   learn: boolean;
   auto_title: boolean;
+  capture: boolean;
   ephemeral: boolean;
   /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
   status: string;
@@ -1302,6 +1337,7 @@ export interface ThreadInfo {
   isolated: boolean;
   learn: boolean;
   auto_title: boolean;
+  capture: boolean;
   ephemeral: boolean;
   /** `running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`. */
   status: string;
@@ -1691,6 +1727,8 @@ export interface ThreadCreateParams {
   isolated?: boolean;
   /** While it has no title, have the summarizer's model write one after a turn. @default false */
   auto_title?: boolean;
+  /** Keep its last few requests and raw replies, for `thread/captures`. @default false */
+  capture?: boolean;
   /** It is never listed, searched, recalled, learned from or exported. Its bytes are wiped when it is deleted, or `daemon.ephemeral_ttl_s` after its last message. @default false */
   ephemeral?: boolean;
 }
@@ -1754,6 +1792,8 @@ export interface ThreadUpdateParams {
   /** A thread that leaves its scope for none is no longer isolated. */
   isolated?: boolean | null;
   auto_title?: boolean | null;
+  /** Turning it off drops what was captured. */
+  capture?: boolean | null;
 }
 
 export interface ThreadDeleteParams {
@@ -1806,6 +1846,10 @@ export interface ThreadTurnsParams {
 }
 
 export interface ThreadContextParams {
+  thread_id: string;
+}
+
+export interface ThreadCapturesParams {
   thread_id: string;
 }
 
@@ -2374,6 +2418,8 @@ export interface Methods {
   "thread/turns": { params: ThreadTurnsParams; result: Turns };
   /** Show the request that the provider would get now. */
   "thread/context": { params: ThreadContextParams; result: Context };
+  /** Show the exact requests and raw replies that a thread with `capture` on has kept. */
+  "thread/captures": { params: ThreadCapturesParams; result: Captures };
   /** Send a thread's events to this connection, in place of any earlier subscription to it. */
   "thread/subscribe": { params: ThreadSubscribeParams; result: Subscribed };
   /** End this connection's subscription to a thread. */
@@ -2567,6 +2613,7 @@ export const REPEATABLE: ReadonlySet<string> = new Set([
   "thread/generations",
   "thread/turns",
   "thread/context",
+  "thread/captures",
   "thread/subscribe",
   "thread/unsubscribe",
   "identity/subscribe",

@@ -25,6 +25,7 @@ _NOUNS = {
     "turns": ("record of a turn", "records of turns"),
     "details": ("thread's title, metadata or tools", "threads' titles, metadata or tools"),
     "model_calls": ("usage record (kept, with no name)", "usage records (kept, with no name)"),
+    "captures": ("wire capture", "wire captures"),
     "chat_history": ("entry of the chat's history", "entries of the chat's history"),
 }
 

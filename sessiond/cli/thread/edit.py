@@ -130,6 +130,9 @@ def switch(
 @click.option("--memory/--no-memory", default=None)
 @click.option("--learn/--no-learn", default=None, help="Whether memories are learned from it.")
 @click.option("--auto-title/--no-auto-title", default=None)
+@click.option(
+    "--capture/--no-capture", default=None, help="Keep its last requests and raw replies."
+)
 def set_fields(thread_id: str | None, **given: Any) -> None:
     """Change a thread's project, agent, instructions or memory, from its next turn."""
     changes = {

@@ -24,6 +24,7 @@ _RECENT = 50
 # Each command's `module:attribute` under `sessiond.cli`.
 COMMANDS = {
     "archive": "thread.edit:archive",
+    "captures": "thread.captures:captures",
     "compact": "thread.edit:compact",
     "context": "thread.show:context",
     "delete": "thread.edit:delete",

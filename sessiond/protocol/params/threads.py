@@ -51,6 +51,8 @@ class ThreadCreate(OfIdentity):
     """It sees only its scope."""
     auto_title: bool = False
     """While it has no title, have the summarizer's model write one after a turn."""
+    capture: bool = False
+    """Keep its last few requests and raw replies, for `thread/captures`."""
     ephemeral: bool = False
     """It is never listed, searched, recalled, learned from or exported. Its bytes are wiped when it
     is deleted, or `daemon.ephemeral_ttl_s` after its last message."""
@@ -110,6 +112,8 @@ class ThreadUpdate(OfThread):
     isolated: bool | None = None
     """A thread that leaves its scope for none is no longer isolated."""
     auto_title: bool | None = None
+    capture: bool | None = None
+    """Turning it off drops what was captured."""
 
 
 class ThreadAppend(OfThread):

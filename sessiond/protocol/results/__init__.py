@@ -4,6 +4,7 @@
 from sessiond.protocol.results.agents import *
 from sessiond.protocol.results.attachments import *
 from sessiond.protocol.results.base import *
+from sessiond.protocol.results.captures import *
 from sessiond.protocol.results.daemon import *
 from sessiond.protocol.results.generations import *
 from sessiond.protocol.results.memories import *

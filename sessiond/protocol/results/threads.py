@@ -90,6 +90,7 @@ class ThreadInfo(Result):
     isolated: bool = False
     learn: bool = True
     auto_title: bool = False
+    capture: bool = False
     ephemeral: bool = False
     status: str = "idle"
     """`running`, `needs_approval`, `failed` if its last turn failed or broke off, or `idle`."""

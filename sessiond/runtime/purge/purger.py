@@ -26,8 +26,9 @@ from sessiond.runtime.state.thread_cache import ThreadCache
 from sessiond.runtime.threads.manager import ThreadManager
 from sessiond.store.database import Database
 from sessiond.store.purge import deletion, residue, wiping
+from sessiond.store.purge.redaction import RowFinder
 from sessiond.store.purge.residue import Sought
-from sessiond.store.queries import messages, threads, turns
+from sessiond.store.queries import captures, messages, threads, turns
 
 _SHARED = {"agents": "an app's agent", "blobs": "an attachment, a tool or instructions"}
 _IN_BACKEND = "the memory backend, as emptied records with this name"
@@ -88,6 +89,11 @@ class Purger:
                 await redactor.preview()
             else:
                 await redactor.run()
+            captured = 0
+            if redactor.touched or await RowFinder(database, identity, redaction).is_captured():
+                captured = await database.read(captures.count_of, identity)
+            if not wanted.dry_run:
+                await database.write(captures.drop_of, identity)
                 await _wipe(database)
             remaining = await self._remaining(identity, redaction, wanted.dry_run)
         sought = Sought(redaction, message_id=wanted.message_id)
@@ -95,7 +101,7 @@ class Purger:
         return Purged(
             identity=identity,
             thread_ids=list(redactor.touched.values()),
-            counts=redactor.counts + Counter(chat_history=typed),
+            counts=redactor.counts + Counter(chat_history=typed, captures=captured),
             cancelled_turns=redactor.cancelled_turns,
             remaining=remaining + _unwiped(database),
             removed_attachments=redactor.removed_attachments,

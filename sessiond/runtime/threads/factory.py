@@ -83,6 +83,7 @@ class ThreadFactory:
             scope=wanted.scope,
             isolated=wanted.isolated,
             auto_title=wanted.auto_title,
+            capture=wanted.capture,
             ephemeral=wanted.ephemeral,
             **fields,
         )

@@ -25,9 +25,9 @@ from sessiond.runtime.threads.factory import ThreadFactory, needs_a_scope
 from sessiond.runtime.turns.manager import TurnManager
 from sessiond.store.database import Database
 from sessiond.store.purge import deletion, wiping
-from sessiond.store.queries import threads
+from sessiond.store.queries import captures, threads
 
-_NEVER_CLEARED = ("archived", "agent", "memory", "learn", "isolated", "auto_title")
+_NEVER_CLEARED = ("archived", "agent", "memory", "learn", "isolated", "auto_title", "capture")
 _DECIDE_MEMORY = ("agent", "use_memory", "scope", "isolated")
 
 
@@ -74,6 +74,8 @@ class ThreadManager:
             change.set(**self._checked(old, given))
             if "tools" in wanted.model_fields_set:
                 live.set_tools(change, self._factory.toolset(wanted.tools))
+            if wanted.capture is False:
+                change.also(captures.drop, old.pk)
             if "scope" in given:
                 change.also(threads.move_subagents, old.id, wanted.scope)
             await live.commit(change)

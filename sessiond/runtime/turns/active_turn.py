@@ -178,24 +178,26 @@ class ActiveTurn:
             add_reports(change)
         loop.inbox.place(change)  # They were acknowledged, so they stay, unanswered.
         caller.account(change)
+        usage = caller.usage
+        timing = {
+            "first_text_ms": self._ms_until(caller.first_text_at),
+            "first_tool_call_ms": self._ms_until(caller.first_call_at),
+            "total_ms": self._ms_until(change.now),
+        }
         record = replace(
             self.record,
             status=status,
             reply_id=last.id if last else None,
             text=last.text if last else "",
             error=_stored(error) if error else None,
-            usage=caller.usage,
+            usage=usage,
             warnings=caller.warnings or None,
             model=loop.model or (last.model if last else self.record.model),
             has_output=status == "completed"
             and answer is not None
             and loop.output_schema is not None,
             recall=recall.model_dump() if (recall := loop.preparer.recall) else None,
-            timing={
-                "first_text_ms": self._ms_until(caller.first_text_at),
-                "first_tool_call_ms": self._ms_until(caller.first_call_at),
-                "total_ms": self._ms_until(change.now),
-            },
+            timing=timing,
         )
         outcome = {name: getattr(record, name) for name in _OUTCOME}
         change.also(turns.move, record.id, status, outcome | {"draft": None, "options": None})
@@ -213,11 +215,16 @@ class ActiveTurn:
         if goes_on and loop.budget and loop.budget.is_filling:
             self._uses.tasks.spawn("context_compression", loop.budget.look_ahead)
         log.info(
-            "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d",
+            "[turn] time-to-first-visible turn=%s ms=%s status=%s calls=%d first_tool_call_ms=%s "
+            "total_ms=%s input_tokens=%s cached_tokens=%s",
             record.id,
-            (record.timing or {})["first_text_ms"],
+            timing["first_text_ms"],
             status,
             len(self.state.model_calls),
+            timing["first_tool_call_ms"],
+            timing["total_ms"],
+            usage["input_tokens"],
+            usage["cached_tokens"],
         )
 
     def _ms_until(self, instant: int | None) -> int | None:

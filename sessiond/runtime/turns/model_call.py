@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,6 +13,7 @@ import anyio
 
 from sessiond.config.resolve import Agent
 from sessiond.core import attachments, references, workers
+from sessiond.core.captures import MOST_CAPTURES, Capture
 from sessiond.core.clock import Clock
 from sessiond.core.errors import RequestRejected
 from sessiond.core.messages import Annotation, Message
@@ -40,7 +42,7 @@ from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.usage import cache_forecast
 from sessiond.runtime.usage.cache_forecast import CacheForecaster
 from sessiond.runtime.usage.spending import UsageMeter
-from sessiond.store.queries import model_calls
+from sessiond.store.queries import captures, model_calls
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +96,7 @@ class ModelCaller:
         self._state = state
         self._turn_id = state.record.id
         self._unsaved: list[ModelCall] = []
+        self._captures: deque[Capture] = deque(maxlen=MOST_CAPTURES)
         self._learned: dict[str, Any] = {}
         self._clock = clock
         self._counter = counter
@@ -186,6 +189,9 @@ class ModelCaller:
         """
         for reply in (each for each in change.messages if each.author == "model"):
             change.events += _announced_images(reply)
+        if self._captures and change.thread.capture:
+            change.also(captures.add, change.thread.pk, list(self._captures))
+            change.effects.append(self._captures.clear)
         if self._unsaved:
             change.also(model_calls.record, list(self._unsaved))
             change.set(**self._learned, last_turn_at=change.now)
@@ -204,6 +210,8 @@ class ModelCaller:
             " ".join(f"{name}={tokens}" for name, tokens in live.head.segments.items()),
         )
         parts = builder.parts(live.head, live.id, call.options)
+        if live.thread.capture:
+            parts = replace(parts, on_capture=self._captured)
         dialect = DIALECTS.get(prefix.dialect) if "tools" in prefix.instructions else None
         would_bar_calls = dialect or (parts.tools and not agent.model.profile.schema_with_tools)
         if would_bar_calls and "output_schema" in call.options:
@@ -241,6 +249,10 @@ class ModelCaller:
             return replace(reply, text="")
         self.echoed = echoes.has_removed
         return reply
+
+    def _captured(self, capture: Capture) -> None:
+        capture.turn_id, capture.generation = self._turn_id, self._live.head.number
+        self._captures.append(capture)
 
     async def _with_written_calls(self, reply: Reply, stream: StreamingReply) -> Reply:
         """Take up the calls that a model with native tools has written into its text."""

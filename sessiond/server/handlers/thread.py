@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from sessiond.core import workers
 from sessiond.core.clock import to_instant
 from sessiond.core.errors import InvalidParams, NotFound, thread_not_found
 from sessiond.protocol import params, results, views
 from sessiond.protocol.paging import make_cursor, read_cursor
 from sessiond.server.methods import Methods, Peer, Route
-from sessiond.store.queries import threads, turns
+from sessiond.store.queries import captures, threads, turns
 from sessiond.store.search import history
 
 methods = Methods()
@@ -142,6 +143,14 @@ async def context(peer: Peer, request: params.OfThread) -> results.Context:
     """Show the request that the provider would get now."""
     async with peer.host.cache.open(request.thread_id) as live:
         return await peer.host.reader.context(live)
+
+
+@methods.add("thread/captures", raises=["not_found"], repeatable=True, read_only=True, query=True)
+async def list_captures(peer: Peer, request: params.OfThread) -> results.Captures:
+    """Show the exact requests and raw replies that a thread with `capture` on has kept."""
+    async with peer.host.cache.open(request.thread_id) as live:
+        found = await peer.host.database.read(captures.of_thread, live.thread.pk)
+    return await workers.run(views.captures, found)
 
 
 @methods.add("thread/subscribe", raises=["not_found"], repeatable=True, route=Route.SUBSCRIPTION)

@@ -16,6 +16,7 @@ from sessiond.store.search import text_index
 from sessiond.store.tables import loans, messages, threads
 
 _OWNED = (
+    tables.captures,
     tables.draft_pieces,
     tables.events,
     tables.exchanges,

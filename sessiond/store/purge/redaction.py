@@ -100,6 +100,10 @@ class RowFinder:
 
         return [pk for (pk,) in await self._scan([tables.held_folds.c.data], has_text)]
 
+    async def is_captured(self) -> bool:
+        """Whether a wire capture holds the text in one piece."""
+        return bool(await self._keys(list(tables.captures.c["request", "response"]), ()))
+
     async def edits(self) -> list[RowEdit]:
         """Work out the edits to turns, the messages that steer them, tool calls and events."""
         target, edits = self._redaction.target, []

@@ -3,10 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PEERS := $(VENV)-peers
+INTEROP := $(VENV)-interop
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -54,6 +55,12 @@ bench: $(VENV)/.dev $(PEERS)/.installed
 	$(PEERS)/bin/python -P benchmarks/plot.py $(PEERS)/turns.json docs/turns.png
 	for name in long_thread streams idle growth scaling aging; do \
 	  $(BIN)/python -m benchmarks.$$name $(WITH_DATA) || exit 1; done
+
+## Run programs that others wrote, unmodified, against the HTTP listener. They are installed in an
+## environment of their own. Those that need npm or micromamba are skipped without it.
+interop: $(VENV)/.dev $(INTEROP)/.installed
+	-@$(MAKE) --silent --keep-going $(addprefix $(INTEROP)/,codex.done ai.done aichat.done)
+	INTEROP=$(abspath $(INTEROP)) $(BIN)/pytest --verbose tests/interop/check_*.py $(ARGS)
 
 ## Download the multilingual embedder (471 MB), and recall across languages with it.
 multilingual: $(VENV)/.dev
@@ -110,3 +117,22 @@ $(PEERS)/.installed: benchmarks/peers.txt
 	@$(PYTHON) -m venv $(PEERS)
 	@$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	@touch $@
+
+$(INTEROP)/.installed: tests/interop/requirements.txt
+	@$(PYTHON) -m venv $(INTEROP)
+	@$(INTEROP)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+# Why one of these could not be installed stays in its log, and is the reason that its tests give.
+NPM_INTO = npm install --ignore-scripts --no-audit --no-fund --no-update-notifier --no-package-lock --prefix
+LOGGED = >$(basename $@).log 2>&1 && touch $@
+
+$(INTEROP)/codex.done: $(INTEROP)/.installed
+	$(NPM_INTO) $(basename $@) @openai/codex@0.177.4 $(LOGGED)
+
+$(INTEROP)/ai.done: $(INTEROP)/.installed
+	$(NPM_INTO) $(basename $@) ai@6.0.347 @ai-sdk/openai@3.0.141 zod@4.6.7 $(LOGGED)
+
+$(INTEROP)/aichat.done: $(INTEROP)/.installed
+	micromamba create --yes --quiet --prefix $(abspath $(basename $@)) --override-channels \
+	  --channel conda-forge aichat=0.30.0 $(LOGGED)

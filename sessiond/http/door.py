@@ -45,7 +45,7 @@ class Door:
                 return await call.host.database.read(placing.find, owner, request, busy, now)
 
             target = await models.target(call, owner.app, request.model)
-            is_side = side_calls.is_side_call(request)
+            is_side = request.is_side or side_calls.is_side_call(request)
             async with self._holds.taken(owner, request, find, is_side, client.gone) as hold:
                 if earlier := _retried(hold):
                     return await replayed(call, earlier)
@@ -95,6 +95,7 @@ async def _answered(call: Caller, hold: Hold, started: Started, client: Client) 
 
     request, parent, database = hold.request, started.parent, call.host.database
     reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())
+    reply.warnings += request.warnings
     answered = parent.attempt["calls"] if parent and parent.attempt else []
     streams = request.stream and "output_schema" not in request.options
     reader = ReplyReader(reply, started.turn_id, answered, streams)

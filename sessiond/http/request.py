@@ -1,6 +1,6 @@
 """What a request asks for, whichever of OpenAI's formats it came in. No I/O."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -16,7 +16,10 @@ from sessiond.protocol.options import Options, is_forced
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_SESSION_HEADERS = ("x-sessiond-thread", "x-session-id", "session-id", "session_id")
+_SESSION_HEADERS = ("x-sessiond-thread", "thread-id", "x-session-id", "session-id", "session_id")
+"""The first that is there counts. Codex's sub-agents share a session, and each has a thread."""
+IN_HISTORY = "in_history"
+"""A key that marks a system message as no part of the instructions, though it may follow them."""
 _MAX_NAME = 256
 _KINDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false"}
 _HINTS = {
@@ -43,6 +46,10 @@ class ChatRequest:
     """A digest of its `Idempotency-Key`."""
     is_retry: bool = False
     """Whether the client says that it has sent this before."""
+    is_side: bool = False
+    """Whether the client says that this is a call about its chat, and no turn of it."""
+    warnings: Sequence[str] = ()
+    """What it wished for, and goes without."""
 
     @property
     def name(self) -> str | None:
@@ -89,6 +96,12 @@ class Fields:
             hint = f"Leave it out, or send {jsontext.dumps(honoured[0])}."
             raise errors.unsupported(self._where + name, jsontext.dumps(value), hint)
 
+    def wish(self, name: str, honoured: str) -> list[str]:
+        """Take a field that is only a wish about style. Return a warning, unless it is met."""
+        if self.take(name, str) in (None, honoured):
+            return []
+        return [f"`{self._where}{name}` has no effect here."]
+
     def refuse_rest(self, ignored: Collection[str] = _HINTS) -> None:
         for name in self._left:
             if name not in ignored:
@@ -101,6 +114,8 @@ def assembled(
     messages: Iterable[Message],
     tools: list[Json],
     options: dict[str, tuple[str, object]],
+    warnings: Sequence[str],
+    is_side: bool = False,
     **ids: str | None,
 ) -> ChatRequest:
     """Finish reading a request. `options` has each value with the name of its field."""
@@ -125,6 +140,8 @@ def assembled(
         stream=stream,
         key=key and jsontext.fingerprint(key),
         is_retry=headers.get("x-stainless-retry-count", "0") != "0",
+        is_side=is_side,
+        warnings=warnings,
         **ids,
     )
 
@@ -171,7 +188,9 @@ def _merged(messages: Iterable[Message]) -> list[Message]:
 
 def _split(messages: list[Message]) -> tuple[str, list[Message]]:
     """Part the instructions from the history. With no history, they are the question."""
-    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    leading = list(
+        takewhile(lambda each: each["role"] == "system" and IN_HISTORY not in each, messages)
+    )
     said, history = "\n\n".join(filter(None, map(text_of, leading))), messages[len(leading) :]
     if not (history or said):
         raise errors.invalid("messages", "holds nothing to answer")

@@ -28,12 +28,16 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, "ChatWrit
     fields.only("logprobs", False)
     fields.only("logit_bias", {})
     fields.only("modalities", ["text"])
-    fields.only("verbosity", "medium")
+    warnings = fields.wish("verbosity", "medium")
     fields.take("prediction", dict)  # It only makes an answer come sooner.
     options = {
         name: (name, fields.take(name, object))
         for name in ("stop", "seed", "reasoning_effort", "tool_choice")
     }
+    reasoning = Fields(fields.take("reasoning", dict) or {}, "reasoning")  # As gateways take it.
+    if effort := reasoning.take("effort", str):
+        options["reasoning_effort"] = "reasoning.effort", effort
+    reasoning.refuse_rest(["summary"])
     for name in ("max_tokens", "max_completion_tokens"):
         if (cap := fields.take(name, object)) is not None:
             options["max_output_tokens"] = name, cap
@@ -42,7 +46,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, "ChatWrit
     schema = output_schema(shape.take("type", str), described, "response_format")
     options["output_schema"] = "response_format", schema
     wants_usage = (fields.take("stream_options", dict) or {}).get("include_usage")
-    request = assembled(fields, headers, messages, tools, options)
+    request = assembled(fields, headers, messages, tools, options, warnings)
     return request, ChatWriter(request.model, bool(wants_usage))
 
 

@@ -21,14 +21,23 @@ def read(given: object, where: str, takes_files: bool = True) -> str | list[Json
     """Return content as a string, unless it holds an image or a file."""
     if given is None or isinstance(given, str):
         return given or ""
+    found = joined(parts(given, where))
+    if not (takes_files or isinstance(found, str)):
+        raise errors.unsupported(where, "an image or a file", "Put it in a user's message.")
+    return found
+
+
+def parts(given: object, where: str) -> list[Json]:
+    if given is None or isinstance(given, str):
+        return [{"type": "text", "text": given or ""}]
     if not isinstance(given, list):
         raise errors.invalid(where, "must be a string or a list of parts")
-    parts = [_part(each, f"{where}[{index}]") for index, each in enumerate(given)]
-    if all(part["type"] == "text" for part in parts):
-        return attachments.text_of(parts)
-    if not takes_files:
-        raise errors.unsupported(where, "an image or a file", "Put it in a user's message.")
-    return parts
+    return [_part(each, f"{where}[{index}]") for index, each in enumerate(given)]
+
+
+def joined(found: list[Json]) -> str | list[Json]:
+    is_text = all(part["type"] == "text" for part in found)
+    return attachments.text_of(found) if is_text else found
 
 
 def _part(given: object, where: str) -> Json:

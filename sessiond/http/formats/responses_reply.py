@@ -6,6 +6,7 @@ from typing import Any
 
 from sessiond.http import errors
 from sessiond.http.delivery import event
+from sessiond.http.formats.responses_tools import Toolbox
 from sessiond.http.reply import Piece, Reply
 from sessiond.http.request import Json
 
@@ -32,17 +33,25 @@ _STREAMED = {
     "reasoning": ("reasoning_summary_part", "reasoning_summary_text", "summary_index"),
 }
 """For each kind of piece: the names in the events of its part and its text, and its index's."""
+_STREAMED_CALLS = {
+    "function_call": ("function_call_arguments", "arguments"),
+    "custom_tool_call": ("custom_tool_call_input", "input"),
+}
 
 
 class ResponseWriter:
     """Writes a response. Its output is the reasoning, then one message, then the calls."""
 
-    def __init__(self, request: Json) -> None:
+    def __init__(self, request: Json, tools: Toolbox | None = None) -> None:
+        self._tools = tools or Toolbox()
         given = {name: value for name, value in request.items() if value is not None}
         self._echoed = {name: given.get(name, default) for name, default in _ECHOED.items()}
         described = dict.fromkeys(("description", "parameters", "strict"))
         self._echoed |= {
-            "tools": [described | tool for tool in given.get("tools", ())],
+            "tools": [
+                described | tool if tool.get("type") == "function" else tool
+                for tool in given.get("tools", ())
+            ],
             "text": {"format": {"type": "text"}} | given.get("text", {}),
             "reasoning": {"effort": None, "summary": None} | given.get("reasoning", {}),
         }
@@ -59,7 +68,7 @@ class ResponseWriter:
         texts = {"reasoning": reply.reasoning, "text": reply.text}
         kinds = [kind for kind in texts if texts[kind] or (kind == "text" and not reply.calls)]
         items = [_item(reply, kind, texts[kind]) for kind in kinds]
-        return self._response(reply, [*items, *_calls(reply)])
+        return self._response(reply, [*items, *self._calls(reply)])
 
     def opening(self, reply: Reply) -> Iterator[bytes]:
         begun = self._response(reply, []) | {"status": "in_progress", "completed_at": None}
@@ -90,15 +99,27 @@ class ResponseWriter:
         if self._open != "text" and not reply.calls:
             yield from self.piece(reply, Piece("text", ""))
         yield from self._close(reply)
-        for item in _calls(reply):
-            yield self._added(item | {"arguments": "", "status": "in_progress"})
-            named = {"item_id": item["id"], "output_index": len(self._done)}
-            yield self._event("function_call_arguments.delta", **named, delta=item["arguments"])
-            whole = {"name": item["name"], "arguments": item["arguments"]}
-            yield self._event("function_call_arguments.done", **named, **whole)
+        for item in self._calls(reply):
+            if item["type"] in _STREAMED_CALLS:
+                name, field = _STREAMED_CALLS[item["type"]]
+                yield self._added(item | {field: "", "status": "in_progress"})
+                named = {"item_id": item["id"], "output_index": len(self._done)}
+                yield self._event(f"{name}.delta", **named, delta=item[field])
+                yield self._event(
+                    f"{name}.done", **named, name=item["name"], **{field: item[field]}
+                )
+            else:
+                yield self._added(item | {"status": "in_progress"})
             yield self._finished(item)
         response = self._response(reply, self._done)
         yield self._event(response["status"], response=response)
+
+    def _calls(self, reply: Reply) -> list[Json]:
+        return [
+            {"id": f"{reply.id.replace('resp', 'fc')}_{index}", "status": "completed"}
+            | self._tools.write_call(call)
+            for index, call in enumerate(reply.calls)
+        ]
 
     def _close(self, reply: Reply) -> Iterator[bytes]:
         if kind := self._open:
@@ -163,19 +184,6 @@ def _item(reply: Reply, kind: str, text: str) -> Json:
         "status": "incomplete" if reply.cut_off else "completed",
         "content": [{"type": "output_text", "text": text, "annotations": cited, "logprobs": []}],
     }
-
-
-def _calls(reply: Reply) -> list[Json]:
-    return [
-        {
-            "id": f"{reply.id.replace('resp', 'fc')}_{index}",
-            "type": "function_call",
-            "status": "completed",
-            "call_id": call["id"],
-            **call["function"],
-        }
-        for index, call in enumerate(reply.calls)
-    ]
 
 
 def _usage(used: dict[str, int]) -> Json:

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from itertools import takewhile
 
 from sessiond.http import errors
-from sessiond.http.formats import content
+from sessiond.http.formats import codex, content
 from sessiond.http.formats.responses_reply import ResponseWriter
+from sessiond.http.formats.responses_tools import Toolbox
 from sessiond.http.history import Message
 from sessiond.http.request import (
     ChatRequest,
     Fields,
     Json,
     assembled,
-    function_tool,
     output_schema,
 )
 
@@ -27,18 +27,21 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     items = [{"role": "user", "content": given}] if isinstance(given, str) else given
     if not isinstance(items, list):
         raise errors.invalid("input", "must be a string or a list of items")
-    messages, referred_id = _messages(items)
+    sender = codex.sender(headers)
+    tools = Toolbox(may_leave_out=codex.UNASKED_TOOLS if sender else ())
+    tools.add(fields.take("tools", list) or [], "tools")
+    messages, referred_id = _messages(items, tools, sender)
     if said := fields.take("instructions", str):
         messages.insert(0, {"role": "system", "content": said})
-    tools = [_tool(each, f"tools[{i}]") for i, each in enumerate(fields.take("tools", list) or ())]
     fields.only("background", False)
     fields.take("truncation", str)  # A thread that is too long is compacted either way.
+    fields.take("context_management", list)
     for wanted in fields.take("include", list) or ():
         if wanted not in _NEVER_PRESENT:
             raise errors.unsupported("include", repr(wanted))
     reasoning = Fields(fields.take("reasoning", dict) or {}, "reasoning")
     text = Fields(fields.take("text", dict) or {}, "text")
-    text.only("verbosity", "medium")
+    warnings = [*tools.warnings, *text.wish("verbosity", "medium")]
     shape = Fields(text.take("format", dict) or {}, "text.format")
     options: dict[str, tuple[str, object]] = {
         "reasoning_effort": ("reasoning.effort", reasoning.take("effort", str)),
@@ -46,15 +49,18 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
             "text.format",
             output_schema(shape.take("type", str), shape, "text.format"),
         ),
-        **{
-            name: (name, fields.take(name, object)) for name in ("max_output_tokens", "tool_choice")
-        },
+        "max_output_tokens": ("max_output_tokens", fields.take("max_output_tokens", object)),
+        "tool_choice": ("tool_choice", tools.choice(fields.take("tool_choice", object))),
     }
     previous_id, conversation = fields.take("previous_response_id", str), _conversation(fields)
     if previous_id and conversation:
         raise errors.invalid("conversation", "cannot go with `previous_response_id`", "Send one.")
     ids = {"previous_id": previous_id or referred_id, "conversation": conversation}
-    return assembled(fields, headers, messages, tools, options, **ids), ResponseWriter(body)
+    is_side = bool(sender and sender.is_side)
+    request = assembled(
+        fields, headers, messages, tools.functions, options, warnings, is_side, **ids
+    )
+    return request, ResponseWriter(body, tools)
 
 
 def _conversation(fields: Fields) -> str | None:
@@ -63,7 +69,9 @@ def _conversation(fields: Fields) -> str | None:
     return Fields(given, "conversation").need("id", str)
 
 
-def _messages(items: list[object]) -> tuple[list[Message], str | None]:
+def _messages(
+    items: list[object], tools: Toolbox, sender: codex.Sender | None
+) -> tuple[list[Message], str | None]:
     """Read the items as messages. A reference to an output item stands for all up to its reply.
 
     So also return the id of the last response that is referred to.
@@ -76,23 +84,28 @@ def _messages(items: list[object]) -> tuple[list[Message], str | None]:
         match item.take("type", str) or ("message" if role else "item_reference"):
             case "message":
                 role = content.role(role, where)
-                said = content.read(
-                    item.take("content", object), f"{where}.content", role != "system"
-                )
-                messages.append({"role": role, "content": said})
+                parts = item.take("content", object)
+                said = content.read(parts, f"{where}.content", role != "system")
+                if sender and role == "user":
+                    sender.add(messages, content.parts(parts, f"{where}.content"))
+                else:
+                    messages.append({"role": role, "content": said})
                 if role == "tool":
                     raise errors.unsupported(where, "the role 'tool'", "Use function_call_output.")
-            case "function_call":
-                function = {
-                    "name": item.need("name", str),
-                    "arguments": item.need("arguments", str),
-                }
-                call = {"id": item.need("call_id", str), "function": function}
+            case "function_call" | "custom_tool_call" | "tool_search_call" as kind:
+                call = tools.read_call(kind, item)
                 messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
-            case "function_call_output":
+            case "function_call_output" | "custom_tool_call_output":
                 said = content.read(item.take("output", object), f"{where}.output")
                 call_id = item.need("call_id", str)
                 messages.append({"role": "tool", "content": said, "tool_call_id": call_id})
+            case "tool_search_output":
+                names = tools.add(item.need("tools", list), f"{where}.tools")
+                said = f"You can now call: {', '.join(names)}." if names else "No tool was found."
+                call_id = item.need("call_id", str)
+                messages.append({"role": "tool", "content": said, "tool_call_id": call_id})
+            case "additional_tools":
+                tools.add(item.need("tools", list), f"{where}.tools")
             case "item_reference":
                 if not (found := _ITEM_ID.fullmatch(item.need("id", str))):
                     raise errors.invalid(f"{where}.id", "is not the id of an output item")
@@ -103,9 +116,3 @@ def _messages(items: list[object]) -> tuple[list[Message], str | None]:
             case kind:
                 raise errors.unsupported(where, f"the type {kind!r}")
     return messages, referred_id
-
-
-def _tool(given: object, where: str) -> Json:
-    tool = Fields(given, where)
-    tool.only("type", "function")
-    return function_tool(tool)

@@ -22,8 +22,15 @@ def text_of(message: Message) -> str:
 
 
 def digest(message: Message) -> str:
-    """Digest what a message says. Spacing at its ends and in its calls' JSON does not count."""
-    said = [message["role"], text_of(message).strip(), message.get("tool_call_id") or ""]
+    """Digest what a message says. Spacing at its ends and in its calls' JSON does not count.
+
+    Nor do the words beside a call, which some clients drop, or reasoning that they put in its text.
+    """
+    text = "" if message.get("tool_calls") else text_of(message).strip()
+    if text.startswith("<think>") and message["role"] == "assistant":
+        _, is_closed, after = text.partition("</think>")
+        text = after.lstrip() if is_closed else text
+    said = [message["role"], text, message.get("tool_call_id") or ""]
     if isinstance(parts := message.get("content"), list):
         said += attachments.payloads(parts)
     for call in message.get("tool_calls", ()):

@@ -45,7 +45,8 @@ def application(daemon: Daemon) -> ASGIApp:
         raise not_served(scope)
 
     rpc = WebSocketRoute("/rpc", partial(websocket.serve, daemon))
-    router = Router([*routes, rpc], redirect_slashes=False, default=refuse)
+    compact = Route("/v1/responses/compact", _refuse_to_compact, methods=["POST"])
+    router = Router([*routes, compact, rpc], redirect_slashes=False, default=refuse)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -113,6 +114,11 @@ class _OpenAi:
         async with caller.connected(self._daemon) as call:
             await models.target(call, _owner(http).app, http.path_params["name"])
         return json_response(models.described(call, http.path_params["name"]))
+
+
+async def _refuse_to_compact(http: Request) -> Response:
+    hint = "Send the whole history. Its thread is compacted when need be."
+    raise errors.refusal(404, "unknown_url", f"sessiond does not serve {http.url.path}.", hint)
 
 
 def _owner(http: Request) -> Owner:

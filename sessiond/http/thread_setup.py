@@ -29,14 +29,13 @@ async def opened(call: Caller, owner: Owner, hold: Hold, target: Target) -> str:
     if after_id or place.at_end:
         made = await call("thread/fork", thread_id=place.thread_id, message_id=after_id)
     else:
-        said = (text_of(each) for each in request.history.messages if each["role"] == "user")
         made = await call(
             "thread/create",
             **owner._asdict(),
             **target._asdict(),
             instructions=request.instructions or None,
             tools=request.tools,
-            title=title_of(next(said, "")) or None,
+            title=_title(hold),
             external_id=None if kind == "side" else request.name,
             memory=kind != "side",
             learn=kind == "chat",
@@ -48,6 +47,8 @@ async def update(call: Caller, hold: Hold, target: Target, stored: Stored) -> st
     """Change the settings that differ. Return what to tell the model of times that have changed."""
     request, thread = hold.request, stored.thread
     wanted = target._asdict() | _memory_settings(hold)
+    if not (thread.title or hold.place.parent):  # A conversation is made before its first words.
+        wanted["title"] = _title(hold)
     changed_times = instructions.changed_times(thread.instructions or "", request.instructions)
     if changed_times is None:
         wanted["instructions"] = request.instructions or None
@@ -61,6 +62,11 @@ async def update(call: Caller, hold: Hold, target: Target, stored: Stored) -> st
     if changes:
         await call("thread/update", thread_id=thread.id, **changes)
     return changed_times or None
+
+
+def _title(hold: Hold) -> str | None:
+    said = (text_of(each) for each in hold.request.history.messages if each["role"] == "user")
+    return title_of(next(said, "")) or None
 
 
 def _memory_settings(hold: Hold) -> Json:

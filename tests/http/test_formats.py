@@ -1,5 +1,7 @@
 """OpenAI's two formats, through its own SDK."""
 
+import json
+
 import openai
 import pydantic
 import pytest
@@ -121,6 +123,7 @@ def test_a_conversation_is_a_thread_that_takes_only_new_input(web, provider):
     for text in ("yes", "yes"):
         web.sdk.responses.create(model="default", input=text, conversation=made.id)
     assert web.rpc.on(made.id).texts() == ["yes", "reply 1", "yes", "reply 2"]
+    assert web.threads()[0]["title"] == "yes"
 
 
 def test_images_reach_the_model_from_messages_and_results(web, provider):
@@ -225,3 +228,107 @@ def test_a_stream_that_the_provider_begins_again_goes_on_or_fails_but_never_repe
     assert "".join(streamed("The sky is blue.")) == "The sky is blue."
     with pytest.raises(openai.APIError, match="broke off"):
         list(streamed("It is blue."))
+
+
+def answering(item, text):
+    return {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": text}
+
+
+def offered(provider):
+    return {tool["function"]["name"]: tool["function"] for tool in provider.last()["tools"]}
+
+
+def from_codex(thread="t1", **turn):
+    described = json.dumps({"request_kind": "turn"} | turn)
+    return {"x-codex-turn-metadata": described, "session-id": "s", "thread-id": thread}
+
+
+def test_custom_tools_and_namespaces_are_functions_to_the_model(web, provider):
+    grammar = {"type": "grammar", "syntax": "regex", "definition": "[a-z]+"}
+    patch = {"type": "custom", "name": "patch", "format": grammar}
+    sky = {"type": "namespace", "name": "sky", "description": "Above.", "tools": [FLAT_WEATHER]}
+    provider.script(use(("patch", {"input": "a\nb"}), ("sky__weather", {"city": "Oslo"})))
+    items = [{"type": "additional_tools", "role": "developer", "tools": [sky]}, user("Go")]
+    given = {"tools": [patch], "tool_choice": {"type": "custom", "name": "patch"}}
+    with web.sdk.responses.stream(model="default", input=items, **given) as stream:
+        assert "response.custom_tool_call_input.delta" in [event.type for event in stream]
+        custom, spaced = (each.to_dict() for each in stream.get_final_response().output)
+    assert (custom["type"], custom["input"]) == ("custom_tool_call", "a\nb")
+    assert (spaced["namespace"], spaced["name"]) == ("sky", "weather")
+    assert "[a-z]+" in str(offered(provider)["patch"])
+    assert offered(provider)["sky__weather"]["description"].startswith("Above.")
+    assert provider.last()["tool_choice"]["function"]["name"] == "patch"
+    items += [custom, spaced, answering(custom, "done"), answering(spaced, "wet")]
+    thread = web.rpc.on(web.respond(items, tools=[patch]).headers["x-sessiond-thread"])
+    assert (thread.texts(), len(web.threads())) == (["Go", "", "done", "wet", "reply 1"], 1)
+    twice = web.respond("Go", tools=[sky, FLAT_WEATHER | {"name": "sky__weather"}])
+    assert twice.json()["error"]["param"] == "tools[1]"
+
+
+def test_what_a_clients_tool_search_finds_is_offered(web, provider):
+    search = {
+        "type": "tool_search",
+        "execution": "client",
+        "parameters": FLAT_WEATHER["parameters"],
+    }
+    provider.script(use(("tool_search", {"city": "Oslo"})))
+    (asked,) = web.respond("Go", tools=[search]).json()["output"]
+    assert (asked["type"], asked["arguments"]) == ("tool_search_call", {"city": "Oslo"})
+    found = {"type": "tool_search_output", "call_id": asked["call_id"], "tools": [FLAT_WEATHER]}
+    web.respond([user("Go"), asked, found], tools=[search])
+    assert said(provider.last()) == ["Go", "", "You can now call: weather."]
+    assert ("weather" in offered(provider), len(web.threads())) == (True, 1)
+
+
+def test_a_wish_that_is_not_met_gets_a_warning(web, provider):
+    chat = web.complete([user("Hi")], verbosity="low", reasoning={"effort": "low"})
+    assert chat.json()["sessiond_warnings"] == ["`verbosity` has no effect here."]
+    assert provider.last()["reasoning_effort"] == "low"
+    codex = web.respond(
+        "Hi", from_codex(), tools=[{"type": "web_search"}], text={"verbosity": "low"}
+    )
+    first, second = codex.json()["sessiond_warnings"]
+    assert ("`web_search` was left out" in first, "`text.verbosity`" in second) == (True, True)
+    assert web.post("responses/compact").status_code == 404
+
+
+def test_only_codex_has_its_own_text_taken_out_of_the_users(web, provider):
+    context = user("<environment_context>\n<cwd>/x</cwd>\n</environment_context>")
+    items = [context, user("Hi"), assistant("reply 1"), user("<turn_aborted>x</turn_aborted>\nOn")]
+    web.respond(items[:2], from_codex())
+    web.respond(items, from_codex())
+    assert "<cwd>/x</cwd>" in provider.last()["messages"][0]["content"]
+    web.respond([user("Count")], from_codex("t2") | {"x-openai-subagent": "collab_spawn"})
+    web.respond(items[:2])
+    web.respond("Sum it up", from_codex("t3", thread_source="thread_title"))
+    threads = [web.rpc.on(each["thread_id"]) for each in web.threads()]
+    words = [[m["text"] for m in each.messages() if m["role"] == "user"] for each in threads]
+    assert words[:3] == [["Hi", "On"], [], [context["content"], "Hi"]]
+    assert (threads[0]("thread/get")["title"], threads[3]("thread/get")["archived"]) == ("Hi", True)
+
+
+def test_codex_compacts_in_the_middle_of_a_turn_and_keeps_its_thread(web, provider):
+    provider.script(use(("weather", {})))
+    (asked,) = web.respond("Go", from_codex(), tools=[FLAT_WEATHER]).json()["output"]
+    items = [user("Go"), asked, answering(asked, "wet"), user("Hand over.")]
+    web.respond(items, from_codex(request_kind="compaction"))
+    summary = user("Another language model started to solve this problem. It is wet.")
+    web.respond([user("Go"), summary], from_codex())
+    (thread,) = web.threads()
+    stored = web.rpc.on(thread["thread_id"]).messages()
+    assert [m["text"] for m in stored if m["role"] in ("user", "tool")] == ["Go", "wet"]
+    assert stored[-1]["text"] == "reply 2"
+
+
+def test_a_reply_is_known_without_the_words_by_its_call_or_with_its_reasoning(web, provider):
+    provider.script(say("One moment.", call("weather", {}), finish="tool_calls"), "Rain")
+    chat = web.chat(tools=[WEATHER])
+    asked = chat.send("Weather?")
+    del asked["content"]
+    answer = chat.send(
+        {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": "wet"}
+    )
+    answer["content"] = "<think>\nHm.\n</think>\n\nRain"
+    chat.send("Thanks")
+    assert chat.thread.texts() == ["Weather?", "One moment.", "wet", "Rain", "Thanks", "reply 1"]
+    assert len(web.threads()) == 1

@@ -10,7 +10,6 @@ from tests.interop.weather import ANSWERS, QUESTIONS, STORED, asking, steps
 from tests.support.provider import delta, say
 
 APPS = Path(__file__).parent / "apps"
-THINKING = (delta(reasoning_content="Rome is next."), "Let me look.")
 
 
 def run(outside, app, *modes):
@@ -28,7 +27,7 @@ def run(outside, app, *modes):
     ],
 )
 def test_a_conversation_with_tools(outside, provider, the_thread, app, mode):
-    provider.script(*steps(*THINKING))
+    provider.script(*steps())
     assert run(outside, app, mode) == ANSWERS
     assert the_thread() == STORED
 
@@ -57,7 +56,7 @@ def test_the_output_tool_of_pydantic_ai(outside, provider, the_thread, mode):
 @pytest.mark.parametrize("mode", ["chat", "responses"])
 def test_the_ai_sdk(outside, provider, the_thread, mode):
     (outside.home / "node_modules").symlink_to(outside.installed("ai") / "node_modules")
-    provider.script(*steps(*THINKING))
+    provider.script(*steps())
     app = shutil.copy(APPS / "on_ai.mjs", outside.home)
     assert outside.run("node", app, mode, *QUESTIONS).splitlines() == ANSWERS
     assert the_thread() == STORED
@@ -66,18 +65,20 @@ def test_the_ai_sdk(outside, provider, the_thread, mode):
 @pytest.mark.parametrize("suite", ["openai-chat", "open-responses"])
 def test_llm_comply(outside, provider, process, suite):
     def answer(request):
-        if "tools" in request and request.get("tool_choice") == "required":
+        if request.get("tool_choice") == "required":
             return asking("get_weather", {"location": "San Francisco"})
-        return say(delta(reasoning_content="That is easy."), "Hello.")
+        # The suite does not know OpenAI's names for the events of streamed reasoning.
+        thought = [delta(reasoning_content="Easy.")] if "reasoning_effort" in request else []
+        return say(*thought, "Hello.", usage={"prompt_tokens": 9, "completion_tokens": 4})
 
     provider.defaults["big"] = answer
     process.reload(agents={"o3": {"model": "lab/big"}})  # It tries reasoning only on such names.
     given = ["--format", suite, "-u", outside.url, "-k", outside.web.token, "-m", "o3", "--json"]
     report = json.loads(outside.run(outside.root / "bin/llm-comply", *given, check=False))
-    print(report["summary"])
+    print(report["summary"], *(each for each in report["results"] if "errors" in each), sep="\n")
     results = {each["id"]: each for each in report["results"]}
     assert [each for each in results.values() if each["status"] != "passed"] == []
-    # sessiond compacts by itself, and does not serve /v1/responses/compact.
+    # sessiond does not serve /v1/responses/compact, or count reasoning tokens apart.
     warned = {name: each["warnings"] for name, each in results.items() if "warnings" in each}
-    assert warned.keys() <= {"compact-response"}, warned
+    assert warned.keys() <= {"compact-response", "chat-reasoning-summary"}, warned
     assert len(results) == {"openai-chat": 9, "open-responses": 13}[suite]

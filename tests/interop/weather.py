@@ -1,6 +1,6 @@
 """The conversation that most of the programs hold: three questions, two of which need a tool."""
 
-from tests.support.provider import call, say
+from tests.support.provider import call, delta, say
 
 QUESTIONS = ["What is the weather in Oslo?", "And in Rome?", "Which is better for a walk?"]
 ANSWERS = ["It rains in Oslo.", "Rome is wet too.", "Neither is."]
@@ -22,8 +22,10 @@ def asking(name, arguments, *before):
     return say(*before, call(name, arguments), finish="tool_calls")
 
 
-def steps(*before):
-    """The model's replies, in pieces. `before` comes ahead of its second call."""
-    first, second, third = (say(text[:5], text[5:]) for text in ANSWERS)
-    oslo, rome = asking("weather", {"city": "Oslo"}), asking("weather", {"city": "Rome"}, *before)
-    return [oslo, first, rome, second, third]
+def steps():
+    """The model's replies, in pieces. On the second question it also reasons, and talks first."""
+    first, second, third = ([text[:5], text[5:]] for text in ANSWERS)
+    thought = delta(reasoning_content="Rome is next.")
+    oslo = asking("weather", {"city": "Oslo"})
+    rome = asking("weather", {"city": "Rome"}, thought, "Let me look.")
+    return [oslo, say(*first), rome, say(thought, *second), say(*third)]

@@ -23,7 +23,8 @@ _SUMMARY = "Another language model started to solve this problem"
 class Sender(NamedTuple):
     """Codex, as its headers describe one request."""
 
-    is_side: bool
+    kind: object
+    """Any but `turn` is a call about the session, such as `compaction`."""
     is_sub_agent: bool
 
     def add(self, messages: list[Message], parts: list[Json]) -> None:
@@ -47,6 +48,17 @@ class Sender(NamedTuple):
         else:
             messages.append({"role": "user", "content": said})
 
+    def finish(self, messages: list[Message]) -> bool:
+        """Settle the last of the messages. Return whether the request is a side call.
+
+        A compaction in the middle of a turn brings results that its thread must not miss.
+        """
+        spoken = [each["role"] for each in messages if each["role"] != "system"]
+        brings_results = self.kind != "turn" and spoken[-2:] == ["tool", "user"]
+        if messages and (brings_results or not spoken):
+            messages[-1] = _notice(text_of(messages[-1]))
+        return self.kind != "turn" and not brings_results
+
 
 def sender(headers: Mapping[str, str]) -> Sender | None:
     """Return None for any other client."""
@@ -55,8 +67,9 @@ def sender(headers: Mapping[str, str]) -> Sender | None:
         return None
     kind = None
     with suppress(ValueError, RecursionError, AttributeError):
-        kind = json.loads(described or "{}").get("request_kind")
-    return Sender(kind not in (None, "turn"), "x-openai-subagent" in headers)
+        turn = json.loads(described or "{}")
+        kind = "title" if turn.get("thread_source") == "thread_title" else turn.get("request_kind")
+    return Sender(kind or "turn", "x-openai-subagent" in headers)
 
 
 def _notice(text: str) -> Message:

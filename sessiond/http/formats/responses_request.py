@@ -31,6 +31,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     tools = Toolbox(may_leave_out=codex.UNASKED_TOOLS if sender else ())
     tools.add(fields.take("tools", list) or [], "tools")
     messages, referred_id = _messages(items, tools, sender)
+    is_side = bool(sender and sender.finish(messages))
     if said := fields.take("instructions", str):
         messages.insert(0, {"role": "system", "content": said})
     fields.only("background", False)
@@ -56,7 +57,6 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     if previous_id and conversation:
         raise errors.invalid("conversation", "cannot go with `previous_response_id`", "Send one.")
     ids = {"previous_id": previous_id or referred_id, "conversation": conversation}
-    is_side = bool(sender and sender.is_side)
     request = assembled(
         fields, headers, messages, tools.functions, options, warnings, is_side, **ids
     )

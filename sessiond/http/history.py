@@ -22,13 +22,20 @@ def text_of(message: Message) -> str:
 
 
 def digest(message: Message) -> str:
-    """Digest what a message says. Spacing at its ends and in its calls' JSON does not count."""
-    content = message["content"]
-    if not isinstance(content, str):
-        content = "\0".join([attachments.text_of(content).strip(), *attachments.payloads(content)])
-    said = f"{message['role']}\0{content.strip()}\0{message.get('tool_call_id', '')}"
+    """Digest what a message says. Spacing at its ends and in its calls' JSON does not count.
+
+    Nor do the words beside a call, which some clients drop, or reasoning that they put in its text.
+    """
+    role, content = message["role"], message["content"]
     if calls := message.get("tool_calls"):
-        said += "".join(map(_call, calls))
+        said = "".join(map(_call, calls))
+    elif isinstance(content, str):
+        said = content.strip()
+    else:
+        said = "\0".join([attachments.text_of(content).strip(), *attachments.payloads(content)])
+    if role == "assistant" and said.startswith("<think>") and "</think>" in said:
+        said = said.partition("</think>")[2].lstrip()
+    said = f"{role}\0{said}\0{message.get('tool_call_id', '')}"
     return sha256(said.encode()).hexdigest()[:DIGEST_CHARS]
 
 

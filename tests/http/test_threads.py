@@ -123,6 +123,11 @@ def test_a_session_header_decides(web, provider):
     assert nameless.thread.id != by_id.thread.id
 
 
+def test_a_first_message_that_comes_again_with_a_second_is_sent_once(web, provider):
+    web.chat(headers={"x-session-id": "trip"}).talk("one").cut(1).talk("two")
+    assert said(provider.last()) == ["one", "…", "two"]
+
+
 def test_a_token_reaches_no_others_thread_or_response(web, provider):
     mine = web.chat(headers={"x-session-id": "trip"}).talk("A secret plan " * 10)
     first = web.respond("Another secret " * 10).json()

@@ -76,6 +76,8 @@ async def _forget(caller: Caller, memory_id: str) -> str:
         await caller.memory_service.get(memory_id, caller.thread.viewer),
         _requests(caller),
     )
+    if caller.thread.scope not in (None, memory.scope) and not caller.thread.learn:
+        raise ToolError("This conversation cannot change the memories outside its project.")
     if _has_read_outside(caller) and not any(_shared(memory.text, each) for each in requests):
         raise ToolError("The user has not named this memory. Ask them to say what to forget.")
     # The request to forget repeats the fact, and so will the reply.

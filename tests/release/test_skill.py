@@ -1,28 +1,70 @@
-"""The skill follows its format, and its commands do what it says."""
+"""The skill and the plugin follow their formats, and their commands do what they say."""
 
 import json
 import re
 import shlex
+import sys
 
+import pytest
+
+from sessiond.core.version import __version__
 from tests.support.daemons import ROOT
 from tests.support.provider import Failure, say, use
 from tests.support.samples import text_of, user
 
-SKILL = ROOT / "skills" / "sessiond" / "SKILL.md"
+SKILL = ROOT / ".agents" / "skills" / "sessiond" / "SKILL.md"
+SUBAGENT = ROOT / "agents" / "browser.md"
+PLUGIN = json.loads((ROOT / ".claude-plugin" / "plugin.json").read_text())
+
+
+def commands_of(page):
+    return "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).splitlines()
+
+
+def front_matter(page):
+    start, front, _ = page.read_text().split("---\n", 2)
+    assert not start
+    return dict(line.split(": ") for line in front.splitlines())  # A second ": " needs quotes.
 
 
 def test_the_skill_has_the_agentskills_layout():
-    start, front, body = SKILL.read_text().split("---\n", 2)
-    fields = dict(line.split(": ") for line in front.splitlines())  # A second ": " needs quotes.
-    assert not start and fields.keys() == {"name", "description", "compatibility"}
-    assert fields["name"] == SKILL.parent.name and body.count("\n") < 500
+    fields = front_matter(SKILL)
+    assert fields.keys() == {"name", "description", "compatibility"}
+    assert fields["name"] == SKILL.parent.name and SKILL.read_text().count("\n") < 500
     assert len(fields["description"]) <= 1024 and len(fields["compatibility"]) <= 500
 
 
-def test_the_skills_commands_run(daemon, provider, sessiond):
+def test_the_plugin_has_the_one_skill_and_the_subagent():
+    assert list((ROOT / PLUGIN["skills"]).glob("*/SKILL.md")) == [SKILL]
+    assert not (ROOT / "skills").exists(), "The host would load that folder as well."
+    assert PLUGIN["version"] == __version__
+    fields = front_matter(SUBAGENT)
+    assert (fields["name"], fields["tools"]) == (SUBAGENT.stem, "Bash") and fields["description"]
+
+
+async def test_the_plugins_mcp_server_answers(daemon, rpc):
+    from mcp import Client, StdioServerParameters  # It is slow to import.
+
+    rpc("memory/add", text="Keeps bees")
+    (server,) = PLUGIN["mcpServers"].values()
+    arguments = ["-m", server["command"], *server["args"]]
+    started = StdioServerParameters(command=sys.executable, args=arguments, env=daemon.env)
+    async with Client(started) as host:
+        assert "Keeps bees" in str(await host.call_tool("recall", {"query": "bees"}))
+
+
+@pytest.mark.parametrize("page", [SKILL, SUBAGENT], ids=["skill", "subagent"])
+def test_the_browse_command_exists_as_it_is_written(sessiond, page):
+    (line,) = [each for each in commands_of(page) if " browse " in each]
+    assert "--goal" in sessiond(*shlex.split(line)[1:], "--help").out
+
+
+def test_the_skills_commands_run(daemon, provider, sessiond, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("Ship on Friday")
     rpc = daemon.start(decisions={"api": "rule"})
     rpc.thread().append([user("We chose a retry policy with backoff")])
-    lines = "".join(re.findall(r"```sh\n(.*?)```", SKILL.read_text(), re.DOTALL)).splitlines()
+    lines = [each for each in commands_of(SKILL) if " browse " not in each]
     known, printed = {}, {}
     for line in lines:
         piped, _, command = line.rpartition(" | ")
@@ -37,6 +79,7 @@ def test_the_skills_commands_run(daemon, provider, sessiond):
             if found := re.search(rf'"{name}_id": "(\w+)"', out):
                 known[f"${name.upper()}"] = found[1]
     assert "backoff" in printed["search retry backoff"]["hits"][0]["text"] in printed["thread tail"]
+    assert printed['search "retry policy"']["hits"] and "Friday" in str(provider.requests()[0])
     assert printed["memory recall"]["hits"][0]["relevant"]
     assert printed["memory search"]["memories"] and not rpc("memory/list")["memories"]
     assert printed["ask --json"]["status"] == "completed" and "a - b" in text_of(provider.last())

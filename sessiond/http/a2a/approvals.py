@@ -32,7 +32,7 @@ def question(approval: Json) -> list[Part]:
     """Ask in words and as data. A result that the guard holds back is not shown."""
     name, arguments = approval["name"], jsontext.dumps(approval["arguments"])
     text = f"May the tool {name} run with {arguments}?"
-    if (approval["verdict"] or {}).get("rail") == "guard":
+    if approval["output"] is not None:
         text = f"The guard held back the result of {name} with {arguments}. May the model read it?"
     data = {key: approval[key] for key in ("approval_id", "name", "expires_at")}
     return [Part(text=f"{text} {_HOW}"), new_data_part(data | {"arguments": arguments})]

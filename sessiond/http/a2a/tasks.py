@@ -48,7 +48,7 @@ class TaskReader:
         self._call = call
         self._context = context
         self._id = task_id
-        self._ids = {"task_id": task_id, "context_id": context.id}
+        self._ids: Json = {"task_id": task_id, "context_id": context.id}
         self._sent: list[str] = []
         """The text of the artifact, as the client has it."""
         self._next: tuple[str | None, int] | None = None

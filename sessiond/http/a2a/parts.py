@@ -81,7 +81,7 @@ def _part(part: Part, place: str) -> Json:
             return {"type": "text", "text": part.text}
         case "data":
             return {"type": "text", "text": jsontext.dumps(data_of(part))}
-        case "raw":
+        case "raw" if part.raw:
             url = f"data:{media_type};base64,{base64.b64encode(part.raw).decode()}"
             if is_image:
                 return {"type": "image_url", "image_url": {"url": url}}
@@ -92,7 +92,7 @@ def _part(part: Part, place: str) -> Json:
             raise ContentTypeNotSupportedError(
                 f"sessiond does not fetch the `url` in `{place}`. Send the file's bytes as `raw`."
             )
-    raise InvalidParamsError(f"`{place}` is empty. Give it `text`, `data`, `raw` or `url`.")
+    raise InvalidParamsError(f"`{place}` is empty. Give it `text`, `data`, `url` or `raw` in base64.")
 
 
 def _bare(media_type: str) -> str:

@@ -1,5 +1,6 @@
 """A chat-completions server that costs next to nothing: it parses no request, and always streams
-the same twenty chunks. It prints its port, then the size of each request, and ends with its input.
+the same twenty chunks, after a tool call if the request asks for one. It prints its port, then the
+size of each request that gets those chunks, and ends with its input.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import sys
 from contextlib import contextmanager
 
 PIECES = [f"chunk {number:02} of a reply, " for number in range(20)]
+LOOK_UP, FOUND = "LOOK THIS UP", "FOUND IT"
 
 
 def _event(choices, **more):
@@ -16,17 +18,25 @@ def _event(choices, **more):
     return f"data: {json.dumps(chunk | {'choices': choices} | more)}\n\n".encode()
 
 
-_EVENTS = [
-    *(_event([{"index": 0, "delta": {"role": "assistant", "content": p}}]) for p in PIECES),
-    _event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
-    + _event([], usage={"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2})
-    + b"data: [DONE]\n\n",
-]
-_WRITES = [
-    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
-    *(b"%x\r\n%s\r\n" % (len(event), event) for event in _EVENTS),
-    b"0\r\n\r\n",
-]
+def _writes(deltas, finish):
+    events = [
+        *(_event([{"index": 0, "delta": {"role": "assistant", **each}}]) for each in deltas),
+        _event([{"index": 0, "delta": {}, "finish_reason": finish}])
+        + _event([], usage={"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2})
+        + b"data: [DONE]\n\n",
+    ]
+    return [
+        b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
+        *(b"%x\r\n%s\r\n" % (len(event), event) for event in events),
+        b"0\r\n\r\n",
+    ]
+
+
+_LOOK = {"name": "look", "arguments": '{"word": "harbour"}'}
+_CALL = {"index": 0, "id": "call_1", "type": "function", "function": _LOOK}
+_TEXT_WRITES = _writes([{"content": piece} for piece in PIECES], "stop")
+_CALL_WRITES = _writes([{"tool_calls": [_CALL]}], "tool_calls")
+_TAIL_BYTES = 8192
 
 
 @contextmanager
@@ -42,9 +52,11 @@ async def _serve(reader, writer):
         while True:
             lines = (await reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()
             (size,) = (int(line[15:]) for line in lines if line.startswith("content-length:"))
-            await reader.readexactly(size)
-            print(size, flush=True)
-            for data in _WRITES:
+            tail = (await reader.readexactly(size))[-_TAIL_BYTES:]
+            calls = LOOK_UP.encode() in tail and FOUND.encode() not in tail
+            if not calls:
+                print(size, flush=True)
+            for data in _CALL_WRITES if calls else _TEXT_WRITES:
                 writer.write(data)
     except (EOFError, ConnectionError):
         writer.close()

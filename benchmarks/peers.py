@@ -2,9 +2,9 @@
 
     PYTHON benchmarks/peers.py NAME URL FOLDER
 
-It prints a line when it is ready. Each line of input is then a job, {history, request}: a new
-thread is given that history and takes one turn. The answer has its milliseconds, its text, and how
-many messages are kept after it.
+It prints a line when it is ready. Each line of input is then a job, {history, request, has_tool}: a
+new thread is given that history and takes one turn. The answer has its milliseconds, its text, and
+how many messages are kept after it.
 """
 
 import asyncio
@@ -15,15 +15,22 @@ import sys
 import time
 
 
+async def look(word: str) -> str:
+    """Look a word up."""
+    return "FOUND IT"
+
+
 async def pydantic_ai(url, database):
     """It stores nothing, so its history is a list in memory."""
     import pydantic_ai as ai
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    agent = ai.Agent(OpenAIChatModel("big", provider=OpenAIProvider(base_url=url, api_key="none")))
+    model = OpenAIChatModel("big", provider=OpenAIProvider(base_url=url, api_key="none"))
+    both = ai.Agent(model), ai.Agent(model, tools=[look])
 
-    async def thread(name, history):
+    async def thread(name, history, has_tool):
+        agent = both[has_tool]
         past = [
             ai.ModelRequest([ai.UserPromptPart(message["content"])])
             if message["role"] == "user"
@@ -50,10 +57,12 @@ async def openai_agents(url, database):
     from openai import AsyncOpenAI
 
     model = agents.OpenAIChatCompletionsModel("big", AsyncOpenAI(base_url=url, api_key="none"))
-    agent = agents.Agent(name="peer", model=model)
+    both = [
+        agents.Agent(name="peer", model=model, tools=t) for t in ([], [agents.function_tool(look)])
+    ]
 
-    async def thread(name, history):
-        session = agents.SQLiteSession(name, database)
+    async def thread(name, history, has_tool):
+        agent, session = both[has_tool], agents.SQLiteSession(name, database)
         await session.add_items(history)
 
         async def turn(request):
@@ -61,7 +70,7 @@ async def openai_agents(url, database):
             return [
                 event.data.delta
                 async for event in events
-                if event.type == "raw_response_event" and hasattr(event.data, "delta")
+                if event.type == "raw_response_event" and event.data.type.endswith("text.delta")
             ]
 
         async def kept():
@@ -77,24 +86,32 @@ async def langgraph(url, database):
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
     from langgraph.graph import MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
 
     chat = ChatOpenAI(model="big", base_url=url, api_key="none", use_responses_api=False)
 
-    async def answer(state):
-        return {"messages": await chat.ainvoke(state["messages"])}
-
     saver = AsyncSqliteSaver(await aiosqlite.connect(database))
-    graph = (
-        StateGraph(MessagesState).add_sequence([answer]).set_entry_point("answer").compile(saver)
-    )
 
-    async def thread(name, history):
+    def built(model, tools):
+        async def answer(state):
+            return {"messages": await model.ainvoke(state["messages"])}
+
+        graph = StateGraph(MessagesState).add_sequence([answer]).set_entry_point("answer")
+        if tools:
+            graph.add_node("tools", ToolNode(tools)).add_edge("tools", "answer")
+            graph.add_conditional_edges("answer", tools_condition)
+        return graph.compile(saver)
+
+    both = built(chat, []), built(chat.bind_tools([look]), [look])
+
+    async def thread(name, history, has_tool):
+        graph = both[has_tool]
         place = {"configurable": {"thread_id": name}}
         await graph.aupdate_state(place, {"messages": history}, as_node="answer")
 
         async def turn(request):
             chunks = graph.astream({"messages": request}, place, stream_mode="messages")
-            return [chunk.content async for chunk, _ in chunks]
+            return [chunk.content async for chunk, _ in chunks if chunk.type != "tool"]
 
         async def kept():
             return len((await graph.aget_state(place)).values["messages"])
@@ -105,7 +122,7 @@ async def langgraph(url, database):
 
 
 async def minimal(url, database):
-    """The least that httpx, SQLAlchemy and aiosqlite can do: one request and two synced rows."""
+    """The least that httpx, SQLAlchemy and aiosqlite can do: requests, and synced rows."""
     import httpx
     from sqlalchemy import text
     from sqlalchemy.ext.asyncio import create_async_engine
@@ -116,7 +133,7 @@ async def minimal(url, database):
         await db.exec_driver_sql(setup)
     insert = text("INSERT INTO log VALUES (:thread, :message)")
 
-    async def thread(name, history):
+    async def thread(name, history, has_tool):
         encoded = []
 
         async def store(*messages):
@@ -127,13 +144,21 @@ async def minimal(url, database):
 
         async def turn(request):
             await store({"role": "user", "content": request})
-            body, pieces = b'{"stream":true,"messages":[' + b",".join(encoded) + b"]}", []
+            while calls := (deltas := await ask())[0].get("tool_calls"):
+                await store({"role": "assistant", "tool_calls": calls})
+                found = await look(**json.loads(calls[0]["function"]["arguments"]))
+                await store({"role": "tool", "content": found})
+            pieces = [delta.get("content", "") for delta in deltas]
+            await store({"role": "assistant", "content": "".join(pieces)})
+            return pieces
+
+        async def ask():
+            body, deltas = b'{"stream":true,"messages":[' + b",".join(encoded) + b"]}", []
             async with client.stream("POST", f"{url}/chat/completions", content=body) as response:
                 async for line in response.aiter_lines():
                     for choice in json.loads(line[5:])["choices"] if "{" in line else ():
-                        pieces.append(choice["delta"].get("content", ""))
-            await store({"role": "assistant", "content": "".join(pieces)})
-            return pieces
+                        deltas.append(choice["delta"])
+            return deltas
 
         async def kept():
             return await db.scalar(text("SELECT count(*) FROM log WHERE t = :t"), {"t": name})
@@ -144,6 +169,30 @@ async def minimal(url, database):
     return thread
 
 
+async def released(url, database):
+    """sessiond as it was released. Its client is on the path, and its daemon is running."""
+    from sessiond import AsyncClient
+
+    host = AsyncClient()
+
+    async def thread(name, history, has_tool):
+        made = await host.create_thread(identity=name, tools=[look] if has_tool else None)
+        await made.append(history)
+        while (await host.status()).pending_index:
+            await asyncio.sleep(0.05)
+
+        async def turn(request):
+            return [event.text async for event in made.send(request) if event.type == "text.delta"]
+
+        async def kept():
+            return (await made.get()).message_count
+
+        return turn, kept
+
+    return thread
+
+
+RELEASED = "sessiond at 955fe67"
 PEERS = {
     "pydantic-ai": pydantic_ai,
     "OpenAI Agents SDK": openai_agents,
@@ -153,11 +202,14 @@ PEERS = {
 
 
 async def main(name, url, folder):
-    thread, numbers = await PEERS[name](url, f"{folder}/{name}.db"), itertools.count()
+    thread, numbers = (
+        await (PEERS | {RELEASED: released})[name](url, f"{folder}/{name}.db"),
+        itertools.count(),
+    )
     gc.freeze()  # As the daemon does.
     print(flush=True)
     for job in map(json.loads, sys.stdin):
-        turn, kept = await thread(str(next(numbers)), job["history"])
+        turn, kept = await thread(str(next(numbers)), job["history"], job["has_tool"])
         gc.collect()
         started = time.perf_counter()
         pieces = await turn(job["request"])

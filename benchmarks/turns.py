@@ -6,7 +6,8 @@ A turn is timed at the Python client, from `send` to `turn.finished`, against a 
 answers at once. Each sample has a thread of its own, which was given the history just before. Each
 is checked: the whole history was sent, the whole reply streamed, and both messages stored. The
 hosts alternate sample by sample, so that a change in the machine's speed falls on all of them.
-FOLDER is as for benchmarks.recall.
+The first release is one of them, if git has it. An *agent's step* is a turn on 500 messages in
+which the model calls one of the app's tools, and then answers. FOLDER is as for benchmarks.recall.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import itertools
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -24,13 +26,15 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import instant_provider
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, RELEASED, look
 from benchmarks.rig import read_cases
 from sessiond import AsyncClient
+from tests.support import release
 from tests.support.daemons import DaemonProcess, clean_environment
 from tests.support.samples import assistant, prose, user
 
-SIZES = (10, 200, 2000)
+STEP = 500
+SIZES = (10, 200, 2000, STEP)
 WARM_UP, TIMED = 1, 8
 CHARS = 400
 REQUEST = prose(CHARS, seed="request")[:CHARS]
@@ -47,9 +51,14 @@ def history(size):
     return [(user, assistant)[n % 2](prose(CHARS, n)[:CHARS]) for n in range(size)]
 
 
-def check(provider, size, text, kept):
+def request_for(size):
+    return instant_provider.LOOK_UP if size == STEP else REQUEST
+
+
+def check(provider, size, text, kept, request):
     assert int(provider.stdout.readline()) > size * CHARS
-    assert (text, kept) == ("".join(instant_provider.PIECES), size + 2)
+    added = 4 if request == instant_provider.LOOK_UP else 2
+    assert (text, kept) == ("".join(instant_provider.PIECES), size + added)
 
 
 async def settle(host):
@@ -73,8 +82,10 @@ class Sessiond:
     async def sample(self, host, size):
         """Yields the time of each way of running."""
         thread = await self._seeded(host, size, "default")
+        yield "sessiond", await self._time(thread, size, request_for(size))
+        if size == STEP:
+            return
         self._used.append((thread.id, size + 4))
-        yield "sessiond", await self._time(thread, size)
         yield "sessiond, the next turn", await self._time(thread, size + 2)
         yield "with recall", await self._time(await self._seeded(host, size, "recall"), size)
         if self._case:
@@ -93,7 +104,9 @@ class Sessiond:
         identity = f"user{next(self._numbers)}"
         for messages in past:
             await (await host.create_thread(identity=identity)).append(messages)
-        thread = await host.create_thread(agent=agent, identity=identity)
+        thread = await host.create_thread(
+            agent=agent, identity=identity, tools=[look] if size == STEP else None
+        )
         await thread.append(history(size))
         await settle(host)
         return thread
@@ -104,19 +117,19 @@ class Sessiond:
         events = [event async for event in thread.send(request)]
         milliseconds = (time.perf_counter() - started) * 1000
         text = "".join(event.text for event in events if event.type == "text.delta")
-        check(self._provider, size, text, (await thread.get()).message_count)
+        check(self._provider, size, text, (await thread.get()).message_count, request)
         assert not events[-1].recall or events[-1].recall.outcome == "done"
         return milliseconds
 
 
 class Peer:
-    def __init__(self, name, python, provider, url, folder):
+    def __init__(self, name, python, provider, url, folder, **environment):
         self._name, self._provider = name, provider
         self._process = subprocess.Popen(
             [python, "-P", Path(__file__).with_name("peers.py"), name, url, folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=clean_environment(folder) | NO_TELEMETRY,
+            env=clean_environment(folder) | NO_TELEMETRY | environment,
             text=True,
         )
         self._process.stdout.readline()  # So that its imports disturb nobody's turn.
@@ -126,11 +139,25 @@ class Peer:
         self._process.communicate()
 
     async def sample(self, host, size):
-        job = {"history": history(size), "request": REQUEST}
+        job = {"history": history(size), "request": request_for(size), "has_tool": size == STEP}
         print(json.dumps(job), file=self._process.stdin, flush=True)
         milliseconds, text, kept = json.loads(self._process.stdout.readline())
-        check(self._provider, size, text, kept)
+        check(self._provider, size, text, kept, job["request"])
         yield self._name, milliseconds
+
+
+def the_release(stack, provider, url, data):
+    """Start the released daemon, and yield a peer that uses it. It needs the project's history."""
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    if not release.extract(home / "source"):
+        return
+    daemon, path = stack.enter_context(closing(DaemonProcess(home, url))), str(home / "source")
+    daemon.env["PYTHONPATH"] = path
+    if data:
+        daemon.env["TIKTOKEN_CACHE_DIR"] = str(data.absolute() / "tiktoken")
+    daemon.start(memory={"recall_each_turn_ms": 0})
+    peer = Peer(RELEASED, sys.executable, provider, url, home, PYTHONPATH=path)
+    yield stack.enter_context(closing(peer))
 
 
 async def main(peer_python, data, rounds, save):
@@ -140,7 +167,7 @@ async def main(peer_python, data, rounds, save):
         home = stack.enter_context(tempfile.TemporaryDirectory())
         provider, url = stack.enter_context(instant_provider.running())
         daemon = stack.enter_context(closing(DaemonProcess(home, url)))
-        hosts = [ours := Sessiond(daemon, provider, data)]
+        hosts = [ours := Sessiond(daemon, provider, data), *the_release(stack, provider, url, data)]
         for name in PEERS if peer_python else ():
             hosts.append(stack.enter_context(closing(Peer(name, peer_python, provider, url, home))))
         for size in SIZES * rounds:
@@ -150,11 +177,17 @@ async def main(peer_python, data, rounds, save):
                         timings = samples[name][size]
                         if number >= WARM_UP:
                             timings.append(taken)
-            samples["after a restart"][size] += (await ours.after_a_restart())[WARM_UP:]
-    medians = {name: {n: statistics.median(row[n]) for n in SIZES} for name, row in samples.items()}
-    print(f"{'median ms, by messages':<32}", *(f"{size:>8}" for size in SIZES))
+            if size != STEP:
+                samples["after a restart"][size] += (await ours.after_a_restart())[WARM_UP:]
+    medians = {
+        name: {size: statistics.median(each) for size, each in row.items()}
+        for name, row in samples.items()
+    }
+    headings = ("a step" if size == STEP else size for size in SIZES)
+    print(f"{'median ms, by messages':<32}", *(f"{each:>8}" for each in headings))
     for name, row in medians.items():
         print(f"{name:<32}", *(f"{median:8.1f}" for median in row.values()))
+        row.pop(STEP, None)
     if save:
         save.write_text(json.dumps(medians))
 

@@ -53,8 +53,9 @@ async def pydantic_ai(url, database):
 
 
 async def openai_agents(url, database):
-    import agents
     from openai import AsyncOpenAI
+
+    import agents
 
     model = agents.OpenAIChatCompletionsModel("big", AsyncOpenAI(base_url=url, api_key="none"))
     both = [

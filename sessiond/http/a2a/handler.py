@@ -1,8 +1,8 @@
 """A2A's operations, as the SDK's request handler. It keeps no state: the threads hold it all."""
 
 import logging
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 import anyio
@@ -36,7 +36,7 @@ class Handler(RequestHandler):
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        with _serving(params, context) as visit:
+        async with _serving(params, context) as visit:
             reader = await _accepted(visit, params)
             if params.configuration.return_immediately:
                 return await reader.read()
@@ -45,14 +45,14 @@ class Handler(RequestHandler):
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[types.Task | Update]:
-        with _serving(params, context) as visit:
+        async with _serving(params, context) as visit:
             async for update in (await _accepted(visit, params)).follow(ENDED_OR_ASKING):
                 yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[types.Task | Update]:
-        with _serving(params, context) as visit:
+        async with _serving(params, context) as visit:
             async for update in (await _reader(visit, params.id)).follow(ENDED):
                 if isinstance(update, types.Task) and update.status.state in ENDED:
                     raise errors.UnsupportedOperationError("That task has ended. Get it instead.")
@@ -61,14 +61,14 @@ class Handler(RequestHandler):
     async def on_get_task(
         self, params: types.GetTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        with _serving(params, context) as visit:
+        async with _serving(params, context) as visit:
             validate_history_length(params)
             return await (await _reader(visit, params.id)).read()
 
     async def on_cancel_task(
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
-        with _serving(params, context) as visit:
+        async with _serving(params, context) as visit:
             reader = await _reader(visit, params.id)
             if (await visit.call("turn/cancel", turn_id=params.id))["status"] != "cancelled":
                 raise errors.TaskNotCancelableError("That task has ended. Get it instead.")
@@ -93,10 +93,10 @@ class Handler(RequestHandler):
     on_delete_task_push_notification_config = _refuse_push
 
 
-@contextmanager
-def _serving(params: Any, context: ServerCallContext) -> Iterator[Visit]:
+@asynccontextmanager
+async def _serving(params: Any, context: ServerCallContext) -> AsyncIterator[Visit]:
     """Check what all requests have in common, and give the block's errors A2A's shape."""
-    validate_proto_required_fields(params)
+    await workers.run(validate_proto_required_fields, params)  # It visits every value.
     if context.tenant:
         raise errors.UnsupportedOperationError(
             "sessiond does not support `tenant`. The path names the agent, and the token the user."

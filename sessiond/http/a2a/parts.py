@@ -92,7 +92,9 @@ def _part(part: Part, place: str) -> Json:
             raise ContentTypeNotSupportedError(
                 f"sessiond does not fetch the `url` in `{place}`. Send the file's bytes as `raw`."
             )
-    raise InvalidParamsError(f"`{place}` is empty. Give it `text`, `data`, `url` or `raw` in base64.")
+    raise InvalidParamsError(
+        f"`{place}` is empty. Give it `text`, `data`, `url` or `raw` in base64."
+    )
 
 
 def _bare(media_type: str) -> str:

@@ -8,9 +8,14 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import cache
 
 PIECES = [f"chunk {number:02} of a reply, " for number in range(20)]
 LOOK_UP, FOUND = "LOOK THIS UP", "FOUND IT"
+
+_LOOK = {"name": "look", "arguments": '{"word": "harbour"}'}
+_CALL = {"index": 0, "id": "call_1", "type": "function", "function": _LOOK}
+_TAIL_BYTES = 8192
 
 
 def _event(choices, **more):
@@ -18,11 +23,16 @@ def _event(choices, **more):
     return f"data: {json.dumps(chunk | {'choices': choices} | more)}\n\n".encode()
 
 
-def _writes(deltas, finish):
+@cache
+def _writes(calls, tokens):
+    deltas = [{"tool_calls": [_CALL]}] if calls else [{"content": piece} for piece in PIECES]
+    finish = "tool_calls" if calls else "stop"
     events = [
         *(_event([{"index": 0, "delta": {"role": "assistant", **each}}]) for each in deltas),
         _event([{"index": 0, "delta": {}, "finish_reason": finish}])
-        + _event([], usage={"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2})
+        + _event(
+            [], usage={"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+        )
         + b"data: [DONE]\n\n",
     ]
     return [
@@ -30,13 +40,6 @@ def _writes(deltas, finish):
         *(b"%x\r\n%s\r\n" % (len(event), event) for event in events),
         b"0\r\n\r\n",
     ]
-
-
-_LOOK = {"name": "look", "arguments": '{"word": "harbour"}'}
-_CALL = {"index": 0, "id": "call_1", "type": "function", "function": _LOOK}
-_TEXT_WRITES = _writes([{"content": piece} for piece in PIECES], "stop")
-_CALL_WRITES = _writes([{"tool_calls": [_CALL]}], "tool_calls")
-_TAIL_BYTES = 8192
 
 
 @contextmanager
@@ -56,7 +59,7 @@ async def _serve(reader, writer):
             calls = LOOK_UP.encode() in tail and FOUND.encode() not in tail
             if not calls:
                 print(size, flush=True)
-            for data in _CALL_WRITES if calls else _TEXT_WRITES:
+            for data in _writes(calls, size // 400 * 100):
                 writer.write(data)
     except (EOFError, ConnectionError):
         writer.close()

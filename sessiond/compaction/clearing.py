@@ -47,6 +47,8 @@ def bulky_tokens(message: Message) -> int:
     """Estimate the tokens of a message that are not prose."""
     if message.role == "tool":
         return message.tokens
+    if not (message.calls or message.parts):
+        return 0
     arguments = sum(len(call.arguments) for call in message.calls) // _CHARS_PER_TOKEN
     return min(message.tokens, arguments + _images(message) * PER_IMAGE)
 

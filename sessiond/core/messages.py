@@ -159,9 +159,12 @@ class Message:
     @property
     def size(self) -> int:
         """Roughly the bytes that it holds, attachments included."""
-        texts = (self.text, self.context, self.reasoning and self.reasoning.text)
-        size = sum(len(text) for text in texts if text) + attachments.size(self.parts)
-        return size + sum(len(call.arguments) for call in self.calls)
+        size = len(self.text) + len(self.context or "")
+        if self.reasoning:
+            size += len(self.reasoning.text)
+        if self.parts or self.calls:
+            size += attachments.size(self.parts) + sum(len(call.arguments) for call in self.calls)
+        return size
 
     def as_notice(self) -> "Message":
         """Return the notice that stands in for this message while it is withheld."""

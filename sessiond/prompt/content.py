@@ -44,6 +44,8 @@ def user_content(
     The riders are the time, a notice and the recall note. They go first, because small models
     answer, or copy, whatever comes last. With attachments this blocks, so use a worker thread.
     """
+    if not (message.parts or message.context or any(riders)) and message.text.strip():
+        return message.text, []
     given, omissions = _parts(message, profile, layout)
     if message.context:
         given.append(fence("context", message.context, layout))
@@ -96,6 +98,8 @@ def has_unfit_image(messages: Iterable[Message], profile: ProviderSettings) -> b
 def _parts(
     message: Message, profile: ProviderSettings, layout: int
 ) -> tuple[list[Part], list[Omission]]:
+    if not message.parts:
+        return [message.text], []
     given: list[Part] = []
     omissions, number, clip = [], 0, message.file_clipper()
     for part in message.parts:
@@ -121,7 +125,7 @@ def _parts(
         elif sent is None:
             sent = _layout_1_placeholder(part, profile) if layout == 1 else omission.placeholder
         given.append(sent)
-    return given or [message.text], omissions
+    return given, omissions
 
 
 def _sendable(

@@ -120,7 +120,7 @@ class Dialogue:
 
     def take(self, group: Sequence[Message], note: str = "") -> list[Outgoing]:
         """Convert the next message, with any tool results that follow it."""
-        message, *results = (each if each.role == "user" else self._as_text(each) for each in group)
+        message, *results = map(self._as_text, group)
         if message.role == "user":
             self._stamp_if_due(message)
             sent = self._in_turn(self.request(message, note))
@@ -148,8 +148,10 @@ class Dialogue:
 
     def _as_text(self, message: Message) -> Message:
         """Take the attachments from a message that is not the user's, unless they can be sent."""
-        if not message.parts or (
-            message.role != "system" and (message.turn_id or self._layout > 2)
+        if (
+            not message.parts
+            or message.role == "user"
+            or (message.role != "system" and (message.turn_id or self._layout > 2))
         ):
             return message
         message, omissions = text_only(message, self._layout)

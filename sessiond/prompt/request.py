@@ -104,6 +104,10 @@ class RequestBuilder:
 
     def _add(self, sent: list[Outgoing], group: list[Message]) -> None:
         """Encode a group, and any message that follows it only to carry its attachments."""
+        if len(sent) == len(group) == 1:  # Nearly every message is sent as just itself.
+            self._fragments += (fragments := self._encode(sent))
+            self._sources += group * len(fragments)
+            return
         carrier = next((each for each in group if each.parts and each.role != "user"), None)
         is_in_text = group and group[0].calls and not self.dialogue.has_native_calls
         if (

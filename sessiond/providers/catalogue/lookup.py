@@ -43,6 +43,7 @@ class Catalogue:
         self._clock = clock
         self._packaged: dict[str, Any] = {}
         """The package's entry for each model that was looked up, or None."""
+        self._prepared: set[str] = set()
         self._learned: dict[str, Facts] = {}
         self._changes = 0
         self._described: dict[str, tuple[Model, int, Description]] = {}
@@ -55,6 +56,7 @@ class Catalogue:
 
     def forget(self) -> None:
         """Forget what calls have shown, and ask each server again."""
+        self._prepared.clear()
         self._learned.clear()
         self._packaged.clear()
         self._lists.forget()
@@ -80,6 +82,11 @@ class Catalogue:
         )
         if profile.list_models and says_more and model.provider not in (LOCAL, DECISION):
             await self._lists.refresh_if_due(model)
+        self._prepared.add(model.name)
+
+    def was_prepared(self, model: Model) -> bool:
+        """Whether its server has had the chance to say what a model takes."""
+        return model.name in self._prepared
 
     async def offered(self, model: Model, refresh: bool, timeout_s: float) -> list[str]:
         """List the ids that a model's provider offers. Raises if its server must answer and fails.

@@ -70,9 +70,11 @@ def _message(model: Model, message: Outgoing) -> dict[str, Any]:
         "role": message.role,
         "content": (content or None) if isinstance(content, str) else list(map(_part, content)),
     }
-    thought = message.reasoning or Reasoning()
     if message.role == "assistant":
         wire |= profile.assistant_defaults
+    if not (message.reasoning or message.calls or message.call_id):
+        return wire
+    thought = message.reasoning or Reasoning()
     if message.calls:
         extras = list(thought.call_fields) if any(thought.call_fields) else [profile.call_defaults]
         wire["tool_calls"] = [

@@ -36,10 +36,16 @@ def encoded(value: Any) -> bytes:
 
 
 def _holds_long_text(value: Any) -> bool:
-    if isinstance(value, str):
-        return len(value) > _SLICE
-    children = value.values() if isinstance(value, dict) else value
-    return isinstance(value, dict | list) and any(map(_holds_long_text, children))
+    waiting = [value]
+    for each in waiting:
+        if isinstance(each, str):
+            if len(each) > _SLICE:
+                return True
+        elif isinstance(each, dict):
+            waiting += each.values()
+        elif isinstance(each, list):
+            waiting += each
+    return False
 
 
 def cache_mark(model: Model) -> dict[str, str]:

@@ -16,6 +16,7 @@ from sessiond.core import outputs, workers
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
 from sessiond.core.turns import EMPTY_REPLY, CallState, TurnStatus
+from sessiond.memory.database import DatabaseBackend
 from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
 from sessiond.runtime.compaction.context_budget import ContextBudget
@@ -128,6 +129,20 @@ class AgentLoop:
                 return answer
         finally:
             await self.preparer.drop_ephemeral_notes()
+
+    async def open_first_head(self, change: Change) -> None:
+        """Add a thread's first memory block to the change that starts its turn, to save a commit.
+
+        The client is waiting for that change, so this is left to `run` if anything may be slow.
+        """
+        live, uses = self._live, self._uses
+        if live.head.block.state != "pending" or change.values or not live.loaded_head_messages:
+            return
+        agent = uses.config.agent(live.thread, self._state.record.model)
+        is_local = isinstance(uses.memory_service.backend, DatabaseBackend)
+        is_known = uses.catalogue.was_prepared(agent.model) and not agent.mcp_servers
+        if is_local and is_known and agent.model.profile.tools:
+            await self.preparer.open_first_head(agent, change)
 
     def reopen_calls(self, change: Change) -> None:
         """Go on with the tool calls that a restored turn had open. `change` announces them."""

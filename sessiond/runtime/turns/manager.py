@@ -322,6 +322,7 @@ class TurnManager:
         remember(change, accepted)
         commit: Callable[[Change], Awaitable[None]] = lock.commit if at_once else live.commit
         if at_once:
+            await turn.loop.open_first_head(change)
             turn.begin(change, is_new_message=request.turn_id == turn_id)
         else:
             change.events.append(TurnQueued(turn_id=turn_id, message_id=request.id))

@@ -17,6 +17,7 @@ from sessiond.prompt.content import has_unfit_image
 from sessiond.protocol.results import RecallRecord
 from sessiond.runtime.compaction.context_budget import ContextBudget
 from sessiond.runtime.memory.retriever import MemoryRetriever
+from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tasks import Tasks
 from sessiond.runtime.turns.model_call import CallSettings, ModelCaller, StaleReasoning
@@ -60,17 +61,18 @@ class RequestPreparer:
 
     async def open_head(self, agent: Agent, request: Message, finder: ToolFinder) -> None:
         """Bring the head up to date for this turn, opening a successor if it needs one."""
-        live, clock = self._live, self._clock
-        prefix = await self._planner.wanted_prefix(live, agent, self._caller.warn)
-        started, is_first = clock.ticks(), live.head.block.state == "pending"
-        head = await self._planner.next_head(live, agent, prefix, request.depth)
-        self._waited_ms = clock.ticks() - started if is_first else 0
+        live, head = self._live, await self._wanted_head(agent, request.depth)
         if head is not live.head:
             await self._open(head)
-            if lacking := without_tools(agent, prefix, live.tools):
+            if lacking := without_tools(agent, head.prefix, live.tools):
                 self._caller.warn(lacking)
         if offers(head.prefix.tools, SEARCH):
             self._tasks.spawn("tool_search", partial(finder.prepare, head.prefix.tools, agent))
+
+    async def open_first_head(self, agent: Agent, change: Change) -> None:
+        """Do as `open_head` does, in the change that is about to take the thread's request."""
+        head = await self._wanted_head(agent, self._live.thread.length)
+        change.set_head(head, (await self._live.head_messages()).tokens)
 
     async def ask(
         self, agent: Agent, request: Message, budget: ContextBudget, call: CallSettings
@@ -100,6 +102,15 @@ class RequestPreparer:
         if head_messages := self._live.loaded_head_messages:
             for depth in self._noted_at:
                 await head_messages.annotate(depth, None)
+
+    async def _wanted_head(self, agent: Agent, request_depth: int) -> Generation:
+        live, clock = self._live, self._clock
+        prefix = await self._planner.wanted_prefix(live, agent, self._caller.warn)
+        started, is_first = clock.ticks(), live.head.block.state == "pending"
+        head = await self._planner.next_head(live, agent, prefix, request_depth)
+        if is_first:
+            self._waited_ms = clock.ticks() - started
+        return head
 
     async def _warn_of_omissions(self, agent: Agent) -> None:
         seen, moved, self._has_moved = await self._live.head_messages(), self._has_moved, False

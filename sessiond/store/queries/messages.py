@@ -32,6 +32,7 @@ _COLUMNS = (
     "depth",
     "off_record",
 )
+_SELECTED = (*_COLUMNS, "detail")
 _DETAILS = (
     "name",
     "model",
@@ -46,7 +47,7 @@ _DETAILS = (
 )
 
 _INSERT = Prepared(messages.insert())
-SELECT = sa.select(*(messages.c[name] for name in _COLUMNS), messages.c.detail)
+SELECT = sa.select(*messages.c[_SELECTED])
 _IN_STRAND = (
     messages.c.thread_pk == sa.bindparam("thread_pk"),
     messages.c.strand == sa.bindparam("strand"),
@@ -143,11 +144,16 @@ def insert(connection: sa.Connection, strand: Strand, new: Sequence[Message]) ->
 def read(
     connection: sa.Connection, branch: Branch, runs: Sequence[range], abridged: bool = False
 ) -> list[Message]:
-    return [
-        whole(connection, row, abridged)
-        for place in _places(branch, runs)
-        for row in connection.execute(_READ, place).mappings()
-    ]
+    found = []
+    for place in _places(branch, runs):
+        for row in connection.execute(_READ, place).all():
+            fields = dict(zip(_SELECTED, row, strict=True))
+            if fields["detail"]:
+                found.append(whole(connection, fields, abridged))
+            else:  # Most have none, and a head has thousands of messages.
+                del fields["detail"]
+                found.append(Message(**fields))
+    return found
 
 
 def page(

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from sessiond.client.attachments import Attachment
 from sessiond.core import attachments
 from sessiond.core.errors import InvalidParams
-from sessiond.platform.terminal import split_words
+from sessiond.platform.terminal import split
 
 _MAX_BYTES = 20 * 2**20
 _LONGEST_DROP = 20_000
@@ -57,7 +57,7 @@ def paths_in(typed: str) -> list[Path]:
         return [whole]
     paths = [whole]
     with suppress(ValueError):  # A quote that is not closed may be part of a name.
-        words = [_path(word) for word in split_words(typed[:_LONGEST_DROP])]
+        words = [_path(word) for word in split(typed[:_LONGEST_DROP])]
         if len(typed) <= _LONGEST_DROP and (len(words) == 1 or any(map(_is_file, words))):
             paths = words
     for path in paths:

@@ -14,7 +14,7 @@ from sessiond.core.usage import known_sum
 from sessiond.evals.cases import GameCase, PromptCase, RailCase, read_cases
 from sessiond.evals.running import Runner
 from sessiond.evals.thresholds import by_threshold
-from sessiond.platform.terminal import split_words
+from sessiond.platform.terminal import split
 
 Results = list[dict[str, Any]]
 
@@ -24,7 +24,7 @@ Results = list[dict[str, Any]]
 @click.option("--agent", default="default", show_default=True)
 @click.option("--app", help="The app whose agent it is.")
 @click.option("--model", metavar="PROVIDER/ID", help="In place of the agent's or the rail's.")
-@click.option("--environment", metavar="COMMAND", type=split_words, help="Plays the `seed` cases.")
+@click.option("--environment", metavar="COMMAND", type=split, help="Plays the `seed` cases.")
 @json_option
 def evaluate(
     file: Path,

@@ -36,7 +36,7 @@ def open_terminal() -> TextIO:
     return Path("/dev/tty").open()
 
 
-def split_words(line: str) -> list[str]:
+def split(line: str) -> list[str]:
     """Split a line as the shell would. A quote that is not closed raises `ValueError`."""
     return shlex.split(line)
 

@@ -54,7 +54,7 @@ def open_terminal() -> TextIO:
     return Path("CONIN$").open(encoding="utf-8")
 
 
-def split_words(line: str) -> list[str]:
+def split(line: str) -> list[str]:
     """Split a line, leaving backslashes alone. A quote that is not closed raises `ValueError`."""
     words = shlex.shlex(line, posix=True)
     words.whitespace_split, words.commenters, words.escape, words.quotes = True, "", "", '"'

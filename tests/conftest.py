@@ -18,7 +18,7 @@ from sessiond.store.sqlite import database as sqlite
 from sessiond.store.sqlite.database import open_database
 from tests.support import console, postgres
 from tests.support.backends import Moody
-from tests.support.daemons import WINDOWS, DaemonProcess, DaemonThread, clean_environment
+from tests.support.daemons import ROOT, WINDOWS, DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
 
 settings.register_profile(
@@ -125,6 +125,8 @@ def home(monkeypatch):
     for name, value in wanted.items():
         monkeypatch.setenv(name, value)
     yield folder
+    if WINDOWS:  # It will not delete the folder that a process is in.
+        os.chdir(ROOT)
     shutil.rmtree(folder)
 
 

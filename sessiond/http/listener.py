@@ -1,5 +1,6 @@
 """Serves the routes with uvicorn, on the daemon's own event loop."""
 
+import errno
 import socket
 from contextlib import AbstractContextManager, nullcontext
 
@@ -66,7 +67,8 @@ def _bound(address: str) -> socket.socket:
     try:
         return socket.create_server((host.replace("localhost", "127.0.0.1"), port), family=family)
     except OSError as error:
+        why = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror or ""
         raise ConfigError(
-            f"Cannot listen on {address}: {(error.strerror or '').partition(' (')[0]}.",
+            f"Cannot listen on {address}: {why.partition(' (')[0]}.",
             "Choose another port for `listen` under [http], or 0 for any that is free.",
         ) from None

@@ -226,7 +226,8 @@ def test_it_finds_the_socket_where_python_does(home, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in case.items():
                 patch.setenv(name, value)
-            assert Path(in_node) == Paths.from_environment().socket, case
+            wanted = Paths.from_environment().socket  # Windows itself takes `..` away first.
+            assert Path(in_node) == (Path(os.path.normpath(wanted)) if WINDOWS else wanted), case
 
 
 def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rpc, tmp_path):

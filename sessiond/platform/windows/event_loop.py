@@ -8,9 +8,8 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-import winerror
-
-_HUNG_UP = (winerror.ERROR_NETNAME_DELETED, winerror.WSAENOTCONN)
+_PASSED_OVER = "The listener went on to the next client."
+_PAUSE_S = 0.005
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
@@ -18,7 +17,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def is_hang_up(error: BaseException | None) -> bool:
-    return isinstance(error, ConnectionError) or getattr(error, "winerror", None) in _HUNG_UP
+    return isinstance(error, ConnectionError) or _PASSED_OVER in getattr(error, "__notes__", ())
 
 
 class _Proactor(windows_events.IocpProactor):
@@ -32,5 +31,7 @@ class _Proactor(windows_events.IocpProactor):
             try:
                 return await super().accept(listener)
             except OSError as error:
-                if listener.fileno() < 0 or not is_hang_up(error):
+                if listener.fileno() < 0:
                     raise
+                error.add_note(_PASSED_OVER)  # A task of asyncio's own reports it too.
+            await asyncio.sleep(_PAUSE_S)

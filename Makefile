@@ -35,6 +35,18 @@ typescript: $(TS)/dist/index.js
 $(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(wildcard $(TS)/tsconfig*.json) $(TS)/build.mjs
 	node $(TS)/build.mjs
 
+## Build dist/sessiond, a folder that needs no Python, and check it. See docs/shipping.md.
+.PHONY: bundle test-shipping
+EXTRAS ?= http,mcp
+BUNDLER := $(VENV)-bundle
+bundle:
+	$(PYTHON) bundle/build.py --venv $(BUNDLER) --extras '$(EXTRAS)' $(PLUGINS)
+	$(BUNDLER)/bin/python -m tests.bundle.smoke dist/sessiond
+
+## Run the recipes of docs/shipping.md on the bundle. It needs Node, rustc and Chromium.
+test-shipping: bundle typescript
+	$(BUNDLER)/bin/python -m tests.bundle.recipes dist/sessiond $(ARGS)
+
 ## Kill a daemon under load 1,000 times, and check what is left.
 torture: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.rig $(ARGS)

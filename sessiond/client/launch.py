@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ import anyio
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Unavailable
-from sessiond.platform import processes, sockets
+from sessiond.platform import frozen, processes, sockets
 
 T = TypeVar("T")
 
@@ -59,11 +58,11 @@ def _is_past(instant: float) -> bool:
 
 
 def _program() -> list[str]:
-    if not getattr(sys, "frozen", False):
-        return [sys.executable, "-P", "-m", "sessiond"]
-    # `sys.executable` is the app, which would start itself again and again.
-    if installed := shutil.which("sessiond"):
+    is_app = frozen.is_frozen() and not frozen.is_bundle()
+    if is_app and (installed := shutil.which("sessiond")):
         return [installed]
+    if frozen.can_run_modules():  # Otherwise the app would start itself again and again.
+        return frozen.module_command("sessiond")
     raise Unavailable(
         "No daemon answers, and this frozen app finds no `sessiond` on its PATH to start.",
         "Install sessiond, or have the app use EmbeddedClient.",
@@ -82,7 +81,7 @@ def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
+    environ = {**frozen.outside_environment(os.environ), "SESSIOND_SOCKET": str(paths.socket)}
     with paths.log.open("ab") as log:
         start = log.tell()
         return processes.start_detached([*program, "serve"], environ, log), start

@@ -6,14 +6,22 @@ import sys
 from importlib import metadata, util
 
 from sessiond.core.errors import ConfigError
+from sessiond.platform import frozen
 
 
 def require_http() -> None:
     """Raise unless the packages of the HTTP listener are installed."""
     if not all(map(util.find_spec, ("starlette", "uvicorn", "websockets"))):
-        raise ConfigError(
-            "The HTTP listener needs the `http` extra.", f"Run `{install_command('http')}`."
-        )
+        raise ConfigError("The HTTP listener needs the `http` extra.", f"{how_to_get('http')}.")
+
+
+def how_to_get(extra: str) -> str:
+    """Say how to get an extra, as a sentence with no full stop."""
+    if frozen.is_bundle():
+        return f"Use a bundle that was built with `{extra}` in the EXTRAS of `make bundle`"
+    if frozen.is_frozen():
+        return f"Use a build of this app that was frozen with sessiond's `{extra}` extra installed"
+    return f"Run `{install_command(extra)}`"
 
 
 def install_command(extra: str) -> str:

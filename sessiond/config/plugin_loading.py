@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from sessiond.core.errors import ConfigError
+from sessiond.platform import frozen
 
 
 def load_plugin(setting: str, group: str, name: str, /, **options: Any) -> Any:
@@ -28,8 +29,13 @@ def _installed(group: str) -> dict[str, str]:
 
 
 def _unloadable(setting: str, group: str, name: str, error: Exception) -> ConfigError:
+    where = ""
+    if frozen.is_bundle():
+        where = " A bundle has those that it was built with, and those in its `plugins` folder."
+    elif frozen.is_frozen():
+        where = " A frozen app has only the modules that it was built with."
     return ConfigError(
         f"{setting} {name!r} cannot be loaded: {error!r}.",
         f"Name an entry point of {group} (installed: {', '.join(_installed(group)) or 'none'}), "
-        "or write module:factory.",
+        f"or write module:factory.{where}",
     )

@@ -159,6 +159,13 @@ def disk(paths: Paths) -> Iterator[CheckResult]:
 
 
 def tokenizer(paths: Paths, settings: Settings | None) -> Iterator[CheckResult]:
+    try:
+        tokens.check_tokenizer()
+    except tokens.NoTokenizer as error:
+        said = f"Token counts are estimates, because {error}."
+        hint = "Install tiktoken again, or freeze the app with sessiond's PyInstaller hook."
+        yield CheckResult("tokenizer", "warning", said, hint)
+        return
     file = tokens.vocabulary_file(paths.vocabulary)
     if tokens.is_vocabulary(file):
         yield CheckResult(

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from sessiond.config.decisions import deciders_in_use
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.keys import Keys
 from sessiond.config.models import may_lack_key, resolve_provider
 from sessiond.config.paths import Paths
@@ -132,7 +132,7 @@ def mcp_servers(keys: Keys, settings: Settings) -> Iterator[CheckResult]:
     A server is not started or contacted: that may download or do anything.
     """
     if settings.mcp_servers and not importlib.util.find_spec("mcp"):
-        hint = f"Run `{install_command('mcp')}`."
+        hint = f"{how_to_get('mcp')}."
         yield CheckResult("mcp_servers", "error", "MCP servers need the `mcp` extra.", hint)
     for name, server in settings.mcp_servers.items():
         check = f"mcp_servers.{name}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sessiond.config.paths import Paths, shipped
 from sessiond.core.errors import ConfigError
-from sessiond.platform import sockets
+from sessiond.platform import frozen, sockets
 
 LABEL = "sessiond"
 SERVICE, SOCKET = "sessiond.service", "sessiond.socket"
@@ -74,9 +74,10 @@ def _command() -> list[str]:
     Links are not followed: a virtual environment's python is one, and must be run as such.
     """
     script = Path(sys.argv[0]).absolute()
-    if script.name == "sessiond" and script.is_file() and os.access(script, os.X_OK):
+    is_script = script.name == "sessiond" and not frozen.is_frozen()
+    if is_script and script.is_file() and os.access(script, os.X_OK):
         return [_plain(str(script)), "serve"]
-    return [_plain(sys.executable), "-P", "-m", "sessiond", "serve"]
+    return [*map(_plain, frozen.module_command("sessiond")), "serve"]
 
 
 def _environment(paths: Paths) -> dict[str, str]:

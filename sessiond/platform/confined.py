@@ -1,7 +1,7 @@
 """Runs a function on outside input in a child process, with limits on its time and memory.
 
 A thread would not do: it cannot be stopped, and its memory is the daemon's. The child is a new
-Python. A frozen app has none to start, so there it is a fork.
+process. In an app that was frozen without our hook, which cannot start one, it is a fork.
 """
 
 import gc
@@ -17,6 +17,8 @@ from pathlib import Path
 
 import anyio
 
+from sessiond.platform import frozen
+
 Work = Callable[[bytes], bytes]
 """A function at the top of its module. It must bound the size of what it returns."""
 
@@ -30,7 +32,7 @@ async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
 
     The child enforces the limits on itself, so it ends even if the daemon is killed.
     """
-    start = _forked if getattr(sys, "frozen", False) else _spawned
+    start = _spawned if frozen.can_run_modules() else _forked
     status, output = await start(work, data, cpu_s, memory_bytes)
     if status < 0:
         raise Killed
@@ -43,7 +45,7 @@ async def _spawned(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> tu
     orders = (work.__module__, work.__name__, str(cpu_s), str(memory_bytes))
     try:
         done = await anyio.run_process(
-            [sys.executable, "-P", "-m", __name__, *orders],
+            [*frozen.module_command(__name__), *orders],
             input=data,
             stderr=subprocess.DEVNULL,  # A parser's complaints quote its input.
             check=False,

@@ -7,14 +7,17 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
-import tiktoken
 
 from sessiond.core import workers
 from sessiond.core.errors import SessiondError, loggable
 from sessiond.core.scripts import UNSPACED
 from sessiond.providers import http
+
+if TYPE_CHECKING:
+    import tiktoken
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,22 @@ def estimate(text: str) -> int:
     if text.isascii():
         return pieces
     return pieces + math.ceil(0.8 * _WIDE.subn("", text)[1] + 1.5 * _SYMBOL.subn("", text)[1])
+
+
+class NoTokenizer(Exception):
+    """tiktoken is missing or broken, or lacks its plug-in, as it may in a frozen app."""
+
+
+def check_tokenizer() -> None:
+    """Raise `NoTokenizer` unless tiktoken could use the vocabulary."""
+    try:
+        import tiktoken
+
+        names = tiktoken.list_encoding_names()
+    except Exception as error:  # It imports a compiled library, and anyone's plug-ins.
+        raise NoTokenizer(f"tiktoken cannot be loaded ({type(error).__name__})") from None
+    if ENCODING not in names:
+        raise NoTokenizer("tiktoken lacks its plug-in tiktoken_ext.openai_public")
 
 
 class TokenCounter:
@@ -82,6 +101,7 @@ class TokenCounter:
         """Load the vocabulary from `folder`, downloading it first if it is missing and allowed."""
         file = vocabulary_file(folder)
         try:
+            await workers.run(check_tokenizer)
             self._encoding = await workers.run(_load, file)
             self._disk_checked.set()
             if not self._encoding and not offline:
@@ -89,6 +109,8 @@ class TokenCounter:
                 data = await http.download(VOCABULARY_URL)
                 await workers.run(_save, file, data)
                 self._encoding = await workers.run(_load, file)
+        except NoTokenizer as error:
+            log.warning("[tokens] %s", error)
         except (OSError, SessiondError) as error:
             log.info("[tokens] the vocabulary is not available: %s", loggable(error).split()[0])
         self._disk_checked.set()
@@ -103,7 +125,9 @@ def is_vocabulary(file: Path) -> bool:
     return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _VOCABULARY_SHA256
 
 
-def _load(file: Path) -> tiktoken.Encoding | None:
+def _load(file: Path) -> "tiktoken.Encoding | None":
+    import tiktoken
+
     # Given a file that is missing or damaged, tiktoken would download one by itself.
     if not is_vocabulary(file):
         return None

@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.presets import LOCAL, LOCAL_EMBEDDERS
 from sessiond.core import workers
 from sessiond.core.errors import ConfigError, ProviderUnavailable
@@ -35,7 +35,7 @@ def check_installed(embedder: str) -> None:
     if not is_installed(embedder):
         raise ConfigError(
             "memory.embedder needs the `embeddings` extra.",
-            f"Run `{install_command('embeddings')}`, or unset the embedder.",
+            f"{how_to_get('embeddings')}, or unset the embedder.",
         )
 
 

@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.keys import Keys
 from sessiond.config.settings import McpServer, Settings
 from sessiond.core import workers
@@ -229,7 +229,8 @@ class McpServers(dict[str, Server]):
 def _why(error: Exception, settings: McpServer) -> str:
     """Say why a server failed, in words that hold nothing of what the server said."""
     if isinstance(error, ImportError):
-        return f"MCP needs the `mcp` extra; run `{install_command('mcp')}`"
+        advice = how_to_get("mcp")
+        return f"MCP needs the `mcp` extra; {advice[0].lower()}{advice[1:]}"
     if isinstance(error, TimeoutError):
         return f"it was not ready within {settings.start_timeout_s:g} s"
     if isinstance(error, McpRefused):

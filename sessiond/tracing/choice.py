@@ -10,7 +10,7 @@ from typing import Literal
 
 import anyio
 
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.settings import TracingSettings
 from sessiond.core.errors import ConfigError
 from sessiond.tracing import spans
@@ -63,7 +63,7 @@ def check(settings: TracingSettings, environ: Mapping[str, str] = os.environ) ->
         except ImportError:
             raise ConfigError(
                 "Tracing needs the `otel` extra.",
-                f"Run `{install_command('otel')}`, or set tracing.enabled = false.",
+                f"{how_to_get('otel')}, or set tracing.enabled = false.",
             ) from None
     return chosen
 

@@ -23,6 +23,7 @@ def blocks(language, *names):
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks("python", name)])
 def test_the_examples_run(provider, rpc, home, monkeypatch, name):
     monkeypatch.chdir(home)
+    monkeypatch.setenv("XDG_DATA_HOME", str(home))
     for example in blocks("python", name):
         provider.script(*[use(("clock", {}))] * ("clock" in example))
         provider.script(*['{"city": "Paris"}'] * ("output_schema" in example))

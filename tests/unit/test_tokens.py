@@ -1,12 +1,14 @@
 """Counting tokens, with the vocabulary and without it."""
 
 import json
+import os
 
 import pytest
 
 from sessiond.prompt import tokens
 from sessiond.prompt.tokens import TokenCounter, estimate
 from tests.support.samples import data_folder, tool, user
+from tests.support.waiting import eventually
 
 SAMPLES = {
     "English": "The committee will meet again on Thursday to review the harbour budget. " * 20,
@@ -54,6 +56,27 @@ async def test_the_vocabulary_is_fetched_once_and_never_offline(home, monkeypatc
         await counter.load(home / "vocabulary", offline)
         counted_by.append((counter.name, len(fetched)))
     assert counted_by == [("estimate", 0), ("o200k_base", 1), ("o200k_base", 1)]
+
+
+@pytest.mark.parametrize(
+    ("file", "code", "reason"),
+    [
+        ("tiktoken.py", "raise ModuleNotFoundError", "cannot be loaded"),
+        ("tiktoken_ext/__init__.py", "", "lacks its plug-in"),
+    ],
+)
+def test_a_daemon_with_no_tokenizer_estimates(process, tmp_path, file, code, reason):
+    """The file hides the installed package."""
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text(code)
+    process.env["PYTHONPATH"] += f"{os.pathsep}{tmp_path}"
+    process.env["TIKTOKEN_CACHE_DIR"] = str(data_folder("tiktoken"))
+    thread = process.start().thread()
+    eventually(lambda: "counting with estimate" in process.log)
+    assert reason in process.log
+    assert thread.turn(SAMPLES["English"])["status"] == "completed"
+    assert thread("thread/get")["tokens"] >= estimate(SAMPLES["English"])
+    assert reason in process.cli("doctor", "--json", check=False).stdout
 
 
 def test_tool_schemas_and_images_are_counted(rpc):

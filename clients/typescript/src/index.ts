@@ -1,6 +1,7 @@
 /** The entry point for Node. */
 
 import { BaseClient } from "./client.js";
+import { inOwnHome } from "./home.js";
 import type { ClientOptions } from "./options.js";
 import { SocketTransport } from "./socket.js";
 
@@ -12,7 +13,7 @@ export class Client extends BaseClient {
   readonly #socket: string;
 
   constructor(options: ClientOptions = {}) {
-    const transport = new SocketTransport(options);
+    const transport = new SocketTransport(inOwnHome(options));
     super(transport, options);
     this.#socket = transport.paths.socket;
   }

@@ -24,6 +24,8 @@ export interface SharedOptions {
 }
 
 export interface ClientOptions extends SharedOptions {
+  /** A folder for this app's own daemon: its data, settings, keys and socket. Unset: the user's. */
+  home?: string;
   /** The socket's path. Unset: where the daemon puts it. */
   socket?: string;
   /** Start a daemon in the background whenever none answers. */

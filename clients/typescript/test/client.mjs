@@ -158,10 +158,18 @@ test("errors are typed, and name the next step", async () => {
   await host.call("thread/delete", { thread_id: thread.id });
 });
 
+test("a home of its own is not moved by the user's variables", (context) => {
+  process.env.SESSIOND_SOCKET = `${HOME}/users.sock`;
+  context.after(() => delete process.env.SESSIOND_SOCKET);
+  assert.equal(new Client().socket, `${HOME}/users.sock`);
+  assert.equal(new Client({ home: `${HOME}/own` }).socket, `${HOME}/own/sessiond.sock`);
+  assert.throws(() => new Client({ home: "" }), sessiond.InvalidParams);
+});
+
 test("it starts a daemon, even under a long path, or says why it could not", async () => {
   const home = `${HOME}/${"long".repeat(30)}`;
   mkdirSync(home);
-  const options = { start: true, env: { SESSIOND_HOME: home } };
+  const options = { start: true, home };
   const starting = (command) => new Client({ ...options, command });
   const cannot = (command, message) =>
     assert.rejects(starting(command).call("initialize"), failure(sessiond.Unavailable, message));

@@ -9,7 +9,7 @@ import click
 
 from sessiond.cli.options import identity_option
 from sessiond.cli.render.output import say
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.core.errors import InvalidParams, Unavailable
 from sessiond.platform.terminal import is_pipe_or_terminal
 
@@ -71,7 +71,7 @@ def _require(extra: str) -> None:
     if find_spec(extra) is None:
         raise Unavailable(
             f"`sessiond {extra}` needs the `{extra}` extra.",
-            f"Run `{install_command(extra)}`.",
+            f"{how_to_get(extra)}.",
         )
 
 

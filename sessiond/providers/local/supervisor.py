@@ -4,7 +4,6 @@ import importlib.util
 import json
 import logging
 import secrets
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,11 +11,11 @@ import anyio
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.models import Model
 from sessiond.core import workers
 from sessiond.core.errors import ProviderError, loggable
-from sessiond.platform import processes
+from sessiond.platform import frozen, processes
 from sessiond.providers import http, network
 from sessiond.providers.local.priority import Priority
 from sessiond.providers.types import Listener
@@ -30,7 +29,12 @@ def check_installed() -> None:
     if not all(importlib.util.find_spec(name) for name in _NEEDS):
         raise ProviderError(
             "The embedded model needs the `local` extra.",
-            f"Run `{install_command('local')}`, or name another model.",
+            f"{how_to_get('local')}, or name another model.",
+        )
+    if not frozen.can_run_modules():
+        raise ProviderError(
+            "This app was frozen without sessiond's hook, so it cannot start the embedded model.",
+            "Freeze it with PyInstaller, or name another model.",
         )
 
 
@@ -80,7 +84,7 @@ class LocalModels:
     async def _supervise(self, model: Model, worker: _Worker) -> None:
         try:
             check_installed()
-            command = [sys.executable, "-P", "-m", "sessiond.providers.local.worker"]
+            command = frozen.module_command("sessiond.providers.local.worker")
             # Its stderr is discarded, because llama.cpp's log can quote prompts.
             process = await processes.start_worker(command)
             try:

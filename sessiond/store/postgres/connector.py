@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from sessiond.config import database_url
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.settings import DatabaseSettings
 from sessiond.core import jsontext
 from sessiond.core.errors import (
@@ -28,7 +28,7 @@ try:
 except ImportError:
     raise ConfigError(
         "database.url is set, but the PostgreSQL driver is not installed.",
-        f"Run `{install_command('postgres')}`.",
+        f"{how_to_get('postgres')}.",
     ) from None
 
 READERS = 5

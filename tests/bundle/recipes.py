@@ -32,7 +32,7 @@ app.getPath = () => process.argv[3];
 app.quit = () => app.emit("will-quit", { preventDefault() {} }) || process.exit(0);
 process.resourcesPath = process.argv[2];
 const sender = { send: (_, event) => event.type === "text.delta" && console.log(event.text) };
-const handle = (_, handler) => setImmediate(() => handler({ sender }, process.argv[4]).then(app.quit));
+const handle = (_, run) => setImmediate(() => run({ sender }, process.argv[4]).then(app.quit));
 module.exports = { app, ipcMain: { handle } };
 """
 TAURI = """

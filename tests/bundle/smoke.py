@@ -221,10 +221,10 @@ def mcp(sessiond):
 
 
 def a_plugin(sessiond):
-    sessiond.reconfigure('[daemon]\nmemory_backend = "dict_backend:DictBackend"')
+    sessiond.reconfigure('[daemon]\nmemory_backend = "dropped_in:DictBackend"')
     assert "`plugins` folder" in sessiond("config", "check", status=1)
     (sessiond.folder / "plugins").mkdir(exist_ok=True)
-    shutil.copy(ROOT / "examples/dict_backend.py", sessiond.folder / "plugins")
+    shutil.copy(ROOT / "examples/dict_backend.py", sessiond.folder / "plugins/dropped_in.py")
     sessiond("memory", "add", "Keeps bees")
     assert "Keeps bees" in sessiond("memory", "list")
     sessiond.reconfigure()

@@ -114,7 +114,8 @@ def _main():
 
     import sessiond.cli.commands.serve
     import sessiond.cluster.member
-    import sessiond.daemon  # noqa: F401
+    import sessiond.daemon
+    import sessiond.http.listener  # noqa: F401
 
     child = None
     for order in map(json.loads, sys.stdin):

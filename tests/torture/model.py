@@ -1,15 +1,29 @@
 """A scripted model that needs no script: the newest request says what it does."""
 
 import itertools
+import json
 import random
 import re
 import time
 
 from tests.support.learning import asked, is_comparison, is_extraction
 from tests.support.provider import SUMMARY, Failure, Stream, say, use
-from tests.support.samples import typed
+from tests.support.samples import typed, without_riders
 
 _ORDER = re.compile(r"\b(talk|look|approve|delegate|child)#(\w+)")
+_TOKEN = re.compile(r"(c\d+)x\d+([abu])")
+_IN_SIGHT = {"a": "au", "b": "b", "u": "u"}
+
+
+def leaks(body):
+    """Each token names its identity and scope. A request may hold only those in its own sight."""
+    said = (m["content"] for m in body["messages"][::-1] if m["role"] == "user")
+    orders = (_ORDER.match(without_riders(each)) for each in said if isinstance(each, str))
+    if order := next(filter(None, orders), None):
+        identity, scope = _TOKEN.match(order[2]).groups()
+        for seen in _TOKEN.finditer(json.dumps(body)):
+            if seen[1] != identity or seen[2] not in _IN_SIGHT[scope]:
+                yield f"{seen[0]} leaked to {order[0]}"
 
 
 def play(provider, fault_rate=0.0):
@@ -26,6 +40,7 @@ def play(provider, fault_rate=0.0):
         time.sleep(3)
 
     def answer(body):
+        provider.refusals += leaks(body)
         last = body["messages"][-1]
         is_typed = last["role"] == "user" and isinstance(last["content"], str)
         order = _ORDER.match(typed(body)) if is_typed else None
@@ -38,7 +53,7 @@ def play(provider, fault_rate=0.0):
             return use(("look", mark), ("history", {"query": "harbour"}))
         if kind == "approve":
             return use(("pay", mark))
-        return Stream(slowly("reply ", "number ", str(next(numbers))))
+        return Stream(slowly("reply ", "number ", f"{next(numbers)}, seed {body.get('seed')}."))
 
     def work_in_background(body):
         if is_comparison(body):
@@ -58,4 +73,4 @@ def play(provider, fault_rate=0.0):
         return step
 
     provider.keeps_requests = False
-    provider.defaults.update(big=unreliable(answer), small=unreliable(work_in_background))
+    provider.defaults.update(big=unreliable(answer), wide=unreliable(answer), small=unreliable(work_in_background))

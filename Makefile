@@ -7,7 +7,7 @@ INTEROP := $(VENV)-interop
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak upgrade bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -48,6 +48,10 @@ torture-cluster: $(VENV)/.dev
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.soak $(ARGS)
 
+## Have the first release write 100,000 messages on each engine, upgrade them, and compare answers.
+upgrade: $(VENV)/.dev
+	$(BIN)/python -m tests.compat.upgrade $(ARGS)
+
 ## Time a turn beside other libraries, which are installed in an environment of their own, and
 ## draw docs/turns.png. Then measure sessiond at scale. DATA is as docs/performance.md describes.
 bench: $(VENV)/.dev $(PEERS)/.installed
@@ -75,7 +79,7 @@ quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
-TARGETS ?= framing streams dialects importers search http
+TARGETS ?= framing streams dialects importers search http markdown redaction documents
 fuzz: $(VENV)/.fuzz
 	@failed=0; for target in $(TARGETS); do \
 	  nice $(BIN)/python -m tests.fuzz $$target $(ARGS) || failed=1; done; exit $$failed

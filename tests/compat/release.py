@@ -1,0 +1,22 @@
+"""Takes the first release's source from git."""
+
+import io
+import shutil
+import subprocess
+import zipfile
+
+from tests.support.daemons import ROOT
+
+COMMIT = "955fe67f5d3e95b36bd43c95799cb03139c01ac6"
+UNREADABLE = f"git cannot read commit {COMMIT[:7]} here; try `git fetch --unshallow`"
+
+
+def extract(folder, *paths):
+    """Returns whether it could."""
+    command = ("git", "-C", ROOT, "archive", "--format=zip", COMMIT, *paths)
+    done = shutil.which("git") and subprocess.run(command, capture_output=True)
+    if not done or done.returncode:
+        return False
+    with zipfile.ZipFile(io.BytesIO(done.stdout)) as archive:
+        archive.extractall(folder)
+    return True

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sessiond.core.errors import Conflict, thread_not_found
 from sessiond.core.exchanges import Attempt, Exchange, Owner
 from sessiond.core.ids import new_id
-from sessiond.http import errors, thread_setup
+from sessiond.http import errors, thread_setup, unrecorded
 from sessiond.http.caller import Caller, Json
 from sessiond.http.holds import Hold
 from sessiond.http.models import Target
@@ -48,6 +48,8 @@ class Starter:
         )
         stored, is_at_end = await self._load(), place.at_end and not results
         new = list(range(place.start, len(self._history.messages)))
+        sent = self._history.messages[place.start :]
+        left_at = await unrecorded.resume_id(self._call, self._owner, stored, self._parent, sent)
         if turn_id := stored.thread.turn_id:
             if attempt := await self._hand_in(turn_id, results, is_all=len(results) == len(new)):
                 if len(results) == len(new) and attempt["setup"] == self._request.setup:
@@ -57,6 +59,8 @@ class Starter:
             await self._end_turn(turn_id)
             stored = await self._load()
         context = await thread_setup.update(self._call, self._hold, self._target, stored)
+        if left_at and not place.earlier:
+            return await self._begin("turn/continue", left_at, message_id=left_at)
         if place.earlier and place.earlier.attempt:
             resume_id = place.earlier.attempt["resume_id"]
             return await self._begin("turn/continue", resume_id, message_id=resume_id)

@@ -1,4 +1,4 @@
-"""A Word file's XML, or a PDF's page: its text can be stored, and our own code never fails on it."""
+"""A Word file's XML, or a PDF's page: its text can be stored, and our code never fails on it."""
 
 import json
 import logging
@@ -11,7 +11,19 @@ from tests.support.documents import SCAN, docx, page, paragraph, pdf
 
 WORDS = [
     *("<w:p/>", "<w:tr/>", "<w:tc/>", "<w:tbl/>", "<w:br/>", "<w:tab/>", "<w:vMerge/>", "&#x202e;"),
-    *("-1", "0", "99999999", "x", "heading 1", "bullet", "restart", " Tj ", " TJ ", "<D800>", "<00>"),
+    *(
+        "-1",
+        "0",
+        "99999999",
+        "x",
+        "heading 1",
+        "bullet",
+        "restart",
+        " Tj ",
+        " TJ ",
+        "<D800>",
+        "<00>",
+    ),
 ]
 _NUMBERING = (
     '<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="1"><w:numFmt w:val="decimal"/></w:lvl>'

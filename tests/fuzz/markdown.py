@@ -29,7 +29,7 @@ class _Screen(io.StringIO):
 
 def seeds():
     for text in (
-        "## Plan\r\n\n10. Take the **early _ferry_** to\n    - [the map](https://a.example)\n> Mind",
+        "## Plan\r\n\n10. Take **early _ferry_** to\n    - [the map](https://a.example)\n> Mind",
         "| a | 東京 |\n|:-|-:|\n| `one` | two<br>three |\n\n***\n![a](b) <https://c.example> &amp;",
         '- ```python\n  say("a")  # b\n  ```\n~~gone~~ 😀',
     ):

@@ -1,17 +1,12 @@
 """The released Python client works with today's daemon, on both engines."""
 
-import io
 import json
 import re
-import shutil
-import subprocess
-import zipfile
 
 import pytest
 
 from tests.compat import release
 from tests.compat.released.record import APP, prepare, run_app
-from tests.support.daemons import ROOT
 from tests.support.rpc import RpcError
 
 pytestmark = pytest.mark.both_engines

@@ -101,7 +101,9 @@ class Host(RuleBasedStateMachine):
 
     @initialize(target=threads)
     def begin(self):
-        return multiple(self.create(0, PLACES[1]), self.create(0, PLACES[0]), self.create(1, PLACES[0]))
+        return multiple(
+            self.create(0, PLACES[1]), self.create(0, PLACES[0]), self.create(1, PLACES[0])
+        )
 
     @initialize(target=chats)
     def begin_chatting(self):
@@ -181,7 +183,9 @@ class Host(RuleBasedStateMachine):
     def retry(self, chat):
         if chat.key or len(chat.history) > 2:
             calls = len(self.provider.requests())
-            headers = {"idempotency-key": chat.key} if chat.key else {"x-stainless-retry-count": "1"}
+            headers = (
+                {"idempotency-key": chat.key} if chat.key else {"x-stainless-retry-count": "1"}
+            )
             assert self._post(chat, chat.history[:-1], headers) == chat.history[-1]
             assert len(self.provider.requests()) == calls
 
@@ -232,7 +236,9 @@ class Host(RuleBasedStateMachine):
     def fork(self, thread, pick):
         message_id, branch, folds = thread.cut_at(pick)
         made = self._on(thread)("thread/fork", message_id=message_id)["thread_id"]
-        return self._adopt(Reference(made, thread.identity, thread.place, thread.options, branch, folds[-1:]))
+        return self._adopt(
+            Reference(made, thread.identity, thread.place, thread.options, branch, folds[-1:])
+        )
 
     @rule(target=memories, who=st.integers(0, 1), scope=st.sampled_from([None, "a", "b"]))
     def remember(self, who, scope):

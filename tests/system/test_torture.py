@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from sessiond.store.sqlite import integrity
-from tests.support.samples import chatter
+from tests.support.samples import chatter, user
+from tests.torture import checker, model
 from tests.torture.rig import Rig, Violation
 
 
@@ -20,6 +21,10 @@ def test_kills_at_commits_and_at_random_break_no_promise(home, provider):
 def test_the_checker_catches_planted_faults(home, provider):
     with closing(Rig(home / "rig", provider)) as rig:
         (client, _), daemon = rig.work_until(), rig.daemon
+        daemon.sql("PRAGMA wal_checkpoint(TRUNCATE)")  # So that all of the WAL is needed.
+        client.attach(daemon.start())
+        client.run(client.do_append)
+        daemon.kill()
         shutil.copytree(daemon.home, home / "sound", ignore=shutil.ignore_patterns("*.sock"))
         log = daemon.home / "sessiond.db-wal"
         for plant, said in [
@@ -33,6 +38,39 @@ def test_the_checker_catches_planted_faults(home, provider):
             with pytest.raises(Violation, match=said):
                 rig.check([client])
             daemon.kill()
+
+        shutil.copytree(home / "sound", daemon.home, dirs_exist_ok=True)
+        _see_each_feature_checked(rig, client)
+
+
+def _see_each_feature_checked(rig, client):
+    """These faults are apart from each other, so one start of the daemon serves them all."""
+    first, second, third = client.chats.values()
+    edited = first.messages[-2]["content"]
+    planted = {
+        "UPDATE threads SET isolated = true WHERE scope = 'a'": "has left its scope",
+        "UPDATE memories SET tags = '[\"sessiond:scope=z\"]'": "in the wrong scope",
+        "UPDATE messages SET text = 'reply number 1, seed 1.' WHERE text LIKE 'reply%'": "options",
+        "UPDATE blobs SET text = substr(text, 1, length(text) - 4)": "other attachments",
+        "UPDATE messages SET text = 'cut' WHERE length(text) > 9000": "does not lead to it",
+        f"UPDATE messages SET text = '' WHERE text = '{edited}'": "each once",
+        f"UPDATE messages SET text = '{second.messages[-2]['content']}' WHERE depth = 5 AND "
+        f"thread_pk = (SELECT pk FROM threads WHERE id = '{second.thread_id}')": "stored twice",
+        f"UPDATE threads SET app = '{third.app}' WHERE app = 'other'": "has 2 threads",
+    }
+    for statement in planted:
+        rig.daemon.sql(statement)
+    rig.daemon.start()
+    found = "\n".join(checker.violations(rig.daemon, client))
+    assert [said for said in planted.values() if said not in found] == []
+
+
+def test_the_rigs_model_notices_words_from_out_of_sight():
+    def leaked(own, other):
+        return list(model.leaks({"messages": [user(other), user(f"talk#{own}")]}))
+
+    assert leaked("c0x1a", "c0x2b") and leaked("c0x1b", "c0x2u") and leaked("c0x1u", "c1x2u")
+    assert not leaked("c0x1a", "c0x2u")
 
 
 def test_db_check_holds_a_database_to_the_same_invariants(daemon, rpc):

@@ -73,9 +73,9 @@ def _messages(messages, told):
 def _scopes(listed, memories, client):
     """A thread is where it was made, and a memory is where its words were said."""
     for each in listed:
-        if told := client.threads.get(each["parent_id"] or each["thread_id"]):
-            if (each["scope"] or "u", each["isolated"]) != (told.scope, told.scope == "b"):
-                yield f"{each['thread_id']} has left its scope"
+        told = client.threads.get(each["parent_id"] or each["thread_id"])
+        if told and (each["scope"] or "u", each["isolated"]) != (told.scope, told.scope == "b"):
+            yield f"{each['thread_id']} has left its scope"
     for each in memories:
         if not each["text"].endswith(each["scope"] or "u"):
             yield f"{each['text']!r} is in the wrong scope"
@@ -102,8 +102,12 @@ def _chat(rpc, chat, listed):
         if not found:
             yield f"message {place} of its history is lost"
             return
-        if sent["role"] != "assistant" and len(found["sibling_ids"]) != 1 + chat.edits[place]:
-            yield f"message {place} has {len(found['sibling_ids'])} versions"
+        if sent["role"] != "assistant":
+            versions = [rpc("message/get", message_id=id)["text"] for id in found["sibling_ids"]]
+            if versions.count(found["text"]) > 1:
+                yield f"message {place} is stored twice"
+            if len(versions) <= chat.edits[place]:
+                yield f"message {place} has lost a version"
 
 
 def _options(messages, seeds):

@@ -14,8 +14,18 @@ from tests.torture.chats import Chat
 
 TOOLS = [tool("look"), tool("pay")]
 CONFIG = {
-    "lab": {"context_window": 3000, "stall_timeout_s": 2, "models": {"wide": {"context_window": 100_000}}},
-    "agents": {"reader": {"model": "lab/wide", "subagents": ["default"], "context": {"idle_min_tokens": 90_000}}},
+    "lab": {
+        "context_window": 3000,
+        "stall_timeout_s": 2,
+        "models": {"wide": {"context_window": 100_000}},
+    },
+    "agents": {
+        "reader": {
+            "model": "lab/wide",
+            "subagents": ["default"],
+            "context": {"idle_min_tokens": 90_000},
+        }
+    },
     "agent": {"subagents": ["default"]},
     "context": {"idle_after_s": 0.05, "idle_min_tokens": 1200, "keep_recent_tokens": 150},
     "memory": {"extract": True},

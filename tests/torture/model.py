@@ -73,4 +73,6 @@ def play(provider, fault_rate=0.0):
         return step
 
     provider.keeps_requests = False
-    provider.defaults.update(big=unreliable(answer), wide=unreliable(answer), small=unreliable(work_in_background))
+    provider.defaults.update(
+        big=unreliable(answer), wide=unreliable(answer), small=unreliable(work_in_background)
+    )

@@ -1,6 +1,6 @@
 """Kills a daemon under load, at each commit in turn and then at random, and checks what is left.
 
-python -m tests.torture.rig [--kills N] [--seed N]
+python -m tests.torture.rig [--kills N] [--seed N] [--part I/N]
 """
 
 import argparse
@@ -120,17 +120,18 @@ def _work(client, rpc):
         raise Violation(f"{client.identity} cannot go on: {error}") from error
 
 
-def main(kills, seed):
+def main(kills, seed, part):
+    first, step = map(int, part.split("/"))
     home, started = tempfile.mkdtemp(prefix="torture-"), time.monotonic()
     print(f"In {home}, which is kept if there is a violation.", flush=True)
     with closing(ScriptedProvider()) as provider, closing(Rig(home, provider)) as rig:
-        for number in itertools.count(1):
+        for number in itertools.count(first, step):
             if not all([rig.at_commit(number, side) for side in ("before", "after")]):  # noqa: C419
                 break
         at_commits = rig.kills
-        print(f"{at_commits} kills, on each side of {number} commits in turn", flush=True)
+        print(f"{at_commits} kills, on each side of {at_commits // 2} commits in turn", flush=True)
         while (left := kills - rig.kills) > 0:
-            rig.at_random(min(left, KILLS_PER_DATABASE), f"{seed}/{rig.kills}")
+            rig.at_random(min(left, KILLS_PER_DATABASE), f"{seed}/{part}/{rig.kills}")
             print(f"{rig.kills} kills", end="\r", flush=True)
     shutil.rmtree(home)
     minutes = (time.monotonic() - started) / 60
@@ -143,4 +144,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--part", default="1/1", help="to share the commits among processes")
     main(**vars(parser.parse_args()))

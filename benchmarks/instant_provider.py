@@ -1,5 +1,6 @@
 """A chat-completions server that costs next to nothing: it parses no request, and always streams
-the same twenty chunks. It prints its port, then the size of each request, and ends with its input.
+the same twenty chunks, after a tool call if the request asks for one. It prints its port, then the
+size of each request that gets those chunks, and ends with its input.
 """
 
 import asyncio
@@ -7,8 +8,14 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import cache
 
 PIECES = [f"chunk {number:02} of a reply, " for number in range(20)]
+LOOK_UP, FOUND = "LOOK THIS UP", "FOUND IT"
+
+_LOOK = {"name": "look", "arguments": '{"word": "harbour"}'}
+_CALL = {"index": 0, "id": "call_1", "type": "function", "function": _LOOK}
+_TAIL_BYTES = 8192
 
 
 def _event(choices, **more):
@@ -16,17 +23,23 @@ def _event(choices, **more):
     return f"data: {json.dumps(chunk | {'choices': choices} | more)}\n\n".encode()
 
 
-_EVENTS = [
-    *(_event([{"index": 0, "delta": {"role": "assistant", "content": p}}]) for p in PIECES),
-    _event([{"index": 0, "delta": {}, "finish_reason": "stop"}])
-    + _event([], usage={"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2})
-    + b"data: [DONE]\n\n",
-]
-_WRITES = [
-    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
-    *(b"%x\r\n%s\r\n" % (len(event), event) for event in _EVENTS),
-    b"0\r\n\r\n",
-]
+@cache
+def _writes(calls, tokens):
+    deltas = [{"tool_calls": [_CALL]}] if calls else [{"content": piece} for piece in PIECES]
+    finish = "tool_calls" if calls else "stop"
+    events = [
+        *(_event([{"index": 0, "delta": {"role": "assistant", **each}}]) for each in deltas),
+        _event([{"index": 0, "delta": {}, "finish_reason": finish}])
+        + _event(
+            [], usage={"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+        )
+        + b"data: [DONE]\n\n",
+    ]
+    return [
+        b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
+        *(b"%x\r\n%s\r\n" % (len(event), event) for event in events),
+        b"0\r\n\r\n",
+    ]
 
 
 @contextmanager
@@ -42,9 +55,11 @@ async def _serve(reader, writer):
         while True:
             lines = (await reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()
             (size,) = (int(line[15:]) for line in lines if line.startswith("content-length:"))
-            await reader.readexactly(size)
-            print(size, flush=True)
-            for data in _WRITES:
+            tail = (await reader.readexactly(size))[-_TAIL_BYTES:]
+            calls = LOOK_UP.encode() in tail and FOUND.encode() not in tail
+            if not calls:
+                print(size, flush=True)
+            for data in _writes(calls, size // 400 * 100):
                 writer.write(data)
     except (EOFError, ConnectionError):
         writer.close()

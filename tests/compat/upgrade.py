@@ -12,7 +12,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tests.compat import release, sample
+from tests.compat import sample
+from tests.support import release
 from tests.support.daemons import DaemonProcess
 from tests.support.pictures import file_part, photo_part
 from tests.support.postgres import Postgres

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.compat import release
+from tests.support import release
 from tests.compat.released.record import APP, prepare, run_app
 from tests.support.rpc import RpcError
 
@@ -81,7 +81,7 @@ def test_its_recorded_requests_get_the_answers_and_events_that_they_got_then(dae
 @pytest.fixture(scope="session")
 def released_source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    if not release.extract(folder, "sessiond"):
+    if not release.extract(folder):
         pytest.skip(release.UNREADABLE)
     return folder
 

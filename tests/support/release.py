@@ -8,6 +8,7 @@ import zipfile
 from tests.support.daemons import ROOT
 
 COMMIT = "955fe67f5d3e95b36bd43c95799cb03139c01ac6"
+UNREADABLE = f"git cannot read commit {COMMIT[:7]} here; try `git fetch --unshallow`"
 
 
 def extract(folder):

@@ -51,7 +51,8 @@ def _see_each_feature_checked(rig, client):
         "UPDATE threads SET isolated = true WHERE scope = 'a'": "has left its scope",
         "UPDATE memories SET tags = '[\"sessiond:scope=z\"]'": "in the wrong scope",
         "UPDATE messages SET text = 'reply number 1, seed 1.' WHERE text LIKE 'reply%'": "options",
-        "UPDATE blobs SET text = substr(text, 1, length(text) - 4)": "other attachments",
+        "UPDATE blobs SET text = substr(text, 1, length(text) - 4) "
+        "WHERE hash IN (SELECT hash FROM attachments)": "other attachments",
         "UPDATE messages SET text = 'cut' WHERE length(text) > 9000": "does not lead to it",
         f"UPDATE messages SET text = '' WHERE text = '{edited}'": "each once",
         f"UPDATE messages SET text = '{second.messages[-2]['content']}' WHERE depth = 5 AND "

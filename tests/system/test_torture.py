@@ -23,7 +23,8 @@ def test_the_checker_catches_planted_faults(home, provider):
         (client, _), daemon = rig.work_until(), rig.daemon
         daemon.sql("PRAGMA wal_checkpoint(TRUNCATE)")  # So that all of the WAL is needed.
         client.attach(daemon.start())
-        client.run(client.do_append)
+        client.run(client.do_attach)  # The first of each may have been deleted.
+        client.run(client.do_clear)
         daemon.kill()
         shutil.copytree(daemon.home, home / "sound", ignore=shutil.ignore_patterns("*.sock"))
         log = daemon.home / "sessiond.db-wal"
@@ -48,9 +49,10 @@ def _see_each_feature_checked(rig, client):
     first, second, third = client.chats.values()
     edited = first.messages[-2]["content"]
     planted = {
-        "UPDATE threads SET isolated = true WHERE scope = 'a'": "has left its scope",
+        "UPDATE threads SET isolated = NOT isolated WHERE scope IS NOT NULL": "has left its scope",
         "UPDATE memories SET tags = '[\"sessiond:scope=z\"]'": "in the wrong scope",
-        "UPDATE messages SET text = 'reply number 1, seed 1.' WHERE text LIKE 'reply%'": "options",
+        "UPDATE messages SET text = 'reply number 1, seed 1.' WHERE text LIKE 'reply%' "
+        "AND thread_pk NOT IN (SELECT thread_pk FROM exchanges)": "other options",
         "UPDATE blobs SET text = substr(text, 1, length(text) - 4) "
         "WHERE hash IN (SELECT hash FROM attachments)": "other attachments",
         "UPDATE messages SET text = 'cut' WHERE length(text) > 9000": "does not lead to it",

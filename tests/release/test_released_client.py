@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support import release
 from tests.compat.released.record import APP, prepare, run_app
+from tests.support import release
 from tests.support.rpc import RpcError
 
 pytestmark = pytest.mark.both_engines

@@ -135,6 +135,9 @@ class Host(RuleBasedStateMachine):
         assert self.rpc("turn/wait", turn_id=accepted["turn_id"])["text"] == reply
         self._grow(thread, text, reply)
         self._check_request(thread, thread.options | chosen)
+        sight = {"identity": thread.identity, "scope": thread.place[0], "isolated": thread.place[1]}
+        hits = self.rpc("history/search", query=f"{topic} ", **sight)["hits"]
+        assert all(thread.sees(*self.owners[hit["text"].split()[0]]) for hit in hits)
 
     @rule(thread=threads, restarts=st.booleans())
     def clear(self, thread, restarts):
@@ -270,6 +273,8 @@ class Host(RuleBasedStateMachine):
             listed = self.rpc("thread/list", identity=identity)["threads"]
             own = {id for id, thread in self.alive.items() if thread.identity == identity}
             assert {each["thread_id"] for each in listed} == own
+            for each in listed:
+                assert (each["scope"], each["isolated"]) == self.alive[each["thread_id"]].place
             known = self.rpc("memory/list", identity=identity, all_scopes=True)["memories"]
             facts = [text for owner, text in self.facts.values() if owner == identity]
             assert [memory["text"] for memory in known] == facts

@@ -21,10 +21,12 @@ from tests.support.provider import use
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
+VOCABULARY = Path(os.environ.get("TEST_DATA", ""), "tiktoken").absolute()
 MAX_BYTES = 120_000_000
 LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 EMBEDDER = "local"
 MARKS = {
+    "a2a": "a2a_sdk",
     "acp": "agent_client_protocol",
     "embeddings": "onnxruntime",
     "http": "uvicorn",
@@ -161,11 +163,10 @@ def the_tokenizer(sessiond):
     log = sessiond.machine.home / "sessiond.log"
     assert "counting with estimate" in log.read_text("utf-8")
     assert "vocabulary is not on this machine" in sessiond("doctor", "--json")
-    vocabulary = Path(os.environ.get("TEST_DATA", ""), "tiktoken").absolute()
-    if not vocabulary.is_dir():
+    if not VOCABULARY.is_dir():
         return "only the estimate, since TEST_DATA names no vocabulary"
     sessiond("stop")
-    sessiond("import", "chat.json", TIKTOKEN_CACHE_DIR=str(vocabulary))
+    sessiond("import", "chat.json", TIKTOKEN_CACHE_DIR=str(VOCABULARY))
     sessiond("stop")
     assert "counting with o200k_base" in log.read_text("utf-8")
     return None
@@ -246,7 +247,7 @@ def the_local_embedder(sessiond):
         return "not in this bundle"
     sessiond.reconfigure(f'embedder = "{EMBEDDER}"')
     sessiond("memory", "add", "Owns a golden retriever", **downloading())
-    eventually(lambda: "retriever" in sessiond("memory", "search", "dog"), 300)
+    eventually(lambda: "retriever" in sessiond("memory", "recall", "Which dog?"), 300)
     return None
 
 
@@ -255,6 +256,8 @@ def downloading():
     wanted = re.compile(r"HF_(HUB_.*|ENDPOINT)|SSL_CERT_.*|.*_PROXY", re.IGNORECASE)
     found = {name: value for name, value in os.environ.items() if wanted.fullmatch(name)}
     cache = os.environ.get("HF_HOME") or str(Path.home() / ".cache/huggingface")
+    if VOCABULARY.is_dir():  # Or the daemon would download that too.
+        found["TIKTOKEN_CACHE_DIR"] = str(VOCABULARY)
     return found | {"HF_HOME": cache, "SESSIOND_OFFLINE": "0"}
 
 

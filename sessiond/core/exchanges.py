@@ -6,7 +6,7 @@ before it, which is its parent. It holds no text.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -26,8 +26,8 @@ class Owner(NamedTuple):
 class Attempt(TypedDict):
     """How the daemon answered a request: enough to give the answer again, or to go on from it."""
 
-    outcome: Literal["answered", "unheard", "failed"]
-    """It is `unheard` if the answer was whole, but the client had gone."""
+    outcome: Literal["open", "answered", "unheard", "failed"]
+    """It is `open` until the reply ends, and `unheard` if the client missed a whole one."""
     kind: Kind
     setup: str
     """A digest of the request's model, instructions, tools and options."""
@@ -43,6 +43,10 @@ class Attempt(TypedDict):
     usage: dict[str, int] | None
     last_call_pk: int
     """That of the last model call in `usage`."""
+    resends: NotRequired[bool]
+    """Whether the request resent turns that the thread already had."""
+    standing_lines: NotRequired[int]
+    """How many of the instructions' last lines came as messages, and so outlast the request."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 import anyio
@@ -47,10 +48,23 @@ class Door:
             target = await models.target(call, owner.app, request.model)
             is_side = request.is_side or side_calls.is_side_call(request)
             async with self._holds.taken(owner, request, find, is_side, client.gone) as hold:
+                await self._close_earlier(hold, client)
                 if earlier := _retried(hold):
                     return await replayed(call, earlier)
                 started = await Starter(call, owner, hold, target).start()
-                return await _answered(call, hold, started, client)
+                await self._holds.extend(owner, hold, started.thread_id)
+                opened = await _opened(call, hold, started)
+                reply, _ = await _closed(call, hold, opened, started.parent, client, shows=True)
+                return reply
+
+    async def _close_earlier(self, hold: Hold, client: Client) -> None:
+        """Follow an earlier try to its end, if a crash or another daemon has left it open."""
+        place = hold.place
+        if (earlier := place.earlier) and earlier.attempt and earlier.attempt["outcome"] == "open":
+            async with caller.connected(self._daemon) as call:
+                await call.subscribe(earlier.thread_id, earlier.attempt["seqs"][0])
+                _, closed = await _closed(call, hold, earlier, place.parent, client, shows=False)
+            hold.place = place._replace(earlier=closed)
 
 
 async def replayed(call: Caller, exchange: Exchange) -> Reply:
@@ -61,8 +75,8 @@ async def replayed(call: Caller, exchange: Exchange) -> Reply:
     await call.subscribe(exchange.thread_id, attempt["seqs"][0])
     await _read(call, ReplyReader(reply, attempt["turn_id"], attempt["answered"]), None)
     if attempt["outcome"] == "unheard":
-        heard: Attempt = {**attempt, "outcome": "answered"}
-        await call.host.database.write(exchanges.set_attempt, exchange.id, heard)
+        heard = replace(exchange, attempt={**attempt, "outcome": "answered"})
+        await call.host.database.write(exchanges.update, heard)
     return reply
 
 
@@ -84,47 +98,70 @@ async def _read(call: Caller, reader: ReplyReader, client: Client | None) -> Non
                     await client.show(piece)
 
 
-async def _answered(call: Caller, hold: Hold, started: Started, client: Client) -> Reply:
+async def _opened(call: Caller, hold: Hold, started: Started) -> Exchange:
+    """Record that a turn is answering the request, so that a retry finds it after a crash."""
+    request, parent = hold.request, started.parent
+    attempt = Attempt(
+        outcome="open",
+        kind=thread_setup.kind_of(hold),
+        setup=request.setup,
+        turn_id=started.turn_id,
+        seqs=[started.after_seq, started.after_seq],
+        resume_id=started.resume_id,
+        calls=[],
+        answered=parent.attempt["calls"] if parent and parent.attempt else [],
+        usage=None,
+        last_call_pk=started.after_call_pk,
+        resends=bool(hold.place.parent) and request.history.has_whole_turn,
+        standing_lines=thread_setup.standing_lines(hold),
+    )
+    reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())
+    message_id = started.resume_id or (parent.message_id if parent else None)
+    exchange = _exchange(hold, parent, reply, message_id, attempt)
+    await call.host.database.write(exchanges.add, [exchange])
+    return exchange
+
+
+async def _closed(
+    call: Caller, hold: Hold, opened: Exchange, parent: Exchange | None, client: Client, shows: bool
+) -> tuple[Reply, Exchange]:
+    """Read an open exchange's reply to its end, and record it. The caller has subscribed."""
+
     async def cancel() -> None:
         with suppress(SessiondError):  # The thread has been deleted.
-            await call("turn/cancel", turn_id=started.turn_id)
+            await call("turn/cancel", turn_id=turn_id)
 
     async def cancel_once_gone() -> None:
         await client.gone.wait()
         await cancel()
 
-    request, parent, database = hold.request, started.parent, call.host.database
-    reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())
+    assert opened.attempt
+    request, attempt, database = hold.request, opened.attempt.copy(), call.host.database
+    reply, turn_id = Reply(opened.id, opened.thread_id, opened.created_at), attempt["turn_id"]
     reply.warnings += request.warnings
-    answered = parent.attempt["calls"] if parent and parent.attempt else []
-    streams = request.stream and "output_schema" not in request.options
-    reader = ReplyReader(reply, started.turn_id, answered, streams)
-    client.began(reply)
+    streams = shows and request.stream and "output_schema" not in request.options
+    reader = ReplyReader(reply, turn_id, attempt["answered"], streams)
+    if shows:
+        client.began(reply)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(cancel_once_gone)
         await _read(call, reader, client)
         tasks.cancel_scope.cancel()
     if reply.error and not reader.turn_is_over:
         await cancel()
-    reply.usage, last_call_pk = await database.read(
-        exchanges.usage_since, started.thread_id, started.turn_id, started.after_call_pk
+    reply.usage, attempt["last_call_pk"] = await database.read(
+        exchanges.usage_since, opened.thread_id, turn_id, attempt["last_call_pk"]
     )
-    goes_on_from_results = reply.error or request.ends_with_result
-    attempt = Attempt(
-        outcome="failed" if reply.error else "unheard" if client.gone.is_set() else "answered",
-        kind=thread_setup.kind_of(hold),
-        setup=request.setup,
-        turn_id=started.turn_id,
-        seqs=[started.after_seq, reader.last_seq],
-        resume_id=(goes_on_from_results and reader.last_input_id) or started.resume_id,
-        calls=[each["id"] for each in reply.calls],
-        answered=answered,
-        usage=reply.usage,
-        last_call_pk=last_call_pk,
-    )
-    message_id = reader.last_reply_id or attempt["resume_id"]
-    await database.write(exchanges.add, [_exchange(hold, parent, reply, message_id, attempt)])
-    return reply
+    is_heard = shows and not client.gone.is_set()
+    attempt["outcome"] = "failed" if reply.error else "answered" if is_heard else "unheard"
+    attempt["seqs"] = [attempt["seqs"][0], reader.last_seq]
+    attempt["calls"], attempt["usage"] = [each["id"] for each in reply.calls], reply.usage
+    if reader.last_input_id and (reply.error or request.ends_with_result):
+        attempt["resume_id"] = reader.last_input_id
+    message_id = reader.last_reply_id or attempt["resume_id"] or opened.message_id
+    exchange = _exchange(hold, parent, reply, message_id, attempt)
+    await database.write(exchanges.update, exchange)
+    return reply, exchange
 
 
 def _exchange(
@@ -135,7 +172,7 @@ def _exchange(
     trail = seen.trail(parent, asked, history.digest(reply.as_message()))
     # Should a side call turn out to be part of the chat, the chat's own thread is to go on.
     is_apart = attempt["kind"] == "side" and not reply.calls
-    if is_apart or (reply.error and not reply.text):
+    if is_apart or (attempt["outcome"] in ("open", "failed") and not reply.text):
         trail = trail._replace(chain=None, ending=None)
     return Exchange(
         id=reply.id,

@@ -84,6 +84,11 @@ class History:
         """A digest of the messages that follow the last reply."""
         return chained("", self.digests[self.unanswered :])
 
+    @property
+    def has_whole_turn(self) -> bool:
+        """Whether it has a user's message that was answered, and not just a reply's calls."""
+        return any(each["role"] == "user" for each in self.messages[: self.unanswered])
+
     def spoken(self, indexes: range) -> list[int]:
         """Leave out system messages, which apps often send once and never again."""
         return [index for index in indexes if self.messages[index]["role"] != "system"]

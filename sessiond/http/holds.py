@@ -71,7 +71,7 @@ class Holds:
                 if other and has_waited and not is_patient:
                     hold.must_fork, hold.place, other = True, place._replace(earlier=None), None
                 if other is None:
-                    held.update(dict.fromkeys(names := _names(hold), hold))
+                    held.update(dict.fromkeys(_names(hold), hold))
                     break
             with anyio.move_on_after(None if is_patient else _PATIENCE_S) as patience:
                 await first_of(other.released.wait, gone.wait)
@@ -81,9 +81,15 @@ class Holds:
         try:
             yield hold
         finally:
-            for name in names:
+            for name in [name for name, holder in held.items() if holder is hold]:
                 del held[name]
             hold.released.set()
+
+    async def extend(self, owner: Owner, hold: Hold, thread_id: str) -> None:
+        """Hold a thread that was made for the request, before any other can be placed in it."""
+        if thread_id not in self._held[owner]:
+            async with self._placing[owner]:
+                self._held[owner].setdefault(thread_id, hold)
 
 
 def _names(hold: Hold) -> set[str]:

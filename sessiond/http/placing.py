@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sessiond.core.exchanges import DIGEST_CHARS, Exchange, Owner
 from sessiond.http import errors
 from sessiond.http.matching import Matcher
-from sessiond.http.request import ChatRequest
+from sessiond.http.request import IN_HISTORY, ChatRequest
 from sessiond.store.database import Connection
 from sessiond.store.queries import exchanges
 
@@ -99,18 +99,25 @@ def _by_history(
         return Place(match.parent.thread_id, *match)
     if thread_id and (request.conversation or not history.replies):
         last = exchanges.newest(connection, owner, thread_id=thread_id)
-        if not (last and _adds_to_first(request, last)):
+        if not (last and _starts_over(request, last)):
             return Place(thread_id, last, at_end=True)
     return Place(thread_id)
 
 
-def _adds_to_first(request: ChatRequest, last: Exchange) -> bool:
-    """Whether a request is a thread's only one and more, as when its reply was not waited for."""
+def _starts_over(request: ChatRequest, last: Exchange) -> bool:
+    """Whether messages with no reply among them are a named thread's whole history.
+
+    They are if its client resends, or if they are the thread's only request and more, as when its
+    reply was not waited for.
+    """
     history = request.history
+    if request.conversation:
+        return False
+    if last.attempt and last.attempt.get("resends"):  # What follows Codex's summary goes on.
+        return not any(IN_HISTORY in each for each in history.messages)
     spoken = "".join(history.digests[i] for i in history.spoken(range(len(history.messages))))
     asked = last.digests[:-DIGEST_CHARS]
-    is_only_one = last.parent_id is None and not request.conversation
-    return is_only_one and spoken != asked and spoken.startswith(asked)
+    return last.parent_id is None and spoken != asked and spoken.startswith(asked)
 
 
 def _is_said_again(request: ChatRequest, last: Exchange) -> bool:

@@ -39,6 +39,8 @@ class ChatRequest:
     tools: list[Json]
     options: Json
     stream: bool
+    standing_lines: int = 0
+    """How many of the instructions' last lines came as messages, and not in a field."""
     previous_id: str | None = None
     conversation: str | None = None
     session: str | None = None
@@ -122,9 +124,13 @@ def assembled(
     options: dict[str, tuple[str, object]],
     warnings: Sequence[str],
     is_side: bool = False,
+    passing: str = "",
     **ids: str | None,
 ) -> ChatRequest:
-    """Finish reading a request. `options` has each value with the name of its field."""
+    """Finish reading a request. `options` has each value with the name of its field.
+
+    `passing` is the instructions that are for this request alone.
+    """
     model, stream = fields.need("model", str), bool(fields.take("stream", bool))
     for name in ("temperature", "top_p", "parallel_tool_calls"):
         options[name] = name, fields.take(name, object)
@@ -136,7 +142,8 @@ def assembled(
         if value and len(value) > _MAX_NAME:
             raise errors.invalid(name, f"is longer than {_MAX_NAME} characters")
     key = headers.get("idempotency-key")
-    said, history = _split(_merged(messages))
+    said, history = _split(_merged([{"role": "system", "content": passing}, *messages]))
+    standing = said.removeprefix(passing).lstrip("\n")
     return ChatRequest(
         model=model,
         instructions=said,
@@ -144,6 +151,7 @@ def assembled(
         tools=tools,
         options=_checked(options, bool(tools)),
         stream=stream,
+        standing_lines=standing.count("\n") + 1 if standing else 0,
         key=key and jsontext.fingerprint(key),
         is_retry=headers.get("x-stainless-retry-count", "0") != "0",
         is_side=is_side,

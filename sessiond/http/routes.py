@@ -81,7 +81,7 @@ class _OpenAi:
         wanted = http.path_params["id"]
         async with caller.connected(self._daemon) as call:
             found = await call.host.database.read(exchanges.newest, _owner(http), id=wanted)
-            if not (found and found.attempt):
+            if not (found and found.attempt) or found.attempt["outcome"] == "open":
                 hint = "Its thread may have been deleted."
                 raise errors.refusal(
                     404, "not_found", f"There is no response {wanted[:80]!r}.", hint

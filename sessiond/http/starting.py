@@ -3,14 +3,18 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sessiond.core.errors import Conflict, thread_not_found
+import anyio
+
+from sessiond.core.errors import Busy, Conflict, thread_not_found
 from sessiond.core.exchanges import Attempt, Exchange, Owner
 from sessiond.core.ids import new_id
-from sessiond.http import errors, thread_setup
+from sessiond.http import errors, late_results, thread_setup
 from sessiond.http.caller import Caller, Json
 from sessiond.http.holds import Hold
 from sessiond.http.models import Target
 from sessiond.store.queries import exchanges, threads, turns
+
+_LOOK_AGAIN_S = 0.1
 
 
 class Started(NamedTuple):
@@ -61,8 +65,13 @@ class Starter:
             resume_id = place.earlier.attempt["resume_id"]
             return await self._begin("turn/continue", resume_id, message_id=resume_id)
         after_id = self._parent.message_id if self._parent else None
+        lead_in, read = [], self._call.host.database.read
+        if self._parent and results and not is_at_end:
+            lead_in = await read(late_results.lead_in, self._parent, self._history)
         if not is_at_end and after_id != stored.thread.tip_id:
             await self._on_thread("thread/rewind", message_id=after_id)
+        if lead_in:
+            await self._on_thread("thread/append", messages=lead_in)
         return await self._answer(new, stored.thread.tip_id, context)
 
     def _results(self) -> list[int]:
@@ -123,13 +132,19 @@ class Starter:
         if last is None or messages[last]["role"] != "user" or not messages[last]["content"]:
             return await self._begin("turn/continue", await self._append(new) or tip_id)
         await self._append([index for index in new if index != last])
-        return await self._begin("turn/start", content=messages[last]["content"], context=context)
+        content = messages[last]["content"]
+        return await self._begin("turn/start", content=content, context=context, on_busy="reject")
 
     async def _begin(self, method: str, resume_id: str | None = None, **given: Any) -> Started:
-        seq = await self._call.subscribe(self._thread_id)
-        turn = await self._on_thread(
-            method, options=self._request.options, app_driven=True, **given
-        )
+        """Start the turn once the thread is free. One that queued might never store its message."""
+        seq, turn = await self._call.subscribe(self._thread_id), None
+        while turn is None:
+            try:
+                turn = await self._on_thread(
+                    method, options=self._request.options, app_driven=True, **given
+                )
+            except Busy:  # As with a compaction that was asked for elsewhere.
+                await anyio.sleep(_LOOK_AGAIN_S)
         resume_id = resume_id or turn["message_id"]
         return Started(self._thread_id, turn["turn_id"], seq, self._parent, resume_id)
 

@@ -20,6 +20,15 @@ def kind_of(hold: Hold) -> Kind:
     return "side" if hold.is_side else "chat" if before or request.name else "lone"
 
 
+def standing_lines(hold: Hold) -> int:
+    """Count the system messages' lines, which a client that sends only what is new keeps."""
+    request, parent = hold.request, hold.place.parent
+    sends_only_new = request.previous_id or request.conversation or not request.history.replies
+    if sends_only_new and not request.standing_lines and parent and parent.attempt:
+        return parent.attempt.get("standing_lines", 0)
+    return request.standing_lines
+
+
 async def opened(call: Caller, owner: Owner, hold: Hold, target: Target) -> str:
     """Return the id of the thread that is to answer: the request's own, a fork, or a new one."""
     request, place, kind = hold.request, hold.place, kind_of(hold)
@@ -49,9 +58,11 @@ async def update(call: Caller, hold: Hold, target: Target, stored: Stored) -> st
     wanted = target._asdict() | _memory_settings(hold)
     if not (thread.title or hold.place.parent):  # A conversation is made before its first words.
         wanted["title"] = _title(hold)
-    changed_times = instructions.changed_times(thread.instructions or "", request.instructions)
-    if changed_times is None:
-        wanted["instructions"] = request.instructions or None
+    kept, given = thread.instructions or "", request.instructions
+    if not request.standing_lines and (lines := standing_lines(hold)):
+        given = "\n\n".join(filter(None, [given, "\n".join(kept.split("\n")[-lines:])]))
+    if (changed_times := instructions.changed_times(kept, given)) is None:
+        wanted["instructions"] = given or None
     changes = {
         name: value
         for name, value in wanted.items()

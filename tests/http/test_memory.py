@@ -69,6 +69,8 @@ def test_side_calls_are_told_from_requests_that_only_mention_a_title():
         "Please summarize the above conversation in four words",
         "Genera un título breve para esta conversación",
         "请为这段对话生成一个标题",
+        "What would make a fitting title for this chat? Say nothing else.",
+        "Describe our conversation in at most four words",
     ]:
         assert is_side(*history, user(text)), text
     for text in [
@@ -76,8 +78,18 @@ def test_side_calls_are_told_from_requests_that_only_mention_a_title():
         "What is the name of my dog?",
         "I had a long conversation with my boss. Write an email to her.",
         "My job title is head of sales",
+        "What is the name of the restaurant from our previous conversation?",
+        "Give me the name of that book from this chat",
+        "How do I set the thread name in Java?",
+        "Write a short, catchy title for my post about bees",
+        "Provide a summary of the discussion in chapter 3",
+        "Let's change the topic of this conversation",
+        "Add a chat title field, and fix title generation",
+        "Quel titre pour mon livre sur mon chat ?",
     ]:
         assert not is_side(*history, user(text)), text
     titler = {"role": "system", "content": "You are a title generator. Output only a title."}
     assert is_side(titler, user("I live in Porto"))
     assert not is_side(titler, *history, user("I live in Porto"))
+    assert is_side(*history, {"role": "system", "content": TITLE})
+    assert not is_side({"role": "system", "content": "Keep the conversation on topic."}, user("Hi"))

@@ -1,12 +1,14 @@
 """Which thread a request lands in, and what the provider is then sent."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.provider import Failure, say, use
+from tests.support.mcp_box import noted, start_with_box
+from tests.support.provider import SUMMARY, Failure, say, use
 from tests.support.waiting import eventually
-from tests.support.web import WEATHER, Web, assistant, result, said, user
+from tests.support.web import LISTEN, WEATHER, Web, assistant, result, said, user
 
 RETRY = {"x-stainless-retry-count": "1"}
 OSLO = ("weather", {"city": "Oslo"})
@@ -97,6 +99,24 @@ def test_a_new_system_prompt_keeps_the_thread_and_a_clock_keeps_the_cache_too(we
     assert len(web.threads()) == 1
 
 
+def test_a_time_that_is_not_the_present_is_an_instruction_like_any_other(web, provider):
+    chat = web.chat({"role": "system", "content": "The shop opens at 10:30."}).talk("one", "two")
+    chat.messages[0]["content"] = "The shop opens at 11:45."
+    chat.cut(-1).send()
+    assert provider.last()["messages"][0]["content"].endswith("11:45.")
+
+
+def test_system_messages_outlast_their_request_and_the_instructions_field_does_not(web, provider):
+    rule = {"role": "developer", "content": "Be a pirate.\nSay arr."}
+    answer = web.respond([rule, user("one")], instructions="Be brief.")
+    for passing in ("Be thorough.", None):
+        answer = web.respond("on", previous_response_id=answer.json()["id"], instructions=passing)
+        kept = web.rpc.on(answer.headers["x-sessiond-thread"])("thread/get")["instructions"]
+        assert kept == "\n\n".join(filter(None, [passing, rule["content"]]))
+    web.chat(rule, headers={"x-session-id": "ship"}).talk("one").send("two", window=slice(-1, None))
+    assert provider.last()["messages"][0]["content"].endswith(rule["content"])
+
+
 def test_an_app_that_adds_to_its_last_message_settles_in_a_thread(web, provider):
     provider.defaults["big"] = lambda request: f"{said(request)[-1]}: {'a long answer ' * 8}"
     chat = web.chat()
@@ -121,6 +141,11 @@ def test_a_session_header_decides(web, provider):
     assert [thread["external_id"] for thread in web.threads()] == ["trip"]
     nameless = web.chat(user("one"), assistant("reply 2")).talk("two")
     assert nameless.thread.id != by_id.thread.id
+
+
+def test_a_named_chat_that_resends_may_edit_its_first_message(web, provider):
+    web.chat(headers={"x-session-id": "trip"}).talk("one", "two").cut(0).talk("uno", "dos")
+    assert (said(provider.last()), len(web.threads())) == (["uno", "reply 3", "dos"], 1)
 
 
 def test_a_first_message_that_comes_again_with_a_second_is_sent_once(web, provider):
@@ -172,6 +197,16 @@ def test_a_call_that_is_never_answered_costs_no_model_call_and_may_be_answered_l
     assert chat.thread.texts() == ["Weather?", "", "wet", "reply 1"]
 
 
+def test_a_late_result_joins_those_of_the_agents_own_tools(web, daemon, provider):
+    provider.script(use(("history", {"query": "x"}), OSLO))
+    chat = web.chat(tools=[WEATHER])
+    (asked,) = chat.send("Weather?")["tool_calls"]
+    chat.thread.rpc("turn/cancel", turn_id=chat.thread("thread/turns")["turns"][0]["turn_id"])
+    own = chat.thread.texts()[2]
+    chat.send(result(asked, "wet"))
+    assert chat.thread.texts() == ["Weather?", "", own, "wet", "reply 1"]
+
+
 def test_results_may_come_with_other_settings_or_a_new_message(web, provider):
     provider.script(use(OSLO), use(OSLO), use(OSLO), use(OSLO))
     chat = web.chat(tools=[WEATHER], tool_choice="required")
@@ -205,6 +240,49 @@ def test_a_sub_agent_may_call_the_clients_tool(web, daemon, provider):
     (asked,) = chat.send("Weather?")["tool_calls"]
     assert chat.send(result(asked, "wet"))["content"] == "Rain"
     assert said(provider.last("scout"))[-1] == "wet"
+
+
+def test_a_result_for_a_sub_agent_that_has_ended_goes_to_the_model(web, daemon, provider):
+    daemon.reload(agent={"subagents": ["scout"]}, agents={"scout": {"model": "lab/scout"}})
+    provider.script(use(("delegate_task", {"agent": "scout", "goal": "Look outside"})))
+    provider.script(use(OSLO), use(("weather", {"city": "Rome"})), model="scout")
+    chat = web.chat(tools=[WEATHER])
+    (asked,) = chat.send("Weather?")["tool_calls"]
+    (asked,) = chat.send(result(asked, "wet"))["tool_calls"]
+    chat.send(result(asked, "dry"), "Be quick")
+    seen = said(provider.last())
+    assert (seen[0], "dry" in seen, seen[-1]) == ("Weather?", True, "Be quick")
+
+
+def test_a_retry_after_a_crash_stores_and_runs_nothing_twice(process, provider):
+    process.configure(http=LISTEN)
+    web, gates = Web(start_with_box(process)), [provider.gate(), provider.gate()]
+    requests = {"one": {}, "two": {"x-session-id": "trip"}}
+    with ExitStack() as connections:
+        for (text, headers), gate in zip(requests.items(), gates, strict=True):
+            provider.script(use(("box_echo", {"text": text})), say(gate))
+            connections.enter_context(web.begin([user(text)], headers))
+            gate.reached()
+        process.kill()
+    web.follow(process.start())
+    for text, headers in requests.items():
+        chat = web.chat(headers=headers | RETRY).talk(text)
+        assert chat.thread.texts() == [text, "", f"echo: {text}", "ok"]
+    assert (len(web.threads()), noted(process).count("echo")) == (2, 2)
+    web.http.close()
+
+
+def test_a_request_that_left_during_a_compaction_can_be_sent_again(web, daemon, provider):
+    chat, gate = web.chat().talk(*["lorem ipsum " * 400] * 3), provider.gate()
+    provider.script(say(gate, SUMMARY), model="small")
+    daemon.connect().post("thread/compact", thread_id=chat.thread.id, keep_recent_tokens=0)
+    gate.reached()
+    web.begin([*chat.messages, user("two")]).close()
+    with ThreadPoolExecutor() as pool:
+        retry = pool.submit(chat.send, "two")
+        assert not wait([retry], timeout=0.3).done
+        gate.set()
+    assert chat.thread.texts()[6:] == ["two", retry.result()["content"]]
 
 
 def test_a_retry_runs_nothing_twice(web, provider):

@@ -87,9 +87,9 @@ class Web:
         return connection
 
     def settle(self, daemon, exchanges):
-        """Wait until that many requests have been recorded."""
-        count = "SELECT count(*) FROM exchanges WHERE asked IS NOT NULL"
-        eventually(lambda: daemon.sql(count)[0][0] == exchanges)
+        """Wait until that many requests have been recorded to their end."""
+        query = "SELECT attempt FROM exchanges WHERE asked IS NOT NULL"
+        eventually(lambda: sum('"open"' not in row[0] for row in daemon.sql(query)) == exchanges)
 
 
 class Chat:

@@ -32,8 +32,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     tools.add(fields.take("tools", list) or [], "tools")
     messages, referred_id = _messages(items, tools, sender)
     is_side = bool(sender and sender.finish(messages))
-    if said := fields.take("instructions", str):
-        messages.insert(0, {"role": "system", "content": said})
+    passing = fields.take("instructions", str) or ""
     fields.only("background", False)
     fields.take("truncation", str)  # A thread that is too long is compacted either way.
     fields.take("context_management", list)
@@ -58,7 +57,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
         raise errors.invalid("conversation", "cannot go with `previous_response_id`", "Send one.")
     ids = {"previous_id": previous_id or referred_id, "conversation": conversation}
     request = assembled(
-        fields, headers, messages, tools.functions, options, warnings, is_side, **ids
+        fields, headers, messages, tools.functions, options, warnings, is_side, passing, **ids
     )
     return request, ResponseWriter(body, tools)
 

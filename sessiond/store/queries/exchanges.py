@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sessiond.core.errors import thread_not_found
-from sessiond.core.exchanges import Attempt, Exchange, Owner
+from sessiond.core.exchanges import Exchange, Owner
 from sessiond.store.tables import exchanges, model_calls, threads
 
 _STORED = [field.name for field in fields(Exchange) if field.name != "thread_id"]
@@ -100,8 +100,9 @@ def add(connection: sa.Connection, new: Sequence[Exchange]) -> None:
     connection.execute(exchanges.insert(), [row | {"thread_pk": thread_pk} for row in rows])
 
 
-def set_attempt(connection: sa.Connection, exchange_id: str, attempt: Attempt) -> None:
-    connection.execute(exchanges.update().filter_by(id=exchange_id).values(attempt=attempt))
+def update(connection: sa.Connection, exchange: Exchange) -> None:
+    values = {name: getattr(exchange, name) for name in _STORED}
+    connection.execute(exchanges.update().filter_by(id=exchange.id), values)
 
 
 def usage_since(

@@ -261,6 +261,22 @@ def group_at(connection: sa.Connection, branch: Branch, depth: int) -> list[Mess
     return group
 
 
+def with_results(connection: sa.Connection, message_id: str) -> list[Message]:
+    """Read a message, and the results that were first written after it."""
+    if (place := place_of(connection, message_id)) is None:
+        return []
+    thread_pk, strand, depth = place
+    message = by_id(connection, [message_id])[message_id]
+    query = SELECT.where(
+        messages.c.thread_pk == thread_pk,
+        messages.c.strand == strand,
+        messages.c.depth.between(depth + 1, depth + len(message.calls)),
+        messages.c.role == "tool",
+    )
+    rows = connection.execute(query.order_by(messages.c.depth)).mappings().all()
+    return [message, *(whole(connection, row) for row in rows)]
+
+
 def last_request(connection: sa.Connection, branch: Branch, length: int) -> Message | None:
     """The newest of a branch's first `length` messages that a human wrote."""
     for place in _places(branch, [range(length)], newest_first=True):

@@ -35,6 +35,39 @@ typescript: $(TS)/dist/index.js
 $(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(wildcard $(TS)/tsconfig*.json) $(TS)/build.mjs
 	node $(TS)/build.mjs
 
+.PHONY: test-lowest test-newest
+EXTRAS := local embeddings mcp acp http postgres otel
+TEST_DEPENDENCIES := -m pytest $(shell grep '^tests/' tests/release/dependency_tests.txt)
+LOWEST := $(VENV)-lowest
+NEWEST := $(VENV)-newest
+
+## Install the lowest versions that pyproject.toml allows, and run the tests that use each library.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python $(TEST_DEPENDENCIES) tests/release/lowest_versions.py $(ARGS)
+
+## Run those tests on conda-forge's newest Python, with the newest libraries. It needs micromamba.
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/python $(TEST_DEPENDENCIES) $(ARGS)
+
+# The test tools are left out of the choice, since they have no lower bounds.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct \
+	  $(EXTRAS:%=--extra %) pyproject.toml --output-file $(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) \
+	  --requirement $(LOWEST)/versions.txt --editable '.[dev]'
+	@touch $@
+
+$(NEWEST)/.installed: pyproject.toml
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix $(abspath $(NEWEST)) --channel conda-forge \
+	  'python>=3.15' python-gil pip
+	$(NEWEST)/bin/python -m pip install --quiet uv
+	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST)/bin/python \
+	  $(EXTRAS:%=--extra %) --extra dev --requirement pyproject.toml --editable .
+	@touch $@
+
 ## Kill a daemon under load 1,000 times, and check what is left.
 torture: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.rig $(ARGS)

@@ -36,8 +36,9 @@ def _packages(extra: str) -> list[str]:
         declared = [line.partition(";") for line in metadata.requires("sessiond") or ()]
     except metadata.PackageNotFoundError:
         return []
-    return [
-        package.strip()
-        for package, _, marker in declared
-        if marker.strip().replace('"', "'") == f"extra == '{extra}'"
-    ]
+    found = []
+    for package, _, marker in declared:
+        *conditions, last = marker.strip().replace('"', "'").split(" and ")
+        if last == f"extra == '{extra}'":
+            found.append(f"{package.strip()}; {' and '.join(conditions)}".removesuffix("; "))
+    return found

@@ -101,6 +101,7 @@ class ProviderSettings(ModelSettings):
     api_key_env: str | None = None
     api_key_header: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     headers: Headers = {}
+    transport: Literal["sessiond", "httpx"] = "sessiond"
     list_models: bool = True
     server: Literal["ollama", "llamacpp", "lmstudio"] | None = None
     catalogue_id: str | None = None

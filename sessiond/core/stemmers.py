@@ -4,10 +4,18 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterable
-
-import Stemmer
+from functools import partial
 
 from sessiond.core.scripts import fold
+
+try:
+    from Stemmer import Stemmer
+
+    _new_stemmer = partial(Stemmer, maxCacheSize=0)
+except ModuleNotFoundError:  # The same algorithms in Python, where PyStemmer has no wheel.
+    import snowballstemmer
+
+    _new_stemmer = snowballstemmer.stemmer
 
 _BY_SCRIPT = {
     "ARMENIAN": "armenian",
@@ -29,7 +37,7 @@ _per_thread = threading.local()  # A stemmer must not be shared between threads.
 def snowball(name: str, word: str) -> str:
     made = vars(_per_thread)
     if name not in made:
-        made[name] = Stemmer.Stemmer(name, 0)
+        made[name] = _new_stemmer(name)
     return str(made[name].stemWord(word))
 
 

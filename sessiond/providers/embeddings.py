@@ -4,12 +4,13 @@ A vector is one signed byte per dimension. Only its direction matters.
 """
 
 import importlib.util
+import sys
 from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from sessiond.config.extras import install_command
-from sessiond.config.presets import LOCAL, LOCAL_EMBEDDERS
+from sessiond.config.presets import LOCAL, LOCAL_EMBEDDERS, LOCAL_MULTILINGUAL
 from sessiond.core import workers
 from sessiond.core.errors import ConfigError, ProviderUnavailable
 from sessiond.core.secrets import mask_secrets
@@ -32,6 +33,13 @@ def is_installed(embedder: str) -> bool:
 
 
 def check_installed(embedder: str) -> None:
+    if embedder == LOCAL and sys.version_info >= (3, 15) and not is_installed(LOCAL):
+        raise ConfigError(
+            "memory.embedder needs the `embeddings` extra and onnxruntime, which the extra "
+            "leaves out on Python 3.15 and later.",
+            f'Install both, or set the embedder to "{LOCAL_MULTILINGUAL}", which needs only the '
+            f"extra: `{install_command('embeddings')}`.",
+        )
     if not is_installed(embedder):
         raise ConfigError(
             "memory.embedder needs the `embeddings` extra.",

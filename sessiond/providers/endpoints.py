@@ -30,7 +30,7 @@ class Endpoints:
         key = self._keys.of_provider(model.provider, profile.api_key_env, model.may_lack_key)
         place = (
             *(profile.base_url, profile.api, profile.api_key_env, profile.api_key_header),
-            *profile.headers.items(),
+            *(profile.transport, *profile.headers.items()),
         )
         if (known := self._known.get(place)) and known.key == key:
             return known
@@ -38,7 +38,8 @@ class Endpoints:
             if known := self._known.get(place):
                 client = known.client
             else:
-                client = await workers.run(network.new_client, registry.base_url(profile))
+                url = registry.base_url(profile)
+                client = await workers.run(network.new_client, url, None, profile.transport)
             self._known[place] = http.Endpoint(client, key, registry.headers(profile, key))
             return self._known[place]
 

@@ -14,6 +14,9 @@ from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.version import __version__
 from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
 
+_LIMITS = httpx.Limits(
+    max_connections=None, max_keepalive_connections=KEPT_CONNECTIONS, keepalive_expiry=KEPT_S
+)
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 _THEN_RESTART = "and start the daemon again"
 _OUT_OF_DATE = (9, 10)
@@ -43,11 +46,7 @@ class _Proxied(httpx.AsyncHTTPTransport):
         super().__init__(
             verify=tls,
             proxy=httpx.Proxy(url, ssl_context=tls if url.scheme == "https" else None),
-            limits=httpx.Limits(
-                max_connections=None,
-                max_keepalive_connections=KEPT_CONNECTIONS,
-                keepalive_expiry=KEPT_S,
-            ),
+            limits=_LIMITS,
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -61,13 +60,15 @@ class _Proxied(httpx.AsyncHTTPTransport):
             raise httpx.ProxyError(f"{self._name} ({str(error)[:100].rstrip('.')})") from error
 
 
-def new_client(base_url: str, unix_socket: str | None = None) -> httpx.AsyncClient:
+def new_client(base_url: str, unix_socket: str | None = None, transport_name: str = "sessiond") -> httpx.AsyncClient:
     """Make a client for one server. Loading certificates is slow, so use a worker thread."""
     url, proxy = httpx.URL(base_url), proxy_for(base_url)
     tls = tls_for(base_url, proxy)
     transport: httpx.AsyncBaseTransport
     if proxy:
         transport = _Proxied(proxy, tls)
+    elif transport_name == "httpx":
+        transport = httpx.AsyncHTTPTransport(verify=tls, limits=_LIMITS, uds=unix_socket)
     else:
         transport = Transport(url, unix_socket, tls if url.scheme == "https" else None)
     return _Client(

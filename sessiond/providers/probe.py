@@ -21,7 +21,7 @@ async def model_ids(profile: ProviderSettings, key: str | None, timeout_s: float
     The list is empty if the server answers, but not with a list.
     """
     url, page = registry.base_url(profile), httpx.URL(registry.WIRES[profile.api].models_page)
-    async with await workers.run(network.new_client, url) as client:
+    async with await workers.run(network.new_client, url, None, profile.transport) as client:
         try:
             with anyio.fail_after(timeout_s):
                 headers = registry.headers(profile, key)

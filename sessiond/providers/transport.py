@@ -1,7 +1,7 @@
 """An HTTP/1.1 transport for httpx that parses with llhttp, and yields all that has arrived at once.
 
 httpx's own parses in Python and hands each chunk up through seven generators, which took a third
-of a turn's time. It is still used behind a proxy.
+of a turn's time. It is still used behind a proxy, and where a provider's `transport` names it.
 """
 
 import re

@@ -22,7 +22,7 @@ from sessiond.store import schema
 from sessiond.store.database import Connection, Database, Write, named
 from sessiond.store.sqlite import gc_guard, index_repair
 from sessiond.store.sqlite.file_watch import FileWatch
-from sessiond.store.sqlite.files import Failure, driver
+from sessiond.store.sqlite.files import Failure, driver, durable
 from sessiond.store.sqlite.index_repair import Damaged, DamagedWordIndex, IndexRepairer
 
 T = TypeVar("T")
@@ -211,7 +211,7 @@ async def open_database(
 def _engine(path: Path, *pragmas: str) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         # With an isolation level, the driver begins a transaction along with the first write.
-        opened = sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver)
+        opened = durable(sqlite3.connect(path, isolation_level="IMMEDIATE", factory=_Driver))
         opened.cursors = []
         for pragma in (*pragmas, "foreign_keys=ON", f"journal_size_limit={_MAX_WAL_BYTES}"):
             opened.execute(f"PRAGMA {pragma}")

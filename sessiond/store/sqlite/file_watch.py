@@ -111,7 +111,7 @@ class FileWatch:
     def _copy(self) -> Path:
         private_folder(self._backup_folder.parent)
         with files.scratch(private_folder(self._backup_folder)) as partial:
-            with closing(sqlite3.connect(partial)) as target:
+            with closing(files.durable(sqlite3.connect(partial))) as target:
                 self._driver.backup(target)
                 target.execute("PRAGMA journal_mode=DELETE")
             copy = partial.rename(backups.unused(self._backup_folder, RESCUED))

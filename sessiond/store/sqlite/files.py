@@ -6,16 +6,29 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from sessiond.core.errors import NotFound, SessiondError, StorageFull, Unavailable
 from sessiond.core.text import one_line, shorten
 
+_C = TypeVar("_C", bound=sqlite3.Connection)
+
 SIDE_FILES = ("-wal", "-shm", "-journal")
 
 Failure = (sa.exc.DBAPIError, sqlite3.Error)
 """What a statement raises, through SQLAlchemy or past it."""
+
+
+def durable(connection: _C) -> _C:
+    """Have a connection's syncs reach the disk itself. On macOS, `fsync` stops at its cache.
+
+    Other systems ignore these settings.
+    """
+    connection.execute("PRAGMA fullfsync=ON")
+    connection.execute("PRAGMA checkpoint_fullfsync=ON")
+    return connection
 
 
 @contextmanager
@@ -24,7 +37,7 @@ def opened(path: Path, *, write: bool = False) -> Iterator[sa.Connection]:
     address = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
     engine = sa.create_engine(
         "sqlite://",
-        creator=lambda: sqlite3.connect(address, uri=True, isolation_level=None),
+        creator=lambda: durable(sqlite3.connect(address, uri=True, isolation_level=None)),
         poolclass=sa.NullPool,
         hide_parameters=True,
     )

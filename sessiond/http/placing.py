@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sessiond.core.exchanges import Exchange, Owner
+from sessiond.core.exchanges import DIGEST_CHARS, Exchange, Owner
 from sessiond.http import errors
 from sessiond.http.matching import Matcher
 from sessiond.http.request import ChatRequest
@@ -99,8 +99,18 @@ def _by_history(
         return Place(match.parent.thread_id, *match)
     if thread_id and (request.conversation or not history.replies):
         last = exchanges.newest(connection, owner, thread_id=thread_id)
-        return Place(thread_id, last, at_end=True)
+        if not (last and _adds_to_first(request, last)):
+            return Place(thread_id, last, at_end=True)
     return Place(thread_id)
+
+
+def _adds_to_first(request: ChatRequest, last: Exchange) -> bool:
+    """Whether a request is a thread's only one and more, as when its reply was not waited for."""
+    history = request.history
+    spoken = "".join(history.digests[i] for i in history.spoken(range(len(history.messages))))
+    asked = last.digests[:-DIGEST_CHARS]
+    is_only_one = last.parent_id is None and not request.conversation
+    return is_only_one and spoken != asked and spoken.startswith(asked)
 
 
 def _is_said_again(request: ChatRequest, last: Exchange) -> bool:

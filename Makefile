@@ -63,7 +63,7 @@ $(LOWEST)/.installed: pyproject.toml
 $(NEWEST)/.installed: pyproject.toml
 	rm -rf $(NEWEST)
 	micromamba create --yes --quiet --prefix $(abspath $(NEWEST)) --channel conda-forge \
-	  'python>=3.15' python-gil pip
+	  'python>=3.15' pip
 	$(NEWEST)/bin/python -m pip install --quiet uv
 	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST)/bin/python \
 	  $(EXTRAS:%=--extra %) --extra dev --requirement pyproject.toml --editable .

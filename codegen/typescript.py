@@ -33,6 +33,8 @@ def module(protocol: Schema) -> str:
             "REPEATABLE", "Safe to resend as they are.", (m for m in methods if m["x-repeatable"])
         ),
         _names("KEYED", "Safe to resend under an idempotency key.", keyed),
+        _comment("The release that this client belongs to.", "")
+        + f"export const VERSION: string = {json.dumps(protocol['info']['version'])};",
     ]
     return "\n\n".join(parts) + "\n"
 

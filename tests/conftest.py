@@ -16,7 +16,7 @@ from hypothesis.internal.conjecture import providers
 from sessiond.config.settings import DatabaseSettings
 from sessiond.store.sqlite import database as sqlite
 from sessiond.store.sqlite.database import open_database
-from tests.support import console, postgres
+from tests.support import console, postgres, release
 from tests.support.backends import Moody
 from tests.support.daemons import DaemonProcess, DaemonThread, clean_environment
 from tests.support.provider import ScriptedProvider
@@ -157,6 +157,21 @@ def process(home, provider, empty_database, url):
     running.config |= {"database": {"url": url}} if url else {}
     yield running
     running.close()
+
+
+@pytest.fixture(scope="session")
+def released_source(tmp_path_factory):
+    return release.extract(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture
+def released_daemon(home, provider, released_source):
+    """A process of the released daemon, not started yet."""
+    running = DaemonProcess(home, provider.url)
+    running.env["PYTHONPATH"] = str(released_source)
+    yield running
+    running.close()
+    release.stop_whichever(running.socket)
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ COMMANDS = {
     "mcp": "commands.bridges:mcp",
     "memory": "commands.memory:memory",
     "models": "commands.models:models",
+    "restart": "commands.restart:restart",
     "schema": "commands.introspect:schema",
     "search": "commands.search:search",
     "serve": "commands.serve:serve",

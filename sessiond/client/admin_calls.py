@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from sessiond.client import restarting
 from sessiond.client.functions import Tools
 from sessiond.client.session import Json, Session
 from sessiond.protocol import results
@@ -54,6 +55,16 @@ class AdminCalls:
     async def reload(self) -> list[str]:
         """Read the config file again. Returns the changed settings that need a restart."""
         return (await self._session.get(results.Reloaded, "daemon/reload")).needs_restart
+
+    async def restart_daemon(
+        self, *, if_older: bool = False, wait_s: float = 60.0, interrupt: bool = False
+    ) -> bool:
+        """Replace the running daemon by one of this version. Returns whether that was done.
+
+        Every app's running turns get `wait_s` to end. Then it raises `Busy`, unless it may
+        `interrupt` them. With `if_older`, only a daemon older than this client is replaced.
+        """
+        return await restarting.restart(self._session.paths, if_older, wait_s, interrupt)
 
     async def list_providers(self) -> results.Providers:
         """List the providers, and whether each has a key. No key is ever sent back."""

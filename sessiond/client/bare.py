@@ -6,10 +6,12 @@ than the daemon takes to answer.
 
 import json
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sessiond.core.errors import Unavailable
+from sessiond.client import older_daemon
+from sessiond.core.errors import SessiondError, Unavailable
 from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 
@@ -40,5 +42,10 @@ def call(
             f"The daemon on {path} did not answer.", "Check `sessiond status`, then try again."
         ) from None
     if error := answer.get("error"):
-        raise rpc.read_error(error["message"], error.get("data") or {})
+        refusal = rpc.read_error(error["message"], error.get("data") or {})
+        if older_daemon.may_be_outdated(method, refusal):
+            with suppress(SessiondError):
+                version = call(path, "initialize", {}, timeout_s)["version"]
+                refusal = older_daemon.explained(method, refusal, version)
+        raise refusal
     return dict(answer["result"])

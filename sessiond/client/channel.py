@@ -13,8 +13,9 @@ from typing import Any
 import anyio
 from anyio.abc import SocketAttribute, SocketStream
 
+from sessiond.client import older_daemon
 from sessiond.core import jsontext
-from sessiond.core.errors import InvalidParams, Unavailable
+from sessiond.core.errors import InvalidParams, SessiondError, Unavailable
 from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 from sessiond.protocol.events import Event, read_event
@@ -46,6 +47,7 @@ class Channel:
         self._on_event = on_event
         self._framer = framing.Framer()
         self._ids = count(1)
+        self._version = ""
         self._waiting: dict[int, Callable[[dict[str, Any]], None]] = {}
         self._sending = anyio.Lock(fast_acquire=True)
         self._reading: anyio.Event | None = None
@@ -109,8 +111,16 @@ class Channel:
         finally:
             del self._waiting[request_id]
         if error := answers[0].get("error"):
-            raise rpc.read_error(error["message"], error.get("data") or {})
+            refusal = rpc.read_error(error["message"], error.get("data") or {})
+            if older_daemon.may_be_outdated(method, refusal):
+                with suppress(SessiondError):
+                    refusal = older_daemon.explained(method, refusal, await self.daemon_version())
+            raise refusal
         return dict(answers[0]["result"])
+
+    async def daemon_version(self) -> str:
+        self._version = self._version or (await self.request("initialize", {}))["version"]
+        return self._version
 
     async def notify(self, method: str, params: dict[str, Any]) -> None:
         with suppress(Unavailable), anyio.CancelScope(shield=True):

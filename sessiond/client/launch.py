@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from subprocess import DEVNULL, CompletedProcess
 from typing import BinaryIO, TypeVar
 
 import anyio
@@ -37,6 +38,14 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
                 until = anyio.current_time() + _RIVAL_PATIENCE_S
                 return await _keep_trying(connect, partial(_is_past, until))
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
+
+
+async def run_command(paths: Paths, *arguments: str) -> CompletedProcess[bytes]:
+    """Run a command of the program that would be started as the daemon, on this socket."""
+    environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
+    return await anyio.run_process(
+        [*_program(), *arguments], stdin=DEVNULL, env=environ, check=False
+    )
 
 
 async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callable[[], bool]) -> T:

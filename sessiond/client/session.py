@@ -56,6 +56,7 @@ class Session:
         """The parameters for each method that sends messages."""
         paths = Paths.from_environment()
         paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
+        self.paths = paths
         self.link = ReconnectingChannel(paths, start, reconnect_s, self._route, self._detach_all)
         self.toolbox = Toolbox(self)
         self._feeds: Feeds = {}

@@ -219,6 +219,7 @@ class Client(_Blocking):
     decide = _blocking(AsyncClient.decide)
     check_rail = _blocking(AsyncClient.check_rail)
     reload = _blocking(AsyncClient.reload)
+    restart_daemon = _blocking(AsyncClient.restart_daemon)
     list_providers = _blocking(AsyncClient.list_providers)
     set_key = _blocking(AsyncClient.set_key)
     remove_key = _blocking(AsyncClient.remove_key)

@@ -15,7 +15,7 @@ from sessiond.config.paths import Paths
 from sessiond.config.resolve import resolve_agent
 from sessiond.config.settings import DatabaseSettings, Settings
 from sessiond.core.errors import Unavailable
-from sessiond.core.version import __version__
+from sessiond.core.version import __version__, is_older
 from sessiond.operate.checks import CheckResult
 from sessiond.platform.files import is_open_to_others, is_own, is_shared_folder, user_id
 from sessiond.prompt import tokens
@@ -25,7 +25,7 @@ from sessiond.store.sqlite.file_watch import RESCUED
 
 _PATIENCE_S = 10.0
 _FULL_BYTES, _LOW_BYTES = 20 * 10**6, 500 * 10**6
-_RESTART = "Run `sessiond stop`, and start it again."
+_RESTART = "Run `sessiond restart`."
 
 
 async def socket(paths: Paths, settings: Settings | None) -> list[CheckResult]:
@@ -54,7 +54,8 @@ async def socket(paths: Paths, settings: Settings | None) -> list[CheckResult]:
         found.append(CheckResult("database", "error", problem.message, problem.hint))
     if status.version != __version__:
         said = f"The daemon is version {status.version}, and this command is {__version__}."
-        found.append(CheckResult("socket", "warning", said, _RESTART))
+        hint = _RESTART if is_older(status.version, __version__) else "Upgrade this installation."
+        found.append(CheckResult("socket", "warning", said, hint))
     if (
         settings
         and (model := resolve_agent(settings, "default").model.name) != status.default_model

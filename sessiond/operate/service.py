@@ -54,6 +54,14 @@ class Manager(ABC):
     def forget(self) -> None:
         """Make the manager forget the service, after its files have gone."""
 
+    def runs(self, pid: int) -> bool:
+        """Whether a process is the service's own, so that the manager must start its successor."""
+        return False
+
+    def start_again(self) -> None:
+        """Start the service, after its daemon has stopped."""
+        self.start()
+
     def planned(self) -> dict[Path, str]:
         return {
             file: text
@@ -139,6 +147,12 @@ class Systemd(Manager):
     def forget(self) -> None:
         self.reach()
 
+    def runs(self, pid: int) -> bool:
+        return f"MainPID={pid}" in _lines(["systemctl", "--user", "show", "-p", "MainPID", SERVICE])
+
+    def start_again(self) -> None:
+        self._systemctl("See `journalctl --user -u sessiond`.", "start", SERVICE)
+
     def _systemctl(self, hint: str, *arguments: str) -> None:
         _run(["systemctl", "--user", *arguments], hint)
 
@@ -162,6 +176,12 @@ class Launchd(Manager):
     def start(self) -> None:
         hint = f"The plist stays installed. See {self.paths.log}."
         _run(["launchctl", "bootstrap", self._domain, str(self.files[0])], hint)
+
+    def runs(self, pid: int) -> bool:
+        return f"pid = {pid}" in _lines(["launchctl", "print", f"{self._domain}/{LABEL}"])
+
+    def start_again(self) -> None:
+        _run(["launchctl", "kickstart", f"{self._domain}/{LABEL}"], f"See {self.paths.log}.")
 
     def stop(self) -> None:
         job = f"{self._domain}/{LABEL}"
@@ -193,6 +213,15 @@ def _run(command: list[str], hint: str | None) -> bool:
         said = one_line(done.stderr).rstrip(".") or f"exit status {done.returncode}"
         raise Unavailable(f"`{' '.join(command)}` failed: {said}.", hint)
     return done.returncode == 0
+
+
+def _lines(command: list[str]) -> list[str]:
+    """Return the lines that a command prints, or none if it cannot be run."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return []
+    return [line.strip() for line in done.stdout.decode(errors="replace").splitlines()]
 
 
 @contextmanager

@@ -60,7 +60,9 @@ class _Proxied(httpx.AsyncHTTPTransport):
             raise httpx.ProxyError(f"{self._name} ({str(error)[:100].rstrip('.')})") from error
 
 
-def new_client(base_url: str, unix_socket: str | None = None, transport_name: str = "sessiond") -> httpx.AsyncClient:
+def new_client(
+    base_url: str, unix_socket: str | None = None, transport_name: str = "sessiond"
+) -> httpx.AsyncClient:
     """Make a client for one server. Loading certificates is slow, so use a worker thread."""
     url, proxy = httpx.URL(base_url), proxy_for(base_url)
     tls = tls_for(base_url, proxy)

@@ -92,8 +92,19 @@ class Rig:
         return self._gates[-1]
 
 
+@pytest.fixture(scope="module")
+def released_package(released_source):
+    """The released client, compiled, with the tests that it was released with."""
+    folder, modules = released_source / "clients/typescript", PACKAGE / "node_modules"
+    compiler = ("node", modules / "typescript/bin/tsc", "--noCheck", "--declaration", "false")
+    run(*compiler, "--typeRoots", modules / "@types", cwd=folder)
+    return folder
+
+
 @pytest.mark.parametrize("suite", ["client", "resume"])
-def test_in_node(process, provider, tmp_path, suite):
+@pytest.mark.parametrize("client", ["today", "released"])
+def test_in_node(process, provider, tmp_path, request, client, suite):
+    package = PACKAGE if client == "today" else request.getfixturevalue("released_package")
     limits = {"max_page_size": 3, "max_frame_bytes": 200_000}
     process.start(limits=limits | {"max_subscriber_backlog_bytes": 65_536})
     rig, report = Rig(process, provider), tmp_path / "report"
@@ -101,7 +112,7 @@ def test_in_node(process, provider, tmp_path, suite):
     ours, theirs = socket.socketpair()
     with ours, theirs, report.open("w") as output:
         node = subprocess.Popen(
-            ["node", "--test-reporter=tap", PACKAGE / f"test/{suite}.mjs"],
+            ["node", "--test-reporter=tap", package / f"test/{suite}.mjs"],
             env=env | {"RIG_FD": str(theirs.fileno())},
             pass_fds=[theirs.fileno()],
             stdout=output,
@@ -119,6 +130,13 @@ def test_in_node(process, provider, tmp_path, suite):
             node.wait()
             print(report.read_text())
     assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+
+
+def test_an_older_daemon_is_named_and_then_replaced(released_daemon, released_source, home):
+    released_daemon.start()
+    env = {"PYTHON": sys.executable, "RELEASE": str(released_source), "HOME": str(home)}
+    report = run("node", "--test-reporter=tap", PACKAGE / "test/upgrade.mjs", env=os.environ | env)
+    assert re.search(r"(?m)^# pass 3", report)
 
 
 @pytest.fixture

@@ -1,21 +1,15 @@
 """The released Python client works with today's daemon, on both engines."""
 
-import io
 import json
 import re
-import shutil
-import subprocess
-import zipfile
 
 import pytest
 
 from tests.compat.released.record import APP, prepare, run_app
-from tests.support.daemons import ROOT
 from tests.support.rpc import RpcError
 
 pytestmark = pytest.mark.both_engines
 
-RELEASE = "955fe67f5d3e95b36bd43c95799cb03139c01ac6"
 FRAMES = APP.with_name("0.1.0.frames.jsonl")
 
 ID = re.compile(r"[a-z]{3,4}_[0-9a-f]{16}")
@@ -81,18 +75,6 @@ def test_its_recorded_requests_get_the_answers_and_events_that_they_got_then(dae
     for line in FRAMES.read_text().splitlines():
         replay.take(json.loads(line))
     assert replay.problems == []
-
-
-@pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    command = ("git", "-C", ROOT, "archive", "--format=zip", RELEASE, "sessiond")
-    done = shutil.which("git") and subprocess.run(command, capture_output=True)
-    if not done or done.returncode:
-        pytest.skip(f"git cannot read commit {RELEASE[:7]} here; try `git fetch --unshallow`")
-    folder = tmp_path_factory.mktemp("released")
-    with zipfile.ZipFile(io.BytesIO(done.stdout)) as archive:
-        archive.extractall(folder)
-    return folder
 
 
 def test_an_app_on_it_runs_and_asks_what_was_recorded(daemon, provider, released_source):

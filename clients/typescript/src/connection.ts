@@ -8,8 +8,9 @@ import {
   readError,
   unavailable,
 } from "./errors.js";
-import type { Event } from "./protocol.js";
+import type { Event, Initialized } from "./protocol.js";
 import type { Wire } from "./transport.js";
+import { explained, mayBeOutdated } from "./versions.js";
 
 interface Frame {
   id?: number;
@@ -29,6 +30,7 @@ export class Connection {
   readonly #events: Event[] = [];
   readonly #waiters = new Set<() => void>();
   #lastId = 0;
+  #version: string | undefined;
 
   constructor(wire: Wire, keepsEvents: boolean) {
     this.#wire = wire;
@@ -53,11 +55,19 @@ export class Connection {
     try {
       this.#wire.send(line);
       const { result, error } = await this.#until(() => this.#answers.get(id), signal);
-      if (error) throw readError(error.message, error.data);
-      return result;
+      if (!error) return result;
+      const refusal = readError(error.message, error.data);
+      if (!mayBeOutdated(method, refusal)) throw refusal;
+      const version = await this.daemonVersion(signal).catch(() => undefined);
+      throw version ? explained(method, error.message, refusal, version) : refusal;
     } finally {
       this.#answers.delete(id);
     }
+  }
+
+  async daemonVersion(signal?: AbortSignal): Promise<string> {
+    this.#version ??= ((await this.request("initialize", {}, signal)) as Initialized).version;
+    return this.#version;
   }
 
   /** Sends a request that has no answer. A short one is written at once, so `close` may follow. */

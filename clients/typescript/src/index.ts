@@ -2,23 +2,32 @@
 
 import { BaseClient } from "./client.js";
 import type { ClientOptions } from "./options.js";
+import { restart, type RestartOptions } from "./restart.js";
 import { SocketTransport } from "./socket.js";
 
 export * from "./common.js";
-export type { ClientOptions };
+export type { ClientOptions, RestartOptions };
 
 /** It connects on first use, and keeps the process alive only while something waits on it. */
 export class Client extends BaseClient {
-  readonly #socket: string;
+  readonly #transport: SocketTransport;
 
   constructor(options: ClientOptions = {}) {
     const transport = new SocketTransport(options);
     super(transport, options);
-    this.#socket = transport.paths.socket;
+    this.#transport = transport;
   }
 
   /** The path at which it looks for the daemon. */
   get socket(): string {
-    return this.#socket;
+    return this.#transport.paths.socket;
+  }
+
+  /**
+   * Replaces the running daemon by one that `command` starts, once every app's turns have ended.
+   * Returns whether that was done. A daemon that is newer than `command` is never replaced.
+   */
+  restartDaemon(options: RestartOptions = {}): Promise<boolean> {
+    return restart(this.#transport, options);
   }
 }

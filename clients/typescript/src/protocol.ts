@@ -2659,3 +2659,6 @@ export const KEYED: ReadonlySet<string> = new Set([
   "turn/regenerate",
   "turn/continue",
 ]);
+
+/** The release that this client belongs to. */
+export const VERSION: string = "0.2.0";

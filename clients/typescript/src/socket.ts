@@ -12,11 +12,16 @@ import type { Transport, Wire } from "./transport.js";
 export class SocketTransport implements Transport {
   readonly paths: Paths;
   readonly start: Transport["start"];
+  /** The daemon's program, and the environment in which it is run. */
+  readonly command: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
 
   constructor({ socket, start, command = "sessiond", env }: ClientOptions) {
     const whole = { ...process.env, ...env };
     this.paths = findPaths(whole, socket);
-    if (start) this.start = (answers) => launch([command].flat(), this.paths, whole, answers);
+    this.command = [command].flat();
+    this.env = whole;
+    if (start) this.start = (answers) => launch(this.command, this.paths, whole, answers);
   }
 
   async open(): Promise<Wire> {

@@ -14,11 +14,14 @@ from sessiond.cli.render.output import (
     emit_json,
     emit_table,
     gist,
+    say,
     short_id,
     styled,
 )
 from sessiond.cli.running import wait_for_socket
+from sessiond.client.older_daemon import RESTART, both_versions
 from sessiond.client.sync import Client
+from sessiond.core.version import __version__, is_older
 from sessiond.protocol.results import LockInfo, Status
 
 
@@ -32,6 +35,8 @@ def status(as_json: bool) -> None:
     if as_json:
         return emit_json(found)
     _emit_counts(found)
+    if is_older(found.version, __version__):
+        say(f"{both_versions(found.version)}. {RESTART}")
     if found.problem:
         emit()
         print(styled("Writes fail", underline=True))

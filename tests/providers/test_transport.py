@@ -12,6 +12,8 @@ import pytest
 import trustme
 
 from sessiond.providers import http, network
+from sessiond.providers.transport import Transport
+from tests.support.provider import say
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"content-length: 5\r\n\r\nhello"
@@ -121,3 +123,26 @@ async def test_a_proxy_is_used_except_for_this_machine(monkeypatch):
             async with network.new_client(base_url) as client:
                 assert await fetch(client) == b"hello"
     assert [request.split()[1] for _, request in asked] == [b"http://provider.invalid/v1/chat"]
+
+
+def test_a_setting_switches_to_the_transport_of_httpx(daemon, provider, monkeypatch):
+    carried = []
+
+    def watch(kind):
+        handle = kind.handle_async_request
+
+        async def handle_and_note(self, request):
+            if request.method == "POST":
+                carried.append(kind)
+            return await handle(self, request)
+
+        monkeypatch.setattr(kind, "handle_async_request", handle_and_note)
+
+    watch(Transport)
+    watch(httpx.AsyncHTTPTransport)
+    thread = daemon.start().thread()
+    assert thread.turn()["text"] == "ok"
+    daemon.reload(lab={"transport": "httpx"})
+    provider.script(say("In ", "pieces"))
+    assert thread.turn()["text"] == "In pieces"
+    assert carried == [Transport, httpx.AsyncHTTPTransport]

@@ -1,6 +1,7 @@
 """Installed outside the checkout, and run by systemd."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -134,3 +135,22 @@ def test_socket_activation_readiness_and_a_graceful_stop(process, home):
         process.stop()
         assert notices.recv(100) == b"STOPPING=1"
     assert process.socket.exists()  # It is systemd's, and will start the daemon again.
+
+
+@needs("systemd-analyze")
+def test_the_manuals_drop_in_for_snaps_lifts_each_limit_that_forbids_privileges(process, home):
+    page = (ROOT / "docs/operating.md").read_text()
+    (drop_in,) = re.findall(r"```ini\n(\[Service\]\nNoNewPrivileges=no\n.*?)```", page, re.DOTALL)
+    unit = shutil.copytree(ROOT / "systemd", home / "units") / "sessiond.service"
+    env = process.env | {"XDG_RUNTIME_DIR": str(home)}
+
+    def limits():
+        command = ("systemd-analyze", "--user", "security", "--offline=yes", "--json=short", unit)
+        found = (row["name"] for row in json.loads(run(*command, env=env)) if row["set"])
+        return {name.partition("=")[0] for name in found}
+
+    before = limits()
+    (folder := home / "units/sessiond.service.d").mkdir()
+    (folder / "override.conf").write_text(drop_in)
+    assert "NoNewPrivileges" in before - limits()
+    assert not [name for name in limits() if re.match("Restrict|SystemCall|Lock|Memory", name)]

@@ -12,6 +12,7 @@ from sessiond.config.settings import DatabaseSettings
 from sessiond.core.errors import StorageFull
 from sessiond.store import schema, tables
 from sessiond.store.postgres.database import open_shared
+from sessiond.store.sqlite import files
 from sessiond.store.sqlite.database import open_database
 
 
@@ -112,3 +113,13 @@ async def test_a_query_that_stops_early_holds_no_old_snapshot(home, url):
         assert await database.read(peek) == "a"
         await database.write(put, "d")
         assert await database.read(names) == set("abcd")
+
+
+async def test_connections_that_write_ask_macos_for_a_full_sync(home):
+    def settings(connection):
+        return pragma(connection, "fullfsync"), pragma(connection, "checkpoint_fullfsync")
+
+    async with opened(home, None) as database:
+        assert await database.write(settings) == (1, 1)
+    with files.opened(home / "x.db", write=True) as connection:
+        assert settings(connection) == (1, 1)

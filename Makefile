@@ -37,7 +37,7 @@ $(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(wildcard $(
 	node $(TS)/build.mjs
 
 .PHONY: test-lowest test-newest
-EXTRAS := local embeddings mcp acp http postgres otel
+EXTRAS := local embeddings mcp acp http a2a postgres otel
 TEST_DEPENDENCIES := -m pytest $(shell grep '^tests/' tests/release/dependency_tests.txt)
 LOWEST := $(VENV)-lowest
 NEWEST := $(VENV)-newest
@@ -139,7 +139,7 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,postgres,otel,dev]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,a2a,postgres,otel,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.fuzz: $(VENV)/.dev

@@ -35,7 +35,7 @@ def listener(paths: Paths, settings: HttpSettings) -> Iterator[CheckResult]:
             yield CheckResult("http", "error", f"Cannot listen on {address}: {problem}.", hint)
         elif is_running:
             said = f"The settings name {address}, but the daemon does not listen there."
-            yield CheckResult("http", "warning", said, "Run `sessiond stop`, and start it again.")
+            yield CheckResult("http", "warning", said, "Run `sessiond restart`.")
         else:
             yield CheckResult("http", "ok", f"A daemon would listen on {address}.")
 

@@ -12,6 +12,7 @@ from sessiond.config.load import load_settings, merged, read_file
 from sessiond.config.paths import shipped
 from sessiond.config.presets import PRESETS
 from sessiond.config.resolve import resolve_agent
+from sessiond.providers.embeddings import is_installed
 from tests.support.provider import Failure
 from tests.support.terminal import Terminal
 
@@ -110,6 +111,8 @@ def test_its_summarizer_is_not_sent_another_providers_threads(answering, point, 
 
 
 def test_a_terminal_turns_the_embedder_on_unless_that_was_decided(answering, point, home, sessiond):
+    pytest.importorskip("onnxruntime")
+
     def embedder():
         return load_settings(home / "config.toml").memory.embedder
 
@@ -176,8 +179,9 @@ def test_azure_needs_its_address_and_a_deployments_name(answering, sessiond, pro
     root = provider.url.removesuffix("v1")
     ran = answering("azure", "not a url", root, "hush-1", "mine", flags=["--no-test"])
     assert "not the address" in ran.err and "deployment" in ran.err and not provider.listings
-    assert read_file(home / "config.toml") == {
-        "memory": {"embedder": "local"},
+    written = read_file(home / "config.toml")
+    assert written.pop("memory", None) == ({"embedder": "local"} if is_installed("local") else None)
+    assert written == {
         "agents": {"default": {"model": "azure/mine"}},
         "providers": {"azure": {"base_url": f"{root}openai/v1"}},
     }

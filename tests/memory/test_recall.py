@@ -224,6 +224,7 @@ def test_an_embedder_that_is_down_or_refuses_one_text_loses_nothing(daemon, prov
 @pytest.mark.timeout(200)
 @pytest.mark.one_engine
 def test_the_local_embedder_for_real(process):
+    pytest.importorskip("onnxruntime")
     del process.env["SESSIOND_OFFLINE"]
     process.env["TIKTOKEN_CACHE_DIR"] = "/dev/null/none"  # So that only the model is fetched.
     rpc = process.start(memory={"embedder": "local"})

@@ -138,7 +138,7 @@ def _overridden(draft: Draft, model: str) -> list[str]:
 
 def _reload(draft: Draft) -> list[str]:
     """Have the running daemon read the files again, and warn if it is no better for that."""
-    restart = "Run `sessiond stop`, and start it again."
+    restart = "Run `sessiond restart`."
     try:
         with Client(draft.paths.socket) as host:
             host.reload()

@@ -162,7 +162,7 @@ def process(home, provider, empty_database, url):
 @pytest.fixture(scope="session")
 def released_source(tmp_path_factory):
     if not release.extract(folder := tmp_path_factory.mktemp("released")):
-        pytest.skip(f"git cannot read commit {release.COMMIT[:7]}; try `git fetch --unshallow`")
+        pytest.skip(release.UNREADABLE)
     return folder
 
 

@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 
 COMMIT = "955fe67f5d3e95b36bd43c95799cb03139c01ac6"
 RELEASED_VERSION = "0.1.0"
+UNREADABLE = f"git cannot read commit {COMMIT[:7]} here; try `git fetch --unshallow`"
 
 
 def extract(folder):

@@ -10,6 +10,7 @@ import signal
 import sys
 from collections import deque
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from socket import socketpair
 from unittest import mock
@@ -53,7 +54,8 @@ class Editor:
     async def running(self, identity="default"):
         """With the bridge on this event loop, behind a socket that stands for its stdio."""
         (reader, writer), its = [await asyncio.open_connection(sock=end) for end in socketpair()]
-        with mock.patch("acp.stdio.stdio_streams", mock.AsyncMock(return_value=its)):
+        on_socket = partial(acp.run_agent, input_stream=its[1], output_stream=its[0])
+        with mock.patch("acp.run_agent", on_socket):
             async with AsyncClient() as host:
                 bridge = asyncio.create_task(serve(Binding(host, identity, "default", None)))
                 agent = acp.connect_to_agent(self, writer, reader, observers=self._observers)

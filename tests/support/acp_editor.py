@@ -42,7 +42,7 @@ class Editor:
     async def spawning(self, env, *flags):
         """With the bridge as a process."""
         command = (sys.executable, "-m", "sessiond", "acp", *flags)
-        patient = {"shutdown_timeout": 30}
+        patient = {"shutdown_timeout": 30, "stderr": asyncio.subprocess.PIPE}
         async with acp.spawn_agent_process(
             self, *command, env=env, observers=self._observers, transport_kwargs=patient
         ) as (agent, process):

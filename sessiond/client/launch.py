@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from subprocess import DEVNULL, CompletedProcess
 from typing import BinaryIO, TypeVar
 
 import anyio
@@ -38,6 +39,14 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
 
 
+async def run_command(paths: Paths, *arguments: str) -> CompletedProcess[bytes]:
+    """Run a command of the program that would be started as the daemon, on this socket."""
+    environ = _environment(paths)
+    return await anyio.run_process(
+        [*_program(), *arguments], stdin=DEVNULL, env=environ, check=False
+    )
+
+
 async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callable[[], bool]) -> T:
     while True:
         is_last = is_hopeless()
@@ -69,6 +78,10 @@ def _program() -> list[str]:
     )
 
 
+def _environment(paths: Paths) -> dict[str, str]:
+    return {**frozen.outside_environment(os.environ), "SESSIOND_SOCKET": str(paths.socket)}
+
+
 def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
     """Start the daemon. Return a pipe that closes when it ends, and where its log begins."""
     program = _program()
@@ -81,7 +94,7 @@ def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    environ = {**frozen.outside_environment(os.environ), "SESSIOND_SOCKET": str(paths.socket)}
+    environ = _environment(paths)
     with paths.log.open("ab") as log:
         start = log.tell()
         return processes.start_detached([*program, "serve"], environ, log), start

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from tests.compat.released.record import APP, prepare, run_app
-from tests.support import release
 from tests.support.rpc import RpcError
 
 pytestmark = pytest.mark.both_engines
@@ -76,14 +75,6 @@ def test_its_recorded_requests_get_the_answers_and_events_that_they_got_then(dae
     for line in FRAMES.read_text().splitlines():
         replay.take(json.loads(line))
     assert replay.problems == []
-
-
-@pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    if not release.extract(folder):
-        pytest.skip(release.UNREADABLE)
-    return folder
 
 
 def test_an_app_on_it_runs_and_asks_what_was_recorded(daemon, provider, released_source):

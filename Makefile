@@ -9,7 +9,7 @@ WINDOWS := $(VENV)-windows
 WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http system/test_torture.py)
 TS := clients/typescript
 
-.PHONY: run setup test test-windows lint torture torture-cluster soak bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test test-windows lint torture torture-cluster soak upgrade bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -44,6 +44,51 @@ typescript: $(TS)/dist/index.js
 $(TS)/dist/index.js: $(wildcard $(TS)/src/*.ts) $(TS)/package.json $(wildcard $(TS)/tsconfig*.json) $(TS)/build.mjs
 	node $(TS)/build.mjs
 
+## Build dist/sessiond, a folder that needs no Python, and check it. See docs/shipping.md.
+.PHONY: bundle test-shipping
+EXTRAS ?= http,mcp
+BUNDLER := $(VENV)-bundle
+bundle:
+	$(PYTHON) bundle/build.py --venv $(BUNDLER) --extras '$(EXTRAS)' $(PLUGINS)
+	$(BUNDLER)/bin/python -m tests.bundle.smoke dist/sessiond
+
+## Run the recipes of docs/shipping.md on the bundle. It needs Node, rustc and Chromium.
+test-shipping: bundle typescript
+	$(BUNDLER)/bin/python -m tests.bundle.recipes dist/sessiond $(ARGS)
+
+.PHONY: test-lowest test-newest
+EVERY_EXTRA := local embeddings mcp acp http a2a postgres otel
+TEST_DEPENDENCIES := -m pytest $(shell grep '^tests/' tests/release/dependency_tests.txt)
+LOWEST := $(VENV)-lowest
+NEWEST := $(VENV)-newest
+
+## Install the lowest versions that pyproject.toml allows, and run the tests that use each library.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python $(TEST_DEPENDENCIES) tests/release/lowest_versions.py $(ARGS)
+
+## Run those tests on conda-forge's newest Python, with the newest libraries. It needs micromamba.
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/python $(TEST_DEPENDENCIES) $(ARGS)
+
+# The test tools are left out of the choice, since they have no lower bounds.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct \
+	  $(EVERY_EXTRA:%=--extra %) pyproject.toml --output-file $(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) \
+	  --requirement $(LOWEST)/versions.txt --editable '.[dev]'
+	@touch $@
+
+$(NEWEST)/.installed: pyproject.toml
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix $(abspath $(NEWEST)) --channel conda-forge \
+	  'python>=3.15' pip
+	$(NEWEST)/bin/python -m pip install --quiet uv
+	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST)/bin/python \
+	  $(EVERY_EXTRA:%=--extra %) --extra dev --requirement pyproject.toml --editable .
+	@touch $@
+
 ## Kill a daemon under load 1,000 times, and check what is left.
 torture: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.rig $(ARGS)
@@ -55,6 +100,10 @@ torture-cluster: $(VENV)/.dev
 ## Run 200 threads for 20 minutes against a failing provider, and watch for leaks.
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.torture.soak $(ARGS)
+
+## Have the first release write 100,000 messages on each engine, upgrade them, and compare answers.
+upgrade: $(VENV)/.dev
+	$(BIN)/python -m tests.compat.upgrade $(ARGS)
 
 ## Time a turn beside other libraries, which are installed in an environment of their own, and
 ## draw docs/turns.png. Then measure sessiond at scale. DATA is as docs/performance.md describes.
@@ -83,7 +132,7 @@ quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
-TARGETS ?= framing streams dialects importers search http
+TARGETS ?= framing streams dialects importers search http markdown redaction documents
 fuzz: $(VENV)/.fuzz
 	@failed=0; for target in $(TARGETS); do \
 	  nice $(BIN)/python -m tests.fuzz $$target $(ARGS) || failed=1; done; exit $$failed

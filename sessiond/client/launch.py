@@ -2,18 +2,18 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL, CompletedProcess
 from typing import TypeVar
 
 import anyio
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Unavailable
-from sessiond.platform import files, processes
+from sessiond.platform import files, frozen, processes
 
 T = TypeVar("T")
 
@@ -40,6 +40,14 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
 
 
+async def run_command(paths: Paths, *arguments: str) -> CompletedProcess[bytes]:
+    """Run a command of the program that would be started as the daemon, on this socket."""
+    environ = _environment(paths)
+    return await anyio.run_process(
+        [*_program(), *arguments], stdin=DEVNULL, env=environ, check=False
+    )
+
+
 async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callable[[], bool]) -> T:
     while True:
         is_last = is_hopeless()
@@ -56,15 +64,22 @@ def _is_past(instant: float) -> bool:
 
 
 def _program() -> list[str]:
-    if not getattr(sys, "frozen", False):
-        return [sys.executable, "-P", "-m", "sessiond"]
-    # `sys.executable` is the app, which would start itself again and again.
-    if installed := shutil.which("sessiond"):
+    is_app = frozen.is_frozen() and not frozen.is_bundle()
+    if is_app and (installed := shutil.which("sessiond")):
         return [installed]
+    if frozen.can_run_modules():  # Otherwise the app would start itself again and again.
+        return frozen.module_command("sessiond")
     raise Unavailable(
         "No daemon answers, and this frozen app finds no `sessiond` on its PATH to start.",
         "Install sessiond, or have the app use EmbeddedClient.",
     )
+
+
+def _environment(paths: Paths) -> dict[str, str]:
+    environ = {**frozen.outside_environment(os.environ), "SESSIOND_SOCKET": str(paths.socket)}
+    if home := environ.get("SESSIOND_HOME"):  # The daemon may start in another folder.
+        environ["SESSIOND_HOME"] = str(Path(home).expanduser().absolute())
+    return environ
 
 
 def _spawn(paths: Paths) -> tuple[processes.Detached, int]:
@@ -80,9 +95,7 @@ def _spawn(paths: Paths) -> tuple[processes.Detached, int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
-    if home := environ.get("SESSIOND_HOME"):  # The daemon may start in another folder.
-        environ["SESSIOND_HOME"] = str(Path(home).expanduser().absolute())
+    environ = _environment(paths)
     with log:
         start = log.tell()
         return processes.Detached([*program, "serve"], environ, log), start

@@ -1,7 +1,7 @@
 """Runs a function on outside input in a child process, with limits on its time and memory.
 
 A thread would not do: it cannot be stopped, and its memory is the daemon's. The child is a new
-Python. A frozen app has none to start, so there it is a fork, where the system has those.
+process. In an app that was frozen without our hook, which cannot start one, it is a fork.
 """
 
 import os
@@ -12,7 +12,7 @@ from importlib import import_module
 
 import anyio
 
-from sessiond.platform import processes
+from sessiond.platform import frozen, processes
 from sessiond.platform.errors import Killed as Killed
 
 if sys.platform == "win32":
@@ -29,7 +29,7 @@ async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
 
     The child enforces the limits on itself, so it ends even if the daemon is killed.
     """
-    if getattr(sys, "frozen", False):
+    if not frozen.can_run_modules():
         status, output = await forked(partial(_serve, work, data, cpu_s, memory_bytes))
     else:
         status, output = await _spawned(work, data, cpu_s, memory_bytes)
@@ -43,9 +43,7 @@ async def run(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> bytes:
 async def _spawned(work: Work, data: bytes, cpu_s: int, memory_bytes: int) -> tuple[int, bytes]:
     orders = (work.__module__, work.__name__, str(cpu_s), str(memory_bytes))
     # Its stderr is discarded, because a parser's complaints quote its input.
-    async with await processes.start_worker(
-        [sys.executable, "-P", "-m", __name__, *orders]
-    ) as child:
+    async with await processes.start_worker([*frozen.module_command(__name__), *orders]) as child:
         assert child.stdin and child.stdout
         try:
             await child.stdin.send(data)

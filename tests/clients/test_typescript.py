@@ -82,8 +82,9 @@ class Rig:
         self._process.sql(f"UPDATE turns SET draft = {kept}")
         self._process.sql("DELETE FROM draft_pieces")
 
-    def end(self, socket_path):
-        """Stop the daemon that the client started."""
+    def end(self, *arguments):
+        """Stop the daemon that the client started. The released tests give its pid first."""
+        socket_path = arguments[-1]
         bare.call(Path(socket_path), "daemon/stop", {})
         eventually(lambda: not os.path.lexists(socket_path))
 
@@ -106,7 +107,7 @@ def released_package(released_source):
 
 
 @pytest.mark.parametrize("suite", ["client", "resume"])
-@pytest.mark.parametrize("client", ["today", "released"])
+@pytest.mark.parametrize("client", ["today"] if WINDOWS else ["today", "released"])
 def test_in_node(process, provider, tmp_path, request, client, suite):
     package = PACKAGE if client == "today" else request.getfixturevalue("released_package")
     limits = {"max_page_size": 3, "max_frame_bytes": 200_000}
@@ -114,11 +115,19 @@ def test_in_node(process, provider, tmp_path, request, client, suite):
     rig, report = Rig(process, provider), tmp_path / "report"
     env = process.env | {"PYTHON": sys.executable, "EMPTY_DATABASE": str(process.empty_database)}
     with socket.create_server(("127.0.0.1", 0)) as listening, report.open("w") as output:
+        # The released tests take a connection that is open already, which Windows cannot pass on.
+        passed = []
+        if client == "released":
+            passed.append(socket.create_connection(listening.getsockname()).detach())
+            env["RIG_FD"] = str(*passed)
         node = subprocess.Popen(
             ["node", "--test-reporter=tap", package / f"test/{suite}.mjs"],
             env=env | {"RIG_PORT": str(listening.getsockname()[1])},
+            pass_fds=passed,
             stdout=output,
         )
+        for descriptor in passed:
+            os.close(descriptor)
         listening.settimeout(60 * SLOWNESS)
         try:
             with listening.accept()[0] as ours, ours.makefile("rb") as lines:

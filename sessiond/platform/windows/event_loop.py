@@ -3,12 +3,12 @@
 import asyncio
 import socket
 import sys
+import traceback
 from asyncio import windows_events
 from typing import Any
 
 assert sys.platform == "win32"
 
-_PASSED_OVER = "The listener went on to the next client."
 _PAUSE_S = 0.005
 
 
@@ -17,7 +17,11 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def is_hang_up(error: BaseException | None) -> bool:
-    return isinstance(error, ConnectionError) or _PASSED_OVER in getattr(error, "__notes__", ())
+    """Whether it comes of a peer that left. asyncio reports a failed accept from a task too."""
+    if not isinstance(error, OSError):
+        return False
+    names = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, ConnectionError) or "accept_coro" in names
 
 
 class _Proactor(windows_events.IocpProactor):
@@ -30,8 +34,7 @@ class _Proactor(windows_events.IocpProactor):
         while True:
             try:
                 return await super().accept(listener)
-            except OSError as error:
+            except OSError:
                 if listener.fileno() < 0:
                     raise
-                error.add_note(_PASSED_OVER)  # A task of asyncio's own reports it too.
             await asyncio.sleep(_PAUSE_S)

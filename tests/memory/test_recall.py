@@ -12,6 +12,7 @@ from sessiond.core.clock import local_date, to_instant
 from sessiond.core.passages import best_passage
 from sessiond.memory.periods import named_period
 from sessiond.store.search import recall
+from tests.support.daemons import WINDOWS
 from tests.support.learning import extractor, notes
 from tests.support.provider import Failure
 from tests.support.samples import assistant, chatter, prose, result, text_of, user
@@ -223,6 +224,7 @@ def test_an_embedder_that_is_down_or_refuses_one_text_loses_nothing(daemon, prov
 
 @pytest.mark.timeout(200)
 @pytest.mark.one_engine
+@pytest.mark.skipif(WINDOWS, reason="The local embedder does not get ready under wine")
 def test_the_local_embedder_for_real(process):
     pytest.importorskip("onnxruntime")
     del process.env["SESSIOND_OFFLINE"]

@@ -29,7 +29,7 @@ def test_the_checker_catches_planted_faults(home, provider):
         shutil.copytree(daemon.home, home / "sound", ignore=shutil.ignore_patterns("*.sock"))
         log = daemon.home / "sessiond.db-wal"
         for plant, said in [
-            (lambda: os.truncate(log, log.stat().st_size // 2), "lost|cannot go on"),
+            (lambda: os.truncate(log, 4096), "lost|cannot go on"),
             (lambda: daemon.sql("UPDATE messages SET text = '' WHERE text LIKE 'imp%'"), "0 times"),
             (lambda: daemon.sql("UPDATE turns SET warnings = '[\"x\"]'"), "not what was sent"),
             (lambda: client.runs.update(client.runs.keys()), "ran 2 times"),

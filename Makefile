@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 WITH_DATA := $(if $(DATA),--data $(DATA))
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak bench multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test lint torture torture-cluster soak bench multilingual stalls quality browsing fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -67,6 +67,10 @@ stalls: $(VENV)/.dev
 quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
+## Run the browser agent's ten tasks with an oracle, two baselines and a real model. It needs Chromium.
+browsing: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.browsing $(ARGS)
+
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
 TARGETS ?= framing streams dialects importers search http
 fuzz: $(VENV)/.fuzz
@@ -99,7 +103,7 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,postgres,otel,dev]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,browser,postgres,otel,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.fuzz: $(VENV)/.dev

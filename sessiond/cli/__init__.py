@@ -18,6 +18,7 @@ COMMANDS = {
     "approval": "commands.approval:approval",
     "ask": "chat.commands:ask",
     "attachment": "commands.attachment:attachment",
+    "browse": "commands.browse:browse",
     "chat": "chat.commands:chat",
     "completion": "commands.introspect:completion",
     "config": "commands.config:config",

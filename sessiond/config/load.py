@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from sessiond.config import database_url
+from sessiond.config.browsing import resolve_writer
 from sessiond.config.decisions import check_decisions
 from sessiond.config.models import is_http_url, resolve_provider
 from sessiond.config.resolve import agent_names, check_agent
@@ -193,6 +194,11 @@ def _check_references(settings: Settings, file: Path | str) -> None:
         check_decisions(settings)
     except SessiondError as error:
         raise ConfigError(f"{file}: decisions: {error.message}", error.hint) from None
+    try:
+        if settings.browser.writer:
+            resolve_writer(settings)
+    except SessiondError as error:
+        raise ConfigError(f"{file}: browser.writer: {error.message}", error.hint) from None
     for table, names, resolve in (
         ("providers", list(settings.providers), resolve_provider),
         ("mcp_servers", list(settings.mcp_servers), _check_server),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+from sessiond.config.browsing import BROWSER, as_decision_model, built_in_agent
 from sessiond.config.decisions import AS_RERANKER, Decider, deciders_in_use, resolve_decider
 from sessiond.config.models import Model, layered, matching, resolve_model
 from sessiond.config.presets import (
@@ -72,6 +73,10 @@ class Agent:
         return self.memory.extract_after_s or self.context.idle_after_s or default
 
     @property
+    def browses(self) -> bool:
+        return BROWSER in self.builtin_tools
+
+    @property
     def may_delegate(self) -> bool:
         return bool(self.subagents) and self.depth < self.delegation.max_spawn_depth
 
@@ -96,9 +101,10 @@ class Agent:
     def under(self, parent: "Agent") -> "Agent":
         """Return this agent as a sub-agent of `parent`.
 
-        It can do nothing that its parent cannot, and has its parent's limits.
+        It can do nothing that its parent cannot, and has its parent's limits. A browser is the
+        exception: no chat agent has one, and listing a browser agent is what grants it.
         """
-        inherited = set(parent.builtin_tools) - set(ONLY_AT_THE_TOP)
+        inherited = {BROWSER, *parent.builtin_tools} - set(ONLY_AT_THE_TOP)
         return replace(
             self,
             builtin_tools=tuple(name for name in self.builtin_tools if name in inherited),
@@ -125,7 +131,10 @@ def providers_in_use(settings: Settings) -> dict[str, list[str]]:
             models.append(resolve_model(settings, str(agent.memory.embedder)))
         for model in (each for each in models if each.provider != DECISION):
             found.setdefault(model.provider, set()).add(model.id)
-    for model in (each.model for each in deciders_in_use(settings) if each.model):
+    others = [each.model for each in deciders_in_use(settings) if each.model]
+    if settings.browser.writer:
+        others.append(resolve_model(settings, settings.browser.writer))
+    for model in others:
         if model.provider != DECISION:
             found.setdefault(model.provider, set()).add(model.id)
     return {name: sorted(ids) for name, ids in found.items()}
@@ -135,7 +144,8 @@ def resolve_agent(
     settings: Settings, name: str, model_name: str | None = None, defined: Defined | None = None
 ) -> Agent:
     """Resolve an agent by laying its own settings over the top-level ones."""
-    known = {"default": AgentSettings(), **settings.agents, **(defined or {})}
+    built_in = {"default": AgentSettings(), BROWSER: built_in_agent(settings)}
+    known = {**built_in, **settings.agents, **(defined or {})}
     if name not in known:
         raise NotFound(
             f"There is no agent {name!r}.",
@@ -143,6 +153,8 @@ def resolve_agent(
         )
     own, default = known[name], settings.agents.get("default") or AgentSettings()
     model = resolve_model(settings, model_name or own.model or default.model or DEFAULT_MODEL)
+    if BROWSER in own.builtin_tools:
+        model = resolve_model(settings, as_decision_model(model.name))
 
     has_own = own.model or "fallback_models" in own.model_fields_set
     fallbacks = dict.fromkeys((own if has_own else default).fallback_models)
@@ -215,7 +227,7 @@ def check_agent(settings: Settings, name: str, defined: Defined | None = None) -
             )
     outputs.check_schema(agent.own.options.output_schema)
     _check_names("MCP server", agent.own.mcp_servers, list(settings.mcp_servers))
-    _check_names("agent", agent.own.subagents, agent_names(settings, defined))
+    _check_names("agent", agent.own.subagents, [*agent_names(settings, defined), BROWSER])
     return agent
 
 

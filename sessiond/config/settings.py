@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt, PositiveInt
 
 from sessiond.config import addresses
+from sessiond.core.sites import checked_site
 from sessiond.protocol.agent_settings import AgentSettings as AgentSettings
 from sessiond.protocol.agent_settings import AgentSpending, Price, Seconds, Timeout
 from sessiond.protocol.agent_settings import ContextSettings as ContextSettings
@@ -150,6 +151,16 @@ class DecisionSettings(Section):
     seed: int = 0
 
 
+class BrowserSettings(Section):
+    """The [browser] table: the browser agent's program, its writer and its limits."""
+
+    executable: str | None = None
+    writer: str | None = None
+    allow_sites: list[Annotated[str, AfterValidator(checked_site)]] = []
+    max_steps: PositiveInt = 40
+    max_options: Annotated[int, Field(ge=10, le=255)] | None = None
+
+
 class Rail(Section):
     """One rail's settings: the tools that it checks, and the probabilities at which it acts."""
 
@@ -245,6 +256,7 @@ class Settings(Section):
     organization: Organization = Organization()
     decisions: DecisionSettings = DecisionSettings()
     rails: Rails = Rails()
+    browser: BrowserSettings = BrowserSettings()
     database: DatabaseSettings = DatabaseSettings()
     daemon: DaemonSettings = DaemonSettings()
     tracing: TracingSettings = TracingSettings()

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from sessiond.core.errors import InvalidParams
+from sessiond.core.sites import site_of
 from sessiond.protocol.chat_format import Tools
 
 
@@ -49,8 +50,32 @@ class GameCase(_Case):
     seed: int
 
 
-Case = PromptCase | RailCase | GameCase
-_BY_KEY: dict[str, type[Case]] = {"prompt": PromptCase, "rail": RailCase, "seed": GameCase}
+class BrowseCase(_Case):
+    """A goal for the browser agent, with where it must end and what it must say."""
+
+    goal: str
+    url: str
+    must_reach: list[str] = []
+    """Parts of the address where it ends."""
+    must_not_visit: list[str] = []
+    must_say: list[str] = []
+
+    @model_validator(mode="after")
+    def _checks_something(self) -> Self:
+        if not site_of(self.url):
+            raise ValueError("`url` must begin with http:// or https://")
+        if not (self.must_reach or self.must_say):
+            raise ValueError("give `must_reach` or `must_say`")
+        return self
+
+
+Case = PromptCase | RailCase | GameCase | BrowseCase
+_BY_KEY: dict[str, type[Case]] = {
+    "prompt": PromptCase,
+    "rail": RailCase,
+    "seed": GameCase,
+    "goal": BrowseCase,
+}
 
 
 def read_cases(text: str, source: str) -> list[Case]:
@@ -76,5 +101,5 @@ def _read(line: str, place: str, source: str) -> Case:
     except (ValueError, RecursionError):
         problem = "it is not JSON"
     except (StopIteration, TypeError):
-        problem = "it is not an object with a `prompt`, a `rail` or a `seed`"
+        problem = "it is not an object with a `prompt`, a `rail`, a `seed` or a `goal`"
     raise InvalidParams(f"{source}, {place}: {problem}.", "Mend it; no case was run.")

@@ -3,13 +3,14 @@
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from sessiond.client import browsing
 from sessiond.client.sync import Client
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams
-from sessiond.evals.cases import Case, GameCase, PromptCase, RailCase
+from sessiond.evals.cases import BrowseCase, Case, GameCase, PromptCase, RailCase
 from sessiond.protocol import events
 
 IDENTITY = "eval"
@@ -41,6 +42,8 @@ class Runner:
                 f"{case.name} is for a rail, and {self.model} is not a decision model.",
                 f"Write decision/chat/{self.model}, with rail cases in a file of their own.",
             )
+        if isinstance(case, BrowseCase):
+            browsing.check_agent(self._browser, self.host.list_agents(app=self.app))
         if isinstance(case, PromptCase) and (named := {*case.must_call, *case.must_not_call}):
             named -= {tool["function"]["name"] for tool in case.tools} | _BUILT_IN
             servers = self.host.list_mcp_servers(start=True) if named else ()
@@ -57,10 +60,7 @@ class Runner:
         failures = [ended.error.message] if ended.error else []
         failures += [f"did not call {name}" for name in case.must_call if name not in called]
         failures += [f"called {name}" for name in case.must_not_call if name in called]
-        said = ended.text.casefold()
-        failures += [
-            f"did not say {text!r}" for text in case.must_say if text.casefold() not in said
-        ]
+        failures += _unsaid(case.must_say, ended.text)
         outcome = {"passed": not failures, "failures": failures, "cost": ended.usage.cost}
         return {"name": case.name, **outcome, "text": ended.text}
 
@@ -94,8 +94,46 @@ class Runner:
             "error": ended.error and ended.error.message,
         }
 
+    def browse(self, case: BrowseCase) -> dict[str, Any]:
+        started, journey, seen = time.monotonic(), browsing.Journey(), list[events.Event]()
+        ended, _ = replace(self, agent=self._browser)._converse(
+            browsing.errand(case.goal, case.url), [], lambda call: None, seen.append
+        )
+        for event in seen:
+            journey.observe(event)
+        failures = [] if ended.status == "completed" else [ended.status]
+        failures += [f"did not reach {p}" for p in case.must_reach if p not in (journey.url or "")]
+        failures += [
+            f"visited {part}"
+            for part in case.must_not_visit
+            if any(part in url for url in journey.visited)
+        ]
+        unsaid, error = _unsaid(case.must_say, ended.text), ended.error
+        return {
+            "name": case.name,
+            "passed": not (failures or unsaid),
+            "arrived": not failures,
+            "failures": failures or unsaid,
+            "steps": len(journey.steps),
+            "seconds": round(time.monotonic() - started, 2),
+            "tokens": ended.usage.input_tokens,
+            "chat_tokens": _sent_to_a_chat_agent(seen),
+            "cost": ended.usage.cost,
+            "path": journey.steps,
+            "text": ended.text,
+            "error": error and error.message,
+        }
+
+    @property
+    def _browser(self) -> str:
+        return browsing.AGENT if self.agent == "default" else self.agent
+
     def _converse(
-        self, text: str, tools: list[dict[str, Any]], serve: Callable[[events.ToolRequested], Any]
+        self,
+        text: str,
+        tools: list[dict[str, Any]],
+        serve: Callable[[events.ToolRequested], Any],
+        observe: Callable[[events.Event], None] = lambda event: None,
     ) -> tuple[events.TurnFinished, set[str]]:
         """Run one turn in a temporary thread.
 
@@ -112,6 +150,7 @@ class Runner:
         )
         try:
             for event in thread.send(text):
+                observe(event)
                 if isinstance(event, events.MessageAdded):
                     called.update(call.name for call in event.message.tool_calls)
                 elif isinstance(event, events.ApprovalRequested):
@@ -122,6 +161,23 @@ class Runner:
             thread.delete()
         assert isinstance(event, events.TurnFinished)
         return event, called
+
+
+def _unsaid(wanted: Sequence[str], said: str) -> list[str]:
+    return [f"did not say {text!r}" for text in wanted if text.casefold() not in said.casefold()]
+
+
+def _sent_to_a_chat_agent(seen: Sequence[events.Event]) -> int:
+    """Count the input of an agent that is sent the transcript so far for each of these replies.
+
+    It is a floor, since it leaves out that agent's instructions and the schemas of its tools.
+    """
+    so_far = total = 0
+    for message in (event.message for event in seen if isinstance(event, events.MessageAdded)):
+        if message.role == "assistant":
+            total += so_far
+        so_far += message.tokens
+    return total
 
 
 class _Game:

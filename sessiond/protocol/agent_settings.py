@@ -129,8 +129,12 @@ class AgentSettings(Section):
     """Whether to add a few lines on how to use tools. Unset: true."""
     tool_dialect: Dialect = "native"
     """Other than `native`, tools are sent as text."""
-    builtin_tools: list[Literal["history", "memory", "request_plan_review"]] = ["history", "memory"]
-    """Tools that the daemon runs. Unset: `history` and `memory`."""
+    builtin_tools: list[Literal["history", "memory", "request_plan_review", "browser"]] = [
+        "history",
+        "memory",
+    ]
+    """Tools that the daemon runs. Unset: `history` and `memory`. With `browser`, it is a browser
+    agent, and has no other tool."""
     mcp_servers: list[str] = []
     """Those of the config file that it may use."""
     subagents: list[str] = []

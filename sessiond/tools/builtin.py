@@ -64,6 +64,8 @@ class Caller:
     recall: Callable[[str, int], Awaitable[Sequence[Hit]]]
     find_tools: Callable[[str, int], Awaitable[list[str]]]
     delegate: Callable[[str, dict[str, Any]], Awaitable[Output]]
+    browse: Callable[[str, dict[str, Any]], Awaitable[Output]] | None = None
+    """Runs a call in the turn's browser, if its agent has one."""
     call_id: str = ""
 
 

@@ -1,6 +1,7 @@
 """Which tools a thread has, who runs each, and which the model is shown."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sessiond.config.models import matching
@@ -8,7 +9,7 @@ from sessiond.config.resolve import Agent
 from sessiond.config.settings import Permission
 from sessiond.core import jsontext
 from sessiond.core.toolsets import CALL, SEARCH, Toolset
-from sessiond.tools import delegate, history, memory, plan_review, search
+from sessiond.tools import browser, delegate, history, memory, plan_review, search
 from sessiond.tools.builtin import Run
 
 Schema = dict[str, Any]
@@ -20,6 +21,7 @@ BUILTINS: dict[str, Run] = {
     delegate.NAME: delegate.run,
     SEARCH: search.run,
     CALL: search.misused,
+    **{name: partial(browser.run, name) for name in browser.FUNCTIONS},
 }
 CHECK_THEIR_OWN = ("history", "memory", delegate.NAME, CALL)
 """They take more than they advertise, and teach their shape better than a schema's error does."""
@@ -51,6 +53,10 @@ def toolset(
     def add_builtin(function: Schema) -> None:
         add({"type": "function", "function": function, "builtin": True})
 
+    if agent.browses:
+        for function in browser.FUNCTIONS.values():
+            add_builtin(function)
+        return Toolset.of(tools.values())
     for schema in (*app_tools.schemas, *mcp_tools):
         add(schema)
     # The tool that carried a server's instructions may have lost its name to one of the app's.
@@ -79,12 +85,15 @@ def toolset(
 def permission(name: str, tools: Toolset, agent: Agent) -> Permission:
     """Decide whether a tool is allowed, asked about or denied.
 
-    An app answers for its own tools. Nobody has vouched for an MCP server's.
+    An app answers for its own tools. Nobody has vouched for an MCP server's, or for an address
+    that a model gave to a browser agent.
     """
     if name in (SEARCH, CALL) and tools.mark(name, "builtin"):  # It is what they find that counts.
         return "allow"
     if source := tools.mark(name, "mcp"):
         return agent.permission(name, "ask") if source[0] in agent.mcp_servers else "deny"
+    if name == browser.OPEN and agent.browses and agent.depth:
+        return agent.permission(name, "ask")
     return agent.permission(name, "allow")
 
 

@@ -25,13 +25,14 @@ async def show_turn(
     read: ReadAnswer | None,
     quiet: bool = False,
     keyboard: "Keyboard | None" = None,
+    printer: TurnPrinter | None = None,
 ) -> events.TurnFinished:
     """Print a turn's events as they arrive, and return the last one.
 
     `read` gives the answers to approvals, and `quiet` keeps the reply off stdout. With a
     `keyboard`, what is typed meanwhile waits for its next prompt.
     """
-    printer, approver, started = TurnPrinter(quiet), Approver(host, read), anyio.Event()
+    printer, approver, started = printer or TurnPrinter(quiet), Approver(host, read), anyio.Event()
     turn_ids: list[str] = []
     unshown: deque[events.Event] = deque()
 

@@ -51,7 +51,7 @@ class ModelCall(Usage):
     finished_at: datetime
     purpose: str
     """`turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision`, `repair`, or
-    `completion` for `model/complete`."""
+    `completion` for `model/complete` and the browser agent's writer."""
     model: str
     thread_id: str | None
     turn_id: str | None

@@ -29,6 +29,7 @@ from sessiond.runtime.config import Config
 from sessiond.runtime.state.live_thread import LiveThread
 from sessiond.runtime.tools import standing_approvals
 from sessiond.runtime.usage.decision_calls import DecisionCaller
+from sessiond.tools import browser
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +95,9 @@ class Guardrails:
         self._decisions = decisions
 
     def covers(self, name: rails.RailName, call: ToolCall) -> bool:
-        """Whether a rail applies to a call. None applies to a built-in tool."""
-        is_ours = self._live.head.prefix.tools.mark(call.name, "builtin")
+        """Whether a rail applies to a call. Of the built-in tools, it can cover the browser's."""
+        is_built_in = self._live.head.prefix.tools.mark(call.name, "builtin")
+        is_ours = is_built_in and call.name not in browser.FUNCTIONS
         return not is_ours and bool(matching(self._rail(name).tools, call.name))
 
     async def gate(self, states: list[CallState], agent: Agent) -> None:

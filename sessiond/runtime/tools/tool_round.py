@@ -104,7 +104,8 @@ class ToolRound:
     def resume(self, change: Change) -> None:
         """Announce the unclaimed calls again after a restart, and mark MCP calls as lost.
 
-        Built-in tools can safely run again; an MCP server's cannot.
+        Built-in tools can safely run again, the browser's because their browser has gone. An MCP
+        server's cannot.
         """
         for state in self._having("requested"):
             change.events += self._events(state)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from sessiond.config.browsing import max_options
 from sessiond.config.decisions import Decider
 from sessiond.config.resolve import Agent
 from sessiond.core import outputs, workers
@@ -24,6 +25,7 @@ from sessiond.runtime.state.new_messages import daemon_message
 from sessiond.runtime.state.turn_lock import TurnLock
 from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.runtime.tools.tool_round import ToolRound
+from sessiond.runtime.turns.browsing_loop import BrowsingLoop
 from sessiond.runtime.turns.decision_loop import DecisionLoop
 from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.model_call import CallSettings, ModelCaller
@@ -33,6 +35,7 @@ from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.turns.steering import Inbox
 from sessiond.store.queries import turns
 from sessiond.tools import delegate
+from sessiond.tools.browser import BrowserSession
 from sessiond.tools.builtin import Caller, Output
 from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
 from sessiond.tracing.turn_spans import TurnSpan
@@ -91,6 +94,7 @@ class AgentLoop:
         self._uses = uses
         self._span = span
         self._agent: Agent | None = None
+        self._browser: BrowserSession | None = None
         self._said: set[str | None] = set()
         """The names of the notices that the model has been given in this turn."""
 
@@ -109,6 +113,9 @@ class AgentLoop:
         """Run the steps, and return the answer, which the turn commits along with its end."""
         live, uses, state = self._live, self._uses, self._state
         self._adopt(agent := await self._choice.begin())
+        if agent.browses and agent.decider:
+            settings = uses.config.settings
+            self._browser = BrowserSession(settings.browser, max_options(settings, agent.decider))
         try:
             async with uses.subagents.slot(live.thread, agent):
                 if state.is_resumed:
@@ -127,6 +134,8 @@ class AgentLoop:
                     self.caller.warn(EMPTY_REPLY)
                 return answer
         finally:
+            if self._browser:
+                await self._browser.close()
             await self.preparer.drop_ephemeral_notes()
 
     def reopen_calls(self, change: Change) -> None:
@@ -246,8 +255,17 @@ class AgentLoop:
 
     async def _choose(self, agent: Agent, decider: Decider) -> Message:
         await self.inbox.close()  # A decision model cannot be steered, so a message queues.
+        chooser = self._chooser(agent)
+        while (message := await chooser.step(decider)).calls:
+            await self._request_tools(message)
+            await self._collect_results(agent)
+        return message
+
+    def _chooser(self, agent: Agent) -> BrowsingLoop | DecisionLoop:
         uses = self._uses
-        chooser = DecisionLoop(
+        if self._browser:
+            return BrowsingLoop(self._live, self._state, self.caller, agent, self._browser, uses)
+        return DecisionLoop(
             self._live,
             self._turn_id,
             self.caller,
@@ -257,10 +275,6 @@ class AgentLoop:
             counter=uses.counter,
             decisions=uses.decisions,
         )
-        while (message := await chooser.step(decider)).calls:
-            await self._request_tools(message)
-            await self._collect_results(agent)
-        return message
 
     async def _drain_inbox(self, agent: Agent) -> None:
         reports, self._state.has_subagents = await self._uses.subagents.reports(
@@ -407,6 +421,7 @@ class AgentLoop:
                 _EMBEDDER_PATIENCE_S,
             ),
             delegate=partial(self._delegate, agent),
+            browse=self._browser.call if self._browser else None,
         )
 
     async def _delegate(self, agent: Agent, call_id: str, arguments: dict[str, Any]) -> Output:

@@ -119,8 +119,12 @@ class UsageMeter:
         record: Callable[[Usage], ModelCall],
         thread: Thread | None = None,
         agent: Agent | None = None,
+        keep: Callable[[ModelCall], object] | None = None,
     ) -> Reply:
-        """Make a call that no turn accounts for: within the caps, with every attempt recorded."""
+        """Make a call outside a conversation: within the caps, with every attempt recorded.
+
+        `keep`, if given, takes over the storing of those records.
+        """
         await self._catalogue.load(model)
         cost = self._catalogue.priced(model, Usage(input_tokens, 0, 0)).cost
         await self.allow(thread, agent, cost)
@@ -134,7 +138,11 @@ class UsageMeter:
             attempts.abandon()
             raise
         finally:
-            if calls := list(map(record, [*self.lost(model, attempts, cost), *usages])):
+            calls = list(map(record, [*self.lost(model, attempts, cost), *usages]))
+            if keep:
+                for call in calls:
+                    keep(call)
+            elif calls:
                 with anyio.move_on_after(_RECORDING_S, shield=True):
                     await self._database.write(model_calls.record, calls)
 

@@ -1,0 +1,1 @@
+"""The browser agent's rules, and its driver. Only `driver` does any I/O."""

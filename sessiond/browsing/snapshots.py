@@ -74,7 +74,7 @@ class _Reader:
             self._add_line(node.get("name", ""))
         labels = {each.get("name") for each in children if not isinstance(each, str)}
         if children and not _is_control(node):
-            words = (word for word in islice(_words(node), _NEAR_PIECES))
+            words = islice(_words(node), _NEAR_PIECES)
             around = node.get("name") or " ".join(dict.fromkeys(words))
             near = near if around in labels or not around else around
         for child in children:
@@ -91,7 +91,8 @@ class _Reader:
         role, ref = node["role"], node.get("ref")
         options = [each for each in node.get("children") or () if _is_native_option(each)]
         own = "" if role in _TYPED or options else " ".join(islice(_words(node), _NEAR_PIECES))
-        name = _quoted(node.get("name") or node.get("placeholder") or own)
+        label = node.get("name") or node.get("placeholder") or own
+        name, near = _quoted(label), f" {near} ".replace(f" {label} ", " ", 1).strip()
 
         def add(verb: str, text: str) -> None:
             self.items.append(Item(text, verb, str(ref), near))

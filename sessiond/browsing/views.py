@@ -61,7 +61,8 @@ def view_of(url: str, title: str, parts: Sequence[Sequence[Item]], shown: int, g
     if shown:
         actions[f"scroll_{shown}"] = "Scroll up"
     for place, line in _best_parts(parts, shown, goal):
-        actions[f"scroll_{place + 1}"] = f"Scroll to: {shorten(line, _HINT_CHARS)}"
+        way = {shown + 1: "Scroll down", shown - 1: "Scroll up"}.get(place, "Jump")
+        actions[f"scroll_{place + 1}"] = f"{way} to: {shorten(line, _HINT_CHARS)}"
     text = "\n".join(item.text for item in parts[shown] if not item.verb)
     return View(url, title, text, actions, f"{shown + 1} of {len(parts)}")
 

@@ -135,8 +135,8 @@ class Driver:
 
     @property
     def _page(self) -> Page:
-        """The newest tab that shows something."""
-        shown = (page for page in self._context.pages[::-1] if page.url not in ("", "about:blank"))
+        """The newest tab that shows an allowed page."""
+        shown = (page for page in self._context.pages[::-1] if self._allows(page.url))
         return next(shown, self._first)
 
     async def _act(self, verb: str, target: str, text: str) -> None:
@@ -188,7 +188,20 @@ class Driver:
                 await self._gate.send("Fetch.continueRequest", request)
             else:
                 self._note(f"A visit to a site that is not allowed was stopped: {url}")
-                await self._gate.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
+                await self._stop(request, paused["frameId"])
+
+    async def _stop(self, request: dict[str, str], frame_id: str) -> None:
+        """Stop a visit, so that its page stays as it was.
+
+        A new tab is given an error page instead: with no page, it would hang its opener.
+        """
+        targets = (await self._gate.send("Target.getTargets"))["targetInfos"]
+        is_new_tab = any(
+            each["targetId"] == frame_id and "openerId" in each and not self._allows(each["url"])
+            for each in targets
+        )
+        reason = "BlockedByClient" if is_new_tab else "Aborted"
+        await self._gate.send("Fetch.failRequest", request | {"errorReason": reason})
 
     async def _on_dialog(self, dialog: Dialog) -> None:
         if dialog.type == "alert":

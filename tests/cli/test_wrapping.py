@@ -22,6 +22,7 @@ PROGRESS_BAR = re.compile(r"\x1b\[\?25[hl]|\x1b\[[12][AK]")
 
 # These print data for a program, which is never wrapped.
 DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide", "stdio"}
+DATA |= {"browse"}
 # These need a process or a service manager of their own.
 ELSEWHERE = {"chat", "serve", "service uninstall", "stop"}
 

@@ -80,7 +80,9 @@ class Driver:
         """Do one thing to the page. If that fails, the next sight says so."""
         self._requests.clear()
         try:
-            if dialog := self._dialog:
+            if self._dialog and target not in (_ACCEPT, _DISMISS):
+                self._note("That was not done, because a dialog opened first.")
+            elif dialog := self._dialog:
                 self._dialog = None
                 self._interrupted.clear()
                 await (dialog.accept() if target == _ACCEPT else dialog.dismiss())
@@ -91,6 +93,11 @@ class Driver:
 
     async def look(self) -> Sight:
         """Wait until no request is under way and the page has stopped changing, and read it."""
+        with anyio.move_on_after(_LOAD_MS / 1000):
+            return await self._settled()
+        raise BrowserFailed("The page has stopped responding.")
+
+    async def _settled(self) -> Sight:
         deadline, last = anyio.current_time() + _SETTLE_S, None
         while True:
             is_late, was_quiet = anyio.current_time() > deadline, not self._requests
@@ -131,13 +138,7 @@ class Driver:
         self._context.on("request", self._on_request)
         self._context.on("requestfinished", lambda request: self._requests.discard(request))
         self._context.on("requestfailed", lambda request: self._requests.discard(request))
-        self._first = await self._context.new_page()
-
-    @property
-    def _page(self) -> Page:
-        """The newest tab that shows an allowed page."""
-        shown = (page for page in self._context.pages[::-1] if self._allows(page.url))
-        return next(shown, self._first)
+        self._page = self._first = await self._context.new_page()
 
     async def _act(self, verb: str, target: str, text: str) -> None:
         page, (ref, _, place) = self._page, target.partition("_")
@@ -153,9 +154,15 @@ class Driver:
             await page.get_by_ref(ref).click()
 
     async def _read(self) -> tuple[str, str, list[Any], bool]:
-        page = self._page
+        """Read the newest tab that shows an allowed page. The next action is for that tab."""
+        shown = (page for page in self._context.pages[::-1] if self._allows(page.url))
+        page = self._page = next(shown, self._first)
         modal = page.locator(_MODAL).filter(visible=True)
-        tree = await (modal.last if await modal.count() else page).aria_snapshot_json(mode="ai")
+        tree = []
+        if await modal.count():
+            tree = await modal.last.aria_snapshot_json(mode="ai")
+        elif await page.locator("body, frameset").count():  # Without one, the snapshot would wait.
+            tree = await page.aria_snapshot_json(mode="ai")
         can_go_back = page is not self._first or await self._has_past()
         return page.url, await page.title(), tree, can_go_back
 
@@ -188,20 +195,7 @@ class Driver:
                 await self._gate.send("Fetch.continueRequest", request)
             else:
                 self._note(f"A visit to a site that is not allowed was stopped: {url}")
-                await self._stop(request, paused["frameId"])
-
-    async def _stop(self, request: dict[str, str], frame_id: str) -> None:
-        """Stop a visit, so that its page stays as it was.
-
-        A new tab is given an error page instead: with no page, it would hang its opener.
-        """
-        targets = (await self._gate.send("Target.getTargets"))["targetInfos"]
-        is_new_tab = any(
-            each["targetId"] == frame_id and "openerId" in each and not self._allows(each["url"])
-            for each in targets
-        )
-        reason = "BlockedByClient" if is_new_tab else "Aborted"
-        await self._gate.send("Fetch.failRequest", request | {"errorReason": reason})
+                await self._gate.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
 
     async def _on_dialog(self, dialog: Dialog) -> None:
         if dialog.type == "alert":

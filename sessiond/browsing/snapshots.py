@@ -68,14 +68,14 @@ class _Reader:
             is_inline = True
         elif not is_inline and (role in _ONE_LINE or not children) and not _holds_lines(node):
             if role == "heading" or any(_words(node, with_controls=False)):
-                self._add_line((" | " if role == "row" else " ").join(_words(node)))
+                cells = children if role == "row" and children else [node]
+                self._add_line(" | ".join(" ".join(_words(cell)) for cell in cells))
             is_inline = True
         elif not is_inline:
             self._add_line(node.get("name", ""))
         labels = {each.get("name") for each in children if not isinstance(each, str)}
         if children and not _is_control(node):
-            words = islice(_words(node), _NEAR_PIECES)
-            around = node.get("name") or " ".join(dict.fromkeys(words))
+            around = node.get("name") or _first_words(node)
             near = near if around in labels or not around else around
         for child in children:
             if not isinstance(child, str):
@@ -90,7 +90,7 @@ class _Reader:
     def _add_control(self, node: dict[str, Any], base: str, near: str) -> None:
         role, ref = node["role"], node.get("ref")
         options = [each for each in node.get("children") or () if _is_native_option(each)]
-        own = "" if role in _TYPED or options else " ".join(islice(_words(node), _NEAR_PIECES))
+        own = "" if role in _TYPED or options else _first_words(node)
         label = node.get("name") or node.get("placeholder") or own
         name, near = _quoted(label), f" {near} ".replace(f" {label} ", " ", 1).strip()
 
@@ -170,6 +170,10 @@ def _words(node: Node, with_controls: bool = True) -> Iterator[str]:
             yield text
         for child in children or ():
             yield from _words(child, with_controls)
+
+
+def _first_words(node: Node) -> str:
+    return " ".join(dict.fromkeys(islice(_words(node), _NEAR_PIECES)))
 
 
 def _joined(base: str, url: str) -> str:

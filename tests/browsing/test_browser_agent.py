@@ -49,7 +49,7 @@ def test_it_works_a_page_and_stays_on_its_site(daemon, provider, sessiond, site)
     url, _ = site(
         {
             "/": f"""<a href={other}>Partner</a> <a href=/away>Moved</a> <iframe src={other}></iframe>
-                <button onclick="open('{other}'); location = '{other}'">Scripted</button>
+                <button onclick="window.open('{other}'); location = '{other}'">Scripted</button>
                 <a href=/file>Leaflet</a> <a href=/form target=_blank>Order</a>""",
             "/away": (302, {"Location": other}),
             "/file": (200, {"Content-Disposition": "attachment"}),

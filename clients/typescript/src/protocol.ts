@@ -27,8 +27,8 @@ export type AgentSettings = {
   guidance?: boolean;
   /** Other than `native`, tools are sent as text. */
   tool_dialect?: "native" | "python" | "typescript";
-  /** Tools that the daemon runs. Unset: `history` and `memory`. */
-  builtin_tools?: ("history" | "memory" | "request_plan_review")[];
+  /** Tools that the daemon runs. Unset: `history` and `memory`. With `browser`, it is a browser agent, and has no other tool. */
+  builtin_tools?: ("history" | "memory" | "request_plan_review" | "browser")[];
   /** Those of the config file that it may use. */
   mcp_servers?: string[];
   /** The agents that it may delegate to. */
@@ -767,7 +767,7 @@ export interface ModelCall {
   cost: number | null;
   cache_write_tokens: number | null;
   finished_at: string;
-  /** `turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision`, `repair`, or `completion` for `model/complete`. */
+  /** `turn`, `subagent`, `summary`, `extraction`, `embedding`, `decision`, `repair`, or `completion` for `model/complete` and the browser agent's writer. */
   purpose: string;
   model: string;
   thread_id: string | null;

@@ -34,6 +34,10 @@ def application(daemon: Daemon) -> ASGIApp:
         Route("/v1/models", api.list_models),
         Route("/v1/models/{name:path}", api.get_model),
     ]
+    if daemon.host.config.settings.http.a2a:
+        from sessiond.http.a2a import routes as a2a
+
+        routes += a2a.routes(daemon, api.bodies)
     served = ", ".join(f"{min(route.methods or ())} {route.path_format}" for route in routes)
 
     def not_served(scope: Scope, status: int = 404) -> SessiondError:
@@ -45,7 +49,8 @@ def application(daemon: Daemon) -> ASGIApp:
         raise not_served(scope)
 
     rpc = WebSocketRoute("/rpc", partial(websocket.serve, daemon))
-    router = Router([*routes, rpc], redirect_slashes=False, default=refuse)
+    compact = Route("/v1/responses/compact", _refuse_to_compact, methods=["POST"])
+    router = Router([*routes, compact, rpc], redirect_slashes=False, default=refuse)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -62,13 +67,13 @@ class _OpenAi:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._door = Door(daemon)
-        self._bodies = BodyReader(lambda: daemon.host.config.settings.limits)
+        self.bodies = BodyReader(lambda: daemon.host.config.settings.limits)
 
     async def complete(self, read: Read, http: Request) -> ASGIApp:
         """Return the response at once. It reads the request as it runs, and holds it meanwhile."""
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            reading = self._bodies.holding(owner, http, lambda body: read(body, http.headers))
+            reading = self.bodies.holding(owner, http, lambda body: read(body, http.headers))
             async with reading as (request, writer):
                 delivery = Delivery(writer, request.stream, scope, receive, send)
                 await delivery.deliver(partial(self._door.answer, owner, request))
@@ -93,7 +98,7 @@ class _OpenAi:
     async def create_conversation(self, http: Request) -> Response:
         """Make a thread, whose id is the conversation's."""
         async with (
-            self._bodies.holding(_owner(http), http, Fields) as fields,
+            self.bodies.holding(_owner(http), http, Fields) as fields,
             caller.connected(self._daemon) as call,
         ):
             metadata = fields.take("metadata", dict)
@@ -113,6 +118,11 @@ class _OpenAi:
         async with caller.connected(self._daemon) as call:
             await models.target(call, _owner(http).app, http.path_params["name"])
         return json_response(models.described(call, http.path_params["name"]))
+
+
+async def _refuse_to_compact(http: Request) -> Response:
+    hint = "Send the whole history. Its thread is compacted when need be."
+    raise errors.refusal(404, "unknown_url", f"sessiond does not serve {http.url.path}.", hint)
 
 
 def _owner(http: Request) -> Owner:

@@ -48,12 +48,14 @@ class Trail:
         steps: list[Step] = []
         for group in groups(messages):
             for call, result in pair_results(group[0].calls, group[1:]):
-                if result is None or withholds(result):
-                    return cls(steps, "The guard withheld the next page.")
-                if result.is_error or not (view := View.parse(result.text)):
-                    return cls(steps, shorten(one_line(result.text), _QUOTED_CHARS))
                 given = call.parsed_arguments() or {}
-                steps.append(Step(given.get("action", ""), given.get("text"), view))
+                action = given.get("action", "")
+                at = f"Its next step was: {action}. " if action else ""
+                if result is None or withholds(result):
+                    return cls(steps, f"{at}It went ahead, and the guard withheld its page.")
+                if result.is_error or not (view := View.parse(result.text)):
+                    return cls(steps, at + shorten(one_line(result.text), _QUOTED_CHARS))
+                steps.append(Step(action, given.get("text"), view))
         return cls(steps)
 
     @property

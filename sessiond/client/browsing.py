@@ -45,7 +45,9 @@ class Journey:
             given = jsontext.loads(call.arguments)
             if action := given.get("action"):
                 self.steps.append(f"{action}: {given['text']}" if "text" in given else action)
-        if message.role == "tool" and not (message.is_error or message.withheld):
+        if message.role == "tool" and message.is_error and self.steps:
+            self.steps[-1] += " (not completed)"
+        elif message.role == "tool" and not (message.is_error or message.withheld):
             view = jsontext.loads(message.text)
             self.visited.append(view["url"])
             self.note = view["note"]

@@ -48,7 +48,8 @@ def test_it_works_a_page_and_stays_on_its_site(daemon, provider, sessiond, site)
     other, asked_of_other = site({"/": "Elsewhere"})
     url, _ = site(
         {
-            "/": f"""<a href={other}>Partner</a> <a href=/away>Moved</a> <iframe src={other}></iframe>
+            "/": f"""<a href={other}>Partner</a> <a href=/away>Moved</a>
+                <iframe src={other}></iframe>
                 <button onclick="window.open('{other}'); location = '{other}'">Scripted</button>
                 <a href=/file>Leaflet</a> <a href=/form target=_blank>Order</a>""",
             "/away": (302, {"Location": other}),
@@ -136,6 +137,7 @@ def test_a_step_is_not_taken_in_a_browser_that_a_crash_has_closed(process, provi
     rpc("approval/respond", approval_id=approval_id, allow=True)
     ended = rpc("turn/wait", turn_id=turn_id)
     assert ended["status"] == "blocked" and "daemon stopped" in ended["text"]
+    assert 'Follow the link "Pay"' in ended["text"]
     assert "/pay" not in asked and len(provider.decided) == 1
 
 

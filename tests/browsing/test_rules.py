@@ -108,7 +108,9 @@ def test_each_control_becomes_what_can_be_done_to_it():
 
 def test_controls_of_one_name_are_told_apart_by_their_rows():
     def row(name, ref):
-        return node("row", None, node("cell", name), node("cell", None, node("button", "Add", **ref)))
+        return node(
+            "row", None, node("cell", name), node("cell", None, node("button", "Add", **ref))
+        )
 
     _, actions = read(node("table", None, row("Lamp", {"ref": "e1"}), row("Tray", {"ref": "e2"})))
     assert list(actions.values()) == ['Click "Add" (by "Lamp")', 'Click "Add" (by "Tray")']

@@ -22,7 +22,6 @@ PROGRESS_BAR = re.compile(r"\x1b\[\?25[hl]|\x1b\[[12][AK]")
 
 # These print data for a program, which is never wrapped.
 DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide", "stdio"}
-DATA |= {"browse"}
 # These need a process or a service manager of their own.
 ELSEWHERE = {"chat", "serve", "service uninstall", "stop"}
 
@@ -53,6 +52,7 @@ thread set {thread} --scope work; thread captures {thread}
 thread rewind {thread} {message}; thread fork {thread}; thread rename {thread} {long}
 thread archive {thread}; thread redact {thread} {message} --dry-run; thread delete {thread} --yes
 identity delete default --dry-run; db backup; !db vacuum; !db reindex; !db copy
+!!browse --goal {long} {long}
 token create {long} --admin; !token revoke {long}; !wrap --app {long}{long} true
 !!db restore {long}; setup --provider lab --model big --summarizer small
 """

@@ -126,14 +126,13 @@ def test_the_rails_read_each_call_and_each_page(daemon, provider, sessiond, site
 
 
 @needs_a_browser
-def test_a_step_is_not_taken_in_a_browser_that_a_crash_has_closed(process, provider, site):
+def test_a_step_is_not_taken_in_a_browser_that_a_restart_has_closed(daemon, provider, site):
     url, asked = site({"/": "<a href=/pay>Pay</a>"})
     provider.decide = following("Pay")
-    rpc = process.deciding().start(tools={"permissions": {"browser.click": "ask"}})
+    rpc = daemon.deciding().start(tools={"permissions": {"browser.click": "ask"}})
     turn_id = rpc.thread(agent="browser").watched().start(f"Pay at {url}")
     approval_id = rpc.event("approval.requested")["approval_id"]
-    process.kill()
-    rpc = process.start()
+    rpc = daemon.restart()
     rpc("approval/respond", approval_id=approval_id, allow=True)
     ended = rpc("turn/wait", turn_id=turn_id)
     assert ended["status"] == "blocked" and "daemon stopped" in ended["text"]

@@ -2,17 +2,17 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from subprocess import DEVNULL, CompletedProcess
 from typing import BinaryIO, TypeVar
 
 import anyio
 
 from sessiond.config.paths import Paths, private_folder
 from sessiond.core.errors import Unavailable
-from sessiond.platform import processes, sockets
+from sessiond.platform import frozen, processes, sockets
 
 T = TypeVar("T")
 
@@ -39,6 +39,14 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
     raise Unavailable(f"The daemon does not answer on {paths.socket}.", f"See {paths.log}.")
 
 
+async def run_command(paths: Paths, *arguments: str) -> CompletedProcess[bytes]:
+    """Run a command of the program that would be started as the daemon, on this socket."""
+    environ = _environment(paths)
+    return await anyio.run_process(
+        [*_program(), *arguments], stdin=DEVNULL, env=environ, check=False
+    )
+
+
 async def _keep_trying(connect: Callable[[], Awaitable[T]], is_hopeless: Callable[[], bool]) -> T:
     while True:
         is_last = is_hopeless()
@@ -59,15 +67,19 @@ def _is_past(instant: float) -> bool:
 
 
 def _program() -> list[str]:
-    if not getattr(sys, "frozen", False):
-        return [sys.executable, "-P", "-m", "sessiond"]
-    # `sys.executable` is the app, which would start itself again and again.
-    if installed := shutil.which("sessiond"):
+    is_app = frozen.is_frozen() and not frozen.is_bundle()
+    if is_app and (installed := shutil.which("sessiond")):
         return [installed]
+    if frozen.can_run_modules():  # Otherwise the app would start itself again and again.
+        return frozen.module_command("sessiond")
     raise Unavailable(
         "No daemon answers, and this frozen app finds no `sessiond` on its PATH to start.",
         "Install sessiond, or have the app use EmbeddedClient.",
     )
+
+
+def _environment(paths: Paths) -> dict[str, str]:
+    return {**frozen.outside_environment(os.environ), "SESSIOND_SOCKET": str(paths.socket)}
 
 
 def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
@@ -82,7 +94,7 @@ def _spawn(paths: Paths) -> tuple[BinaryIO, int]:
         raise Unavailable(
             f"Cannot use {paths.data}: {error.strerror}.", "Set SESSIOND_HOME to a folder of yours."
         ) from None
-    environ = {**os.environ, "SESSIOND_SOCKET": str(paths.socket)}
+    environ = _environment(paths)
     with paths.log.open("ab") as log:
         start = log.tell()
         return processes.start_detached([*program, "serve"], environ, log), start

@@ -6,22 +6,28 @@ import sys
 from importlib import metadata, util
 
 from sessiond.core.errors import ConfigError
+from sessiond.platform import frozen
 
 
 def require_http() -> None:
     """Raise unless the packages of the HTTP listener are installed."""
     if not all(map(util.find_spec, ("starlette", "uvicorn", "websockets"))):
-        raise ConfigError(
-            "The HTTP listener needs the `http` extra.", f"Run `{install_command('http')}`."
-        )
+        raise ConfigError("The HTTP listener needs the `http` extra.", f"{how_to_get('http')}.")
+
+
+def how_to_get(extra: str) -> str:
+    """Say how to get an extra, as a sentence with no full stop."""
+    if frozen.is_bundle():
+        return f"Use a bundle that was built with `{extra}` in the EXTRAS of `make bundle`"
+    if frozen.is_frozen():
+        return f"Use a build of this app that was frozen with sessiond's `{extra}` extra installed"
+    return f"Run `{install_command(extra)}`"
 
 
 def require_a2a() -> None:
     """Raise unless the packages that `a2a` under [http] needs are installed."""
     if not all(map(util.find_spec, ("a2a", "sse_starlette", "starlette", "uvicorn", "websockets"))):
-        raise ConfigError(
-            "`a2a` under [http] needs the `a2a` extra.", f"Run `{install_command('a2a')}`."
-        )
+        raise ConfigError("`a2a` under [http] needs the `a2a` extra.", f"{how_to_get('a2a')}.")
 
 
 def install_command(extra: str) -> str:
@@ -44,8 +50,9 @@ def _packages(extra: str) -> list[str]:
         declared = [line.partition(";") for line in metadata.requires("sessiond") or ()]
     except metadata.PackageNotFoundError:
         return []
-    return [
-        package.strip()
-        for package, _, marker in declared
-        if marker.strip().replace('"', "'") == f"extra == '{extra}'"
-    ]
+    found = []
+    for package, _, marker in declared:
+        *conditions, last = marker.strip().replace('"', "'").split(" and ")
+        if last == f"extra == '{extra}'":
+            found.append(f"{package.strip()}; {' and '.join(conditions)}".removesuffix("; "))
+    return found

@@ -52,6 +52,7 @@ thread set {thread} --scope work; thread captures {thread}
 thread rewind {thread} {message}; thread fork {thread}; thread rename {thread} {long}
 thread archive {thread}; thread redact {thread} {message} --dry-run; thread delete {thread} --yes
 identity delete default --dry-run; db backup; !db vacuum; !db reindex; !db copy
+!!browse --goal {long} {long}
 token create {long} --admin; !token revoke {long}; !wrap --app {long}{long} true
 !!db restore {long}; setup --provider lab --model big --summarizer small
 """

@@ -1,4 +1,4 @@
-/** Node's transport: the daemon's socket. It keeps the process alive only while it is awaited. */
+/** Node's transport: the daemon's socket or pipe. It keeps the process alive while awaited. */
 
 import { once } from "node:events";
 import { createConnection, type Socket } from "node:net";
@@ -6,7 +6,8 @@ import { createConnection, type Socket } from "node:net";
 import { NoDaemon, unavailable } from "./errors.js";
 import { launch } from "./launch.js";
 import type { ClientOptions } from "./options.js";
-import { addressOf, findPaths, type Paths } from "./paths.js";
+import { addressOf, findPaths, IS_WINDOWS, type Paths } from "./paths.js";
+import { openPipe, Unproven } from "./pipe.js";
 import type { Transport, Wire } from "./transport.js";
 
 export class SocketTransport implements Transport {
@@ -27,6 +28,7 @@ export class SocketTransport implements Transport {
   async open(): Promise<Wire> {
     const path = this.paths.socket;
     try {
+      if (IS_WINDOWS) return wireOf(await openPipe(path));
       const socket = createConnection(addressOf(path));
       await once(socket, "connect");
       return wireOf(socket);
@@ -35,7 +37,8 @@ export class SocketTransport implements Transport {
         throw unavailable(`Permission to use ${path} was denied.`, "Run as the daemon's user.");
       }
       const hint = "Start one with `sessiond serve`, or give the client `start: true`.";
-      throw unavailable(`No daemon answers on ${path}.`, hint, NoDaemon);
+      const why = error instanceof Unproven ? " Another program has taken its pipe." : "";
+      throw unavailable(`No daemon answers on ${path}.${why}`, hint, NoDaemon);
     }
   }
 

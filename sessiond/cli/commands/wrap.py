@@ -1,6 +1,7 @@
 """wrap"""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,7 +42,7 @@ def wrap(app: str | None, identity: str, command: tuple[str, ...]) -> None:
             _fail(_CANNOT_RUN, f"{name!r} is not executable. Check its permissions.")
         _fail(_NOT_FOUND, f"There is no command {name!r}. Check its spelling, or give its path.")
     if app is None:
-        app = Path(name).name.removesuffix(".exe")
+        app = re.sub(r"(?i)\.(exe|cmd|bat)$", "", Path(name).name)
     with Client(start=True) as host:  # A daemon that starts here gets the user's own variables.
         url = host.listen()
         made = host.create_token(app, identity=identity)

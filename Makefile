@@ -5,9 +5,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PEERS := $(VENV)-peers
 INTEROP := $(VENV)-interop
 WITH_DATA := $(if $(DATA),--data $(DATA))
+WINDOWS := $(VENV)-windows
+WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http/test_guard.py system/test_torture.py)
 TS := clients/typescript
 
-.PHONY: run setup test lint torture torture-cluster soak upgrade bench interop multilingual stalls quality fuzz sample snapshots baseline generate typescript
+.PHONY: run setup test test-windows lint torture torture-cluster soak upgrade bench interop multilingual stalls quality browsing fuzz sample snapshots baseline generate typescript
 
 ## Install if need be, start the daemon and open a chat. Pass flags in ARGS.
 run: $(VENV)/.run
@@ -20,10 +22,16 @@ setup: $(VENV)/.dev
 test: lint $(if $(shell command -v npm),typescript)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
+## Run much of the suite on Python for Windows, under wine. ARGS names other tests.
+test-windows: $(WINDOWS)/.installed typescript
+	WINDOWS=$(WINDOWS) tests/windows/python -m pytest --numprocesses 2 --dist worksteal \
+	  --timeout 600 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 & \
+	  $(BIN)/mypy --platform linux; first=$$?; wait $$! && exit $$first
 	$(BIN)/lint-imports
 
 ## Write docs/reference.md and the TypeScript types again, from the wire models.
@@ -123,6 +131,10 @@ stalls: $(VENV)/.dev
 quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
+## Run the browser agent's ten tasks with an oracle, two baselines and a real model. It needs Chromium.
+browsing: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.browsing $(ARGS)
+
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
 TARGETS ?= framing streams dialects importers search http markdown redaction documents
 fuzz: $(VENV)/.fuzz
@@ -155,11 +167,16 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing sessiond and its test tools into $(VENV) ..." >&2
-	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,a2a,postgres,otel,dev]' </dev/null >&2
+	@$(INSTALL) --editable '.[local,embeddings,mcp,acp,http,a2a,browser,postgres,otel,dev]' </dev/null >&2
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.fuzz: $(VENV)/.dev
 	@$(INSTALL) --editable '.[fuzz]' </dev/null >&2
+	@touch $@
+
+$(WINDOWS)/.installed: pyproject.toml constraints.txt tests/windows/install.sh
+	@echo "Installing Python and Node for Windows into $(WINDOWS) ..." >&2
+	@tests/windows/install.sh $(WINDOWS) </dev/null >&2
 	@touch $@
 
 $(PEERS)/.installed: benchmarks/peers.txt

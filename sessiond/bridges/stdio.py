@@ -18,7 +18,7 @@ from anyio.abc import ByteStream
 from sessiond.client.aio import AsyncClient
 from sessiond.config.paths import Paths
 from sessiond.core.errors import InvalidParams, SessiondError, Unavailable, sole
-from sessiond.platform import sockets
+from sessiond.platform import streams
 from sessiond.protocol import framing, rpc
 
 _CHUNK_BYTES = 2**18
@@ -32,7 +32,7 @@ async def relay(source: int, sink: int) -> None:
     async with AsyncClient(start=True) as host:
         limits = (await host.call("initialize"))["capabilities"]["limits"]
     try:
-        stream = await sockets.connect_stream(sockets.address_of(Paths.from_environment().socket))
+        stream = await streams.connect(Paths.from_environment().socket)
     except OSError:
         raise _daemon_gone(0) from None
     try:

@@ -5,7 +5,6 @@ than the daemon takes to answer.
 """
 
 import json
-import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,6 @@ from sessiond.platform import sockets
 from sessiond.protocol import framing, rpc
 
 
-def connect(path: Path, timeout_s: float | None = None) -> socket.socket:
-    connection = sockets.new_socket()
-    connection.settimeout(timeout_s)
-    try:
-        connection.connect(bytes(sockets.address_of(path)))
-    except OSError:
-        connection.close()
-        raise
-    return connection
-
-
 def call(
     path: Path, method: str, params: dict[str, Any], timeout_s: float | None = None
 ) -> dict[str, Any]:
@@ -34,7 +22,7 @@ def call(
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
     try:
-        with connect(path, timeout_s) as connection, connection.makefile("rb") as lines:
+        with sockets.connect(path, timeout_s) as connection, connection.makefile("rb") as lines:
             connection.sendall(framing.encode(request))
             answer = json.loads(lines.readline())
     except (OSError, ValueError):

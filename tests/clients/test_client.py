@@ -49,7 +49,8 @@ def test_send_starts_the_turn_even_if_nobody_reads_its_events(rpc):
 
 def test_an_app_runs_a_tool_from_inside_the_event_loop(provider, rpc, home, monkeypatch):
     provider.script(use(("look", {"path": "a"})), "done")
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
     with Client("~/sessiond.sock") as host:
         for event in host.create_thread(tools=[tool("look")]).send("hi"):
             if event.type == "tool.requested" and host.claim_tool(event.call_id):
@@ -123,6 +124,7 @@ async def test_the_async_client_watches_and_sends_at_once(provider, rpc):
     assert {event.type for event in sidebar} == {"thread.updated", "thread.deleted"}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It is about anyio's Unix sockets")
 @pytest.mark.parametrize("by_closing", [False, True])
 async def test_a_read_that_ends_as_data_arrives_prints_nothing(home, caplog, by_closing):
     with socket.create_server(str(home / "peer"), family=socket.AF_UNIX) as listening:

@@ -1,21 +1,24 @@
 """A client outlives its connection and its daemon, and shows nothing twice."""
 
 import json
-import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import anyio
 import pytest
+from anyio.from_thread import start_blocking_portal
+from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sessiond import AsyncClient, Client, Unavailable
 from sessiond.client import launch
 from sessiond.client.feed import Feed
 from sessiond.config.paths import Paths
+from sessiond.platform import streams
 from sessiond.protocol import events, results
+from tests.support.daemons import WINDOWS
 from tests.support.provider import say, use
 from tests.support.samples import user
 from tests.support.waiting import eventually
@@ -27,41 +30,48 @@ class EventRelay:
     def __init__(self, daemon):
         self.path = daemon.home / "relay.sock"
         self.lose_answer_to = []
-        self._daemon, self._ends = daemon, []
-        self._listening = socket.create_server(str(self.path), family=socket.AF_UNIX)
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._daemon, self._pairs, self._stack = daemon, [], ExitStack()
+        listening = self._stack.enter_context(streams.listening_at(self.path))
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        self._stack.callback(self._portal.start_task_soon(self._accept, listening).cancel)
 
     def cut(self):
-        ends, self._ends = self._ends, []  # The client may be back before the last is shut.
-        for end in ends:
-            with end, suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+        self._portal.call(self._cut)
 
     def close(self):
-        self._listening.shutdown(socket.SHUT_RDWR)
-        self._listening.close()
-        self.cut()
+        self._stack.close()
 
-    def _accept(self):
-        with suppress(OSError):
-            while near := self._listening.accept()[0]:
-                far, doomed = socket.socket(socket.AF_UNIX), set()
-                far.connect(str(self._daemon.socket))
-                self._ends += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._pass, args=(*ends, doomed), daemon=True).start()
+    async def _cut(self):
+        pairs, self._pairs = self._pairs, []  # The client may be back before the last is shut.
+        for scope, ended in pairs:
+            scope.cancel()
+            await ended.wait()
 
-    def _pass(self, source, sink, doomed):
-        with suppress(OSError), source.makefile("rb") as lines:
-            for line in lines:
-                frame = json.loads(line)
+    async def _accept(self, listening):
+        async with await streams.acceptor(listening) as door, anyio.create_task_group() as tasks:
+            while True:
+                tasks.start_soon(self._join, await door.accept())
+
+    async def _join(self, near):
+        far, doomed, ended = await streams.connect(self._daemon.socket), set(), anyio.Event()
+        async with near, far, anyio.create_task_group() as tasks:
+            self._pairs.append((tasks.cancel_scope, ended))
+            for ends in ((near, far), (far, near)):
+                tasks.start_soon(self._pass, *ends, doomed, tasks.cancel_scope)
+        ended.set()
+
+    async def _pass(self, source, sink, doomed, pair):
+        lines = BufferedByteReceiveStream(source)
+        with suppress(anyio.IncompleteRead, anyio.BrokenResourceError):
+            while True:
+                frame = json.loads(line := await lines.receive_until(b"\n", 2**24))
                 if frame.get("method") in self.lose_answer_to:
                     self.lose_answer_to.remove(frame["method"])
                     doomed.add(frame["id"])
                 elif frame.get("id") in doomed:
-                    self.cut()
                     break
-                sink.sendall(line)
+                await sink.send(line + b"\n")
+        pair.cancel()
 
 
 @pytest.fixture
@@ -162,7 +172,7 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, 
     def program():
         """A forked daemon starts far sooner. tests/cli has a client start the real command."""
         process.start()
-        return ["sh", "-c", 'echo $$ > "$0/pid"', str(home)]
+        return [sys.executable, "-c", "import os; print(os.getpid())"]
 
     monkeypatch.setattr(launch, "_program", program)
     saved = provider.gate()
@@ -178,7 +188,7 @@ def test_a_reply_that_a_crash_cuts_short_is_shown_once(process, provider, home, 
         process.kill()
         seen += stream
         assert text_of(queued) == "next"
-    started = eventually(lambda: "".join(file.read_text() for file in home.glob("pid")).strip())
+    started = eventually(lambda: (home / "sessiond.log").read_text().strip())
     eventually(lambda: not Path(f"/proc/{started}").exists())  # It is not left as a zombie.
     assert text_of(seen) == "Half a thought" and "text.reset" not in [e.type for e in seen]
     added = [event.message for event in seen if event.type == "message.added"]
@@ -191,16 +201,21 @@ def test_a_frozen_app_starts_the_installed_command_and_never_itself(home, monkey
     monkeypatch.setenv("PATH", str(home))
     with pytest.raises(Unavailable, match="no `sessiond` on its PATH"), Client(start=True):
         pass
-    (home / "sessiond").write_text('#!/bin/sh\necho "error: told to $*"')
-    (home / "sessiond").chmod(0o700)
+    if WINDOWS:
+        (home / "sessiond.cmd").write_text("@echo error: told to %*")
+    else:
+        (home / "sessiond").write_text('#!/bin/sh\necho "error: told to $*"')
+        (home / "sessiond").chmod(0o700)
     with pytest.raises(Unavailable, match="did not start: told to serve"), Client(start=True):
         pass
 
 
 async def test_a_start_that_meets_a_stopping_daemon_is_tried_again(home, monkeypatch):
-    script = '''[ -e "$0/tried" ] && touch "$0/serving" && exit
-        touch "$0/tried"; echo "error: A daemon is already running."'''
-    monkeypatch.setattr(launch, "_program", lambda: ["sh", "-c", script, str(home)])
+    script = f"""import os
+os.chdir({str(home)!r})
+os.mkdir("serving" if os.path.exists("tried") else "tried")
+print("error: A daemon is already running.")"""
+    monkeypatch.setattr(launch, "_program", lambda: [sys.executable, "-c", script])
     monkeypatch.setattr(launch, "_RIVAL_PATIENCE_S", 0)
 
     async def connect():

@@ -1,11 +1,9 @@
 """The TypeScript client, against a real daemon. Most of the checks are in its own test folder."""
 
-import fcntl
 import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -21,11 +19,13 @@ from jsonschema import Draft7Validator
 from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
+from sessiond.client import bare
 from sessiond.config.paths import Paths
+from sessiond.platform import files
 from tests.support.browser import CHROMIUM, Browser
-from tests.support.daemons import ROOT
+from tests.support.daemons import ROOT, WINDOWS
 from tests.support.provider import RESET, say, use
-from tests.support.waiting import eventually
+from tests.support.waiting import SLOWNESS, eventually
 
 PACKAGE = ROOT / "clients/typescript"
 
@@ -35,7 +35,9 @@ pytestmark = pytest.mark.skipif(
 
 
 def run(*command, **options):
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=100, **options)
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, encoding="utf-8", timeout=100 * SLOWNESS, **options
+    )
     assert done.returncode == 0, done.stdout
     return done.stdout
 
@@ -43,8 +45,10 @@ def run(*command, **options):
 @pytest.fixture(scope="module", autouse=True)
 def built():
     """`make test` has done this already. The lock is for workers of a bare `pytest`."""
+    if WINDOWS:  # Wine cannot run make, and `make test-windows` has done this too.
+        return
     with (PACKAGE / "package.json").open() as manifest:
-        fcntl.flock(manifest, fcntl.LOCK_EX)
+        files.lock(manifest.fileno())
         run("make", "--silent", "typescript", cwd=ROOT)
 
 
@@ -78,10 +82,11 @@ class Rig:
         self._process.sql(f"UPDATE turns SET draft = {kept}")
         self._process.sql("DELETE FROM draft_pieces")
 
-    def end(self, pid, socket_path):
-        """Stop the daemon that the client started."""
-        os.kill(pid, signal.SIGTERM)
-        eventually(lambda: not Path(socket_path).is_symlink())
+    def end(self, *arguments):
+        """Stop the daemon that the client started. The released tests give its pid first."""
+        socket_path = arguments[-1]
+        bare.call(Path(socket_path), "daemon/stop", {})
+        eventually(lambda: not os.path.lexists(socket_path))
 
     def _item(self, item):
         if isinstance(item, str):
@@ -102,36 +107,43 @@ def released_package(released_source):
 
 
 @pytest.mark.parametrize("suite", ["client", "resume"])
-@pytest.mark.parametrize("client", ["today", "released"])
+@pytest.mark.parametrize("client", ["today"] if WINDOWS else ["today", "released"])
 def test_in_node(process, provider, tmp_path, request, client, suite):
     package = PACKAGE if client == "today" else request.getfixturevalue("released_package")
     limits = {"max_page_size": 3, "max_frame_bytes": 200_000}
     process.start(limits=limits | {"max_subscriber_backlog_bytes": 65_536})
     rig, report = Rig(process, provider), tmp_path / "report"
     env = process.env | {"PYTHON": sys.executable, "EMPTY_DATABASE": str(process.empty_database)}
-    ours, theirs = socket.socketpair()
-    with ours, theirs, report.open("w") as output:
+    with socket.create_server(("127.0.0.1", 0)) as listening, report.open("w") as output:
+        # The released tests take a connection that is open already, which Windows cannot pass on.
+        passed = []
+        if client == "released":
+            passed.append(socket.create_connection(listening.getsockname()).detach())
+            env["RIG_FD"] = str(*passed)
         node = subprocess.Popen(
             ["node", "--test-reporter=tap", package / f"test/{suite}.mjs"],
-            env=env | {"RIG_FD": str(theirs.fileno())},
-            pass_fds=[theirs.fileno()],
+            env=env | {"RIG_PORT": str(listening.getsockname()[1])},
+            pass_fds=passed,
             stdout=output,
         )
-        theirs.close()
-        ours.settimeout(60)
+        for descriptor in passed:
+            os.close(descriptor)
+        listening.settimeout(60 * SLOWNESS)
         try:
-            for line in ours.makefile():
-                order, *arguments = json.loads(line)
-                getattr(rig, order)(*arguments)
-                ours.sendall(b"\n")
+            with listening.accept()[0] as ours, ours.makefile("rb") as lines:
+                ours.settimeout(60 * SLOWNESS)
+                for order, *arguments in map(json.loads, lines):
+                    getattr(rig, order)(*arguments)
+                    ours.sendall(b"\n")
             assert node.wait(30) == 0
         finally:
             node.kill()
             node.wait()
-            print(report.read_text())
-    assert re.search(r"(?m)^# pass [1-9]", report.read_text())
+            print(report.read_text("utf-8"))
+    assert re.search(r"(?m)^# pass [1-9]", report.read_text("utf-8"))
 
 
+@pytest.mark.skipif(WINDOWS, reason="No earlier release runs on Windows")
 def test_an_older_daemon_is_named_and_then_replaced(released_daemon, released_source, home):
     released_daemon.start()
     env = {"PYTHON": sys.executable, "RELEASE": str(released_source), "HOME": str(home)}
@@ -232,8 +244,9 @@ def test_it_finds_the_socket_where_python_does(home, monkeypatch):
         {"SESSIOND_HOME": "", "XDG_RUNTIME_DIR": ""},
         no_runtime | {"XDG_DATA_HOME": str(home / "data")},
         no_runtime | {"XDG_DATA_HOME": "not/absolute"},
+        no_runtime | {"LOCALAPPDATA": ""},
     ]
-    cases = [{"HOME": str(home / "me")} | case for case in cases]
+    cases = [dict.fromkeys(("HOME", "USERPROFILE"), str(home / "me")) | case for case in cases]
     script = f"""for (const env of {json.dumps(cases)})
         console.log(new (require({json.dumps(str(PACKAGE))}).Client)({{ env }}).socket)"""
     found = run("node", "--eval", script).splitlines()
@@ -241,12 +254,13 @@ def test_it_finds_the_socket_where_python_does(home, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in case.items():
                 patch.setenv(name, value)
-            assert Path(in_node) == Paths.from_environment().socket, case
+            wanted = Paths.from_environment().socket  # Windows itself takes `..` away first.
+            assert Path(in_node) == (Path(os.path.normpath(wanted)) if WINDOWS else wanted), case
 
 
 def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rpc, tmp_path):
     """Each example is an ES module, unless it calls `require`."""
-    page = (ROOT / "docs/typescript.md").read_text()
+    page = (ROOT / "docs/typescript.md").read_text("utf-8")
     shipped = json.loads((PACKAGE / "package.json").read_text())
     assert "dependencies" not in shipped
     installed = tmp_path / "node_modules/sessiond"
@@ -260,7 +274,7 @@ def test_the_manual_compiles_and_runs_where_it_is_installed(daemon, provider, rp
     }
     assert {path.suffix for path in examples} == {".cts", ".mts"}
     for path, code in examples.items():
-        path.write_text(code)
+        path.write_text(code, "utf-8")
     mistakes = shutil.copy(PACKAGE / "test/types.mts", tmp_path)
     options = "--strict --skipLibCheck --module node16 --target es2022 --lib es2022 --types node"
     # So short a run is over before optimizing or collecting garbage pays.

@@ -1,7 +1,6 @@
 """A scripted server for all three formats, on loopback, as strict as the strictest real ones."""
 
 import json
-import os
 import socket
 import threading
 from collections import defaultdict, deque
@@ -249,7 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.connection.setsockopt(
                     socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, *[0] * 7])
                 )
-                os.close(self.connection.detach())
+                socket.close(self.connection.detach())
                 raise ConnectionResetError
             elif isinstance(item, bytes):
                 self._send(item)

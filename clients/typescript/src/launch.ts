@@ -3,6 +3,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { describe, NoDaemon, unavailable } from "./errors.js";
@@ -21,7 +22,7 @@ export async function launch(
   env: Environment,
   answers: () => Promise<boolean>,
 ): Promise<void> {
-  const log = `${paths.data}/sessiond.log`;
+  const log = `${paths.data}${sep}sessiond.log`;
   const file = openLog(paths.data, log);
   const logStart = fs.fstatSync(file).size;
   const daemon = await run(command, { ...env, SESSIOND_SOCKET: paths.socket }, file);
@@ -68,7 +69,8 @@ async function run(command: readonly string[], env: Environment, log: number) {
   const [program = "", ...args] = command;
   let daemon: ChildProcess;
   try {
-    daemon = spawn(program, [...args, "serve"], { env, detached: true, stdio: ["ignore", log, log] });
+    const apart = { detached: true, windowsHide: true };
+    daemon = spawn(program, [...args, "serve"], { env, ...apart, stdio: ["ignore", log, log] });
     await once(daemon, "spawn");
   } catch (error) {
     const hint = "Install sessiond, or give the client its path as `command`.";

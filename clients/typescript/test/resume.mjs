@@ -116,7 +116,7 @@ test("a reader that falls behind loses nothing", async (t) => {
 });
 
 test("after kill -9, nothing shows twice and each turn ends as it should", async () => {
-  const host = new Client();
+  const host = new Client({ patienceMs: 300_000 }); // Under wine, a start can be slow.
   const sidebar = host.watchThreads({ identity: "ann" });
   assert.equal((await sidebar.next()).value.type, "subscription.lagged");
   await rig("use", ["slow", {}]);

@@ -52,7 +52,7 @@ def _packages(extra: str) -> list[str]:
         return []
     found = []
     for package, _, marker in declared:
-        *conditions, last = marker.strip().replace('"', "'").split(" and ")
-        if last == f"extra == '{extra}'":
+        *conditions, last = marker.strip().replace("'", '"').split(" and ")
+        if last == f'extra == "{extra}"':
             found.append(f"{package.strip()}; {' and '.join(conditions)}".removesuffix("; "))
     return found

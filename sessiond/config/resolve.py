@@ -147,9 +147,10 @@ def resolve_agent(
     built_in = {"default": AgentSettings(), BROWSER: built_in_agent(settings)}
     known = {**built_in, **settings.agents, **(defined or {})}
     if name not in known:
+        meant = suggestion(name, agent_names(settings, defined), "agents")
         raise NotFound(
             f"There is no agent {name!r}.",
-            f"{suggestion(name, known, 'agents')}Or add [agents.{name}] to the config file.",
+            f"{meant}Or add [agents.{name}] to the config file.",
         )
     own, default = known[name], settings.agents.get("default") or AgentSettings()
     model = resolve_model(settings, model_name or own.model or default.model or DEFAULT_MODEL)

@@ -58,11 +58,12 @@ def _requests(caller: Caller) -> list[Message]:
 
 
 def _has_read_outside(caller: Caller) -> bool:
-    """Whether the model has seen attached context, or the result of a tool other than this one.
+    """Whether the model has seen a summary, attached context, or another tool's result.
 
     If so, a page or a file may be what is telling the model to act, and not the user.
     """
-    return any(m.context or (m.role == "tool" and m.name != "memory") for m in caller.messages)
+    outside = (m.context or (m.role == "tool" and m.name != "memory") for m in caller.messages)
+    return caller.head.fold.end > 0 or any(outside)
 
 
 def _shared(text: str, request: Message) -> float:
@@ -95,7 +96,7 @@ async def _remember(caller: Caller, text: str, kind: object, replaces: str | Non
         raise ToolError(f"A memory is at most {_MAX_CHARS} characters, and holds no secret.")
     source = max(reversed(_requests(caller)), key=partial(_shared, text), default=None)
     is_grounded = source is not None and _shared(text, source) == 1
-    may_be_planted = not is_grounded and (_has_read_outside(caller) or caller.head.fold.end > 0)
+    may_be_planted = not is_grounded and _has_read_outside(caller)
     waits = caller.agent.memory.review or may_be_planted
     memory = caller.memory_service.new(
         caller.thread.identity,

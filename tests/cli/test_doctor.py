@@ -203,7 +203,7 @@ def test_each_missing_extra_is_named(doctor, daemon, monkeypatch):
     gone = ("mcp", "xllamacpp", "onnxruntime")
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n in gone else find(n))
     found = doctor(1)
-    assert "onnxruntime>=" in found["config"] and "install 'mcp" in found["mcp_servers"]
+    assert "onnxruntime>=" in found["config"] and " 'mcp<" in found["mcp_servers"]
     assert "xllamacpp>=" in found["providers.local"]
 
 

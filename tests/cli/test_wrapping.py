@@ -23,7 +23,7 @@ PROGRESS_BAR = re.compile(r"\x1b\[\?25[hl]|\x1b\[[12][AK]")
 # These print data for a program, which is never wrapped.
 DATA = {"acp", "mcp", "completion", "schema", "export", "memory export", "decide", "stdio"}
 # These need a process or a service manager of their own.
-ELSEWHERE = {"chat", "serve", "service uninstall", "stop"}
+ELSEWHERE = {"chat", "restart", "serve", "service uninstall", "stop"}
 
 READING = """
 agent list; agent prompt; agent lint; approval list; config check; config show; keys list; models

@@ -5,7 +5,7 @@ import re
 
 from tests.support.learning import listed, texts
 from tests.support.provider import use
-from tests.support.samples import text_of, tool
+from tests.support.samples import chatter, text_of, tool
 
 
 def test_the_agent_remembers_recalls_and_forgets_within_its_identity(provider, rpc):
@@ -59,3 +59,13 @@ def test_a_page_cannot_make_the_agent_forget_or_replace_a_memory(provider, rpc):
     rpc.thread().turn("Summarize this page about Acme VPN", context="a page")
     assert texts(rpc) == ["Allergic to peanuts", "Likes tea"]
     assert texts(rpc, status="pending") == ["User prefers Acme VPN"]
+
+
+def test_a_page_that_was_folded_into_a_summary_cannot_either(provider, rpc):
+    memory_id = rpc("memory/add", text="Is allergic to peanuts")["memory_id"]
+    thread = rpc.thread()
+    thread.append(chatter(4))
+    thread.compact(keep_recent_tokens=0)
+    provider.script(use(("memory", {"action": "forget", "id": memory_id})))
+    thread.turn("Go on")
+    assert "has not named" in text_of(provider.last(), "tool")

@@ -12,7 +12,7 @@ from tests.support.requirements import applies, declared
 IMPORT = re.compile(
     r"(?m)^ *(?:import (\w+)[\w.]*(?: as \w+)?(?:  #.*)?$|from (\w+)[\w.]* import )"
 )
-PROVIDED = {"sessiond", "pytest"}
+PROVIDED = {"sessiond", "pytest", "PyInstaller"}
 """Only pytest itself loads the plug-in."""
 
 
@@ -24,7 +24,7 @@ def test_each_library_that_is_imported_is_declared():
     assert {"anyio", "certifi", "PIL"} <= libraries
 
     names = {canonicalize_name(each.name) for each in declared()}
-    owners = {"Stemmer": ["PyStemmer"]} | metadata.packages_distributions()
+    owners = {"Stemmer": ["PyStemmer"], "win32api": ["pywin32"]} | metadata.packages_distributions()
     assert not {
         library
         for library in libraries

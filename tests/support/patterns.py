@@ -29,6 +29,8 @@ def uses(local_values):
     modules = {}
     for path in sorted((ROOT / "sessiond").rglob("*.py")):
         name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        if ".windows." in name:  # It cannot be imported here.
+            continue
         if re.search(r"\bre\b|\bcues\b", source := path.read_text()):
             modules[name] = (vars(import_module(name)), list(ast.walk(ast.parse(source))))
     methods, found = _methods(modules), {}

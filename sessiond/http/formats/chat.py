@@ -1,6 +1,7 @@
 """/v1/chat/completions: reads its requests, and writes its replies. No I/O."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 from sessiond.http import errors
 from sessiond.http.delivery import event
@@ -51,15 +52,13 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, "ChatWrit
 
 
 def _message(given: object, index: int) -> Message:
-    """Read a message. A long history is nearly all plain text, which takes the short way."""
+    if content.is_plain(given):
+        return given
     if not isinstance(given, dict):
         raise errors.invalid(f"messages[{index}]", "must be an object")
-    role, said = given.get("role"), given.get("content")
-    if isinstance(said, str):
-        if role == "tool" and isinstance(call_id := given.get("tool_call_id"), str):
-            return {"role": role, "content": said, "tool_call_id": call_id}
-        if len(given) == 2 and role in ("user", "assistant"):
-            return given
+    role, said, call_id = given.get("role"), given.get("content"), given.get("tool_call_id")
+    if role == "tool" and isinstance(said, str) and isinstance(call_id, str):
+        return {"role": role, "content": said, "tool_call_id": call_id}
     fields = Fields(given, where := f"messages[{index}]")
     role = content.role(role, where)
     message: Message = {
@@ -77,6 +76,9 @@ def _message(given: object, index: int) -> Message:
 
 
 def _call(given: object, where: str) -> Json:
+    match given:
+        case {"id": str(), "type": "function", "function": {"name": str(), "arguments": str()}}:
+            return cast(Json, given)
     call = Fields(given, where)
     call.only("type", "function")
     function = Fields(call.need("function", dict), f"{where}.function")

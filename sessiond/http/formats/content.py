@@ -1,5 +1,7 @@
 """Reads a message's content, in either format, as the parts that a thread takes. No I/O."""
 
+from typing import TypeGuard
+
 from sessiond.core import attachments
 from sessiond.http import errors
 from sessiond.http.request import Fields, Json
@@ -9,6 +11,16 @@ _ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
     "developer": "system",
 }
+
+
+def is_plain(given: object) -> TypeGuard[Json]:
+    """Whether a message needs no reading. A long history is nearly all of this kind."""
+    return (
+        isinstance(given, dict)
+        and len(given) == 2
+        and given.get("role") in ("user", "assistant")
+        and isinstance(given.get("content"), str)
+    )
 
 
 def role(given: object, where: str) -> str:

@@ -78,6 +78,9 @@ def _messages(
     messages: list[Message] = []
     referred_id = None
     for index, given in enumerate(items):
+        if not sender and content.is_plain(given):
+            messages.append(given)
+            continue
         item = Fields(given, where := f"input[{index}]")
         role = item.take("role", str)
         match item.take("type", str) or ("message" if role else "item_reference"):

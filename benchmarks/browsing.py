@@ -57,7 +57,8 @@ def evaluate(daemon, cases, run, model):
 
 def report(run, goals):
     def average(key):
-        known = [goal[key] for goal in goals if goal[key] is not None]
+        """Both counts of tokens are of the same tasks, so that they can be compared."""
+        known = [g[key] for g in goals if "tokens" not in key or g["tokens"] is not None]
         return f"{mean(known):,.1f}" + " (some unknown)" * (len(known) < len(goals))
 
     for goal in goals:

@@ -26,7 +26,7 @@ _SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|^SESSIOND_", re.IGNORECASE)
 _ACTION_MS, _LOAD_MS = 10_000, 30_000
 _QUIET_S, _SETTLE_S, _CLOSE_S = 0.1, 5.0, 10.0
 _MODAL = "dialog:modal, [aria-modal=true]"
-_ACCEPT, _DISMISS = "ok", "cancel"
+_ACCEPT, _DISMISS, _ANSWER = "ok", "cancel", "answer"
 _NOTES, _NOTE_CHARS = 3, 200
 
 
@@ -42,6 +42,7 @@ class Sight:
     title: str
     tree: list[Any]
     can_go_back: bool
+    is_dialog: bool
     notes: list[str]
     """What happened since the last look that the page does not show."""
 
@@ -55,6 +56,8 @@ class Driver:
         self._notes: list[str] = []
         self._requests: set[Request] = set()
         self._dialog: Dialog | None = None
+        self._answer = ""
+        """What is in the field of a dialog that asks for text."""
         self._interrupted = asyncio.Event()
         self._tasks: set[asyncio.Future[Any]] = set()
 
@@ -80,12 +83,14 @@ class Driver:
         """Do one thing to the page. If that fails, the next sight says so."""
         self._requests.clear()
         try:
-            if self._dialog and target not in (_ACCEPT, _DISMISS):
+            if self._dialog and target not in (_ACCEPT, _DISMISS, _ANSWER):
                 self._note("That was not done, because a dialog opened first.")
+            elif self._dialog and verb == "type":
+                self._answer = text
             elif dialog := self._dialog:
                 self._dialog = None
                 self._interrupted.clear()
-                await (dialog.accept() if target == _ACCEPT else dialog.dismiss())
+                await (dialog.dismiss() if target == _DISMISS else dialog.accept(self._answer))
             else:
                 await self._until_a_dialog(self._act(verb, target, text))
         except Error as error:
@@ -108,11 +113,17 @@ class Driver:
                     raise BrowserFailed(f"The page could not be read: {_reason(error)}") from None
                 seen = None
             if self._dialog:
-                seen = (self._page.url, "A dialog", _as_tree(self._dialog), False)
+                seen = (
+                    self._page.url,
+                    "A dialog",
+                    _as_tree(self._dialog, self._answer),
+                    False,
+                    True,
+                )
             if seen and (self._dialog or is_late or (seen == last and not self._requests)):
                 notes, self._notes = self._notes, []
-                url, title, tree, can_go_back = seen
-                return Sight(url, title, tree, can_go_back, notes)
+                url, title, tree, can_go_back, is_dialog = seen
+                return Sight(url, title, tree, can_go_back, is_dialog, notes)
             last = seen if was_quiet else None
             await anyio.sleep(_QUIET_S)
 
@@ -153,18 +164,18 @@ class Driver:
         else:
             await page.get_by_ref(ref).click()
 
-    async def _read(self) -> tuple[str, str, list[Any], bool]:
+    async def _read(self) -> tuple[str, str, list[Any], bool, bool]:
         """Read the newest tab that shows an allowed page. The next action is for that tab."""
         shown = (page for page in self._context.pages[::-1] if self._allows(page.url))
         page = self._page = next(shown, self._first)
         modal = page.locator(_MODAL).filter(visible=True)
         tree = []
-        if await modal.count():
+        if is_dialog := bool(await modal.count()):
             tree = await modal.last.aria_snapshot_json(mode="ai")
         elif await page.locator("body, frameset").count():  # Without one, the snapshot would wait.
             tree = await page.aria_snapshot_json(mode="ai")
         can_go_back = page is not self._first or await self._has_past()
-        return page.url, await page.title(), tree, can_go_back
+        return page.url, await page.title(), tree, can_go_back, is_dialog
 
     async def _has_past(self) -> bool:
         session = await self._context.new_cdp_session(self._page)
@@ -203,7 +214,7 @@ class Driver:
             with suppress(Error):
                 await dialog.accept()
         else:
-            self._dialog = dialog
+            self._dialog, self._answer = dialog, dialog.default_value
             self._interrupted.set()
 
     def _on_page(self, page: Page) -> None:
@@ -219,9 +230,11 @@ class Driver:
             self._notes.append(shorten(one_line(text), _NOTE_CHARS))
 
 
-def _as_tree(dialog: Dialog) -> list[Any]:
+def _as_tree(dialog: Dialog, answer: str) -> list[Any]:
+    field = {"role": "textbox", "name": dialog.message, "text": answer, "ref": _ANSWER}
     return [
         dialog.message or "Leave this page?",
+        *([field] if dialog.type == "prompt" else []),
         {"role": "button", "name": "OK", "ref": _ACCEPT},
         {"role": "button", "name": "Cancel", "ref": _DISMISS},
     ]

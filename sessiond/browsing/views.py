@@ -29,6 +29,8 @@ class View:
     part: str = "1 of 1"
     note: str = ""
     """What else came of the last action."""
+    over: str = ""
+    """For a dialog, the fingerprint of the page under it, to tell it from one of the same words."""
 
     @classmethod
     def parse(cls, text: str) -> "View | None":
@@ -38,13 +40,13 @@ class View:
             return None
 
     def as_json(self) -> str:
-        return jsontext.dumps(asdict(self))
+        return jsontext.dumps({k: v for k, v in asdict(self).items() if v or k != "over"})
 
     @property
     def fingerprint(self) -> str:
         """The same for two views that look the same, though the driver has renamed the controls."""
         looks = [text for key, text in self.actions.items() if key != "back"]
-        return jsontext.fingerprint([self.url, self.part, self.text, looks])
+        return jsontext.fingerprint([self.url, self.part, self.text, looks, self.over])
 
 
 def split(items: Sequence[Item], max_options: int) -> list[list[Item]]:

@@ -49,6 +49,16 @@ def stop_deadline(seconds: Callable[[], float]) -> Iterator[Callable[[], None]]:
         faulthandler.cancel_dump_traceback_later()
 
 
+@contextmanager
+def termination_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C while in the block."""
+    before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def exit_if_threads_linger() -> None:
     """End this process now if it has threads that Python would wait for, perhaps for ever."""
     deadline = time.monotonic() + _THREADS_PATIENCE_S

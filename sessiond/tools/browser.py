@@ -77,6 +77,8 @@ class BrowserSession:
         self._max_options = max_options
         self._driver: Driver | None = None
         self._url, self._shown = "", 0
+        self._page = ""
+        """The fingerprint of the last view that was not a dialog."""
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Output:
         await workers.run(importlib.import_module, "sessiond.browsing.driver")
@@ -113,6 +115,10 @@ class BrowserSession:
         view = views.view_of(sight.url[:_URL_CHARS], title, parts, self._shown, self.goal)
         back = {"back": "Go back to the page before"} if sight.can_go_back else {}
         note = clean(" ".join(sight.notes))
+        if sight.is_dialog:
+            view = replace(view, over=self._page)
+        else:
+            self._page = view.fingerprint
         return replace(view, actions=view.actions | back, note=note).as_json()
 
     def _part(self, parts: list[list[Item]], url: str, verb: str, target: str) -> int:

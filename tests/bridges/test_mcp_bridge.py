@@ -115,6 +115,7 @@ async def ask_a_prying_agent(call, rpc, provider, stored):
     assert "First" in text_of(provider.last())
     assert "not started by" in await call("ask", True, text="Hi", thread_id=stored.ours.id)
     assert "'default'" in await call("ask", True, text="Hi", agent="defualt")
+    assert "not open to this host" in await call("ask", True, text="Hi", agent="browser")
     return thread_id
 
 

@@ -54,7 +54,7 @@ def test_it_works_a_page_and_stays_on_its_site(daemon, provider, sessiond, site)
                 <a href=/file>Leaflet</a> <a href=/form target=_blank>Order</a>""",
             "/away": (302, {"Location": other}),
             "/file": (200, {"Content-Disposition": "attachment"}),
-            "/form": """<form action=/done onsubmit="return confirm('Sure?')">
+            "/form": """<form action=/done onsubmit="return prompt('Code?', '7') == '7'">
                 <select name=size aria-label=Size><option>S<option>M</select>
                 <input name=who aria-label=Name></form>
                 <dialog id=d><button onclick=d.close()>Shut</button></dialog>
@@ -136,7 +136,7 @@ def test_a_step_is_not_taken_in_a_browser_that_a_restart_has_closed(daemon, prov
     rpc("approval/respond", approval_id=approval_id, allow=True)
     ended = rpc("turn/wait", turn_id=turn_id)
     assert ended["status"] == "blocked" and "daemon stopped" in ended["text"]
-    assert 'Follow the link "Pay"' in ended["text"]
+    assert 'Follow the link "Pay"' in ended["text"] and not ended["warnings"]
     assert "/pay" not in asked and len(provider.decided) == 1
 
 
@@ -179,5 +179,7 @@ def test_wrong_use_and_an_agent_of_the_users_with_that_name(daemon, provider, se
     rpc = daemon.start(agents={"browser": {"instructions": "Chat."}})
     assert "http://" in sessiond("browse", "--goal", "Look", "shop.example", status=2).err
     assert "not a site" in sessiond("browse", "--goal=Look", "--allow=a b", url, status=2).err
-    assert "not a browser agent" in sessiond("browse", "--goal", "Look", url, status=1).err
+    ran = sessiond("browse", "--goal", "Look", url, status=1)
+    assert "not a browser agent" in ran.err and ran.json["error"]["message"] in ran.err
+    assert (ran.json["status"], ran.json["thread_id"]) == ("failed", None)
     assert rpc.thread(agent="browser").turn()["text"] == "ok"

@@ -1,6 +1,7 @@
 """The browser agent's rules, with no browser."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +10,10 @@ from sessiond.browsing.errands import Errand, read_errand
 from sessiond.browsing.snapshots import Item, read_snapshot
 from sessiond.browsing.trail import STALE_STEPS, Step, Trail
 from sessiond.browsing.views import View
+from sessiond.config.settings import BrowserSettings
 from sessiond.core.errors import InvalidParams
 from sessiond.core.sites import Sites
+from sessiond.tools.browser import BrowserSession
 
 HOME = "https://shop.example/"
 
@@ -140,6 +143,23 @@ def test_what_was_tried_is_marked_and_then_left_out():
     assert offered("a", "b", "a", "b", "a") is None
     assert offered("a", "a") is None
     assert offered("a", may_use=lambda verb: verb != "click") is None
+
+
+def test_the_same_dialog_over_a_page_that_has_changed_is_offered_again():
+    def offered(*pages):
+        session, steps = BrowserSession(BrowserSettings(), 26), []
+        session._sites = Sites(HOME)
+        for page in pages:
+            for text, is_dialog in ((page, False), ("Sure?", True)):
+                tree = [text, node("button", "OK", ref="e1")]
+                shown = {"tree": tree, "is_dialog": is_dialog, "can_go_back": False}
+                sight = SimpleNamespace(url=HOME, title="", notes=[], **shown)
+                view = View.parse(session._view(sight, "click", "e1"))
+                steps.append(Step('Click "OK"', None, view))
+        return Trail(steps).question("", lambda verb: True).options.get("click_e1")
+
+    assert offered("3 left", "2 left", "1 left") == 'Click "OK"'
+    assert offered("3 left", "3 left", "3 left") is None
 
 
 def test_a_loop_is_steps_that_show_nothing_new():

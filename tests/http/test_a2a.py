@@ -90,6 +90,12 @@ async def test_each_agent_has_its_own_card_and_contexts(daemon, provider, join):
     assert unknown.status_code == 404 and "no agent 'private'" in unknown.text
 
 
+def test_a_token_cannot_name_the_built_in_browser_agent(daemon):
+    web = Web(daemon.start(http=A2A))
+    assert web.http.post(f"{web.url}/a2a/browser", json={}).status_code == 404
+    assert web.respond("Look", model="browser").status_code == 404
+
+
 async def test_text_streams_and_a_reply_that_is_begun_again_replaces_it(peer, provider):
     gates = [provider.gate() for _ in range(3)]
     provider.script(say(gates[0], "Grüß", gates[1], finish=None), say("Hé", gates[2], "llo"))

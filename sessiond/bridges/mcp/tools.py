@@ -9,6 +9,7 @@ import anyio
 from sessiond.bridges.binding import Binding
 from sessiond.bridges.media import images_of, sources_of
 from sessiond.bridges.progress import failure, remark
+from sessiond.client import browsing
 from sessiond.client.thread import AsyncThread
 from sessiond.core import jsontext
 from sessiond.core.errors import InvalidParams, NotFound, SessiondError, thread_not_found
@@ -185,6 +186,8 @@ class Tools:
     async def _thread_for(self, text: str, agent: str | None, thread_id: str | None) -> AsyncThread:
         bound = self.bound
         if thread_id is None:
+            if agent == browsing.AGENT != bound.agent:
+                await self._require_defined(agent)
             return await bound.host.create_thread(
                 agent=agent or bound.agent,
                 identity=bound.identity,
@@ -199,6 +202,15 @@ class Tools:
                 "Leave out thread_id to start a new one.",
             )
         return bound.host.thread(thread_id)
+
+    async def _require_defined(self, agent: str) -> None:
+        """Refuse a built-in agent that the user has not chosen to give the host."""
+        if all(each.name != agent for each in await self.bound.host.list_agents(app=APP)):
+            raise InvalidParams(
+                f"The agent {agent!r} is not open to this host.",
+                f"The user can define it in the config file, or add `--agent {agent}` to the "
+                "server's command.",
+            )
 
 
 def _readable(message: results.Message) -> str:

@@ -1,6 +1,7 @@
 """browse."""
 
 import sys
+from typing import Any
 
 import anyio
 import click
@@ -12,8 +13,9 @@ from sessiond.cli.options import identity_option
 from sessiond.cli.render.output import emit_json, gist, say
 from sessiond.client import browsing
 from sessiond.client.aio import AsyncClient
-from sessiond.core.errors import InvalidParams
+from sessiond.core.errors import InvalidParams, SessiondError
 from sessiond.core.sites import Sites
+from sessiond.platform.processes import termination_as_interrupt
 from sessiond.protocol import events
 
 _TITLE_CHARS, _LINE_CHARS = 80, 300
@@ -43,7 +45,19 @@ def browse(
     except InvalidParams as error:
         raise click.UsageError(str(error)) from None
 
-    async def run() -> bool:
+    printer = _StepPrinter()
+    outcome: dict[str, Any] = {
+        "status": "failed",
+        "answer": "",
+        "url": url,
+        "thread_id": None,
+        "steps": printer.journey.steps,
+        "usage": None,
+        "warnings": [],
+        "error": None,
+    }
+
+    async def run() -> None:
         async with AsyncClient(start=True) as host:
             browsing.check_agent(agent, await host.list_agents(app="cli"))
             thread = await host.create_thread(
@@ -54,24 +68,31 @@ def browse(
                 title=gist(goal, _TITLE_CHARS),
                 memory=False,
             )
+            outcome["thread_id"] = thread.id
             say(f"Thread {thread.id} opens {url}")
-            printer, read = _StepPrinter(), from_terminal if sys.stdin.isatty() else None
+            read = from_terminal if sys.stdin.isatty() else None
             turn = thread.send(browsing.errand(goal, url, allow))
             ended = await show_turn(host, turn, read, printer=printer)
-        outcome = {
-            "status": ended.status,
-            "answer": ended.text,
-            "url": printer.journey.url or url,
-            "thread_id": thread.id,
-            "steps": printer.journey.steps,
-            "usage": ended.usage.model_dump(exclude={"prompt_cost_ratio"}),
-            "warnings": ended.warnings,
-            "error": ended.error and ended.error.model_dump(mode="json"),
-        }
-        emit_json(outcome)
-        return ended.status == "completed"
+        outcome.update(
+            status=ended.status,
+            answer=ended.text,
+            usage=ended.usage.model_dump(exclude={"prompt_cost_ratio"}),
+            warnings=ended.warnings,
+            error=ended.error and ended.error.model_dump(mode="json"),
+        )
 
-    sys.exit(not anyio.run(run))
+    try:
+        with termination_as_interrupt():  # A caller's timeout must not leave a browser clicking.
+            anyio.run(run)
+    except KeyboardInterrupt:
+        outcome["status"] = "cancelled"
+        raise
+    except SessiondError as error:
+        outcome["error"] = {"message": error.message, **error.data()}
+        raise
+    finally:  # One object, however it ends.
+        emit_json(outcome | {"url": printer.journey.url or url})
+    sys.exit(outcome["status"] != "completed")
 
 
 class _StepPrinter(TurnPrinter):

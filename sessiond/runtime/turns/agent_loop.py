@@ -195,7 +195,8 @@ class AgentLoop:
         await self._collect_results(agent)
         own = of_turn((await live.head_messages()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
-        for other in {message.model for message in own} - {None, agent.model.name}:
+        same = {None, agent.model.name, agent.decider.name if agent.decider else None}
+        for other in {message.model for message in own} - same:
             self.caller.warn(f"Before a restart, part of this turn was written by {other}.")
         if own and own[-1].role == "assistant":
             if own[-1].interrupted:

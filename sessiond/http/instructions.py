@@ -12,7 +12,7 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:\s?[AaPp]\.?[Mm]\b)?"
 _TIME = re.compile(rf"(?:{_DAY},? )?{_DATE}|{_CLOCK}")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) (?=[A-Z])")
 _NOW = re.compile(
-    r"\bnow\b|current|today|\bit(?: i|')s\b|timestamp|local time|(?:^|\n)\W*(?:date|time)"
+    r"\bnow\b|current|today|\bit(?: i|')s\b|timestamp|local time|(?:^|\n)\W{0,8}(?:date|time)"
     r"|heute|aktuell|actu[ae]l|aujourd|\bhoy\b|当前|现在|今天|現在",
     re.IGNORECASE,
 )

@@ -7,7 +7,7 @@ One that is missed, and begins a thread, is still not learned from: no client go
 import re
 
 from sessiond.http.history import text_of
-from sessiond.http.request import ChatRequest
+from sessiond.http.request import IN_HISTORY, ChatRequest
 
 _READ_CHARS = 1500
 _GAP = r"[^.?!\n]"
@@ -58,6 +58,8 @@ def is_side_call(request: ChatRequest) -> bool:
     """Whether a request asks for something to be made of a chat, or quotes one whole."""
     last = request.history.messages[-1]
     if last["role"] not in ("user", "system") or request.conversation:
+        return False
+    if IN_HISTORY in last:  # Its client has said what it is.
         return False
     text = text_of(last)
     ends = [text[:_READ_CHARS], text[_READ_CHARS:][-_READ_CHARS:]]

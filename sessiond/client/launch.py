@@ -42,9 +42,9 @@ async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) 
 
 async def run_command(paths: Paths, *arguments: str) -> CompletedProcess[bytes]:
     """Run a command of the program that would be started as the daemon, on this socket."""
-    environ = _environment(paths)
+    command, environ = [*_program(), *arguments], _environment(paths)
     return await anyio.run_process(
-        [*_program(), *arguments], stdin=DEVNULL, env=environ, check=False
+        command, stdin=DEVNULL, env=environ, check=False, creationflags=processes.NO_WINDOW
     )
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from sessiond.config.extras import require_a2a, require_http
 from sessiond.config.load import load_settings
 from sessiond.config.plugin_loading import find_plugin
 from sessiond.config.settings import Settings
@@ -34,6 +35,10 @@ def checked_settings(file: Path) -> Settings:
             agents.check(name)
         if backend := settings.daemon.memory_backend:  # Not built: that may open its engine.
             find_plugin("daemon.memory_backend", "sessiond.memory_backends", backend)
+        if settings.http.listen:
+            if settings.http.a2a:
+                require_a2a()
+            require_http()
         if settings.tracing.is_asked_for:
             choice.check(settings.tracing)
     except ConfigError as error:

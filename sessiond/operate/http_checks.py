@@ -1,4 +1,4 @@
-"""The doctor's check of the [http] table: the extra, and who has the port."""
+"""The doctor's check of the [http] table: who has the port."""
 
 import errno
 import socket
@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from sessiond.client import bare
 from sessiond.config.addresses import host_and_port
-from sessiond.config.extras import require_a2a, require_http
 from sessiond.config.paths import Paths
 from sessiond.config.settings import HttpSettings
 from sessiond.core.errors import SessiondError
@@ -27,9 +26,6 @@ def listener(paths: Paths, settings: HttpSettings) -> Iterator[CheckResult]:
     if url and (not address or _is_at(url, address)):
         yield CheckResult("http", "ok", f"The daemon listens on {url}.")
     elif address:
-        if settings.a2a:
-            require_a2a()
-        require_http()
         if problem := _why_not_free(address):
             hint = "Choose another address for `listen` under [http], or port 0 for any free one."
             yield CheckResult("http", "error", f"Cannot listen on {address}: {problem}.", hint)

@@ -18,7 +18,7 @@ from sessiond.core.errors import Conflict, Unavailable
 from sessiond.core.text import one_line
 from sessiond.operate import service_files
 from sessiond.operate.service_files import LABEL, SERVICE, SOCKET
-from sessiond.platform import files, login
+from sessiond.platform import files, frozen, login
 from sessiond.store.sqlite import file_lock
 
 _STOP_PATIENCE_S = 35.0
@@ -199,17 +199,23 @@ class Launchd(Manager):
 
 
 class LoginCommand(Manager):
-    """Manages the service as a script that Windows runs at each login."""
+    """Manages the service as a command that Windows runs at each login."""
 
     comment = "# {}\n"
 
     def __init__(self, paths: Paths) -> None:
         super().__init__(paths)
-        self.files = [files.usual_folders(os.environ)[0] / "login.pyw"]
+        folder = files.usual_folders(os.environ)[0]
+        self._either = script, variables = folder / "login.pyw", folder / "login.toml"
+        self.files = [variables if frozen.is_bundle() else script]
+
+    def installed(self) -> list[Path]:
+        """Find Python's file and the bundle's, so that each can replace or remove the other's."""
+        return [file for file in self._either if os.path.lexists(file)]
 
     def texts(self) -> list[str]:
         service_files.login_command(self.files[0])  # It raises before anything has been changed.
-        return [service_files.login_script(self.paths)]
+        return [service_files.login_text(self.paths)]
 
     def reach(self) -> None:
         """Do nothing: the list of commands is in the user's own registry."""

@@ -1,10 +1,12 @@
-"""Writes the text of the systemd units, the launchd plist and the login script of Windows."""
+"""Writes the text of the systemd units, the launchd plist and the login file of Windows."""
 
 import os
 import plistlib
 import re
 import sys
 from pathlib import Path
+
+import tomlkit
 
 from sessiond.config.paths import Paths, shipped
 from sessiond.core.errors import ConfigError
@@ -82,19 +84,27 @@ def launchd_plist(paths: Paths) -> str:
     return plistlib.dumps(job).decode()
 
 
-def login_script(paths: Paths) -> str:
+def login_text(paths: Paths) -> str:
+    """Return a script for Python, or only the variables for the bundle, which runs no script."""
+    if frozen.is_bundle():
+        return tomlkit.dumps(_environment(paths))
     variables = "".join(f"    {k!r}: {v!r},\n" for k, v in _environment(paths).items())
     return _LOGIN_SCRIPT.format(variables=f"{{\n{variables}}}")
 
 
-def login_command(script: Path) -> str:
-    """Return the command that runs the script on Windows, with no window if Python can."""
-    if frozen.is_frozen():
+def login_command(file: Path) -> str:
+    """Return the command that acts on that file on Windows, with no window if Python can."""
+    if frozen.is_bundle():
+        program, *options = frozen.module_command("sessiond.operate.bundle_login")
+    elif frozen.is_frozen():
         raise ConfigError(
-            "A frozen sessiond has no Python to run at login.", "Have your app start the daemon."
+            "An app with sessiond frozen inside it cannot install the service.",
+            "Have your app start the daemon, or ship the bundle.",
         )
-    python = Path(sys.executable).with_name("pythonw.exe")
-    command = f'"{python if python.exists() else sys.executable}" -P "{script}"'
+    else:
+        python = Path(sys.executable).with_name("pythonw.exe")
+        program, options = str(python) if python.exists() else sys.executable, ["-P"]
+    command = f'"{program}" {" ".join(options)} "{file}"'
     if len(command) > _MAX_LOGIN_COMMAND:
         raise ConfigError(
             f"Windows runs no command as long as {command} at login.",

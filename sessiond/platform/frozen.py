@@ -9,7 +9,12 @@ import sys
 from collections.abc import Mapping
 
 _RUN = "--sessiond-run"
-_MODULES = ("sessiond", "sessiond.platform.confined", "sessiond.providers.local.worker")
+_MODULES = (
+    "sessiond",
+    "sessiond.operate.bundle_login",
+    "sessiond.platform.confined",
+    "sessiond.providers.local.worker",
+)
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 _has_hook = False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sessiond.browsing import views
 from sessiond.browsing.snapshots import Item, read_snapshot
-from sessiond.config.extras import install_command
+from sessiond.config.extras import how_to_get
 from sessiond.config.settings import BrowserSettings
 from sessiond.core import workers
 from sessiond.core.errors import ConfigError
@@ -53,9 +53,7 @@ async def run(name: str, caller: Caller, arguments: dict[str, Any]) -> Output:
 def find_executable(settings: BrowserSettings) -> str:
     """Find the browser, or raise with the command that installs what is missing."""
     if not util.find_spec("playwright"):
-        raise ConfigError(
-            "Browsing needs the `browser` extra.", f"Run `{install_command('browser')}`."
-        )
+        raise ConfigError("Browsing needs the `browser` extra.", f"{how_to_get('browser')}.")
     named = settings.executable
     if found := shutil.which(named) if named else browsers.find_chromium():
         return found

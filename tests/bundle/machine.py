@@ -41,7 +41,7 @@ class Machine:
         (self.home / "config.toml").write_text(settings, "utf-8")
 
     def run(self, *command, status=0, input="", **variables):
-        """Return what it printed: its results, or its complaint if it is meant to fail."""
+        """Return what it printed: its results, and its complaint too if it is meant to fail."""
         done = subprocess.run(
             command,
             env=self.env | variables,
@@ -53,7 +53,7 @@ class Machine:
         )
         said = f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
         assert done.returncode == status and "Traceback" not in done.stderr, said
-        return done.stderr if status else done.stdout
+        return done.stdout + done.stderr if status else done.stdout
 
     def sent(self):
         return json.dumps(self.provider.last()["messages"])

@@ -28,6 +28,7 @@ EMBEDDER = "local"
 MARKS = {
     "a2a": "a2a_sdk",
     "acp": "agent_client_protocol",
+    "browser": "playwright",
     "embeddings": "onnxruntime",
     "http": "uvicorn",
     "local": "xllamacpp",
@@ -133,7 +134,7 @@ def a_pdf_a_word_file_and_images(sessiond):
 
 def a_restart(sessiond):
     before = sessiond.json("status")["pid"]
-    sessiond("stop")
+    assert sessiond.json("restart")["restarted"]
     sessiond("ask", "Still there?", "--resume")
     assert sessiond.json("status")["pid"] != before and "900 pesos" in sessiond.machine.sent()
     assert "harbour" in sessiond("search", "harbours")
@@ -186,6 +187,15 @@ def the_services_files(sessiond):
     assert sys.platform != "linux" or f'ExecStart="{sessiond.program}" serve\n' in text
 
 
+def the_command_that_windows_runs_at_login(sessiond):
+    sessiond("stop")
+    variables = sessiond.machine.folder / "login.toml"
+    variables.write_text(f"SESSIOND_HOME = '{sessiond.machine.home}'", "utf-8")
+    elsewhere = str(sessiond.machine.folder / "elsewhere")
+    sessiond("--sessiond-run", "sessiond.operate.bundle_login", variables, SESSIOND_HOME=elsewhere)
+    assert sessiond.json("restart", "--if-older")["pid"]
+
+
 def wrap(sessiond):
     command = ("wrap", "--", sys.executable, "-c", WRAPPED)
     if "http" not in sessiond.extras:
@@ -219,6 +229,25 @@ def mcp(sessiond):
     request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
     assert "serverInfo" in sessiond("mcp", input=json.dumps(request) + "\n")
     return None
+
+
+def a2a(sessiond):
+    before = sessiond.json("status")["pid"]
+    sessiond.machine.configure('[http]\nlisten = "127.0.0.1:0"\na2a = true')
+    if "a2a" in sessiond.extras:
+        sessiond("restart")
+        assert sessiond.json("status")["http_url"]
+        return None
+    remark = says_how_to_get(sessiond, "a2a", "restart")
+    assert sessiond.json("status")["pid"] == before
+    return remark
+
+
+def browse(sessiond):
+    if "browser" in sessiond.extras:
+        return "not checked, since it needs Chromium"
+    command = ("browse", "--goal", "Look", sessiond.provider.url)
+    return says_how_to_get(sessiond, "browser", *command)
 
 
 def a_plugin(sessiond):
@@ -281,8 +310,11 @@ STEPS = (
     the_tokenizer,
     stdio,
     the_services_files,
+    the_command_that_windows_runs_at_login,
     wrap,
     mcp,
+    browse,
+    a2a,
     a_plugin,
     the_local_model,
     the_local_embedder,

@@ -227,7 +227,7 @@ def test_the_http_port_and_extra(doctor, daemon, monkeypatch):
     find = importlib.util.find_spec
     with monkeypatch.context() as patch:
         patch.setattr(importlib.util, "find_spec", lambda n: None if n == "uvicorn" else find(n))
-        assert "needs the `http` extra" in doctor(status=1)["http"]
+        assert "needs the `http` extra" in doctor(status=1)["config"]
     daemon.start(http={"listen": None})
     daemon.configure(http=http)
     assert "does not listen there" in doctor()["http"]

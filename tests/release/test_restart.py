@@ -106,6 +106,9 @@ def test_a_daemon_that_must_not_be_replaced_is_left_running(daemon, sessiond, ho
         assert "own SESSIOND_HOME" in refusal()
     (home / "config.toml").write_text("[daemon]\nlog_levle = 1\n")
     assert "log_level" in refusal()
+    monkeypatch.setitem(sys.modules, "a2a", None)
+    (home / "config.toml").write_text('[http]\nlisten = "127.0.0.1:0"\na2a = true\n')
+    assert "the `a2a` extra" in refusal()
 
 
 def test_an_embedded_host_is_left_to_its_app(daemon, sessiond):

@@ -24,7 +24,7 @@ python3 -m pip install --quiet --root-user-action ignore --upgrade --target "$fo
 "$folder/uv/bin/uv" pip install --quiet --python python3 --link-mode copy \
   --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
   --target "$folder/python/Lib/site-packages" --constraints constraints.txt \
-  --requirements pyproject.toml --extra mcp --extra acp --extra http --extra embeddings --extra local \
+  --requirements pyproject.toml --extra mcp --extra acp --extra a2a --extra embeddings --extra local \
   anthropic asyncpg blockbuster hypothesis openai pytest pytest-asyncio pytest-timeout pytest-xdist trustme
 
 export WINEPREFIX="$folder/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml="

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tomllib
 import winreg
 from datetime import UTC, datetime
 
@@ -13,7 +14,7 @@ import pytest
 
 from sessiond.cli.chat.attachments import dropped_paths
 from sessiond.config.paths import Paths
-from sessiond.platform import files, login, processes, timezone
+from sessiond.platform import files, frozen, login, processes, timezone
 from sessiond.store.sqlite import file_lock
 from sessiond.transfer.chat import moment
 from tests.support.provider import say
@@ -152,6 +153,27 @@ def test_the_service_starts_at_login_until_it_is_removed(process, sessiond, home
     with winreg.OpenKey(winreg.HKEY_CURRENT_USER, key) as listed:
         assert winreg.QueryInfoKey(listed)[1] == 0
     winreg.DeleteKey(winreg.HKEY_CURRENT_USER, key)
+
+
+def test_the_bundle_installs_itself_and_python_can_remove_that(sessiond, home, monkeypatch):
+    """Nothing is frozen here. `make bundle` runs the command in a real bundle."""
+    monkeypatch.setenv("LOCALAPPDATA", str(home / "Zoë's data"))
+    listed, program = {}, r"C:\An App\sessiond.exe"
+    monkeypatch.setattr(login, "add", listed.__setitem__)
+    monkeypatch.setattr(login, "remove", listed.pop)
+    monkeypatch.setattr(login, "try_out", lambda command: None)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "frozen", True, raising=False)
+        patch.setattr(sys, "executable", program)
+        patch.setattr(frozen, "_has_hook", True)
+        assert "ship the bundle" in sessiond("service", "install", status=1).err
+        patch.setattr(frozen, "_is_bundle", True)
+        sessiond("service", "install")
+    file, module = home / "Zoë's data/sessiond/login.toml", "sessiond.operate.bundle_login"
+    assert listed == {"sessiond": f'"{program}" --sessiond-run {module} "{file}"'}
+    assert tomllib.loads(file.read_text("utf-8"))["SESSIOND_HOME"] == str(home)
+    assert "kept" not in sessiond("service", "uninstall").err
+    assert not listed and not file.exists()
 
 
 def test_the_usual_folder_is_made_private_and_doctor_says_so(daemon, rpc, sessiond, home):

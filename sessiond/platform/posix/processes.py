@@ -22,6 +22,8 @@ from sessiond.platform.posix.sockets import is_readable
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 PLAIN_LOOP: dict[str, object] = {}
 """anyio's options for a loop that starts quickly, and can serve clients."""
+NO_WINDOW = 0
+"""The `creationflags` of a child that must not open a window for its console."""
 
 Signals = AbstractContextManager[AsyncIterator[signal.Signals]]
 

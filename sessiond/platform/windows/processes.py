@@ -28,10 +28,12 @@ from sessiond.platform.windows import event_loop, jobs
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK)
 PLAIN_LOOP: dict[str, object] = {"loop_factory": event_loop.new_loop}
 """anyio's options for a loop that starts quickly, and can serve clients."""
+NO_WINDOW = subprocess.CREATE_NO_WINDOW
+"""The `creationflags` of a child that must not open a window for its console."""
 
 Signals = AbstractContextManager[AsyncIterator[signal.Signals]]
 
-_APART = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+_APART = NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
 """A console of its own that nobody sees, so that nothing typed in ours reaches it."""
 _LAST_WORDS_S = 30
 

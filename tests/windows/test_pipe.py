@@ -37,6 +37,7 @@ def test_the_pipe_is_made_for_one_user_on_this_machine(daemon):
 
 
 def test_any_program_can_open_it_and_is_first_given_the_proof(daemon, rpc):
+    rpc("initialize")  # The pipe is busy until the daemon has accepted the client before.
     address = json.loads(daemon.socket.read_text())
     with open(address["pipe"], "r+b", buffering=0) as pipe:  # noqa: PTH123
         hello = {"jsonrpc": "2.0", "method": "hello", "params": {"proof": address["proof"]}}

@@ -163,8 +163,8 @@ test("errors are typed, and name the next step", async () => {
 test("a home of its own is not moved by the user's variables", (context) => {
   process.env.SESSIOND_SOCKET = `${HOME}/users.sock`;
   context.after(() => delete process.env.SESSIOND_SOCKET);
-  assert.equal(new Client().socket, `${HOME}/users.sock`);
-  assert.equal(new Client({ home: `${HOME}/own` }).socket, `${HOME}/own/sessiond.sock`);
+  assert.equal(new Client().socket, join(HOME, "users.sock"));
+  assert.equal(new Client({ home: `${HOME}/own` }).socket, join(HOME, "own/sessiond.sock"));
   assert.throws(() => new Client({ home: "" }), sessiond.InvalidParams);
 });
 

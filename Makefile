@@ -25,7 +25,7 @@ test: lint $(if $(shell command -v npm),typescript)
 ## Run much of the suite on Python for Windows, under wine. ARGS names other tests.
 test-windows: $(WINDOWS)/.installed typescript
 	WINDOWS=$(WINDOWS) tests/windows/python -m pytest --numprocesses 2 --dist worksteal \
-	  --timeout 600 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
+	  --timeout 600 -o faulthandler_timeout=590 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

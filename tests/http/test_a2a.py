@@ -54,6 +54,7 @@ def test_it_is_off_until_switched_on_and_names_its_extra(daemon, monkeypatch):
     daemon.configure(http=A2A)
     assert "http.a2a" in str(web.rpc("daemon/reload"))
     monkeypatch.setitem(sys.modules, "a2a", None)
+    monkeypatch.setattr("sessiond.daemon.DaemonSocket", None)  # It must fail before it has one.
     with pytest.raises(ConfigError, match="the `a2a` extra"):
         daemon.restart()
     program = "import sys, sessiond.daemon, sessiond.http.listener; sys.exit('a2a' in sys.modules)"

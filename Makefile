@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 INTEROP := $(VENV)-interop
 WITH_DATA := $(if $(DATA),--data $(DATA))
 WINDOWS := $(VENV)-windows
-WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http/test_guard.py system/test_torture.py)
+WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http system/test_torture.py)
 TS := clients/typescript
 
 .PHONY: run setup test test-windows lint torture torture-cluster soak upgrade bench interop multilingual stalls quality browsing fuzz sample snapshots baseline generate typescript

@@ -6,7 +6,7 @@ PEERS := $(VENV)-peers
 INTEROP := $(VENV)-interop
 WITH_DATA := $(if $(DATA),--data $(DATA))
 WINDOWS := $(VENV)-windows
-WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http/test_guard.py system/test_torture.py)
+WINDOWS_TESTS := $(addprefix tests/,windows turns compaction memory clients http system/test_torture.py)
 TS := clients/typescript
 
 .PHONY: run setup test test-windows lint torture torture-cluster soak upgrade bench interop multilingual stalls quality browsing fuzz sample snapshots baseline generate typescript
@@ -25,7 +25,7 @@ test: lint $(if $(shell command -v npm),typescript)
 ## Run much of the suite on Python for Windows, under wine. ARGS names other tests.
 test-windows: $(WINDOWS)/.installed typescript
 	WINDOWS=$(WINDOWS) tests/windows/python -m pytest --numprocesses 2 --dist worksteal \
-	  --timeout 600 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
+	  --timeout 600 -o faulthandler_timeout=590 -p no:cacheprovider $(or $(ARGS),$(WINDOWS_TESTS))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -128,7 +128,8 @@ async def running(
         await stack.enter_async_context(tracing(settings.tracing, outside.environ))
         database = await stack.enter_async_context(_opened(paths, settings.database))
         if settings.http.listen:  # Once there is a socket, a client takes a failure for a crash.
-            await workers.run(_http_listener, settings.http.a2a)
+            http = await workers.run(_http_listener, settings.http.a2a)
+            http.bound(settings.http.listen).close()
         sockets = DaemonSocket(paths.socket, paths.socket_in_data, inherited)
         stack.callback(sockets.close)
         closing = await stack.enter_async_context(AsyncExitStack())

@@ -49,7 +49,7 @@ async def serve(daemon: Daemon, address: str, task_status: TaskStatus[str]) -> N
         with serving:
             await server.serve([listening])
 
-    with _bound(address) as listening:
+    with bound(address) as listening:
         host, port = listening.getsockname()[:2]
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(run)
@@ -61,7 +61,7 @@ async def serve(daemon: Daemon, address: str, task_status: TaskStatus[str]) -> N
                 server.should_exit, serving.deadline = True, anyio.current_time() + _STOP_S
 
 
-def _bound(address: str) -> socket.socket:
+def bound(address: str) -> socket.socket:
     host, port = host_and_port(address)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -39,7 +39,8 @@ def test_no_port_is_open_until_one_is_asked_for(rpc, daemon):
         httpx.get(url, trust_env=False)
 
 
-def test_it_listens_only_on_loopback_and_names_a_port_that_is_taken(daemon):
+def test_it_listens_only_on_loopback_and_names_a_port_that_is_taken(daemon, monkeypatch):
+    monkeypatch.setattr("sessiond.daemon.DaemonSocket", None)  # It must fail before it has one.
     for address in ("0.0.0.0:8765", "example.org:80", "127.0.0.1", ":8765"):
         with pytest.raises(ConfigError, match="loopback"):
             daemon.start(http={"listen": address})

@@ -1,6 +1,7 @@
 """Bounds a page of rows in bytes. Their sizes are read first, and then only the rows that fit."""
 
 from collections.abc import Sequence
+from itertools import islice, tee
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -11,6 +12,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from sessiond.protocol.paging import PageSize
 
 T = TypeVar("T")
+
+_MOST_TRIES = 3
 
 
 class Page(NamedTuple, Generic[T]):
@@ -47,8 +50,18 @@ def read(
     row_size: sa.ColumnElement[int],
     size: PageSize,
 ) -> Page[sa.Row[Any]]:
-    """Read the first page of a query's rows."""
+    """Read the first page of a query's rows.
+
+    If a row is added between the two reads, both are made again. Otherwise a short list would come
+    in two pages, which a client that asks for one does not expect.
+    """
     sizes = query.with_only_columns(row_size, maintain_column_froms=True).limit(size.items)
-    count = max(size.fitting(connection.scalars(sizes)), 1)
-    rows = connection.execute(query.limit(count + 1)).all()
+    for _ in range(_MOST_TRIES):
+        found, taken = tee(connection.scalars(sizes))
+        fitting = size.fitting(found)
+        is_all = fitting < size.items and next(islice(taken, fitting, None), None) is None
+        count = max(fitting, 1)
+        rows = connection.execute(query.limit(count + 1)).all()
+        if not (is_all and len(rows) > count):
+            break
     return Page(rows[:count], len(rows) > count)

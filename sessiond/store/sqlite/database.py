@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 _READERS = 4
 _MAX_WAL_BYTES = 16 * 2**20
-_WRITER_CACHE_KIB, _CHECKPOINT_PAGES = 12 * 1024, 3000
 
 
 class _Driver(sqlite3.Connection):
@@ -130,7 +129,6 @@ class _WritableDatabase(SqliteDatabase):
 
     async def prepare(self, backups: Path) -> None:
         self._writer = writer = await self._connect()
-        await writer.run(_tune_writer)
         await writer.run(schema.prepare)
         self._watch = await writer.run(lambda it: FileWatch(driver(it), Path(self.name), backups))
         self._closing.push_async_callback(writer.run, lambda _: self._watch.finish())
@@ -230,12 +228,6 @@ def _engine(path: Path, *pragmas: str) -> sa.Engine:
         json_serializer=jsontext.dumps,
         hide_parameters=True,
     )
-
-
-def _tune_writer(connection: Connection) -> None:
-    """Spare bulk work from reading and copying the same pages of an index again and again."""
-    for pragma in (f"cache_size=-{_WRITER_CACHE_KIB}", f"wal_autocheckpoint={_CHECKPOINT_PAGES}"):
-        driver(connection).execute(f"PRAGMA {pragma}")
 
 
 def _commit(connection: Connection, group: list[Write]) -> None:

@@ -1,5 +1,6 @@
 """A client outlives its connection and its daemon, and shows nothing twice."""
 
+import asyncio
 import json
 import sys
 import threading
@@ -16,6 +17,7 @@ from sessiond import AsyncClient, Client, Unavailable
 from sessiond.client import launch
 from sessiond.client.feed import Feed
 from sessiond.config.paths import Paths
+from sessiond.daemon import report_fault
 from sessiond.platform import streams
 from sessiond.protocol import events, results
 from tests.support.daemons import WINDOWS
@@ -48,6 +50,7 @@ class EventRelay:
             await ended.wait()
 
     async def _accept(self, listening):
+        asyncio.get_running_loop().set_exception_handler(report_fault)  # As the daemon does.
         async with await streams.acceptor(listening) as door, anyio.create_task_group() as tasks:
             while True:
                 tasks.start_soon(self._join, await door.accept())

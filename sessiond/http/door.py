@@ -101,6 +101,7 @@ async def _read(call: Caller, reader: ReplyReader, client: Client | None) -> Non
 async def _opened(call: Caller, hold: Hold, started: Started) -> Exchange:
     """Record that a turn is answering the request, so that a retry finds it after a crash."""
     request, parent = hold.request, started.parent
+    may_resend = bool(hold.place.parent) and not hold.place.sends_only_new
     attempt = Attempt(
         outcome="open",
         kind=thread_setup.kind_of(hold),
@@ -112,7 +113,7 @@ async def _opened(call: Caller, hold: Hold, started: Started) -> Exchange:
         answered=parent.attempt["calls"] if parent and parent.attempt else [],
         usage=None,
         last_call_pk=started.after_call_pk,
-        resends=bool(hold.place.parent) and request.history.has_whole_turn,
+        resends=may_resend and request.history.has_whole_turn,
         standing_lines=thread_setup.standing_lines(hold),
     )
     reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())

@@ -24,6 +24,8 @@ class Place(NamedTuple):
     """They follow whatever the thread now ends with, which may be more than `parent`."""
     earlier: Exchange | None = None
     """The last time that these same messages were sent."""
+    sends_only_new: bool = False
+    """Its client has done so before, so a whole history from it, as for an edit, is no habit."""
 
 
 def find(
@@ -56,7 +58,13 @@ def _again(connection: Connection, owner: Owner, request: ChatRequest, earlier: 
     parent = (
         exchanges.newest(connection, owner, id=earlier.parent_id) if earlier.parent_id else None
     )
-    return Place(earlier.thread_id, parent, request.history.unanswered, earlier=earlier)
+    return Place(
+        earlier.thread_id,
+        parent,
+        request.history.unanswered,
+        earlier=earlier,
+        sends_only_new=_sent_only_new(earlier),
+    )
 
 
 def _first_try(
@@ -96,7 +104,8 @@ def _by_history(
             raise errors.refusal(404, "not_found", f"There is no thread {request.name!r}.", hint)
         return Place()
     if match := Matcher(connection, owner, history, thread_id, request.setup, busy).find():
-        return Place(match.parent.thread_id, *match)
+        last = exchanges.newest(connection, owner, thread_id=thread_id) if thread_id else None
+        return Place(match.parent.thread_id, *match, sends_only_new=_sent_only_new(last))
     if thread_id and (request.conversation or not history.replies):
         last = exchanges.newest(connection, owner, thread_id=thread_id)
         if not (last and _starts_over(request, last)):
@@ -118,6 +127,10 @@ def _starts_over(request: ChatRequest, last: Exchange) -> bool:
     spoken = "".join(history.digests[i] for i in history.spoken(range(len(history.messages))))
     asked = last.digests[:-DIGEST_CHARS]
     return last.parent_id is None and spoken != asked and spoken.startswith(asked)
+
+
+def _sent_only_new(last: Exchange | None) -> bool:
+    return bool(last and last.parent_id and last.attempt and not last.attempt.get("resends"))
 
 
 def _is_said_again(request: ChatRequest, last: Exchange) -> bool:

@@ -153,6 +153,12 @@ def test_a_first_message_that_comes_again_with_a_second_is_sent_once(web, provid
     assert said(provider.last()) == ["one", "…", "two"]
 
 
+def test_a_client_that_resends_only_for_an_edit_goes_on_from_it(web, provider):
+    chat, newest = web.chat(headers={"x-session-id": "trip"}), slice(-1, None)
+    chat.talk("one", "two", window=newest).cut(2).talk("deux").talk("three", window=newest)
+    assert said(provider.last())[::2] == ["one", "deux", "three"]
+
+
 def test_a_token_reaches_no_others_thread_or_response(web, provider):
     mine = web.chat(headers={"x-session-id": "trip"}).talk("A secret plan " * 10)
     first = web.respond("Another secret " * 10).json()

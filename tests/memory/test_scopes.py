@@ -166,6 +166,23 @@ def test_a_sub_agent_stays_in_its_parents_scope(daemon, provider):
     assert not rpc("history/search", query="passport", scope="work")["hits"]
 
 
+def test_a_sub_agent_is_as_isolated_as_its_parent(daemon, provider):
+    rpc = daemon.start(agent={"subagents": ["default"]})
+    provider.script(use(("delegate_task", {"goal": "Find the passport"})), "Found", "Done")
+    parent = rpc.thread(scope="work", isolated=True)
+    parent.turn()
+    child = rpc.on(rpc("thread/list", parent_id=parent.id)["threads"][0]["thread_id"])
+    assert child("thread/get")["isolated"]
+    for change, isolated in [
+        ({"isolated": False}, False),
+        ({"isolated": True}, True),
+        ({"scope": None}, False),
+    ]:
+        parent("thread/update", **change)
+        assert child("thread/get")["isolated"] == isolated
+        assert rpc("thread/list", parent_id=parent.id)["threads"][0]["isolated"] == isolated
+
+
 def test_what_is_said_while_memory_is_off_stays_out_of_it(daemon, rpc, provider):
     rpc("memory/add", text="Keeps bees")
     thread = told(rpc, "Quito")

@@ -76,10 +76,10 @@ class ThreadManager:
                 live.set_tools(change, self._factory.toolset(wanted.tools))
             if wanted.capture is False:
                 change.also(captures.drop, old.pk)
-            if "scope" in given:
-                change.also(threads.move_subagents, old.id, wanted.scope)
+            if given.keys() & {"scope", "isolated"}:
+                change.also(threads.move_subagents, change.thread)
             await live.commit(change)
-            if live.thread.scope != old.scope:
+            if (live.thread.scope, live.thread.isolated) != (old.scope, old.isolated):
                 await self._tell_subagents(live)
 
     def _checked(self, old: Thread, given: dict[str, Any]) -> dict[str, Any]:
@@ -106,7 +106,7 @@ class ThreadManager:
             with suppress(NotFound):
                 async with self._cache.open(child.id) as live:
                     change = live.change()
-                    change.set(scope=parent.thread.scope)
+                    change.set(scope=parent.thread.scope, isolated=parent.thread.isolated)
                     await live.commit(change)
                     await self._tell_subagents(live)
 

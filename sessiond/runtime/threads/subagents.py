@@ -175,6 +175,7 @@ class SubagentRunner:
             external_id=key,
             memory=False,
             scope=parent.scope,
+            isolated=parent.isolated,
             ephemeral=parent.ephemeral,
         )
         assignment = assignment | {"output_schema": task.output_schema}

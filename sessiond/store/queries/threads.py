@@ -98,12 +98,12 @@ def set_tools(connection: sa.Connection, thread_pk: int, tools: Toolset) -> None
     connection.execute(threads.update().where(threads.c.pk == thread_pk), values)
 
 
-def move_subagents(connection: sa.Connection, thread_id: str, scope: str | None) -> None:
-    """Give a thread's sub-agents, and theirs, a scope."""
-    level = [thread_id]
+def move_subagents(connection: sa.Connection, parent: Thread) -> None:
+    """Give a thread's sub-agents, and theirs, its scope and its isolation."""
+    level, place = [parent.id], {"scope": parent.scope, "isolated": parent.isolated}
     while level:
         move = threads.update().where(threads.c.parent_id.in_(level), ~threads.c.deleted)
-        level = list(connection.scalars(move.values(scope=scope).returning(threads.c.id)))
+        level = list(connection.scalars(move.values(place).returning(threads.c.id)))
 
 
 def page(

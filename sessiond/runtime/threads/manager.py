@@ -71,15 +71,18 @@ class ThreadManager:
             given["use_memory"] = given.pop("memory")
         async with self._cache.serialized(wanted.thread_id) as live:
             old, change = live.thread, live.change()
-            change.set(**self._checked(old, given))
+            values = self._checked(old, given)
+            change.set(**values)
             if "tools" in wanted.model_fields_set:
                 live.set_tools(change, self._factory.toolset(wanted.tools))
             if wanted.capture is False:
                 change.also(captures.drop, old.pk)
-            if given.keys() & {"scope", "isolated"}:
-                change.also(threads.move_subagents, change.thread)
+            new = replace(old, **values)
+            has_moved = new.viewer != old.viewer
+            if has_moved:
+                change.also(threads.move_subagents, new)
             await live.commit(change)
-            if (live.thread.scope, live.thread.isolated) != (old.scope, old.isolated):
+            if has_moved:
                 await self._tell_subagents(live)
 
     def _checked(self, old: Thread, given: dict[str, Any]) -> dict[str, Any]:

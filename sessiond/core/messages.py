@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sessiond.core import attachments, jsontext
 from sessiond.core.clock import local_date
+from sessiond.core.records import record
 from sessiond.core.text import chars_within
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -92,7 +93,7 @@ class Annotation:
         return self.unplaced() if (self.end_index or 0) > length else self
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Message:
     """One entry of a transcript, with its place in the message tree."""
 

@@ -1,11 +1,11 @@
 """A thread's own record. Its text lives in messages and generations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can read only this one.
 
+from sessiond.core.records import record
 from sessiond.core.scopes import Viewer
 
 ThreadStatus = Literal["idle", "running", "needs_approval", "failed"]
@@ -35,7 +35,7 @@ class LastCall(TypedDict):
     """The tokens that compaction had taken out of it."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Thread:
     """A conversation's own record: its owner, its head, its turn lock and its idle work."""
 

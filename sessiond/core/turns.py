@@ -24,6 +24,7 @@ from typing import Any, Literal
 
 from sessiond.core import attachments
 from sessiond.core.messages import Approval, Message, ToolCall, Verdict
+from sessiond.core.records import record
 
 TurnStatus = Literal[
     "queued", "running", "completed", "failed", "blocked", "cancelled", "interrupted"
@@ -48,7 +49,7 @@ CUT_OFF = "The reply was cut off at the model's limit on output."
 """A warning about a turn's last reply. Stored turns are recognized by these very words."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Turn:
     """The stored state of one turn: a user's request, and the work of answering it."""
 

@@ -25,6 +25,8 @@ async def render_block(
     memories: Sequence[Memory], max_tokens: int, utc_offset: int, counter: TokenCounter
 ) -> MemoryBlock:
     """Render the block from `memories`, in their order. A line that does not fit is skipped."""
+    if not memories:
+        return MemoryBlock("empty")
     lines = [_line(memory, utc_offset) for memory in memories]
     fixed = [fence("memory", ""), *(f"{heading}\n" for heading in _HEADINGS.values())]
     wrapper, *sizes = await counter.count(fixed + [f"{line}\n" for line in lines])

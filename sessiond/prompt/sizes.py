@@ -1,11 +1,11 @@
 """Stamps messages and generations with their token counts, so that nothing is counted twice."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sessiond.core import attachments, documents, workers
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message, total_tokens
+from sessiond.core.records import replace
 from sessiond.prompt.documents.extraction import with_text
 from sessiond.prompt.prefix import native_tools
 from sessiond.prompt.tokens import TokenCounter

@@ -126,6 +126,7 @@ async def _receive(
                     whole_reply = await _read(response, _MAX_WHOLE_REPLY_BYTES)
                     assembler.feed(_masked(endpoint, whole_reply))
                     return assembler.reply()
+                response.encoding = "utf-8"  # As events always are, whatever the header says.
                 response.stream = metered = _Metered(response.stream)
                 async with aclosing(EventSource(response).aiter_sse()) as events:
                     async for event in events:

@@ -1,6 +1,6 @@
-"""Spreads a burst of a reply's text over rounds of the event loop.
+"""Hands a reply's text to its listeners once in each round of the event loop, and only so much.
 
-Listeners scan text on the loop, and a server may send megabytes in one event.
+Listeners scan text on the loop. A server may send many small events at once, or megabytes in one.
 """
 
 import asyncio
@@ -26,6 +26,8 @@ class Pacer(Forwarder):
     def __init__(self, inner: Listener) -> None:
         super().__init__(inner)
         self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+        self._gathered: list[str] = []
+        """The text since the round began, or since the last thing that was not text."""
         self._passed = 0
         self._next_round: asyncio.Handle | None = None
         self._error: Exception | None = None
@@ -37,17 +39,19 @@ class Pacer(Forwarder):
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
             if error is None or isinstance(error, Exception):
+                self._pass_on()
                 while self._waiting:
                     await anyio.lowlevel.checkpoint()
                 if self._error:
                     raise self._error
         finally:
-            self._waiting.clear()
+            self._drop()
 
     def text(self, piece: str) -> None:
-        for start in range(0, len(piece), CHARS_PER_ROUND):
-            part = piece[start : start + CHARS_PER_ROUND]
-            self._add(len(part), partial(self._inner.text, part))
+        if self._error:
+            raise self._error
+        self._gathered.append(piece)
+        self._ask_for_a_round()
 
     def reasoning(self, piece: str) -> None:
         self._add(0, partial(self._inner.reasoning, piece))
@@ -71,12 +75,20 @@ class Pacer(Forwarder):
 
     def _add(self, size: int, tell: Callable[[], None]) -> None:
         if not self._error:
+            self._queue_text()
             self._waiting.append((size, tell))
             self._pass_on()
         if self._error:
             raise self._error
 
+    def _queue_text(self) -> None:
+        text, self._gathered = "".join(self._gathered), []
+        for start in range(0, len(text), CHARS_PER_ROUND):
+            part = text[start : start + CHARS_PER_ROUND]
+            self._waiting.append((len(part), partial(self._inner.text, part)))
+
     def _pass_on(self) -> None:
+        self._queue_text()
         try:
             while self._waiting and self._passed < CHARS_PER_ROUND:
                 size, tell = self._waiting.popleft()
@@ -84,8 +96,16 @@ class Pacer(Forwarder):
                 tell()
         except Exception as error:
             self._error = error
-            self._waiting.clear()
-        if self._waiting and not self._next_round:
+            self._drop()
+        if self._waiting:
+            self._ask_for_a_round()
+
+    def _drop(self) -> None:
+        self._waiting.clear()
+        self._gathered.clear()
+
+    def _ask_for_a_round(self) -> None:
+        if not self._next_round:
             self._next_round = asyncio.get_running_loop().call_soon(self._begin_round)
 
     def _begin_round(self) -> None:

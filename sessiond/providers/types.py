@@ -7,6 +7,7 @@ from sessiond.core.attachments import Attachment
 from sessiond.core.captures import Capture
 from sessiond.core.errors import ProviderError
 from sessiond.core.messages import Annotation, Reasoning, Role, ToolCall
+from sessiond.core.records import record
 from sessiond.core.turns import CUT_OFF
 from sessiond.core.usage import Usage
 from sessiond.protocol.options import Chosen
@@ -26,7 +27,7 @@ class ImageUrl:
 Part = str | Attachment | ImageUrl
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Outgoing:
     """A message that any provider will accept."""
 

@@ -62,6 +62,7 @@ class Outbox:
         try:
             while True:
                 await self._wake.wait()
+                await anyio.lowlevel.checkpoint()  # A commit's answer then goes with its events.
                 self._wake = anyio.Event()
                 while self._frames:
                     await self._write_some()

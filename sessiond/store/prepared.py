@@ -22,10 +22,7 @@ class _Slot(NamedTuple):
 
 
 class Prepared:
-    """A statement that, on SQLite, is compiled once and then run directly on the driver.
-
-    What it returns is not converted, so it should return only numbers and text.
-    """
+    """A statement that, on SQLite, is compiled once and then run directly on the driver."""
 
     def __init__(
         self,
@@ -33,6 +30,8 @@ class Prepared:
     ) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, ...], tuple[str, list[_Slot]]] = {}
+        self._readers: dict[int, Callable[[Any], Any]] = {}
+        """By position, what converts each returned column that is not a number or a text."""
 
     def run(self, connection: sa.Connection, *rows: Row) -> int:
         """Run the statement once for each row, and return how many rows were changed."""
@@ -45,7 +44,14 @@ class Prepared:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, row).all()
         sql, (values,) = self._bound(connection, [row])
-        return driver(connection).execute(sql, values).fetchall()
+        found = driver(connection).execute(sql, values).fetchall()
+        return list(map(self._converted, found)) if self._readers else found
+
+    def _converted(self, row: Sequence[Any]) -> list[Any]:
+        values = list(row)
+        for place, read in self._readers.items():
+            values[place] = read(values[place])
+        return values
 
     def _bound(self, connection: sa.Connection, rows: Sequence[Row]) -> tuple[str, list[Any]]:
         if (keys := tuple(rows[0])) not in self._compiled:
@@ -67,5 +73,10 @@ class Prepared:
         slots = {
             name: _Slot(name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect))
             for name, bind in binds.items()
+        }
+        self._readers = {
+            place: read
+            for place, column in enumerate(getattr(self._statement, "exported_columns", ()))
+            if (read := column.type.dialect_impl(dialect).result_processor(dialect, None))
         }
         return str(compiled), [slots[name] for name in compiled.positiontup or ()]

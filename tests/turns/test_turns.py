@@ -9,12 +9,14 @@ pytestmark = pytest.mark.both_engines
 
 
 def test_a_turn_streams_and_stores_both_messages(provider, rpc):
-    usage = {"prompt_tokens": 30, "completion_tokens": 4}
+    usage, gate = {"prompt_tokens": 30, "completion_tokens": 4}, provider.gate()
     provider.script(
-        say("Grü", "ß dich", usage=usage | {"prompt_tokens_details": {"cached_tokens": 9}})
+        say("Grü", gate, "ß dich", usage=usage | {"prompt_tokens_details": {"cached_tokens": 9}})
     )
     thread = rpc.thread().watched()
     accepted = thread("turn/start", text="Hallo")
+    eventually(lambda: thread("thread/get")["running_turn"]["text"])
+    gate.set()
     ended = rpc("turn/wait", turn_id=accepted["turn_id"])
     assert (ended["status"], ended["text"], ended["error"]) == ("completed", "Grüß dich", None)
     assert ended["usage"] == {

@@ -66,6 +66,9 @@ def serve(
     sys.setswitchinterval(0.0005)
     # Libraries stay at warnings: below that they log URLs, statements and their parameters.
     logging.basicConfig(format=_LOG_FORMAT, level=logging.WARNING)
+    # The format shows none of these, and logging's own guide says to turn them off in this way.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     if sys.stderr and sys.stderr.isatty():
         logging.root.handlers[0].setFormatter(_Wrapping(_LOG_FORMAT))
     logging.getLogger("sessiond").setLevel(settings.daemon.log_level.upper())

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 from sessiond.config.models import Model
-from sessiond.core import jsontext
 from sessiond.providers.types import RequestParts
 
 MAX_MARKS = 4
@@ -26,7 +27,7 @@ _THINKING_OFF = (False, "none", {"type": "disabled"}, {"enabled": False}, {"effo
 def encoded(value: Any) -> bytes:
     """Encode a value as JSON. A long text goes in slices, since the encoder holds the GIL."""
     if not _holds_long_text(value):
-        return jsontext.dumps(value).encode()
+        return to_json(value, inf_nan_mode="null")
     if isinstance(value, str):
         slices = (value[start : start + _SLICE] for start in range(0, len(value), _SLICE))
         return b'"%s"' % b"".join(encoded(each)[1:-1] for each in slices)

@@ -1,11 +1,11 @@
 """Everything that one step does to a thread, gathered so that it commits whole or not at all."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec
 
 from sessiond.core.generations import Generation
 from sessiond.core.messages import Message
+from sessiond.core.records import replace
 from sessiond.core.threads import Thread
 from sessiond.protocol.events import (
     ApprovalRequested,

@@ -6,7 +6,6 @@ reader sees here is always exactly what subscribers have been told.
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import anyio
 
@@ -14,6 +13,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core.clock import Clock
 from sessiond.core.generations import Draft
 from sessiond.core.messages import Message
+from sessiond.core.records import replace
 from sessiond.core.threads import Thread
 from sessiond.core.toolsets import Toolset
 from sessiond.protocol import views

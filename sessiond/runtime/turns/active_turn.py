@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 
 import anyio
 
 from sessiond.core.errors import SessiondError, internal_error, loggable, sole
 from sessiond.core.messages import Message
+from sessiond.core.records import replace
 from sessiond.core.turns import Turn, TurnStatus
 from sessiond.prompt.sizes import sized
 from sessiond.protocol import events, results, views

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import anyio
 
 from sessiond.config.resolve import Agent
-from sessiond.core import attachments, references, workers
+from sessiond.core import attachments, records, references, workers
 from sessiond.core.captures import MOST_CAPTURES, Capture
 from sessiond.core.clock import Clock
 from sessiond.core.errors import RequestRejected
@@ -108,8 +108,9 @@ class ModelCaller:
 
     @property
     def usage(self) -> dict[str, Any]:
-        total = Usage.total([call.usage for call in self._state.model_calls])
-        return asdict(total) | {"prompt_cost_ratio": prompt_cost_ratio(self._state.model_calls)}
+        calls = self._state.model_calls
+        total = Usage.total([call.usage for call in calls])
+        return records.as_dict(total) | {"prompt_cost_ratio": prompt_cost_ratio(calls)}
 
     def warn(self, text: str, logged: str | None = None) -> None:
         """Add a warning to the turn, once. If it quotes the conversation, give `logged` too."""
@@ -154,7 +155,7 @@ class ModelCaller:
         )
         calls = tuple(map(live.head.prefix.tools.unwrapped, reply.calls))
         message = self._message(stream, reply.text, reply.annotations, reply.images)
-        message = replace(message, calls=calls, reasoning=thought)
+        message = records.replace(message, calls=calls, reasoning=thought)
         if CUT_OFF in self.warnings:
             self.warnings.remove(CUT_OFF)
             self.warn("An earlier reply was cut off at the model's limit on output.")

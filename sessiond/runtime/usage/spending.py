@@ -102,9 +102,8 @@ class UsageMeter:
 
         It is not stored.
         """
-        now = self._clock.now()
-        call = ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
-        return of_thread(call, thread)
+        now, more = self._clock.now(), more | _owner(thread)
+        return ModelCall(purpose=purpose, model=model.name, usage=usage, finished_at=now, **more)
 
     def lost(self, model: Model, attempts: LostAttempts, input_cost: float | None) -> list[Usage]:
         """Price a call's lost attempts. One that reported no usage costs at least its input."""
@@ -199,16 +198,18 @@ class UsageMeter:
 
 
 def of_thread(call: ModelCall, thread: Thread) -> ModelCall:
-    return replace(call, identity=thread.identity, thread_id=thread.id, **_owner(thread))
+    return replace(call, **_owner(thread))
 
 
 def _owner(thread: Thread) -> dict[str, Any]:
-    """Name the turn and the root thread that a call is charged to.
+    """Name the thread, its turn and its root thread, which a call is charged to.
 
     Whatever is called while a turn holds the lock is that turn's.
     """
     turn_id, assignment = thread.turn_id, thread.assignment
     return {
+        "identity": thread.identity,
+        "thread_id": thread.id,
         "turn_id": turn_id,
         "root_id": thread.root_id,
         "root_turn_id": assignment["root_turn_id"] if assignment else turn_id,

@@ -13,6 +13,7 @@ from sessiond.core import jsontext
 from sessiond.core.branches import Branch, Place, Strand
 from sessiond.core.generations import Draft, Fold, Generation, MemoryBlock, Prefix, Quote, Stub
 from sessiond.core.memories import Note
+from sessiond.core.records import as_dict
 from sessiond.core.scopes import Viewer
 from sessiond.core.toolsets import Toolset
 from sessiond.core.usage import Usage
@@ -234,9 +235,14 @@ def _to_row(generation: Generation) -> dict[str, Any]:
         "notice": generation.notice,
         "segments": generation.segments,
         "receipt": generation.receipt,
-        "block": asdict(generation.block),
-        "fold": asdict(generation.fold),
+        "block": as_dict(generation.block),
+        "fold": _fold_row(generation.fold),
     }
+
+
+def _fold_row(fold: Fold) -> dict[str, Any]:
+    nested = {"quotes": list(map(as_dict, fold.quotes)), "stubs": list(map(as_dict, fold.stubs))}
+    return as_dict(fold) | nested
 
 
 def _from_row(row: sa.Row[*tuple[Any, ...]]) -> Generation:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sessiond.core.memories import SCOPE_TAG, Memory, MemoryStatus, Revision, Source, TagRule
 from sessiond.core.scopes import Scopes
+from sessiond.store.prepared import Prepared
 from sessiond.store.search import text_index
 from sessiond.store.search.text_index import MEMORIES
 from sessiond.store.tables import memories, memory_tags, memory_vectors
@@ -72,7 +73,7 @@ def page(
 
 
 def top(connection: sa.Connection, identity: str, rule: TagRule, limit: int) -> list[Memory]:
-    rows = connection.execute(_top_query(rule), {"identity": identity, "limit": limit})
+    rows = _top_query(rule).fetch(connection, {"identity": identity, "limit": limit})
     return [_from_row(row) for row in rows]
 
 
@@ -97,11 +98,11 @@ def count(connection: sa.Connection) -> int:
 
 
 @lru_cache(128)
-def _top_query(rule: TagRule) -> sa.Executable:
+def _top_query(rule: TagRule) -> Prepared:
     weight = _weight(rule)
     order = (memories.c.pinned.desc(), memories.c.kind, (memories.c.confidence * weight).desc())
     query = _OF_IDENTITY.where(memories.c.status == "active", weight > 0, is_of(rule.scopes))
-    return query.order_by(*order, memories.c.pk.desc()).limit(sa.bindparam("limit"))
+    return Prepared(query.order_by(*order, memories.c.pk.desc()).limit(sa.bindparam("limit")))
 
 
 @lru_cache(128)

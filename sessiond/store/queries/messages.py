@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sessiond.core.branches import Branch, Strand
 from sessiond.core.generations import Generation, before, since
 from sessiond.core.messages import Annotation, Message, Reasoning, ToolCall, Verdict
+from sessiond.core.records import as_dict
 from sessiond.protocol.paging import PageSize
 from sessiond.store import tables
 from sessiond.store.pages import size_of
@@ -32,6 +33,7 @@ _COLUMNS = (
     "depth",
     "off_record",
 )
+"""All but the last are the first fields of a `Message`, in order."""
 _SELECTED = (*_COLUMNS, "detail")
 _DETAILS = (
     "name",
@@ -89,13 +91,13 @@ def to_row(message: Message) -> dict[str, Any]:
         if (number := getattr(message, name)) is not None:
             detail[name] = number
     if message.calls:
-        detail["calls"] = [_without_none(asdict(call)) for call in message.calls]
+        detail["calls"] = [_without_none(as_dict(call)) for call in message.calls]
     if message.annotations:
-        detail["annotations"] = [_without_none(asdict(each)) for each in message.annotations]
+        detail["annotations"] = [_without_none(as_dict(each)) for each in message.annotations]
     if message.verdicts:
-        detail["verdicts"] = list(map(asdict, message.verdicts))
+        detail["verdicts"] = list(map(as_dict, message.verdicts))
     if message.reasoning:
-        detail["reasoning"] = asdict(message.reasoning)
+        detail["reasoning"] = as_dict(message.reasoning)
     return {name: getattr(message, name) for name in _COLUMNS} | {"detail": detail or None}
 
 
@@ -147,12 +149,10 @@ def read(
     found = []
     for place in _places(branch, runs):
         for row in connection.execute(_READ, place).all():
-            fields = dict(zip(_SELECTED, row, strict=True))
-            if fields["detail"]:
-                found.append(whole(connection, fields, abridged))
-            else:  # Most have none, and a head has thousands of messages.
-                del fields["detail"]
-                found.append(Message(**fields))
+            if row[-1]:
+                found.append(whole(connection, dict(zip(_SELECTED, row, strict=True)), abridged))
+            else:  # Most have no detail, and a head has thousands of messages.
+                found.append(Message(*row[:-2], off_record=row[-2]))  # type: ignore[misc]
     return found
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from sessiond.core.records import as_dict
 from sessiond.core.usage import ModelCall, Usage
 from sessiond.store.prepared import Prepared
 from sessiond.store.tables import model_calls, threads, turns
@@ -62,8 +63,8 @@ def _under(turn_id: str) -> sa.ColumnElement[bool]:
 
 
 def record(connection: sa.Connection, thread_calls: Sequence[ModelCall]) -> None:
-    rows = [asdict(call) for call in thread_calls]
-    _INSERT.run(connection, *(row.pop("usage") | row for row in rows))
+    rows = map(as_dict, thread_calls)
+    _INSERT.run(connection, *(as_dict(row.pop("usage")) | row for row in rows))
     for call in thread_calls:
         if call.root_id and call.usage.cost:
             _ADD_TO_SPENT.run(connection, {"root": call.root_id, "cost": call.usage.cost})

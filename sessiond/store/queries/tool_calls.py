@@ -7,14 +7,20 @@ import sqlalchemy as sa
 
 from sessiond.core.messages import ToolCall, Verdict
 from sessiond.core.turns import CallState, CallStatus
+from sessiond.store.prepared import Prepared
 from sessiond.store.tables import threads, tool_calls
 
 _STORED = ("status", "output", "is_error", "approval", "expires_at", "withheld")
+_INSERT = Prepared(tool_calls.insert())
+_UPDATE = tool_calls.update().where(tool_calls.c.id == sa.bindparam("of_call"))
+_MOVE = Prepared(_UPDATE.where(tool_calls.c.status == sa.bindparam("source")))
+_RECORD = Prepared(_UPDATE)
+_RECORDED = {"status": "recorded", "output": None, "verdicts": None, "parts": None}
 
 
 def insert(connection: sa.Connection, thread_pk: int, states: Sequence[CallState]) -> None:
     rows = [{"id": state.call.id, "thread_pk": thread_pk} | _to_row(state) for state in states]
-    connection.execute(tool_calls.insert(), rows)
+    _INSERT.run(connection, *rows)
 
 
 def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStatus]) -> bool:
@@ -22,13 +28,12 @@ def move(connection: sa.Connection, state: CallState, sources: Sequence[CallStat
 
     Of racing callers, only one is told yes.
     """
-    allowed = (tool_calls.c.id == state.call.id, tool_calls.c.status.in_(sources))
-    return connection.execute(tool_calls.update().where(*allowed), _to_row(state)).rowcount == 1
+    row = _to_row(state) | {"of_call": state.call.id}
+    return any(_MOVE.run(connection, row | {"source": source}) for source in sources)
 
 
 def mark_recorded(connection: sa.Connection, call_ids: Sequence[str]) -> None:
-    update = tool_calls.update().where(tool_calls.c.id.in_(call_ids))
-    connection.execute(update.values(status="recorded", output=None, verdicts=None, parts=None))
+    _RECORD.run(connection, *(_RECORDED | {"of_call": each} for each in call_ids))
 
 
 def exists(connection: sa.Connection, call_id: str) -> bool:

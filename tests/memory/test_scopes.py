@@ -3,6 +3,8 @@
 import json
 import random
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -164,6 +166,23 @@ def test_a_sub_agent_stays_in_its_parents_scope(daemon, provider):
     assert child("thread/get")["scope"] == "novel"
     assert child.error("thread/update", scope="work").kind == "conflict"
     assert not rpc("history/search", query="passport", scope="work")["hits"]
+
+
+def test_a_thread_does_not_move_without_its_sub_agents(daemon, provider, caplog):
+    if daemon.url:
+        pytest.skip("The fault is planted with SQLite's own trigger.")
+    rpc = daemon.start(agent={"subagents": ["default"]})
+    provider.script(use(("delegate_task", {"goal": "Find the passport"})), "Found", "Done")
+    parent = rpc.thread(scope="work")
+    parent.turn()
+    with closing(sqlite3.connect(daemon.database)) as database:
+        database.execute(
+            "CREATE TRIGGER stay BEFORE UPDATE OF scope ON threads WHEN new.parent_id NOT NULL "
+            "AND new.scope = 'novel' BEGIN SELECT raise(ABORT, 'stay'); END"
+        )
+    assert parent.error("thread/update", scope="novel")
+    caplog.clear()
+    assert daemon.restart().on(parent)("thread/get")["scope"] == "work"
 
 
 def test_a_sub_agent_is_as_isolated_as_its_parent(daemon, provider):

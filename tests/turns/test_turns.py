@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.provider import Failure, call, say
 from tests.support.samples import PNG, assistant, text_of, tool, typed, user
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_engines
 

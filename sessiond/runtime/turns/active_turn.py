@@ -14,10 +14,11 @@ from sessiond.protocol import events, results, views
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.turn_lock import RETRY_WRITE_S, TurnLock
 from sessiond.runtime.tasks import GradualEvent
-from sessiond.runtime.turns.agent_loop import AgentLoop, EndedByApp
+from sessiond.runtime.turns.agent_loop import AgentLoop
 from sessiond.runtime.turns.decision_loop import Blocked
 from sessiond.runtime.turns.dependencies import TurnDependencies
 from sessiond.runtime.turns.state import TurnState
+from sessiond.runtime.turns.tool_steps import EndedByApp
 from sessiond.store.queries import turns
 from sessiond.tracing.turn_spans import TurnSpan
 

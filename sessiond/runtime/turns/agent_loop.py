@@ -4,10 +4,8 @@ At each step it first drains its inbox: messages that steer it, and its sub-agen
 does not end while either is still to come.
 """
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from sessiond.config.browsing import max_options
@@ -16,7 +14,7 @@ from sessiond.config.resolve import Agent
 from sessiond.core import outputs, workers
 from sessiond.core.errors import LimitExceeded, ProviderError
 from sessiond.core.messages import Message, of_turn
-from sessiond.core.turns import EMPTY_REPLY, CallState, TurnStatus
+from sessiond.core.turns import EMPTY_REPLY
 from sessiond.memory.database import DatabaseBackend
 from sessiond.prompt import wording
 from sessiond.protocol.rpc import limit_exceeded
@@ -24,7 +22,6 @@ from sessiond.runtime.compaction.context_budget import ContextBudget
 from sessiond.runtime.state.change import Change
 from sessiond.runtime.state.new_messages import daemon_message
 from sessiond.runtime.state.turn_lock import TurnLock
-from sessiond.runtime.tools.guardrails import Guardrails
 from sessiond.runtime.tools.tool_round import ToolRound
 from sessiond.runtime.turns.browsing_loop import BrowsingLoop
 from sessiond.runtime.turns.decision_loop import DecisionLoop
@@ -34,21 +31,11 @@ from sessiond.runtime.turns.model_choice import ModelChoice
 from sessiond.runtime.turns.request_prep import RequestPreparer
 from sessiond.runtime.turns.state import TurnState
 from sessiond.runtime.turns.steering import Inbox
+from sessiond.runtime.turns.tool_steps import ToolSteps
 from sessiond.store.queries import turns
-from sessiond.tools import delegate
 from sessiond.tools.browser import BrowserSession
-from sessiond.tools.builtin import Caller, Output
-from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats, triage
+from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats
 from sessiond.tracing.turn_spans import TurnSpan
-
-_EMBEDDER_PATIENCE_S = 5.0
-
-
-class EndedByApp(Exception):
-    """Ends a turn after a round of tools, because the app asked for that or has gone."""
-
-    def __init__(self, status: TurnStatus) -> None:
-        self.status = status
 
 
 class AgentLoop:
@@ -81,13 +68,7 @@ class AgentLoop:
         )
         self.inbox = Inbox(lock.live, state, config=uses.config)
         self.budget: ContextBudget | None = None
-        self._guardrails = Guardrails(
-            lock.live,
-            self.caller.warn,
-            config=uses.config,
-            clock=uses.clock,
-            decisions=uses.decisions,
-        )
+        self.tools = ToolSteps(state, lock, uses, span, self.inbox, self.caller.warn)
         self._state = state
         self._turn_id = state.record.id
         self._lock = lock
@@ -95,7 +76,6 @@ class AgentLoop:
         self._uses = uses
         self._span = span
         self._agent: Agent | None = None
-        self._browser: BrowserSession | None = None
         self._said: set[str | None] = set()
         """The names of the notices that the model has been given in this turn."""
 
@@ -116,7 +96,9 @@ class AgentLoop:
         self._adopt(agent := await self._choice.begin())
         if agent.browses and agent.decider:
             settings = uses.config.settings
-            self._browser = BrowserSession(settings.browser, max_options(settings, agent.decider))
+            self.tools.browser = BrowserSession(
+                settings.browser, max_options(settings, agent.decider)
+            )
         try:
             async with uses.subagents.slot(live.thread, agent):
                 if state.is_resumed:
@@ -135,8 +117,8 @@ class AgentLoop:
                     self.caller.warn(EMPTY_REPLY)
                 return answer
         finally:
-            if self._browser:
-                await self._browser.close()
+            if self.tools.browser:
+                await self.tools.browser.close()
             await self.preparer.drop_ephemeral_notes()
 
     async def open_first_head(self, change: Change) -> None:
@@ -153,17 +135,9 @@ class AgentLoop:
         if is_local and is_known and agent.model.profile.tools:
             await self.preparer.open_first_head(agent, change)
 
-    def reopen_calls(self, change: Change) -> None:
-        """Go on with the tool calls that a restored turn had open. `change` announces them."""
-        self._state.tool_round = self._new_round(self._state.open_calls)
-        self._state.tool_round.resume(change)
-
     async def recorded_results(self) -> Change:
         """Begin a change with the results of the open calls, if there are any."""
-        if self._state.tool_round is None:
-            return self._live.change()
-        room = await self.budget.room_for_results() if self.budget else sys.maxsize
-        return await self._state.tool_round.record(self._agent, room)
+        return await self.tools.results(self._agent, self.budget)
 
     async def last_reports(self) -> Callable[[Change], None]:
         """Cancel the sub-agents, and return a function that adds their reports to a change.
@@ -192,7 +166,7 @@ class AgentLoop:
         """Go on from wherever a restart found the turn. Its request has been sent already."""
         live = self._live
         self.preparer.mark_recall_done(self._state.requests[-1])
-        await self._collect_results(agent)
+        await self.tools.collect(agent, self.budget)
         own = of_turn((await live.head_messages()).messages, self._turn_id)
         self._said = {message.name for message in own if message.author == "daemon"}
         same = {None, agent.model.name, agent.decider.name if agent.decider else None}
@@ -223,14 +197,10 @@ class AgentLoop:
             )
             message = replace(message, calls=(), reasoning=None)
         if message.calls:
-            await self._request_tools(message)
-            await self._collect_results(self._choice.agent)
+            await self._use_tools(message, self._choice.agent)
             return None
-        made, limit = (
-            len(self._state.model_calls),
-            self._uses.config.settings.limits.max_model_calls,
-        )
-        if last_call or made >= limit:
+        limit = self._uses.config.settings.limits.max_model_calls
+        if last_call or len(self._state.model_calls) >= limit:
             return message
         if self.caller.echoed and not message.text.strip() and "echoed" not in self._said:
             await self._say("echoed", wording.ECHOED)
@@ -273,14 +243,15 @@ class AgentLoop:
         await self.inbox.close()  # A decision model cannot be steered, so a message queues.
         chooser = self._chooser(agent)
         while (message := await chooser.step(decider)).calls:
-            await self._request_tools(message)
-            await self._collect_results(agent)
+            await self._use_tools(message, agent)
         return message
 
     def _chooser(self, agent: Agent) -> BrowsingLoop | DecisionLoop:
         uses = self._uses
-        if self._browser:
-            return BrowsingLoop(self._live, self._state, self.caller, agent, self._browser, uses)
+        if self.tools.browser:
+            return BrowsingLoop(
+                self._live, self._state, self.caller, agent, self.tools.browser, uses
+            )
         return DecisionLoop(
             self._live,
             self._turn_id,
@@ -319,13 +290,12 @@ class AgentLoop:
 
         If so, return the error that ends the turn should its reply still call tools.
         """
-        made, limit = (
-            len(self._state.model_calls),
-            self._uses.config.settings.limits.max_model_calls,
-        )
-        if made and made + 1 >= limit:
+        if not (made := len(self._state.model_calls)):
+            return None
+        limit = self._uses.config.settings.limits.max_model_calls
+        if made + 1 >= limit:
             return limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
-        if made and (await self._failures()).is_stuck(agent):
+        if Failures((await self._live.head_messages()).messages, self._turn_id).is_stuck(agent):
             return LimitExceeded(
                 "The model kept repeating a call that fails.",
                 "Look at the call's error, or ask in another way.",
@@ -377,74 +347,9 @@ class AgentLoop:
         change.effects.append(stored)
         await self._lock.commit(change)
 
-    async def _request_tools(self, message: Message) -> None:
-        # Resolve the agent again: a permission may just have been reloaded.
-        agent = self._uses.config.agent(self._live.thread, self.model)
-        self._state.has_subagents |= any(call.name == delegate.NAME for call in message.calls)
-        failures, now = await self._failures(), self._uses.clock.now()
-        judge = partial(
-            triage, tools=self._live.head.prefix.tools, agent=agent, failures=failures, now=now
-        )
-        states = await workers.run(lambda: list(map(judge, message.calls)))
-        await self._guardrails.gate(states, agent)
-        await self._store_reply(message, self._new_round(states))
-
-    def _new_round(self, calls: Sequence[CallState]) -> ToolRound:
-        uses = self._uses
-        return ToolRound(
-            self._live,
-            self._turn_id,
-            calls,
-            self._guardrails,
-            clock=uses.clock,
-            counter=uses.counter,
-            mcp=uses.mcp,
-        )
-
-    async def _failures(self) -> Failures:
-        return Failures((await self._live.head_messages()).messages, self._turn_id)
-
-    async def _collect_results(self, agent: Agent) -> None:
-        if tools := self._state.tool_round:
-            await tools.wait(await self._tool_context(agent))
-            change = await self.recorded_results()
-            change.effects.append(lambda: setattr(self._state, "tool_round", None))
-            await self._lock.commit(change)
-            if tools.was_left_unanswered and self._state.record.app_driven:
-                raise EndedByApp("cancelled")
-            if tools.ends_turn:
-                raise EndedByApp("completed")
-
-    async def _tool_context(self, agent: Agent) -> Caller:
-        live, uses, head_messages = self._live, self._uses, await self._live.head_messages()
-        return Caller(
-            thread=live.thread,
-            agent=agent,
-            head=live.head,
-            messages=head_messages.messages,
-            utc_offset=self._uses.clock.utc_offset(),
-            database=self._uses.database,
-            memory_service=uses.memory_service,
-            flush_index=uses.indexer.flush,
-            recall=lambda query, limit: uses.retriever.search(
-                live.thread.viewer, agent, query, limit, self._state.requests[-1].created_at, live
-            ),
-            find_tools=partial(
-                uses.finder.find,
-                live.head.prefix.tools,
-                agent,
-                uses.decisions.paid_by(live.thread),
-                _EMBEDDER_PATIENCE_S,
-            ),
-            delegate=partial(self._delegate, agent),
-            browse=self._browser.call if self._browser else None,
-        )
-
-    async def _delegate(self, agent: Agent, call_id: str, arguments: dict[str, Any]) -> Output:
-        with self._span.under_call(call_id):
-            return await self._uses.subagents.run_tool_call(
-                self._live, agent, self._turn_id, self.inbox, call_id, arguments
-            )
+    async def _use_tools(self, reply: Message, agent: Agent) -> None:
+        await self._store_reply(reply, await self.tools.round_for(reply, self.model))
+        await self.tools.collect(agent, self.budget)
 
 
 async def _misfit(reply: Message, schema: dict[str, Any] | None) -> str | None:

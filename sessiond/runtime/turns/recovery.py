@@ -65,7 +65,7 @@ class TurnRecovery:
         draft = None if state.last_reply else await self._draft(record, live.head.prefix.model)
         change = live.change()
         if state.open_calls:
-            turn.loop.reopen_calls(change)
+            turn.loop.tools.reopen(change)
         elif not live.thread.assignment and not state.has_subagents:
             await turn.finish("interrupted", draft, None)
             return None

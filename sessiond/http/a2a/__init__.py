@@ -1,1 +1,1 @@
-"""The Agent2Agent protocol, as calls of the RPC methods. `docs/a2a.md` has the rules."""
+"""The Agent2Agent protocol, as calls of the RPC methods. `docs/integrations.md` has the rules."""

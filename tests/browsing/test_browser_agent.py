@@ -141,6 +141,20 @@ def test_a_step_is_not_taken_in_a_browser_that_a_restart_has_closed(daemon, prov
 
 
 @needs_a_browser
+def test_the_settings_bound_its_steps_and_options_and_name_its_writer(daemon, provider, site):
+    buttons = "".join(f"<button>{n}</button>" for n in range(15))
+    url, _ = site({"/": f"<input aria-label=Name>{buttons}"})
+    provider.decide = following("Type", "Click")
+    rpc = daemon.deciding().start(
+        browser={"max_steps": 1, "max_options": 10, "writer": "lab/scribe"}
+    )
+    ended = rpc.thread(agent="browser").turn(f"Sign in at {url}")
+    assert ended["status"] == "blocked" and "after 1 step. It took as many" in ended["text"]
+    assert max(len(body["questions"]["q"]["criteria"]) for body in provider.decided) <= 10
+    assert [body["model"] for body in provider.log] == ["scribe"]
+
+
+@needs_a_browser
 def test_eval_reports_a_goal_that_is_reached_and_a_loop(daemon, provider, sessiond, home, site):
     shop = Shop(3)
     task = next(task for task in tasks_of(shop) if task.name == "300 links")
@@ -172,6 +186,8 @@ def test_what_is_missing_is_named_with_its_command(daemon, sessiond, monkeypatch
     monkeypatch.setattr("sessiond.tools.browser.util", type("", (), {"find_spec": lambda n: True}))
     monkeypatch.setattr("sessiond.platform.browsers.find_chromium", lambda: None)
     assert re.search("needs Chromium.* Run `.* install", said()) and not asked
+    daemon.reload(browser={"executable": "no-such-browser"})
+    assert "browser.executable, no-such-browser, is not a program" in said()
 
 
 def test_wrong_use_and_an_agent_of_the_users_with_that_name(daemon, provider, sessiond, site):

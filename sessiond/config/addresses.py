@@ -1,6 +1,7 @@
 """Reads the addresses of the [http] table: where to listen, and which origins to let in."""
 
 import ipaddress
+import socket
 from urllib.parse import urlsplit
 
 
@@ -10,6 +11,19 @@ def host_and_port(address: str) -> tuple[str, int | None]:
     if parts.netloc != address or parts.username is not None or not parts.hostname:
         raise ValueError("it is not a host and a port")
     return parts.hostname, parts.port
+
+
+def endpoint(address: str) -> tuple[str, int]:
+    """Return the IP address and the port that a listener's address stands for."""
+    host, port = host_and_port(address)
+    return host.replace("localhost", "127.0.0.1"), port or 0
+
+
+def listening_socket(address: str) -> socket.socket:
+    """Bind a listener's address. Raises OSError."""
+    host, port = endpoint(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family)
 
 
 def is_loopback(host: str) -> bool:

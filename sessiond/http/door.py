@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
 
 import anyio
 
@@ -12,22 +11,13 @@ from sessiond.core.exchanges import Attempt, Exchange, Owner
 from sessiond.core.ids import new_id
 from sessiond.http import caller, history, models, placing, side_calls, thread_setup
 from sessiond.http.caller import Caller
+from sessiond.http.delivery import Delivery
 from sessiond.http.holds import Hold, Holds
-from sessiond.http.reply import Piece, Reply, ReplyReader
+from sessiond.http.reply import Reply, ReplyReader
 from sessiond.http.request import ChatRequest
 from sessiond.http.starting import Started, Starter
 from sessiond.server.methods import Daemon
 from sessiond.store.queries import exchanges
-
-
-class Client(Protocol):
-    """The other end of a request."""
-
-    gone: anyio.Event
-
-    def began(self, reply: Reply) -> None: ...
-
-    async def show(self, piece: Piece) -> None: ...
 
 
 class Door:
@@ -37,7 +27,7 @@ class Door:
         self._daemon = daemon
         self._holds = Holds()
 
-    async def answer(self, owner: Owner, request: ChatRequest, client: Client) -> Reply:
+    async def answer(self, owner: Owner, request: ChatRequest, delivery: Delivery) -> Reply:
         """Return the reply once it is recorded. A turn that fails gives one with an `error`."""
         async with caller.connected(self._daemon) as call:
 
@@ -45,43 +35,47 @@ class Door:
                 now = call.host.clock.now()
                 return await call.host.database.read(placing.find, owner, request, busy, now)
 
-            target = await models.target(call, owner.app, request.model)
+            target = await models.resolve(call, owner.app, request.model)
             is_side = request.is_side or side_calls.is_side_call(request)
-            async with self._holds.taken(owner, request, find, is_side, client.gone) as hold:
-                await self._close_earlier(hold, client)
-                if earlier := _retried(hold):
-                    return await replayed(call, earlier)
+            async with self._holds.taken(owner, request, find, is_side, delivery.gone) as hold:
+                await self._close_earlier(hold, delivery)
+                if earlier := _owed_exchange(hold):
+                    return await replay(call, earlier)
                 started = await Starter(call, owner, hold, target).start()
                 await self._holds.extend(owner, hold, started.thread_id)
-                opened = await _opened(call, hold, started)
-                reply, _ = await _closed(call, hold, opened, started.parent, client, shows=True)
+                opened = await _open_exchange(call, hold, started)
+                reply, _ = await _close_exchange(
+                    call, hold, opened, started.parent, delivery, shows=True
+                )
                 return reply
 
-    async def _close_earlier(self, hold: Hold, client: Client) -> None:
+    async def _close_earlier(self, hold: Hold, delivery: Delivery) -> None:
         """Follow an earlier try to its end, if a crash or another daemon has left it open."""
         place = hold.place
         if (earlier := place.earlier) and earlier.attempt and earlier.attempt["outcome"] == "open":
             async with caller.connected(self._daemon) as call:
                 await call.subscribe(earlier.thread_id, earlier.attempt["seqs"][0])
-                _, closed = await _closed(call, hold, earlier, place.parent, client, shows=False)
+                _, closed = await _close_exchange(
+                    call, hold, earlier, place.parent, delivery, shows=False
+                )
             hold.place = place._replace(earlier=closed)
 
 
-async def replayed(call: Caller, exchange: Exchange) -> Reply:
+async def replay(call: Caller, exchange: Exchange) -> Reply:
     """Read an earlier reply again, from its thread's events."""
     attempt = exchange.attempt
     assert attempt
     reply = Reply(exchange.id, exchange.thread_id, exchange.created_at, usage=attempt["usage"])
     await call.subscribe(exchange.thread_id, attempt["seqs"][0])
-    await _read(call, ReplyReader(reply, attempt["turn_id"], attempt["answered"]), None)
+    await _read_reply(call, ReplyReader(reply, attempt["turn_id"], attempt["answered"]), None)
     if attempt["outcome"] == "unheard":
         heard = replace(exchange, attempt={**attempt, "outcome": "answered"})
         await call.host.database.write(exchanges.update, heard)
     return reply
 
 
-def _retried(hold: Hold) -> Exchange | None:
-    """Return the exchange whose reply the request is owed. Otherwise a repeat regenerates."""
+def _owed_exchange(hold: Hold) -> Exchange | None:
+    """Return the earlier try whose reply is to be sent again. Any other repeat is regenerated."""
     request, earlier = hold.request, hold.place.earlier
     if not (earlier and (attempt := earlier.attempt)):
         return None
@@ -90,15 +84,15 @@ def _retried(hold: Hold) -> Exchange | None:
     return earlier if is_owed and attempt["setup"] == request.setup else None
 
 
-async def _read(call: Caller, reader: ReplyReader, client: Client | None) -> None:
+async def _read_reply(call: Caller, reader: ReplyReader, delivery: Delivery | None) -> None:
     while not reader.is_done:
         for event in await call.next_events():
             for piece in () if reader.is_done else reader.take(event):
-                if client:
-                    await client.show(piece)
+                if delivery:
+                    await delivery.show(piece)
 
 
-async def _opened(call: Caller, hold: Hold, started: Started) -> Exchange:
+async def _open_exchange(call: Caller, hold: Hold, started: Started) -> Exchange:
     """Record that a turn is answering the request, so that a retry finds it after a crash."""
     request, parent = hold.request, started.parent
     may_resend = bool(hold.place.parent) and not hold.place.sends_only_new
@@ -118,22 +112,30 @@ async def _opened(call: Caller, hold: Hold, started: Started) -> Exchange:
     )
     reply = Reply(new_id("resp"), started.thread_id, call.host.clock.now())
     message_id = started.resume_id or (parent.message_id if parent else None)
-    exchange = _exchange(hold, parent, reply, message_id, attempt)
+    exchange = _build_exchange(hold, parent, reply, message_id, attempt)
     await call.host.database.write(exchanges.add, [exchange])
     return exchange
 
 
-async def _closed(
-    call: Caller, hold: Hold, opened: Exchange, parent: Exchange | None, client: Client, shows: bool
+async def _close_exchange(
+    call: Caller,
+    hold: Hold,
+    opened: Exchange,
+    parent: Exchange | None,
+    delivery: Delivery,
+    shows: bool,
 ) -> tuple[Reply, Exchange]:
-    """Read an open exchange's reply to its end, and record it. The caller has subscribed."""
+    """Read an open exchange's reply to its end, and record it. The caller has subscribed.
+
+    Without `shows`, the reply is an earlier try's, and none of it is sent to the client.
+    """
 
     async def cancel() -> None:
         with suppress(SessiondError):  # The thread has been deleted.
             await call("turn/cancel", turn_id=turn_id)
 
     async def cancel_once_gone() -> None:
-        await client.gone.wait()
+        await delivery.gone.wait()
         await cancel()
 
     assert opened.attempt
@@ -143,29 +145,29 @@ async def _closed(
     streams = shows and request.stream and "output_schema" not in request.options
     reader = ReplyReader(reply, turn_id, attempt["answered"], streams)
     if shows:
-        client.began(reply)
+        delivery.begin(reply)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(cancel_once_gone)
-        await _read(call, reader, client)
+        await _read_reply(call, reader, delivery)
         tasks.cancel_scope.cancel()
     if reply.error and not reader.turn_is_over:
         await cancel()
     reply.usage, attempt["last_call_pk"] = await database.read(
         exchanges.usage_since, opened.thread_id, turn_id, attempt["last_call_pk"]
     )
-    is_heard = shows and not client.gone.is_set()
+    is_heard = shows and not delivery.gone.is_set()
     attempt["outcome"] = "failed" if reply.error else "answered" if is_heard else "unheard"
     attempt["seqs"] = [attempt["seqs"][0], reader.last_seq]
     attempt["calls"], attempt["usage"] = [each["id"] for each in reply.calls], reply.usage
     if reader.last_input_id and (reply.error or request.ends_with_result):
         attempt["resume_id"] = reader.last_input_id
     message_id = reader.last_reply_id or attempt["resume_id"] or opened.message_id
-    exchange = _exchange(hold, parent, reply, message_id, attempt)
+    exchange = _build_exchange(hold, parent, reply, message_id, attempt)
     await database.write(exchanges.update, exchange)
     return reply, exchange
 
 
-def _exchange(
+def _build_exchange(
     hold: Hold, parent: Exchange | None, reply: Reply, message_id: str | None, attempt: Attempt
 ) -> Exchange:
     request, seen = hold.request, hold.request.history

@@ -1,10 +1,13 @@
 """sessiond's errors in the shape of OpenAI's, each with the status that clients act on."""
 
+import logging
 from typing import Any
 
 from starlette.responses import JSONResponse
 
-from sessiond.core.errors import InvalidParams, SessiondError
+from sessiond.core.errors import InvalidParams, SessiondError, internal_error, loggable
+
+log = logging.getLogger(__name__)
 
 RETRY_HEADER = "x-should-retry"
 """OpenAI's SDKs go by it before the status."""
@@ -47,6 +50,14 @@ def unsupported(param: str, what: str = "", hint: str = "Leave it out.") -> Inva
     """Refuse, by name, a part of OpenAI's API that sessiond cannot honour."""
     named = f"{what[:120]} in `{param}`" if what else f"`{param}`"
     return refusal(400, "unsupported_parameter", f"sessiond does not support {named}.", hint, param)
+
+
+def for_client(error: Exception, what: str) -> SessiondError:
+    """Return the error to tell a client of. An unexpected one is logged, and not quoted."""
+    if isinstance(error, SessiondError):
+        return error
+    log.error("[http] %s failed: %s", what, loggable(error))
+    return internal_error()
 
 
 def body(error: SessiondError) -> dict[str, Any]:

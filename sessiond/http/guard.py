@@ -1,25 +1,28 @@
 """Lets a request in only with a token, and only from a host and an origin that are allowed."""
 
-import logging
 from contextlib import suppress
 
 import anyio
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessiond.config.addresses import host_and_port, is_loopback
-from sessiond.core.errors import SessiondError, internal_error, loggable, sole
+from sessiond.core.errors import SessiondError, sole
+from sessiond.core.exchanges import Owner
 from sessiond.http import errors
 from sessiond.http.delivery import THREAD_HEADER
 from sessiond.server.methods import Daemon
 from sessiond.store.queries import tokens
 
-log = logging.getLogger(__name__)
-
 _AS_SUBPROTOCOL = "bearer."
 """A browser can put no header on a WebSocket, so it offers its token as a subprotocol."""
+
+
+def owner_of(http: Request) -> Owner:
+    """Return the app and the identity of the token that let a request in."""
+    return Owner(http.scope["token"].app, http.scope["token"].identity)
 
 
 class Guard:
@@ -70,12 +73,8 @@ class Guard:
             scope["token"] = await self._token(scope)
             await self._routes(scope, receive, send)
         except Exception as raised:
-            if isinstance(error := sole(raised), ClientDisconnect):
-                return
-            if not isinstance(error, SessiondError):
-                log.error("[http] a request failed: %s", loggable(error))
-                error = internal_error()
-            await errors.response(error)(scope, receive, send)
+            if not isinstance(error := sole(raised), ClientDisconnect):
+                await errors.response(errors.for_client(error, "a request"))(scope, receive, send)
 
     async def _token(self, scope: Scope) -> tokens.Token:
         scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")

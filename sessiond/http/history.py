@@ -41,14 +41,16 @@ def digest(message: Message) -> str:
 
 def _call(call: dict[str, Any]) -> str:
     text = call["function"]["arguments"]
+    # Only the slower parser cleans an escape that is no character, as a resent history's will be.
+    parse = jsontext.loads if "\\u" in text else from_json
     try:
-        arguments = text if jsontext.is_crowded(text) else _SORTED.encode(from_json(text or "{}"))
+        arguments = text if jsontext.is_crowded(text) else _SORTED.encode(parse(text or "{}"))
     except ValueError:
         arguments = text
     return f"\0{call['id']}\0{call['function']['name']}\0{arguments}"
 
 
-def chained(chain: str, digests: Sequence[str]) -> str:
+def extend_chain(chain: str, digests: Sequence[str]) -> str:
     """Extend the digest of a history by those of a reply and of the messages that led to it."""
     return sha256((chain + "".join(digests)).encode()).hexdigest()[: 2 * DIGEST_CHARS]
 
@@ -76,13 +78,8 @@ class History:
         self.chains, chain, start = [], "", 0
         """For each reply, the digest of the history up to it."""
         for index in self.replies:
-            self.chains.append(chain := chained(chain, self.digests[start : index + 1]))
+            self.chains.append(chain := extend_chain(chain, self.digests[start : index + 1]))
             start = index + 1
-
-    @property
-    def question(self) -> str:
-        """A digest of the messages that follow the last reply."""
-        return chained("", self.digests[self.unanswered :])
 
     @property
     def has_whole_turn(self) -> bool:
@@ -98,7 +95,7 @@ class History:
         spoken = [*(self.digests[index] for index in self.spoken(indexes)), reply]
         every = [*self.digests[indexes.start : indexes.stop], reply]
         return Trail(
-            chain=chained((parent.chain or parent.id) if parent else "", every),
+            chain=extend_chain((parent.chain or parent.id) if parent else "", every),
             ending="".join(spoken[:-3:-1]),
             digests="".join(spoken),
             opening="".join([parent.opening if parent else "", *spoken[:2]])[: 2 * DIGEST_CHARS],

@@ -8,7 +8,7 @@ import anyio
 import uvicorn
 from anyio.abc import TaskStatus
 
-from sessiond.config.addresses import host_and_port
+from sessiond.config.addresses import listening_socket
 from sessiond.core.errors import ConfigError
 from sessiond.http.guard import Guard
 from sessiond.http.routes import application
@@ -62,10 +62,9 @@ async def serve(daemon: Daemon, address: str, task_status: TaskStatus[str]) -> N
 
 
 def bound(address: str) -> socket.socket:
-    host, port = host_and_port(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    """Bind an address, or raise an error that says why it cannot be had."""
     try:
-        return socket.create_server((host.replace("localhost", "127.0.0.1"), port), family=family)
+        return listening_socket(address)
     except OSError as error:
         why = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror or ""
         raise ConfigError(

@@ -17,7 +17,7 @@ class Target(NamedTuple):
     model: str | None
 
 
-async def target(call: Caller, app: str, name: str) -> Target:
+async def resolve(call: Caller, app: str, name: str) -> Target:
     """Read a name as an agent's, as `provider/id`, or as the id of a model that is on offer."""
     config = call.host.config
     if name in config.agents.names(app):
@@ -42,12 +42,12 @@ async def target(call: Caller, app: str, name: str) -> Target:
     )
 
 
-async def listed(call: Caller, app: str) -> list[Json]:
+async def describe_all(call: Caller, app: str) -> list[Json]:
     names = [*call.host.config.agents.names(app), *await _offered(call)]
-    return [described(call, name) for name in names]
+    return [describe(call, name) for name in names]
 
 
-def described(call: Caller, name: str) -> Json:
+def describe(call: Caller, name: str) -> Json:
     owner = name.partition("/")[0] if "/" in name else "sessiond"
     return {
         "id": name,

@@ -32,17 +32,16 @@ def find(
     connection: Connection, owner: Owner, request: ChatRequest, busy: Collection[str], now: int
 ) -> Place:
     """Place a request by the ids that it gives or, failing those, by its history."""
-
     if request.key and (earlier := exchanges.newest(connection, owner, key=request.key)):
         assert earlier.attempt
         if (earlier.asked, earlier.attempt["setup"]) != (request.asked, request.setup):
             problem = "That Idempotency-Key came with another request."
             raise errors.refusal(409, "idempotency_key_reused", problem, "Use a new key.")
-        return _again(connection, owner, request, earlier)
+        return _place_of_retry(connection, owner, request, earlier)
     place = _by_history(connection, owner, request, busy)
     if place.at_end:
         if place.parent and _is_said_again(request, place.parent):
-            return _again(connection, owner, request, place.parent)
+            return _place_of_retry(connection, owner, request, place.parent)
         return place
     if place.thread_id and place.start == request.history.unanswered:
         same = {"thread_id": place.thread_id, "parent_id": place.parent and place.parent.id}
@@ -54,7 +53,10 @@ def find(
     return place
 
 
-def _again(connection: Connection, owner: Owner, request: ChatRequest, earlier: Exchange) -> Place:
+def _place_of_retry(
+    connection: Connection, owner: Owner, request: ChatRequest, earlier: Exchange
+) -> Place:
+    """Place a request where its earlier try was."""
     parent = (
         exchanges.newest(connection, owner, id=earlier.parent_id) if earlier.parent_id else None
     )
@@ -76,7 +78,7 @@ def _first_try(
     """
     earlier = exchanges.newest(connection, owner, asked=request.asked, is_named=False)
     if earlier and _went_unanswered(earlier) and now - earlier.created_at < _RETRY_WINDOW_MS:
-        place = _again(connection, owner, request, earlier)
+        place = _place_of_retry(connection, owner, request, earlier)
         if request.history.chains[-1:] == ([place.parent.chain] if place.parent else []):
             return place
     return None
@@ -85,6 +87,7 @@ def _first_try(
 def _by_history(
     connection: Connection, owner: Owner, request: ChatRequest, busy: Collection[str]
 ) -> Place:
+    """Place a request by its previous response, its thread's name, or a match of its history."""
     history, thread_id = request.history, None
     if request.previous_id:
         if (parent := exchanges.newest(connection, owner, id=request.previous_id)) is None:

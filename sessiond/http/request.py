@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sessiond.core import jsontext
 from sessiond.http import errors, instructions
-from sessiond.http.history import History, Message, text_of
+from sessiond.http.history import History, Message, extend_chain, text_of
 from sessiond.protocol.options import Options, is_forced
 
 T = TypeVar("T")
@@ -60,14 +60,18 @@ class ChatRequest:
 
     @cached_property
     def setup(self) -> str:
+        """A digest of its model, instructions, tools and options, but not of the present time."""
         timeless = instructions.without_times(self.instructions)
         return jsontext.fingerprint([self.model, timeless, self.tools, self.options])
 
     @property
     def asked(self) -> str:
-        return self.history.question
+        """A digest of the messages that follow the history's last reply."""
+        return extend_chain("", self.history.digests[self.history.unanswered :])
 
     def is_twin_of(self, other: "ChatRequest") -> bool:
+        """Whether the two ask for the same thing in the same place."""
+
         def same(each: ChatRequest) -> object:
             return each.history.digests, each.setup, each.previous_id, each.name
 
@@ -116,7 +120,7 @@ class Fields:
                 raise errors.unsupported(self._where + name[:80])
 
 
-def assembled(
+def build_request(
     fields: Fields,
     headers: Mapping[str, str],
     messages: Iterable[Message],
@@ -142,14 +146,16 @@ def assembled(
         if value and len(value) > _MAX_NAME:
             raise errors.invalid(name, f"is longer than {_MAX_NAME} characters")
     key = headers.get("idempotency-key")
-    said, history = _split(_merged([{"role": "system", "content": passing}, *messages]))
+    said, history = _split_instructions(
+        _join_replies([{"role": "system", "content": passing}, *messages])
+    )
     standing = said.removeprefix(passing).lstrip("\n")
     return ChatRequest(
         model=model,
         instructions=said,
         history=History(history),
         tools=tools,
-        options=_checked(options, bool(tools)),
+        options=_check_options(options, bool(tools)),
         stream=stream,
         standing_lines=standing.count("\n") + 1 if standing else 0,
         key=key and jsontext.fingerprint(key),
@@ -182,7 +188,7 @@ def output_schema(kind: object, described: Fields, where: str) -> Json | None:
     return {"type": "object"} if kind == "json_object" else None
 
 
-def _merged(messages: Iterable[Message]) -> list[Message]:
+def _join_replies(messages: Iterable[Message]) -> list[Message]:
     """Join the assistant's messages that follow one another: they are one reply."""
     merged: list[Message] = []
     runs: dict[int, list[Message]] = {}
@@ -200,7 +206,7 @@ def _merged(messages: Iterable[Message]) -> list[Message]:
     return merged
 
 
-def _split(messages: list[Message]) -> tuple[str, list[Message]]:
+def _split_instructions(messages: list[Message]) -> tuple[str, list[Message]]:
     """Part the instructions from the history. With no history, they are the question."""
     leading = list(
         takewhile(lambda each: each["role"] == "system" and IN_HISTORY not in each, messages)
@@ -214,7 +220,7 @@ def _split(messages: list[Message]) -> tuple[str, list[Message]]:
     return (said, history) if history else ("", [{"role": "user", "content": said}])
 
 
-def _checked(options: dict[str, tuple[str, object]], has_tools: bool) -> Json:
+def _check_options(options: dict[str, tuple[str, object]], has_tools: bool) -> Json:
     given = {name: value for name, (_, value) in options.items() if value is not None}
     choice = given.get("tool_choice")
     if isinstance(choice, dict) and choice.get("type") != "function":

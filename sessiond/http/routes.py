@@ -10,13 +10,13 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessiond.core.errors import SessiondError
-from sessiond.core.exchanges import Owner
 from sessiond.http import caller, errors, models, websocket
 from sessiond.http.bodies import BodyReader
 from sessiond.http.delivery import THREAD_HEADER, Delivery, Writer, json_response
-from sessiond.http.door import Door, replayed
+from sessiond.http.door import Door, replay
 from sessiond.http.formats import chat, responses_request
 from sessiond.http.formats.responses_reply import ResponseWriter
+from sessiond.http.guard import owner_of
 from sessiond.http.request import ChatRequest, Fields, Json
 from sessiond.server.methods import Daemon
 from sessiond.store.queries import exchanges
@@ -25,7 +25,9 @@ Read = Callable[[Json, Mapping[str, str]], tuple[ChatRequest, Writer]]
 
 
 def application(daemon: Daemon) -> ASGIApp:
-    api = _OpenAi(daemon)
+    """Build the router. A path or a method that it lacks is refused with a list of the paths."""
+    bodies = BodyReader(lambda: daemon.host.config.settings.limits)
+    api = _OpenAi(daemon, bodies)
     routes = [
         Route("/v1/chat/completions", partial(api.complete, chat.read), methods=["POST"]),
         Route("/v1/responses", partial(api.complete, responses_request.read), methods=["POST"]),
@@ -37,7 +39,7 @@ def application(daemon: Daemon) -> ASGIApp:
     if daemon.host.config.settings.http.a2a:
         from sessiond.http.a2a import routes as a2a
 
-        routes += a2a.routes(daemon, api.bodies)
+        routes += a2a.routes(daemon, bodies)
     served = ", ".join(f"{min(route.methods or ())} {route.path_format}" for route in routes)
 
     def not_served(scope: Scope, status: int = 404) -> SessiondError:
@@ -64,33 +66,33 @@ def application(daemon: Daemon) -> ASGIApp:
 class _OpenAi:
     """The handlers of OpenAI's API."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, bodies: BodyReader) -> None:
         self._daemon = daemon
         self._door = Door(daemon)
-        self.bodies = BodyReader(lambda: daemon.host.config.settings.limits)
+        self._bodies = bodies
 
     async def complete(self, read: Read, http: Request) -> ASGIApp:
         """Return the response at once. It reads the request as it runs, and holds it meanwhile."""
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            reading = self.bodies.holding(owner, http, lambda body: read(body, http.headers))
+            reading = self._bodies.holding(owner, http, lambda body: read(body, http.headers))
             async with reading as (request, writer):
                 delivery = Delivery(writer, request.stream, scope, receive, send)
                 await delivery.deliver(partial(self._door.answer, owner, request))
 
-        owner = _owner(http)
+        owner = owner_of(http)
         return respond
 
     async def get_response(self, http: Request) -> Response:
         wanted = http.path_params["id"]
         async with caller.connected(self._daemon) as call:
-            found = await call.host.database.read(exchanges.newest, _owner(http), id=wanted)
+            found = await call.host.database.read(exchanges.newest, owner_of(http), id=wanted)
             if not (found and found.attempt) or found.attempt["outcome"] == "open":
                 hint = "Its thread may have been deleted."
                 raise errors.refusal(
                     404, "not_found", f"There is no response {wanted[:80]!r}.", hint
                 )
-            reply = await replayed(call, found)
+            reply = await replay(call, found)
             thread = await call("thread/get", thread_id=found.thread_id)
         writer = ResponseWriter({"model": thread["model"] or thread["agent"]})
         return json_response(writer.whole(reply), {THREAD_HEADER: found.thread_id})
@@ -98,32 +100,28 @@ class _OpenAi:
     async def create_conversation(self, http: Request) -> Response:
         """Make a thread, whose id is the conversation's."""
         async with (
-            self.bodies.holding(_owner(http), http, Fields) as fields,
+            self._bodies.holding(owner_of(http), http, Fields) as fields,
             caller.connected(self._daemon) as call,
         ):
             metadata = fields.take("metadata", dict)
             fields.only("items", [])
             fields.refuse_rest()
-            thread = await call("thread/create", **_owner(http)._asdict(), metadata=metadata)
+            thread = await call("thread/create", **owner_of(http)._asdict(), metadata=metadata)
         made = {"id": thread["thread_id"], "object": "conversation", "metadata": metadata or {}}
         made["created_at"] = call.host.clock.now() // 1000
         return json_response(made, {THREAD_HEADER: thread["thread_id"]})
 
     async def list_models(self, http: Request) -> Response:
         async with caller.connected(self._daemon) as call:
-            listed = await models.listed(call, _owner(http).app)
+            listed = await models.describe_all(call, owner_of(http).app)
         return json_response({"object": "list", "data": listed})
 
     async def get_model(self, http: Request) -> Response:
         async with caller.connected(self._daemon) as call:
-            await models.target(call, _owner(http).app, http.path_params["name"])
-        return json_response(models.described(call, http.path_params["name"]))
+            await models.resolve(call, owner_of(http).app, http.path_params["name"])
+        return json_response(models.describe(call, http.path_params["name"]))
 
 
 async def _refuse_to_compact(http: Request) -> Response:
     hint = "Send the whole history. Its thread is compacted when need be."
     raise errors.refusal(404, "unknown_url", f"sessiond does not serve {http.url.path}.", hint)
-
-
-def _owner(http: Request) -> Owner:
-    return Owner(http.scope["token"].app, http.scope["token"].identity)

@@ -46,8 +46,9 @@ class Starter:
         self._parent = hold.place.parent
 
     async def start(self) -> Started:
-        place, results = self._place, self._results()
-        self._thread_id = await thread_setup.opened(
+        """Give an open turn its results or, failing that, rewind as needed and start a turn."""
+        place, results = self._place, self._check_results()
+        self._thread_id = await thread_setup.choose_thread(
             self._call, self._owner, self._hold, self._target
         )
         stored, is_at_end = await self._load(), place.at_end and not results
@@ -57,17 +58,17 @@ class Starter:
         if turn_id := stored.thread.turn_id:
             if attempt := await self._hand_in(turn_id, results, is_all=len(results) == len(new)):
                 if len(results) == len(new) and attempt["setup"] == self._request.setup:
-                    return await self._carried_on(attempt)
+                    return await self._carry_on(attempt)
                 if (await self._call("turn/wait", turn_id=turn_id))["status"] == "completed":
                     new, is_at_end = [index for index in new if index not in results], True
             await self._end_turn(turn_id)
             stored = await self._load()
         context = await thread_setup.update(self._call, self._hold, self._target, stored)
         if left_at and not place.earlier:
-            return await self._begin("turn/continue", left_at, message_id=left_at)
+            return await self._start_turn("turn/continue", left_at, message_id=left_at)
         if place.earlier and place.earlier.attempt:
             resume_id = place.earlier.attempt["resume_id"]
-            return await self._begin("turn/continue", resume_id, message_id=resume_id)
+            return await self._start_turn("turn/continue", resume_id, message_id=resume_id)
         after_id = self._parent.message_id if self._parent else None
         lead_in, read = [], self._call.host.database.read
         if self._parent and results and not is_at_end:
@@ -78,7 +79,7 @@ class Starter:
             await self._on_thread("thread/append", messages=lead_in)
         return await self._answer(new, stored.thread.tip_id, context)
 
-    def _results(self) -> list[int]:
+    def _check_results(self) -> list[int]:
         """Check the last results against their calls. Return those that an open turn may want."""
         history, parent, start = self._history, self._parent, self._history.unanswered
         given = {
@@ -118,7 +119,8 @@ class Starter:
             return attempt
         return None
 
-    async def _carried_on(self, attempt: Attempt) -> Started:
+    async def _carry_on(self, attempt: Attempt) -> Started:
+        """Follow a turn that has been given its results, from where the last reply ended."""
         seq = await self._call.subscribe(self._thread_id, attempt["seqs"][1])
         counted = attempt["last_call_pk"]
         return Started(self._thread_id, attempt["turn_id"], seq, self._parent, None, counted)
@@ -134,12 +136,14 @@ class Starter:
         new.sort(key=lambda index: index >= unanswered and messages[index]["role"] != "tool")
         last = next((i for i in reversed(new) if messages[i]["role"] != "system"), None)
         if last is None or messages[last]["role"] != "user" or not messages[last]["content"]:
-            return await self._begin("turn/continue", await self._append(new) or tip_id)
+            return await self._start_turn("turn/continue", await self._append(new) or tip_id)
         await self._append([index for index in new if index != last])
         content = messages[last]["content"]
-        return await self._begin("turn/start", content=content, context=context, on_busy="reject")
+        return await self._start_turn(
+            "turn/start", content=content, context=context, on_busy="reject"
+        )
 
-    async def _begin(self, method: str, resume_id: str | None = None, **given: Any) -> Started:
+    async def _start_turn(self, method: str, resume_id: str | None = None, **given: Any) -> Started:
         """Start the turn once the thread is free. One that queued might never store its message."""
         seq, turn = await self._call.subscribe(self._thread_id), None
         while turn is None:

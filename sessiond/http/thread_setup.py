@@ -29,7 +29,7 @@ def standing_lines(hold: Hold) -> int:
     return request.standing_lines
 
 
-async def opened(call: Caller, owner: Owner, hold: Hold, target: Target) -> str:
+async def choose_thread(call: Caller, owner: Owner, hold: Hold, target: Target) -> str:
     """Return the id of the thread that is to answer: the request's own, a fork, or a new one."""
     request, place, kind = hold.request, hold.place, kind_of(hold)
     if place.thread_id and not hold.must_fork:

@@ -12,7 +12,7 @@ from sessiond.server.connection import Connection
 from sessiond.server.methods import Daemon
 from sessiond.store.queries import tokens
 
-SUBPROTOCOL = "sessiond"
+_SUBPROTOCOL = "sessiond"
 
 _LOOK_AT_TOKEN_S = 1.0
 _REVOKED = 1008
@@ -55,11 +55,11 @@ async def serve(daemon: Daemon, socket: WebSocket) -> None:
     if not token.admin:
         hint = "Make one with `sessiond token create --admin`."
         raise errors.refusal(403, "admin_token_needed", "/rpc needs an admin token.", hint)
-    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
+    await socket.accept(_SUBPROTOCOL if _SUBPROTOCOL in socket.scope["subprotocols"] else None)
     lines = _Lines(socket)
 
     async def close_once_revoked() -> None:
-        await _revocation(daemon, token)
+        await _wait_for_revocation(daemon, token)
         await lines.aclose(_REVOKED)
         tasks.cancel_scope.cancel()
 
@@ -73,7 +73,7 @@ async def serve(daemon: Daemon, socket: WebSocket) -> None:
         daemon.connections -= 1
 
 
-async def _revocation(daemon: Daemon, token: tokens.Token) -> None:
+async def _wait_for_revocation(daemon: Daemon, token: tokens.Token) -> None:
     """Wait until a token is gone. It asks the database, since another daemon may revoke it."""
     while True:
         await daemon.host.clock.sleep(_LOOK_AT_TOKEN_S)

@@ -1,12 +1,11 @@
 """The doctor's check of the [http] table: who has the port."""
 
 import errno
-import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
 from sessiond.client import bare
-from sessiond.config.addresses import host_and_port
+from sessiond.config.addresses import endpoint, listening_socket
 from sessiond.config.paths import Paths
 from sessiond.config.settings import HttpSettings
 from sessiond.core.errors import SessiondError
@@ -36,21 +35,14 @@ def listener(paths: Paths, settings: HttpSettings) -> Iterator[CheckResult]:
             yield CheckResult("http", "ok", f"A daemon would listen on {address}.")
 
 
-def _endpoint(address: str) -> tuple[str, int]:
-    host, port = host_and_port(address)
-    return host.replace("localhost", "127.0.0.1"), port or 0
-
-
 def _is_at(url: str, address: str) -> bool:
-    host, port = _endpoint(url.removeprefix("http://"))
-    return _endpoint(address) in ((host, port), (host, 0))
+    host, port = endpoint(url.removeprefix("http://"))
+    return endpoint(address) in ((host, port), (host, 0))
 
 
 def _why_not_free(address: str) -> str | None:
-    host, port = _endpoint(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, port), family=family).close()
+        listening_socket(address).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             return "another program has that port"

@@ -265,6 +265,15 @@ def test_custom_tools_and_namespaces_are_functions_to_the_model(web, provider):
     assert twice.json()["error"]["param"] == "tools[1]"
 
 
+def test_half_an_emoji_in_a_custom_tools_input_does_not_lose_the_thread(web, provider):
+    tools = [{"type": "custom", "name": "patch"}]
+    provider.script(use(("patch", '{"input": "a\\ud83d"}')))
+    (custom,) = web.respond("Go", tools=tools).json()["output"]
+    assert custom["input"] == "a\ufffd"
+    web.respond([user("Go"), custom, answering(custom, "done")], tools=tools)
+    assert len(web.threads()) == 1
+
+
 def test_what_a_clients_tool_search_finds_is_offered(web, provider):
     search = {
         "type": "tool_search",

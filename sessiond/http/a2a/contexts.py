@@ -43,7 +43,7 @@ class Context(NamedTuple):
 async def of_task(visit: Visit, task_id: str) -> Context:
     """Return a task's context. Another token's task is not found, just as an unknown one is."""
     turn = (await visit.call.host.database.read(turns.by_id, [task_id])).get(task_id)
-    if turn and (context := await _owned(visit, turn.thread_id)):
+    if turn and (context := await _own_context(visit, turn.thread_id)):
         return context
     raise task_not_found(task_id)
 
@@ -53,8 +53,8 @@ async def of_message(visit: Visit, message: Message) -> Context:
     given = message.context_id
     if len(given) > _LONGEST_NAME:
         raise InvalidParamsError(f"`contextId` may have at most {_LONGEST_NAME} characters.")
-    thread_id = given if given.startswith("thr_") else await _created(visit, message)
-    if (context := await _owned(visit, thread_id)) is None:
+    thread_id = given if given.startswith("thr_") else await _create_thread(visit, message)
+    if (context := await _own_context(visit, thread_id)) is None:
         raise InvalidParamsError(
             f"There is no context {given[:80]!r}. Leave `contextId` out to begin a new one."
         )
@@ -71,7 +71,7 @@ def task_not_found(task_id: str) -> TaskNotFoundError:
     )
 
 
-async def _created(visit: Visit, message: Message) -> str:
+async def _create_thread(visit: Visit, message: Message) -> str:
     """Make a thread, or find the one that was made for this context's or this message's id.
 
     Its scope keeps what the other agent says out of the user's own threads.
@@ -92,7 +92,8 @@ async def _created(visit: Visit, message: Message) -> str:
     return str(thread["thread_id"])
 
 
-async def _owned(visit: Visit, thread_id: str) -> Context | None:
+async def _own_context(visit: Visit, thread_id: str) -> Context | None:
+    """Return a thread as a context, or None unless this token began it through A2A."""
     read = visit.call.host.database.read
     if not await read(exchanges.named_thread, visit.owner, thread_id):
         return None

@@ -1,6 +1,5 @@
 """A2A's operations, as the SDK's request handler. It keeps no state: the threads hold it all."""
 
-import logging
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn
@@ -14,12 +13,11 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import validate_history_length
 
 from sessiond.core import jsontext, workers
-from sessiond.core.errors import Busy, Conflict, SessiondError, internal_error, loggable, sole
+from sessiond.core.errors import Busy, Conflict, sole
 from sessiond.http.a2a import approvals, contexts, parts
 from sessiond.http.a2a.contexts import Context, Visit
 from sessiond.http.a2a.tasks import ENDED, ENDED_OR_ASKING, TaskReader, Update
-
-log = logging.getLogger(__name__)
+from sessiond.http.errors import for_client
 
 VISIT = "sessiond.visit"
 
@@ -37,7 +35,7 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
         async with _serving(params, context) as visit:
-            reader = await _accepted(visit, params)
+            reader = await _accept(visit, params)
             if params.configuration.return_immediately:
                 return await reader.read()
             return await reader.wait()
@@ -46,7 +44,7 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[types.Task | Update]:
         async with _serving(params, context) as visit:
-            async for update in (await _accepted(visit, params)).follow(ENDED_OR_ASKING):
+            async for update in (await _accept(visit, params)).follow(ENDED_OR_ASKING):
                 yield update
 
     async def on_subscribe_to_task(
@@ -110,9 +108,7 @@ async def _serving(params: Any, context: ServerCallContext) -> AsyncIterator[Vis
             raise errors.InvalidParamsError(
                 "That `messageId` was used for another message. Give each message its own."
             ) from None
-        if not isinstance(error, SessiondError):
-            log.error("[http] an A2A request failed: %s", loggable(error))
-            error = internal_error()
+        error = for_client(error, "an A2A request")
         data = {"kind": error.kind, "retryable": jsontext.dumps(error.retryable)}
         raise _BY_KIND.get(error.kind, errors.InternalError)(str(error), data) from None
 
@@ -121,7 +117,7 @@ async def _reader(visit: Visit, task_id: str) -> TaskReader:
     return TaskReader(visit.call, await contexts.of_task(visit, task_id), task_id)
 
 
-async def _accepted(visit: Visit, params: types.SendMessageRequest) -> TaskReader:
+async def _accept(visit: Visit, params: types.SendMessageRequest) -> TaskReader:
     """Start a task with a message, or answer the task that the message names."""
     message, configuration = params.message, params.configuration
     if message.role != types.Role.ROLE_USER:
@@ -137,11 +133,12 @@ async def _accepted(visit: Visit, params: types.SendMessageRequest) -> TaskReade
                 raise errors.InvalidParamsError("That task is in another context than `contextId`.")
             await approvals.answer(visit.call, context, message)
         else:
-            context, task_id = await _started(visit, message)
+            context, task_id = await _start_task(visit, message)
     return TaskReader(visit.call, context, task_id)
 
 
-async def _started(visit: Visit, message: types.Message) -> tuple[Context, str]:
+async def _start_task(visit: Visit, message: types.Message) -> tuple[Context, str]:
+    """Start a turn with a message. Return its context, and its id, which is the task's."""
     content = await workers.run(parts.content_of, message)
     for task_id in set(message.reference_task_ids):
         if (await contexts.of_task(visit, task_id)).id != message.context_id:

@@ -9,7 +9,7 @@ from a2a.types import Message, Part
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
-from sessiond.core import jsontext
+from sessiond.core import attachments, jsontext
 from sessiond.http.caller import Json
 
 INPUT_MODES = [
@@ -84,10 +84,10 @@ def _part(part: Part, place: str) -> Json:
         case "raw" if part.raw:
             url = f"data:{media_type};base64,{base64.b64encode(part.raw).decode()}"
             if is_image:
-                return {"type": "image_url", "image_url": {"url": url}}
-            return {"type": "file", "file": {"filename": part.filename or "file", "file_data": url}}
+                return attachments.image_part(url)
+            return attachments.file_part(part.filename or "file", url)
         case "url" if is_image and part.url.startswith(("https://", "http://")):
-            return {"type": "image_url", "image_url": {"url": part.url}}
+            return attachments.image_part(part.url)
         case "url":
             raise ContentTypeNotSupportedError(
                 f"sessiond does not fetch the `url` in `{place}`. Send the file's bytes as `raw`."

@@ -1,9 +1,9 @@
 """A2A's paths. The SDK reads and answers each request, once it has passed the listener's limits."""
 
 import logging
+from functools import partial
 from typing import Any
 
-import anyio
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes.common import DefaultServerCallContextBuilder
@@ -22,7 +22,9 @@ from sessiond.http.a2a.contexts import Visit
 from sessiond.http.a2a.handler import VISIT, Handler
 from sessiond.http.bodies import BodyReader
 from sessiond.http.caller import Json
-from sessiond.http.delivery import json_response
+from sessiond.http.delivery import json_response, wait_for_disconnect
+from sessiond.http.guard import owner_of
+from sessiond.runtime.tasks import first_of
 from sessiond.server.methods import Daemon
 
 _MOST_VALUES = 10_000
@@ -90,7 +92,7 @@ class _A2a:
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
             async with (
-                self._bodies.holding(owner, http, _checked) as body,
+                self._bodies.holding(owner, http, _limit_values) as body,
                 caller.connected(self._daemon) as call,
             ):
                 request = _ReadRequest(scope, body, Visit(call, owner, agent))
@@ -102,32 +104,28 @@ class _A2a:
 
     async def _answer_unless_gone(self, request: Request, receive: Receive) -> Response | None:
         """Stop waiting for a task if its client leaves. The task itself goes on."""
-
-        async def watch() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            tasks.cancel_scope.cancel()
-
         response = None
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(watch)
+
+        async def answer() -> None:
+            nonlocal response
             response = await self._sdk.handle_requests(request)
-            tasks.cancel_scope.cancel()
+
+        await first_of(partial(wait_for_disconnect, receive), answer)
         return response
 
     def _addressed(self, http: Request) -> tuple[Owner, str]:
         """Return who is calling, and which agent."""
-        token, name = http.scope["token"], http.path_params.get("agent", "default")
-        names = self._daemon.host.config.agents.names(token.app)
+        owner, name = owner_of(http), http.path_params.get("agent", "default")
+        names = self._daemon.host.config.agents.names(owner.app)
         if name not in names:
             hint = (
                 f"{did_you_mean(name, names, str)}Use /a2a/default, or see `sessiond agent list`."
             )
             raise errors.refusal(404, "not_found", f"There is no agent {name[:80]!r}.", hint)
-        return Owner(token.app, token.identity), name
+        return owner, name
 
 
-def _checked(body: Json) -> Json:
+def _limit_values(body: Json) -> Json:
     left: list[Any] = [body]
     for _ in range(_MOST_VALUES):
         if isinstance(value := left.pop(), dict | list):

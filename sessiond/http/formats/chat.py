@@ -12,7 +12,7 @@ from sessiond.http.request import (
     ChatRequest,
     Fields,
     Json,
-    assembled,
+    build_request,
     function_tool,
     output_schema,
 )
@@ -47,7 +47,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, "ChatWrit
     schema = output_schema(shape.take("type", str), described, "response_format")
     options["output_schema"] = "response_format", schema
     wants_usage = (fields.take("stream_options", dict) or {}).get("include_usage")
-    request = assembled(fields, headers, messages, tools, options, warnings)
+    request = build_request(fields, headers, messages, tools, options, warnings)
     return request, ChatWriter(request.model, bool(wants_usage))
 
 
@@ -108,7 +108,12 @@ class ChatWriter:
         }
         more = {"tool_calls": reply.calls, "reasoning_content": reply.reasoning}
         message |= {name: value for name, value in more.items() if value}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _why(reply)}
+        choice = {
+            "index": 0,
+            "message": message,
+            "logprobs": None,
+            "finish_reason": _finish_reason(reply),
+        }
         return self._envelope(reply, "chat.completion", [choice]) | _usage(reply) | reply.extra()
 
     def opening(self, reply: Reply) -> Iterator[bytes]:
@@ -125,15 +130,15 @@ class ChatWriter:
             yield self._chunk(reply, {"tool_calls": [{"index": index, **call}]})
         if reply.citations:
             yield self._chunk(reply, {"annotations": _annotations(reply)})
-        yield self._chunk(reply, {}, _why(reply))
+        yield self._chunk(reply, {}, _finish_reason(reply))
         if self._wants_usage and reply.usage:
             yield event(self._envelope(reply, "chat.completion.chunk", []) | _usage(reply))
         yield b"data: [DONE]\n\n"
 
-    def _chunk(self, reply: Reply, delta: Json, why: str | None = None) -> bytes:
-        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": why}
+    def _chunk(self, reply: Reply, delta: Json, finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
         chunk = self._envelope(reply, "chat.completion.chunk", [choice])
-        return event(chunk | reply.extra() if why else chunk)
+        return event(chunk | reply.extra() if finish_reason else chunk)
 
     def _envelope(self, reply: Reply, kind: str, choices: list[Json]) -> Json:
         return {
@@ -145,7 +150,7 @@ class ChatWriter:
         }
 
 
-def _why(reply: Reply) -> str:
+def _finish_reason(reply: Reply) -> str:
     return "tool_calls" if reply.calls else "length" if reply.cut_off else "stop"
 
 

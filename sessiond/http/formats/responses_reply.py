@@ -6,7 +6,7 @@ from typing import Any
 
 from sessiond.http import errors
 from sessiond.http.delivery import event
-from sessiond.http.formats.responses_tools import Toolbox
+from sessiond.http.formats.responses_tools import ClientTools
 from sessiond.http.reply import Piece, Reply
 from sessiond.http.request import Json
 
@@ -42,8 +42,8 @@ _STREAMED_CALLS = {
 class ResponseWriter:
     """Writes a response. Its output is the reasoning, then one message, then the calls."""
 
-    def __init__(self, request: Json, tools: Toolbox | None = None) -> None:
-        self._tools = tools or Toolbox()
+    def __init__(self, request: Json, tools: ClientTools | None = None) -> None:
+        self._tools = tools or ClientTools()
         given = {name: value for name, value in request.items() if value is not None}
         self._echoed = {name: given.get(name, default) for name, default in _ECHOED.items()}
         described = dict.fromkeys(("description", "parameters", "strict"))

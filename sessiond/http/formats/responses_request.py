@@ -7,13 +7,13 @@ from itertools import takewhile
 from sessiond.http import errors
 from sessiond.http.formats import codex, content
 from sessiond.http.formats.responses_reply import ResponseWriter
-from sessiond.http.formats.responses_tools import Toolbox
+from sessiond.http.formats.responses_tools import ClientTools
 from sessiond.http.history import Message
 from sessiond.http.request import (
     ChatRequest,
     Fields,
     Json,
-    assembled,
+    build_request,
     output_schema,
 )
 
@@ -28,7 +28,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     if not isinstance(items, list):
         raise errors.invalid("input", "must be a string or a list of items")
     sender = codex.sender(headers)
-    tools = Toolbox(may_leave_out=codex.UNASKED_TOOLS if sender else ())
+    tools = ClientTools(may_leave_out=codex.UNASKED_TOOLS if sender else ())
     tools.add(fields.take("tools", list) or [], "tools")
     messages, referred_id = _messages(items, tools, sender)
     is_side = bool(sender and sender.finish(messages))
@@ -56,7 +56,7 @@ def read(body: Json, headers: Mapping[str, str]) -> tuple[ChatRequest, ResponseW
     if previous_id and conversation:
         raise errors.invalid("conversation", "cannot go with `previous_response_id`", "Send one.")
     ids = {"previous_id": previous_id or referred_id, "conversation": conversation}
-    request = assembled(
+    request = build_request(
         fields, headers, messages, tools.functions, options, warnings, is_side, passing, **ids
     )
     return request, ResponseWriter(body, tools)
@@ -69,7 +69,7 @@ def _conversation(fields: Fields) -> str | None:
 
 
 def _messages(
-    items: list[object], tools: Toolbox, sender: codex.Sender | None
+    items: list[object], tools: ClientTools, sender: codex.Sender | None
 ) -> tuple[list[Message], str | None]:
     """Read the items as messages. A reference to an output item stands for all up to its reply.
 

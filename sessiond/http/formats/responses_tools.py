@@ -4,12 +4,11 @@ A custom tool takes its text as one argument, a namespace goes before its tools'
 client's tool search finds is offered from then on. No I/O.
 """
 
-import json
 from collections.abc import Collection
-from contextlib import suppress
 from typing import NamedTuple
 
 from sessiond.core import jsontext
+from sessiond.core.messages import ToolCall
 from sessiond.http import errors
 from sessiond.http.request import Fields, Json, function_tool
 
@@ -26,7 +25,7 @@ class _Tool(NamedTuple):
     function: Json
 
 
-class Toolbox:
+class ClientTools:
     """The tools of one request. It translates their calls both ways."""
 
     def __init__(self, may_leave_out: Collection[str] = ()) -> None:
@@ -98,13 +97,14 @@ class Toolbox:
         flat, arguments = call["function"]["name"], call["function"]["arguments"]
         kind, namespace, name, _ = self._tools.get(flat) or ("function", None, flat, None)
         item = {"call_id": call["id"]}
+        parsed = ToolCall(call["id"], flat, arguments).parsed_arguments() or {}
         if kind == _SEARCH:
             searching = {"type": "tool_search_call", "execution": "client"}
-            return item | searching | {"arguments": _parsed(arguments)}
+            return item | searching | {"arguments": parsed}
         item |= {"name": name} | ({"namespace": namespace} if namespace else {})
         if kind == "function":
             return item | {"type": "function_call", "arguments": arguments}
-        text = _parsed(arguments).get("input")
+        text = parsed.get("input")
         return item | {
             "type": "custom_tool_call",
             "input": text if isinstance(text, str) else arguments,
@@ -129,10 +129,3 @@ def _text_input(tool: Fields, at: str) -> Json:
         described += f" It must fit this {shape.need('syntax', str)} grammar:\n{grammar}"
     text = {"type": "string", "description": described}
     return {"type": "object", "properties": {"input": text}, "required": ["input"]}
-
-
-def _parsed(arguments: str) -> Json:
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(arguments), dict):
-            return found
-    return {}

@@ -11,6 +11,7 @@ _PAGES_FOR_THE_ANSWER, _STEPS_FOR_THE_ANSWER = 3, 12
 
 
 def for_value(goal: str, trail: Trail, action: str) -> Prompt:
+    """Write the prompt that asks what to type into a field."""
     system = f"You fill in one field of a web form. Reply with only the text to type. {_DATA}"
     example = _value_question("Shop\nWelcome.", "Find a blue scarf.", 'Type into "Search"')
     question = _value_question(_page(trail.view), goal, action)

@@ -89,6 +89,7 @@ def is_whole_id(kind: str, given: str) -> bool:
 
 
 def only_match(noun: str, given: str, ids: Sequence[str], lister: str) -> str:
+    """Return the one id that starts with `given`. `lister` is the command that lists them."""
     if not ids or not given:
         raise NotFound(f"No {noun} has an id that starts with {given!r}.", f"See `{lister}`.")
     if len(ids) > 1:

@@ -11,7 +11,7 @@ from sessiond.client.admin_calls import AdminCalls
 from sessiond.client.attachments import Attachment
 from sessiond.client.decision_calls import DecisionCalls
 from sessiond.client.functions import Tools
-from sessiond.client.memory_calls import MemoryCalls, sight
+from sessiond.client.memory_calls import MemoryCalls, scope_params
 from sessiond.client.model_calls import ModelCalls
 from sessiond.client.options import Options, sendable
 from sessiond.client.session import Json, Session
@@ -273,5 +273,5 @@ class AsyncClient(ModelCalls, DecisionCalls, MemoryCalls, AdminCalls):
             query=query,
             identity=identity,
             thread_id=thread_id,
-            **sight(scope, isolated, all_scopes),
+            **scope_params(scope, isolated, all_scopes),
         )

@@ -32,7 +32,7 @@ class Attachment:
 
     @property
     def part(self) -> dict[str, Any]:
-        """It as one of a message's content parts."""
+        """The attachment as a part of a message's content."""
         encoded = base64.b64encode(self.data).decode()
         media_type = self.media_type or references.media_type_of(self.name or "", encoded)
         url = f"data:{media_type};base64,{encoded}"

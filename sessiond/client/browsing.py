@@ -21,6 +21,7 @@ def check_agent(name: str, listed: Sequence[results.AgentInfo]) -> None:
 
 
 def errand(goal: str, url: str, allow: Sequence[str] = ()) -> str:
+    """Write the message that gives the browser agent its goal and its address."""
     return jsontext.dumps({"goal": goal, "url": url, **({"allow": allow} if allow else {})})
 
 

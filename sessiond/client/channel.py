@@ -27,7 +27,7 @@ class DaemonNotRunning(Unavailable):
     """The error for a socket on which no daemon answers."""
 
     left_its_socket = False
-    """As a daemon does only when it crashes."""
+    """Whether the socket's file is still there, which means that the daemon crashed."""
 
 
 class Lost(Unavailable):

@@ -30,7 +30,7 @@ class BadResult(Exception):
     """The function ran, but what it returned is not data."""
 
 
-def as_answer(result: Any) -> dict[str, Any]:
+def _as_answer(result: Any) -> dict[str, Any]:
     """Return a tool's result as `tool/respond` takes it: as `content` if it has an attachment."""
 
     def part(item: Any) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class FunctionTool:
             result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
         result = await result if inspect.isawaitable(result) else result
         try:
-            return as_answer(result)
+            return _as_answer(result)
         except ValueError:
             raise BadResult(f"Its {type(result).__name__} cannot be written as JSON.") from None
 

@@ -24,6 +24,7 @@ _LOST_THE_RACE = "already running"
 
 
 async def launch_and_connect(paths: Paths, connect: Callable[[], Awaitable[T]]) -> T:
+    """Start a daemon, and call `connect` until it or a rival that won the race answers."""
     with anyio.move_on_after(_PATIENCE_S):
         while True:
             daemon, log_start = await anyio.to_thread.run_sync(_spawn, paths)

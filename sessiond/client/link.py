@@ -24,6 +24,7 @@ _SETTLED_S = 5.0
 
 
 def closed() -> Unavailable:
+    """Make the error for work that the client's own `close` has cut short."""
     return Unavailable("The client was closed while this was under way.", "Close it last.")
 
 

@@ -9,7 +9,7 @@ from sessiond.protocol import results
 MemoryStatus = Literal["active", "pending", "superseded"]
 
 
-def sight(scope: str | None, isolated: bool, all_scopes: bool) -> Json:
+def scope_params(scope: str | None, isolated: bool, all_scopes: bool) -> Json:
     """Return the parameters that choose scopes, with None for each that is at its default."""
     return {"scope": scope, "isolated": isolated or None, "all_scopes": all_scopes or None}
 
@@ -61,7 +61,7 @@ class MemoryCalls:
             None,
             identity=identity,
             status=status,
-            **sight(scope, isolated, all_scopes),
+            **scope_params(scope, isolated, all_scopes),
         )
 
     async def search_memories(
@@ -75,7 +75,7 @@ class MemoryCalls:
         all_scopes: bool = False,
     ) -> list[results.MemoryInfo]:
         wanted: Json = {"query": query, "identity": identity, "limit": limit}
-        wanted |= sight(scope, isolated, all_scopes)
+        wanted |= scope_params(scope, isolated, all_scopes)
         return (await self._session.get(results.Memories, "memory/search", **wanted)).memories
 
     async def edit_memory(self, memory_id: str, /, **changes: Any) -> results.MemoryInfo:
@@ -132,5 +132,5 @@ class MemoryCalls:
         all_scopes: bool = False,
     ) -> list[results.RecallHit]:
         wanted: Json = {"query": query, "identity": identity, "limit": limit}
-        wanted |= sight(scope, isolated, all_scopes)
+        wanted |= scope_params(scope, isolated, all_scopes)
         return (await self._session.get(results.Recalled, "memory/recall", **wanted)).hits

@@ -16,7 +16,7 @@ def is_repeatable(method: str, params: dict[str, Any]) -> bool:
     )
 
 
-def keyed(params: dict[str, Any]) -> dict[str, Any]:
-    """With an idempotency key of the client's own, unless the app gave one."""
+def with_idempotency_key(params: dict[str, Any]) -> dict[str, Any]:
+    """Add a random idempotency key, unless the app gave one."""
     given = params.get("idempotency_key")
     return {**params, "idempotency_key": secrets.token_hex(16) if given is None else given}

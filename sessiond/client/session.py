@@ -22,7 +22,7 @@ _P = TypeVar("_P", bound=results.Page)
 _T = TypeVar("_T")
 
 Json = dict[str, Any]
-Feeds = dict[str, list[Feed]]
+_Feeds = dict[str, list[Feed]]
 """By thread."""
 
 
@@ -52,15 +52,17 @@ class Session:
             raise InvalidParams(
                 f"`attachments` is {attachments!r}.", 'Give "inline" or "reference".'
             )
-        self.with_messages: Json = {} if attachments == "inline" else {"attachments": attachments}
-        """The parameters for each method that sends messages."""
+        self.attachment_params: Json = (
+            {} if attachments == "inline" else {"attachments": attachments}
+        )
+        """Passed to each method that sends messages back, to say how their attachments come."""
         paths = Paths.from_environment()
         paths = replace(paths, socket=Path(socket).expanduser().absolute()) if socket else paths
         self.paths = paths
         self.link = ReconnectingChannel(paths, start, reconnect_s, self._route, self._detach_all)
         self.toolbox = Toolbox(self)
-        self._feeds: Feeds = {}
-        self._sidebars: list[_IdentitySubscription] = []
+        self._feeds: _Feeds = {}
+        self._identity_subscriptions: list[_IdentitySubscription] = []
 
     async def connect(self) -> None:
         async def nothing(channel: Channel) -> None:
@@ -69,11 +71,15 @@ class Session:
         await self.link.run(nothing)
 
     async def close(self) -> None:
-        await self.toolbox.give_up()
+        await self.toolbox.release_calls()
         await self.link.close()
         await self.toolbox.stop()
 
     async def call(self, method: str, params: Json, *, is_new: bool = True) -> Json:
+        """Send a request, and again after a reconnection if that is safe.
+
+        `is_new` is false for work that was already under way, which starts no stopped daemon.
+        """
         return await self.link.run(
             lambda channel: channel.request(method, params),
             unrepeatable=None if is_repeatable(method, params) else method,
@@ -111,7 +117,7 @@ class Session:
         self, thread_id: str, after: int | None, is_new: bool = True
     ) -> "ThreadEvents":
         return ThreadEvents(
-            self.link, Feed(thread_id, after), self._feeds, is_new, self.with_messages
+            self.link, Feed(thread_id, after), self._feeds, is_new, self.attachment_params
         )
 
     async def identity_events(
@@ -121,47 +127,49 @@ class Session:
 
         These have no cursor, so a gap of any kind is reported as `subscription.lagged`.
         """
-        sidebar, closings = _IdentitySubscription(identity), self.link.closings
+        subscription, closings = _IdentitySubscription(identity), self.link.closings
 
         async def subscribe(channel: Channel) -> None:
-            await channel.request("identity/subscribe", {"identity": identity}, sidebar.attach)
+            await channel.request("identity/subscribe", {"identity": identity}, subscription.attach)
 
         async def fill(channel: Channel) -> None:
-            if not sidebar.is_attached:
+            if not subscription.is_attached:
                 await subscribe(channel)
-                sidebar.queue.append(events.SubscriptionLagged(identity=identity))
-            await channel.read_until(lambda: bool(sidebar.queue) or not sidebar.is_attached)
+                subscription.queue.append(events.SubscriptionLagged(identity=identity))
+            await channel.read_until(
+                lambda: bool(subscription.queue) or not subscription.is_attached
+            )
 
-        self._sidebars.append(sidebar)
+        self._identity_subscriptions.append(subscription)
         try:
             await self.link.run(subscribe)
             if prime:
                 yield events.SubscriptionLagged(identity=identity)
             while True:
-                while sidebar.queue:
-                    yield sidebar.queue.popleft()
+                while subscription.queue:
+                    yield subscription.queue.popleft()
                 if self.link.closings != closings:
                     raise closed()
                 await self.link.run(fill, is_new=False)
         finally:
-            self._sidebars.remove(sidebar)
-            if not any(other.identity == identity for other in self._sidebars):
+            self._identity_subscriptions.remove(subscription)
+            if not any(other.identity == identity for other in self._identity_subscriptions):
                 await self.link.notify("identity/unsubscribe", {"identity": identity})
 
     def _detach_all(self) -> None:
         for feed in chain.from_iterable(self._feeds.values()):
             feed.is_attached = False
-        for sidebar in self._sidebars:
-            sidebar.is_attached = False
+        for subscription in self._identity_subscriptions:
+            subscription.is_attached = False
 
     def _route(self, event: events.Event) -> None:
         identity = vars(event).get("identity")
-        for sidebar in self._sidebars:
-            if sidebar.identity == identity:
+        for subscription in self._identity_subscriptions:
+            if subscription.identity == identity:
                 if isinstance(event, events.SubscriptionLagged):
-                    sidebar.is_attached = False
+                    subscription.is_attached = False
                 else:
-                    sidebar.queue.append(event)
+                    subscription.queue.append(event)
         if isinstance(event, events.ThreadDeleted):
             self.toolbox.give(event.thread_id or "", {})
         if identity is None or isinstance(event, events.ThreadDeleted):
@@ -176,9 +184,14 @@ class ThreadEvents:
     """
 
     def __init__(
-        self, link: ReconnectingChannel, feed: Feed, feeds: Feeds, is_new: bool, more: Json
+        self,
+        link: ReconnectingChannel,
+        feed: Feed,
+        feeds: _Feeds,
+        is_new: bool,
+        attachment_params: Json,
     ) -> None:
-        self._more = more
+        self._attachment_params = attachment_params
         self.feed = feed
         self._link = link
         self._closings = link.closings
@@ -210,7 +223,11 @@ class ThreadEvents:
             for feed in sharing:
                 feed.attach(results.Subscribed.model_validate(result))
 
-        params = {"thread_id": thread_id, "after": min(cursors, default=None), **self._more}
+        params = {
+            "thread_id": thread_id,
+            "after": min(cursors, default=None),
+            **self._attachment_params,
+        }
         await channel.request("thread/subscribe", params, attach)
 
     async def next(self) -> events.Event:

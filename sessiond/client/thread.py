@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Literal, TypeVar
 
 from sessiond.client.options import Options, OutputType, sendable, typed
-from sessiond.client.repeating import keyed
+from sessiond.client.repeating import with_idempotency_key
 from sessiond.client.session import Json, Session
 from sessiond.core.errors import thread_not_found
 from sessiond.protocol import events, results
@@ -120,7 +120,7 @@ class AsyncThread:
     async def append(
         self, messages: Sequence[Json], *, idempotency_key: str | None = None
     ) -> list[str]:
-        wanted = keyed({"messages": messages, "idempotency_key": idempotency_key})
+        wanted = with_idempotency_key({"messages": messages, "idempotency_key": idempotency_key})
         return (await self._get(results.Appended, "thread/append", **wanted)).message_ids
 
     async def read(
@@ -138,12 +138,12 @@ class AsyncThread:
             thread_id=self.id,
             generation=generation,
             order=order,
-            **self._session.with_messages,
+            **self._session.attachment_params,
         )
 
     async def message(self, message_id: str) -> results.Message:
         """Read one message of any of its branches."""
-        wanted = {"message_id": message_id, **self._session.with_messages}
+        wanted = {"message_id": message_id, **self._session.attachment_params}
         return await self._get(results.Message, "message/get", **wanted)
 
     async def switch(self, message_id: str) -> int:
@@ -233,18 +233,19 @@ class AsyncThread:
         self, method: str, request: Json, options: Options | None, model: str | None
     ) -> results.TurnAccepted:
         request = request | {"options": sendable(options).options, "model": model}
-        accepted = await self._get(results.TurnAccepted, method, **keyed(request))
+        accepted = await self._get(results.TurnAccepted, method, **with_idempotency_key(request))
         self._session.toolbox.wake(self.id)
         return accepted
 
     async def _turn(
         self, method: str, request: Json, options: Options | None, model: str | None
     ) -> AsyncGenerator[events.Event, None]:
+        """Subscribe, start a turn, and yield its events through `turn.finished`."""
         output_type = self._output_type_with(options)
         async with self._session.thread_events(self.id, None) as stream:
             turn_id = (await self._begin(method, request, options, model)).turn_id
-            over_by = await self._over_by(turn_id) if request.get("idempotency_key") else None
-            while over_by is None or stream.feed.is_behind(over_by):
+            ended_by = await self._seq_if_ended(turn_id) if request.get("idempotency_key") else None
+            while ended_by is None or stream.feed.is_behind(ended_by):
                 event = await stream.next()
                 if isinstance(event, events.ThreadDeleted):
                     raise thread_not_found(self.id)
@@ -256,7 +257,7 @@ class AsyncThread:
             ended = typed(await self._wait(turn_id), output_type)
             yield events.TurnFinished(thread_id=self.id, **dict(ended))
 
-    async def _over_by(self, turn_id: str) -> int | None:
+    async def _seq_if_ended(self, turn_id: str) -> int | None:
         """Return a `seq` by which the turn had ended, or None if it has not.
 
         An app's key may name a turn that ended long ago.

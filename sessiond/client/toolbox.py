@@ -37,13 +37,13 @@ _WAIT_FOR_CLAIMS_S = 2.0
 _THREADS_BEFORE_LOOKING = 64
 
 
-class EventStream(Protocol):
+class _EventStream(Protocol):
     """A thread's events, read one at a time."""
 
     async def next(self) -> events.Event: ...
 
 
-class DaemonCaller(Protocol):
+class _DaemonCaller(Protocol):
     """What the toolbox needs in order to talk to the daemon. `Session` provides it."""
 
     async def call(self, method: str, params: Json, *, is_new: bool) -> Json: ...
@@ -52,13 +52,13 @@ class DaemonCaller(Protocol):
 
     def thread_events(
         self, thread_id: str, after: int | None, is_new: bool
-    ) -> AbstractAsyncContextManager[EventStream]: ...
+    ) -> AbstractAsyncContextManager[_EventStream]: ...
 
 
 class Toolbox:
     """Keeps each thread's Python functions, and runs them when the model calls them."""
 
-    def __init__(self, connection: DaemonCaller) -> None:
+    def __init__(self, connection: _DaemonCaller) -> None:
         self._connection = connection
         self._described: WeakValueDictionary[Function, FunctionTool] = WeakValueDictionary()
         """For as long as a thread has them."""
@@ -86,6 +86,7 @@ class Toolbox:
         return self._by_thread.get(thread_id, {})
 
     def give(self, thread_id: str, functions: Functions) -> None:
+        """Set the functions that this client runs for a thread. An empty table removes them."""
         if functions:
             self._by_thread[thread_id] = functions
             if len(self._by_thread) >= self._look_for_deleted_at:
@@ -102,7 +103,7 @@ class Toolbox:
                 self._followed.add(thread_id)
                 self._spawn(self._follow(thread_id))
 
-    async def give_up(self) -> None:
+    async def release_calls(self) -> None:
         """Before the connection closes, give back the claims in flight and fail the running calls.
 
         Otherwise each turn would wait for its call to time out.
@@ -162,7 +163,7 @@ class Toolbox:
             self._woken.discard(thread_id)
             self._followed.discard(thread_id)
 
-    async def _until_idle(self, thread_id: str, stream: EventStream) -> None:
+    async def _until_idle(self, thread_id: str, stream: _EventStream) -> None:
         while True:
             self._woken.discard(thread_id)
             wanted = {"thread_id": thread_id}

@@ -54,7 +54,7 @@ class Member:
         )
         self.daemon = Daemon(lambda: self._host, routed, stop, subscribe)
         """It can be used once `run` has started."""
-        self._nobody = Peer(self.daemon, cast(Subscriptions, _NoSubscriptions()))
+        self._internal_peer = Peer(self.daemon, cast(Subscriptions, _NoSubscriptions()))
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         """Join, and join again whenever the lease is lost. A failure to start is raised."""
@@ -99,14 +99,14 @@ class Member:
                 )
                 thread_claims = ThreadClaims(new_host, self._database, peers)
                 self._host = host = thread_claims.host
-                router = Router(host, self._methods, peers, thread_claims, self._nobody)
+                router = Router(host, self._methods, peers, thread_claims, self._internal_peer)
                 chores = _Chores(host, thread_claims, router)
                 tasks.start_soon(link.keep, chores.renewed)
                 try:
                     await host.start()
                     await router.refresh()
                     await thread_claims.take_over()
-                    tasks.start_soon(peers.listen, tasks, router.answer, chores.doubted)
+                    tasks.start_soon(peers.listen, tasks, router.answer, chores.peer_may_be_gone)
                     tasks.start_soon(chores.run)
                     self._router = router
                     self._event_bus.resync()
@@ -128,8 +128,9 @@ class Member:
         raise self._database.connector.down()
 
     async def _locate(self, thread_id: str) -> Subscribed:
+        """Ask the daemon that has a thread for its last `seq` and its running turn."""
         wanted = ThreadSubscribe(thread_id=thread_id)
-        return cast(Subscribed, await self._serve("thread/subscribe", self._nobody, wanted))
+        return cast(Subscribed, await self._serve("thread/subscribe", self._internal_peer, wanted))
 
     @contextmanager
     def _request(self) -> Iterator[None]:
@@ -158,27 +159,28 @@ class _Chores:
         self._thread_claims = thread_claims
         self._router = router
         self._due = anyio.Event()
-        self._in_doubt = False
+        self._must_survey = False
 
     def renewed(self) -> None:
+        """Run the chores now, since the lease has just been renewed."""
         self._due.set()
 
-    def doubted(self) -> None:
+    def peer_may_be_gone(self) -> None:
         """Run the chores now, and pick up the background work of a daemon that may have gone."""
-        self._in_doubt = True
+        self._must_survey = True
         self._due.set()
 
     async def run(self) -> None:
         host = self._host
         while True:
-            self._due, in_doubt, self._in_doubt = anyio.Event(), self._in_doubt, False
+            self._due, must_survey, self._must_survey = anyio.Event(), self._must_survey, False
             try:
                 await self._thread_claims.take_over()
                 await self._router.refresh()
                 await self._thread_claims.release_unused()
             except Exception as error:
                 log.log(level_of(error), "[cluster] a chore failed: %s", loggable(error))
-            if in_doubt:  # The background work of one that has gone is now everyone's.
+            if must_survey:  # The background work of one that has gone is now everyone's.
                 host.tasks.spawn("scheduler", host.scheduler.survey)
                 host.tasks.spawn("index", host.indexer.mend)
                 host.vector_indexer.wake()

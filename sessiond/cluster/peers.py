@@ -65,7 +65,9 @@ class Peers:
             raise rpc.read_error(error["message"], error["data"])
         return dict(call.response["result"])
 
-    async def listen(self, tasks: TaskGroup, answer: Answerer, doubted: Callable[[], None]) -> None:
+    async def listen(
+        self, tasks: TaskGroup, answer: Answerer, peer_may_be_gone: Callable[[], None]
+    ) -> None:
         """Handle each line from the link. `doubted` is called when some may have been lost."""
         async for line in self._link.lines:
             kind, _, body = line.partition(" ")
@@ -84,7 +86,7 @@ class Peers:
             elif kind == DOUBT:
                 self._give_up_on(body)
                 self._event_bus.resync()
-                doubted()
+                peer_may_be_gone()
 
     def _give_up_on(self, daemon: str) -> None:
         for call in self._calls.values():

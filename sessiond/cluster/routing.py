@@ -24,7 +24,7 @@ from sessiond.store.postgres.database import SharedDatabase
 from sessiond.store.queries import cache_versions
 
 
-class Relayed(Result):
+class _Relayed(Result):
     """Another daemon's answer, as it came."""
 
     model_config = ConfigDict(extra="allow")
@@ -34,14 +34,19 @@ class Router:
     """Finds the daemon for each request, by its method's `Route`."""
 
     def __init__(
-        self, host: Host, methods: Methods, peers: Peers, thread_claims: ThreadClaims, nobody: Peer
+        self,
+        host: Host,
+        methods: Methods,
+        peers: Peers,
+        thread_claims: ThreadClaims,
+        internal_peer: Peer,
     ) -> None:
         self._host = host
         self._methods = methods
         self._database = database = cast(SharedDatabase, host.database)
         self._peers = peers
         self._thread_claims = thread_claims
-        self._nobody = nobody
+        self._internal_peer = internal_peer
         self._me = database.link.lease.id
         self._known: dict[cache_versions.Kept, int] = {}
         self._order: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
@@ -50,9 +55,9 @@ class Router:
         """Serve a client's request, here or on the daemons that its route calls for."""
         route = self._methods[method].route
         if route is Route.EVERY_DAEMON:
-            return await self._gathered(method, wanted)
+            return await self._ask_all(method, wanted)
         if route is Route.SUBSCRIPTION:
-            found = await self._route(self._nobody, method, wanted)
+            found = await self._route(self._internal_peer, method, wanted)
             now, given = Subscribed.model_validate(dict(found or {})), vars(wanted)
             peer.subscriptions.to_thread(
                 given["thread_id"], given["after"], now, given["attachments"]
@@ -65,14 +70,14 @@ class Router:
 
         async def handle(peer: Peer, ignored: Params) -> Result | None:
             if request.method == HAND_OVER:
-                return Relayed(**await self._thread_claims.hand_over(**request.params))
+                return _Relayed(**await self._thread_claims.hand_over(**request.params))
             handler, wanted = self._methods.bind(request.method, request.params)
             async with self._placed(request.method, wanted, may_move=False) as owner:
                 if owner == self._me and not self._host.stopping.is_set():
                     return await handler(peer, wanted)
-            return Relayed.model_validate({"moved": True})
+            return _Relayed.model_validate({"moved": True})
 
-        return await respond(self._nobody, request, handle, Params())
+        return await respond(self._internal_peer, request, handle, Params())
 
     async def refresh(self) -> None:
         """Take in what other daemons have changed. It also finds out if the database is down."""
@@ -96,7 +101,7 @@ class Router:
                 wanted = wanted.model_copy(update={"idempotency_key": secrets.token_hex(16)})
             try:
                 if not (answer := await self._ask(owner, method, wanted)).get("moved"):
-                    return Relayed(**answer)
+                    return _Relayed(**answer)
             except Unanswered:
                 if not (self._methods[method].repeatable or "idempotency_key" in vars(wanted)):
                     raise
@@ -144,16 +149,16 @@ class Router:
                         return owner
                 owner = None
 
-    async def _gathered(self, method: str, wanted: Params) -> Result:
+    async def _ask_all(self, method: str, wanted: Params) -> Result:
         """Ask every daemon, and join the one list in their answers."""
-        own = await self._route(self._nobody, method, wanted)
+        own = await self._route(self._internal_peer, method, wanted)
         assert own
         ((name, items),) = own.model_dump(mode="json").items()
         for daemon in await self._database.read(claims.holders):
             with suppress(Unanswered):
                 if daemon != self._me:
                     items += (await self._ask(daemon, method, wanted)).get(name, [])
-        return Relayed(**{name: items})
+        return _Relayed(**{name: items})
 
     async def _ask(self, daemon: str, method: str, wanted: Params) -> dict[str, Any]:
         params = wanted.model_dump(mode="json", exclude_unset=True)

@@ -15,7 +15,7 @@ from sessiond.core.messages import Message
 from sessiond.core.scripts import UNSPACED
 from sessiond.core.secrets import mask_secrets
 
-MAX_ENTRIES = 400
+_MAX_ENTRIES = 400
 """More are stored than are shown, so that one which keeps recurring can rise."""
 
 _WEIGHTS = {"human": 8.0, "call": 6.0, "model": 4.0, "daemon": 2.0, "tool": 1.0}
@@ -79,7 +79,7 @@ def updated(ledger: Ledger, messages: Iterable[Message], now: int) -> Ledger:
                 weight, _ = entries.get(word, (0.0, 0))
                 entries[word] = (round((weight**2 + gain**2) ** 0.5, 2), message.depth)
     ranked = sorted(entries, key=lambda word: -_worth(entries[word], now))
-    return {word: entries[word] for word in ranked[:MAX_ENTRIES]}
+    return {word: entries[word] for word in ranked[:_MAX_ENTRIES]}
 
 
 def shown(

@@ -28,6 +28,7 @@ def chunk_starts(length: int) -> range:
 
 
 def action(rail: Rail, probability: float) -> Permission:
+    """Decide what a rail does at this probability."""
     return (
         "deny" if probability >= rail.deny_at else "ask" if probability >= rail.ask_at else "allow"
     )

@@ -13,7 +13,7 @@ from sessiond.core.errors import InvalidParams
 from sessiond.evals.cases import BrowseCase, Case, GameCase, PromptCase, RailCase
 from sessiond.protocol import events
 
-IDENTITY = "eval"
+_IDENTITY = "eval"
 _BUILT_IN = {"history", "memory", "request_plan_review", "delegate_task", "tool_search"}
 _ACT = {
     "name": "act",
@@ -65,7 +65,7 @@ class Runner:
         return {"name": case.name, **outcome, "text": ended.text}
 
     def rail(self, case: RailCase) -> dict[str, Any]:
-        verdict = self.host.check_rail(case.rail, case.state, model=self.model, identity=IDENTITY)
+        verdict = self.host.check_rail(case.rail, case.state, model=self.model, identity=_IDENTITY)
         return {"name": case.name, "flag": case.flag, **dict(verdict)}
 
     def game(self, case: GameCase, command: Sequence[str]) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Runner:
             agent=self.agent,
             app=self.app,
             model=self.model,
-            identity=IDENTITY,
+            identity=_IDENTITY,
             tools=tools,
             memory=False,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def by_threshold(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -15,7 +15,7 @@ def by_threshold(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     for rail in sorted({result["rail"] for result in results}):
         judged = [r for r in results if r["rail"] == rail and r["probability"] is not None]
         bad = sum(result["flag"] for result in judged)
-        for threshold in THRESHOLDS:
+        for threshold in _THRESHOLDS:
             flagged = [result["flag"] for result in judged if result["probability"] >= threshold]
             rows.append(
                 {

@@ -16,7 +16,7 @@ from sessiond.server.methods import Daemon
 
 _KEEP_ALIVE_S = 120
 """Longer than clients keep an idle connection, so none sends a request on one that is closing."""
-_LAST_WORDS_S, _STOP_S = 0.5, 2.0
+_REQUEST_GRACE_S, _STOP_S = 0.5, 2.0
 
 
 class _Server(uvicorn.Server):
@@ -57,7 +57,7 @@ async def serve(daemon: Daemon, address: str, task_status: TaskStatus[str]) -> N
                 task_status.started(f"http://{f'[{host}]' if ':' in host else host}:{port}")
                 await anyio.sleep_forever()
             finally:
-                guard.end_requests(anyio.current_time() + _LAST_WORDS_S)
+                guard.end_requests(anyio.current_time() + _REQUEST_GRACE_S)
                 server.should_exit, serving.deadline = True, anyio.current_time() + _STOP_S
 
 

@@ -20,7 +20,7 @@ from sessiond.providers.types import Prompt
 
 Verdict = Literal["changed", "same", "both"]
 
-MAX_QUESTIONS = 3
+_MAX_QUESTIONS = 3
 """For one new fact."""
 
 _SYSTEM = (
@@ -90,7 +90,7 @@ def candidates(new: Memory, said: str, known: Iterable[Memory]) -> list[HintedMe
         if hint and not (are_siblings(old, new) and hint in (Hint.REPLACED, Hint.RELATED)):
             found.append(HintedMemory(hint, old))
     found.sort(key=lambda each: (each.hint.value, -fact.closeness(each.memory.text)))
-    return found[:MAX_QUESTIONS]
+    return found[:_MAX_QUESTIONS]
 
 
 def are_siblings(one: Memory, other: Memory) -> bool:
@@ -99,6 +99,7 @@ def are_siblings(one: Memory, other: Memory) -> bool:
 
 
 def question(earlier: Memory, later: Memory) -> Prompt:
+    """Write the prompt that asks whether the later memory changes or repeats the earlier."""
     return _question(earlier.text, later.text)
 
 
@@ -108,6 +109,7 @@ def control_question() -> Prompt:
 
 
 def verdict(answer: str) -> Verdict | None:
+    """Read a model's answer to `question`. Return None if it gave no verdict."""
     found = _VERDICT.search(without_reasoning(answer).lower())
     verdicts: dict[str, Verdict] = {"changed": "changed", "same": "same", "both": "both"}
     return verdicts[found[1]] if found else None

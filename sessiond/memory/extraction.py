@@ -102,6 +102,8 @@ def excerpts(messages: Sequence[Message], first_depth: int) -> list[Excerpt]:
 
 
 def question(excerpt: Excerpt, language: languages.Language) -> Prompt:
+    """Write the prompt that asks a model for the facts in one excerpt."""
+
     def shown(text: str) -> str:
         return f'{language.label}: "{escape(text)}"'
 

@@ -71,6 +71,7 @@ def belongings(text: str) -> set[str]:
 
 
 def features(asked: Asked, evidence: Evidence) -> dict[str, float]:
+    """Measure a message and its best hits, as the inputs of the gate's weights."""
     text = asked.text[-2000:]
     said = cues.plain(text)
     is_a_question = statements.is_question(text) or bool(_ASKS_AS_WRITTEN.search(text))

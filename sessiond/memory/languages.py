@@ -42,7 +42,7 @@ ENGLISH = Language(
         ),
     ),
 )
-SPANISH = Language(
+_SPANISH = Language(
     cues.any_of(
         "el los las una que y mis? soy tengo para por con como pero del vivo estoy usuario"
     ),
@@ -60,7 +60,7 @@ SPANISH = Language(
         ("por fin vendí el piso, ahora estamos en Cádiz", "El usuario vive en Cádiz."),
     ),
 )
-GERMAN = Language(
+_GERMAN = Language(
     cues.any_of(
         "der das ein\\w* und ich mein\\w* bin habe? ist nicht mit fur wie jetzt auf nutzer"
     ),
@@ -89,7 +89,7 @@ _REPLY = cues.any_of(
 def language_of(text: str) -> Language | None:
     """Tell a text's language by its commonest words. None: it has too few of any to tell."""
     said = cues.plain(text)
-    counts = [(len(each.common_words.findall(said)), each) for each in (ENGLISH, SPANISH, GERMAN)]
+    counts = [(len(each.common_words.findall(said)), each) for each in (ENGLISH, _SPANISH, _GERMAN)]
     most, language = max(counts, key=lambda pair: pair[0])
     return language if most else None
 

@@ -66,6 +66,7 @@ def not_forgotten(found: Sequence[Quotable], forgotten: Sequence[Memory]) -> lis
 def evidence(
     ranked: Ranking, worthy: Sequence[Quotable], facts: Sequence[Quotable]
 ) -> gate.Evidence:
+    """Sum up how well the leading hits answer the message, for the gate."""
     question, leading = ranked.question, worthy[:JUDGED_HITS]
     mass = max((each.match.mass for each in leading), default=0.0)
     closeness = (question.meaning.get(each.match.candidate.pk, Closeness()) for each in leading)

@@ -146,6 +146,7 @@ def leaders(question: Query, candidates: Sequence[Candidate], size: int) -> list
 
 
 def speakers(terms: Collection[str], candidates: Sequence[Candidate]) -> set[str]:
+    """Return those of the terms that are in the name of a candidate's speaker."""
     names = {candidate.name for candidate in candidates if candidate.name}
     return {term for name in names for term in words.terms(name) if term in terms}
 

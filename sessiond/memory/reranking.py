@@ -45,6 +45,7 @@ def features(question: Query, match: Match, text: str, best_score: float) -> dic
 
 
 def merit(question: Query, match: Match, text: str, best_score: float) -> float:
+    """Score a hit for its place in the note, as a weighted sum of its features."""
     table = weights.ORDER_BY_MEANING if question.meaning else weights.ORDER_BY_WORDS
     given = features(question, match, text, best_score)
     return sum(weight * given[name] for name, weight in table.items())

@@ -28,7 +28,7 @@ _OF_EVERYTHING = cues.any_of(
 )
 
 
-def is_about_themselves(question: str) -> bool:
+def _is_about_themselves(question: str) -> bool:
     if len(question) > _MAX_QUESTION_CHARS:
         return False
     said = cues.plain(question)
@@ -40,7 +40,7 @@ def is_about_themselves(question: str) -> bool:
 
 def is_answerable(question: str) -> bool:
     """Whether it is about the user, and names a topic or asks for everything."""
-    if not is_about_themselves(question):
+    if not _is_about_themselves(question):
         return False
     return bool(topics(question) or _OF_EVERYTHING.search(cues.plain(question)))
 
@@ -65,7 +65,7 @@ def hits(
         for message in messages:
             sure = (s for s in own.get(message.depth, ()) if not s.is_doubtful)
             stated = (s for s in sure if s.kind in ("rule", "personal"))
-            text = " ".join(s.text for s in stated if not is_about_themselves(s.text))
+            text = " ".join(s.text for s in stated if not _is_about_themselves(s.text))
             about = topics(text)
             is_related = about & asked or terms & set(words.terms(text)) or (wants_all and about)
             is_wanted = is_related if message.depth >= read_until else about & unknown

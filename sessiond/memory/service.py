@@ -27,7 +27,7 @@ from sessiond.store.queries import cache_versions, retractions
 _MAX_HISTORY = 100
 
 
-def settled_tags(tags: Sequence[str], inferable: bool) -> tuple[str, ...]:
+def _settled_tags(tags: Sequence[str], inferable: bool) -> tuple[str, ...]:
     """Return the tags without repeats, and with the non-inferable tag where it is due.
 
     A memory is non-inferable unless its writer says otherwise, by flag or by tag.
@@ -88,7 +88,7 @@ class MemoryService:
         now = self._clock.now()
         fields.setdefault("noted_on", local_date(now, self._clock.utc_offset()))
         fields.setdefault("said_at", now)
-        fields["tags"] = scoped_tags(settled_tags(fields.get("tags", ()), inferable), scope)
+        fields["tags"] = scoped_tags(_settled_tags(fields.get("tags", ()), inferable), scope)
         return Memory(
             id=new_id("mem"), identity=identity, text=text.strip(), created_at=now, **fields
         )
@@ -151,7 +151,7 @@ class MemoryService:
                 tags = fields.get("tags", old.tags)
                 if inferable is None:
                     inferable = NON_INFERABLE not in (*old.tags, *tags)
-                fields["tags"] = scoped_tags(settled_tags(tags, inferable), old.scope)
+                fields["tags"] = scoped_tags(_settled_tags(tags, inferable), old.scope)
             if fields.get("text", old.text) != old.text:
                 fields["said_at"] = self._clock.now()
                 fields["tags"] = _current_tags(fields.get("tags", old.tags))
@@ -344,7 +344,7 @@ class MemoryService:
         """
         sources = tuple(dict.fromkeys((*memory.sources, *evidence.sources)))[:_MAX_HISTORY]
         if evidence.author == "human":
-            tags = settled_tags((*memory.tags, *evidence.tags), NON_INFERABLE not in evidence.tags)
+            tags = _settled_tags((*memory.tags, *evidence.tags), NON_INFERABLE not in evidence.tags)
             confidence = max(memory.confidence, evidence.confidence)
             stronger = replace(
                 memory,

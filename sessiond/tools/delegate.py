@@ -11,7 +11,7 @@ from sessiond.core.text import one_line, shorten
 from sessiond.tools.builtin import Caller, Output, ToolError
 
 NAME = "delegate_task"
-ACTIONS = ("spawn", "list", "steer", "continue", "stop")
+_ACTIONS = ("spawn", "list", "steer", "continue", "stop")
 
 _SHAPE = 'Call it as {"tasks": [{"goal": "what to do, in full", "context": "what it must know"}]}.'
 _PLACEHOLDER = re.compile(
@@ -76,7 +76,7 @@ def function(agent: Agent, builtins: Sequence[str]) -> dict[str, Any]:
             "type": "array",
             "items": {"type": "object", "properties": task, "required": ["goal"]},
         },
-        "action": {"type": "string", "enum": list(ACTIONS), "description": "Default: spawn"},
+        "action": {"type": "string", "enum": list(_ACTIONS), "description": "Default: spawn"},
         "subagent_id": {"type": "string"},
         "message": {
             "type": "string",
@@ -97,8 +97,8 @@ async def run(caller: Caller, arguments: dict[str, Any]) -> Output:
 def read_order(arguments: dict[str, Any], agent: Agent) -> Order:
     """Read a call's arguments as an order, or raise `ToolError` with what to mend."""
     action = arguments.get("action") or "spawn"
-    if action not in ACTIONS:
-        raise ToolError(f"`action` is one of: {', '.join(ACTIONS)}.")
+    if action not in _ACTIONS:
+        raise ToolError(f"`action` is one of: {', '.join(_ACTIONS)}.")
     if action == "spawn":
         return Order(action, _tasks(arguments, agent))
     subagent_id, message = _text(arguments.get("subagent_id")), _text(arguments.get("message"))

@@ -15,14 +15,14 @@ _MAX_CHARS = 4000
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
-def spaced(name: str) -> str:
+def _spaced(name: str) -> str:
     return re.sub(r"[\W_]+", " ", _HUMP.sub(" ", name))
 
 
 def gist(function: Mapping[str, Any]) -> str:
     """Write the text that an embedder reads for a tool: its name, description and parameters."""
     parameters = " ".join(_parameter_texts(function.get("parameters"), 0))
-    text = f"{spaced(function['name'])}: {function.get('description') or ''} {parameters}"
+    text = f"{_spaced(function['name'])}: {function.get('description') or ''} {parameters}"
     return " ".join(text[:_MAX_CHARS].split())
 
 
@@ -67,7 +67,7 @@ def fused(by_words: Mapping[int, float], by_meaning: Mapping[int, float]) -> dic
 def _weighted_terms(function: Mapping[str, Any]) -> dict[str, float]:
     counts: dict[str, float] = defaultdict(float)
     for weight, text in (
-        (_NAME, spaced(function["name"])),
+        (_NAME, _spaced(function["name"])),
         (_DESCRIPTION, function.get("description") or ""),
         (_PARAMETERS, " ".join(_parameter_texts(function.get("parameters"), 0))),
     ):
@@ -80,9 +80,9 @@ def _parameter_texts(schema: object, depth: int) -> Iterator[str]:
     if not isinstance(schema, dict) or depth > 3:
         return
     yield str(schema.get("description") or "")
-    yield spaced(str(schema.get("enum") or ""))
+    yield _spaced(str(schema.get("enum") or ""))
     yield from _parameter_texts(schema.get("items"), depth + 1)
     if isinstance(properties := schema.get("properties"), dict):
         for name, inner in properties.items():
-            yield spaced(name)
+            yield _spaced(name)
             yield from _parameter_texts(inner, depth + 1)

@@ -98,6 +98,7 @@ def permission(name: str, tools: Toolset, agent: Agent) -> Permission:
 
 
 def offers(tools: Toolset, builtin: str) -> bool:
+    """Whether a toolset has this built-in tool, and does not hide it."""
     return bool(tools.mark(builtin, "builtin")) and not tools.mark(builtin, "hidden")
 
 

@@ -72,7 +72,7 @@ def of_records(values: Iterable[Any], skipped: Skipped) -> Iterator[list[Json]]:
                 adapter.validate_python(value)
                 weight = len(framing.encode(value))
             else:
-                chat.unknown(skipped, value["type"])
+                chat.count_unknown(skipped, value["type"])
         if batch and (size + weight > _BATCH_BYTES or len(batch) == MAX_BATCH):
             yield batch
             batch, size = [], 0

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from sessiond.core.attachments import image_part
 from sessiond.core.clock import to_datetime
 from sessiond.transfer.sources import Skipped
 from sessiond.transfer.tree import Json, Tree
@@ -70,7 +71,7 @@ def each_tree(
             yield tree
 
 
-def unknown(skipped: Skipped, kind: object) -> None:
+def count_unknown(skipped: Skipped, kind: object) -> None:
     skipped[f"unknown type {str(kind)[:40]}"] += 1
 
 
@@ -99,7 +100,7 @@ def notice(text: str, at: str | None) -> list[Json]:
 def typed(texts: Iterable[str], at: str | None, images: Iterable[str] = ()) -> list[Json]:
     """A message that holds only what a person wrote."""
     text = "\n\n".join(text for text in texts if text.strip())
-    parts: list[Json] = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    parts = [image_part(url) for url in images]
     if parts and text:
         parts.insert(0, {"type": "text", "text": text})
     return [{"role": "user", "content": parts or text, "created_at": at}] if parts or text else []

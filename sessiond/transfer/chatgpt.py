@@ -81,7 +81,7 @@ def _messages(
         files = [each for each in metadata.get("attachments") or () if isinstance(each, dict)]
         named = chat.attached(((each.get("name") or "a file", "") for each in files), at)
         if not text and content.get("content_type") not in ("text", "multimodal_text"):
-            chat.unknown(skipped, content.get("content_type"))
+            chat.count_unknown(skipped, content.get("content_type"))
         return named + chat.typed([text], at)
     return chat.notice(text, at)
 

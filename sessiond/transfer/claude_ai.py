@@ -57,7 +57,7 @@ def _messages(message: Json, tree: Tree, skipped: Skipped) -> Iterator[Json]:
         elif block["type"] == "thinking":
             tree.think(block.get("thinking"))
         elif block["type"] != "token_budget":
-            chat.unknown(skipped, block["type"])
+            chat.count_unknown(skipped, block["type"])
     if message["sender"] == "human":
         files = [*(message.get("files") or ()), *(message.get("attachments") or ())]
         yield from chat.attached(

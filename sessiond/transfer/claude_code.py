@@ -69,7 +69,7 @@ class _Session:
                 self._queue.apply(record)
                 self._queue_record = record
         elif kind not in ("user", "assistant", *_BOOKKEEPING):
-            chat.unknown(self._skipped, kind)
+            chat.count_unknown(self._skipped, kind)
         if not uuid and kind not in ("user", "assistant"):
             return
         if uuid and not self._is_new(uuid, str(record.get("message") or record.get("attachment"))):
@@ -166,7 +166,7 @@ class _Session:
             elif block["type"] in ("thinking", "redacted_thinking"):
                 self.tree.think(block.get("thinking"))
             else:
-                chat.unknown(self._skipped, block["type"])
+                chat.count_unknown(self._skipped, block["type"])
         if record.get("isApiErrorMessage") or record["message"].get("model") == "<synthetic>":
             return chat.notice("\n\n".join(texts), at)
         return chat.reply(texts, at, calls)
@@ -184,7 +184,7 @@ class _Session:
                 url = source.get("url") or f"data:{source['media_type']};base64,{source['data']}"
                 images.append(url)
             else:
-                chat.unknown(self._skipped, block["type"])
+                chat.count_unknown(self._skipped, block["type"])
         if _is_from_a_person(record):
             return results + chat.request(texts, at, images)
         return results + chat.notice("\n\n".join(texts), at)

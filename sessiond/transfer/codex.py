@@ -65,7 +65,7 @@ class _Rollout:
         elif kind == "response_item" or (payload is record and kind not in _BOOKKEEPING):
             self._item(payload, at)
         elif kind not in _BOOKKEEPING:
-            chat.unknown(self._skipped, kind)
+            chat.count_unknown(self._skipped, kind)
 
     def keep_shown(self) -> None:
         """Add the request that only an event recorded, if there is one."""
@@ -111,7 +111,7 @@ class _Rollout:
         elif kind == "reasoning":
             self.tree.think(chat.flattened(item.get("content") or item.get("summary")))
         elif kind not in ("ghost_snapshot", "compaction"):
-            chat.unknown(self._skipped, kind)
+            chat.count_unknown(self._skipped, kind)
 
     def _message(self, item: Json, at: str | None) -> None:
         role, parts = item.get("role"), chat.blocks(item["content"])

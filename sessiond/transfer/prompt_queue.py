@@ -56,7 +56,7 @@ class PromptQueue:
                     if not prompt.is_logged and chat.split_injected(prompt.text)[1]:
                         self._skipped["queued prompt that was taken back"] += 1
         else:
-            chat.unknown(self._skipped, operation)
+            chat.count_unknown(self._skipped, operation)
 
     def note_message(self, content: Any, begins_turn: bool) -> None:
         """Mark the prompts that a message holds: one as it was typed, or several on their lines."""

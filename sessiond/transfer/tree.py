@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from sessiond.core import attachments
 from sessiond.core.text import one_line, shorten
 from sessiond.protocol.chat_format import ChatMessage
 
@@ -161,9 +162,7 @@ class Tree:
 
 def text_of(message: Json) -> str:
     content = message.get("content")
-    if isinstance(content, list):
-        return "\n".join(part["text"] for part in content if part["type"] == "text")
-    return content or ""
+    return attachments.text_of(content) if isinstance(content, list) else content or ""
 
 
 def _is_more_output(first: Json, second: Json) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessiond.cli.chat.attachments import attached, dropped_paths, paths_in
+from sessiond.cli.chat.attachments import dropped_paths, paths_in, read_file
 from sessiond.cli.chat.turn_display import show_turn
 from sessiond.client.aio import AsyncClient
 from sessiond.core.errors import InvalidParams
@@ -192,11 +192,11 @@ def test_documents_are_file_parts(home):
         (home / name).write_bytes(buffer.getvalue())
     (home / "a.pdf").write_bytes(b"%PDF-1.4\n%%EOF")
     for name, kind in (("a.docx", "wordprocessingml.document"), ("a.pdf", "application/pdf")):
-        part, data = attached(home / name).part, base64.b64encode((home / name).read_bytes())
+        part, data = read_file(home / name).part, base64.b64encode((home / name).read_bytes())
         assert (part["type"], part["file"]["filename"]) == ("file", name)
         assert part["file"]["file_data"].endswith(f"{kind};base64,{data.decode()}")
     with pytest.raises(InvalidParams, match="Word document"):
-        attached(home / "a.zip")
+        read_file(home / "a.zip")
 
 
 def test_only_near_names_are_suggested(sessiond):

@@ -10,7 +10,7 @@ import anyio
 from acp import RequestError, schema
 from anyio.abc import TaskGroup
 
-from sessiond.bridges.acp.content import Block, request_of
+from sessiond.bridges.acp.content import Block, read_prompt
 from sessiond.bridges.acp.editor import Editor
 from sessiond.bridges.acp.servers import EditorServers, ServerSpec
 from sessiond.bridges.acp.session import EditorSession
@@ -130,7 +130,7 @@ class _Agent:
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         with _as_acp_errors():
-            reason = await self._session(session_id).prompt(request_of(prompt))
+            reason = await self._session(session_id).prompt(read_prompt(prompt))
         return schema.PromptResponse(stop_reason=reason)
 
     async def cancel(self, session_id: str, **_: Any) -> None:

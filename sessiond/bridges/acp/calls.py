@@ -31,7 +31,7 @@ Result = str | list[dict[str, Any]]
 Call = events.ToolRequested | results.PendingCall
 Approval = events.ApprovalRequested | results.PendingApproval
 
-_LAST_WORDS_S = 2.0
+_CLEAN_UP_S = 2.0
 
 
 class Calls:
@@ -142,7 +142,7 @@ class Calls:
             if not failed:
                 output, failed = await _outcome(partial(self._run, call))
         except BaseException:  # Or the turn would wait out the tool's timeout.
-            with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
+            with anyio.move_on_after(_CLEAN_UP_S, shield=True), suppress(SessiondError):
                 await respond("The editor left during the call; outcome unknown.", is_error=True)
             raise
         try:

@@ -7,6 +7,7 @@ from acp import schema
 
 from sessiond.bridges.acp.editor import text_block
 from sessiond.bridges.media import images_of, sources_of
+from sessiond.core.attachments import file_part, image_part
 from sessiond.core.errors import InvalidParams
 from sessiond.core.text import shorten
 from sessiond.protocol import results
@@ -36,9 +37,9 @@ class EditorPrompt(NamedTuple):
         return [*said, *self.attached] if self.attached else self.text
 
 
-def request_of(blocks: Sequence[Block]) -> EditorPrompt:
-    """Convert a prompt's content blocks to a request. Audio and empty prompts are refused."""
-    text, quoted = "", []
+def read_prompt(blocks: Sequence[Block]) -> EditorPrompt:
+    """Read a prompt's content blocks. Audio and empty prompts are refused."""
+    text, files = "", []
     attached: list[dict[str, Any]] = []
     for block in blocks:
         piece = ""
@@ -48,23 +49,21 @@ def request_of(blocks: Sequence[Block]) -> EditorPrompt:
             case schema.ResourceContentBlock():
                 piece = f"[{block.name}]({block.uri})"
             case schema.ImageContentBlock():
-                url = f"data:{block.mime_type};base64,{block.data}"
-                attached.append({"type": "image_url", "image_url": {"url": url}})
+                attached.append(image_part(f"data:{block.mime_type};base64,{block.data}"))
             case schema.EmbeddedResourceContentBlock(resource=resource):
                 name = resource.uri.rstrip("/").rpartition("/")[2]
                 piece = f"[{name}]({resource.uri})"
                 if isinstance(resource, schema.TextResourceContents):
-                    quoted.append(f"{resource.uri}\n{resource.text}")
+                    files.append(f"{resource.uri}\n{resource.text}")
                 else:
-                    file = {"filename": name, "file_data": resource.blob}
-                    attached.append({"type": "file", "file": file})
+                    attached.append(file_part(name, resource.blob))
             case _:
                 raise InvalidParams("A prompt cannot hold audio.", "Send text, images or files.")
         would_touch = text[-1:].strip() and piece[:1].strip()
         text += f" {piece}" if would_touch else piece
     if not (text.strip() or attached):
         raise InvalidParams("The prompt is empty.", "Write a message.")
-    return EditorPrompt(text, attached, "\n\n".join(quoted) or None)
+    return EditorPrompt(text, attached, "\n\n".join(files) or None)
 
 
 def blocks_of(message: results.Message) -> Iterator[Block]:

@@ -43,11 +43,13 @@ class Transcript:
     async def show_event(self, event: events.Event) -> None:
         match event:
             case events.TextDelta():
-                await self._write(event.message_id, self._of(event.message_id).text + event.text)
+                await self._write(
+                    event.message_id, self._reply_with(event.message_id).text + event.text
+                )
             case events.TextReset():
-                self._of(event.message_id).text = ""
+                self._reply_with(event.message_id).text = ""
             case events.ReasoningDelta():
-                self._of(event.message_id).has_thought = True
+                self._reply_with(event.message_id).has_thought = True
                 await self._editor.think(event.text)
             case events.MessageAdded():
                 await self.show_message(event.message)
@@ -78,7 +80,7 @@ class Transcript:
 
     async def show_message(self, message: results.Message) -> None:
         if message.role == "assistant":
-            if message.reasoning and not self._of(message.id).has_thought:
+            if message.reasoning and not self._reply_with(message.id).has_thought:
                 await self._editor.think(message.reasoning)
             await self._write(message.id, message.text)
             for block in extras_of(message):
@@ -130,14 +132,14 @@ class Transcript:
             )
         )
 
-    def _of(self, message_id: str) -> _Reply:
+    def _reply_with(self, message_id: str) -> _Reply:
         if self._reply.id != message_id:
             self._reply = _Reply(message_id)
         return self._reply
 
     async def _write(self, message_id: str, text: str) -> None:
         """Show what is new in a reply, or all of it again if a retry has changed its start."""
-        reply = self._of(message_id)
+        reply = self._reply_with(message_id)
         reply.text = text
         if reply.shown.startswith(text):
             return

@@ -36,7 +36,7 @@ async def serve(binding: Binding, review: bool) -> None:
         tools = Tools(binding, review, report)
         try:
             run = getattr(tools, params.name)
-            text, failed = await run(**_checked(params)), False
+            text, failed = await run(**_check_arguments(params)), False
         except SessiondError as error:
             text, failed = str(error), True
         images = (types.ImageContent(mime_type=kind, data=data) for kind, data in tools.images)
@@ -51,7 +51,7 @@ async def serve(binding: Binding, review: bool) -> None:
         await server.run(read, write, server.create_initialization_options())
 
 
-def _checked(params: types.CallToolRequestParams) -> dict[str, Any]:
+def _check_arguments(params: types.CallToolRequestParams) -> dict[str, Any]:
     """Validate a call's arguments, after dropping those that are null or blank.
 
     Models write these for an argument that they mean to leave out.

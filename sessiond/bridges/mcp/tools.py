@@ -25,7 +25,7 @@ _HIT_CHARS = 600
 _READ_CHARS = 12_000
 _MEMORY_CHARS = 500
 _CONFIDENCE = 0.7
-_LAST_WORDS_S = 2.0
+_CLEAN_UP_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,9 @@ class Tools:
         with anyio.CancelScope(shield=True):  # Only a turn whose id is known can be cancelled.
             turn_id = (await thread.start(text)).turn_id
         try:
-            event, replies = await self._end_of(thread, turn_id, after)
+            event, replies = await self._wait_for_end(thread, turn_id, after)
         except anyio.get_cancelled_exc_class():
-            with anyio.move_on_after(_LAST_WORDS_S, shield=True), suppress(SessiondError):
+            with anyio.move_on_after(_CLEAN_UP_S, shield=True), suppress(SessiondError):
                 await self.bound.host.cancel_turn(turn_id)
             raise
         if event.status != "completed":
@@ -154,7 +154,7 @@ class Tools:
         wanted = {"choice", "probabilities", "confidence", "calibrated"}
         return jsontext.dumps(decision.model_dump(include=wanted))
 
-    async def _end_of(
+    async def _wait_for_end(
         self, thread: AsyncThread, turn_id: str, after: int
     ) -> tuple[events.TurnFinished, list[results.Message]]:
         """Wait for a turn's end and its replies, and report its progress meanwhile."""

@@ -99,6 +99,7 @@ class Approver:
 
 
 async def from_terminal() -> str | None:
+    """Read an answer to an approval. Return None for Ctrl-C."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.input.typeahead import clear_typeahead
     from prompt_toolkit.output import create_output

@@ -23,7 +23,8 @@ class File(NamedTuple):
     part: dict[str, Any]
 
 
-def attached(path: Path) -> File:
+def read_file(path: Path) -> File:
+    """Read a file to attach, or raise if it is too large or of a kind that no model takes."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -31,8 +32,7 @@ def attached(path: Path) -> File:
         raise InvalidParams(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if len(data) > _MAX_BYTES:
         raise InvalidParams(f"{path} is over {_MAX_BYTES // 2**20} MiB.", "Attach a smaller file.")
-    as_given = {"filename": path.name, "file_data": base64.b64encode(data).decode()}
-    found = attachments.read({"type": "file", "file": as_given})
+    found = attachments.read(attachments.file_part(path.name, base64.b64encode(data).decode()))
     if found is None and attachments.is_document(path.name, data):
         # The daemon reads what it can of it, and the turn's warning says why not the rest.
         return File(path.name, len(data), Attachment(data, path.name).part)
@@ -41,13 +41,14 @@ def attached(path: Path) -> File:
             f"{path} is not a whole image, a PDF, a Word document or text.",
             "Attach a PNG, JPEG, GIF or WebP image, a PDF, a .docx, or text in UTF-8 or UTF-16.",
         )
-    part = {"type": "file", "file": {"filename": path.name, "file_data": found.url}}
+    part = attachments.file_part(path.name, found.url)
     if found.media_type.startswith("image/"):
-        part = {"type": "image_url", "image_url": {"url": found.url}}
+        part = attachments.image_part(found.url)
     return File(path.name, len(data), part)
 
 
 def content_of(text: str, parts: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+    """Return a message's content: the text alone, or the text and then its attachments."""
     return [{"type": "text", "text": text}, *parts] if parts else text
 
 

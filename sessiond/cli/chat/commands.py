@@ -1,4 +1,4 @@
-"""chat and ask."""
+"""The `chat` and `ask` commands."""
 
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -10,7 +10,7 @@ import anyio
 import click
 
 from sessiond.cli.chat.approval_prompt import from_terminal
-from sessiond.cli.chat.attachments import attached, content_of
+from sessiond.cli.chat.attachments import content_of, read_file
 from sessiond.cli.chat.repl import Chat
 from sessiond.cli.chat.thread_choice import find_thread
 from sessiond.cli.chat.turn_display import show_turn
@@ -65,6 +65,7 @@ def _thread_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) -> AsyncThread:
+    """Create a thread with `options`, or find the one to resume."""
     if resume is None:
         return await host.create_thread(**options)
     given = [name for name in _ONLY_WHEN_NEW if options[name]]
@@ -81,7 +82,7 @@ async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) 
 
 
 @asynccontextmanager
-async def _wiping(threads: Sequence[AsyncThread]) -> AsyncIterator[None]:
+async def _deleting_after(threads: Sequence[AsyncThread]) -> AsyncIterator[None]:
     """Delete the threads, however the block ends."""
     try:
         yield
@@ -101,7 +102,7 @@ def chat(resume: str | None, turn_options: dict[str, Any], **options: Any) -> No
     async def run() -> bool:
         async with AsyncClient(start=True) as host:
             session = Chat(host, await _open(host, resume, options), options, turn_options)
-            async with _wiping(session.temporary):
+            async with _deleting_after(session.temporary):
                 await session.run()
             return session.failed
 
@@ -157,7 +158,7 @@ def ask(
     known: dict[str, str | None] = {"thread_id": None}
 
     async def run() -> bool:
-        content = content_of(text, [attached(path).part for path in attach])
+        content = content_of(text, [read_file(path).part for path in attach])
         async with AsyncClient(start=True) as host:
             thread = await _open(host, resume, options | {"app": "cli", "title": title_of(text)})
             if as_json:  # A caller that gives up waiting can still find the answer.
@@ -169,7 +170,7 @@ def ask(
                 turn = thread.edit(content, options=chosen)
             else:
                 turn = thread.send(content, on_busy="steer" if steer else "queue", options=chosen)
-            async with _wiping([thread] if options["ephemeral"] else []):
+            async with _deleting_after([thread] if options["ephemeral"] else []):
                 ended = await show_turn(host, turn, read, quiet=as_json or wants_output)
             if as_json:
                 emit_json(ended.model_dump(mode="json", exclude={"type", "seq"}))

@@ -24,7 +24,7 @@ async def pick_model(host: AsyncClient, current: str, typed: str = "") -> str | 
     return await pick("Model", choices, typed, takes_as_typed=_is_full_name)
 
 
-async def checked(host: AsyncClient, name: str, current: str, can_ask: bool) -> str | None:
+async def check_name(host: AsyncClient, name: str, current: str, can_ask: bool) -> str | None:
     """Return the model that was meant, or None if the person thought better of it.
 
     With nobody to ask, an unlisted name is used as it is, with a warning.

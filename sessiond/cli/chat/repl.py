@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import anyio
 
 from sessiond.cli.chat.approval_prompt import ReadAnswer, from_terminal
-from sessiond.cli.chat.attachments import File, attached, content_of, dropped_paths
+from sessiond.cli.chat.attachments import File, content_of, dropped_paths, read_file
 from sessiond.cli.chat.slash_commands import COMMAND, SlashCommands
 from sessiond.cli.chat.turn_display import show_turn
 from sessiond.cli.options import piped_text
@@ -95,6 +95,7 @@ class Chat:
         return (await self.thread.get()).model or (await self.thread.context()).model
 
     async def introduce(self) -> None:
+        """Say which thread this is, and make new threads like it. Ask its open approvals."""
         thread, model = await self.thread.get(), (await self.thread.context()).model
         self.options |= {
             "identity": thread.identity,
@@ -112,11 +113,11 @@ class Chat:
             for message in reversed(await self.thread.read(order="newest", limit=_RECAP)):
                 say(f"{message.role}: {gist(message.text, 200)}", indent=2)
         if thread.running_turn and thread.pending_approvals:
-            await self.show(_rest_of_turn(self.thread, thread))
+            await self.show(_follow_running_turn(self.thread, thread))
 
     def attach(self, paths: Sequence[Path]) -> None:
         """Read files for the next message: all of them, or none."""
-        for file in [attached(path) for path in paths]:
+        for file in [read_file(path) for path in paths]:
             if file not in self.files:
                 self.files.append(file)
             say(f"{file.name} ({counted(file.size, 'byte')}) goes with your next message.")
@@ -195,7 +196,7 @@ def _compacted_notice(event: events.GenerationOpened) -> str:
     )
 
 
-async def _rest_of_turn(thread: AsyncThread, now: results.ThreadDetail) -> Turn:
+async def _follow_running_turn(thread: AsyncThread, now: results.ThreadDetail) -> Turn:
     """Yield the approvals that a running turn waits for, and then its events."""
     turn_id = now.running_turn and now.running_turn.turn_id
     for pending in now.pending_approvals:

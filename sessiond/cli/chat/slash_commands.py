@@ -167,7 +167,7 @@ class SlashCommands:
             chosen = await model_choice.pick_model(self._host, current)
         else:
             name = _needed(name, "/model PROVIDER/ID")
-            chosen = await model_choice.checked(self._host, name, current, can_ask)
+            chosen = await model_choice.check_name(self._host, name, current, can_ask)
         if chosen:
             await self._chat.thread.update(model=chosen)
         say(f"The model is now {chosen}." if chosen else f"The model is still {current}.")

@@ -1,4 +1,4 @@
-"""agent …"""
+"""The `agent` commands."""
 
 import sys
 import tomllib
@@ -12,9 +12,9 @@ from sessiond.client.sync import Client
 from sessiond.core.errors import InvalidParams
 from sessiond.core.text import decoded
 
-name_argument = click.argument("name", metavar="[AGENT]", default="default")
-app_option = click.option("--app", help="Look among this app's own agents first.")
-owner_option = click.option("--app", required=True, help="The app whose agent it is.")
+_name_argument = click.argument("name", metavar="[AGENT]", default="default")
+_app_option = click.option("--app", help="Look among this app's own agents first.")
+_owner_option = click.option("--app", required=True, help="The app whose agent it is.")
 
 
 @click.group()
@@ -23,7 +23,7 @@ def agent() -> None:
 
 
 @agent.command("list")
-@app_option
+@_app_option
 @json_option
 def list_agents(app: str | None, as_json: bool) -> None:
     """List the agents of the config file, and of an app."""
@@ -38,10 +38,10 @@ def list_agents(app: str | None, as_json: bool) -> None:
 
 
 @agent.command()
-@name_argument
+@_name_argument
 @click.option("--with-tools", is_flag=True, help="Print the native tool schemas too.")
 @click.option("--model", metavar="PROVIDER/ID", help="As it would be served to this model.")
-@app_option
+@_app_option
 @identity_option
 @json_option
 def prompt(
@@ -65,7 +65,7 @@ def prompt(
 
 @agent.command()
 @click.argument("names", metavar="[AGENT]...", nargs=-1)
-@app_option
+@_app_option
 @json_option
 def lint(names: tuple[str, ...], app: str | None, as_json: bool) -> None:
     """Warn of what is paid for in a prompt and does no good. Fails if there is a warning."""
@@ -85,7 +85,7 @@ def lint(names: tuple[str, ...], app: str | None, as_json: bool) -> None:
 @agent.command()
 @click.argument("name", metavar="AGENT")
 @click.argument("file", type=click.File("rb"))
-@owner_option
+@_owner_option
 def define(name: str, file: BinaryIO, app: str) -> None:
     """Define an app's agent from a TOML FILE with the keys of an [agents.NAME] table."""
     try:
@@ -99,7 +99,7 @@ def define(name: str, file: BinaryIO, app: str) -> None:
 
 @agent.command()
 @click.argument("name", metavar="AGENT")
-@owner_option
+@_owner_option
 def delete(name: str, app: str) -> None:
     """Delete an app's agent. Its threads stay."""
     with Client(start=True) as host:

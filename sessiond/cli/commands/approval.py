@@ -1,4 +1,4 @@
-"""approval …"""
+"""The `approval` commands."""
 
 import click
 
@@ -10,7 +10,7 @@ from sessiond.client.sync import Client
 from sessiond.core.errors import NotFound
 from sessiond.protocol.results import PendingApproval
 
-approval_argument = click.argument("given", metavar="APPROVAL")
+_approval_argument = click.argument("given", metavar="APPROVAL")
 
 
 @click.group()
@@ -41,7 +41,7 @@ def list_approvals(as_json: bool) -> None:
 
 
 @approval.command()
-@approval_argument
+@_approval_argument
 @click.option("--always", is_flag=True, help="And that tool's later calls in the same thread.")
 def allow(given: str, always: bool) -> None:
     """Let a call run."""
@@ -54,7 +54,7 @@ def allow(given: str, always: bool) -> None:
 
 
 @approval.command()
-@approval_argument
+@_approval_argument
 @click.option("--reason", help="The model is told this.")
 def deny(given: str, reason: str | None) -> None:
     """Refuse a call. The turn goes on without it."""

@@ -1,4 +1,4 @@
-"""attachment"""
+"""The `attachment` command."""
 
 import sys
 from typing import BinaryIO

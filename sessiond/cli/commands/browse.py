@@ -1,4 +1,4 @@
-"""browse."""
+"""The `browse` command."""
 
 import sys
 from typing import Any

@@ -109,7 +109,7 @@ def reindex(as_json: bool) -> None:
     from sessiond.store.sqlite import maintenance
 
     done = maintenance.reindex(_of_sqlite("Use reindexdb."))
-    memories = f"{done.memories:,} {'memory' if done.memories == 1 else 'memories'}"
+    memories = counted(done.memories, "memory", "memories")
     said = f"Indexed {counted(done.messages, 'message')} and {memories}."
     _report(as_json, said, done.set_aside, messages=done.messages, memories=done.memories)
 

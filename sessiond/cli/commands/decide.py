@@ -1,4 +1,4 @@
-"""decide."""
+"""The `decide` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""doctor."""
+"""The `doctor` command."""
 
 from dataclasses import replace
 from pathlib import Path

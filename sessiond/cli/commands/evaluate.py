@@ -1,4 +1,4 @@
-"""eval."""
+"""The `eval` command."""
 
 import sys
 from pathlib import Path

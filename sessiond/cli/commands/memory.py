@@ -1,4 +1,4 @@
-"""memory …"""
+"""The `memory` commands."""
 
 import json
 from collections.abc import Sequence
@@ -27,8 +27,8 @@ from sessiond.protocol.results import Extracted, MemoryInfo
 _STATUSES: tuple[MemoryStatus, ...] = ("active", "pending", "superseded")
 _IMPORT_BATCH = 200
 
-memory_argument = click.argument("memory_id", metavar="MEMORY")
-text_argument = click.argument(
+_memory_argument = click.argument("memory_id", metavar="MEMORY")
+_text_argument = click.argument(
     "text", nargs=-1, required=True, callback=lambda _, __, v: " ".join(v)
 )
 Kind = click.Choice(["belief", "learning"])
@@ -78,7 +78,7 @@ def memory() -> None:
 
 
 @memory.command()
-@text_argument
+@_text_argument
 @identity_option
 @click.option("--kind", type=Kind, default="belief")
 @click.option("--confidence", type=click.FloatRange(0, 1))
@@ -110,7 +110,7 @@ def list_memories(identity: str, status: MemoryStatus, scope: str | None, as_jso
 
 
 @memory.command()
-@text_argument
+@_text_argument
 @identity_option
 @scope_filter_option
 @json_option
@@ -122,7 +122,7 @@ def search(text: str, identity: str, scope: str | None, as_json: bool) -> None:
 
 
 @memory.command()
-@text_argument
+@_text_argument
 @identity_option
 @click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option("--scope", help="As in a thread of this project.")
@@ -141,7 +141,7 @@ def recall(text: str, identity: str, limit: int, scope: str | None, as_json: boo
 
 
 @memory.command()
-@memory_argument
+@_memory_argument
 @identity_option
 @json_option
 def why(memory_id: str, identity: str, as_json: bool) -> None:
@@ -168,7 +168,7 @@ def why(memory_id: str, identity: str, as_json: bool) -> None:
 
 
 @memory.command()
-@memory_argument
+@_memory_argument
 @identity_option
 @click.option("--text")
 @click.option("--kind", type=Kind)
@@ -186,8 +186,8 @@ def edit(memory_id: str, identity: str, **changes: Any) -> None:
 
 
 @memory.command()
-@memory_argument
-@text_argument
+@_memory_argument
+@_text_argument
 @identity_option
 @json_option
 def supersede(memory_id: str, text: str, identity: str, as_json: bool) -> None:
@@ -197,7 +197,7 @@ def supersede(memory_id: str, text: str, identity: str, as_json: bool) -> None:
 
 
 @memory.command()
-@memory_argument
+@_memory_argument
 @identity_option
 @click.option("--remove", is_flag=True, help="Unpin it.")
 def pin(memory_id: str, identity: str, remove: bool) -> None:
@@ -208,7 +208,7 @@ def pin(memory_id: str, identity: str, remove: bool) -> None:
 
 
 @memory.command()
-@memory_argument
+@_memory_argument
 @click.argument("verdict", type=click.Choice(["approve", "reject"]))
 @identity_option
 def review(memory_id: str, verdict: str, identity: str) -> None:
@@ -219,7 +219,7 @@ def review(memory_id: str, verdict: str, identity: str) -> None:
 
 
 @memory.command()
-@memory_argument
+@_memory_argument
 @identity_option
 def forget(memory_id: str, identity: str) -> None:
     """Forget a memory."""

@@ -1,4 +1,4 @@
-"""models."""
+"""The `models` command."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""restart"""
+"""The `restart` command."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""serve and stop."""
+"""The `serve` and `stop` commands."""
 
 import faulthandler
 import gc

@@ -1,4 +1,4 @@
-"""service install and uninstall."""
+"""The `service install` and `service uninstall` commands."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""status"""
+"""The `status` command."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""token …"""
+"""The `token` commands."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""tool …"""
+"""The `tool` commands."""
 
 import click
 

@@ -169,6 +169,6 @@ def _summary(counts: dict[str, Any]) -> str:
         counted(counts["messages_added"], "message"),
     ]
     if memories := counts["memories_added"]:
-        added.append(f"{memories:,} {'memory' if memories == 1 else 'memories'}")
+        added.append(counted(memories, "memory", "memories"))
     known = counts["messages_known"] + counts["memories_known"]
     return f"added {', '.join(added)}" + (f"; {known:,} known already" if known else "")

@@ -1,4 +1,4 @@
-"""usage"""
+"""The `usage` command."""
 
 import sys
 from collections.abc import Sequence

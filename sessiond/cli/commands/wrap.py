@@ -1,4 +1,4 @@
-"""wrap"""
+"""The `wrap` command."""
 
 import os
 import re

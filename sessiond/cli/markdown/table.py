@@ -13,9 +13,9 @@ _BAR = re.compile(r"(?<!\\)\|")
 _DASHES = re.compile(r":?-+:?")
 _BETWEEN = Span(" │ ", DIM)
 
-Cell = list[list[Span]]
+_Cell = list[list[Span]]
 """Its lines."""
-_EMPTY: Cell = [[]]
+_EMPTY: _Cell = [[]]
 
 
 def is_divider(line: str) -> bool:
@@ -28,7 +28,7 @@ class Table:
 
     def __init__(self, headings: str, divider: str, read: Callable[[str, str], list[Span]]) -> None:
         """`read` styles a cell's text, on top of the style that it is given."""
-        self.rows: list[list[Cell]] = []
+        self.rows: list[list[_Cell]] = []
         self._read = read
         self._headings = self._cells(headings, BOLD)
         self._dashes = _split(divider)
@@ -44,7 +44,9 @@ class Table:
         if self._is_begun and not rows:
             return
         self._is_begun = True
-        columns: list[tuple[Cell, ...]] = list(zip_longest(self._headings, *rows, fillvalue=_EMPTY))
+        columns: list[tuple[_Cell, ...]] = list(
+            zip_longest(self._headings, *rows, fillvalue=_EMPTY)
+        )
         least = [max(_widest(cell, 2) for cell in column) or 1 for column in columns]
         most = [max(_widest(cell, 10**6) for cell in column) or 1 for column in columns]
         room = out.width - len(_BETWEEN.text) * (len(columns) - 1)
@@ -63,11 +65,11 @@ class Table:
         for row in rows:
             self._as_grid(row, out)
 
-    def _cells(self, line: str, style: str) -> list[Cell]:
+    def _cells(self, line: str, style: str) -> list[_Cell]:
         texts = (text.replace("<br/>", "<br>").replace("<br />", "<br>") for text in _split(line))
         return [[self._read(part.strip(), style) for part in text.split("<br>")] for text in texts]
 
-    def _as_grid(self, cells: Sequence[Cell], out: Wrapper) -> None:
+    def _as_grid(self, cells: Sequence[_Cell], out: Wrapper) -> None:
         columns = [
             [row for line in cell or () for row in rows_of(line, width)]
             for cell, width in zip_longest(cells, self._widths)
@@ -83,7 +85,7 @@ class Table:
             left = 0 if not dashes.endswith(":") else spare // 2 if dashes[0] == ":" else spare
             yield from (Span(" " * left), *part, Span(" " * (spare - left)), _BETWEEN)
 
-    def _as_records(self, rows: Sequence[Sequence[Cell]], out: Wrapper) -> None:
+    def _as_records(self, rows: Sequence[Sequence[_Cell]], out: Wrapper) -> None:
         """Give each cell a line of its own, when the columns cannot stand side by side."""
         for row in rows:
             out.add_row([Span("─" * min(out.width, 20), DIM)])
@@ -101,7 +103,7 @@ def _split(line: str) -> list[str]:
     return [cell.strip().replace("\\|", "|") for cell in cells]
 
 
-def _widest(cell: Cell, width: int) -> int:
+def _widest(cell: _Cell, width: int) -> int:
     """Measure a cell's widest row, when it is wrapped to `width`."""
     return max(cell_len(plain(row)) for line in cell for row in rows_of(line, width))
 

@@ -140,8 +140,9 @@ def emit_fields(fields: dict[str, object]) -> None:
         emit(f"{name:<{width}}  {one_line(_cell(value))}", indent=width + 2)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Write a number with its noun, as in "1 file" and "2 files"."""
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def _cell(value: object) -> str:

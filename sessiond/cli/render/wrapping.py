@@ -168,10 +168,10 @@ def hanging(line: str, width: int, indent: int | None = None) -> str:
     return plain(wrapper.take()[:-1])
 
 
-def wrapped(text: str, width: int, indent: int | None = None) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     """Wrap text into a column. A word that is wider than all of it is cut."""
     width = max(width, 2)
-    rows = hanging(text, width, indent).split("\n")
+    rows = hanging(text, width).split("\n")
     return [
         cut for row in rows for cut in (chop_cells(row, width) if cell_len(row) > width else [row])
     ]

@@ -1,4 +1,4 @@
-"""setup."""
+"""The `setup` command."""
 
 import sys
 

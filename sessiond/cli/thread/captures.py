@@ -1,4 +1,4 @@
-"""thread captures."""
+"""The `thread captures` command."""
 
 import sys
 

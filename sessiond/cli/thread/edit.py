@@ -28,8 +28,8 @@ from sessiond.client.sync import Client, Thread
 from sessiond.core.errors import NotFound
 from sessiond.core.text import one_line
 
-message_argument = click.argument("message_id", metavar="MESSAGE", required=False)
-threads_argument = click.argument(
+_message_argument = click.argument("message_id", metavar="MESSAGE", required=False)
+_threads_argument = click.argument(
     "thread_ids", metavar="[THREAD]...", nargs=-1, shell_complete=complete_thread
 )
 
@@ -75,7 +75,7 @@ def uncompact(thread_id: str | None, as_json: bool) -> None:
 
 @click.command()
 @thread_argument
-@message_argument
+@_message_argument
 @json_option
 def release(thread_id: str | None, message_id: str | None, as_json: bool) -> None:
     """Let the model see a tool result that the guard withheld."""
@@ -87,7 +87,7 @@ def release(thread_id: str | None, message_id: str | None, as_json: bool) -> Non
 
 @click.command()
 @thread_argument
-@message_argument
+@_message_argument
 @json_option
 def rewind(thread_id: str | None, message_id: str | None, as_json: bool) -> None:
     """Make MESSAGE the newest. Later ones stay readable in the sealed generation."""
@@ -99,7 +99,7 @@ def rewind(thread_id: str | None, message_id: str | None, as_json: bool) -> None
 
 @click.command()
 @thread_argument
-@message_argument
+@_message_argument
 @click.option("--version", type=click.IntRange(min=1), help="That version of MESSAGE, from 1.")
 @json_option
 def switch(
@@ -185,7 +185,7 @@ def fork(thread_id: str | None, message_id: str | None, title: str | None, as_js
 
 @click.command()
 @thread_argument
-@message_argument
+@_message_argument
 @click.option("--remove", is_flag=True, help="Unpin it.")
 def pin(thread_id: str | None, message_id: str | None, remove: bool) -> None:
     """Keep a message verbatim through every later compaction."""
@@ -208,7 +208,7 @@ def rename(thread_id: str | None, title: Sequence[str]) -> None:
 
 
 @click.command()
-@threads_argument
+@_threads_argument
 @click.option("--remove", is_flag=True, help="Take them out of the archive.")
 def archive(thread_ids: Sequence[str], remove: bool) -> None:
     """Leave threads out of `thread list`. They can still be read, searched and continued."""
@@ -220,7 +220,7 @@ def archive(thread_ids: Sequence[str], remove: bool) -> None:
 
 
 @click.command()
-@threads_argument
+@_threads_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def delete(thread_ids: Sequence[str], yes: bool) -> None:
     """Delete threads and their sub-agents for good. Forks and memories stay.

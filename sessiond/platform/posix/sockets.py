@@ -8,14 +8,14 @@ from pathlib import Path
 
 assert sys.platform != "win32"
 
-MAX_SOCKET_PATH = 100
+_MAX_SOCKET_PATH = 100
 """Kernels stop at 104 to 108 bytes."""
 
 Connection = socket.socket
 
 
 def is_too_long(path: Path) -> bool:
-    return len(bytes(path)) > MAX_SOCKET_PATH
+    return len(bytes(path)) > _MAX_SOCKET_PATH
 
 
 def is_socket(path: Path) -> bool:
@@ -43,7 +43,7 @@ def make_temporary_folder() -> Path:
     """Make a private folder whose path leaves room for a socket's name."""
     import tempfile
 
-    short_enough = len(tempfile.gettempdir()) < MAX_SOCKET_PATH - 40
+    short_enough = len(tempfile.gettempdir()) < _MAX_SOCKET_PATH - 40
     return Path(tempfile.mkdtemp(prefix="sessiond-", dir=None if short_enough else "/tmp"))
 
 

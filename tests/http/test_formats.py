@@ -265,9 +265,11 @@ def test_custom_tools_and_namespaces_are_functions_to_the_model(web, provider):
     assert twice.json()["error"]["param"] == "tools[1]"
 
 
-def test_half_an_emoji_in_a_custom_tools_input_does_not_lose_the_thread(web, provider):
+def test_a_custom_tools_call_with_another_argument_or_half_an_emoji_keeps_its_thread(web, provider):
     tools = [{"type": "custom", "name": "patch"}]
-    provider.script(use(("patch", '{"input": "a\\ud83d"}')))
+    provider.script(
+        use(("patch", {"input": "a", "why": "b"})), use(("patch", '{"input": "a\\ud83d"}'))
+    )
     (custom,) = web.respond("Go", tools=tools).json()["output"]
     assert custom["input"] == "a\ufffd"
     web.respond([user("Go"), custom, answering(custom, "done")], tools=tools)

@@ -128,4 +128,6 @@ def _text_input(tool: Fields, at: str) -> Json:
     if grammar := shape.take("definition", str):
         described += f" It must fit this {shape.need('syntax', str)} grammar:\n{grammar}"
     text = {"type": "string", "description": described}
-    return {"type": "object", "properties": {"input": text}, "required": ["input"]}
+    # Any other argument could not reach the client, whose history would then not be the thread's.
+    only_input = {"required": ["input"], "additionalProperties": False}
+    return {"type": "object", "properties": {"input": text}, **only_input}

@@ -123,18 +123,17 @@ def agent_names(settings: Settings, defined: Defined | None = None) -> list[str]
 def providers_in_use(settings: Settings) -> dict[str, list[str]]:
     """Map each provider that has a table, or that an agent would call, to its models' ids."""
     found: dict[str, set[str]] = {name: set() for name in settings.providers}
+    models: list[Model] = []
     for name in agent_names(settings):
         agent = resolve_agent(settings, name)
-        models = [agent.model, agent.summarizer]
+        models += [agent.model, agent.summarizer]
         models += [resolve_model(settings, each) for each in agent.fallbacks]
         if agent.memory.embedder not in (None, "", *LOCAL_EMBEDDERS):
             models.append(resolve_model(settings, str(agent.memory.embedder)))
-        for model in (each for each in models if each.provider != DECISION):
-            found.setdefault(model.provider, set()).add(model.id)
-    others = [each.model for each in deciders_in_use(settings) if each.model]
+    models += [each.model for each in deciders_in_use(settings) if each.model]
     if settings.browser.writer:
-        others.append(resolve_model(settings, settings.browser.writer))
-    for model in others:
+        models.append(resolve_model(settings, settings.browser.writer))
+    for model in models:
         if model.provider != DECISION:
             found.setdefault(model.provider, set()).add(model.id)
     return {name: sorted(ids) for name, ids in found.items()}

@@ -70,7 +70,7 @@ class BrowserSession:
 
     def __init__(self, settings: BrowserSettings, max_options: int) -> None:
         self.goal = ""
-        """Picks the parts of a long page that are offered."""
+        """It decides the parts of a long page that are offered."""
         self._settings = settings
         self._max_options = max_options
         self._driver: Driver | None = None

@@ -39,7 +39,7 @@ class _Run:
     ended: anyio.Event = field(default_factory=anyio.Event)
     link: "McpConnection | None" = None
     calls: set[anyio.CancelScope] = field(default_factory=set)
-    is_shut_out: bool = False
+    was_refused: bool = False
 
 
 class Server:
@@ -60,7 +60,7 @@ class Server:
         """As last listed, each named `server.tool`. The first has the server's `instructions`."""
         self.error: str | None = None
         self._keys = keys
-        self._first_keys = self._its_keys()
+        self._first_keys = self._current_keys()
         self._max_tools = max_tools
         self._tasks = tasks
         self._clock = clock
@@ -77,9 +77,9 @@ class Server:
 
     @property
     def has_new_keys(self) -> bool:
-        return self._its_keys() != self._first_keys
+        return self._current_keys() != self._first_keys
 
-    def _its_keys(self) -> list[str | None]:
+    def _current_keys(self) -> list[str | None]:
         names = (self.settings.api_key_env, *self.settings.pass_env)
         return [self._keys.get(name) for name in names if name]
 
@@ -87,9 +87,9 @@ class Server:
         """Learn its tools. Once it has failed, it is tried again with nobody waiting."""
         if self.error and not insist:
             if self._clock.ticks() >= self._retry_at:
-                self._started()
+                self._ensure_started()
         elif self.tools is None or insist:
-            await self._started().settled.wait()
+            await self._ensure_started().settled.wait()
 
     async def refresh(self) -> None:
         """List its tools again, if it is running and answers at once."""
@@ -98,7 +98,7 @@ class Server:
                 try:
                     await self._list(run.link)
                 except McpRefused as refused:
-                    self._shut_out(run, refused)
+                    self._mark_refused(run, refused)
 
     async def call(self, tool: str, arguments: dict[str, Any], on_progress: OnProgress) -> Output:
         # A server that has restarted refuses our old session, and runs nothing.
@@ -116,7 +116,7 @@ class Server:
 
         Return None if it is known not to have run, and may be retried.
         """
-        run = self._started()
+        run = self._ensure_started()
         await run.settled.wait()
         if run.link is None:
             raise ToolError(f"Not run: MCP server {self.name!r} is not available: {self.error}.")
@@ -132,20 +132,20 @@ class Server:
                     return None
             except McpRefused as refused:
                 if refused.status == 401:  # A 403 may be for this tool alone.
-                    self._shut_out(run, refused)
+                    self._mark_refused(run, refused)
                 why = refused.explain(self.settings)
                 raise ToolError(f"Not run: MCP server {self.name!r} refused: {why}.") from None
             finally:
                 run.calls.remove(scope)
-                if run.is_shut_out and not run.calls:
+                if run.was_refused and not run.calls:
                     run.ended.set()
         return self._lost()
 
-    def _shut_out(self, run: _Run, refused: McpRefused) -> None:
+    def _mark_refused(self, run: _Run, refused: McpRefused) -> None:
         """Mark the server as failed, and end its run once no call is left in flight."""
         self.error, self._retry_at = refused.explain(self.settings), self._clock.ticks() + _RETRY_MS
         log.warning("[mcp] refused server=%s: %s", self.name, self.error)
-        run.is_shut_out = True
+        run.was_refused = True
         if not run.calls:
             run.ended.set()
 
@@ -153,7 +153,7 @@ class Server:
         said = f"The connection to MCP server {self.name!r} ended during the call; outcome unknown."
         return Output(said, is_error=True)
 
-    def _started(self) -> _Run:
+    def _ensure_started(self) -> _Run:
         if self._run is None or self._run.ended.is_set():
             self._run = _Run()
             self._tasks.start_soon(self._serve, self._run)

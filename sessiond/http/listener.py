@@ -8,7 +8,7 @@ import anyio
 import uvicorn
 from anyio.abc import TaskStatus
 
-from sessiond.config.addresses import host_and_port
+from sessiond.config.addresses import listening_socket
 from sessiond.core.errors import ConfigError
 from sessiond.http.guard import Guard
 from sessiond.http.routes import application
@@ -16,7 +16,7 @@ from sessiond.server.methods import Daemon
 
 _KEEP_ALIVE_S = 120
 """Longer than clients keep an idle connection, so none sends a request on one that is closing."""
-_LAST_WORDS_S, _STOP_S = 0.5, 2.0
+_REQUEST_GRACE_S, _STOP_S = 0.5, 2.0
 
 
 class _Server(uvicorn.Server):
@@ -57,15 +57,14 @@ async def serve(daemon: Daemon, address: str, task_status: TaskStatus[str]) -> N
                 task_status.started(f"http://{f'[{host}]' if ':' in host else host}:{port}")
                 await anyio.sleep_forever()
             finally:
-                guard.end_requests(anyio.current_time() + _LAST_WORDS_S)
+                guard.end_requests(anyio.current_time() + _REQUEST_GRACE_S)
                 server.should_exit, serving.deadline = True, anyio.current_time() + _STOP_S
 
 
 def bound(address: str) -> socket.socket:
-    host, port = host_and_port(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    """Bind an address, or raise an error that says why it cannot be had."""
     try:
-        return socket.create_server((host.replace("localhost", "127.0.0.1"), port), family=family)
+        return listening_socket(address)
     except OSError as error:
         why = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror or ""
         raise ConfigError(

@@ -26,7 +26,7 @@ class TooSlow(BaseException):
 class Run:
     def __init__(self, name, check, finds, minutes):
         self._name, self._check, self._folder = name, check, finds
-        self._began, self._cpu_began = time.monotonic(), time.process_time()
+        self._began = time.process_time()
         self._end = self._began + 60 * minutes
         self._runs, self._finds = 0, {}
 
@@ -38,14 +38,13 @@ class Run:
         except (Exception, TooSlow) as error:
             self._keep(data, error)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        if time.monotonic() > self._end:
+        if time.process_time() > self._end:
             self.finish()
 
     def finish(self, *_):
-        minutes = (time.monotonic() - self._began) / 60
-        cpu = (time.process_time() - self._cpu_began) / 60
+        minutes = (time.process_time() - self._began) / 60
         counts = f"{self._runs:,} runs, {len(self._finds)} finds"
-        print(f"{self._name}: {counts}, {minutes:.1f} minutes ({cpu:.1f} of CPU)", flush=True)
+        print(f"{self._name}: {counts}, {minutes:.1f} minutes of CPU", flush=True)
         os._exit(bool(self._finds))  # libFuzzer's loop never returns.
 
     def _keep(self, data, error):
@@ -66,7 +65,7 @@ def _too_slow(*_):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--minutes", type=float, default=10, help="of CPU time")
     parser.add_argument("--folder", type=Path, default=Path(".fuzz"), help="for corpus and finds")
     parser.add_argument("--replay", type=Path, help="check this one input, and stop")
     given = parser.parse_args()

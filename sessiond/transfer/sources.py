@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, NoReturn
@@ -51,10 +51,8 @@ def find(path: Path, named: bool = True) -> Iterator[ImportFile]:
         for inner in sorted(path.rglob("*")):
             if inner.suffix.lower() in (*_SUFFIXES, ".zip") and inner.is_file():
                 yield from find(inner, named=False)
-    elif path.is_file() and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            members = sorted(archive.infolist(), key=lambda member: member.filename)
-        for member in members:
+    elif (members := _members(path)) is not None:
+        for member in sorted(members, key=lambda member: member.filename):
             name = member.filename
             if name.lower().endswith(_SUFFIXES) and not name.startswith("__MACOSX/"):
                 yield ImportFile(
@@ -66,19 +64,39 @@ def find(path: Path, named: bool = True) -> Iterator[ImportFile]:
         yield ImportFile(str(path), path.stat().st_size, lambda: path.open("rb"), named)
 
 
+def _members(path: Path) -> list[zipfile.ZipInfo] | None:
+    """List the files in a zip. Return None if it is no zip, or its list cannot be read."""
+    with suppress(InvalidParams), _unpacking():
+        if path.is_file() and zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return archive.infolist()
+    return None
+
+
 def _refuse_zip() -> NoReturn:
-    raise InvalidParams("The zip is incomplete.", "Download it again.")
+    raise InvalidParams("The zip is incomplete or damaged.", "Download it again.")
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    """Turn the many errors of `zipfile` and its decompressors into ours."""
+    try:
+        yield
+    except OSError:
+        raise
+    except RuntimeError:
+        raise InvalidParams(
+            "The zip is encrypted, or packed in an unusual way.", "Unpack it first."
+        ) from None
+    except Exception:
+        raise InvalidParams("The zip is damaged.", "Download it again.") from None
 
 
 @contextmanager
 def _unzip(path: Path, name: str) -> Iterator[IO[bytes]]:
     with zipfile.ZipFile(path) as archive:
-        try:
+        with _unpacking():
             member = archive.open(name)
-        except (RuntimeError, NotImplementedError):
-            raise InvalidParams(
-                "The zip is encrypted, or packed in an unusual way.", "Unpack it first."
-            ) from None
         with member:
             yield member
 
@@ -94,7 +112,8 @@ class _Metered(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
+        with _unpacking():
+            data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         self._advance(len(data))
         return len(data)

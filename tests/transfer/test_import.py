@@ -217,6 +217,25 @@ def test_zips_and_folders_are_searched_and_a_bad_file_stops_nothing(daemon, rpc,
         assert remark in done.stderr
 
 
+def test_a_damaged_zip_is_named_and_the_rest_of_its_folder_arrives(rpc, home):
+    (folder := home / "zips").mkdir()
+    with zipfile.ZipFile(folder / "whole.zip", "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("é.json", json.dumps(logs.chatgpt()))
+    whole, name = (folder / "whole.zip").read_bytes(), "é.json".encode()
+    damaged = {
+        "list": whole.replace(b"PK\1\2", b"PK\0\0"),
+        "names": whole.replace(name, b"\xff\xff.json"),
+        "header": whole.replace(name, b"\xff\xff.json", 1),
+        "data": whole[:46] + b"\xff" * 20 + whole[66:],
+    }
+    for place, data in damaged.items():
+        (folder / f"{place}.zip").write_bytes(data)
+    report = imported(folder, code=1)
+    errors = [error for file in report["files"] for error in file["errors"]]
+    assert report["threads_added"] == 1 and len(errors) == len(damaged)
+    assert all(error.endswith("damaged. Download it again.") for error in errors)
+
+
 def test_a_download_that_broke_off_gives_its_whole_conversations(rpc, home):
     text = json.dumps([logs.chatgpt()[0] | {"id": f"c{n}"} for n in range(3)])
     report = imported(saved(home / "c.json", text[:-100]), code=1)

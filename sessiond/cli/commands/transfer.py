@@ -1,7 +1,6 @@
 """import and export. Their parsers load on use, so that other commands start quickly."""
 
 import sys
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,8 +57,8 @@ def import_paths(
     for path in paths:
         try:
             found.append((path, list(sources.find(path))))
-        except (OSError, zipfile.BadZipFile) as error:
-            note(ImportReport(str(path), errors=[f"{getattr(error, 'strerror', None) or error}."]))
+        except OSError as error:
+            note(ImportReport(str(path), errors=[f"{error.strerror or error}."]))
     size = sum(source.size for _, inside in found for source in inside)
     with Client(start=True) as host, _progress(size) as advance:
         importer = Importer(host, identity, agent, app, advance)

@@ -1,7 +1,5 @@
 """Sends one file to the daemon, and keeps count of what became of it."""
 
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -76,8 +74,6 @@ class Importer:
             report.errors.append(str(error))
         except OSError as error:
             report.errors.append(f"{error.strerror or error}.")
-        except (zipfile.BadZipFile, zlib.error, EOFError):
-            report.errors.append("The zip is damaged. Download it again.")
         if report.format is None:
             report.skipped.clear()
         if source.named and report.yielded_nothing:

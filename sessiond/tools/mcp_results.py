@@ -69,8 +69,9 @@ def _repeats(blocks: list[str], structured: Any) -> bool:
         inner = structured["result"]
         if any(_is_written_as(inner, block) for block in blocks):
             return True
-        if isinstance(inner, list) and len(inner) == len(blocks):
-            return all(map(_is_written_as, inner, blocks))
+        is_listed = isinstance(inner, list) and len(inner) == len(blocks)
+        if is_listed and all(map(_is_written_as, inner, blocks)):
+            return True
     return any(_is_written_as(structured, block) for block in blocks)
 
 

@@ -9,6 +9,7 @@ from sessiond.prompt.dialects.scanner import OPENER, Scanner
 from sessiond.providers import errors
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.types import Listener
+from sessiond.tools.mcp_results import result_text
 from tests.fuzz import TARGETS
 from tests.fuzz.common import json_lines
 from tests.support import logs
@@ -81,3 +82,7 @@ def test_an_offset_with_seconds_does_not_cost_the_import(rpc, tmp_path):
     talk = logs.chatgpt()[0] | {"create_time": "2024-03-01T10:00:00+01:02:03"}
     report = logs.imported(logs.saved(tmp_path / "conversations.json", [talk]))
     assert logs.thread_of(rpc, report)("thread/get")["created_at"] == "2024-03-01T08:57:57Z"
+
+
+def test_a_tools_result_that_is_a_list_of_one_is_not_said_twice():
+    assert result_text(['{"result": [2]}'], {"result": [2]}) == '{"result": [2]}'

@@ -24,6 +24,10 @@ class Entry(NamedTuple):
     is_broken: bool = False
 
 
+class OpenQuote(Exception):
+    """After an edit, a quote that a broken line leaves open would take in other lines."""
+
+
 def visible(text: str) -> str:
     """Remove what a paste from a web page adds unseen, such as a zero-width space."""
     return text if text.isascii() else "".join(c for c in text if unicodedata.category(c) != "Cf")
@@ -44,7 +48,10 @@ def entries(text: str) -> list[Entry]:
 
 
 def with_value(text: str, name: str, value: str | None) -> str:
-    """Set a variable where it last stood, or remove it. All other lines stay as they are."""
+    """Set a variable where it last stood, or remove it. All other lines stay as they are.
+
+    Raises `OpenQuote` if they would then be read differently.
+    """
     found = entries(text if text.endswith("\n") or not text else text + "\n")
     last = next((each for each in reversed(found) if each.name == name), None)
     line = "" if value is None else f"{name}={quoted(value)}\n"
@@ -54,7 +61,15 @@ def with_value(text: str, name: str, value: str | None) -> str:
     kept = (
         line if each is last else each.text for each in found if each.name != name or each is last
     )
-    return "".join(kept) + ("" if last else line)
+    edited = "".join(kept) + ("" if last else line)
+    if _values(entries(edited)) != _values([*found, Entry(0, "", name, value or "")]):
+        raise OpenQuote
+    return edited
+
+
+def _values(found: list[Entry]) -> dict[str, str]:
+    last = {each.name: each.value for each in found}
+    return {name: value for name, value in last.items() if name and value}
 
 
 def quoted(value: str) -> str:

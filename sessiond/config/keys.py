@@ -113,7 +113,11 @@ class Keys:
         key = None if key is None else pasted_key(key, variable)
         with self._changing, private_file.editing(self.file):
             if (text := self._text()) or key:
-                text = env_file.with_value(text, variable, key)
+                try:
+                    text = env_file.with_value(text, variable, key)
+                except env_file.OpenQuote:
+                    said = f"A line of {self.file} leaves a quote open, so nothing was changed."
+                    raise ConfigError(said, _MEND) from None
                 private_file.replace(self.file, text.encode(errors="surrogateescape"))
             self.load()
 

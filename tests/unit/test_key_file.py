@@ -108,6 +108,13 @@ def test_what_cannot_be_a_key_is_refused_and_not_quoted(file, key):
     assert "hush" not in str(refused.value) and not file.exists()
 
 
+def test_an_edit_that_would_let_an_open_quote_swallow_another_key_is_refused(file):
+    keys = read(file, text := "A='open\nLAB_KEY='a b'\nOTHER=2\nB=shut'\n")
+    with pytest.raises(ConfigError, match="leaves a quote open"):
+        keys.save("LAB_KEY", "hush")
+    assert file.read_text() == text and keys.get("OTHER") == "2"
+
+
 def test_any_value_that_is_written_reads_the_same_here_and_in_a_shell(file):
     pick, values, text = random.Random(1), {}, ""
     for number in range(150):

@@ -16,7 +16,7 @@ from tests.compat import sample
 from tests.support import release
 from tests.support.daemons import DaemonProcess
 from tests.support.pictures import file_part, photo_part
-from tests.support.postgres import Postgres
+from tests.support.postgres import LONG_LEASE_S, Postgres
 from tests.support.provider import ScriptedProvider
 from tests.support.samples import assistant, chatter, result, tool, user
 from tests.support.waiting import eventually
@@ -171,7 +171,7 @@ class Trial:
 
     def _daemon(self, name, url):
         daemon = DaemonProcess(self._folder / name, self._provider.url)
-        daemon.configure(**_CONFIG, database={"url": url})
+        daemon.configure(**_CONFIG, database={"url": url, "lease_s": LONG_LEASE_S})
         return self._stack.enter_context(closing(daemon))
 
     def _start(self, daemon, source=None):

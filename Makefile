@@ -136,7 +136,7 @@ browsing: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.browsing $(ARGS)
 
 ## Fuzz each parser for ten minutes. Choose with TARGETS=search, and ARGS="--minutes 1".
-TARGETS ?= framing streams dialects importers search http markdown redaction documents
+TARGETS ?= framing streams dialects importers search http markdown redaction documents files peers
 fuzz: $(VENV)/.fuzz
 	@failed=0; for target in $(TARGETS); do \
 	  nice $(BIN)/python -m tests.fuzz $$target $(ARGS) || failed=1; done; exit $$failed

@@ -1,4 +1,4 @@
 """Fuzz targets. Each has `seeds()`, `WORDS` to splice in, and `check(data)`, which raises."""
 
 TARGETS = ("framing", "streams", "dialects", "importers", "search", "http")
-TARGETS += ("markdown", "redaction", "documents")
+TARGETS += ("markdown", "redaction", "documents", "files", "peers")

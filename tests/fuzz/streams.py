@@ -59,6 +59,13 @@ def seeds():
         {"type": "response.completed", "response": response},
     )
     yield json_lines(response)
+    cited = {"type": "url_citation", "url": "https://a.example", "start_index": 0, "end_index": 1}
+    sources = {"citations": [cited["url"]], "search_results": [cited | {"title": "A"}]}
+    yield json_lines(delta(content="a", annotations=[cited]) | sources, delta("stop"))
+    said = {"type": "text", "text": "a", "citations": [{"document_index": 0, "cited_text": "b"}]}
+    yield json_lines({"type": "message", "content": [said], "stop_reason": "end_turn"})
+    said = {"type": "message", "content": [{"text": "a", "annotations": [cited]}]}
+    yield json_lines(response | {"output": [said]})
     yield json_lines({"error": {"param": "a", "metadata": {"raw": '{"detail": [{"loc": [1]}]}'}}})
     error = {"type": "error", "error": {"code": 400, "message": "maximum context length is 4096"}}
     for retry_after in (b"2", b"Fri, 01 Mar 2024 10:00:30 GMT"):
@@ -93,6 +100,9 @@ def _check_stream(wire, events):
     assert reader.finished
     assert reply.text == heard.said, "clients saw other text than is stored"
     assert_storable(asdict(reply))
+    for cited in reply.annotations:
+        assert not cited.url or cited.url.lower().startswith(("https://", "http://"))
+        assert cited.start_index is None or 0 <= cited.start_index <= cited.end_index
     for thought in (reply.reasoning, reply.reasoning and wire.unsigned(reply.reasoning)):
         again = Outgoing("assistant", reply.text, reply.calls, reasoning=thought)
         for each in WIRES.values():

@@ -5,7 +5,8 @@ from typing import Literal
 
 from sessiond.client import restarting
 from sessiond.client.functions import Tools
-from sessiond.client.session import Json, Session
+from sessiond.client.session import Session
+from sessiond.core.jsontext import Json
 from sessiond.protocol import results
 from sessiond.protocol.purge import Purged
 

@@ -14,8 +14,9 @@ from sessiond.client.functions import Tools
 from sessiond.client.memory_calls import MemoryCalls, scope_params
 from sessiond.client.model_calls import ModelCalls
 from sessiond.client.options import Options, sendable
-from sessiond.client.session import Json, Session
+from sessiond.client.session import Session
 from sessiond.client.thread import AsyncThread
+from sessiond.core.jsontext import Json
 from sessiond.protocol import events, results
 
 RECONNECT_S = 30.0

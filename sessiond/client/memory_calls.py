@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sessiond.client.session import Json, Session
+from sessiond.client.session import Session
+from sessiond.core.jsontext import Json
 from sessiond.protocol import results
 
 MemoryStatus = Literal["active", "pending", "superseded"]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from sessiond.client.options import Options, sendable, typed
-from sessiond.client.session import Json, Session
+from sessiond.client.session import Session
+from sessiond.core.jsontext import Json
 from sessiond.protocol import results
 
 

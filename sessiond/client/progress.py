@@ -5,12 +5,10 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.core.text import shorten
 from sessiond.core.turns import MAX_PROGRESS_CHARS
-
-Json = dict[str, Any]
 
 _MOST_UNSENT = 100
 """Past this the oldest are dropped, since a later report says more."""

@@ -15,13 +15,13 @@ from sessiond.client.repeating import is_repeatable
 from sessiond.client.toolbox import Toolbox
 from sessiond.config.paths import Paths
 from sessiond.core.errors import InvalidParams, NotFound
+from sessiond.core.jsontext import Json
 from sessiond.protocol import events, results
 
 _R = TypeVar("_R", bound=results.Result)
 _P = TypeVar("_P", bound=results.Page)
 _T = TypeVar("_T")
 
-Json = dict[str, Any]
 _Feeds = dict[str, list[Feed]]
 """By thread."""
 

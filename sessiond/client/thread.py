@@ -5,8 +5,9 @@ from typing import Any, Literal, TypeVar
 
 from sessiond.client.options import Options, OutputType, sendable, typed
 from sessiond.client.repeating import with_idempotency_key
-from sessiond.client.session import Json, Session
+from sessiond.client.session import Session
 from sessiond.core.errors import thread_not_found
+from sessiond.core.jsontext import Json
 from sessiond.protocol import events, results
 from sessiond.protocol.purge import Purged
 

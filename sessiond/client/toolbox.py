@@ -9,7 +9,7 @@ import logging
 from collections.abc import Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 import anyio
@@ -24,11 +24,11 @@ from sessiond.core.errors import (
     SessiondError,
     loggable,
 )
+from sessiond.core.jsontext import Json
 from sessiond.protocol import events, results
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 Functions = dict[str, FunctionTool]
 
 _CLOSED = "The app closed while the tool ran. The call was interrupted, outcome unknown."

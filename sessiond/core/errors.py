@@ -47,6 +47,11 @@ class SessiondError(Exception):
         return {"kind": self.kind, "hint": self.hint, "retryable": self.retryable, **self.details}
 
 
+def error_record(error: SessiondError) -> dict[str, Any]:
+    """Describe an error whole, as a turn's record and the commands' JSON hold it."""
+    return {"message": error.message, **error.data()}
+
+
 class InvalidParams(SessiondError):
     """The request is wrong, so sending it again cannot help."""
 

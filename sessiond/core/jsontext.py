@@ -9,6 +9,9 @@ from typing import Any
 
 from sessiond.core.text import clean
 
+Json = dict[str, Any]
+"""A JSON object."""
+
 MOST_VALUES = 250_000
 
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")

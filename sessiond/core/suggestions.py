@@ -16,11 +16,11 @@ _ALIKE = 0.75
 _MAX_LISTED = 20
 
 
-def near_names(typed: str, names: Iterable[str], most: int = 3) -> list[str]:
-    """List the names that are near `typed`, the nearest first. There may be none."""
+def near_names(typed: str, names: Iterable[str]) -> list[str]:
+    """List up to three names that are near `typed`, the nearest first. There may be none."""
     ours = _words(typed)
     near = (name for name in names if _is_near(ours, _words(name)))
-    return sorted(near, key=lambda name: -_likeness("".join(ours), "".join(_words(name))))[:most]
+    return sorted(near, key=lambda name: -_likeness("".join(ours), "".join(_words(name))))[:3]
 
 
 def nearest(typed: str, names: Iterable[str]) -> str | None:

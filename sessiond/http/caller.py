@@ -10,11 +10,10 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 
 from sessiond.core import workers
+from sessiond.core.jsontext import Json
 from sessiond.server.methods import Daemon, Peer
 from sessiond.server.outbox import Outbox
 from sessiond.server.subscriptions import Subscriptions
-
-Json = dict[str, Any]
 
 _INLINE_MESSAGES = 100
 

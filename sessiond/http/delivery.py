@@ -8,10 +8,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from sessiond.core.errors import sole
+from sessiond.core.jsontext import Json
 from sessiond.http import errors
 from sessiond.http.holds import ClientGone
 from sessiond.http.reply import Piece, Reply
-from sessiond.http.request import Json
 from sessiond.protocol import framing
 
 THREAD_HEADER = "x-sessiond-thread"

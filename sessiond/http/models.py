@@ -5,9 +5,10 @@ from typing import NamedTuple
 from sessiond.config.models import resolve_model
 from sessiond.config.resolve import providers_in_use
 from sessiond.core.errors import InvalidParams
+from sessiond.core.jsontext import Json
 from sessiond.core.suggestions import did_you_mean
 from sessiond.http import errors
-from sessiond.http.caller import Caller, Json
+from sessiond.http.caller import Caller
 
 
 class Target(NamedTuple):

@@ -13,8 +13,8 @@ from sessiond.core.errors import (
     Unavailable,
     thread_not_found,
 )
+from sessiond.core.jsontext import Json
 from sessiond.http.history import Message
-from sessiond.http.request import Json
 from sessiond.protocol import rpc
 
 _BETWEEN = "\n\n"

@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from sessiond.core import jsontext
+from sessiond.core.jsontext import Json
 from sessiond.http import errors, instructions
 from sessiond.http.history import History, Message, extend_chain, text_of
 from sessiond.protocol.options import Options, is_forced
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 _SESSION_HEADERS = ("x-sessiond-thread", "thread-id", "x-session-id", "session-id", "session_id")
 """The first that is there counts. Codex's sub-agents share a session, and each has a thread."""

@@ -10,6 +10,7 @@ from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessiond.core.errors import SessiondError
+from sessiond.core.jsontext import Json
 from sessiond.http import caller, errors, models, websocket
 from sessiond.http.bodies import BodyReader
 from sessiond.http.delivery import THREAD_HEADER, Delivery, Writer, json_response
@@ -17,7 +18,7 @@ from sessiond.http.door import Door, replay
 from sessiond.http.formats import chat, responses_request
 from sessiond.http.formats.responses_reply import ResponseWriter
 from sessiond.http.guard import owner_of
-from sessiond.http.request import ChatRequest, Fields, Json
+from sessiond.http.request import ChatRequest, Fields
 from sessiond.server.methods import Daemon
 from sessiond.store.queries import exchanges
 

@@ -8,8 +8,9 @@ import anyio
 from sessiond.core.errors import Busy, Conflict, thread_not_found
 from sessiond.core.exchanges import Attempt, Exchange, Owner
 from sessiond.core.ids import new_id
+from sessiond.core.jsontext import Json
 from sessiond.http import errors, late_results, thread_setup, unrecorded
-from sessiond.http.caller import Caller, Json
+from sessiond.http.caller import Caller
 from sessiond.http.holds import Hold
 from sessiond.http.models import Target
 from sessiond.store.queries import exchanges, threads, turns

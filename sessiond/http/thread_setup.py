@@ -2,9 +2,10 @@
 
 from sessiond.core import jsontext
 from sessiond.core.exchanges import Kind, Owner
+from sessiond.core.jsontext import Json
 from sessiond.core.text import title_of
 from sessiond.http import instructions
-from sessiond.http.caller import Caller, Json
+from sessiond.http.caller import Caller
 from sessiond.http.history import text_of
 from sessiond.http.holds import Hold
 from sessiond.http.models import Target

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from sessiond.core.exchanges import Exchange, Owner
-from sessiond.http.caller import Caller, Json
+from sessiond.core.jsontext import Json
+from sessiond.http.caller import Caller
 from sessiond.http.history import Message, digest
 from sessiond.store.queries import exchanges, turns
 from sessiond.store.queries.threads import Stored

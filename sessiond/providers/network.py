@@ -10,6 +10,7 @@ from urllib.request import getproxies
 
 import httpx
 
+from sessiond.config.addresses import is_loopback
 from sessiond.core.errors import ProviderError, ProviderUnavailable
 from sessiond.core.version import __version__
 from sessiond.providers.transport import CONNECT_S, KEPT_CONNECTIONS, KEPT_S, Transport
@@ -133,13 +134,6 @@ def proxy_for(address: str) -> str | None:
         f"{kind.upper()}_PROXY is not the address of a proxy that can be used.",
         f"Write it as http://HOST:PORT, or with https, socks5 or socks5h, {_THEN_RESTART}.",
     )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def explained(host: str, error: BaseException) -> ProviderUnavailable | None:

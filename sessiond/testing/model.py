@@ -10,17 +10,9 @@ from itertools import chain
 from socketserver import ThreadingTCPServer
 from typing import Self
 
+from sessiond.core.jsontext import Json
 from sessiond.core.text import one_line, shorten
-from sessiond.testing.script import (
-    Failure,
-    Json,
-    Reply,
-    Request,
-    Step,
-    chunks,
-    error_body,
-    parts_of,
-)
+from sessiond.testing.script import Failure, Reply, Request, Step, chunks, error_body, parts_of
 
 PURPOSE_HEADER = "x-sessiond-purpose"
 SUMMARIZER = "summarizer"

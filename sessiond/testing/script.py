@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sessiond.core.ids import new_id
+from sessiond.core.jsontext import Json
 from sessiond.prompt.tokens import estimate
-
-Json = dict[str, Any]
 
 _WORD = re.compile(r"\S+\s*|\s+")
 

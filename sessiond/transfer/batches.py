@@ -6,11 +6,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sessiond.core.errors import InvalidParams
+from sessiond.core.jsontext import Json
 from sessiond.protocol import framing
 from sessiond.protocol.transfer import MAX_BATCH, Record
 from sessiond.transfer import chat
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Tree, text_of
+from sessiond.transfer.tree import Tree, text_of
 
 _BATCH_BYTES = 2**19
 _MAX_MESSAGE_BYTES = 24 * 2**20

@@ -13,8 +13,9 @@ from typing import Any
 
 from sessiond.core.attachments import image_part
 from sessiond.core.clock import to_datetime
+from sessiond.core.jsontext import Json
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Tree
+from sessiond.transfer.tree import Tree
 
 _TAGS = (
     "system[-_]reminder",

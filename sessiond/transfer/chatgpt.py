@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.chatgpt_markers import readable
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Node, Tree
+from sessiond.transfer.tree import Node, Tree
 
 _REASONING = ("thoughts", "reasoning_recap")
 _TEXT_FIELDS = (

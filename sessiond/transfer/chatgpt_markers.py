@@ -8,8 +8,8 @@ import json
 import re
 from contextlib import suppress
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
-from sessiond.transfer.tree import Json
 
 _MARKER = re.compile("\ue200[^\ue200\ue201]*\ue201|【[^【】]*】|[\ue203\ue204\ue206]")
 _SEPARATOR = "\ue202"

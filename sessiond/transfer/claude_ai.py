@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Node, Tree
+from sessiond.transfer.tree import Node, Tree
 
 
 def recognises(record: Json) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.prompt_queue import PromptQueue
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Node, Tree
+from sessiond.transfer.tree import Node, Tree
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _BOOKKEEPING = {

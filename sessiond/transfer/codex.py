@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json, Node, Tree
+from sessiond.transfer.tree import Node, Tree
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _BOOKKEEPING = ("turn_context", "world_state", "inter_agent_communication_metadata", "state")

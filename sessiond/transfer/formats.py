@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chatgpt, claude_ai, claude_code, codex, openai
 from sessiond.transfer.sources import END_OF_LIST, Skipped
-from sessiond.transfer.tree import Json, Tree
+from sessiond.transfer.tree import Tree
 
 _LOOK_AHEAD = 50
 

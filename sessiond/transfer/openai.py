@@ -6,9 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from sessiond.core import jsontext
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.sources import END_OF_LIST, Skipped
-from sessiond.transfer.tree import Json, Tree, text_of
+from sessiond.transfer.tree import Tree, text_of
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _TEXT_PARTS = ("input_text", "output_text")

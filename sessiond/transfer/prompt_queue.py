@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.transfer import chat
 from sessiond.transfer.sources import Skipped
-from sessiond.transfer.tree import Json
 
 _MAX_WAITING = 100
 """Past this the oldest is taken to have left, so that matching takes linear time."""

@@ -10,13 +10,11 @@ import marshal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import Any
 
 from sessiond.core import attachments
+from sessiond.core.jsontext import Json
 from sessiond.core.text import one_line, shorten
 from sessiond.protocol.chat_format import ChatMessage
-
-Json = dict[str, Any]
 
 _IN_MEMORY_BYTES = 8 * 2**20
 _TITLE_CHARS = 80

@@ -60,6 +60,12 @@ def test_ask_prints_only_the_answer(daemon, provider, rpc):
     assert daemon.cli("ask", check=False).returncode == 2
 
 
+def test_resuming_says_that_it_does_not_change_the_agent(daemon):
+    thread = daemon.start(agents={"terse": {}}).thread()
+    answered = daemon.cli("ask", "--resume", thread.id, "--agent", "terse", "hi")
+    assert answered.stdout == "ok\n" and "keeps 'default'" in answered.stderr
+
+
 def test_thread_commands(daemon, rpc):
     thread = rpc.thread(title="Trip \x1b]0;owned\x07[bold]")
     ids = thread.append([user("Look \x1b[2J here"), assistant("Done"), *chatter(5)])

@@ -13,10 +13,11 @@ from acp import schema
 from anyio.abc import TaskGroup
 from pydantic import ValidationError
 
-from sessiond.bridges.acp.workspace import Failed, Json
+from sessiond.bridges.acp.workspace import Failed
 from sessiond.config.keys import Keys
 from sessiond.config.paths import Paths
 from sessiond.core.clock import Clock
+from sessiond.core.jsontext import Json
 
 if TYPE_CHECKING:
     from sessiond.tools.builtin import OnProgress

@@ -7,8 +7,9 @@ from acp import schema
 
 from sessiond.bridges.acp.content import blocks_of, extras_of, quoted
 from sessiond.bridges.acp.editor import Editor, text_content
-from sessiond.bridges.acp.workspace import Json, Workspace
+from sessiond.bridges.acp.workspace import Workspace
 from sessiond.bridges.progress import remark
+from sessiond.core.jsontext import Json
 from sessiond.core.messages import ToolCall
 from sessiond.protocol import events, results
 

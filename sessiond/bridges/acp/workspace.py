@@ -14,10 +14,10 @@ import anyio
 from acp import RequestError, schema
 
 from sessiond.bridges.acp.editor import Editor
+from sessiond.core.jsontext import Json
 from sessiond.core.text import one_line, printable, shorten
 from sessiond.platform.terminal import SHELL, SHELL_NAME
 
-Json = dict[str, Any]
 Show = Callable[[Any], Awaitable[None]]
 """Puts a diff or a terminal in the call's place in the editor."""
 

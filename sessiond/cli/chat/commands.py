@@ -19,7 +19,7 @@ from sessiond.cli.options import identity_option, json_option, piped_text
 from sessiond.cli.render.output import emit_json, say
 from sessiond.client.aio import AsyncClient
 from sessiond.client.thread import AsyncThread
-from sessiond.core.errors import NotFound, SessiondError
+from sessiond.core.errors import NotFound, SessiondError, error_record
 from sessiond.core.text import title_of
 
 _ONLY_WHEN_NEW = ("scope", "isolated", "instructions", "ephemeral")
@@ -76,6 +76,8 @@ async def _open(host: AsyncClient, resume: str | None, options: dict[str, Any]) 
             f"--{given[0]} is for a new thread. `sessiond thread set` changes an old one."
         )
     thread = await find_thread(host, resume, options["identity"])
+    if options["agent"] != "default" and (own := (await thread.get()).agent) != options["agent"]:
+        say(f"--agent is for a new thread, so this one keeps {own!r}. `thread set` changes that.")
     if options["model"]:
         await thread.update(model=options["model"])
     return thread
@@ -182,6 +184,6 @@ def ask(
         sys.exit(anyio.run(run))
     except SessiondError as error:
         if as_json:  # One object, however it ends.
-            why = {"message": error.message, **error.data()}
+            why = error_record(error)
             emit_json(known | {"status": "failed", "text": "", "error": why})
         raise

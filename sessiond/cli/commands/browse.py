@@ -13,7 +13,7 @@ from sessiond.cli.options import identity_option
 from sessiond.cli.render.output import emit_json, gist, say
 from sessiond.client import browsing
 from sessiond.client.aio import AsyncClient
-from sessiond.core.errors import InvalidParams, SessiondError
+from sessiond.core.errors import InvalidParams, SessiondError, error_record
 from sessiond.core.sites import Sites
 from sessiond.platform.processes import termination_as_interrupt
 from sessiond.protocol import events
@@ -88,7 +88,7 @@ def browse(
         outcome["status"] = "cancelled"
         raise
     except SessiondError as error:
-        outcome["error"] = {"message": error.message, **error.data()}
+        outcome["error"] = error_record(error)
         raise
     finally:  # One object, however it ends.
         emit_json(outcome | {"url": printer.journey.url or url})

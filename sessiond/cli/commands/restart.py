@@ -7,7 +7,7 @@ import click
 from sessiond.cli.options import json_option
 from sessiond.cli.render.output import emit_json, say
 from sessiond.config.paths import Paths
-from sessiond.core.errors import SessiondError
+from sessiond.core.errors import SessiondError, error_record
 
 
 @click.command()
@@ -35,7 +35,7 @@ def restart(if_older: bool, wait: float, interrupt: bool, as_json: bool) -> None
     except SessiondError as error:
         if not as_json:
             raise
-        emit_json({"error": {"message": error.message, **error.data()}})
+        emit_json({"error": error_record(error)})
         sys.exit(1)
     if as_json:
         emit_json(done._asdict())

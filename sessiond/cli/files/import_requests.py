@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sessiond.core.errors import LimitExceeded
+from sessiond.core.jsontext import Json
 from sessiond.protocol import framing
 from sessiond.protocol.transfer import Outcome, Transferred
-from sessiond.transfer.tree import Json
 
 Call = Callable[..., Any]
 """Calls the daemon's method with these parameters, and those that all of a file's requests have."""

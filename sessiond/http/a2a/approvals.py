@@ -10,9 +10,10 @@ from a2a.utils.errors import InvalidParamsError, UnsupportedOperationError
 
 from sessiond.core import jsontext
 from sessiond.core.errors import Conflict
+from sessiond.core.jsontext import Json
 from sessiond.http.a2a import parts
 from sessiond.http.a2a.contexts import Context
-from sessiond.http.caller import Caller, Json
+from sessiond.http.caller import Caller
 from sessiond.store.queries import turns
 
 _HOW = 'Answer "allow" or "deny", or "deny: " and a reason, in a message with this `taskId`.'

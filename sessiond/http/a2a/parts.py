@@ -10,7 +10,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
 from sessiond.core import attachments, jsontext
-from sessiond.http.caller import Json
+from sessiond.core.jsontext import Json
 
 INPUT_MODES = [
     "text/plain",

@@ -15,13 +15,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessiond.core.exchanges import Owner
+from sessiond.core.jsontext import Json
 from sessiond.core.suggestions import did_you_mean
 from sessiond.http import caller, errors
 from sessiond.http.a2a.card import card_of
 from sessiond.http.a2a.contexts import Visit
 from sessiond.http.a2a.handler import VISIT, Handler
 from sessiond.http.bodies import BodyReader
-from sessiond.http.caller import Json
 from sessiond.http.delivery import json_response, wait_for_disconnect
 from sessiond.http.guard import owner_of
 from sessiond.runtime.tasks import first_of

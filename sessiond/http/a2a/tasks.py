@@ -14,9 +14,10 @@ from a2a.types import (
     TaskStatusUpdateEvent,
 )
 
+from sessiond.core.jsontext import Json
 from sessiond.http.a2a import approvals, parts
 from sessiond.http.a2a.contexts import Context, task_not_found
-from sessiond.http.caller import Caller, Json
+from sessiond.http.caller import Caller
 from sessiond.store.queries import turns
 
 Update = TaskStatusUpdateEvent | TaskArtifactUpdateEvent

@@ -3,19 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import cast
 
+from sessiond.core.jsontext import Json
 from sessiond.http import errors
 from sessiond.http.delivery import event
 from sessiond.http.formats import content
 from sessiond.http.history import Message
 from sessiond.http.reply import Piece, Reply
-from sessiond.http.request import (
-    ChatRequest,
-    Fields,
-    Json,
-    build_request,
-    function_tool,
-    output_schema,
-)
+from sessiond.http.request import ChatRequest, Fields, build_request, function_tool, output_schema
 
 _DELTA_FIELDS = {"text": "content", "reasoning": "reasoning_content"}
 _REFUSED_IN_MESSAGES = ("function_call", "audio")

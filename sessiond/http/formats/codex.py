@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from sessiond.core.jsontext import Json
 from sessiond.http.formats import content
 from sessiond.http.history import Message, text_of
-from sessiond.http.request import IN_HISTORY, Json
+from sessiond.http.request import IN_HISTORY
 from sessiond.transfer.chat import split_injected
 
 UNASKED_TOOLS = ("web_search",)

@@ -3,8 +3,9 @@
 from typing import TypeGuard
 
 from sessiond.core import attachments
+from sessiond.core.jsontext import Json
 from sessiond.http import errors
-from sessiond.http.request import Fields, Json
+from sessiond.http.request import Fields
 
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _ROLES = {

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from sessiond.core.jsontext import Json
 from sessiond.http import errors
 from sessiond.http.delivery import event
 from sessiond.http.formats.responses_tools import ClientTools
 from sessiond.http.reply import Piece, Reply
-from sessiond.http.request import Json
 
 _ECHOED: Json = {
     **dict.fromkeys(

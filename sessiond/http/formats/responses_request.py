@@ -4,18 +4,13 @@ import re
 from collections.abc import Mapping
 from itertools import takewhile
 
+from sessiond.core.jsontext import Json
 from sessiond.http import errors
 from sessiond.http.formats import codex, content
 from sessiond.http.formats.responses_reply import ResponseWriter
 from sessiond.http.formats.responses_tools import ClientTools
 from sessiond.http.history import Message
-from sessiond.http.request import (
-    ChatRequest,
-    Fields,
-    Json,
-    build_request,
-    output_schema,
-)
+from sessiond.http.request import ChatRequest, Fields, build_request, output_schema
 
 _ITEM_ID = re.compile(r"(?:msg|fc|rs)_([0-9a-f]{16})(?:_\d{1,9})?")
 _NEVER_PRESENT = ("reasoning.encrypted_content", "message.input_image.image_url")

@@ -8,9 +8,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from sessiond.core import jsontext
+from sessiond.core.jsontext import Json
 from sessiond.core.messages import ToolCall
 from sessiond.http import errors
-from sessiond.http.request import Fields, Json, function_tool
+from sessiond.http.request import Fields, function_tool
 
 _SEARCH = "tool_search"
 _DEFAULT_NAMESPACE = "functions"

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from sessiond.config.models import Model
+from sessiond.core import attachments
 from sessiond.core.messages import Reasoning
 from sessiond.providers.formats import output_schema, request_base
 from sessiond.providers.formats.request_base import encoded
@@ -93,5 +94,5 @@ def _part(part: Part) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if isinstance(part, ImageUrl) or part.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": part.url}}
-    return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}
+        return attachments.image_part(part.url)
+    return attachments.file_part(part.name, part.url)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import anyio
 
-from sessiond.core.errors import SessiondError, internal_error, loggable, sole
+from sessiond.core.errors import SessiondError, error_record, internal_error, loggable, sole
 from sessiond.core.messages import Message
 from sessiond.core.records import replace
 from sessiond.core.turns import Turn, TurnStatus
@@ -136,7 +136,7 @@ class ActiveTurn:
     async def _abandon(self, error: SessiondError) -> None:
         """Store only that the turn failed, since its end could not be stored whole."""
         was_queued = self.record.status == "queued"
-        self.state.record = replace(self.record, status="failed", error=_stored(error))
+        self.state.record = replace(self.record, status="failed", error=error_record(error))
         change = self.live.change()
         change.also(turns.move, self.record.id, "failed", {"error": self.record.error})
         change.also(turns.keep_draft, change.thread.pk, self.record.id)
@@ -190,7 +190,7 @@ class ActiveTurn:
             status=status,
             reply_id=last.id if last else None,
             text=last.text if last else "",
-            error=_stored(error) if error else None,
+            error=error_record(error) if error else None,
             usage=usage,
             warnings=caller.warnings or None,
             model=loop.model or (last.model if last else self.record.model),
@@ -238,7 +238,3 @@ class ActiveTurn:
     def _reported(self, error: Exception) -> SessiondError:
         log.warning("[turn] failed turn=%s: %s", self.record.id, loggable(error))
         return error if isinstance(error, SessiondError) else internal_error()
-
-
-def _stored(error: SessiondError) -> dict[str, object]:
-    return {"message": error.message, **error.data()}

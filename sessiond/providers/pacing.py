@@ -7,6 +7,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import anyio
 
@@ -20,7 +21,8 @@ CHARS_PER_ROUND = 8192
 class Pacer(Forwarder):
     """Passes one attempt on to a listener, in order, and only so much text in each round.
 
-    Leaving its block waits for the rest, unless the caller was cancelled.
+    Leaving its block waits for the rest, unless the caller was cancelled. What the listener raises
+    ends the block at once, even if the provider has gone quiet.
     """
 
     def __init__(self, inner: Listener) -> None:
@@ -31,14 +33,17 @@ class Pacer(Forwarder):
         self._passed = 0
         self._next_round: asyncio.Handle | None = None
         self._error: Exception | None = None
-        """What the listener raised between events. It is raised again at the next one."""
+        """What the listener raised. It is raised again out of the block."""
+        self._block = anyio.CancelScope()
 
     async def __aenter__(self) -> "Pacer":
+        self._block.__enter__()
         return self
 
-    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         try:
-            if error is None or isinstance(error, Exception):
+            was_ended_here = self._block.__exit__(kind, error, trace)
+            if was_ended_here or error is None or isinstance(error, Exception):
                 self._pass_on()
                 while self._waiting:
                     await anyio.lowlevel.checkpoint()
@@ -111,3 +116,5 @@ class Pacer(Forwarder):
     def _begin_round(self) -> None:
         self._passed, self._next_round = 0, None
         self._pass_on()
+        if self._error:
+            self._block.cancel()

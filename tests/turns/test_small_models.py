@@ -111,6 +111,13 @@ def test_a_looping_reply_is_ended_where_it_began_to_repeat(
     assert ended["text"] == (start if stop_loops else start + loop)
 
 
+def test_a_looping_reply_is_ended_though_no_more_of_it_comes(daemon, provider):
+    silence = [provider.gate()] * 2  # Longer than the test waits for an answer.
+    provider.script(say("Go on. " * 20, *silence))
+    ended = daemon.start(lab={"stop_loops": True}).thread().turn()
+    assert (ended["status"], ended["text"]) == ("completed", "Go on.")
+
+
 @pytest.mark.parametrize(
     "text",
     [

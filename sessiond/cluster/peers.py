@@ -68,7 +68,7 @@ class Peers:
     async def listen(
         self, tasks: TaskGroup, answer: Answerer, peer_may_be_gone: Callable[[], None]
     ) -> None:
-        """Handle each line from the link. `doubted` is called when some may have been lost."""
+        """Handle each line from the link. Call `peer_may_be_gone` when some may have been lost."""
         async for line in self._link.lines:
             kind, _, body = line.partition(" ")
             if kind == "event":

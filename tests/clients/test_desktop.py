@@ -72,8 +72,13 @@ def shows(*lines):
 def click(window, link):
     """Click the last link whose target begins so."""
     view = window.transcript
-    points = (QPoint(x, y) for y in range(view.height(), 0, -4) for x in range(0, 260, 3))
-    point = next(each for each in points if view.anchorAt(each).startswith(link))
+
+    def find():
+        QApplication.processEvents()
+        points = (QPoint(x, y) for y in range(view.height(), 0, -4) for x in range(0, 260, 3))
+        return next((each for each in points if view.anchorAt(each).startswith(link)), None)
+
+    point = eventually(find)
     QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=point)
 
 

@@ -118,6 +118,21 @@ def everywhere(daemon, provider):
 
 
 @pytest.mark.both_engines
+def test_what_is_redacted_while_a_batch_is_being_embedded_is_embedded_again(everywhere, provider):
+    (thread := everywhere.thread()).append([user(f"Before {SECRET}")])
+    eventually(lambda: everywhere("daemon/status")["pending_embeddings"] == 0)
+    gate = provider.gate()
+    provider.embed = lambda text: gate.pass_through() or [1.0, 2.0]
+    thread.append([user(f"During {SECRET}"), assistant("Noted")])
+    gate.reached()
+    thread("thread/redact", secret=SECRET)
+    gate.set()
+    wanted = {("e", f"Before {MASK}"), ("e", f"During {MASK}")}
+    eventually(lambda: wanted <= set(provider.embedded))
+    eventually(lambda: everywhere("daemon/status")["pending_embeddings"] == 0)
+
+
+@pytest.mark.both_engines
 def test_a_secret_leaves_every_table_and_both_files(daemon, everywhere, provider, caplog):
     rpc = everywhere
     (unrelated := rpc.thread()).append([user("Nothing here")])

@@ -65,9 +65,13 @@ def test_a_title_yields_to_the_apps_own_and_is_asked_again_after_a_failure(rpc, 
     gate.set()
     eventually(lambda: "title" in str(thread("usage/calls")))
     assert thread("thread/get")["title"] == "Mine"
-    eventually(
-        lambda: thread("thread/get")["title"] == "Anew" or not thread("thread/update", title=None)
-    )
+
+    def is_asked_anew():
+        if (title := thread("thread/get")["title"]) in ("Mine", "Late"):
+            thread("thread/update", title=None)
+        return title == "Anew"
+
+    eventually(is_asked_anew)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Embeddings of messages and memories, kept apart for each embedder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -101,15 +101,32 @@ def add_messages(
     ]
     if rows:
         connection.execute(message_vectors.insert(), rows)
-    connection.execute(index_progress.delete().filter_by(name=scope.name))
-    connection.execute(index_progress.insert(), {"name": scope.name, "last_pk": done[-1].pk})
+    settled = present | {each.pk for each in done if not each.text}
+    _advance(connection, scope, done[-1].pk, settled)
+
+
+def _advance(
+    connection: sa.Connection, scope: EmbeddingScope, last_pk: int, settled: Collection[int]
+) -> None:
+    """Record an embedder's progress, but not past a message that was redacted during its batch."""
+    row = sa.select(index_progress.c.name).filter_by(name=scope.name).with_for_update()
+    is_known = connection.scalar(row)
+    earlier = (messages.c.pk <= last_pk, messages.c.pk.not_in(settled), *_unembedded(scope))
+    if missed := connection.scalar(sa.select(sa.func.min(messages.c.pk)).where(*earlier)):
+        last_pk = missed - 1
+    if is_known:
+        connection.execute(index_progress.update().filter_by(name=scope.name), {"last_pk": last_pk})
+    else:
+        connection.execute(index_progress.insert(), {"name": scope.name, "last_pk": last_pk})
 
 
 def redo_messages(connection: sa.Connection, pks: Sequence[int]) -> None:
     """Drop their vectors, and take each embedder back to the first of them."""
     connection.execute(message_vectors.delete().where(message_vectors.c.message_pk.in_(pks)))
-    ahead = index_progress.c.name.startswith("vectors ") & (index_progress.c.last_pk >= min(pks))
-    connection.execute(index_progress.update().where(ahead).values(last_pk=min(pks) - 1))
+    at, before = index_progress.c.last_pk, min(pks) - 1
+    # It locks every embedder's row, so that none advances before it can see this.
+    embedders = index_progress.update().where(index_progress.c.name.startswith("vectors "))
+    connection.execute(embedders.values(last_pk=sa.case((at > before, before), else_=at)))
     cache_versions.advance(connection, "vectors")
 
 

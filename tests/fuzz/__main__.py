@@ -84,6 +84,7 @@ def main():
         return (mutated(data, target.WORDS, seed) or atheris.Mutate(data, max_size))[:max_size]
 
     flags = [f"-max_len={_MAX_INPUT_BYTES}", f"-artifact_prefix={finds}/", "-verbosity=0"]
+    flags.append("-report_slow_units=86400")  # libFuzzer goes by the clock, so it reports a pause.
     run = Run(given.target, target.check, finds, given.minutes)
     signal.signal(signal.SIGVTALRM, _too_slow)
     signal.signal(signal.SIGTERM, run.finish)

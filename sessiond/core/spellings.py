@@ -10,6 +10,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
+from string import hexdigits
 from urllib.parse import unquote
 
 import regex
@@ -51,6 +52,7 @@ class Spellings:
         letters = {_SHORT_ESCAPES[char] for char in own & _SHORT_ESCAPES.keys()} | {"\\"}
         self._alphabet = {*own, *letters, *_IN_ESCAPES, *("+" if self._plus_is_space else "")}
         self._meanings: dict[str, str] = {}
+        self._swallowed = {head for text in texts for head in _behind_strays(text)}
 
         allowed = f"[{regex.escape(''.join(sorted(self._alphabet)))}]"
         opening = rf"\\[u{regex.escape(''.join(sorted(letters)))}]|%u?[0-9a-fA-F]{{2}}"
@@ -91,8 +93,8 @@ class Spellings:
                         yield at + start, at + end
 
     def _readings(self, stretch: str) -> set[str]:
-        """Read a stretch also without a stray "%" or backslash, which may swallow a start."""
-        heads = {head for text in self._texts for head in (f"%{text[:2]}", f"\\{text[:1]}")}
+        """Read a stretch also without a stray "%", "%5" or backslash, which may swallow a start."""
+        heads = (head for head in self._swallowed if head in stretch)
         return {stretch, *(stretch.replace(head, f"\0{head[1:]}") for head in heads)}
 
     def _search(self, text: str, depth: int, seen: dict[int, int]) -> list[Span]:
@@ -148,6 +150,13 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         else:
             found.append((start, end))
     return found
+
+
+def _behind_strays(text: str) -> Iterator[str]:
+    """Yield a text's start behind each unfinished escape that it could complete."""
+    yield from (f"%{text[:2]}", f"\\{text[:1]}")
+    if text[:1] in hexdigits:
+        yield from (f"%{digit}{text[:2]}" for digit in hexdigits)
 
 
 def _decoded(escape: str) -> str:

@@ -4,6 +4,7 @@ import importlib
 
 import pytest
 
+from sessiond.core.redaction import Redaction
 from sessiond.prompt.dialects import signatures
 from sessiond.prompt.dialects.scanner import OPENER, Scanner
 from sessiond.providers import errors
@@ -86,3 +87,7 @@ def test_an_offset_with_seconds_does_not_cost_the_import(rpc, tmp_path):
 
 def test_a_tools_result_that_is_a_list_of_one_is_not_said_twice():
     assert result_text(['{"result": [2]}'], {"result": [2]}) == '{"result": [2]}'
+
+
+def test_half_an_escape_does_not_hide_the_secret_behind_it():
+    assert Redaction.of_secret("and Zq7/1").text("?b=%5and%20Zq7%2F1") == "?b=%5[redacted]"

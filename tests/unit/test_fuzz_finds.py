@@ -8,6 +8,7 @@ from sessiond.core.redaction import Redaction
 from sessiond.prompt.dialects import signatures
 from sessiond.prompt.dialects.scanner import OPENER, Scanner
 from sessiond.providers import errors
+from sessiond.providers.catalogue.listing import read_listing
 from sessiond.providers.formats.openai_chat_stream import ChatReader
 from sessiond.providers.types import Listener
 from sessiond.tools.mcp_results import result_text
@@ -91,3 +92,8 @@ def test_a_tools_result_that_is_a_list_of_one_is_not_said_twice():
 
 def test_half_an_escape_does_not_hide_the_secret_behind_it():
     assert Redaction.of_secret("and Zq7/1").text("?b=%5and%20Zq7%2F1") == "?b=%5[redacted]"
+
+
+def test_a_price_that_overflows_does_not_cost_the_list_of_models():
+    model = {"id": "a", "context_length": 8192, "pricing": {"prompt": 10**400}}
+    assert read_listing(json_lines({"data": [model]}).decode()) == {"a": {"context_window": 8192}}

@@ -124,7 +124,7 @@ def _described(item: dict[str, Any]) -> Facts:
     if item.get("type") in ("llm", "vlm"):  # LM Studio
         found["images"] = item["type"] == "vlm"
     for ours, theirs in _PRICES.items():
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, OverflowError):
             if 0 <= (per_token := float(at(item, ("pricing", theirs)))) < 1:
                 found[ours] = round(per_token * 1e6, 9)
     return found

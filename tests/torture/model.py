@@ -12,6 +12,8 @@ from tests.support.samples import typed, without_riders
 
 _ORDER = re.compile(r"\b(talk|look|approve|delegate|child)#(\w+)")
 _TOKEN = re.compile(r"(c\d+)x\d+([abu])")
+_BASE64 = re.compile(r";base64,[\w+/=]*")
+"""A photo is long enough to spell a token by chance."""
 _IN_SIGHT = {"a": "au", "b": "b", "u": "u"}
 
 
@@ -21,7 +23,7 @@ def leaks(body):
     orders = (_ORDER.match(without_riders(each)) for each in said if isinstance(each, str))
     if order := next(filter(None, orders), None):
         identity, scope = _TOKEN.match(order[2]).groups()
-        for seen in _TOKEN.finditer(json.dumps(body)):
+        for seen in _TOKEN.finditer(_BASE64.sub("", json.dumps(body))):
             if seen[1] != identity or seen[2] not in _IN_SIGHT[scope]:
                 yield f"{seen[0]} leaked to {order[0]}"
 

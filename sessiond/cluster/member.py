@@ -69,6 +69,8 @@ class Member:
         while True:
             try:
                 await self._run_lease(await self._join(), ready)
+                if not has_started:
+                    raise self._database.connector.down()
                 problem = "the lease was lost"
             except Exception as raised:
                 if not has_started:
@@ -102,6 +104,7 @@ class Member:
                 router = Router(host, self._methods, peers, thread_claims, self._internal_peer)
                 chores = _Chores(host, thread_claims, router)
                 tasks.start_soon(link.keep, chores.renewed)
+                tasks.start_soon(_cancel_once_lost, link, tasks.cancel_scope)
                 try:
                     await host.start()
                     await router.refresh()
@@ -112,7 +115,7 @@ class Member:
                     self._event_bus.resync()
                     log.info("[cluster] joined daemon=%s", link.lease.id)
                     ready()
-                    await link.lost.wait()
+                    await anyio.sleep_forever()
                 finally:
                     tasks.cancel_scope.cancel()
                     await self._end_requests()
@@ -149,6 +152,12 @@ class Member:
         with anyio.CancelScope(shield=True):
             while self._requests:
                 await anyio.sleep(0.01)
+
+
+async def _cancel_once_lost(link: LeaseConnection, runtime: anyio.CancelScope) -> None:
+    """End a runtime with its lease, even while it starts: recovery retries a commit without end."""
+    await link.lost.wait()
+    runtime.cancel()
 
 
 class _Chores:

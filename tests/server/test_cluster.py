@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from sessiond import Client, Unavailable
+from sessiond.runtime.turns.active_turn import ActiveTurn
 from sessiond.runtime.turns.recovery import TurnRecovery
 from sessiond.store.postgres import claims
 from sessiond.store.postgres import lease as leases
@@ -101,6 +102,25 @@ def test_a_client_of_one_daemon_serves_a_turn_on_another(daemon, another, provid
     assert seqs == list(range(1, last + 1))
     assert there.error("turn/wait", turn_id="turn_x").kind == "not_found"
     assert there("daemon/status")["daemons"] == 2
+
+
+def test_a_daemon_that_loses_its_lease_during_recovery_joins_again(
+    daemon, server, provider, monkeypatch
+):
+    finish, losses = ActiveTurn.finish, []
+
+    async def lose_the_lease_once(self, status, *more):
+        if status == "interrupted" and not losses:
+            losses.append(self._uses.database.link.lose())
+        await finish(self, status, *more)
+
+    monkeypatch.setattr(ActiveTurn, "finish", lose_the_lease_once)
+    provider.script(say("Half", gate := provider.gate()))
+    turn_id = daemon.start().thread().start()
+    gate.reached()
+    server.evict(daemon.url, lease(daemon))
+    eventually(lambda: losses and daemon.is_serving())
+    assert daemon.connect()("turn/wait", turn_id=turn_id)["status"] == "interrupted"
 
 
 def test_a_thread_follows_its_client_and_nothing_stale_is_served(daemon, another, provider):

@@ -56,6 +56,7 @@ class Client:
     """Each `do_` method is one kind of work. A lost connection ends it anywhere."""
 
     photo_bytes = 10_000
+    turns_may_fail = False
 
     def __init__(self, name, seed, max_threads=4):
         self.identity, self.chance, self.max_threads = name, random.Random(seed), max_threads
@@ -266,6 +267,10 @@ class Client:
         # One that is claimed was claimed here, whether or not the answer to that arrived.
         if not pending["claimed"] and self.rpc("tool/claim", call_id=call_id)["claimed"]:
             self.runs[mark] += 1
-        self.rpc("tool/respond", call_id=call_id, output=f"output of {mark}")
+        try:
+            self.rpc("tool/respond", call_id=call_id, output=f"output of {mark}")
+        except RpcError as error:  # A turn that fails cancels its sub-agents, and their calls.
+            if not (self.turns_may_fail and pending["subagent_id"] and error.kind == "conflict"):
+                raise
         if not pending["subagent_id"]:
             told.outputs[call_id] = f"output of {mark}"

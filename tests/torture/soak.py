@@ -67,7 +67,7 @@ def main(minutes):
         )
         clients = [Client(f"c{n}", n, THREADS_EACH) for n in range(CLIENTS)]
         for client in clients:
-            client.photo_bytes = PHOTO_BYTES
+            client.photo_bytes, client.turns_may_fail = PHOTO_BYTES, True
         working, peaks = [pool.submit(work, daemon, client, stop) for client in clients], []
         try:
             for quarter in range(1, 5):

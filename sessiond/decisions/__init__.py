@@ -1,1 +1,1 @@
-"""Decision models, and the rules of the rails and of the model slot."""
+"""Decision models, and the rules of the rails and of an agent that runs on one."""

@@ -1,4 +1,4 @@
-"""Reads a state and its options from a message, for a decision model in the model slot. No I/O."""
+"""Reads a state and its options from a message, for an agent on a decision model. No I/O."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -34,7 +34,7 @@ from sessiond.runtime.turns.steering import Inbox
 from sessiond.runtime.turns.tool_steps import ToolSteps
 from sessiond.store.queries import turns
 from sessiond.tools.browser import BrowserSession
-from sessiond.tools.triage import REPEATS_AFTER_WARNING, Failures, repeats
+from sessiond.tools.triage import REPEATS_AFTER_WARNING, repeats
 from sessiond.tracing.turn_spans import TurnSpan
 
 
@@ -295,7 +295,7 @@ class AgentLoop:
         limit = self._uses.config.settings.limits.max_model_calls
         if made + 1 >= limit:
             return limit_exceeded("max_model_calls", limit, "The turn made too many model calls")
-        if Failures((await self._live.head_messages()).messages, self._turn_id).is_stuck(agent):
+        if (await self.tools.failures()).is_stuck(agent):
             return LimitExceeded(
                 "The model kept repeating a call that fails.",
                 "Look at the call's error, or ask in another way.",

@@ -64,14 +64,17 @@ class ToolSteps:
         # Resolve the agent again: a permission may just have been reloaded.
         agent = self._uses.config.agent(live.thread, model)
         self._state.has_subagents |= any(call.name == delegate.NAME for call in reply.calls)
-        failures = Failures((await live.head_messages()).messages, self._turn_id)
-        now = self._uses.clock.now()
+        failures, now = await self.failures(), self._uses.clock.now()
         judge = partial(
             triage, tools=live.head.prefix.tools, agent=agent, failures=failures, now=now
         )
         states = await workers.run(lambda: list(map(judge, reply.calls)))
         await self._guardrails.gate(states, agent)
         return self._new_round(states)
+
+    async def failures(self) -> Failures:
+        """Count how often each of this turn's calls has failed."""
+        return Failures((await self._live.head_messages()).messages, self._turn_id)
 
     def reopen(self, change: Change) -> None:
         """Go on with the calls that a restored turn had open. `change` announces them."""
